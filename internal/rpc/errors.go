@@ -1,0 +1,158 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const kindFailed = "failed"
+
+var kinds = []struct {
+	err  error
+	name string
+	code codes.Code
+}{
+	{region.ErrUnknownOutcome, "unknown_outcome", codes.Unknown},
+	{region.ErrNoRow, "no_row", codes.NotFound},
+	{region.ErrNoTable, "no_table", codes.NotFound},
+	{region.ErrExists, "exists", codes.AlreadyExists},
+	{region.ErrConflict, "conflict", codes.Aborted},
+	{region.ErrStaleRoute, "stale_route", codes.FailedPrecondition},
+	{region.ErrUnavailable, "unavailable", codes.Unavailable},
+	{region.ErrInvalid, "invalid", codes.InvalidArgument},
+	{region.ErrDenied, "denied", codes.PermissionDenied},
+	{region.ErrDamaged, "damaged", codes.DataLoss},
+}
+
+// KindName returns the name that err's kind has on the wire and in JSON.
+func KindName(err error) string {
+	name, _ := classify(err)
+	return name
+}
+
+func classify(err error) (string, codes.Code) {
+	for _, kind := range kinds {
+		if errors.Is(err, kind.err) {
+			return kind.name, kind.code
+		}
+	}
+	return kindFailed, codes.Internal
+}
+
+// WireError returns err as a message, and nil for nil.
+func WireError(err error) *wire.Error {
+	if err == nil {
+		return nil
+	}
+	m := &wire.Error{Kind: KindName(err), Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	if e, ok := errors.AsType[*region.Error](err); ok {
+		for _, r := range e.Newer {
+			m.Newer = append(m.Newer, WireRoute(r))
+		}
+	}
+	return m
+}
+
+// Error undoes [WireError].
+func Error(m *wire.Error) error {
+	if m == nil {
+		return nil
+	}
+	for _, kind := range kinds {
+		if kind.name == m.GetKind() {
+			e := &region.Error{Kind: kind.err, Message: m.GetMessage()}
+			for _, r := range m.GetNewer() {
+				e.Newer = append(e.Newer, Route(r))
+			}
+			return e
+		}
+	}
+	return errors.New(m.GetMessage())
+}
+
+// Portable wraps err so that its kind survives being returned from any gRPC handler.
+func Portable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return portable{err}
+}
+
+type portable struct{ error }
+
+func (p portable) Unwrap() error { return p.error }
+
+// GRPCStatus is what gRPC looks for in a handler's error.
+func (p portable) GRPCStatus() *status.Status {
+	name, code := classify(p.error)
+	if name == kindFailed && (errors.Is(p.error, context.Canceled) || errors.Is(p.error, context.DeadlineExceeded)) {
+		return status.FromContextError(p.error)
+	}
+	m := WireError(p.error)
+	plain := status.New(code, m.GetMessage())
+	if detailed, err := plain.WithDetails(m); err == nil {
+		return detailed
+	}
+	return plain
+}
+
+// Recover returns the error that [Portable] sent, if err is a gRPC status that carries one.
+// Otherwise it returns err.
+func Recover(err error) error {
+	if s, ok := status.FromError(err); ok && err != nil {
+		for _, detail := range s.Details() {
+			if m, ok := detail.(*wire.Error); ok {
+				return Error(m)
+			}
+		}
+	}
+	return err
+}
+
+// ErrNoReply matches a call that ended without the server's answer: the connection failed, or
+// time ran out. If the request cannot have left this process, the error is also
+// [region.ErrUnavailable]; if it may have been carried out, [region.ErrUnknownOutcome].
+var ErrNoReply = errors.New("no reply")
+
+// ErrRefused matches, besides [ErrNoReply], a call to a port that nothing listens on.
+var ErrRefused = errors.New("connection refused")
+
+type noReply struct {
+	message string
+	matches []error
+}
+
+func (e *noReply) Error() string   { return e.message }
+func (e *noReply) Unwrap() []error { return e.matches }
+
+// callError gives a kind to what a call to address returned.
+func callError(err error, address string, sent bool) error {
+	s, ok := status.FromError(err)
+	if !ok || len(s.Details()) > 0 {
+		return Recover(err)
+	}
+	switch s.Code() {
+	case codes.Unauthenticated, codes.PermissionDenied:
+		return region.Errorf(region.ErrDenied, "%s: %s", address, s.Message())
+	case codes.ResourceExhausted:
+		return region.Errorf(region.ErrInvalid, "%s: %s; the limit is %d MiB a message", address, s.Message(), MaxMessageBytes>>20)
+	case codes.Unimplemented: // Another kind of node has taken the port.
+		sent = false
+	}
+	e := &noReply{message: "no reply from " + address + ": " + s.Message(), matches: []error{ErrNoReply, region.ErrUnavailable}}
+	switch {
+	case sent:
+		e.matches[1] = region.ErrUnknownOutcome
+	case strings.Contains(s.Message(), ErrRefused.Error()): // gRPC passes on only the text of a dial error.
+		e.message = "no reply from " + address + ": " + ErrRefused.Error()
+		e.matches = append(e.matches, ErrRefused)
+	}
+	return e
+}

@@ -1,0 +1,170 @@
+// Package rpc carries rootmeta over gRPC: connections, and routes and errors across the wire.
+//
+// Every call is unary; one that waits for news is a long poll. So each call is authorized afresh,
+// none holds up a shutdown, and a simulation can stand in for the network with one interceptor.
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// MaxMessageBytes bounds a request or a reply. Paged replies stop at [PageBytes].
+const (
+	MaxMessageBytes = 32 << 20
+	PageBytes       = 1 << 20
+)
+
+const (
+	keepaliveEvery = 10 * time.Second
+	windowBytes    = 4 << 20 // Fixed windows also spare each call the pings that size them.
+	// Past mostConns, a pool closes the connections that have not been used for connIdle.
+	mostConns = 256
+	connIdle  = time.Minute
+)
+
+// Credentials say how to call other nodes. The zero value is plain text with no token.
+type Credentials struct {
+	TLS   *tls.Config
+	Token string
+}
+
+// A Pool keeps one connection to each address.
+type Pool struct {
+	options []grpc.DialOption
+
+	mu    sync.Mutex
+	conns map[string]*pooled // nil once closed
+}
+
+type pooled struct {
+	*grpc.ClientConn
+	used time.Time
+}
+
+// NewPool returns an empty pool. The options come after the pool's own.
+func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
+	transport := insecure.NewCredentials()
+	if creds.TLS != nil {
+		transport = credentials.NewTLS(creds.TLS)
+	}
+	own := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithNoProxy(),
+		grpc.WithDisableRetry(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveEvery, Timeout: keepaliveEvery}),
+		grpc.WithStaticStreamWindowSize(windowBytes),
+		grpc.WithStaticConnWindowSize(4 * windowBytes),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
+	}
+	if creds.Token != "" {
+		own = append(own, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + creds.Token}))
+	}
+	return &Pool{options: append(own, options...), conns: map[string]*pooled{}}
+}
+
+// Conn returns the way to call address. It connects on the first call. The errors of its calls
+// have kinds: the server's own, or [ErrNoReply].
+func (p *Pool) Conn(address string) grpc.ClientConnInterface {
+	return conn{p, address}
+}
+
+// Close closes every connection. Later calls fail.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	conns := p.conns
+	p.conns = nil
+	p.mu.Unlock()
+	var err error
+	for _, c := range conns {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+// ErrClosed is the error of a call through a closed pool.
+var ErrClosed = errors.New("the client is closed")
+
+func (p *Pool) get(address string) (*grpc.ClientConn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return nil, ErrClosed
+	}
+	c := p.conns[address]
+	if c == nil {
+		cc, err := grpc.NewClient("passthrough:///"+address, p.options...)
+		if err != nil {
+			return nil, region.Errorf(region.ErrInvalid, "bad address %s: %v", region.Escape(address), err)
+		}
+		p.closeIdle()
+		c = &pooled{ClientConn: cc}
+		p.conns[address] = c
+	}
+	c.used = time.Now()
+	return c.ClientConn, nil
+}
+
+func (p *Pool) closeIdle() {
+	if len(p.conns) < mostConns {
+		return
+	}
+	for address, c := range p.conns {
+		if time.Since(c.used) > connIdle {
+			_ = c.Close() // It fails only if it is closed already.
+			delete(p.conns, address)
+		}
+	}
+}
+
+type conn struct {
+	pool    *Pool
+	address string
+}
+
+// Invoke has gRPC's signature, which is why its messages are of any type.
+func (c conn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	cc, err := c.pool.get(c.address)
+	if err != nil {
+		return err
+	}
+	var reached peer.Peer // gRPC sets it only once the call has a stream.
+	if err := cc.Invoke(ctx, method, request, reply, append(options, grpc.Peer(&reached))...); err != nil {
+		return callError(err, c.address, reached.Addr != nil)
+	}
+	return nil
+}
+
+func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	cc, err := c.pool.get(c.address)
+	if err != nil {
+		return nil, err
+	}
+	return cc.NewStream(ctx, desc, method, options...)
+}
+
+// bearer is the metadata that carries a token.
+type bearer map[string]string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return b, nil
+}
+
+// RequireTransportSecurity is false so that tokens work on loopback without TLS.
+func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,32 @@
+package rpc
+
+import (
+	"context"
+	"runtime"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+)
+
+// NewServer returns a server with reflection, whose handlers' errors keep their kinds, and whose
+// settings match a [Pool]'s. Chained interceptors among the options run inside its own.
+func NewServer(options ...grpc.ServerOption) *grpc.Server {
+	own := []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(keepKinds),
+		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true}),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(4 * windowBytes),
+		// Workers keep their grown stacks, which a new goroutine for each call would grow again.
+		grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))),
+	}
+	server := grpc.NewServer(append(own, options...)...)
+	reflection.Register(server)
+	return server
+}
+
+func keepKinds(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	reply, err := handler(ctx, request)
+	return reply, Portable(err)
+}

@@ -1,0 +1,45 @@
+// Package root is the base case of the index: the one region of -ROOT-, the pointer that finds it,
+// the regions that a new cluster starts with, and which table is above which. It does no I/O.
+package root
+
+import "github.com/rootmeta/rootmeta/region"
+
+// Region returns the only region of -ROOT-, which never splits.
+func Region() region.Region {
+	return region.Region{Table: region.RootTable, UID: "root"}
+}
+
+// Bootstrap returns the first region of each system table, from the top down.
+func Bootstrap() []region.Region {
+	return []region.Region{
+		Region(),
+		{Table: region.MetaTable, UID: "meta", ID: 1},
+		{Table: region.CatalogTable, UID: "catalog", ID: 1},
+		{Table: region.HistoryTable, UID: "history", ID: 1},
+	}
+}
+
+// Above returns the table whose rows are the routes of table. There is none above -ROOT-,
+// which the pointer finds.
+func Above(table string) (index string, ok bool) {
+	switch table {
+	case region.RootTable:
+		return "", false
+	case region.MetaTable:
+		return region.RootTable, true
+	default:
+		return region.MetaTable, true
+	}
+}
+
+// Families returns the column families of -ROOT- or .META., and nil for any other table.
+func Families(table string) []string {
+	switch table {
+	case region.RootTable:
+		return []string{"info"}
+	case region.MetaTable:
+		return []string{"info", "historian"}
+	default:
+		return nil
+	}
+}
