@@ -1,0 +1,75 @@
+// Package store keeps named files in a directory, an S3 bucket or memory.
+//
+// Every store promises that a created file appears whole or not at all, that of several callers
+// who create one name exactly one succeeds, and that a read or a listing sees every change that
+// finished before it began. Names are slash-separated paths, as in [io/fs].
+package store
+
+import (
+	"context"
+	"io/fs"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Store holds files that never change. It is safe for concurrent use.
+type Store interface {
+	// Create writes a file, atomically and durably, or returns [fs.ErrExist] if the name is taken.
+	// After any other error the file may exist, now or later.
+	Create(ctx context.Context, name string, data []byte) error
+	// Get returns a file's bytes, which the caller may keep, or [fs.ErrNotExist].
+	Get(ctx context.Context, name string) ([]byte, error)
+	// List returns the base names of all that is directly in dir, sorted; "" is the top. The name of
+	// a directory ends in "/", and a directory exists only while there is a file below it.
+	List(ctx context.Context, dir string) ([]string, error)
+	// Delete removes files, in no particular order. One that is absent is no error, and one that is
+	// removed just before a loss of power may come back.
+	Delete(ctx context.Context, names ...string) error
+	// String returns the location, for messages.
+	String() string
+}
+
+// An Appender is a [Store] whose files can also be extended in place. All who use it share one
+// machine, so they see each other's changes before those are durable, and lose power together.
+type Appender interface {
+	Store
+	// WriteAt writes into a file that exists, and makes those bytes durable. After an error, readers
+	// may see bytes that no later call will ever make durable.
+	WriteAt(ctx context.Context, name string, offset int64, data []byte) error
+	// ReadAt returns a file's bytes from offset on, up to limitBytes of them.
+	ReadAt(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error)
+	// Mark is Create without the wait for the disk. The name is durable after the next Create in
+	// the same directory; the bytes may never be.
+	Mark(ctx context.Context, name string, data []byte) error
+	// Has reports whether a file exists.
+	Has(ctx context.Context, name string) (bool, error)
+}
+
+// Open opens "s3://BUCKET/PREFIX", or a directory, which it creates if need be.
+func Open(ctx context.Context, location string) (Store, error) {
+	switch {
+	case location == "":
+		return nil, region.Errorf(region.ErrInvalid, "no store given: name a directory or s3://BUCKET/PREFIX")
+	case strings.Contains(location, "://"):
+		return nil, region.Errorf(region.ErrInvalid, "bad store %s: name a directory or s3://BUCKET/PREFIX", region.Escape(location))
+	}
+	return openDirectory(location)
+}
+
+// admit refuses a call whose context has ended, or whose name could lead out of the store.
+func admit(ctx context.Context, name string) error {
+	if name == "." || !fs.ValidPath(name) || strings.Contains(name, temporaryPrefix) {
+		return region.Errorf(region.ErrInvalid, `bad file name "%s"`, region.Escape(name))
+	}
+	return ctx.Err()
+}
+
+// admitDir is admit for a directory. It returns the prefix of the names in it.
+func admitDir(ctx context.Context, dir string) (prefix string, err error) {
+	if dir == "" || dir == "." {
+		return "", ctx.Err()
+	}
+	dir = strings.TrimSuffix(dir, "/")
+	return dir + "/", admit(ctx, dir)
+}

@@ -1,0 +1,30 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"syscall"
+)
+
+// writeDurably is on the path of every write, so it makes four system calls and no more: an
+// os.File would add as many again, and its Sync would wait for the file's times as well.
+func writeDurably(path string, offset int64, data []byte) error {
+	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer syscall.Close(fd) //nolint:errcheck // Fdatasync has reported all that it could.
+	for len(data) > 0 {
+		n, err := syscall.Pwrite(fd, data, offset)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		} else if err != nil {
+			return &fs.PathError{Op: "write", Path: path, Err: err}
+		}
+		data, offset = data[n:], offset+int64(n)
+	}
+	if err := syscall.Fdatasync(fd); err != nil {
+		return &fs.PathError{Op: "sync", Path: path, Err: err}
+	}
+	return nil
+}
