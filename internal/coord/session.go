@@ -1,0 +1,202 @@
+package coord
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+const (
+	maxPacketBytes   = 1 << 20
+	maxRequestBytes  = 64 << 10
+	handshakeTimeout = 2 * time.Second
+	redialPause      = 100 * time.Millisecond
+)
+
+var errDisconnected = errors.New("the connection was lost")
+
+// A session is one ZooKeeper session. It reconnects as often as it must, but unlike a bare zk.Conn
+// it never turns into another session.
+type session struct {
+	conn    *zk.Conn
+	options Options
+	note    func(error)
+	changed chan struct{} // signalled when connected changes, or the session expires
+	// connections counts the connections that have been set up.
+	connections atomic.Int64
+	connected   atomic.Bool
+	// over ends when the session expires or is given up. It then dials no more.
+	over context.Context
+	end  context.CancelFunc
+
+	mu        sync.Mutex
+	hosts     []string
+	attempts  int // since the last connection
+	next      int
+	socket    net.Conn
+	handshake *time.Timer
+}
+
+func openSession(address Address, options Options, note func(error)) (*session, error) {
+	s := &session{options: options, note: note, changed: make(chan struct{}, 1)}
+	s.over, s.end = context.WithCancel(context.Background())
+	conn, _, err := zk.Connect(address.Hosts, options.SessionTimeout,
+		zk.WithDialer(s.dial), zk.WithHostProvider(s), zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false),
+		zk.WithMaxBufferSize(maxPacketBytes), zk.WithMaxConnBufferSize(maxRequestBytes))
+	if err != nil {
+		s.end()
+		return nil, fmt.Errorf("ZooKeeper at %s: %w", address, err)
+	}
+	s.conn = conn
+	return s, nil
+}
+
+// observe runs on the library's goroutines. Its event channel would drop events.
+func (s *session) observe(event zk.Event) {
+	if event.Type != zk.EventSession {
+		return
+	}
+	if event.State == zk.StateExpired {
+		s.end()
+		s.hangUp()
+	}
+	up := event.State == zk.StateHasSession
+	if up {
+		s.connections.Add(1)
+	}
+	if s.connected.Swap(up) != up {
+		signal(s.changed)
+	}
+}
+
+func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) {
+	s.mu.Lock()
+	triedAll := s.attempts > len(s.hosts)
+	s.mu.Unlock()
+	if triedAll {
+		pause(s.over, redialPause)
+	}
+	// A frozen host accepts and says nothing, and the library would wait for it for many session timeouts.
+	limit := min(handshakeTimeout, s.options.SessionTimeout/2)
+	ctx, cancel := context.WithTimeout(s.over, limit)
+	defer cancel()
+	dial := new(net.Dialer).DialContext
+	if s.options.TLS != nil {
+		dial = (&tls.Dialer{Config: s.options.TLS}).DialContext
+	}
+	socket, err := dial(ctx, network, host)
+	if err != nil {
+		if s.over.Err() == nil {
+			s.note(err)
+		}
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handshake != nil {
+		s.handshake.Stop()
+	}
+	s.socket, s.handshake = socket, time.AfterFunc(limit, func() { _ = socket.Close() })
+	return socket, nil
+}
+
+func (s *session) hangUp() {
+	s.mu.Lock()
+	socket := s.socket
+	s.mu.Unlock()
+	if socket != nil {
+		_ = socket.Close() // The library may have closed it first.
+	}
+}
+
+// close ends the session in ZooKeeper if it is connected. Otherwise it leaves the session to
+// expire, so that the next one can take over its nodes without anyone seeing them gone.
+func (s *session) close() {
+	s.end()
+	if s.connected.Load() {
+		s.conn.Close()
+	} else {
+		go s.conn.Close() // It waits a second for a reply that cannot come.
+	}
+	s.hangUp()
+}
+
+// Init, with Len, Next and Connected, makes a zk.HostProvider that leaves names to be resolved at
+// each dial. The library's own resolves them once.
+func (s *session) Init(hosts []string) error {
+	s.hosts = hosts
+	return nil
+}
+
+func (s *session) Len() int { return len(s.hosts) }
+
+// Next reports the end of a round only once the session is over: that is the one place where a
+// disconnected zk.Conn looks whether it was closed, and it otherwise sleeps a second there.
+func (s *session) Next() (host string, endOfRound bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attempts++
+	s.next = (s.next + 1) % len(s.hosts)
+	return s.hosts[s.next], s.over.Err() != nil
+}
+
+func (s *session) Connected() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attempts = 0
+	s.handshake.Stop()
+}
+
+// Printf makes a zk.Logger.
+func (s *session) Printf(format string, args ...any) {
+	if s.over.Err() == nil {
+		s.options.Log.Debug("ZooKeeper client", "message", fmt.Sprintf(format, args...))
+	}
+}
+
+// call gives a context to one of the library's calls. A call that is given up ends with the session
+// at the latest.
+func call[T any](ctx context.Context, s *session, do func(*zk.Conn) (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var none T
+	if !s.connected.Load() {
+		return none, errDisconnected
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := do(s.conn)
+		done <- result{value, err}
+	}()
+	limit := time.NewTimer(s.options.SessionTimeout)
+	defer limit.Stop()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-limit.C:
+		s.hangUp() // Or the call might take effect after a later one.
+		return none, errDisconnected
+	case <-s.over.Done():
+		return none, errDisconnected
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,79 @@
+package coord
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/root"
+)
+
+// A View is the cluster as a session last saw it.
+type View struct {
+	// Root is zero until -ROOT- is first assigned.
+	Root root.Pointer
+	// Master is empty if none is elected.
+	Master string
+	// Members are in order of role and then of address.
+	Members []Member
+	// Connected is false while the session is cut off. The other fields then keep their last values.
+	Connected bool
+}
+
+// Servers returns the addresses of the members that have a role, in order.
+func (v View) Servers(role string) []string {
+	var servers []string
+	for _, m := range v.Members {
+		if m.Role == role {
+			servers = append(servers, m.Server)
+		}
+	}
+	return servers
+}
+
+// Cluster returns the view as a gateway reports it.
+func (v View) Cluster() *wire.ClusterResponse {
+	info := &wire.ClusterResponse{Master: v.Master, Masters: v.Servers(RoleMaster), RegionServers: v.Servers(RoleRegionServer)}
+	if v.Root.Server != "" {
+		info.Root = rpc.WireRoute(v.Root.Route())
+	}
+	return info
+}
+
+func (v View) equal(other View) bool {
+	return v.Root == other.Root && v.Master == other.Master && v.Connected == other.Connected && slices.Equal(v.Members, other.Members)
+}
+
+func compareMembers(a, b Member) int {
+	return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Server, b.Server))
+}
+
+// A board shows the latest view. The zero value shows an empty one.
+type board struct {
+	mu      sync.Mutex
+	view    View
+	changed chan struct{}
+}
+
+func (b *board) read() (View, <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.changed == nil {
+		b.changed = make(chan struct{})
+	}
+	return b.view, b.changed
+}
+
+// update wakes the readers only if edit changed something.
+func (b *board) update(edit func(*View)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before := b.view
+	edit(&b.view)
+	if b.changed != nil && !b.view.equal(before) {
+		close(b.changed)
+		b.changed = nil
+	}
+}

@@ -1,0 +1,253 @@
+package coord
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/root"
+)
+
+const (
+	defaultSessionTimeout = 6 * time.Second
+	retryPause            = 200 * time.Millisecond
+)
+
+// Options adjust a [ZooKeeper]. The zero value suits a client that only reads.
+type Options struct {
+	// SessionTimeout is how long ZooKeeper waits before it takes this process for gone; 6s if zero.
+	// The ensemble clamps it to its own limits.
+	SessionTimeout time.Duration
+	// TLS, if set, secures the connection.
+	TLS *tls.Config
+	// Secret, if set, gives the cluster's nodes an ACL: anyone may read, and only holders of the
+	// secret may write. The secret itself is never sent.
+	Secret string
+	// Admit, if set, runs before a session writes anything, and before each campaign. An error that
+	// is [region.ErrInvalid], ErrDenied or ErrDamaged ends the coordinator; any other is retried.
+	Admit func(context.Context, Stamp) error
+	Log   *slog.Logger
+}
+
+// ZooKeeper is a [Coordinator] on an ensemble. Its methods only record what the process wants. One
+// goroutine makes ZooKeeper agree, in this session and in each that follows, so an expiry, a
+// restart and a wipe all take the path that a first start takes.
+type ZooKeeper struct {
+	address Address
+	options Options
+	life    string // tells this process's ephemeral nodes from those of others at its address
+	board   board
+	wake    chan struct{}
+	stop    context.CancelFunc
+	done    chan struct{}
+	err     error           // set before done closes
+	created map[string]bool // the ephemeral nodes that this life has ever held; the goroutine's own
+
+	mu      sync.Mutex
+	want    wishes
+	asked   uint64        // counts the wishes
+	settled chan struct{} // closes when a pass has met every wish so far
+	trouble error         // why ZooKeeper was last out of reach
+}
+
+// wishes are what a process wants ZooKeeper to hold.
+type wishes struct {
+	members  []Member
+	campaign *campaign
+	root     root.Pointer
+}
+
+func (w wishes) writes() bool { return len(w.members) > 0 || w.campaign != nil || w.root.Server != "" }
+
+type campaign struct {
+	server string
+	won    chan struct{}
+	lost   chan struct{}
+}
+
+// Open checks an address, as [ParseAddress] does, and starts connecting to it in the background.
+func Open(address string, options Options) (*ZooKeeper, error) {
+	parsed, err := ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	options.SessionTimeout = cmp.Or(options.SessionTimeout, defaultSessionTimeout)
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler)).With("zookeeper", parsed.String())
+	if parsed.Secure && options.TLS == nil {
+		options.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	z := &ZooKeeper{
+		address: parsed, options: options, life: rand.Text(), stop: stop, created: map[string]bool{},
+		wake: make(chan struct{}, 1), done: make(chan struct{}), settled: make(chan struct{}),
+	}
+	go z.run(ctx)
+	return z, nil
+}
+
+// Dial is [Open], and then waits until the process is admitted and has its first view.
+func Dial(ctx context.Context, address string, options Options) (*ZooKeeper, error) {
+	z, err := Open(address, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := z.Sync(ctx); err != nil {
+		return nil, errors.Join(err, z.Close())
+	}
+	return z, nil
+}
+
+// Address returns where the coordinator is.
+func (z *ZooKeeper) Address() Address { return z.address }
+
+// View implements [Coordinator].
+func (z *ZooKeeper) View() (View, <-chan struct{}) { return z.board.read() }
+
+// Sync waits until the view is that of a live session. Its error says what is in the way.
+func (z *ZooKeeper) Sync(ctx context.Context) error {
+	return z.await(ctx, z.wish(func(*wishes) {}))
+}
+
+// Register implements [Coordinator]. If ctx ends first, the member is still listed when it can be.
+func (z *ZooKeeper) Register(ctx context.Context, m Member) error {
+	return z.await(ctx, z.wish(func(w *wishes) {
+		others := slices.DeleteFunc(slices.Clone(w.members), func(old Member) bool { return compareMembers(old, m) == 0 })
+		w.members = slices.Concat(others, []Member{m})
+	}))
+}
+
+// SetRoot implements [Coordinator]. If ctx ends first, the pointer is still published when it can be.
+func (z *ZooKeeper) SetRoot(ctx context.Context, p root.Pointer) error {
+	return z.await(ctx, z.wish(func(w *wishes) {
+		if p.Epoch > w.root.Epoch {
+			w.root = p
+		}
+	}))
+}
+
+// Campaign implements [Coordinator].
+func (z *ZooKeeper) Campaign(ctx context.Context, server string) (lost <-chan struct{}, resign func(), err error) {
+	c := &campaign{server: server, won: make(chan struct{}), lost: make(chan struct{})}
+	z.wish(func(w *wishes) {
+		if w.campaign != nil {
+			err = errCampaigning()
+			return
+		}
+		w.campaign = c
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := z.await(ctx, c.won); err != nil {
+		z.withdraw(c)
+		return nil, nil, cmp.Or(ctx.Err(), err)
+	}
+	return c.lost, func() { z.withdraw(c) }, nil
+}
+
+func (z *ZooKeeper) withdraw(c *campaign) {
+	z.wish(func(w *wishes) {
+		if c != nil && w.campaign == c {
+			w.campaign = nil
+			close(c.lost)
+		}
+	})
+}
+
+// Done closes when the coordinator has ended, by Close or because it was refused.
+func (z *ZooKeeper) Done() <-chan struct{} { return z.done }
+
+// Err returns why the coordinator was refused. It is nil while it runs, and after a plain Close.
+func (z *ZooKeeper) Err() error {
+	if closed(z.done) {
+		return z.err
+	}
+	return nil
+}
+
+// Close implements [Coordinator]. It does not wait for an ensemble that is out of reach.
+func (z *ZooKeeper) Close() error {
+	z.stop()
+	<-z.done
+	return nil
+}
+
+// wish edits the wishes, and returns a channel that closes when ZooKeeper agrees with them.
+func (z *ZooKeeper) wish(edit func(*wishes)) <-chan struct{} {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	edit(&z.want)
+	z.asked++
+	signal(z.wake)
+	return z.settled
+}
+
+func (z *ZooKeeper) await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-z.done:
+		return cmp.Or(z.err, errClosed())
+	case <-ctx.Done():
+		z.mu.Lock()
+		defer z.mu.Unlock()
+		return region.Errorf(region.ErrUnavailable, "no reply from ZooKeeper at %s: %v", z.address, cmp.Or(z.trouble, ctx.Err()))
+	}
+}
+
+// note records what is in the way, or nil, and logs the start and the end of each outage.
+func (z *ZooKeeper) note(trouble error) {
+	z.mu.Lock()
+	before := z.trouble
+	z.trouble = trouble
+	z.mu.Unlock()
+	switch {
+	case before == nil && trouble != nil:
+		z.options.Log.Warn("waiting for ZooKeeper", "error", trouble)
+	case before != nil && trouble == nil:
+		z.options.Log.Info("ZooKeeper answers")
+	}
+}
+
+// run serves one session after another.
+func (z *ZooKeeper) run(ctx context.Context) {
+	for ctx.Err() == nil && z.err == nil {
+		s, err := openSession(z.address, z.options, z.note)
+		if err != nil {
+			z.err = err
+			break
+		}
+		k := &keeper{ZooKeeper: z, session: s}
+		z.err = k.serve(ctx)
+		z.board.update(func(v *View) { v.Connected = false })
+		s.close()
+	}
+	z.mu.Lock()
+	c := z.want.campaign
+	z.mu.Unlock()
+	z.withdraw(c)
+	close(z.done)
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
