@@ -1,0 +1,172 @@
+package regionserver
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// batchWorkers bounds the calls of the Handler that one command makes at a time.
+const batchWorkers = 16
+
+// A batch makes one call into the program's own code for each of many regions. Such a call may
+// panic or never return, so a few workers make the calls and one timer watches them all.
+type batch struct {
+	what string // names the call in errors
+	size int
+	call func(ctx context.Context, i int) error
+	// overdue, if set, hears of a call that will be reported as timed out. It must not block.
+	overdue func(i int)
+	// late, if set, hears how an overdue call ended.
+	late func(i int, err error)
+	// persist says to make the remaining calls, late, even if every worker is stuck.
+	persist bool
+
+	timeout time.Duration
+	log     *slog.Logger
+	changed chan struct{} // a worker has left
+
+	mu       sync.Mutex
+	next     int
+	workers  []worker
+	errs     []error
+	reported bool
+}
+
+type worker struct {
+	index   int
+	began   time.Time
+	cancel  context.CancelFunc
+	overdue bool
+	gone    bool
+}
+
+// runBatch returns the error of each call, once each has ended or is overdue.
+func (s *Server) runBatch(ctx context.Context, b *batch) []error {
+	b.timeout, b.log, b.changed = s.config.HandlerTimeout, s.log, make(chan struct{}, 1)
+	b.errs = make([]error, b.size)
+	b.workers = make([]worker, min(b.size, batchWorkers))
+	b.next = len(b.workers)
+	for i := range b.workers {
+		w := &b.workers[i]
+		w.index, w.began = i, time.Now()
+		go b.work(ctx, w.arm(ctx), w)
+	}
+	timer := time.NewTimer(b.timeout)
+	defer timer.Stop()
+	for {
+		wait, waiting := b.watch()
+		if !waiting {
+			return b.errs
+		}
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-b.changed:
+		}
+	}
+}
+
+// arm returns the context for a worker's calls. They share it until one is overdue.
+func (w *worker) arm(parent context.Context) (ctx context.Context) {
+	ctx, w.cancel = context.WithCancel(parent)
+	return ctx
+}
+
+func (b *batch) work(parent, ctx context.Context, w *worker) {
+	for more := true; more; {
+		err := b.guarded(ctx, w.index)
+		b.mu.Lock()
+		if w.overdue {
+			b.mu.Unlock()
+			if b.late != nil {
+				b.late(w.index, err)
+			}
+			b.mu.Lock()
+			w.cancel()
+			ctx = w.arm(parent)
+		} else {
+			b.errs[w.index] = err
+		}
+		if more = b.next < b.size; more {
+			w.index, w.began, w.overdue = b.next, time.Now(), b.reported
+			b.next++
+		} else {
+			w.gone = true
+			w.cancel()
+		}
+		b.mu.Unlock()
+	}
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (b *batch) guarded(ctx context.Context, i int) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			b.log.Error("the handler panicked", "call", b.what, "panic", p, "stack", string(debug.Stack()))
+			err = panicError{b.what, fmt.Sprint(p)}
+		}
+	}()
+	return b.call(ctx, i)
+}
+
+type panicError struct{ what, value string }
+
+func (e panicError) Error() string { return e.what + " panicked: " + region.Escape(e.value) }
+
+// watch gives up on the calls that are overdue, and returns how long the next has left.
+func (b *batch) watch() (wait time.Duration, waiting bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	wait = b.timeout
+	for i := range b.workers {
+		w := &b.workers[i]
+		if w.gone || w.overdue {
+			continue
+		}
+		if left := b.timeout - time.Since(w.began); left > 0 {
+			wait, waiting = min(wait, left), true
+			continue
+		}
+		w.overdue = true
+		w.cancel()
+		b.giveUp(w.index, overdueError{b.what, b.timeout})
+	}
+	if waiting {
+		return wait, true
+	}
+	for i := b.next; i < b.size; i++ { // Only if every worker is stuck.
+		if b.errs[i] = (overdueError{"an earlier " + b.what, b.timeout}); b.persist {
+			b.giveUp(i, b.errs[i])
+		}
+	}
+	if !b.persist {
+		b.next = b.size
+	}
+	b.reported = true
+	return 0, false
+}
+
+func (b *batch) giveUp(i int, err error) {
+	b.errs[i] = err
+	if b.overdue != nil {
+		b.overdue(i)
+	}
+}
+
+type overdueError struct {
+	what    string
+	timeout time.Duration
+}
+
+func (e overdueError) Error() string {
+	return fmt.Sprintf("%s did not end within %v", e.what, e.timeout)
+}

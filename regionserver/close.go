@@ -1,0 +1,82 @@
+package regionserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// close closes those of routes that are open, and returns the error of each.
+func (l *life) close(ctx context.Context, routes []region.Route, reason Reason) []error {
+	errs := make([]error, len(routes))
+	var open []*owned
+	var positions []int
+	for i, r := range routes {
+		if o := l.regions.exactly(r); o != nil && !o.closing() {
+			o.shut()
+			open, positions = append(open, o), append(positions, i)
+		} else if o := l.server.stuck.exactly(r); o != nil && o.closing() {
+			errs[i] = fmt.Errorf("an earlier Close of %s has still not ended", r.Name())
+		}
+	}
+	for i, err := range l.release(ctx, open, reason) {
+		errs[positions[i]] = err
+	}
+	l.server.logFailures("cannot close a region", routes, errs)
+	return errs
+}
+
+// release stops serving regions, waits for their calls and has the Handler close them. It goes on
+// after ctx has ended. An error means that the region is stuck, and will be closed when it can be.
+func (l *life) release(ctx context.Context, regions []*owned, reason Reason) []error {
+	s := l.server
+	for _, o := range regions {
+		o.shut()
+	}
+	l.regions.remove(regions...)
+	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
+		what:    "Close",
+		size:    len(regions),
+		persist: true,
+		call: func(ctx context.Context, i int) error {
+			regions[i].drain()
+			reason := reason
+			if l.lease.revoked.Load() || ctx.Err() != nil { // The master has stopped waiting.
+				reason = Lost
+			}
+			return s.callClose(ctx, regions[i], reason)
+		},
+		overdue: func(i int) { s.stuck.add(regions[i]) },
+		late:    func(i int, _ error) { s.stuck.remove(regions[i]) },
+	})
+	for i, err := range errs {
+		if _, overdue := errors.AsType[overdueError](err); !overdue {
+			errs[i] = nil // A panic has been logged, and counts as closed.
+		}
+	}
+	return errs
+}
+
+// closeStuck undoes an Open that succeeded too late.
+func (s *Server) closeStuck(ctx context.Context, o *owned) {
+	done := func(int, error) { s.stuck.remove(o) }
+	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
+		what: "Close",
+		size: 1,
+		call: func(ctx context.Context, _ int) error { return s.callClose(ctx, o, Lost) },
+		late: done,
+	})
+	if _, overdue := errors.AsType[overdueError](errs[0]); !overdue {
+		done(0, nil)
+	}
+}
+
+func (s *Server) callClose(ctx context.Context, o *owned, reason Reason) error {
+	err := s.handler.Close(ctx, Release{Route: o.route, Reason: reason})
+	if err != nil {
+		s.log.Warn("the handler's Close failed; the region counts as closed", "table", o.route.Table, "region", o.route.Name(), "error", err)
+	}
+	return err
+}

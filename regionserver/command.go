@@ -1,0 +1,221 @@
+package regionserver
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// mostCommands bounds the commands that have been admitted and not yet reported. The master offers
+// the rest again.
+const mostCommands = 256
+
+// A command is one order of the master's, from its admission until its result has been delivered.
+type command struct {
+	*wire.Command
+	routes    []region.Route
+	malformed error
+	// claim is the positions of routes in key order, if the command opens or closes them.
+	claim []int
+	ran   chan struct{}
+}
+
+// keepPolling is the heartbeat. It admits commands in order of mark, and returns when ctx has
+// ended and they all have.
+func (l *life) keepPolling(ctx context.Context) {
+	var (
+		admitted *wire.Mark
+		claims   []*command // those that may still be opening or closing regions
+		slots    = make(chan struct{}, mostCommands)
+		running  sync.WaitGroup
+		pause    backoff
+	)
+	defer running.Wait()
+	for ctx.Err() == nil {
+		reply, err := askMaster(ctx, l.server, wire.MembershipClient.Poll, &wire.PollRequest{Incarnation: l.incarnation, Admitted: admitted, Report: l.report()})
+		if errors.Is(err, region.ErrConflict) {
+			l.end(err)
+			return
+		}
+		if err != nil && pause == (backoff{}) && ctx.Err() == nil {
+			l.server.log.Info("no master answers; serving goes on", "cause", err)
+		}
+		before := admitted
+		for _, m := range reply.GetCommands() {
+			if rpc.CompareMarks(m.GetMark(), admitted) <= 0 {
+				continue
+			}
+			if len(slots) == cap(slots) {
+				break
+			}
+			slots <- struct{}{}
+			admitted = m.GetMark()
+			c := newCommand(m)
+			claims = slices.DeleteFunc(claims, (*command).hasRun)
+			earlier := slices.Clone(claims)
+			if len(c.claim) > 0 {
+				claims = append(claims, c)
+			}
+			running.Go(func() {
+				l.finish(ctx, l.runAfter(ctx, c, earlier))
+				<-slots
+			})
+		}
+		claims = slices.DeleteFunc(claims, (*command).hasRun)
+		// A master that offers only what cannot be admitted answers at once, and must not be hammered.
+		if err != nil || len(reply.GetCommands()) > 0 && admitted == before {
+			pause.wait(ctx)
+		} else {
+			pause = backoff{}
+		}
+	}
+}
+
+func newCommand(m *wire.Command) *command {
+	c := &command{Command: m, ran: make(chan struct{})}
+	switch order := m.GetCommand().(type) {
+	case *wire.Command_Prepare:
+		c.routes, c.malformed = rpc.Unpack(order.Prepare.GetRoutes())
+	case *wire.Command_Measure:
+		c.routes, c.malformed = rpc.Unpack(order.Measure)
+	case *wire.Command_Open:
+		c.routes, c.malformed = rpc.Unpack(order.Open.GetRoutes())
+		c.claim = inOrder(c.routes)
+	case *wire.Command_Close:
+		c.routes, c.malformed = rpc.Unpack(order.Close.GetRoutes())
+		c.claim = inOrder(c.routes)
+	case *wire.Command_Owned:
+	default:
+		c.malformed = errors.New("it is of a kind that this version does not know")
+	}
+	return c
+}
+
+func (c *command) hasRun() bool {
+	select {
+	case <-c.ran:
+		return true
+	default:
+		return false
+	}
+}
+
+// collides reports whether both commands open or close some key.
+func (c *command) collides(other *command) bool {
+	for mine, theirs := c.claim, other.claim; len(mine) > 0 && len(theirs) > 0; {
+		a, b := &c.routes[mine[0]], &other.routes[theirs[0]]
+		switch {
+		case a.Table == b.Table && a.Overlaps(b.Range):
+			return true
+		case compareRoutes(a, b) < 0:
+			mine = mine[1:]
+		default:
+			theirs = theirs[1:]
+		}
+	}
+	return false
+}
+
+// runAfter runs c once the earlier commands that touch its keys have run. It returns nil if there
+// is no honest result to report.
+func (l *life) runAfter(ctx context.Context, c *command, earlier []*command) *wire.FinishRequest {
+	defer close(c.ran)
+	for _, other := range earlier {
+		if c.collides(other) {
+			<-other.ran
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	result, err := l.execute(ctx, c)
+	if err != nil {
+		// A result without failures would say that the work was done, so the life has to end instead.
+		l.end(region.Errorf(region.ErrInvalid, "cannot understand a command of the master's: %v", err))
+	}
+	return result
+}
+
+func (l *life) execute(ctx context.Context, c *command) (*wire.FinishRequest, error) {
+	if c.malformed != nil {
+		return nil, c.malformed
+	}
+	result := &wire.FinishRequest{Incarnation: l.incarnation, Mark: c.GetMark(), Failures: map[uint32]*wire.Error{}}
+	var errs []error
+	switch order := c.GetCommand().(type) {
+	case *wire.Command_Prepare:
+		errs = l.prepare(ctx, c.routes, order.Prepare.GetRetiring())
+	case *wire.Command_Open:
+		predecessors, err := rpc.Unpack(order.Open.GetPredecessors())
+		if err != nil {
+			return nil, err
+		}
+		errs = l.open(ctx, c.routes, predecessors)
+	case *wire.Command_Close:
+		errs = l.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
+	case *wire.Command_Measure:
+		result.Loads = l.loads(ctx, c.routes)
+	case *wire.Command_Owned:
+		result.Routes = l.list(order.Owned)
+	}
+	for i, err := range errs {
+		if err != nil {
+			result.Failures[uint32(i)] = rpc.WireError(err)
+		}
+	}
+	return result, nil
+}
+
+func reasonOf(m wire.Close_Reason) Reason {
+	switch m {
+	case wire.Close_REASON_RETIRING:
+		return Retiring
+	case wire.Close_REASON_DROPPED:
+		return Dropped
+	default:
+		return Moving
+	}
+}
+
+func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool) []error {
+	preparer, ok := l.server.handler.(Preparer)
+	if !ok {
+		return nil
+	}
+	return l.server.runBatch(ctx, &batch{what: "Prepare", size: len(routes), call: func(ctx context.Context, i int) error {
+		return preparer.Prepare(ctx, routes[i], retiring)
+	}})
+}
+
+// list answers an Owned command. It stops at the limit, if there is one, or else when the reply is full.
+func (l *life) list(m *wire.Owned) *wire.Routes {
+	var packed rpc.Packer
+	for o := range l.regions.overlapping(m.GetTable(), rpc.Range(m.GetRange())) {
+		packed.Add(o.route)
+		if len(packed.Routes().GetIds()) == int(m.GetLimit()) || packed.Bytes() > rpc.MaxMessageBytes*3/4 {
+			break
+		}
+	}
+	return packed.Routes()
+}
+
+// finish delivers a result to whichever master answers first.
+func (l *life) finish(ctx context.Context, result *wire.FinishRequest) {
+	var pause backoff
+	for result != nil && ctx.Err() == nil {
+		result.Regions = l.regions.counts()
+		_, err := askMaster(ctx, l.server, wire.MembershipClient.Finish, result)
+		switch {
+		case err == nil:
+			return
+		case errors.Is(err, region.ErrConflict), errors.Is(err, region.ErrInvalid):
+			l.end(err) // A master that cannot be told would wait for ever.
+		}
+		pause.wait(ctx)
+	}
+}

@@ -1,0 +1,71 @@
+package regionserver
+
+import (
+	"cmp"
+	"crypto/tls"
+	"log/slog"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	defaultSessionTimeout = 6 * time.Second
+	defaultHandlerTimeout = 30 * time.Second
+	leastSessionTimeout   = 100 * time.Millisecond
+	mostEndpointBytes     = 512
+)
+
+// Config says which cluster to join, and as what.
+type Config struct {
+	// Cluster is "HOST:PORT[,…]" of any nodes, or "zk://HOST:PORT[,…]/PATH".
+	Cluster string
+	// Group is the group whose tables this server takes. The empty group is rootmeta's own row
+	// store, whose servers each name their own node in Cluster.
+	Group string
+	// Endpoint is where this program listens. It names the server, so no two may share one, and
+	// routes carry it. rootmeta never dials it.
+	Endpoint string
+	// Token needs the right to serve Group, in a cluster that has authentication.
+	Token string
+	// TLS, if set, is used for every connection to the cluster.
+	TLS *tls.Config
+	// SessionTimeout is how long the master waits for a silent server. The lease is a quarter of it.
+	// The default is 6 seconds.
+	SessionTimeout time.Duration
+	// HandlerTimeout bounds each call of the Handler, and a Close's wait for running calls.
+	// The default is 30 seconds.
+	HandlerTimeout time.Duration
+	// Logger may be nil, which discards.
+	Logger *slog.Logger
+	// DialOptions are added to every connection to the cluster.
+	DialOptions []grpc.DialOption
+}
+
+// complete returns c with its defaults, or says what is wrong with it.
+func (c Config) complete() (Config, error) {
+	// The master learns the timeout in milliseconds, and must not take the lease for shorter than it is.
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, defaultSessionTimeout).Truncate(time.Millisecond)
+	c.HandlerTimeout = cmp.Or(c.HandlerTimeout, defaultHandlerTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	switch {
+	case c.Endpoint == "":
+		return c, region.Errorf(region.ErrInvalid, "a region server needs an Endpoint: the address at which clients reach it")
+	case len(c.Endpoint) > mostEndpointBytes:
+		return c, region.Errorf(region.ErrInvalid, "the endpoint is %d bytes long; the limit is %d", len(c.Endpoint), mostEndpointBytes)
+	case region.Escape(c.Endpoint) != c.Endpoint:
+		return c, region.Errorf(region.ErrInvalid, "the endpoint %s is not printable text", region.Escape(c.Endpoint))
+	case c.SessionTimeout < leastSessionTimeout:
+		return c, region.Errorf(region.ErrInvalid, "the session timeout is %v; the least is %v", c.SessionTimeout, leastSessionTimeout)
+	case c.HandlerTimeout < 0:
+		return c, region.Errorf(region.ErrInvalid, "the handler timeout is %v; it cannot be negative", c.HandlerTimeout)
+	case c.Group != "":
+		return c, region.CheckName("group", c.Group)
+	case strings.ContainsAny(c.Cluster, ",/"):
+		return c, region.Errorf(region.ErrInvalid, "a region server needs a Group: only rootmeta's own, which name one node as their cluster, have none")
+	}
+	return c, nil
+}

@@ -1,0 +1,199 @@
+package regionserver
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	tickEvery = 500 * time.Millisecond
+	// smoothing is the time in which an old rate fades to 1/e.
+	smoothing = 2 * time.Second
+	// A region whose rate has faded below idleRate requests a second is no longer looked at.
+	idleRate = 0.05
+	// mostRanked is how many regions a report names for each of rate, bytes and rows.
+	mostRanked = 8
+	// mostMeasured bounds the regions that one tick measures. The others wait their turn.
+	mostMeasured = 512
+)
+
+// A meter turns the counts of calls into rates. Its work grows with the active regions, not with
+// all of them: the first call to an idle region pushes it on a list, and it is dropped once it has
+// been idle for a while. The zero value is ready.
+type meter struct {
+	woken atomic.Pointer[owned] // a stack, linked by owned.next
+
+	mu      sync.Mutex
+	usages  map[*owned]*usage
+	stale   []*usage // used since they were last measured, longest first
+	busiest []*usage // only these have samplers
+	total   float64
+}
+
+// A usage is what is known of an active region.
+type usage struct {
+	region  *owned
+	calls   uint32  // in the last tick
+	counted float64 // requests a second
+	cost    float64 // the Handler's own figure, if it gives one
+	stale   bool
+	// unfinished says that a call was running at the last tick, and may have changed the size since.
+	unfinished bool
+}
+
+func (u *usage) rate() float64 { return cmp.Or(u.cost, u.counted) }
+
+// count notes a call that has been admitted.
+func (m *meter) count(o *owned, serial uint32, key string) {
+	if !o.active.Load() {
+		m.activate(o)
+	} else if s := o.sampler.Load(); s != nil {
+		s.offer(serial, key)
+	}
+}
+
+func (m *meter) activate(o *owned) {
+	if o.active.Swap(true) {
+		return
+	}
+	for {
+		if o.next = m.woken.Load(); m.woken.CompareAndSwap(o.next, o) {
+			return
+		}
+	}
+}
+
+func (m *meter) rate(o *owned) float64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if u := m.usages[o]; u != nil {
+		return u.rate()
+	}
+	return 0
+}
+
+// tick updates the rates, and returns the regions that are due to be measured.
+func (m *meter) tick(elapsed time.Duration) (due []*owned) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.usages == nil {
+		m.usages = map[*owned]*usage{}
+	}
+	for o := m.woken.Swap(nil); o != nil; o.next, o = nil, o.next {
+		m.usages[o] = &usage{region: o, unfinished: true}
+	}
+	weight := 1 - math.Exp(-elapsed.Seconds()/smoothing.Seconds())
+	busiest := ranking[*usage]{score: (*usage).rate}
+	m.total = 0
+	for _, u := range m.usages {
+		if m.update(u, elapsed, weight) {
+			busiest.offer(u)
+			m.total += u.rate()
+		}
+	}
+	m.sample(busiest.best)
+
+	for _, u := range m.stale[:min(len(m.stale), mostMeasured)] {
+		u.stale, due = false, append(due, u.region)
+	}
+	m.stale = m.stale[len(due):]
+	return due
+}
+
+// update takes in a region's new calls, and reports whether it is still active.
+func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
+	o := u.region
+	gate := o.gate.Load()
+	if gate&gateClosing != 0 {
+		delete(m.usages, o)
+		return false
+	}
+	u.calls, o.counted = uint32(gate/gateCall)-o.counted, uint32(gate/gateCall)
+	u.counted += weight * (float64(u.calls)/elapsed.Seconds() - u.counted)
+	if !u.stale && (u.calls > 0 || u.unfinished || u.cost > 0) {
+		u.stale, m.stale = true, append(m.stale, u)
+	}
+	u.unfinished = gate&gateRunning != 0
+	if u.stale || u.counted >= idleRate {
+		return true
+	}
+	delete(m.usages, o)
+	o.active.Store(false)
+	if o.gate.Load() != gate { // A call came in, and may have found the region still active.
+		m.activate(o)
+	}
+	return false
+}
+
+// sample moves the samplers to the regions that are now the busiest.
+func (m *meter) sample(busiest []*usage) {
+	for _, u := range m.busiest {
+		if !slices.Contains(busiest, u) {
+			u.region.sampler.Store(nil)
+		}
+	}
+	m.busiest = busiest
+	for _, u := range busiest {
+		if u.region.sampler.Load() == nil {
+			u.region.sampler.Store(newSampler())
+		}
+		u.region.sampler.Load().collect(u.calls)
+	}
+}
+
+// setCost records the Handler's figure for a region's load.
+func (m *meter) setCost(o *owned, cost float64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if u := m.usages[o]; u != nil {
+		u.cost = usable(cost)
+	}
+}
+
+// usable returns cost if it is a finite number above zero, and else 0.
+func usable(cost float64) float64 {
+	if cost > 0 && !math.IsInf(cost, 0) {
+		return cost
+	}
+	return 0
+}
+
+// summary returns the server's rate, and its busiest regions.
+func (m *meter) summary() (total float64, busiest []*owned) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, u := range m.busiest {
+		busiest = append(busiest, u.region)
+	}
+	return m.total, busiest
+}
+
+// splitKey returns a key that halves a region's requests, or "".
+func (m *meter) splitKey(o *owned) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := o.sampler.Load(); s != nil {
+		return splitKey(s.keys)
+	}
+	return ""
+}
+
+// A ranking keeps the few items with the highest scores above zero, highest first.
+type ranking[T any] struct {
+	score func(T) float64
+	best  []T
+}
+
+func (r *ranking[T]) offer(item T) {
+	score, at := r.score(item), len(r.best)
+	for at > 0 && r.score(r.best[at-1]) < score {
+		at--
+	}
+	if score > 0 && at < mostRanked {
+		r.best = slices.Insert(r.best[:min(len(r.best), mostRanked-1)], at, item)
+	}
+}

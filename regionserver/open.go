@@ -1,0 +1,168 @@
+package regionserver
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// open opens routes, and returns the error of each. No other command touches their keys meanwhile.
+func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []error {
+	s := l.server
+	errs := make([]error, len(routes))
+	var fresh []*owned
+	var positions []int
+	var last *region.Route
+	for _, i := range inOrder(routes) {
+		r := &routes[i]
+		if last != nil && last.Table == r.Table && last.Overlaps(r.Range) {
+			errs[i] = region.Errorf(region.ErrInvalid, "cannot open %s together with %s, which it overlaps", r.Name(), last.Name())
+			continue
+		}
+		if last = r; l.regions.exactly(*r) != nil {
+			continue
+		}
+		if errs[i] = l.makeRoom(ctx, *r); errs[i] == nil {
+			fresh, positions = append(fresh, newOwned(*r)), append(positions, i)
+		}
+	}
+
+	results := s.runBatch(ctx, &batch{
+		what: "Open",
+		size: len(fresh),
+		call: func(ctx context.Context, i int) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			r := fresh[i].route
+			return s.handler.Open(ctx, Assignment{Route: r, Predecessors: overlapped(predecessors, r)})
+		},
+		overdue: func(i int) { s.stuck.add(fresh[i]) },
+		late: func(i int, err error) {
+			if err == nil {
+				s.closeStuck(ctx, fresh[i])
+			} else {
+				s.stuck.remove(fresh[i])
+			}
+		},
+	})
+	opened := make([]*owned, 0, len(fresh))
+	for i, err := range results {
+		if errs[positions[i]] = err; err == nil {
+			opened = append(opened, fresh[i])
+		}
+	}
+	l.regions.add(opened...)
+	if len(predecessors) > 0 {
+		l.remember(predecessors)
+		for _, o := range opened {
+			l.meter.activate(o) // It may still be too large.
+		}
+	}
+	if ctx.Err() == nil {
+		s.logFailures("cannot open a region", routes, errs)
+	}
+	return errs
+}
+
+func newOwned(r region.Route) *owned {
+	// The keys of a command share one allocation, which a single long-lived region would pin.
+	var keys strings.Builder
+	keys.Grow(len(r.Start) + len(r.End))
+	keys.WriteString(r.Start)
+	keys.WriteString(r.End)
+	r.Start, r.End = keys.String()[:len(r.Start)], keys.String()[len(r.Start):]
+	return &owned{route: r}
+}
+
+// makeRoom sees to it that the Handler holds none of r's keys. What it holds at a lower epoch has
+// been superseded, and is closed.
+func (l *life) makeRoom(ctx context.Context, r region.Route) error {
+	var older []*owned
+	for o := range l.regions.overlapping(r.Table, r.Range) {
+		if o.route.Epoch >= r.Epoch {
+			return region.Errorf(region.ErrConflict, "cannot open %v: %v is open", r, o.route)
+		}
+		older = append(older, o)
+	}
+	if len(older) > 0 {
+		l.release(ctx, older, Lost) // One that fails to close is stuck.
+	}
+	for o := range l.server.stuck.overlapping(r.Table, r.Range) {
+		return region.Errorf(region.ErrUnavailable, "cannot open %s: the handler has still not finished with %v", r.Name(), o.route)
+	}
+	return nil
+}
+
+// inOrder returns the positions of routes, by table and start key.
+func inOrder(routes []region.Route) []int {
+	order := make([]int, len(routes))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return compareRoutes(&routes[a], &routes[b]) })
+	return order
+}
+
+func overlapped(routes []region.Route, r region.Route) (regions []region.Region) {
+	for _, other := range routes {
+		if other.Table == r.Table && other.Overlaps(r.Range) {
+			regions = append(regions, other.Region)
+		}
+	}
+	return regions
+}
+
+// logFailures writes one line for a command, however many of its regions failed.
+func (s *Server) logFailures(message string, routes []region.Route, errs []error) {
+	first, failed := 0, 0
+	for i, err := range slices.Backward(errs) {
+		if err != nil {
+			first, failed = i, failed+1
+		}
+	}
+	if failed > 0 {
+		s.log.Warn(message, "table", routes[first].Table, "region", routes[first].Name(), "error", errs[first], "others", failed-1)
+	}
+}
+
+// remember notes regions that have just been succeeded here, so that a client which still has
+// their routes can be told the new ones.
+func (l *life) remember(predecessors []region.Route) {
+	const mostRemembered = 64
+	for {
+		old := l.retired.Load()
+		retired := slices.Clone(predecessors)
+		if old != nil {
+			retired = append(retired, *old...)
+		}
+		retired = retired[:min(len(retired), mostRemembered)]
+		if l.retired.CompareAndSwap(old, &retired) {
+			return
+		}
+	}
+}
+
+// successors returns what is open here of the region that last held key, if that was split lately.
+func (l *life) successors(table, key string) (routes []region.Route) {
+	const mostSuccessors = 8
+	retired := l.retired.Load()
+	if retired == nil || !l.lease.held() {
+		return nil
+	}
+	i := slices.IndexFunc(*retired, func(r region.Route) bool { return r.Table == table && r.Contains(key) })
+	if i < 0 {
+		return nil
+	}
+	for o := range l.regions.overlapping(table, (*retired)[i].Range) {
+		if len(routes) == mostSuccessors {
+			break
+		}
+		if !o.closing() {
+			routes = append(routes, o.route)
+		}
+	}
+	return routes
+}

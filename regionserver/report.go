@@ -1,0 +1,173 @@
+package regionserver
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// mostSizes bounds the sizes that are remembered. Past it, the smaller half is forgotten.
+const mostSizes = 8192
+
+// A summary is the part of a report that takes measuring.
+type summary struct {
+	rate    float64
+	regions []*owned
+	loads   []*wire.Load // one for each
+}
+
+// report returns what a poll tells the master. It calls no code of the program's, so a Measure
+// that hangs cannot stop the heartbeat.
+func (l *life) report() *wire.Report {
+	report := &wire.Report{Regions: l.regions.counts(), LapsedMillis: uint64(l.lease.lapsed().Milliseconds())}
+	if s := l.summary.Load(); s != nil {
+		report.Rate = s.rate
+		for i, o := range s.regions {
+			if !o.closing() {
+				report.Loads = append(report.Loads, s.loads[i])
+			}
+		}
+	}
+	return report
+}
+
+// keepMeasuring refreshes the summary until ctx ends.
+func (l *life) keepMeasuring(ctx context.Context) {
+	known := sizes{}
+	for last := time.Now(); ; {
+		if sleep(ctx, tickEvery); ctx.Err() != nil {
+			return
+		}
+		now := time.Now()
+		due := l.meter.tick(now.Sub(last))
+		last = now
+		measured, errs := l.measure(ctx, due)
+		for i, o := range due {
+			if l.meter.setCost(o, measured[i].Cost); errs[i] == nil && measured[i] != (Size{}) {
+				known[o] = measured[i]
+			} else if errs[i] == nil {
+				delete(known, o)
+			}
+		}
+		known.prune()
+
+		s := &summary{}
+		s.rate, s.regions = l.meter.summary()
+		for _, o := range known.largest() {
+			if !slices.Contains(s.regions, o) {
+				s.regions = append(s.regions, o)
+			}
+		}
+		for _, o := range s.regions {
+			s.loads = append(s.loads, l.load(o, known[o]))
+		}
+		l.summary.Store(s)
+	}
+}
+
+// measure asks the Handler for the size of each region. Without a Measurer, all are zero.
+func (l *life) measure(ctx context.Context, regions []*owned) ([]Size, []error) {
+	measured := make([]Size, len(regions))
+	measurer, ok := l.server.handler.(Measurer)
+	if !ok || len(regions) == 0 {
+		return measured, make([]error, len(regions))
+	}
+	written := make([]Size, len(regions)) // An overdue call may still write to this.
+	errs := l.server.runBatch(ctx, &batch{
+		what: "Measure",
+		size: len(regions),
+		call: func(ctx context.Context, i int) (err error) {
+			switch {
+			case regions[i].closing():
+				return l.notOwner(regions[i].route.Table, regions[i].route.Start)
+			case l.server.stuckMeasures.Load() >= batchWorkers:
+				return overdueError{"an earlier Measure", l.server.config.HandlerTimeout}
+			}
+			written[i], err = measurer.Measure(ctx, regions[i].route)
+			return err
+		},
+		overdue: func(int) { l.server.stuckMeasures.Add(1) },
+		late:    func(int, error) { l.server.stuckMeasures.Add(-1) },
+	})
+	for i, err := range errs {
+		if err == nil {
+			measured[i] = written[i]
+		}
+	}
+	return measured, errs
+}
+
+// loads answers a Measure command.
+func (l *life) loads(ctx context.Context, routes []region.Route) []*wire.Load {
+	loads := make([]*wire.Load, len(routes))
+	var open []*owned
+	var positions []int
+	for i, r := range routes {
+		if o := l.regions.exactly(r); o != nil {
+			open, positions = append(open, o), append(positions, i)
+		} else {
+			err := region.Errorf(region.ErrStaleRoute, "%s does not serve %v", l.server.config.Endpoint, r)
+			loads[i] = &wire.Load{Route: rpc.WireRoute(r), Error: rpc.WireError(err)}
+		}
+	}
+	measured, errs := l.measure(ctx, open)
+	for i, o := range open {
+		load := l.load(o, measured[i])
+		load.Error = rpc.WireError(errs[i])
+		loads[positions[i]] = load
+	}
+	return loads
+}
+
+func (l *life) load(o *owned, size Size) *wire.Load {
+	load := &wire.Load{Route: rpc.WireRoute(o.route), Bytes: size.Bytes, Rows: size.Rows, Rate: l.meter.rate(o), RateSplitKey: []byte(l.meter.splitKey(o))}
+	if cost := usable(size.Cost); cost > 0 {
+		load.Rate = cost
+	}
+	if size.SplitKey > o.route.Start && o.route.Contains(size.SplitKey) {
+		load.SizeSplitKey = []byte(size.SplitKey)
+	}
+	return load
+}
+
+// sizes holds the last size of regions that have been active. A region grows only while it is
+// active, so one that needs a split is among them even after it has gone quiet.
+type sizes map[*owned]Size
+
+func (known sizes) prune() {
+	maps.DeleteFunc(known, func(o *owned, _ Size) bool { return o.closing() })
+	if len(known) <= mostSizes {
+		return
+	}
+	keep := known.largest()
+	bytes := make([]uint64, 0, len(known))
+	for _, size := range known {
+		bytes = append(bytes, size.Bytes)
+	}
+	slices.Sort(bytes)
+	maps.DeleteFunc(known, func(o *owned, size Size) bool {
+		return size.Bytes <= bytes[len(bytes)/2] && o.route.Table != region.MetaTable && !slices.Contains(keep, o)
+	})
+}
+
+// largest returns the regions with most bytes and those with most rows. Those of .META., which
+// splits by rows, are ranked apart, so that users' longer regions cannot hide them.
+func (known sizes) largest() []*owned {
+	byBytes := ranking[*owned]{score: func(o *owned) float64 { return float64(known[o].Bytes) }}
+	byRows := ranking[*owned]{score: func(o *owned) float64 { return float64(known[o].Rows) }}
+	meta := byRows
+	for o := range known {
+		byBytes.offer(o)
+		if o.route.Table == region.MetaTable {
+			meta.offer(o)
+		} else {
+			byRows.offer(o)
+		}
+	}
+	return slices.Concat(byBytes.best, byRows.best, meta.best)
+}

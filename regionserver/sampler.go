@@ -1,0 +1,104 @@
+package regionserver
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	samplesPerTick  = 128
+	mostSamples     = 512 // kept from the latest ticks
+	leastSamples    = 32  // needed to name a split key
+	leastArenaBytes = 8 << 10
+	mostArenaBytes  = 1 << 20
+)
+
+// A sampler finds a key that divides a busy region's requests.
+type sampler struct {
+	// threshold is the share of calls to sample, out of 2^32.
+	threshold atomic.Uint32
+
+	mu    sync.Mutex // Calls only ever try it.
+	arena []byte     // the keys offered since the last tick, copied so that nothing of the caller's is kept
+	ends  []int
+	full  bool
+
+	keys []string // oldest first; guarded by the meter's lock
+}
+
+func newSampler() *sampler {
+	return &sampler{arena: make([]byte, 0, leastArenaBytes), ends: make([]int, 0, 2*samplesPerTick)}
+}
+
+// offer may keep the key of the call with this serial number.
+func (s *sampler) offer(serial uint32, key string) {
+	// Steps of the golden ratio spread evenly, and fall in with no cycle in the keys, as every n-th would.
+	const golden = 0x9E3779B9
+	if serial*golden > s.threshold.Load() || !s.mu.TryLock() {
+		return
+	}
+	if len(s.arena)+len(key) > cap(s.arena) {
+		s.full = true
+	} else if len(s.ends) < cap(s.ends) {
+		s.arena = append(s.arena, key...)
+		s.ends = append(s.ends, len(s.arena))
+	}
+	s.mu.Unlock()
+}
+
+// collect takes in what was offered, and expects about as many calls again.
+func (s *sampler) collect(calls uint32) {
+	s.threshold.Store(uint32(math.MaxUint32 * min(1, samplesPerTick/float64(max(calls, 1)))))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	start := 0
+	for _, end := range s.ends {
+		s.keys, start = append(s.keys, string(s.arena[start:end])), end
+	}
+	s.keys = slices.Delete(s.keys, 0, max(0, len(s.keys)-mostSamples))
+	if s.full && cap(s.arena) < mostArenaBytes {
+		s.arena = make([]byte, 0, 4*cap(s.arena))
+	}
+	s.arena, s.ends, s.full = s.arena[:0], s.ends[:0], false
+}
+
+// splitKey returns the key that best halves samples, which are in order of time, or "" if a split
+// would not spread the load: one key takes most of it, or it is moving through the keys.
+func splitKey(samples []string) string {
+	if len(samples) < leastSamples {
+		return ""
+	}
+	sorted, half := slices.Sorted(slices.Values(samples)), len(samples)/2
+	low, high := half, half // The run of keys that equal the median.
+	for low > 0 && sorted[low-1] == sorted[half] {
+		low--
+	}
+	for high < len(sorted) && sorted[high] == sorted[half] {
+		high++
+	}
+	if high-low > half {
+		return ""
+	}
+	key := sorted[low]
+	if high < len(sorted) && high-half < half-low {
+		key = sorted[high]
+	}
+	if !divides(key, samples[:half]) || !divides(key, samples[half:]) {
+		return ""
+	}
+	return key
+}
+
+// divides reports whether a fair share of samples lies on each side of key.
+func divides(key string, samples []string) bool {
+	const leastShare = 8 // One in this many.
+	below := 0
+	for _, sample := range samples {
+		if sample < key {
+			below++
+		}
+	}
+	return leastShare*min(below, len(samples)-below) >= len(samples)
+}
