@@ -1,0 +1,31 @@
+# Programs that do not come from apt are kept here, for this user.
+export ROOTMETA_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rootmeta
+export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
+
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
+STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stamped=$(VERSION))
+
+.PHONY: build test lint vet generate check-generated
+
+# ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
+build:
+	go build -trimpath -ldflags '$(STAMP)' -o rootmeta ./cmd/rootmeta
+
+# Every test, with the race detector and nothing skipped. Fetches what is missing.
+test:
+	scripts/fetch cc zookeeper chromium minio
+	ROOTMETA_TEST_ALL=1 go test -race -timeout 30m $(TESTFLAGS) ./...
+
+lint:
+	scripts/fetch golangci-lint
+	for module in $(MODULES); do (cd $$module && golangci-lint run --config '$(CURDIR)/.golangci.yml' ./...) || exit; done
+
+vet:
+	for module in $(MODULES); do go -C $$module vet ./... || exit; done
+
+# internal/wire, from proto/.
+generate:
+	go -C tools run ./protogen
+
+check-generated:
+	scripts/check-generated
