@@ -1,0 +1,33 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strconv"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+)
+
+func deadPath(startCode uint64) string { return "dead/" + strconv.FormatUint(startCode, 10) }
+
+// DeclareDead records, for good, that one life of a server is over. It may be repeated.
+func DeclareDead(ctx context.Context, s store.Store, startCode uint64) error {
+	if err := s.Create(ctx, deadPath(startCode), nil); !errors.Is(err, fs.ErrExist) {
+		return withKind(err)
+	}
+	return nil
+}
+
+// IsDead reports whether [DeclareDead] has been called for startCode.
+func IsDead(ctx context.Context, s store.Store, startCode uint64) (bool, error) {
+	return exists(ctx, s, deadPath(startCode))
+}
+
+func exists(ctx context.Context, s store.Store, name string) (bool, error) {
+	_, err := s.Get(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, withKind(err)
+}

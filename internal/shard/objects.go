@@ -1,0 +1,188 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// maxClaimAttempts bounds the chase after an owner that is still writing.
+	maxClaimAttempts = 32
+	// readAheadObjects is how many objects a replay fetches at once.
+	readAheadObjects = 16
+)
+
+// objects is the journal on a store whose files cannot grow.
+//
+// Each object holds one batch or, as a fence, none, and decides the name of the next: its first id
+// moves on by the entries, and its serial counts the fences at that id. An object is created only
+// if absent, so to claim the shard is to take the owner's next name.
+//
+// Trimming frees names, so a fence counts only if a listing after it shows no later object, and
+// no fence is ever trimmed. A claim file, made before its fence, tells the trimmer which that is.
+type objects struct {
+	home
+	owner claim
+	next  file
+}
+
+func (j *objects) claim(ctx context.Context) (listing, error) {
+	files, err := j.list(ctx)
+	if err != nil {
+		return listing{}, err
+	}
+	for range maxClaimAttempts {
+		if err := j.claimable(files, j.owner); err != nil {
+			return listing{}, err
+		}
+		fence, bidErr := j.bid(ctx, files)
+		last := newest(files.journal)
+		if files, err = j.list(ctx); err != nil {
+			return listing{}, err
+		}
+		if bidErr == nil && newest(files.journal) == fence {
+			j.next = fence.after(batch{})
+			return files, j.held(files, j.owner)
+		}
+		if bidErr != nil && newest(files.journal) == last {
+			return listing{}, bidErr
+		}
+	}
+	return listing{}, j.refusal("cannot be claimed yet: its last owner is still writing")
+}
+
+// bid puts a fence after the last of files.
+func (j *objects) bid(ctx context.Context, files listing) (file, error) {
+	bid := j.owner
+	bid.object = file{first: 1}
+	if len(files.journal) > 0 {
+		last, err := j.fetch(ctx, newest(files.journal))
+		if err != nil {
+			return file{}, err
+		}
+		if (claim{epoch: last.epoch, claimant: last.claimant}).beats(j.owner) {
+			return file{}, j.fenced()
+		}
+		bid.object = last.self.after(last.batch)
+	}
+	if newest(files.images) >= bid.object.first && j.owner.claimant != dropper {
+		return file{}, j.damaged(bid.object.name(), errMissing)
+	}
+	head := newHeader(j.region, j.owner, bid.object)
+	head.derived = files.derived()
+	err := j.store.Create(ctx, j.path(bid.name()), head.encode())
+	repeated := errors.Is(err, fs.ErrExist)
+	if err != nil && !repeated {
+		return file{}, err
+	}
+	err = j.store.Create(ctx, j.path(bid.object.name()), head.encode())
+	if errors.Is(err, fs.ErrExist) && !repeated { // an earlier try's fence may be what is in the way
+		_ = j.delete(ctx, bid.name()) // at worst it keeps one batch from being trimmed
+	}
+	return bid.object, err
+}
+
+// after returns the object that follows f, which holds b.
+func (f file) after(b batch) file {
+	if len(b.entries) == 0 {
+		return file{first: f.first, serial: f.serial + 1}
+	}
+	return file{first: b.next()}
+}
+
+type object struct {
+	header
+	batch batch
+}
+
+func (j *objects) fetch(ctx context.Context, f file) (object, error) {
+	data, err := j.get(ctx, f.name())
+	if err != nil {
+		return object{}, err
+	}
+	head, size, err := j.checkHeader(f, data)
+	// An object is never torn. Only a fence names its region, so a batch that is cut off is noticed.
+	if fence := head.region.UID != ""; err != nil || fence && size == len(data) {
+		return object{header: head}, err
+	}
+	b, batchSize := decodeBatch(data[size:], head.salt)
+	if batchSize == 0 || size+batchSize != len(data) || b.first != f.first {
+		return object{}, j.damaged(f.name(), errChecksum)
+	}
+	return object{head, b}, nil
+}
+
+func (j *objects) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
+	start, _ := slices.BinarySearchFunc(files.journal, file{first: at.id + 1, serial: at.serial}, file.compare)
+	for window := range slices.Chunk(files.journal[start:], readAheadObjects) {
+		fetched := make([]object, len(window))
+		var group errgroup.Group
+		for i, f := range window {
+			group.Go(func() (err error) {
+				fetched[i], err = j.fetch(ctx, f)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		for _, o := range fetched {
+			if want := (file{first: at.id + 1, serial: at.serial}); o.self != want {
+				return j.damaged(want.name(), errMissing)
+			}
+			if err := j.checkOrigin(o.header, files, *at); err != nil {
+				return err
+			}
+			if len(o.batch.entries) > 0 {
+				if err := apply(o.batch); err != nil {
+					return err
+				}
+			}
+			next := o.self.after(o.batch)
+			at.id, at.serial = next.first-1, next.serial
+		}
+	}
+	return nil
+}
+
+// resume has nothing to do: an object that can be read is durable, and the fence is in place.
+func (j *objects) resume(context.Context, listing, position) error { return nil }
+
+func (j *objects) cut() {}
+
+func (j *objects) write(ctx context.Context, b batch) error {
+	head := header{epoch: j.owner.epoch, claimant: j.owner.claimant, self: j.next}
+	err := j.store.Create(ctx, j.path(j.next.name()), b.appendTo(head.encode(), head.salt))
+	if errors.Is(err, fs.ErrExist) {
+		// The fence may be that of a stale claimer, which has found that it does not count.
+		if files, listErr := j.list(ctx); listErr == nil {
+			if lost := j.held(files, j.owner); lost != nil {
+				return lost
+			}
+		}
+	}
+	j.next = j.next.after(b)
+	return err
+}
+
+func (j *objects) obsolete(_ context.Context, files listing, id uint64) ([]string, error) {
+	return files.journalUpTo(id), nil
+}
+
+// journalUpTo returns the journal files that begin at or before entry id, and are not fences.
+func (l listing) journalUpTo(id uint64) (names []string) {
+	fences := map[file]bool{}
+	for _, c := range l.claims {
+		fences[c.object] = true
+	}
+	for _, f := range l.journal {
+		if f.first <= id && !fences[f] {
+			names = append(names, f.name())
+		}
+	}
+	return names
+}

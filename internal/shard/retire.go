@@ -1,0 +1,118 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Retire refuses further entries, writes a last image, and commits the entry that ends the journal.
+// It may be repeated. If it fails, either entries are accepted again, or [Shard.Err] is set and
+// [Shard.Recover] tells whether the shard was retired.
+func (s *Shard[R]) Retire(ctx context.Context) (Image, error) {
+	ctx, done, err := s.exclusively(ctx, true)
+	if err != nil {
+		return Image{}, err
+	}
+	defer done()
+	s.seal(true)
+	im, err := s.retire(ctx)
+	if err != nil && !s.replica.finished {
+		s.seal(false)
+	}
+	return im, withKind(err)
+}
+
+func (s *Shard[R]) seal(sealed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sealed = sealed
+}
+
+func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
+	r := &s.replica
+	if err := s.writing.acquire(ctx); err != nil { // waits out the batch in flight, which is the last
+		return Image{}, err
+	}
+	id := r.at.id
+	s.writing.release()
+	if r.finished {
+		if err := r.markRetired(ctx, s.owner, id); err != nil {
+			return Image{}, err
+		}
+		return r.readImage(ctx, id-1)
+	}
+	if r.base.exists && r.base.id == id {
+		im, err = r.readImage(ctx, id)
+	}
+	if im.Region != r.region || errors.Is(err, region.ErrDamaged) {
+		im, err = s.writeImage(ctx, true)
+	}
+	if err != nil {
+		return Image{}, err
+	}
+	if id, err = s.record(ctx, opRetire); err != nil {
+		return Image{}, err
+	}
+	if err := r.markRetired(ctx, s.owner, id); err != nil {
+		s.fail(err)
+		return Image{}, err
+	}
+	return im, nil
+}
+
+// markRetired publishes the retire entry id, which must be committed. Others go by this file, since
+// they cannot tell whether the last entry of a journal counts, and since it outlives the journal.
+func (h home) markRetired(ctx context.Context, owner claim, id uint64) error {
+	err := h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode())
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// Retired reports whether a shard has been retired, and returns its last image. A shard whose owner
+// died in [Shard.Retire] may count as retired only after an [Open]. Once [Sweep] has finished with
+// it, the image is gone.
+func Retired(ctx context.Context, s store.Store, r region.Region) (Image, bool, error) {
+	h := homeOf(s, r)
+	data, err := s.Get(ctx, h.path(retiredName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Image{}, false, nil
+	} else if err != nil {
+		return Image{}, false, withKind(err)
+	}
+	head, _, err := decodeHeader(data)
+	if err != nil {
+		return Image{}, false, h.damaged(retiredName, err)
+	}
+	im, err := h.readImage(ctx, head.self.first-1)
+	return im, err == nil, withKind(err)
+}
+
+// Derive writes the first image of a successor, even an empty one: that is what tells it from
+// a region that was never written. It does nothing if the shard has had an image.
+func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) error {
+	h := homeOf(s, r)
+	files, err := h.list(ctx)
+	switch {
+	case err != nil:
+		return withKind(err)
+	case files.dropped():
+		return h.dropped()
+	case files.retired || newest(files.images) > 0:
+		return nil
+	case len(files.journal) > 0 && !files.derived():
+		return region.Errorf(region.ErrConflict, "%s cannot inherit rows: it has been opened without them", h)
+	case len(files.journal) > 0:
+		return nil
+	}
+	// An image that is there but was never opened may not be durable yet. Create sees to that.
+	if err := h.writeImage(ctx, Image{Region: r, Contents: c}); !errors.Is(err, fs.ErrExist) {
+		return withKind(err)
+	}
+	return nil
+}

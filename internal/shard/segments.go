@@ -1,0 +1,300 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+)
+
+const (
+	// segmentBytes is the size past which the next batch begins a new segment.
+	segmentBytes = 4 << 20
+	// A segment grows by zeros, to double its size within these bounds. A sync that overwrites them
+	// changes nothing that the file system must journal, and takes half as long.
+	minGrowthBytes = 4 << 10
+	maxGrowthBytes = 256 << 10
+)
+
+// segments is the journal on a store whose files can grow.
+//
+// A claimer makes its claim file, sees that none is higher, deletes the lower ones, and only then
+// reads the journal. A writer syncs a batch and only then sees that its claim file is still there.
+// So whatever was acknowledged is read by every later owner.
+//
+// A deposed writer can still add bytes, and a deposed claimer a segment. So each segment names
+// the one that it continues, and the id that it takes over from; the journal is the chain that
+// leads back from the segment of the highest epoch.
+type segments struct {
+	home
+	appender store.Appender
+	owner    claim
+
+	claimPath, tailPath string
+	tail                header
+	written, allocated  int64 // bytes of the tail
+	cutting             bool
+}
+
+func (j *segments) claim(ctx context.Context) (listing, error) {
+	j.claimPath = j.path(j.owner.name())
+	files, err := j.list(ctx)
+	if err != nil {
+		return listing{}, err
+	}
+	if err := j.claimable(files, j.owner); err != nil {
+		return listing{}, err
+	}
+	if !slices.Contains(files.claims, j.owner) {
+		if files, err = j.bid(ctx, files); err != nil {
+			return listing{}, err
+		}
+	}
+	var lower []string
+	for _, c := range files.claims {
+		if c != j.owner {
+			lower = append(lower, c.name())
+		}
+	}
+	if err := j.delete(ctx, lower...); err != nil {
+		return listing{}, err
+	}
+	if files, err = j.list(ctx); err != nil {
+		return listing{}, err
+	}
+	return files, j.held(files, j.owner)
+}
+
+// bid makes the claim file, and returns the files after that if they show no rival.
+func (j *segments) bid(ctx context.Context, before listing) (listing, error) {
+	if newest(before.journal).epoch == j.owner.epoch {
+		return listing{}, j.fenced()
+	}
+	if err := j.appender.Mark(ctx, j.claimPath, newHeader(j.region, j.owner, file{}).encode()); err != nil {
+		return listing{}, err
+	}
+	files, err := j.list(ctx)
+	if err != nil {
+		return listing{}, err
+	}
+	if err := j.claimable(files, j.owner); err != nil {
+		_ = j.store.Delete(ctx, j.claimPath) // a courtesy to a rival at the same epoch
+		return listing{}, err
+	}
+	return files, nil
+}
+
+func (j *segments) confirm(ctx context.Context) error {
+	held, err := j.appender.Has(ctx, j.claimPath)
+	if err == nil && !held {
+		return j.fenced()
+	}
+	return err
+}
+
+// resume copies the last batch into the new segment instead of syncing the old one. If its writer's
+// sync failed, the kernel may show those bytes, call them clean, and never write them.
+func (j *segments) resume(ctx context.Context, files listing, at position) error {
+	j.tail = header{self: newest(files.journal), derived: files.derived()}
+	first := batch{first: at.id + 1}
+	if at.unsure {
+		first = at.last
+	}
+	if err := j.begin(ctx, first); err != nil {
+		return err
+	}
+	return j.confirm(ctx)
+}
+
+// begin makes a segment that continues the tail with b, which may be empty.
+func (j *segments) begin(ctx context.Context, b batch) error {
+	head := newHeader(j.region, j.owner, file{first: b.first, epoch: j.owner.epoch})
+	head.previous, head.derived = j.tail.self, j.tail.derived
+	if head.previous.epoch == j.owner.epoch {
+		head.self.serial = head.previous.serial + 1
+	}
+	data := head.encode()
+	if len(b.entries) > 0 {
+		data = b.appendTo(data, head.salt)
+	}
+	written, path := int64(len(data)), j.path(head.self.name())
+	data = append(data, make([]byte, minGrowthBytes-written%minGrowthBytes)...)
+	if err := j.store.Create(ctx, path, data); err != nil {
+		return err
+	}
+	j.tail, j.tailPath, j.written, j.allocated, j.cutting = head, path, written, int64(len(data)), false
+
+	// No segment names the newest one, so without its tip, its loss would look like the journal's end.
+	if err := j.appender.Mark(ctx, j.path(tipName(head.self)), nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return j.delete(ctx, tipName(head.previous))
+}
+
+func tipName(f file) string { return "tip." + f.numbers() }
+
+func (j *segments) cut() { j.cutting = true }
+
+func (j *segments) write(ctx context.Context, b batch) error {
+	var err error
+	if j.written >= segmentBytes || j.cutting && b.first > j.tail.self.first {
+		err = j.begin(ctx, b)
+	} else {
+		err = j.extend(ctx, b)
+	}
+	if lost := j.confirm(ctx); err == nil || errors.Is(lost, ErrFenced) {
+		return lost
+	}
+	return err
+}
+
+func (j *segments) extend(ctx context.Context, b batch) error {
+	data := b.appendTo(nil, j.tail.salt)
+	offset, end := j.written, j.written+int64(len(data))
+	// Zeros ahead of large batches would double the bytes written, to save little.
+	if end > j.allocated && len(data) < maxGrowthBytes/4 {
+		data = append(data, make([]byte, min(end, maxGrowthBytes))...)
+	}
+	j.written, j.allocated, j.cutting = end, max(j.allocated, offset+int64(len(data))), false
+	return j.appender.WriteAt(ctx, j.tailPath, offset, data)
+}
+
+// A link is one segment of the chain.
+type link struct {
+	header
+	headerBytes int64
+	until       uint64 // the id at which the next link takes over; 0 for the tail
+}
+
+// chain returns the journal's segments, oldest first, back to the one of which enough is true.
+func (j *segments) chain(ctx context.Context, files listing, enough func(file) bool) ([]link, error) {
+	f := newest(files.journal)
+	if tip := newest(files.tips); tip.compare(f) > 0 {
+		return nil, j.damaged(tip.name(), errMissing)
+	}
+	var links []link
+	for until := uint64(0); f != (file{}); {
+		data, err := j.readAt(ctx, f, 0, maxHeaderBytes)
+		if err != nil {
+			return nil, err
+		}
+		head, size, err := j.checkHeader(f, data)
+		if err != nil {
+			return nil, err
+		}
+		if head.previous.compare(f) >= 0 {
+			return nil, j.damaged(f.name(), errMalformed)
+		}
+		if links = append(links, link{head, int64(size), until}); enough(f) {
+			break
+		}
+		f, until = head.previous, f.first
+	}
+	slices.Reverse(links)
+	return links, nil
+}
+
+func (j *segments) readAt(ctx context.Context, f file, offset, limitBytes int64) ([]byte, error) {
+	data, err := j.appender.ReadAt(ctx, j.path(f.name()), offset, limitBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, j.damaged(f.name(), errMissing)
+	}
+	return data, err
+}
+
+// read goes over at.last again, if there is one: a follower may have seen a batch that never counted.
+func (j *segments) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
+	from := *at
+	again := from.segment != file{}
+	links, err := j.chain(ctx, files, func(f file) bool {
+		if again {
+			return f.compare(from.segment) <= 0
+		}
+		return f.first <= from.id+1
+	})
+	if err != nil {
+		return err
+	}
+	if again && (len(links) == 0 || links[0].self != from.segment || links[0].until != 0 && links[0].until < from.last.first) {
+		return errDiverged
+	}
+	for i, l := range links {
+		if err := j.checkOrigin(l.header, files, *at); err != nil {
+			return err
+		}
+		offset, next := l.headerBytes, l.self.first
+		if again && i == 0 {
+			offset, next = from.offset, from.last.first
+		}
+		err := j.scan(ctx, l, offset, next, func(b batch, offset int64) error {
+			unsure := b.next() > at.id+1 || again && from.unsure
+			switch {
+			case again && !b.equal(from.last):
+				return errDiverged
+			case b.first == at.id+1:
+				if err := apply(b); err != nil {
+					return err
+				}
+				at.id = b.next() - 1
+			case b.next() > at.id+1:
+				return j.damaged(l.self.name(), fmt.Errorf("is damaged: no batch begins at entry %d", at.id+1))
+			}
+			at.last, at.segment, at.offset, at.unsure, again = b, l.self, offset, unsure && l.until == 0, false
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if again {
+		return errDiverged
+	}
+	return nil
+}
+
+// scan visits the batches of one link, from the one at offset, which must begin with entry next.
+func (j *segments) scan(ctx context.Context, l link, offset int64, next uint64, visit func(batch, int64) error) error {
+	// A read that a live writer overtook looks like damage, so only a second look is believed.
+	for suspect := int64(-1); next != l.until; suspect = offset {
+		data, err := j.readAt(ctx, l.self, offset, math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		b, size := decodeBatch(data, l.salt)
+		for ; size > 0 && b.first == next && next != l.until; b, size = decodeBatch(data, l.salt) {
+			if err := visit(b, offset); err != nil {
+				return err
+			}
+			data, offset, next = data[size:], offset+int64(size), b.next()
+		}
+		if l.until == 0 && size == 0 && tornTail(data, l.salt) {
+			break
+		}
+		if offset == suspect {
+			return j.damaged(l.self.name(), fmt.Errorf("is damaged at byte %d, where entry %d should be", offset, next))
+		}
+	}
+	return nil
+}
+
+func (j *segments) obsolete(ctx context.Context, files listing, id uint64) (names []string, err error) {
+	links, err := j.chain(ctx, files, func(f file) bool { return f.first <= id+1 })
+	if err != nil || len(links) == 0 {
+		return nil, err
+	}
+	for _, f := range files.journal {
+		if f.compare(links[0].self) < 0 {
+			names = append(names, f.name())
+		}
+	}
+	for _, f := range files.tips {
+		if f != newest(files.tips) {
+			names = append(names, tipName(f))
+		}
+	}
+	return names, nil
+}

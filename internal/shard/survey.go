@@ -1,0 +1,76 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Exists reports whether a shard has any file.
+func Exists(ctx context.Context, s store.Store, r region.Region) (bool, error) {
+	files, err := homeOf(s, r).list(ctx)
+	return len(files.names) > 0, withKind(err)
+}
+
+// HighestClaim returns the highest epoch at which a shard has been claimed, or 0.
+func HighestClaim(ctx context.Context, s store.Store, r region.Region) (uint64, error) {
+	files, err := homeOf(s, r).list(ctx)
+	return files.highestEpoch(), withKind(err)
+}
+
+// List returns the hashes of a table's shards that have files.
+func List(ctx context.Context, s store.Store, uid string) (hashes []string, err error) {
+	names, err := s.List(ctx, tableDir(uid))
+	for _, name := range names {
+		if hash, ok := strings.CutSuffix(name, "/"); ok {
+			hashes = append(hashes, hash)
+		}
+	}
+	return hashes, withKind(err)
+}
+
+// Describe returns the region of a shard that [List] found, and whether it is retired or dropped.
+// Of a dropped shard, and of one that lost power in its first Open, only the UID may be known.
+func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {
+	h := homeAt(s, uid, hash)
+	files, err := h.list(ctx)
+	if err != nil {
+		return region.Region{}, false, withKind(err)
+	}
+	if retired = files.retired; !retired {
+		if retired, err = isDropped(ctx, s, uid); err != nil {
+			return region.Region{}, false, err
+		}
+	}
+	var witnesses []string
+	if files.retired {
+		witnesses = append(witnesses, retiredName)
+	}
+	for _, c := range files.claims {
+		witnesses = append(witnesses, c.name())
+	}
+	for _, id := range slices.Backward(files.images) {
+		witnesses = append(witnesses, imageName(id))
+	}
+	if len(files.journal) > 0 {
+		witnesses = append(witnesses, newest(files.journal).name())
+	}
+	for _, name := range witnesses {
+		data, err := s.Get(ctx, h.path(name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return region.Region{}, false, withKind(err)
+		}
+		if head, _, err := decodeHeader(data); err == nil && head.region.Hash() == hash {
+			return head.region, retired, nil
+		}
+		if im, err := decodeImage(data); err == nil && im.Region.Hash() == hash {
+			return im.Region, retired, nil
+		}
+	}
+	return h.region, retired, nil
+}

@@ -1,0 +1,145 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// concurrentDrops is how many shards Drop works on at once.
+const concurrentDrops = 16
+
+// Sweep deletes what a retired shard no longer needs. live must be all the regions that overlap it
+// now, and none of them may split or merge meanwhile. The chunks that their images name stay.
+// It reports whether only fences are left. If it cannot read all those images, it deletes nothing.
+func Sweep(ctx context.Context, s store.Store, retired region.Region, live []region.Region) (finished bool, err error) {
+	h := homeOf(s, retired)
+	files, err := h.list(ctx)
+	if err != nil {
+		return false, withKind(err)
+	}
+	if len(files.names) == 0 || files.dropped() {
+		return len(files.spent()) == 0, nil // the rest is for Drop
+	}
+	if !files.retired {
+		return false, region.Errorf(region.ErrConflict, "%s cannot be swept: it has not been retired", h)
+	}
+	var named map[string]bool
+	if len(files.chunks) > 0 {
+		if named, err = h.inherited(ctx, live); err != nil {
+			return false, withKind(err)
+		}
+	}
+	finished = !slices.ContainsFunc(files.chunks, func(name string) bool { return named[h.path(name)] })
+	err = h.delete(ctx, slices.DeleteFunc(files.spent(), func(name string) bool {
+		return named[h.path(name)] || !finished && name == imageName(newest(files.images))
+	})...)
+	return finished && err == nil, withKind(err)
+}
+
+// inherited returns the chunks that the images of live name. An image that is yet to be written
+// names no chunk of another shard that these do not.
+func (h home) inherited(ctx context.Context, live []region.Region) (map[string]bool, error) {
+	if !covers(live, h.region.Range) {
+		return nil, region.Errorf(region.ErrInvalid, "%s cannot be swept: the live regions do not cover it", h)
+	}
+	named := map[string]bool{}
+	for _, r := range live {
+		heir := homeOf(h.store, r)
+		files, err := heir.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if len(files.images) == 0 || files.retired {
+			return nil, h.refusal("cannot be swept yet: " + heir.String() + " has not taken over from it")
+		}
+		for _, id := range files.images {
+			im, err := heir.readImage(ctx, id)
+			if err != nil {
+				if fresh, listErr := heir.list(ctx); listErr == nil && !slices.Contains(fresh.images, id) {
+					return nil, h.refusal("cannot be swept now: " + heir.String() + " is in a checkpoint")
+				}
+				return nil, err
+			}
+			for _, c := range im.Chunks {
+				named[c.Name] = true
+			}
+		}
+	}
+	return named, nil
+}
+
+func covers(regions []region.Region, keys region.Range) bool {
+	for {
+		i := slices.IndexFunc(regions, func(r region.Region) bool { return r.Contains(keys.Start) })
+		if i < 0 {
+			return false
+		}
+		if keys.Start = regions[i].End; keys.Start == "" || keys.Empty() {
+			return true
+		}
+	}
+}
+
+// spent returns all the files that are not fences.
+func (l listing) spent() []string {
+	names := slices.Concat(l.journalUpTo(math.MaxUint64), l.chunks)
+	for _, id := range l.images {
+		names = append(names, imageName(id))
+	}
+	for _, f := range l.tips {
+		names = append(names, tipName(f))
+	}
+	return names
+}
+
+func droppedPath(uid string) string { return tableDir(uid) + "/dropped" }
+
+func isDropped(ctx context.Context, s store.Store, uid string) (bool, error) {
+	return exists(ctx, s, droppedPath(uid))
+}
+
+// Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
+// but the fences. It may be repeated.
+func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+	if err := s.Create(ctx, droppedPath(uid), nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		return withKind(err)
+	}
+	hashes, err := List(ctx, s, uid)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentDrops)
+	for _, hash := range hashes {
+		group.Go(func() error { return homeAt(s, uid, hash).drop(ctx, epoch) })
+	}
+	return withKind(group.Wait())
+}
+
+func (h home) drop(ctx context.Context, epoch uint64) error {
+	files, err := h.list(ctx)
+	if err != nil {
+		return err
+	}
+	if done := files.dropped() && len(files.spent()) == 0; done {
+		return nil
+	}
+	if !files.retired {
+		// A damaged journal has no end to put a fence at, and must not keep its table from being dropped.
+		fenced, err := newJournal(h, claim{epoch: epoch, claimant: dropper}).claim(ctx)
+		if err == nil {
+			files = fenced
+		} else if !errors.Is(err, region.ErrDamaged) {
+			return err
+		}
+	}
+	return h.delete(ctx, files.spent()...)
+}
