@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/locator"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// While a call has no reply, its route is looked up again this often.
+const (
+	slowCallCheckEvery = 250 * time.Millisecond
+	longPollCheckEvery = time.Second
+)
+
+// A call is one request to a region's owner. It must be safe to send twice.
+type call func(context.Context, grpc.ClientConnInterface) error
+
+// send makes a call to r's server, and tells the cache if the route was to blame.
+//
+// A frozen server says nothing, and its regions are given to others. So the call is abandoned as
+// soon as the index has a newer route, rather than at its deadline.
+func (c *Client) send(ctx context.Context, routes *locator.Table, r region.Route, checkEvery time.Duration, f call) error {
+	watched, cancel := context.WithCancel(ctx)
+	var checking sync.WaitGroup
+	checking.Add(1)
+	timer := time.AfterFunc(checkEvery, func() {
+		defer checking.Done()
+		for !replaced(watched, routes, r) && sleep(watched, checkEvery) {
+		}
+		cancel()
+	})
+	err := f(watched, c.pool.Conn(r.Server))
+	cancel()
+	if !timer.Stop() {
+		checking.Wait()
+	}
+	if !transient(repeatable(err)) {
+		return err
+	}
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		routes.Failed(r, err)
+	}
+	return atServer(r, err)
+}
+
+// replaced reports whether the index has a newer route for r's first key.
+func replaced(ctx context.Context, routes *locator.Table, r region.Route) bool {
+	const lookupWait = 500 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, lookupWait)
+	defer cancel()
+	now, err := routes.Current(ctx, r.Start)
+	return err == nil && now.Epoch > r.Epoch
+}
+
+// rows makes a call to the row store that owns r.
+func (c *Client) rows(ctx context.Context, s scope, r region.Route, f func(context.Context, wire.RowsClient) error) error {
+	return c.send(ctx, s.routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
+		return f(ctx, wire.NewRowsClient(conn))
+	})
+}
+
+// stored is served, for a route that is about to be used for rows.
+func (s scope) stored(ctx context.Context, r region.Route, err error) (region.Route, error) {
+	if err == nil && r.Group != "" {
+		// No server will refuse this route for us if the table has been made again since.
+		r, err = s.routes.Current(ctx, r.Start)
+		if err == nil && r.Group == "" {
+			return region.Route{}, region.Errorf(region.ErrStaleRoute, "table %s has been replaced", r.Table)
+		}
+	}
+	if r, err = s.bound(r, err); err == nil && r.Group != "" {
+		return region.Route{}, region.Errorf(region.ErrInvalid,
+			"table %s has no rows here: it is served by the programs of group %s; locate a key and call its endpoint", r.Table, r.Group)
+	}
+	return s.served(r, err)
+}
+
+// locateRow returns the route of the row store that has key.
+func (s scope) locateRow(ctx context.Context, key string) (region.Route, error) {
+	if err := s.admit(key); err != nil {
+		return region.Route{}, err
+	}
+	r, err := s.routes.Locate(ctx, key)
+	return s.stored(ctx, r, err)
+}

@@ -1,0 +1,117 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// A pause is a quarter of the time spent so far, so a short outage is overshot by little.
+	shortestPause = time.Millisecond
+	longestPause  = 200 * time.Millisecond
+	// An attempt may take a third of the time spent so far, so slow work ends at last.
+	shortestAttempt = 1500 * time.Millisecond
+	// An attempt that the operation's end cuts short sooner than this has found out nothing.
+	tellingAttempt = 500 * time.Millisecond
+)
+
+// retry is the one retry loop. It repeats attempt after a refusal or no reply, until ctx ends or
+// the client's timeout passes. Each attempt has a deadline of its own. The error for running out
+// of time is [region.ErrUnavailable], and says what was being done and what it last ran into.
+func (c *Client) retry(ctx context.Context, what string, attempt func(context.Context) error) error {
+	began := time.Now()
+	end, bounded := ctx.Deadline()
+	if own := began.Add(c.timeout); c.timeout > 0 && (!bounded || own.Before(end)) {
+		end, bounded = own, true
+	}
+	over := func() bool { return ctx.Err() != nil || bounded && !time.Now().Before(end) }
+	clip := func(d time.Duration) time.Duration {
+		if bounded {
+			return min(d, time.Until(end))
+		}
+		return d
+	}
+	var last error
+	for !over() {
+		started := time.Now()
+		limited, cancel := context.WithTimeout(ctx, clip(max(shortestAttempt, started.Sub(began)/3)))
+		err := attempt(limited)
+		expired := limited.Err()
+		cancel()
+		if f, ok := errors.AsType[final](err); ok {
+			return f.error
+		}
+		if err == nil || !transient(err) && !errors.Is(err, expired) {
+			return err
+		}
+		if last == nil || !over() || time.Since(started) >= tellingAttempt {
+			last = err
+		}
+		pause := min(max(time.Since(began)/4, shortestPause), longestPause)
+		pause += rand.N(pause/4) - pause/8 //nolint:gosec // Jitter, so that clients do not retry in step.
+		c.log.DebugContext(ctx, "retrying", "operation", what, "pause", pause, "error", err)
+		sleep(ctx, clip(pause))
+	}
+	return giveUp(ctx, what, time.Since(began), last)
+}
+
+func transient(err error) bool {
+	return errors.Is(err, region.ErrStaleRoute) || errors.Is(err, region.ErrUnavailable) || errors.Is(err, rpc.ErrNoReply)
+}
+
+// A final error ends the retry loop, whatever its kind.
+type final struct{ error }
+
+// repeatable makes the error of a call that is safe to send twice say so.
+func repeatable(err error) error {
+	if errors.Is(err, region.ErrUnknownOutcome) {
+		return region.Errorf(region.ErrUnavailable, "%v", err)
+	}
+	return err
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// An interrupted operation has a kind, and also matches the context's error for what ended it.
+type interrupted struct {
+	error
+	cause error
+}
+
+func (e interrupted) Unwrap() []error { return []error{e.error, e.cause} }
+
+func giveUp(ctx context.Context, what string, spent time.Duration, last error) error {
+	message, cause := fmt.Sprintf("%s: timed out after %v", what, spent.Round(10*time.Millisecond)), context.DeadlineExceeded
+	if errors.Is(ctx.Err(), context.Canceled) {
+		message, cause = what+": canceled", context.Canceled
+	}
+	if last != nil {
+		message += ": " + last.Error()
+	}
+	return interrupted{region.Errorf(region.ErrUnavailable, "%s", message), cause}
+}
+
+// unknownOutcome is what err becomes for a write that an earlier attempt may have applied.
+func unknownOutcome(err error) error {
+	unknown := region.Errorf(region.ErrUnknownOutcome, "%v; the write may or may not have been applied", err)
+	if e, ok := errors.AsType[interrupted](err); ok {
+		return interrupted{unknown, e.cause}
+	}
+	return unknown
+}

@@ -1,0 +1,320 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strconv"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/locator"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// longPollWait is well above the time for which a server holds a poll.
+	longPollWait = 15 * time.Second
+	// repollPause keeps a watch from spinning on a region that lists but refuses polls.
+	repollPause = 5 * time.Millisecond
+	// watchCheckEvery is how often a watch looks at what no index reports: a view, the root pointer.
+	watchCheckEvery = time.Second
+	// watchMemoryRoutes is how many routes a watch remembers, so as not to report one twice.
+	watchMemoryRoutes = 1 << 16
+)
+
+// An EventKind says what an [Event] reports.
+type EventKind int
+
+// The kinds of event.
+const (
+	// EventRoute gives a route. It replaces those that it overlaps, if their epochs are not higher.
+	EventRoute EventKind = iota
+	// EventSynced says that the listing is complete, and what follows are changes.
+	EventSynced
+	// EventReset says that the watch fell behind. Forget its routes: a new listing follows.
+	EventReset
+	// EventDropped says that the table or view is gone. It is the last event.
+	EventDropped
+)
+
+// String returns "route", "synced", "reset" or "dropped".
+func (k EventKind) String() string {
+	if k < EventRoute || k > EventDropped {
+		return "event " + strconv.Itoa(int(k))
+	}
+	return [...]string{"route", "synced", "reset", "dropped"}[k]
+}
+
+// An Event is one thing that a watch reports.
+type Event struct {
+	Kind EventKind
+	// Route is set for [EventRoute].
+	Route region.Route
+}
+
+var (
+	errBehind  = errors.New("the watch has fallen behind")
+	errStopped = errors.New("the watcher has stopped reading")
+)
+
+// Watch yields the routes that overlap a range, then [EventSynced], then each new route as it is
+// written. It keeps the cache up to date too. It goes on until the table is dropped, or with an
+// error until ctx ends or the index has been out of reach for the client's timeout.
+//
+// A watcher that reads slowly holds up no server. It gets [EventReset] and a new listing.
+func (t *Table) Watch(ctx context.Context, keys region.Range) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		if err := t.checkRange(keys); err != nil {
+			yield(Event{}, err)
+			return
+		}
+		w := watch{table: t, keys: keys, yield: yield}
+		err := w.run(ctx)
+		for errors.Is(err, errBehind) {
+			if err = w.emit(Event{Kind: EventReset}); err == nil {
+				err = w.run(ctx)
+			}
+		}
+		switch {
+		case errors.Is(err, errStopped):
+		case errors.Is(err, region.ErrNoTable) && w.uid != "":
+			yield(Event{Kind: EventDropped}, nil)
+		default:
+			yield(Event{}, err)
+		}
+	}
+}
+
+type watch struct {
+	table *Table
+	keys  region.Range
+	yield func(Event, error) bool
+
+	scope    scope
+	uid      string
+	reported *locator.Table // only its cache is used
+}
+
+// A feed is a stretch of the index, and the version up to which its changes are known.
+type feed struct {
+	span    region.Range
+	version uint64
+}
+
+// news is what one poll brought.
+type news struct {
+	routes  []region.Route
+	deleted bool
+	err     error
+}
+
+func (w *watch) emit(e Event) error {
+	if !w.yield(e, nil) {
+		return errStopped
+	}
+	return nil
+}
+
+// run makes one listing, and follows the changes from there. It always ends in an error.
+func (w *watch) run(ctx context.Context) error {
+	if _, err := w.verify(ctx); err != nil {
+		return err
+	}
+	// The versions are read before the rows, so a change between the two is seen twice, not never.
+	feeds, err := w.feeds(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.list(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	p := poller{client: w.table.client, table: w.scope.routes.Name(), news: make(chan news)}
+	defer p.running.Wait()
+	defer cancel()
+	for _, f := range feeds {
+		p.start(ctx, f)
+	}
+	var check <-chan time.Time
+	if w.scope.uid != "" || len(feeds) == 0 {
+		check = time.Tick(watchCheckEvery)
+	}
+	for err == nil {
+		select {
+		case n := <-p.news:
+			err = w.report(ctx, n)
+		case <-check:
+			var r region.Route
+			if r, err = w.verify(ctx); err == nil {
+				err = w.report(ctx, news{routes: []region.Route{r}})
+			}
+		case <-ctx.Done():
+			err = interrupted{region.Errorf(region.ErrUnavailable, "watch %s: %v", w.table.name, ctx.Err()), ctx.Err()}
+		}
+	}
+	return err
+}
+
+// verify returns the first route of the range, or [region.ErrNoTable] if the name no longer stands
+// for what it did when the watch began.
+func (w *watch) verify(ctx context.Context) (r region.Route, err error) {
+	err = w.table.attempt(ctx, "watch ", func(ctx context.Context, s scope) (err error) {
+		if r, err = s.bound(s.routes.Current(ctx, w.keys.Intersect(s.keys).Start)); err != nil {
+			return err
+		}
+		if w.uid != "" && s != w.scope {
+			return region.Errorf(region.ErrNoTable, "%s has been replaced", s.name)
+		}
+		w.scope = s
+		return sameTable(&w.uid, r)
+	})
+	return r, err
+}
+
+// feeds returns one feed for each region of the index that can hold a row of the range. They start
+// at the table's first row, since a merge can carry the row of a key any distance back.
+func (w *watch) feeds(ctx context.Context) (feeds []feed, err error) {
+	table := w.scope.routes.Name()
+	if table == region.RootTable {
+		return nil, nil
+	}
+	for left := meta.Span(table, region.Range{End: w.keys.Intersect(w.scope.keys).End}); !left.Empty(); {
+		f, err := w.table.client.reach(ctx, table, left)
+		if err != nil {
+			return nil, err
+		}
+		feeds, left.Start = append(feeds, f), f.span.End
+	}
+	return feeds, nil
+}
+
+// reach waits for the region of the index where span starts to answer, and returns its part of
+// the span at its present version.
+func (c *Client) reach(ctx context.Context, table string, span region.Range) (f feed, err error) {
+	err = c.retry(ctx, "watch "+table, func(ctx context.Context) error {
+		index, reply, err := c.listIndex(ctx, table, span, 1)
+		f = feed{span: span.Intersect(index.Range), version: reply.GetVersion()}
+		return err
+	})
+	return f, err
+}
+
+func (w *watch) list(ctx context.Context) error {
+	w.reported = locator.New(nil, watchMemoryRoutes).Table(w.scope.routes.Name())
+	l := listing{table: w.table, keys: w.keys, thorough: true}
+	for page, err := range l.pages(ctx) {
+		if err == nil && len(page) > 0 {
+			err = sameTable(&w.uid, page[0])
+		}
+		if err != nil {
+			return err
+		}
+		w.scope.routes.Learn(page)
+		w.reported.Learn(page)
+		for _, r := range page {
+			if err := w.emitRoute(r); err != nil {
+				return err
+			}
+		}
+	}
+	if err := w.emit(Event{Kind: EventSynced}); err != nil {
+		return err
+	}
+	return w.report(ctx, news{routes: l.ahead})
+}
+
+func (w *watch) emitRoute(r region.Route) error {
+	r.Range = r.Intersect(w.scope.keys)
+	return w.emit(Event{Kind: EventRoute, Route: r})
+}
+
+func (w *watch) report(ctx context.Context, n news) error {
+	if n.err != nil {
+		return n.err
+	}
+	wanted := w.keys.Intersect(w.scope.keys)
+	for i, r := range n.routes {
+		if err := sameTable(&w.uid, r); err != nil {
+			return err
+		}
+		if seen, ok := w.reported.Cached(r.Start); !r.Overlaps(wanted) || ok && (seen == r || seen.Epoch > r.Epoch) {
+			continue
+		}
+		w.scope.routes.Learn(n.routes[i : i+1])
+		w.reported.Learn(n.routes[i : i+1])
+		if err := w.emitRoute(r); err != nil {
+			return err
+		}
+	}
+	if n.deleted { // by a split or a merge, as a rule; but that is also all that a drop looks like
+		_, err := w.verify(ctx)
+		return err
+	}
+	return nil
+}
+
+// A poller follows feeds, each on a goroutine of its own, and funnels their news into one channel.
+type poller struct {
+	client  *Client
+	table   string
+	news    chan news
+	running sync.WaitGroup
+}
+
+func (p *poller) start(ctx context.Context, f feed) {
+	p.running.Go(func() {
+		for ctx.Err() == nil {
+			n := p.poll(ctx, &f)
+			if transient(n.err) {
+				sleep(ctx, repollPause)
+				_, n.err = p.client.reach(ctx, p.table, f.span)
+			}
+			select {
+			case p.news <- n:
+			case <-ctx.Done():
+			}
+			if n.err != nil {
+				return
+			}
+		}
+	})
+}
+
+// poll waits for the next changes of a feed. If its region has split, the rest of the span becomes
+// a new feed: successors carry on the versions of the region that they came from.
+func (p *poller) poll(ctx context.Context, f *feed) news {
+	index := p.client.indexOf(p.table)
+	brief, cancel := context.WithTimeout(ctx, shortestAttempt)
+	r, err := locateIndex(brief, index, f.span.Start)
+	cancel()
+	if err != nil {
+		return news{err: err}
+	}
+	if here := f.span.Intersect(r.Range); here != f.span {
+		p.start(ctx, feed{span: region.Range{Start: here.End, End: f.span.End}, version: f.version})
+		f.span = here
+	}
+	long, cancel := context.WithTimeout(ctx, longPollWait)
+	defer cancel()
+	var reply *wire.ChangesResponse
+	err = p.client.send(long, index, r, longPollCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		request := &wire.ChangesRequest{Target: rpc.Target(r, f.span.Start), Range: rpc.WireRange(f.span), AfterVersion: f.version}
+		reply, err = wire.NewIndexClient(conn).Changes(ctx, request)
+		return err
+	})
+	switch {
+	case err != nil:
+		return news{err: repeatable(err)}
+	case reply.GetBehind():
+		return news{err: errBehind}
+	}
+	f.version = reply.GetVersion()
+	routes, err := rpc.Unpack(reply.GetRoutes())
+	return news{routes: routes, deleted: reply.GetDeleted(), err: err}
+}
