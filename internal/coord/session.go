@@ -116,16 +116,15 @@ func (s *session) hangUp() {
 	}
 }
 
-// close ends the session in ZooKeeper if it is connected. Otherwise it leaves the session to
-// expire, so that the next one can take over its nodes without anyone seeing them gone.
-func (s *session) close() {
+// close tells ZooKeeper only if asked to. A session that is left to expire keeps its nodes, so the
+// next one can take them over without anyone seeing them gone.
+func (s *session) close(tell bool) {
 	s.end()
-	if s.connected.Load() {
+	if tell && s.connected.Load() {
 		s.conn.Close()
-	} else {
-		go s.conn.Close() // It waits a second for a reply that cannot come.
 	}
 	s.hangUp()
+	go s.conn.Close() // With no connection, it waits a second for a reply that cannot come.
 }
 
 // Init, with Len, Next and Connected, makes a zk.HostProvider that leaves names to be resolved at

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/region"
@@ -40,15 +41,16 @@ type Options struct {
 // goroutine makes ZooKeeper agree, in this session and in each that follows, so an expiry, a
 // restart and a wipe all take the path that a first start takes.
 type ZooKeeper struct {
-	address Address
-	options Options
-	life    string // tells this process's ephemeral nodes from those of others at its address
-	board   board
-	wake    chan struct{}
-	stop    context.CancelFunc
-	done    chan struct{}
-	err     error           // set before done closes
-	created map[string]bool // the ephemeral nodes that this life has ever held; the goroutine's own
+	address   Address
+	options   Options
+	life      string // tells this process's ephemeral nodes from those of others at its address
+	board     board
+	wake      chan struct{}
+	stop      context.CancelFunc
+	abandoned atomic.Bool
+	done      chan struct{}
+	err       error           // set before done closes
+	created   map[string]bool // the ephemeral nodes that this life has ever held; the goroutine's own
 
 	mu      sync.Mutex
 	want    wishes
@@ -179,6 +181,13 @@ func (z *ZooKeeper) Close() error {
 	return nil
 }
 
+// Abandon is Close as a crash would do it: ZooKeeper is not told, so the nodes stay until the session expires.
+func (z *ZooKeeper) Abandon() {
+	z.abandoned.Store(true)
+	z.stop()
+	<-z.done
+}
+
 // wish edits the wishes, and returns a channel that closes when ZooKeeper agrees with them.
 func (z *ZooKeeper) wish(edit func(*wishes)) <-chan struct{} {
 	z.mu.Lock()
@@ -227,7 +236,7 @@ func (z *ZooKeeper) run(ctx context.Context) {
 		k := &keeper{ZooKeeper: z, session: s}
 		z.err = k.serve(ctx)
 		z.board.update(func(v *View) { v.Connected = false })
-		s.close()
+		s.close(ctx.Err() != nil && !z.abandoned.Load() || z.err != nil)
 	}
 	z.mu.Lock()
 	c := z.want.campaign

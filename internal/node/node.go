@@ -1,0 +1,156 @@
+// Package node wires a master, a region server or a standalone cluster together. It has no
+// handlers of its own.
+//
+// A [Node] owns what a process owns: the store's lock, the coordinator and the ports. A [Role] is
+// the master or region server inside, and runs as well on a simulation's [Parts].
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Node is a running master, region server or standalone cluster.
+type Node struct {
+	config Config
+	// stations holds one station, or a standalone cluster's master and then its region servers.
+	stations []*station
+	// cleanups run last, in reverse order.
+	cleanups []func() error
+	ending
+	stopping sync.Once
+}
+
+// A station is a role with its port and its session. A failed start may leave any of them nil but the port.
+type station struct {
+	port *port
+	role *Role
+	// leave ends the session with the coordinator; without a word, if ctx is done.
+	leave    func(ctx context.Context) error
+	stopping sync.Once
+}
+
+// start builds a node, and takes it apart again if that fails.
+func start(ctx context.Context, config Config, listen string, build func(context.Context, *Node, binding) error) (*Node, error) {
+	config, err := config.complete(listen)
+	if err != nil {
+		return nil, err
+	}
+	b, err := parseBinding(config.Listen, config.Advertise)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{config: config, ending: newEnding()}
+	ctx, cancel := n.until(ctx)
+	defer cancel()
+	if err := build(ctx, n, b); err != nil {
+		err = cmp.Or(n.Err(), err)
+		prompt, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		if err := n.Shutdown(prompt); err != nil {
+			config.Logger.Warn("cleaning up after a failed start", "error", err)
+		}
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
+	p, err := listen(ctx, b, n.config)
+	if err != nil {
+		return nil, err
+	}
+	s := &station{port: p}
+	n.stations = append(n.stations, s)
+	return s, nil
+}
+
+// staff gives a station its role, and opens its port to callers.
+func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), parts Parts) error {
+	parts.Address, parts.Services = s.port.address, s.port.server
+	role, err := newRole(n.config, parts)
+	if err != nil {
+		return err
+	}
+	s.role = role
+	context.AfterFunc(role.over, func() {
+		if err := role.Err(); err != nil {
+			n.end(err)
+		}
+	})
+	s.port.serve(n.end)
+	return nil
+}
+
+// Address returns the advertised address. A standalone cluster's is its master's.
+func (n *Node) Address() string { return n.stations[0].port.address }
+
+// Addresses returns [Node.Address], and then those of a standalone cluster's region servers.
+func (n *Node) Addresses() []string {
+	addresses := make([]string, len(n.stations))
+	for i, s := range n.stations {
+		addresses[i] = s.port.address
+	}
+	return addresses
+}
+
+// Shutdown stops the node. A region server first hands its regions over, for as long as ctx allows.
+// A standalone cluster has nobody to hand them to.
+func (n *Node) Shutdown(ctx context.Context) (err error) {
+	n.stopping.Do(func() {
+		errs := make([]error, len(n.stations))
+		var rest sync.WaitGroup
+		for i, s := range n.stations {
+			if i == 0 { // First, or a standalone cluster's master would fail its servers over.
+				errs[i] = s.stop(ctx, ctx)
+			} else {
+				rest.Go(func() { errs[i] = s.stop(doneContext(), ctx) })
+			}
+		}
+		rest.Wait()
+		for _, cleanup := range slices.Backward(n.cleanups) {
+			errs = append(errs, cleanup())
+		}
+		err = errors.Join(errs...)
+		n.end(nil)
+	})
+	return err
+}
+
+// Crash stops the node as abruptly as it can from within the process: nobody is told, and its
+// ZooKeeper session is left to expire.
+func (n *Node) Crash() {
+	_ = n.Shutdown(doneContext()) // A crash reports nothing.
+}
+
+// CrashServer is [Node.Crash] for one of [Node.Addresses] alone.
+func (n *Node) CrashServer(address string) error {
+	i := slices.Index(n.Addresses(), address)
+	if i < 0 {
+		return region.Errorf(region.ErrInvalid, "this process runs no server at %s", region.Escape(address))
+	}
+	_ = n.stations[i].stop(doneContext(), doneContext()) // A crash reports nothing.
+	return nil
+}
+
+// stop lets the role hand over while handOver lasts, and running calls finish while drain does.
+func (s *station) stop(handOver, drain context.Context) (err error) {
+	s.stopping.Do(func() {
+		if handOver.Err() != nil {
+			s.port.close(drain)
+		}
+		if s.role != nil {
+			err = s.role.Shutdown(handOver)
+		}
+		if s.leave != nil {
+			err = errors.Join(err, s.leave(handOver))
+		}
+		s.port.close(drain)
+	})
+	return err
+}

@@ -1,0 +1,62 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+)
+
+// openStore opens and locks a store. If it has to make a directory that then stays empty, as a
+// mistyped one does, it removes that again when the node stops.
+func (n *Node) openStore(ctx context.Context, location string, exclusive bool) (store.Store, error) {
+	made := missingDirs(location)
+	files, err := store.Open(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := store.Lock(files, exclusive)
+	if err != nil {
+		return nil, err
+	}
+	n.cleanups = append(n.cleanups, func() error {
+		unlock()
+		removeUnused(files, made)
+		return nil
+	})
+	return files, nil
+}
+
+// missingDirs returns a directory and its parents, as far as they do not exist.
+func missingDirs(location string) (dirs []string) {
+	if strings.Contains(location, "://") {
+		return nil
+	}
+	for dir := filepath.Clean(location); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+func removeUnused(files store.Store, dirs []string) {
+	if len(dirs) == 0 {
+		return
+	}
+	unlock, err := store.Lock(files, true) // Another process may be about to found a cluster there.
+	if err != nil {
+		return
+	}
+	defer unlock()
+	for _, dir := range dirs {
+		if os.Remove(dir) != nil { // It is not empty.
+			return
+		}
+	}
+}
