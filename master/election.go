@@ -1,0 +1,145 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	followEvery     = 500 * time.Millisecond
+	campaignPause   = 200 * time.Millisecond
+	claimCheckEvery = time.Second
+)
+
+var errDeposed = errors.New("another master was elected")
+
+// Run stands by, reigns when elected, and stands by again, until ctx ends. It fails only if the
+// master's own shard is damaged.
+func (m *Master) Run(ctx context.Context) error {
+	pool := rpc.NewPool(rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, m.config.DialOptions...)
+	defer pool.Close()
+	for alone := m.config.Alone; ; alone = false {
+		err := m.serveTerm(ctx, pool, alone)
+		if errors.Is(err, region.ErrDamaged) {
+			return fmt.Errorf("the master's own state: %w", err)
+		}
+		if ctx.Err() == nil {
+			m.config.Logger.Warn("standing by", "reason", err)
+		}
+		if sleep(ctx, campaignPause) != nil {
+			return nil //nolint:nilerr // Being asked to stop is no failure.
+		}
+	}
+}
+
+// serveTerm waits to be elected, reigns, and returns why the reign ended.
+func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) error {
+	state := newState(m.store)
+	config := shard.Config{Store: m.store, Region: stateRegion(), CheckpointEntries: m.config.CheckpointEntries, Log: m.config.Logger}
+
+	standingBy, elected := context.WithCancel(ctx)
+	followed := make(chan *shard.Follower[struct{}], 1)
+	go func() { followed <- m.follow(standingBy, pool, config, state) }()
+	lost, resign, err := m.coordinator.Campaign(ctx, m.config.Address)
+	elected()
+	follower := <-followed
+	if err != nil {
+		return err
+	}
+	defer resign()
+
+	term, err := shard.HighestClaim(ctx, m.store, config.Region)
+	if err != nil {
+		return err
+	}
+	term++
+	var journal *shard.Shard[struct{}]
+	if follower != nil {
+		journal, err = follower.Promote(ctx, term)
+	} else {
+		journal, err = shard.Open(ctx, config, term, state)
+	}
+	if err != nil {
+		return err
+	}
+	defer journal.Close()
+
+	r, err := newReign(ctx, m, pool, term, state, journal)
+	if err != nil {
+		return err
+	}
+	defer r.stop()
+	if err := r.begin(alone); err != nil {
+		return err
+	}
+	m.reigning.Store(r)
+	defer m.reigning.Store(nil)
+	r.log.Info("elected master")
+	return r.keepTerm(lost)
+}
+
+// follow replays the reigning master's journal until ctx ends. It returns nil if it has no
+// sound position to be promoted from.
+func (m *Master) follow(ctx context.Context, pool *rpc.Pool, config shard.Config, state *state) *shard.Follower[struct{}] {
+	var follower *shard.Follower[struct{}]
+	for sleep(ctx, followEvery) == nil {
+		var status shard.Status
+		var err error
+		if follower == nil {
+			follower, err = shard.Follow(ctx, config, state)
+		}
+		if err == nil {
+			status, err = follower.CatchUp(ctx)
+		}
+		if err != nil {
+			follower = nil
+			m.config.Logger.Debug("cannot follow the master's journal", "error", err)
+		} else if view, _ := m.coordinator.View(); view.Master != "" {
+			m.reportStandby(ctx, pool.Conn(view.Master), status)
+		}
+	}
+	return follower
+}
+
+func (m *Master) reportStandby(ctx context.Context, leader grpc.ClientConnInterface, status shard.Status) {
+	ctx, cancel := context.WithTimeout(ctx, followEvery)
+	defer cancel()
+	position := &wire.Follower{Server: m.config.Address, JournalId: status.JournalID, ImageId: status.ImageID}
+	_, _ = wire.NewMembershipClient(leader).Standby(ctx, position) // Unheard, a standby only risks loading an image again.
+}
+
+// keepTerm returns when the reign has to end. The coordinator may never say so to a master that
+// is cut off from it, so the master also looks in the store for a higher claim.
+func (r *reign) keepTerm(lost <-chan struct{}) error {
+	ticker := time.NewTicker(claimCheckEvery)
+	defer ticker.Stop()
+	for confirmed := time.Now(); ; {
+		select {
+		case <-r.ctx.Done():
+			return context.Cause(r.ctx)
+		case <-lost:
+			return errDeposed
+		case <-ticker.C:
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, claimCheckEvery)
+		highest, err := shard.HighestClaim(ctx, r.store, stateRegion())
+		cancel()
+		switch {
+		case err == nil && highest > r.term:
+			return errDeposed
+		case err == nil:
+			confirmed = time.Now()
+		case time.Since(confirmed) > r.config.SessionTimeout:
+			return fmt.Errorf("the store is out of reach: %w", err)
+		}
+	}
+}

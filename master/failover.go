@@ -1,0 +1,224 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/root"
+)
+
+// Each level of the index is recovered by a loop of its own, which waits for the levels above it
+// and for nothing else.
+const levels = 3
+
+// indexOf returns the table that holds a level's rows. The master itself holds the first.
+func indexOf(level int) string {
+	return [levels]string{"", region.RootTable, region.MetaTable}[level]
+}
+
+const (
+	failoverBatches = 4 // at once, for each pass
+	// batchPatience is how long a pass waits for its last batches before the next may start.
+	batchPatience = time.Second
+	mostAsked     = 1024
+)
+
+// recovery holds the regions that clients are waiting for.
+type recovery struct{ asked chan region.Route }
+
+func newRecovery() recovery { return recovery{asked: make(chan region.Route, mostAsked)} }
+
+// ask drops the request if there are too many: the client will ask again.
+func (rec recovery) ask(route region.Route) {
+	select {
+	case rec.asked <- route:
+	default:
+	}
+}
+
+// recoverLevel reassigns the regions of servers that are gone. A row that is locked is left to its
+// procedure, and looked at again in the next pass.
+func (r *reign) recoverLevel(level int) {
+	for backoff := firstBackoff; r.ctx.Err() == nil; {
+		changed := r.roster.changed.changed()
+		lost := r.roster.list(func(s sighting) bool { return s.isGone() && !s.cleared[level] })
+		wait := time.Hour
+		if len(lost) > 0 && !r.clear(level, lost) {
+			wait, backoff = backoff, min(2*backoff, lastBackoff)
+		} else {
+			backoff = firstBackoff
+		}
+		_ = await(r.ctx, changed, wait) // The loop's condition sees the same error.
+	}
+}
+
+// clear makes one pass over a level, and reports whether it no longer names the servers.
+func (r *reign) clear(level int, lost []sighting) bool {
+	l := listing{index: indexOf(level), limit: batchRegions}
+	for _, s := range lost {
+		l.startCodes = append(l.startCodes, s.startCode)
+	}
+	// A procedure that opened a region there may yet write its row, behind the pass.
+	awaited := r.procedureNames(l.index, l.startCodes)
+	clean, err := r.reassignAll(l, "its server is gone")
+	clean = clean && !awaited
+	for _, s := range lost {
+		v := r.roster.update(s.server, func(v *vitals) { v.cleared[level], v.blocked[level] = clean, errors.Is(err, region.ErrDamaged) })
+		if clean && !slices.Contains(v.cleared[:], false) {
+			_ = r.forget(s.server) // It fails only as the reign ends.
+		}
+	}
+	return clean
+}
+
+// procedureNames reports whether a journalled change is giving one of the servers a row in an index.
+func (r *reign) procedureNames(index string, startCodes []uint64) bool {
+	for _, p := range records[wire.ProcedureRecord](r.state, keyProcedure, "") {
+		above, _ := root.Above(p.GetTable())
+		names := func(o *wire.Routes_Owner) bool { return slices.Contains(startCodes, o.GetStartCode()) }
+		if above == index && slices.ContainsFunc(p.GetChange().GetTo().GetOwners(), names) {
+			return true
+		}
+	}
+	return false
+}
+
+// reassignAll finds a server for every row of a listing. It reports whether all of them were dealt
+// with, and any part of the index that it could not read.
+func (r *reign) reassignAll(l listing, reason string) (clean bool, unread error) {
+	var missed atomic.Bool
+	var batches sync.WaitGroup
+	slots := make(semaphore, failoverBatches)
+	for page, err := range r.pages(r.ctx, l) {
+		if err != nil {
+			unread = err
+			continue
+		}
+		for _, rows := range byTable(page) {
+			if slots.acquire(r.ctx) != nil {
+				return false, r.ctx.Err()
+			}
+			batches.Add(1)
+			reassign := func() {
+				defer batches.Done()
+				defer slots.release()
+				if !r.reassign(rows, reason) {
+					missed.Store(true)
+				}
+			}
+			if !r.spawn(reassign) {
+				reassign()
+			}
+		}
+	}
+	ended := make(chan struct{})
+	r.spawn(func() {
+		batches.Wait()
+		close(ended)
+	})
+	select {
+	case <-ended:
+		return unread == nil && !missed.Load(), unread
+	case <-time.After(batchPatience):
+	case <-r.ctx.Done():
+	}
+	return false, unread
+}
+
+// byTable cuts rows, which are in order, where the table changes.
+func byTable(rows []region.Route) [][]region.Route {
+	var runs [][]region.Route
+	for len(rows) > 0 {
+		n := 1
+		for n < len(rows) && rows[n].Table == rows[0].Table {
+			n++
+		}
+		runs, rows = append(runs, rows[:n]), rows[n:]
+	}
+	return runs
+}
+
+// reassign fails over those of the rows that are free and unchanged, and reports whether that was all of them.
+func (r *reign) reassign(rows []region.Route, reason string) bool {
+	taken, release, err := r.takeUnchanged(r.ctx, rows)
+	if err != nil {
+		return false
+	}
+	defer release()
+	if len(taken) == 0 {
+		return false
+	}
+	wishes := make([]region.Route, len(taken))
+	for i, row := range taken {
+		wishes[i] = wish(row.Region, row.Group, r.heirOf(row))
+	}
+	err = r.ownJob(func(ctx context.Context) error {
+		return r.makeChange(ctx, r.reassignment(kindFailover, taken, wishes), reason)
+	})
+	if err != nil && r.ctx.Err() == nil {
+		r.log.Warn("failover fell short", "table", taken[0].Table, "error", err)
+	}
+	return r.ctx.Err() == nil && len(taken) == len(rows)
+}
+
+// expedite recovers the regions that clients ask for, ahead of a long pass.
+func (r *reign) expedite() {
+	for {
+		var rows []region.Route
+		select {
+		case <-r.ctx.Done():
+			return
+		case first := <-r.recovery.asked:
+			rows = append(rows, first)
+		}
+		for range len(r.recovery.asked) {
+			rows = append(rows, <-r.recovery.asked)
+		}
+		rows = slices.DeleteFunc(rows, func(row region.Route) bool {
+			s := r.roster.get(row.StartCode)
+			return s == nil || !s.isGone() || region.IsIndex(row.Table)
+		})
+		slices.SortFunc(rows, func(a, b region.Route) int { return cmp.Compare(a.Epoch, b.Epoch) })
+		// One at a time, since rows that lie far apart would be read again with all between them.
+		for _, row := range slices.Compact(rows) {
+			r.reassign([]region.Route{row}, "its server is gone")
+		}
+	}
+}
+
+// settled reports whether every lookup that can be answered gets a route to a live built-in server.
+func (r *reign) settled() bool {
+	for _, p := range records[wire.ProcedureRecord](r.state, keyProcedure, "") {
+		if kind(p.GetKind()) == kindCreate && region.IsSystem(p.GetTable()) {
+			return false
+		}
+	}
+	unsettled := r.roster.list(func(s sighting) bool {
+		if s.group != "" {
+			return false
+		}
+		for level := range levels {
+			if s.dead() && !s.cleared[level] && !s.blocked[level] {
+				return true
+			}
+		}
+		return !s.dead() && !s.polled
+	})
+	for _, v := range records[wire.Vacancy](r.state, keyVacancy, "") {
+		if v.GetGroup() == "" && len(v.GetReasons()) == 0 && !r.indexBlocked() {
+			return false
+		}
+	}
+	return len(unsettled) == 0 && r.rootPublished()
+}
+
+func (r *reign) indexBlocked() bool {
+	return len(r.roster.list(func(s sighting) bool { return slices.Contains(s.blocked[:], true) })) > 0
+}

@@ -1,0 +1,94 @@
+package master
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// An edit gathers changes to the master's state that are to happen together.
+type edit struct {
+	entry wire.StateEdit
+	err   error
+}
+
+func (e *edit) put(key string, m proto.Message) *edit {
+	value, err := proto.Marshal(m)
+	e.err = errors.Join(e.err, err)
+	e.entry.Put = append(e.entry.Put, &wire.StateEdit_Pair{Key: []byte(key), Value: value})
+	return e
+}
+
+func (e *edit) delete(key string) *edit {
+	e.entry.Delete = append(e.entry.Delete, []byte(key))
+	return e
+}
+
+func (e *edit) deletePrefix(prefix string) *edit {
+	e.entry.DeletePrefix = append(e.entry.DeletePrefix, []byte(prefix))
+	return e
+}
+
+// commit journals an edit, and with it every counter drawn so far. A master that cannot journal
+// does not know its own state, so it resigns.
+func (r *reign) commit(e *edit) error {
+	e.entry.Counters = r.counters.drawn()
+	data, err := proto.Marshal(&e.entry)
+	if err = errors.Join(e.err, err, r.ctx.Err()); err == nil {
+		_, err = r.journal.Append(r.ctx, opEdit, data)
+	}
+	if err != nil {
+		r.resign(fmt.Errorf("journalling: %w", err))
+		return r.ctx.Err()
+	}
+	return nil
+}
+
+// counters hand out numbers that never repeat, provided that each is committed before it is used.
+type counters struct {
+	mu                          sync.Mutex
+	epoch, clock, metaID, event uint64
+}
+
+func (c *counters) raise(to *wire.Counters) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.epoch, c.clock = max(c.epoch, to.GetEpoch()), max(c.clock, to.GetClock())
+	c.metaID, c.event = max(c.metaID, to.GetMetaId()), max(c.event, to.GetEvent())
+}
+
+func (c *counters) drawn() *wire.Counters {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &wire.Counters{Epoch: c.epoch, Clock: c.clock, MetaId: c.metaID, Event: c.event}
+}
+
+func (c *counters) draw(counter *uint64, n int) (first uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*counter += uint64(n)
+	return *counter - uint64(n) + 1
+}
+
+func (c *counters) epochs(n int) (first uint64) { return c.draw(&c.epoch, n) }
+func (c *counters) events(n int) (first uint64) { return c.draw(&c.event, n) }
+
+// stamp returns now in Unix milliseconds, or more if the clock has stood still or been set back.
+func (c *counters) stamp(now time.Time) uint64 {
+	c.raise(&wire.Counters{Clock: uint64(max(now.UnixMilli()-1, 0))})
+	return c.draw(&c.clock, 1)
+}
+
+// regionID returns an id above that of every region of the table so far.
+func (c *counters) regionID(table string, now time.Time) uint64 {
+	if table == region.MetaTable {
+		return c.draw(&c.metaID, 1)
+	}
+	return c.stamp(now)
+}

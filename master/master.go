@@ -1,0 +1,118 @@
+// Package master reshapes a cluster: it creates, splits, merges, moves and recovers regions by
+// rewriting their rows in .META. and -ROOT-. No lookup, read or write passes through it.
+//
+// The rows are the truth about the layout; the master keeps no copy. Its own state (servers,
+// counters, procedures in flight, the route of -ROOT-) is one more shard, and a master's term is
+// its claim on that shard, so a deposed master can journal nothing and acts on nothing unjournalled.
+//
+// Every change of layout is the one state machine in change.go, run under a lock on its keys.
+// It is journalled before each step that could give a key an owner, and only ever rolls forward.
+//
+// A master is run by the rootmeta command, which supplies its store and its coordinator.
+package master
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Config is a master's settings. A zero value takes the default.
+type Config struct {
+	// Address is the advertised address of this master's node, through which it reaches the cluster.
+	Address     string
+	Token       string
+	TLS         *tls.Config
+	DialOptions []grpc.DialOption
+	// SessionTimeout is for how long a master goes on without reaching the store. The default is 6 s.
+	SessionTimeout time.Duration
+	// CheckpointEntries is for the master's own shard. The default is 50,000.
+	CheckpointEntries int
+	// SplitBytes is the size past which a region splits. The default is 64 MiB.
+	SplitBytes uint64
+	// MetaSplitRows is the number of rows past which a region of .META. splits. The default is 50,000.
+	MetaSplitRows uint64
+	// SplitRate is the requests a second past which a region splits, once they have lasted for two
+	// rounds of the balancer. The default is 2,500.
+	SplitRate float64
+	// MergeAfter is for how long an automatic split stands, and its daughters must have been quiet,
+	// before they may be merged again. The default is 10 minutes.
+	MergeAfter time.Duration
+	// BalanceEvery is the time between rounds of the balancer. The default is 5 s.
+	BalanceEvery time.Duration
+	// Alone says that no other process can be using the store, so that the built-in servers which
+	// it remembers are gone, and their leases need not be waited out.
+	Alone  bool
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, 6*time.Second)
+	c.SplitBytes = cmp.Or(c.SplitBytes, 64<<20)
+	c.MetaSplitRows = cmp.Or(c.MetaSplitRows, 50_000)
+	c.SplitRate = cmp.Or(c.SplitRate, 2_500)
+	c.MergeAfter = cmp.Or(c.MergeAfter, 10*time.Minute)
+	c.BalanceEvery = cmp.Or(c.BalanceEvery, 5*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+// A Master is a standby until it is elected, and again once it is deposed.
+type Master struct {
+	config      Config
+	store       store.Store
+	coordinator coord.Coordinator
+	reigning    atomic.Pointer[reign]
+}
+
+// New returns a master that does nothing until [Master.Run].
+func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, error) {
+	if config.SplitRate < 0 || config.MergeAfter < 0 || config.BalanceEvery < 0 || config.SessionTimeout < 0 {
+		return nil, region.Errorf(region.ErrInvalid, "a master's rates and times cannot be negative")
+	}
+	return &Master{config: config.withDefaults(), store: s, coordinator: coordinator}, nil
+}
+
+// Register adds the master's services to a gRPC server.
+func (m *Master) Register(server grpc.ServiceRegistrar) {
+	wire.RegisterAdminServer(server, admin{master: m})
+	wire.RegisterMembershipServer(server, membership{master: m})
+}
+
+// Leading reports whether this master reigns.
+func (m *Master) Leading() bool { return m.reigning.Load() != nil }
+
+// Settled returns once this master reigns, the system tables exist, and no row that can be read
+// names a built-in server that is gone.
+func (m *Master) Settled(ctx context.Context) error {
+	for {
+		if r := m.reigning.Load(); r != nil && r.settled() {
+			return nil
+		}
+		if err := sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// current returns the reign that a request is for.
+func (m *Master) current() (*reign, error) {
+	if r := m.reigning.Load(); r != nil && r.ctx.Err() == nil {
+		return r, nil
+	}
+	return nil, m.notLeading()
+}
+
+func (m *Master) notLeading() error {
+	return region.Errorf(region.ErrUnavailable, "%s is a standby, not the master", m.config.Address)
+}
