@@ -1,0 +1,145 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/internal/rowstore"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const mostQueries = 16_384
+
+func (s *service) Lookup(ctx context.Context, request *wire.LookupRequest) (*wire.LookupResponse, error) {
+	queries := request.GetQueries()
+	if len(queries) > mostQueries {
+		return nil, region.Errorf(region.ErrInvalid, "a lookup has %d queries; the limit is %d", len(queries), mostQueries)
+	}
+	reply := &wire.LookupResponse{Answers: make([]*wire.Answer, len(queries))}
+	room := rpc.PageBytes
+	for i, query := range queries {
+		if room <= 0 {
+			reply.Answers[i] = &wire.Answer{}
+			continue
+		}
+		l := lookup{query: query, stuck: s.stuck, room: room}
+		reply.Answers[i] = s.answer(ctx, &l)
+		room -= l.routes.Bytes()
+	}
+	return reply, nil
+}
+
+func (s *service) answer(ctx context.Context, l *lookup) *wire.Answer {
+	t, fromFollower := l.query.GetTarget(), false
+	read := func(route region.Route, v *rowstore.View) error { return l.run(route.Range, v) }
+	err := s.read(ctx, t, read)
+	if err != nil && l.query.GetFollowerOk() {
+		if stale, ok := errors.AsType[*region.Error](err); ok && len(stale.Newer) > 0 && stale.Newer[0].Contains(string(t.GetKey())) {
+			// The follower that was meant has become the owner. The caller took it for a follower, and
+			// the region may not be the one that it had in mind, so this too is only a hint.
+			fromFollower = s.read(ctx, rpc.Target(stale.Newer[0], string(t.GetKey())), read) == nil
+		} else if errors.Is(err, region.ErrStaleRoute) || errors.Is(err, region.ErrUnavailable) {
+			l.stuck = nil // A copy may be behind, so an old epoch in it is no news.
+			followed, copyErr := s.rows.ReadFollowed(t.GetTable(), string(t.GetKey()), func(r region.Region, v *rowstore.View) error {
+				return l.run(r.Range, v)
+			})
+			fromFollower = followed && copyErr == nil
+		}
+	}
+	if err != nil && !fromFollower {
+		return &wire.Answer{Error: rpc.WireError(err)}
+	}
+	return &wire.Answer{Routes: l.routes.Routes(), Answered: l.answered, FromFollower: fromFollower}
+}
+
+// A lookup is the answer to one query, in the making.
+type lookup struct {
+	query *wire.Query
+	stuck func(region.Route)
+	room  int // bytes
+
+	routes   rpc.Packer
+	last     string // the key of the last row among them
+	answered uint32
+	err      error
+}
+
+func (l *lookup) run(keys region.Range, v *rowstore.View) error {
+	l.routes, l.last, l.answered, l.err = rpc.Packer{}, "", 0, nil
+	var previous string
+	for _, asked := range l.query.GetProbes() {
+		probe := string(asked)
+		if probe == "" || probe < previous {
+			return region.Errorf(region.ErrInvalid, "probe %d is empty, or below the one before", l.answered+1)
+		}
+		if l.answered > 0 && l.routes.Bytes() >= l.room {
+			break
+		}
+		if err := l.probe(keys, v, probe); err != nil {
+			return err
+		}
+		l.answered++
+		previous = probe
+	}
+	return nil
+}
+
+func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error {
+	table := meta.TableOf(probe)
+	var found string
+	err := v.Scan(region.Range{End: probe}.Intersect(keys), true, func(row rowstore.Row) bool {
+		if meta.TableOf(row.Key) == table {
+			found = row.Key
+			l.add(row)
+			l.checkStuck(row, probe)
+		}
+		return false
+	})
+	left := l.query.GetPrefetch()
+	if err != nil || found == "" || left == 0 {
+		return cmp.Or(err, l.err)
+	}
+	err = v.Scan(region.Range{Start: probe}.Intersect(keys), false, func(row rowstore.Row) bool {
+		if meta.TableOf(row.Key) != table || l.routes.Bytes() >= l.room {
+			return false
+		}
+		l.add(row)
+		left--
+		return left > 0 && l.err == nil
+	})
+	return cmp.Or(err, l.err)
+}
+
+// add appends a row, unless an earlier probe has.
+func (l *lookup) add(row rowstore.Row) {
+	if row.Key <= l.last {
+		return
+	}
+	route, err := decode(row)
+	if err != nil {
+		l.err = err
+		return
+	}
+	l.routes.Add(route)
+	l.last = row.Key
+}
+
+func (l *lookup) checkStuck(row rowstore.Row, probe string) {
+	if l.stuck == nil || l.query.GetRefusedEpoch() == 0 {
+		return
+	}
+	r, err := decode(row)
+	if err != nil || r.Epoch != l.query.GetRefusedEpoch() || r.End != "" && probe > meta.Boundary(r.Table, r.End) {
+		return
+	}
+	// The strings are cut from a page, which a queue of routes should not keep alive.
+	for _, s := range []*string{&r.Table, &r.UID, &r.Start, &r.End, &r.Group, &r.Server, &r.Endpoint} {
+		*s = strings.Clone(*s)
+	}
+	l.stuck(r)
+}

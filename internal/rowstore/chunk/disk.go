@@ -1,0 +1,162 @@
+package chunk
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// pagesDir is the only thing in the cache directory that is ever wiped, so a mistyped
+	// directory loses nothing.
+	pagesDir      = "rootmeta-pages"
+	memTableBytes = 8 << 20
+	// A long page is stored in parts, to keep it out of Badger's value log, which would need collecting.
+	partBytes = 256 << 10
+	// Badger writes through mmap, so a full disk is a SIGBUS. This leaves room for a compaction.
+	leastFreeBytes = 128 << 20
+)
+
+// disk is the shelf of a real server: one Badger, which is only ever read by exact key. So runs
+// of deleted keys slow nothing down.
+type disk struct {
+	dir  string
+	lock *os.File
+
+	mu sync.RWMutex // held for reading by each call, as Badger must not be closed under one
+	db *badger.DB
+}
+
+func openDisk(parent string) (*disk, error) {
+	d := &disk{dir: filepath.Join(parent, pagesDir)}
+	if err := d.open(); err != nil {
+		if d.lock != nil {
+			_ = d.lock.Close() // Nothing was written to it.
+		}
+		return nil, fmt.Errorf("cache directory %s: %w", region.Escape(parent), err)
+	}
+	return d, nil
+}
+
+func (d *disk) open() (err error) {
+	if err := os.MkdirAll(filepath.Dir(d.dir), 0o750); err != nil {
+		return err
+	}
+	if d.lock, err = os.OpenFile(d.dir+".lock", os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return err
+	}
+	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return region.Errorf(region.ErrInvalid, "another server is using it; give each its own")
+	} else if err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(d.dir), os.Mkdir(d.dir, 0o700), d.checkRoom()); err != nil {
+		return err
+	}
+	d.db, err = badger.Open(badger.DefaultOptions(d.dir).
+		WithLogger(nil).WithMetricsEnabled(false).WithSyncWrites(false).WithDetectConflicts(false).
+		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
+		WithBaseTableSize(memTableBytes).WithBaseLevelSize(8 * memTableBytes).
+		WithCompression(options.None).WithBlockCacheSize(0).
+		WithValueThreshold(2 * partBytes).WithValueLogFileSize(1 << 20))
+	return err
+}
+
+func (d *disk) checkRoom() error {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(d.dir, &stat); err != nil {
+		return region.Errorf(region.ErrUnavailable, "check the free space of %s: %v", region.Escape(d.dir), err)
+	}
+	if free := stat.Bavail * uint64(stat.Bsize); free < leastFreeBytes {
+		return region.Errorf(region.ErrUnavailable, "the disk of %s has %d MiB free, and the cache needs %d MiB",
+			region.Escape(d.dir), free>>20, leastFreeBytes>>20)
+	}
+	return nil
+}
+
+func partKey(key pageKey, offset int) []byte {
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, 16), key.chunk)
+	b = binary.BigEndian.AppendUint32(b, uint32(key.n))
+	return binary.BigEndian.AppendUint32(b, uint32(offset))
+}
+
+func (d *disk) put(id uint64, pages []page) error {
+	if err := d.checkRoom(); err != nil {
+		return err
+	}
+	var parts []*badger.Entry
+	for n, p := range pages {
+		for at := 0; at < len(p); at += partBytes {
+			parts = append(parts, badger.NewEntry(partKey(pageKey{id, n}, at), []byte(p[at:min(at+partBytes, len(p))])))
+		}
+	}
+	return d.update(len(parts), func(txn *badger.Txn, i int) error { return txn.SetEntry(parts[i]) })
+}
+
+func (d *disk) remove(id uint64, spans []Span) error {
+	var keys [][]byte
+	for n, span := range spans {
+		for at := 0; at < span.length; at += partBytes {
+			keys = append(keys, partKey(pageKey{id, n}, at))
+		}
+	}
+	return d.update(len(keys), func(txn *badger.Txn, i int) error { return txn.Delete(keys[i]) })
+}
+
+// update takes n steps, in as many transactions as they need.
+func (d *disk) update(n int, step func(txn *badger.Txn, i int) error) error {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for i := 0; i < n; {
+		err := d.db.Update(func(txn *badger.Txn) error {
+			for first := i; i < n; i++ {
+				if err := step(txn, i); errors.Is(err, badger.ErrTxnTooBig) && i > first {
+					break
+				} else if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return region.Errorf(region.ErrUnavailable, "write to the cache in %s: %v", region.Escape(d.dir), err)
+		}
+	}
+	return nil
+}
+
+func (d *disk) get(key pageKey, length int) (page, error) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	var whole strings.Builder
+	whole.Grow(length)
+	err := d.db.View(func(txn *badger.Txn) error {
+		for at := 0; at < length; at += partBytes {
+			item, err := txn.Get(partKey(key, at))
+			if err != nil {
+				return err
+			}
+			if err := item.Value(func(part []byte) error { _, err := whole.Write(part); return err }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return page(whole.String()), err
+}
+
+func (d *disk) close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return errors.Join(d.db.Close(), os.RemoveAll(d.dir), d.lock.Close())
+}
