@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rootmeta/rootmeta/internal/version"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -38,7 +38,7 @@ func (s *Server) join(ctx context.Context) (*life, error) {
 		Server:               s.config.Endpoint,
 		Group:                s.config.Group,
 		SessionTimeoutMillis: uint64(s.config.SessionTimeout.Milliseconds()),
-		Version:              version(),
+		Version:              version.String(),
 		Nonce:                rand.Uint64(),
 	}
 	var pause backoff
@@ -113,17 +113,4 @@ func (l *life) run(ctx context.Context) {
 	l.end(cause)
 	stopRenewing()
 	renewing.Wait()
-}
-
-// version returns the version of this module, as the program was built with it.
-func version() string {
-	const module = "github.com/rootmeta/rootmeta"
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(build.Deps, &build.Main) {
-			if m.Path == module {
-				return m.Version
-			}
-		}
-	}
-	return ""
 }

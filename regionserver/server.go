@@ -70,7 +70,7 @@ func Join(ctx context.Context, config Config, handler Handler) (*Server, error) 
 		stopped: make(chan struct{}),
 		done:    make(chan struct{}),
 	}
-	if s.finder, err = discover.New(config.Cluster, s.pool, s.log); err != nil {
+	if s.finder, err = discover.New(config.Cluster, s.pool, s.log, discover.WithTLS(config.TLS)); err != nil {
 		return nil, errors.Join(err, s.pool.Close())
 	}
 	first, err := s.join(ctx)

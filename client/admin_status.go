@@ -1,0 +1,123 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// ServerInfo describes a master or a region server.
+type ServerInfo struct {
+	// Role is "master", "standby" or "regionserver".
+	Role   string
+	Server string
+	// State is "up", "draining" or "dead".
+	State   string
+	Group   string
+	Regions uint64
+	// Rate is in requests a second.
+	Rate    float64
+	Version string
+	// HTTP is the address of the server's status page, if it has one.
+	HTTP string
+}
+
+// Status lists the masters and region servers, as well as any node can. It needs no master.
+func (a *Admin) Status(ctx context.Context) ([]ServerInfo, error) {
+	reply, err := readGateway(ctx, a.c, "read the status", wire.GatewayClient.Status, &wire.StatusRequest{})
+	return convertAll(reply.GetServers(), serverInfoOf), err
+}
+
+// Servers lists the servers as the master sees them.
+func (a *Admin) Servers(ctx context.Context) ([]ServerInfo, error) {
+	reply, err := callMaster(ctx, a.c, "list servers", wire.AdminClient.Servers, &wire.ServersRequest{})
+	return convertAll(reply.GetServers(), serverInfoOf), err
+}
+
+func serverInfoOf(m *wire.ServerInfo) ServerInfo {
+	return ServerInfo{
+		Role: m.GetRole(), Server: m.GetServer(), State: m.GetState(), Group: m.GetGroup(),
+		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(),
+	}
+}
+
+// A Procedure is a change that the master is making.
+type Procedure struct {
+	ID, Kind, Table string
+	// Region names the first region that it is working on.
+	Region  string
+	Step    string
+	Reason  string
+	Started time.Time
+	Progress
+}
+
+// Procedures lists the changes in flight.
+func (a *Admin) Procedures(ctx context.Context) ([]Procedure, error) {
+	reply, err := callMaster(ctx, a.c, "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{})
+	return convertAll(reply.GetProcedures(), func(m *wire.ProcedureInfo) Procedure {
+		return Procedure{
+			ID: m.GetId(), Kind: m.GetKind(), Table: m.GetTable(), Region: m.GetRegion(), Step: m.GetStep(), Reason: m.GetReason(),
+			Started: time.UnixMilli(m.GetStarted()), Progress: Progress{Done: m.GetProgress(), Total: m.GetTotal(), Waiting: m.GetWaiting()},
+		}
+	}), err
+}
+
+// A HistoryEntry is a past change of layout.
+type HistoryEntry struct {
+	Time time.Time
+	// Event is "create", "split", "merge", "move", "failover" or "drop".
+	Event string
+	// Route is what resulted. For a batch of many regions it is the first, with the end of the last.
+	Route  region.Route
+	Reason string
+	// Parents names the regions that it was split or merged from.
+	Parents []string
+}
+
+// History returns a table's latest changes, oldest first.
+func (a *Admin) History(ctx context.Context, table string) ([]HistoryEntry, error) {
+	return a.history(ctx, &wire.HistoryRequest{Table: table})
+}
+
+// KeyHistory returns the latest changes to the regions that have held key, oldest first.
+func (a *Admin) KeyHistory(ctx context.Context, table, key string) ([]HistoryEntry, error) {
+	return a.history(ctx, &wire.HistoryRequest{Table: table, Key: append([]byte{}, key...)})
+}
+
+func (a *Admin) history(ctx context.Context, request *wire.HistoryRequest) ([]HistoryEntry, error) {
+	if err := checkTableAndKey(request.GetTable(), string(request.GetKey())); err != nil {
+		return nil, err
+	}
+	reply, err := callMaster(ctx, a.c, "read the history of "+request.GetTable(), wire.AdminClient.History, request)
+	return convertAll(reply.GetEvents(), func(m *wire.Event) HistoryEntry {
+		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()), Reason: m.GetReason(), Parents: m.GetParents()}
+	}), err
+}
+
+// A Fault is something that [Admin.Check] found wrong.
+type Fault struct {
+	// Kind is "hole", "overlap", "unassigned", "not_served", "stray", "orphan", "retired" or
+	// "damaged"; or "truncated", if there are more faults than a reply holds.
+	Kind                  string
+	Table, Region, Detail string
+}
+
+// Check waits out changes in flight, and then looks for holes, overlaps, and rows that disagree
+// with the servers or the store. Finding faults is not an error.
+func (a *Admin) Check(ctx context.Context) ([]Fault, error) {
+	job, err := runJob(ctx, a, "check", wire.AdminClient.Check, &wire.CheckRequest{RequestId: newJobID()})
+	return convertAll(job.GetFaults(), func(m *wire.Fault) Fault {
+		return Fault{Kind: m.GetFault(), Table: m.GetTable(), Region: m.GetRegion(), Detail: m.GetDetail()}
+	}), repeatable(err)
+}
+
+func convertAll[From, To any](messages []From, convert func(From) To) (all []To) {
+	for _, m := range messages {
+		all = append(all, convert(m))
+	}
+	return all
+}

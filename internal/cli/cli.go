@@ -1,0 +1,109 @@
+// Package cli is the rootmeta command: its arguments, its output and its exit statuses.
+//
+// Every command prints an aligned table, or with --json one object a line, and fails with one line
+// on standard error. No key or value reaches a terminal as a control sequence.
+//
+// To add a command, write a method of program that returns it, in a file named for it, and list it
+// in commands. Its flags get their ROOTMETA_ variables by themselves. It gets a client from
+// [program.connected], prints through p.out, and returns errors of package region's kinds, which
+// decide the exit status.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// An Environment is what a run of the command can see of its process.
+type Environment struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Getenv         func(name string) string
+}
+
+// A program is one run of the command.
+type program struct {
+	Environment
+	out        *output
+	connection connection
+}
+
+// Main runs the command that this process was given, and returns its exit status.
+func Main() int {
+	// A closed pipe becomes an error, so that a server outlives the reader of its log.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	return Run(ctx, os.Args[1:], Environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv})
+}
+
+// Run runs one command, and returns its exit status. The end of ctx stands for Ctrl-C.
+func Run(ctx context.Context, args []string, env Environment) int {
+	p := &program{Environment: env, out: newOutput(env.Stdout)}
+	root := p.rootCommand()
+	root.SetArgs(shieldRoot(root, args))
+	err := root.ExecuteContext(ctx)
+	if flushErr := p.out.flush(); err == nil {
+		err = flushErr
+	}
+	return p.exit(ctx, err, p.out.json || wantsJSON(args, env.Getenv))
+}
+
+// A section is a heading of the help, and the commands under it.
+type section struct {
+	title    string
+	commands []*cobra.Command
+}
+
+func (p *program) commands() []section {
+	return []section{
+		{"Servers:", []*cobra.Command{p.standaloneCommand(), p.masterCommand(), p.regionServerCommand()}},
+		{"Routes:", []*cobra.Command{p.locateCommand(), p.routesCommand()}},
+		{"Tables:", []*cobra.Command{p.createCommand(), p.dropCommand(), p.tablesCommand(), p.describeCommand(), p.databaseCommand(), p.viewCommand()}},
+		{"Rows:", []*cobra.Command{p.putCommand(), p.getCommand(), p.deleteCommand(), p.scanCommand(), p.checkpointCommand()}},
+		{"Layout:", []*cobra.Command{p.splitCommand(), p.mergeCommand(), p.moveCommand(), p.drainCommand(), p.undrainCommand(), p.balanceCommand()}},
+		{"Diagnosis:", []*cobra.Command{p.statusCommand(), p.inspectCommand(), p.proceduresCommand(), p.historyCommand(), p.checkCommand(), p.versionCommand()}},
+	}
+}
+
+func (p *program) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "rootmeta",
+		Long: `rootmeta says which server owns a key now, while regions split, merge and move.
+
+Write \xHH for any byte of a key. Every flag can also be set by a variable: --cluster by
+ROOTMETA_CLUSTER, and so on.`,
+		Example: `  rootmeta standalone &
+  rootmeta create orders --regions 16
+  rootmeta locate orders 7f3a --explain`,
+		Args:          noSuchCommand,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			unshieldRoot(args)
+			return p.applyVariables(cmd)
+		},
+	}
+	root.SetIn(p.Stdin)
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	root.SetFlagErrorFunc(flagError)
+	root.PersistentFlags().BoolVar(&p.out.json, "json", false, "print one JSON object a line")
+	p.connection.addFlags(root.PersistentFlags())
+	for _, s := range p.commands() {
+		root.AddGroup(&cobra.Group{ID: s.title, Title: s.title})
+		for _, cmd := range s.commands {
+			cmd.GroupID = s.title
+			root.AddCommand(cmd)
+		}
+	}
+	p.addCompletion(root)
+	return root
+}

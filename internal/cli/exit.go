@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The exit statuses.
+const (
+	exitDone        = 0
+	exitNo          = 1
+	exitInvalid     = 2
+	exitFailed      = 3
+	exitUnknown     = 4
+	exitInterrupted = 130 // as a shell reports Ctrl-C
+)
+
+// errFaults is the kind of the error with which check says no.
+var errFaults = errors.New("faults")
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, region.ErrUnknownOutcome):
+		return exitUnknown
+	case errors.Is(err, region.ErrNoRow), errors.Is(err, region.ErrNoTable), errors.Is(err, region.ErrExists),
+		errors.Is(err, region.ErrConflict), errors.Is(err, errFaults):
+		return exitNo
+	case errors.Is(err, region.ErrInvalid):
+		return exitInvalid
+	default:
+		return exitFailed
+	}
+}
+
+// exit prints err, if there is anything to say, and returns the exit status.
+func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
+	switch {
+	case err == nil, errors.Is(err, syscall.EPIPE) && errors.Is(err, errOutput): // The reader has what it wanted.
+		return exitDone
+	case ctx.Err() != nil:
+		return exitInterrupted
+	}
+	message := printable(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+	if !asJSON {
+		p.note("%s", message)
+		return statusOf(err)
+	}
+	kind := rpc.KindName(err)
+	if errors.Is(err, errFaults) {
+		kind = errFaults.Error()
+	}
+	encoder := json.NewEncoder(p.Stderr)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(map[string]string{"error": kind, "message": message}) // There is nowhere left to complain.
+	return statusOf(err)
+}
+
+// note prints a line for a person on standard error.
+func (p *program) note(format string, args ...any) {
+	_, _ = fmt.Fprintln(p.Stderr, "rootmeta:", printable(fmt.Sprintf(format, args...)))
+}

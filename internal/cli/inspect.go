@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type inspectRecord struct {
+	loadRecord
+	State        string           `json:"state"`
+	Reason       string           `json:"reason"`
+	SizeSplitKey string           `json:"size_split_key,omitempty"`
+	RateSplitKey string           `json:"rate_split_key,omitempty"`
+	JournalID    uint64           `json:"journal_id"`
+	ImageID      uint64           `json:"image_id"`
+	Followers    []followerRecord `json:"followers"`
+}
+
+type followerRecord struct {
+	Server    string `json:"server"`
+	JournalID uint64 `json:"journal_id"`
+	ImageID   uint64 `json:"image_id"`
+	Lag       uint64 `json:"lag"`
+}
+
+func (p *program) inspectCommand() *cobra.Command {
+	return p.connected(&cobra.Command{
+		Use:   "inspect TABLE KEY",
+		Short: "Show the state of the region that holds a key, and why",
+		Long: `Ask the owner of the region that holds a key for its state, size, load, journal, image and
+followers. If there is no owner that answers, the master says what it knows.`,
+		Example: `  rootmeta inspect orders order-1042
+  rootmeta inspect .META. orders,`,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		key, err := parseKey(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		found, err := c.Admin().Inspect(ctx, args[0], key)
+		if err != nil {
+			return err
+		}
+		r := inspectRecord{
+			loadRecord: loadRecordOf(found.Load), State: found.State, Reason: found.Reason,
+			SizeSplitKey: region.FormatKey(args[0], found.SizeSplitKey), RateSplitKey: region.FormatKey(args[0], found.RateSplitKey),
+			JournalID: found.JournalID, ImageID: found.ImageID, Followers: []followerRecord{},
+		}
+		fields := []field{
+			{"region", r.Region}, {"start", orStart(r.Start)}, {"end", orEnd(r.End)}, {"group", r.Group}, {"server", r.Server}, {"epoch", number(r.Epoch)},
+			{"state", r.State}, {"reason", r.Reason}, {"error", r.Error},
+			{"size", byteSize(r.Bytes).String()}, {"rows", number(r.Rows)}, {"rate", r.Rate.String()},
+			{"halves the size", r.SizeSplitKey}, {"halves the rate", r.RateSplitKey},
+			{"journal id", number(r.JournalID)}, {"image id", number(r.ImageID)},
+		}
+		for _, f := range found.Followers {
+			lag := r.JournalID - min(f.JournalID, r.JournalID)
+			r.Followers = append(r.Followers, followerRecord{f.Server, f.JournalID, f.ImageID, lag})
+			fields = append(fields, field{"follower", fmt.Sprintf("%s at journal id %d (%d behind), image id %d", f.Server, f.JournalID, lag, f.ImageID)})
+		}
+		return p.out.fields(r, fields...)
+	})
+}
+
+type historyRecord struct {
+	Time  string `json:"time"`
+	Event string `json:"event"`
+	routeRecord
+	Reason  string   `json:"reason"`
+	Parents []string `json:"parents,omitempty"`
+}
+
+func (p *program) historyCommand() *cobra.Command {
+	return p.connected(&cobra.Command{
+		Use:     "history TABLE [KEY]",
+		Short:   "List a table's latest changes of layout, or those that touched a key",
+		Example: "  rootmeta history orders order-1042",
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		entries, err := readHistory(ctx, c.Admin(), args[0], args[1:])
+		p.out.table("TIME", "EVENT", "SERVER", "EPOCH", "REGION", "REASON")
+		for i := 0; err == nil && i < len(entries); i++ {
+			e := entries[i]
+			r := historyRecord{timestamp(e.Time), e.Event, routeRecordOf(e.Route), e.Reason, e.Parents}
+			err = p.out.row(r, r.Time, r.Event, r.Server, number(r.Epoch), r.Region, r.Reason)
+		}
+		return err
+	})
+}
+
+func readHistory(ctx context.Context, admin *client.Admin, table string, keys []string) ([]client.HistoryEntry, error) {
+	if len(keys) == 0 {
+		return admin.History(ctx, table)
+	}
+	key, err := parseKey(table, keys[0])
+	if err != nil {
+		return nil, err
+	}
+	return admin.KeyHistory(ctx, table, key)
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+// reshaping completes a command that changes the region at TABLE KEY. Its sentences are formats
+// for the table and the key.
+func (p *program) reshaping(cmd *cobra.Command, done, needless string,
+	run func(ctx context.Context, admin *client.Admin, table, key string, rest []string) (client.Change, error),
+) *cobra.Command {
+	cmd.Long = cmd.Short + ". A key of .META. is written table,key."
+	return p.job(cmd, func(ctx context.Context, admin *client.Admin, args []string) error {
+		table := args[0]
+		key, err := parseKey(table, args[1])
+		if err != nil {
+			return err
+		}
+		change, err := run(ctx, admin, table, key, args[2:])
+		if err != nil {
+			return err
+		}
+		record := struct {
+			Table   string        `json:"table"`
+			Key     string        `json:"key"`
+			Changed bool          `json:"changed"`
+			Routes  []routeRecord `json:"routes"`
+		}{table, showKey(table, key), change.Changed, []routeRecord{}}
+		for _, route := range change.Routes {
+			record.Routes = append(record.Routes, routeRecordOf(route))
+		}
+		err = p.out.say(record, either(change.Changed, done, needless), table, orStart(record.Key))
+		p.out.table(routeHeaders...)
+		for i := 0; err == nil && i < len(record.Routes); i++ {
+			err = p.out.cells(record.Routes[i].cells()...)
+		}
+		return err
+	})
+}
+
+func (p *program) splitCommand() *cobra.Command {
+	return p.reshaping(&cobra.Command{
+		Use:   "split TABLE KEY",
+		Short: "Start a new region at a key",
+		Example: `  rootmeta split orders order-5000
+  rootmeta split .META. orders,order-5000`,
+	}, "split %s at %s", "%s already has a boundary at %s",
+		func(ctx context.Context, admin *client.Admin, table, key string, _ []string) (client.Change, error) {
+			return admin.Split(ctx, table, key)
+		})
+}
+
+func (p *program) mergeCommand() *cobra.Command {
+	return p.reshaping(&cobra.Command{
+		Use:     "merge TABLE KEY",
+		Short:   "Join the two regions that meet at a key",
+		Example: "  rootmeta merge orders order-5000",
+	}, "merged %s at %s", "%s has no boundary at %s",
+		func(ctx context.Context, admin *client.Admin, table, key string, _ []string) (client.Change, error) {
+			return admin.Merge(ctx, table, key)
+		})
+}
+
+func (p *program) moveCommand() *cobra.Command {
+	return p.reshaping(&cobra.Command{
+		Use:     "move TABLE KEY SERVER",
+		Short:   "Give the region that holds a key to another server",
+		Example: "  rootmeta move orders order-5000 127.0.0.1:7610",
+	}, "moved the region of %s that holds %s", "the region of %s that holds %s is already there",
+		func(ctx context.Context, admin *client.Admin, table, key string, rest []string) (client.Change, error) {
+			return admin.Move(ctx, table, key, rest[0])
+		})
+}
+
+func (p *program) drainCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:     "drain SERVER",
+		Short:   "Move every region off a server, until it restarts or is undrained",
+		Example: "  rootmeta drain 127.0.0.1:7610",
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		changed, err := admin.Drain(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return p.out.say(outcome("server", args[0], changed), either(changed, "drained %s", "%s is already drained"), args[0])
+	})
+}
+
+func (p *program) undrainCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:     "undrain SERVER",
+		Short:   "Let a drained server take regions again",
+		Example: "  rootmeta undrain 127.0.0.1:7610",
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		changed, err := admin.Undrain(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return p.out.say(outcome("server", args[0], changed), either(changed, "%s takes regions again", "%s was not drained"), args[0])
+	})
+}
+
+func (p *program) balanceCommand() *cobra.Command {
+	var pause, resume bool
+	cmd := p.job(&cobra.Command{
+		Use:   "balance",
+		Short: "Even out regions and load now, or pause the balancer",
+		Long: `Even out regions and load now. --pause waits for running moves, then stops automatic moves,
+splits and merges until --resume, also across restarts. Failover goes on.`,
+		Example: `  rootmeta balance
+  rootmeta balance --pause`,
+	}, func(ctx context.Context, admin *client.Admin, _ []string) error {
+		run, action, done, needless := admin.Balance, "balance", "balanced the servers", "the servers are already balanced"
+		switch {
+		case pause && resume:
+			return invalid("give --pause or --resume, not both")
+		case pause:
+			run, action, done, needless = admin.PauseBalancer, "pause", "paused automatic moves, splits and merges", "the balancer is already paused"
+		case resume:
+			run, action, done, needless = admin.ResumeBalancer, "resume", "resumed automatic moves, splits and merges", "the balancer was not paused"
+		}
+		changed, err := run(ctx)
+		if err != nil {
+			return err
+		}
+		return p.out.say(outcome("action", action, changed), "%s", either(changed, done, needless))
+	})
+	cmd.Flags().BoolVar(&pause, "pause", false, "stop automatic moves, splits and merges")
+	cmd.Flags().BoolVar(&resume, "resume", false, "start them again")
+	return cmd
+}

@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+)
+
+const (
+	// A table is aligned a page at a time, so that one of any length takes little memory.
+	pageRows  = 1000
+	pageBytes = 1 << 20
+	// mostColumnWidth keeps one long key from pushing every other row off the screen.
+	mostColumnWidth = 100
+)
+
+var errOutput = errors.New("cannot write the output")
+
+// An output prints records: as JSON, one a line, or as the rows of a table.
+type output struct {
+	json        bool
+	beforeWrite func() // may be nil
+
+	w       *bufio.Writer
+	encoder *json.Encoder
+	headers []string // until the first row; a table with none prints nothing
+	widths  []int
+	page    [][]string
+	bytes   int // in page
+}
+
+func newOutput(w io.Writer) *output {
+	o := &output{}
+	o.w = bufio.NewWriterSize(sink{o, w}, 64<<10)
+	o.encoder = json.NewEncoder(o.w)
+	o.encoder.SetEscapeHTML(false)
+	return o
+}
+
+// A sink is where an output's buffer goes.
+type sink struct {
+	o *output
+	w io.Writer
+}
+
+func (s sink) Write(data []byte) (int, error) {
+	if s.o.beforeWrite != nil {
+		s.o.beforeWrite()
+	}
+	n, err := s.w.Write(data)
+	if err != nil {
+		return n, fmt.Errorf("%w: %w", errOutput, err)
+	}
+	return n, nil
+}
+
+// table names the columns of the rows that follow.
+func (o *output) table(headers ...string) { o.headers = headers }
+
+// row prints a record, which is any struct with JSON tags, or else its cells.
+func (o *output) row(record any, cells ...string) error {
+	if o.json {
+		return o.encoder.Encode(record)
+	}
+	return o.cells(cells...)
+}
+
+// cells adds a row that only the table has.
+func (o *output) cells(cells ...string) error {
+	if o.json {
+		return nil
+	}
+	if o.headers != nil {
+		o.hold(o.headers)
+		o.headers = nil
+	}
+	if o.hold(cells); len(o.page) < pageRows && o.bytes < pageBytes {
+		return nil
+	}
+	return o.writePage()
+}
+
+// A field is a line of a record that is shown down the page.
+type field struct{ name, value string }
+
+// fields prints a record, or else those of its fields that have a value.
+func (o *output) fields(record any, fields ...field) error {
+	if o.json {
+		return o.encoder.Encode(record)
+	}
+	for _, f := range fields {
+		if f.value != "" {
+			o.hold([]string{f.name + ":", f.value})
+		}
+	}
+	return o.writePage()
+}
+
+// say prints a record, or else a sentence.
+func (o *output) say(record any, format string, args ...any) error {
+	if o.json {
+		return o.encoder.Encode(record)
+	}
+	return o.sentence(format, args...)
+}
+
+// sentence prints a line that only people get.
+func (o *output) sentence(format string, args ...any) error {
+	if err := o.writePage(); err != nil || o.json {
+		return err
+	}
+	_, err := fmt.Fprintln(o.w, printable(fmt.Sprintf(format, args...)))
+	return err
+}
+
+// flush sends on all that has been printed.
+func (o *output) flush() error {
+	if err := o.writePage(); err != nil {
+		return err
+	}
+	return o.w.Flush()
+}
+
+func (o *output) hold(cells []string) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		if i == len(o.widths) {
+			o.widths = append(o.widths, 0)
+		}
+		row[i] = printable(cell)
+		o.bytes += len(row[i])
+		if w := width(row[i]); w <= mostColumnWidth {
+			o.widths[i] = max(o.widths[i], w)
+		}
+	}
+	o.page = append(o.page, row)
+}
+
+func (o *output) writePage() error {
+	var line []byte
+	page := o.page
+	o.page, o.bytes = o.page[:0], 0
+	for _, row := range page {
+		line = line[:0]
+		gap := 0
+		for i, cell := range row {
+			if cell != "" {
+				line, gap = append(append(line, strings.Repeat(" ", gap)...), cell...), 0
+			}
+			gap += max(0, o.widths[i]-width(cell)) + 2
+		}
+		if _, err := o.w.Write(append(line, '\n')); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func plainASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+// width returns how many columns of a terminal some printable text takes.
+func width(text string) int {
+	if plainASCII(text) {
+		return len(text)
+	}
+	return uniseg.StringWidth(text)
+}
+
+// printable returns text with \xHH for each byte that a terminal would not simply show. Unlike a
+// key's form, it leaves backslashes and all other characters alone.
+func printable(text string) string {
+	if plainASCII(text) {
+		return text
+	}
+	var safe []byte
+	for len(text) > 0 {
+		c, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(c) && (c != utf8.RuneError || size > 1) {
+			safe = append(safe, text[:size]...)
+		} else {
+			for _, b := range []byte(text[:size]) {
+				safe = fmt.Appendf(safe, `\x%02X`, b)
+			}
+		}
+		text = text[size:]
+	}
+	return string(safe)
+}
+
+func number(n uint64) string { return strconv.FormatUint(n, 10) }
+
+// counted returns "1 region" or "2 regions".
+func counted(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return number(n) + " " + noun + "s"
+}
+
+// A rate is requests a second, shown to a tenth.
+type rate float64
+
+func rateOf(perSecond float64) rate { return rate(math.Round(perSecond*10) / 10) }
+
+func (r rate) String() string { return strconv.FormatFloat(float64(r), 'f', -1, 64) + "/s" }
+
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z07:00") }
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type rowRecord struct {
+	Key     string            `json:"key"`
+	Version uint64            `json:"version"`
+	Columns map[string]string `json:"columns"`
+	Binary  map[string][]byte `json:"columns_base64,omitempty"`
+}
+
+var rowHeaders = []string{"KEY", "VERSION", "COLUMN", "VALUE"}
+
+func (p *program) getCommand() *cobra.Command {
+	return p.connected(&cobra.Command{
+		Use:   "get TABLE KEY",
+		Short: "Show a row",
+		Example: `  rootmeta get orders order-1042
+  rootmeta get -ROOT- .META.,,1`,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		key, err := parseRowKey(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		row, err := c.Table(args[0]).Get(ctx, key)
+		if err != nil {
+			return err
+		}
+		p.out.table(rowHeaders...)
+		return p.printRow(args[0], row)
+	})
+}
+
+func (p *program) scanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scan TABLE",
+		Short: "List rows in order of key",
+		Long:  "List rows in order of key. --from is the low end and --to the high end, also with --reverse.",
+		Example: `  rootmeta scan orders --prefix order-10 --reverse --limit 5
+  rootmeta scan .META. --prefix orders,`,
+	}
+	var bounds rangeFlags
+	bounds.add(cmd.Flags())
+	prefix := cmd.Flags().String("prefix", "", "only the keys that begin with `PREFIX`")
+	limit := cmd.Flags().Int("limit", 0, "stop after `N` rows; 0 is no limit")
+	reverse := cmd.Flags().Bool("reverse", false, "go from the high end down")
+	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		keys, err := bounds.parse(args[0])
+		if err != nil {
+			return err
+		}
+		prefixed, err := parsePrefix(args[0], *prefix)
+		if err != nil {
+			return invalid("--prefix: %v", err)
+		}
+		var options []client.ScanOption
+		if *limit < 0 {
+			return invalid("--limit is %d; it cannot be negative", *limit)
+		} else if *limit > 0 {
+			options = append(options, client.Limit(*limit))
+		}
+		if *reverse {
+			options = append(options, client.Reverse())
+		}
+		p.out.table(rowHeaders...)
+		for row, err := range c.Table(args[0]).Scan(ctx, keys.Intersect(prefixed), options...) {
+			if err == nil {
+				err = p.printRow(args[0], row)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// printRow prints one object, or a line for each column.
+func (p *program) printRow(table string, row client.Row) error {
+	if region.IsIndex(table) {
+		// A row that holds no route is shown as it is stored.
+		if route, err := meta.Decode(row.Key, maps.All(row.Columns)); err == nil {
+			row.Columns[meta.ColumnRegionInfo] = meta.RegionInfo(route)
+		}
+	}
+	key, version := showRowKey(table, row.Key), number(row.Version)
+	if p.out.json || len(row.Columns) == 0 {
+		return p.out.row(rowRecordOf(key, row), key, version)
+	}
+	for _, name := range slices.Sorted(maps.Keys(row.Columns)) {
+		if err := p.out.cells(key, version, name, row.Columns[name]); err != nil {
+			return err
+		}
+		key, version = "", ""
+	}
+	return nil
+}
+
+func rowRecordOf(key string, row client.Row) rowRecord {
+	record := rowRecord{Key: key, Version: row.Version, Columns: map[string]string{}, Binary: map[string][]byte{}}
+	for name, value := range row.Columns {
+		if utf8.ValidString(value) {
+			record.Columns[name] = value
+		} else {
+			record.Binary[name] = []byte(value)
+		}
+	}
+	return record
+}

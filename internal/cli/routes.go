@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type routeRecord struct {
+	Table    string `json:"table"`
+	Region   string `json:"region"`
+	Start    string `json:"start"`
+	End      string `json:"end"`
+	Server   string `json:"server"`
+	Epoch    uint64 `json:"epoch"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Group    string `json:"group,omitempty"`
+}
+
+var routeHeaders = []string{"START", "END", "SERVER", "EPOCH", "REGION"}
+
+func routeRecordOf(r region.Route) routeRecord {
+	return routeRecord{
+		Table: r.Table, Region: r.Name(), Start: region.FormatKey(r.Table, r.Start), End: region.FormatKey(r.Table, r.End),
+		Server: r.Server, Epoch: r.Epoch, Endpoint: r.Endpoint, Group: r.Group,
+	}
+}
+
+func (r routeRecord) cells() []string {
+	server := r.Server
+	if server == "" && r.Group != "" {
+		server = "(waiting for group " + r.Group + ")"
+	}
+	return []string{orStart(r.Start), orEnd(r.End), cmp.Or(server, "(waiting)"), number(r.Epoch), r.Region}
+}
+
+func orStart(key string) string { return cmp.Or(key, "(start)") }
+func orEnd(key string) string   { return cmp.Or(key, "(end)") }
+
+type loadRecord struct {
+	routeRecord
+	Bytes uint64 `json:"bytes"`
+	Rows  uint64 `json:"rows"`
+	Rate  rate   `json:"rate"`
+	Error string `json:"error,omitempty"`
+}
+
+func loadRecordOf(load client.Load) loadRecord {
+	record := loadRecord{routeRecord: routeRecordOf(load.Route), Bytes: load.Bytes, Rows: load.Rows, Rate: rateOf(load.Rate)}
+	if load.Err != nil {
+		record.Error = load.Err.Error()
+	}
+	return record
+}
+
+func (p *program) routesCommand() *cobra.Command {
+	var bounds rangeFlags
+	var watch, stats bool
+	cmd := p.connected(&cobra.Command{
+		Use:   "routes TABLE",
+		Short: "List a table's regions and their servers",
+		Example: `  rootmeta routes orders --from a --to m --stats
+  rootmeta routes .META. --watch`,
+		SuggestFor: []string{"regions"},
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		keys, err := bounds.parse(args[0])
+		switch {
+		case err != nil:
+			return err
+		case watch && stats:
+			return invalid("give --watch or --stats, not both")
+		case watch:
+			return p.watchRoutes(ctx, c, args[0], keys)
+		case stats:
+			return p.listLoads(ctx, c, args[0], keys)
+		}
+		p.out.table(routeHeaders...)
+		for route, err := range c.Table(args[0]).Routes(ctx, keys) {
+			if err == nil {
+				err = p.printRoute(route)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	bounds.add(cmd.Flags())
+	cmd.Flags().BoolVar(&watch, "watch", false, "after the listing, print each change as it happens")
+	cmd.Flags().BoolVar(&stats, "stats", false, "add each region's size, rows and requests a second")
+	return cmd
+}
+
+func (p *program) printRoute(route region.Route) error {
+	record := routeRecordOf(route)
+	return p.out.row(record, record.cells()...)
+}
+
+func (p *program) listLoads(ctx context.Context, c *client.Client, table string, keys region.Range) error {
+	const beforeRegion = 4
+	p.out.table(slices.Insert(slices.Clone(routeHeaders), beforeRegion, "SIZE", "ROWS", "RATE")...)
+	for load, err := range c.Admin().Loads(ctx, table, keys) {
+		if err != nil {
+			return err
+		}
+		r := loadRecordOf(load)
+		figures := []string{byteSize(r.Bytes).String(), number(r.Rows), r.Rate.String()}
+		if load.Err != nil {
+			figures = []string{"?", "?", "?"}
+		}
+		if err := p.out.row(r, append(slices.Insert(r.cells(), beforeRegion, figures...), r.Error)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *program) watchRoutes(ctx context.Context, c *client.Client, table string, keys region.Range) error {
+	p.out.table(append([]string{"EVENT"}, routeHeaders...)...)
+	listing := true
+	for event, err := range c.Table(table).Watch(ctx, keys) {
+		if err == nil {
+			err = p.printEvent(table, event)
+		}
+		if event.Kind != client.EventRoute {
+			listing = event.Kind == client.EventReset
+		}
+		if err == nil && (!listing || event.Kind == client.EventReset) {
+			err = p.out.flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *program) printEvent(table string, event client.Event) error {
+	kind := event.Kind.String()
+	if event.Kind != client.EventRoute {
+		return p.out.row(map[string]string{"event": kind, "table": table}, kind)
+	}
+	record := struct {
+		Event string `json:"event"`
+		routeRecord
+	}{kind, routeRecordOf(event.Route)}
+	return p.out.row(record, append([]string{kind}, record.cells()...)...)
+}

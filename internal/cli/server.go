@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/internal/node"
+)
+
+// handOverPatience bounds how long a server that was told to stop spends handing its regions over.
+const handOverPatience = time.Minute
+
+// A server is one of the commands that run a node, and its settings.
+type server struct {
+	*cobra.Command
+	config   node.Config
+	logLevel string
+}
+
+// newServer completes cmd with the flags that every server has, and runs what start starts.
+func (p *program) newServer(cmd *cobra.Command, listen string, start func(context.Context, node.Config) (*node.Node, error)) *server {
+	s := &server{Command: cmd}
+	flags := cmd.Flags()
+	flags.StringVar(&s.config.Listen, "listen", listen, "the `HOST:PORT` to listen on; port 0 picks a free one")
+	flags.StringVar(&s.config.Advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this node, if not --listen")
+	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "how long a server may be silent before it is given up; its lease is a quarter of this")
+	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
+	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
+	cmd.Args = asInUse
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := s.check(); err != nil {
+			return err
+		}
+		var err error
+		if s.config.Logger, err = p.logger(s.logLevel); err != nil {
+			return err
+		}
+		n, err := start(cmd.Context(), s.config)
+		if err != nil {
+			if cmd.Context().Err() != nil { // It was told to stop, and has.
+				return nil
+			}
+			return err
+		}
+		return p.serve(cmd.Context(), n, s.config.Logger)
+	}
+	return s
+}
+
+// addClusterFlags adds the flags of a process that is one of many.
+func (s *server) addClusterFlags() {
+	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper, as `HOST:PORT[,…][/PATH]`; the path defaults to /rootmeta")
+	s.Flags().StringVar(&s.config.Store, "store", "", "the store: a `DIR`, or s3://BUCKET/PREFIX")
+}
+
+// addPolicyFlags adds the flags of a process that holds a master.
+func (s *server) addPolicyFlags() {
+	flags := s.Flags()
+	s.config.SplitBytes = 64 << 20
+	flags.Var((*byteSize)(&s.config.SplitBytes), "split-size", "split a region that is larger than this")
+	flags.Uint64Var(&s.config.MetaSplitRows, "meta-split-rows", 50_000, "split a region of .META. that has more than `N` rows")
+	flags.Float64Var(&s.config.SplitRate, "split-rate", 2500, "split a region that keeps getting more than `N` requests a second")
+	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
+	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
+}
+
+// check refuses the settings that a node would silently replace with its defaults.
+func (s *server) check() error {
+	for _, name := range []string{"zk", "store", "data", "listen"} {
+		if f := s.Flags().Lookup(name); f != nil && f.Value.String() == "" {
+			return misuse(s.Command, "%s needs --%s", s.Name(), name)
+		}
+	}
+	for _, name := range []string{"servers", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every"} {
+		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
+			return invalid("--%s is 0; it must be above zero", name)
+		}
+	}
+	return nil
+}
+
+// logger logs on standard error: as text, or with --json as JSON.
+func (p *program) logger(name string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(name)) != nil {
+		return nil, invalid("unknown --log-level %.48q; give debug, info, warn or error", name)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if p.out.json {
+		return slog.New(slog.NewJSONHandler(p.Stderr, options)), nil
+	}
+	return slog.New(slog.NewTextHandler(p.Stderr, options)), nil
+}
+
+// serve says that n is ready, and shuts it down when ctx ends or it fails.
+func (p *program) serve(ctx context.Context, n *node.Node, log *slog.Logger) error {
+	if _, err := p.Stdout.Write([]byte("ready " + n.Address() + "\n")); err != nil {
+		log.Warn("cannot print the ready line", "error", err)
+	}
+	select {
+	case <-ctx.Done():
+		log.Info("stopping; a second signal ends the process at once")
+	case <-n.Done():
+	}
+	failure := n.Err()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverPatience)
+	defer cancel()
+	// Whatever was acknowledged is in the store, so an untidy stop is worth a line and no more.
+	if err := n.Shutdown(ctx); err != nil && !errors.Is(err, failure) {
+		log.Warn("the stop was not clean", "error", err)
+	}
+	return failure
+}
+
+func (p *program) standaloneCommand() *cobra.Command {
+	s := p.newServer(&cobra.Command{
+		Use:   "standalone",
+		Short: "Run a whole cluster in this process, with no ZooKeeper",
+		Long: `Run a master and several region servers in this process, with no ZooKeeper. It prints
+"ready HOST:PORT" once lookups work. Only DIR/store has to be kept.`,
+		Example:    "  rootmeta standalone --data ./data --servers 3",
+		SuggestFor: []string{"start", "serve", "server"},
+	}, node.DefaultMasterListen, node.StartStandalone)
+	s.Flags().StringVar(&s.config.Data, "data", node.DefaultData, "the `DIR` to keep everything in")
+	s.Flags().IntVar(&s.config.Servers, "servers", node.DefaultServers, "run `N` region servers")
+	s.addPolicyFlags()
+	return s.Command
+}
+
+func (p *program) masterCommand() *cobra.Command {
+	s := p.newServer(&cobra.Command{
+		Use:     "master --zk HOST:PORT --store DIR",
+		Short:   "Run a master, or a standby if there is one already",
+		Example: "  rootmeta master --zk zk1:2181,zk2:2181,zk3:2181 --store s3://metadata/prod",
+	}, node.DefaultMasterListen, node.StartMaster)
+	s.addClusterFlags()
+	s.Flags().BoolVar(&s.config.Adopt, "adopt", false, "move the store to this ZooKeeper, from the one that it last used")
+	s.addPolicyFlags()
+	return s.Command
+}
+
+func (p *program) regionServerCommand() *cobra.Command {
+	s := p.newServer(&cobra.Command{
+		Use:     "regionserver --zk HOST:PORT --store DIR",
+		Short:   "Run a region server of the built-in row store",
+		Long:    "Run a region server of the built-in row store. On SIGTERM it hands its regions to the others.",
+		Example: "  rootmeta regionserver --zk zk1:2181,zk2:2181,zk3:2181 --store s3://metadata/prod --cache /var/cache/rootmeta",
+	}, node.DefaultRegionServerListen, node.StartRegionServer)
+	s.addClusterFlags()
+	s.Flags().StringVar(&s.config.Cache, "cache", "", "a disposable `DIR` for the local copy of rows; by default a temporary one")
+	return s.Command
+}

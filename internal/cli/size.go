@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// A byteSize is a flag, or a cell, such as 64MiB.
+type byteSize uint64
+
+var binaryUnits = []string{"B", "KiB", "MiB", "GiB", "TiB"}
+
+func (s byteSize) String() string {
+	value, unit := float64(s), 0
+	for ; value >= 1024 && unit < len(binaryUnits)-1; unit++ {
+		value /= 1024
+	}
+	return strconv.FormatFloat(math.Round(value*10)/10, 'f', -1, 64) + binaryUnits[unit]
+}
+
+// Set reads a number of bytes. KiB and K are 1024 of them, KB is 1000, and so on up to TiB.
+func (s *byteSize) Set(text string) error {
+	digits := strings.TrimRight(strings.ToLower(text), "kmgtib")
+	unit, scale := strings.ToLower(text)[len(digits):], 0.0
+	for power, prefix := range []string{"", "k", "m", "g", "t"} {
+		switch unit {
+		case prefix, prefix + "ib":
+			scale = math.Pow(1024, float64(power))
+		case prefix + "b":
+			scale = math.Pow(1000, float64(power))
+		}
+	}
+	value, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if bytes := value * scale; err == nil && bytes >= 1 && bytes < 1<<53 {
+		*s = byteSize(bytes)
+		return nil
+	}
+	return errors.New("give a size above zero, such as 64MiB")
+}
+
+// Type names the flag's value in the help.
+func (*byteSize) Type() string { return "size" }

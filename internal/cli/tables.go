@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// outcome is the record of a command that changes one thing: {"table": "orders", "changed": true}.
+func outcome(field, name string, changed bool) map[string]any {
+	return map[string]any{field: name, "changed": changed}
+}
+
+func (p *program) dropCommand() *cobra.Command {
+	var yes bool
+	cmd := p.job(&cobra.Command{
+		Use:     "drop TABLE --yes",
+		Short:   "Remove a table and all its rows",
+		Example: "  rootmeta drop orders --yes",
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		if err := region.CheckTable(args[0]); err != nil {
+			return err
+		}
+		if !yes && !region.IsSystem(args[0]) { // The master has a better reason to give for those.
+			return invalid("dropping %s deletes its rows for good; add --yes to go ahead", args[0])
+		}
+		if err := admin.DropTable(ctx, args[0]); err != nil {
+			return err
+		}
+		return p.out.say(outcome("table", args[0], true), "dropped %s", args[0])
+	})
+	cmd.Flags().BoolVar(&yes, "yes", false, "confirm that the rows are to be deleted")
+	return cmd
+}
+
+type tableRecord struct {
+	Table        string   `json:"table"`
+	UID          string   `json:"uid"`
+	Regions      uint64   `json:"regions"`
+	DataVersion  uint64   `json:"data_version"`
+	Group        string   `json:"group"`
+	Families     []string `json:"families,omitempty"`
+	Creating     bool     `json:"creating,omitempty"`
+	MigratedAt   string   `json:"migrated_at,omitempty"`
+	MigratedHash string   `json:"migrated_hash,omitempty"`
+	*viewRecord
+}
+
+func tableRecordOf(info client.TableInfo) tableRecord {
+	record := tableRecord{
+		Table: info.Name, UID: info.UID, Regions: info.Regions, DataVersion: info.DataVersion, Group: info.Group,
+		Families: info.Families, Creating: info.Creating, MigratedHash: info.MigratedHash,
+	}
+	if !info.MigratedAt.IsZero() {
+		record.MigratedAt = timestamp(info.MigratedAt)
+	}
+	if info.View != nil {
+		record.viewRecord = viewRecordOf(info)
+	}
+	return record
+}
+
+func (r tableRecord) state() string {
+	switch {
+	case r.Creating:
+		return "being created"
+	case r.viewRecord != nil:
+		return r.viewRecord.state()
+	default:
+		return ""
+	}
+}
+
+func (p *program) tablesCommand() *cobra.Command {
+	var all bool
+	cmd := p.connected(&cobra.Command{
+		Use:        "tables",
+		Short:      "List the tables",
+		Example:    "  rootmeta tables --all",
+		SuggestFor: []string{"list", "ls"},
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		p.out.table("TABLE", "REGIONS", "DATA VERSION", "UID", "GROUP")
+		for info, err := range c.Admin().Tables(ctx, client.ListOptions{System: all, Count: true}) {
+			if err == nil && info.View == nil {
+				r := tableRecordOf(info)
+				err = p.out.row(r, r.Table, number(r.Regions), number(r.DataVersion), r.UID, r.Group, r.state())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "list the system tables too")
+	return cmd
+}
+
+func (p *program) describeCommand() *cobra.Command {
+	return p.connected(&cobra.Command{
+		Use:   "describe TABLE",
+		Short: "Show what the catalog says of a table or a view",
+		Example: `  rootmeta describe shop:orders
+  rootmeta describe -ROOT-`,
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		info, err := c.Admin().Describe(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		r := tableRecordOf(info)
+		fields := []field{
+			{"table", r.Table}, {"uid", r.UID}, {"regions", number(r.Regions)}, {"data version", number(r.DataVersion)},
+			{"migrated at", r.MigratedAt}, {"migrated hash", r.MigratedHash},
+			{"group", r.Group}, {"families", strings.Join(r.Families, ", ")}, {"state", r.state()},
+		}
+		if v := r.viewRecord; v != nil {
+			fields = append(fields, field{"view of", v.Base}, field{"from", orStart(v.Start)}, field{"to", orEnd(v.End)})
+		}
+		return p.out.fields(r, fields...)
+	})
+}
+
+func (p *program) checkpointCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:        "checkpoint TABLE",
+		Short:      "Write an image of each written region now",
+		Example:    "  rootmeta checkpoint orders",
+		SuggestFor: []string{"flush"},
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		changed, err := admin.Checkpoint(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return p.out.say(outcome("table", args[0], changed), either(changed, "checkpointed %s", "nothing has been written to %s since its last checkpoint"), args[0])
+	})
+}
+
+func (p *program) databaseCommand() *cobra.Command {
+	command := func(verb, past, short string, run func(*client.Admin, context.Context, string) error) *cobra.Command {
+		return p.job(&cobra.Command{Use: verb + " NAME", Short: short, Example: "  rootmeta database " + verb + " shop"},
+			func(ctx context.Context, admin *client.Admin, args []string) error {
+				if err := run(admin, ctx, args[0]); err != nil {
+					return err
+				}
+				return p.out.say(outcome("database", args[0], true), "%s database %s", past, args[0])
+			})
+	}
+	return parentCommand("database", "Create or drop a database",
+		command("create", "created", "Create a database, for tables named NAME:table", (*client.Admin).CreateDatabase),
+		command("drop", "dropped", "Remove a database that is empty", (*client.Admin).DropDatabase))
+}

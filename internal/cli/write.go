@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// addCondition gives cmd --if-version, and returns what that comes to once the flags are parsed.
+func addCondition(cmd *cobra.Command) func() []client.WriteOption {
+	version := cmd.Flags().Uint64("if-version", 0, "only if the row has version `N`; 0 means only if it is absent")
+	return func() []client.WriteOption {
+		if !cmd.Flags().Changed("if-version") {
+			return nil
+		}
+		return []client.WriteOption{client.IfVersion(*version)}
+	}
+}
+
+func (p *program) putCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "put TABLE KEY [COLUMN=VALUE...]",
+		Short: "Set columns of a row, and leave the others",
+		Long:  "Set columns of a row, and leave the others. Values are taken literally.",
+		Example: `  rootmeta put orders order-1042 state=paid total=12.50
+  rootmeta put orders order-1043 --file receipt=receipt.pdf --if-version 0`,
+		SuggestFor: []string{"set", "insert"},
+	}
+	files := cmd.Flags().StringArray("file", nil, "set a column to the contents of a file, as `COLUMN=PATH`; - is standard input")
+	condition := addCondition(cmd)
+	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		key, err := parseRowKey(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		columns, err := p.parseColumns(ctx, args[2:], *files)
+		if err != nil {
+			return err
+		}
+		version, err := c.Table(args[0]).Put(ctx, key, columns, condition()...)
+		if err != nil {
+			return err
+		}
+		record := struct {
+			Key     string `json:"key"`
+			Version uint64 `json:"version"`
+		}{region.Escape(key), version}
+		p.out.table("KEY", "VERSION")
+		return p.out.row(record, record.Key, number(version))
+	})
+}
+
+func (p *program) parseColumns(ctx context.Context, literals, files []string) (map[string]string, error) {
+	columns := map[string]string{}
+	for i, assignment := range slices.Concat(literals, files) {
+		fromFile := i >= len(literals)
+		name, value, ok := strings.Cut(assignment, "=")
+		if !ok || name == "" {
+			return nil, invalid("%.48q is not %s", assignment, either(fromFile, "COLUMN=PATH", "COLUMN=VALUE"))
+		}
+		if _, twice := columns[name]; twice {
+			return nil, invalid("column %.48q is given twice", name)
+		}
+		if fromFile {
+			var err error
+			if value, err = p.readValue(ctx, value); err != nil {
+				return nil, err
+			}
+		}
+		columns[name] = value
+	}
+	if len(columns) == 0 {
+		return nil, invalid("put needs COLUMN=VALUE or --file COLUMN=PATH")
+	}
+	return columns, nil
+}
+
+func (p *program) readValue(ctx context.Context, path string) (string, error) {
+	in, name, err := p.openInput(ctx, path)
+	if err != nil {
+		return "", err
+	}
+	defer in.Close() //nolint:errcheck // It was only read.
+	value, err := io.ReadAll(io.LimitReader(in, region.MaxRowBytes+1))
+	if err != nil {
+		return "", unreadable(name, err)
+	}
+	if len(value) > region.MaxRowBytes {
+		return "", invalid("%s is too large for a row; the limit is %d bytes", name, region.MaxRowBytes)
+	}
+	return string(value), nil
+}
+
+func (p *program) deleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:        "delete TABLE KEY",
+		Short:      "Remove a row",
+		Example:    "  rootmeta delete orders order-1042 --if-version 7",
+		SuggestFor: []string{"rm", "remove"},
+	}
+	condition := addCondition(cmd)
+	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		key, err := parseRowKey(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		if err := c.Table(args[0]).Delete(ctx, key, condition()...); err != nil {
+			return err
+		}
+		return p.out.say(outcome("key", region.Escape(key), true), "deleted %s", region.Escape(key))
+	})
+}
