@@ -91,17 +91,15 @@ func (l *lookup) run(keys region.Range, v *rowstore.View) error {
 
 func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error {
 	table := meta.TableOf(probe)
-	var found string
 	err := v.Scan(region.Range{End: probe}.Intersect(keys), true, func(row rowstore.Row) bool {
 		if meta.TableOf(row.Key) == table {
-			found = row.Key
 			l.add(row)
 			l.checkStuck(row, probe)
 		}
 		return false
 	})
 	left := l.query.GetPrefetch()
-	if err != nil || found == "" || left == 0 {
+	if err != nil || l.err != nil || left == 0 {
 		return cmp.Or(err, l.err)
 	}
 	err = v.Scan(region.Range{Start: probe}.Intersect(keys), false, func(row rowstore.Row) bool {

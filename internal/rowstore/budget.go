@@ -50,11 +50,8 @@ func (s *Store) relieve() {
 			if s.memory.Load() <= s.bounds.memoryBytes*3/4 {
 				break
 			}
-			a, err := sl.activate(sl.ctx)
-			if err == nil {
-				err = a.flush(sl.ctx)
-			}
-			if err != nil && sl.ctx.Err() == nil {
+			err := sl.chore(s.ctx, func(ctx context.Context, a *active) error { return a.flush(ctx) })
+			if err != nil && sl.chores.Err() == nil {
 				s.log.Warn("cannot checkpoint a region to free memory", "table", sl.route.Table, "region", sl.route.Name(), "error", err)
 			}
 		}

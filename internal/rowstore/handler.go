@@ -51,12 +51,17 @@ func (s *Store) Open(ctx context.Context, a regionserver.Assignment) error {
 // derive makes a successor's first image, unless an earlier attempt did: by now the successor may
 // have been written to, and its predecessors swept away.
 func (s *Store) derive(ctx context.Context, a regionserver.Assignment) error {
-	if derived, err := shard.Exists(ctx, s.config.Store, a.Route.Region); err != nil || derived {
-		return err
+	if claim, err := shard.HighestClaim(ctx, s.config.Store, a.Route.Region); err != nil || claim > 0 {
+		return err // A successor is claimed only once its image is durable.
 	}
 	var images []shard.Image
 	for _, r := range a.Predecessors {
 		image, err := s.finalImage(ctx, r, a.Route.Epoch)
+		if errors.Is(err, region.ErrDamaged) { // as a swept predecessor looks
+			if derived, _ := shard.Exists(ctx, s.config.Store, a.Route.Region); derived {
+				return nil
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -157,6 +162,7 @@ func (s *Store) retire(ctx context.Context, route region.Route) error {
 	if err != nil {
 		return err
 	}
+	sl.endChores()
 	a, err := sl.activate(ctx)
 	if err != nil {
 		return err
@@ -180,20 +186,18 @@ func (s *Store) Prepare(ctx context.Context, current region.Route, retiring bool
 	} else if err != nil || !retiring {
 		return err
 	}
-	a, err := sl.activate(ctx)
-	if err != nil {
-		return err
-	}
-	for range mostPreparations {
-		before := a.state.charged.Load()
-		if err := a.flush(ctx); err != nil {
-			return err
+	return sl.chore(ctx, func(ctx context.Context, a *active) error {
+		for range mostPreparations {
+			before := a.state.charged.Load()
+			if err := a.flush(ctx); err != nil {
+				return err
+			}
+			if left := a.state.charged.Load(); left <= smallDeltaBytes || left > before/2 {
+				break
+			}
 		}
-		if left := a.state.charged.Load(); left <= smallDeltaBytes || left > before/2 {
-			break
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 type parked struct {

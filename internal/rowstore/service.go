@@ -180,13 +180,11 @@ func (s service) Checkpoint(ctx context.Context, t *wire.Target) (*wire.Checkpoi
 	if err != nil || sl == nil {
 		return answer(reply, err)
 	}
-	// Outside Serve, so that a close does not wait for it. The claim fences the image.
-	a, err := sl.activate(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reply.ImageId, reply.Written, err = a.shard.Checkpoint(ctx)
-	return answer(reply, refusal(sl.route.Region, err))
+	err = sl.chore(ctx, func(ctx context.Context, a *active) (err error) {
+		reply.ImageId, reply.Written, err = a.shard.Checkpoint(ctx)
+		return err
+	})
+	return answer(reply, err)
 }
 
 func (s service) Seal(ctx context.Context, request *wire.SealRequest) (*wire.SealResponse, error) {

@@ -27,6 +27,9 @@ type slot struct {
 	active atomic.Pointer[active]
 	ctx    context.Context
 	cancel context.CancelFunc
+	// chores ends when a retirement begins, so that writers do not wait for a full checkpoint.
+	chores    context.Context
+	endChores context.CancelFunc
 
 	closeOnce sync.Once
 
@@ -94,6 +97,7 @@ func (s *Store) ensureSlot(route region.Route) (*slot, error) {
 	}
 	sl := &slot{host: s, route: route}
 	sl.ctx, sl.cancel = context.WithCancel(s.ctx)
+	sl.chores, sl.endChores = context.WithCancel(sl.ctx)
 	if sl.follower = s.followers[route.Region]; sl.follower != nil {
 		delete(s.followers, route.Region)
 		sl.follower.handOver()
@@ -214,7 +218,7 @@ func refusal(r region.Region, err error) error {
 		return nil
 	case errors.Is(err, shard.ErrFenced), errors.Is(err, shard.ErrRetired):
 		return region.Errorf(region.ErrStaleRoute, "region %s is no longer served here: %v", r.Name(), err)
-	case errors.Is(err, region.ErrDamaged):
+	case errors.Is(err, region.ErrDamaged), errors.Is(err, region.ErrInvalid): // the latter, a newer format
 		return region.Errorf(region.ErrDamaged, "region %s: %v", r.Name(), err)
 	case errors.Is(err, region.ErrStaleRoute):
 		return err
@@ -238,6 +242,18 @@ func (sl *slot) view(ctx context.Context) (*View, error) {
 		return nil, sl.errRecovering()
 	}
 	return v, nil
+}
+
+// chore runs slow work outside Serve, where a close would wait for it. The claim fences what it writes.
+func (sl *slot) chore(ctx context.Context, work func(context.Context, *active) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(sl.chores, cancel)()
+	a, err := sl.activate(ctx)
+	if err != nil {
+		return err
+	}
+	return refusal(sl.route.Region, work(ctx, a))
 }
 
 // append journals an entry, and returns the outcome of each of its mutations.

@@ -83,10 +83,8 @@ func (c *Chunk) Get(key string) (string, error) {
 		return "", nil
 	}
 	cursor := c.Seek(key)
-	if cursor.at < cursor.page.count() {
-		if k, value := cursor.page.record(cursor.at); k == key {
-			return value, nil
-		}
+	if k, value, ok := cursor.Next(); ok && k == key {
+		return value, nil
 	}
 	return "", cursor.err
 }
