@@ -1,0 +1,165 @@
+// Package storm is the workload of the whole-cluster tests: clients whose every operation is
+// recorded and then checked for linearizability, and a hand that reshapes the cluster under them.
+package storm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const column = "v"
+
+type verb int
+
+const (
+	get verb = iota
+	put
+	putIfAbsent
+	remove
+)
+
+// An operation is on one row, which is a register. The empty value is an absent row.
+type operation struct {
+	verb       verb
+	key, value string
+	// refused is a conflict for putIfAbsent, and an absent row for remove.
+	refused bool
+}
+
+// A History is what clients asked and were told. The zero value is empty.
+type History struct {
+	clock atomic.Int64 // It counts, so that it orders events even under a fake clock.
+
+	mu         sync.Mutex
+	operations []porcupine.Operation
+	failures   []error
+}
+
+func (h *History) record(call int64, op operation) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.operations = append(h.operations, porcupine.Operation{Input: op, Call: call, Return: h.clock.Add(1)})
+}
+
+// Len returns the number of operations so far.
+func (h *History) Len() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.operations)
+}
+
+// Read records a read that is made some other way. One that fails is left out.
+func (h *History) Read(key string, read func() (columns map[string]string, err error)) error {
+	call := h.clock.Add(1)
+	columns, err := read()
+	if err != nil && !errors.Is(err, region.ErrNoRow) {
+		return err
+	}
+	h.record(call, operation{verb: get, key: key, value: columns[column]})
+	return nil
+}
+
+// Get reads a row. Clients are to ride out every fault, so any error counts against the history.
+func (h *History) Get(ctx context.Context, table *client.Table, key string) {
+	h.fail(h.Read(key, func() (map[string]string, error) {
+		row, err := table.Get(ctx, key)
+		return row.Columns, err
+	}))
+}
+
+// Step makes one random operation on one of the keys.
+func (h *History) Step(ctx context.Context, table *client.Table, keys []string, random *rand.Rand) {
+	op := operation{verb: []verb{get, get, put, put, putIfAbsent, remove}[random.IntN(6)], key: keys[random.IntN(len(keys))]}
+	if op.verb == get {
+		h.Get(ctx, table, op.key)
+		return
+	}
+	call := h.clock.Add(1)
+	op.value = fmt.Sprint("value-", call)
+	var err error
+	switch op.verb {
+	case putIfAbsent:
+		_, err = table.Put(ctx, op.key, map[string]string{column: op.value}, client.IfVersion(0))
+		op.refused = errors.Is(err, region.ErrConflict)
+	case remove:
+		err = table.Delete(ctx, op.key)
+		op.refused = errors.Is(err, region.ErrNoRow)
+	default:
+		_, err = table.Put(ctx, op.key, map[string]string{column: op.value})
+	}
+	if err == nil || op.refused {
+		h.record(call, op)
+	} else {
+		h.fail(err)
+	}
+}
+
+// Run has one client make operations, a pause apart, until stop closes.
+func (h *History) Run(ctx context.Context, stop <-chan struct{}, table *client.Table, keys []string, random *rand.Rand, pause time.Duration) {
+	for {
+		h.Step(ctx, table, keys, random)
+		select {
+		case <-stop:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (h *History) fail(err error) {
+	if err != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.failures = append(h.failures, err)
+	}
+}
+
+// Verify returns an error if a client saw one, or if no order of the operations on some row explains their results.
+func (h *History) Verify() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.failures) > 0 {
+		return fmt.Errorf("clients saw %d errors, the first: %w", len(h.failures), h.failures[0])
+	}
+	rows := map[string][]porcupine.Operation{}
+	for _, op := range h.operations {
+		key := op.Input.(operation).key
+		rows[key] = append(rows[key], op)
+	}
+	for key, operations := range rows {
+		if !porcupine.CheckOperations(register(), operations) {
+			return fmt.Errorf("the %d operations on row %q are not linearizable; the last: %v", len(operations), key, operations[max(0, len(operations)-30):])
+		}
+	}
+	return nil
+}
+
+// register is the model of one row. Porcupine's signatures are why its values are of any type.
+func register() porcupine.Model {
+	return porcupine.Model{
+		Init: func() any { return "" },
+		Step: func(state, input, _ any) (bool, any) {
+			value, op := state.(string), input.(operation)
+			switch {
+			case op.verb == get:
+				return op.value == value, value
+			case op.verb == remove:
+				return op.refused == (value == ""), ""
+			case op.verb == putIfAbsent && (op.refused || value != ""):
+				return op.refused && value != "", value
+			default:
+				return true, op.value
+			}
+		},
+	}
+}

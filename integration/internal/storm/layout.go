@@ -1,0 +1,111 @@
+package storm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Keys returns n keys, among them the kinds that sort wrongly in a region's name.
+func Keys(n int) []string {
+	keys := []string{"\x00", "a,b", "a+", "\xff\xff"}
+	for i := len(keys); i < n; i++ {
+		keys = append(keys, fmt.Sprintf("k%03d", i))
+	}
+	return keys[:n]
+}
+
+// A Shaper splits, merges and moves the regions of a table and of the index above it, and knows
+// which boundaries must result. It is for one goroutine, and expects to be the only one that makes boundaries at its keys.
+type Shaper struct {
+	Client *client.Client
+	Table  string
+	Keys   []string
+	Random *rand.Rand
+
+	made map[boundary]bool
+}
+
+type boundary struct{ table, key string }
+
+// Step makes one random change.
+func (s *Shaper) Step(ctx context.Context) error {
+	admin, at := s.Client.Admin(), boundary{s.Table, s.Keys[s.Random.IntN(len(s.Keys))]}
+	if s.Random.IntN(3) == 0 {
+		at = boundary{region.MetaTable, meta.Boundary(s.Table, at.key)}
+	}
+	if s.Random.IntN(3) == 0 {
+		if s.Random.IntN(5) == 0 {
+			at = boundary{region.RootTable, ""}
+		}
+		return s.move(ctx, at)
+	}
+	if s.made == nil {
+		s.made = map[boundary]bool{}
+	}
+	reshape := admin.Split
+	if s.made[at] {
+		reshape = admin.Merge
+	}
+	change, err := reshape(ctx, at.table, at.key)
+	if err != nil && !isRetriedElsewhere(err) {
+		return err
+	}
+	if err == nil && !change.Changed {
+		return fmt.Errorf("a split or merge of %s at %q found its work done", at.table, at.key)
+	}
+	s.made[at] = !s.made[at]
+	return nil
+}
+
+func (s *Shaper) move(ctx context.Context, at boundary) error {
+	servers, err := s.Client.Admin().Servers(ctx)
+	if err != nil || len(servers) == 0 {
+		return err
+	}
+	_, err = s.Client.Admin().Move(ctx, at.table, at.key, servers[s.Random.IntN(len(servers))].Server)
+	if errors.Is(err, region.ErrInvalid) || isRetriedElsewhere(err) { // The server may have died since it was listed.
+		return nil
+	}
+	return err
+}
+
+// isRetriedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
+func isRetriedElsewhere(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "elsewhere")
+}
+
+// Verify returns an error unless the boundaries at the shaper's keys are just those that it made,
+// regions cover both tables, and the master's check finds nothing.
+func (s *Shaper) Verify(ctx context.Context) error {
+	if faults, err := s.Client.Admin().Check(ctx); err != nil || len(faults) > 0 {
+		return errors.Join(err, fmt.Errorf("check found %+v", faults))
+	}
+	starts := map[boundary]bool{}
+	for _, table := range []string{s.Table, region.MetaTable} {
+		var coverage meta.Coverage
+		for route, err := range s.Client.Table(table).Routes(ctx, region.Range{}) {
+			if flaw, found := coverage.Add(route.Range); err != nil || found {
+				return errors.Join(err, fmt.Errorf("listing %s: %+v", table, flaw))
+			}
+			starts[boundary{table, route.Start}] = true
+		}
+		if flaw, found := coverage.End(); found {
+			return fmt.Errorf("listing %s: %+v", table, flaw)
+		}
+	}
+	for _, at := range slices.Collect(maps.Keys(s.made)) {
+		if starts[at] != s.made[at] {
+			return fmt.Errorf("a boundary of %s at %q: got %v, want %v", at.table, at.key, starts[at], s.made[at])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/store"
+)
+
+var showLog = flag.Bool("log", false, "print what the simulated processes log")
+
+const sessionTimeout = 6 * time.Second
+
+// A world is a cluster and its surroundings. It lives inside a synctest bubble.
+type world struct {
+	t       *testing.T
+	seed    uint64
+	config  node.Config
+	objects bool // The store cannot append, like S3.
+	disk    *store.Memory
+	hub     *coord.Embedded
+	owners  *owners
+	weather atomic.Pointer[weather]
+	// onStep, if set, runs before and after each durable write, command and row edit.
+	onStep     atomic.Pointer[func()]
+	background sync.WaitGroup
+
+	mu        sync.Mutex
+	processes map[string]*process
+	rolls     map[string]uint64
+}
+
+// A process is one life of a master or a region server, or the clients.
+type process struct {
+	address string
+	life    context.Context
+	kill    context.CancelFunc
+	methods map[string]method
+	session coord.Coordinator
+	role    *node.Role
+	thawAt  atomic.Pointer[time.Time]
+	expired atomic.Bool
+}
+
+func newProcess(address string) *process {
+	p := &process{address: address, methods: map[string]method{}}
+	p.life, p.kill = context.WithCancel(context.Background())
+	return p
+}
+
+// run is called at every seam. It waits while the process is frozen, and reports whether it lives.
+func (p *process) run() bool {
+	if at := p.thawAt.Load(); at != nil {
+		select {
+		case <-time.After(time.Until(*at)):
+		case <-p.life.Done():
+		}
+	}
+	return p.life.Err() == nil
+}
+
+func (p *process) isMaster() bool { return strings.HasPrefix(p.address, "master") }
+
+var addresses = []string{"master-a:1", "master-b:1", "server-a:1", "server-b:1", "server-c:1"}
+
+// newWorld starts two masters and three region servers, and stops them when the test ends.
+func newWorld(t *testing.T, seed uint64, config node.Config, objects bool) *world {
+	w := &world{
+		t: t, seed: seed, config: config, objects: objects, disk: store.NewMemory(), hub: coord.NewEmbedded(),
+		owners: newOwners(t), processes: map[string]*process{}, rolls: map[string]uint64{},
+	}
+	w.weather.Store(&weather{})
+	t.Cleanup(func() {
+		for _, p := range w.all() {
+			p.kill()
+		}
+		w.background.Wait()
+	})
+	w.heal()
+	return w
+}
+
+func (w *world) lookup(address string) *process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.processes[address]
+}
+
+func (w *world) all() []*process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.SortedFunc(maps.Values(w.processes), func(a, b *process) int { return strings.Compare(a.address, b.address) })
+}
+
+// leader returns the master that the coordinator has elected, or failing that the first.
+func (w *world) leader() *process {
+	session := w.hub.Session()
+	defer session.Close()
+	if view, _ := session.View(); view.Master != "" {
+		return w.lookup(view.Master)
+	}
+	return w.lookup(addresses[0])
+}
+
+func (w *world) step() {
+	if hook := w.onStep.Load(); hook != nil {
+		(*hook)()
+	}
+}
+
+func (w *world) storeFor(p *process) store.Store {
+	view := w.disk.View(func(call store.Call) error {
+		if p.life.Err() == nil && call.Op != "get" && call.Op != "list" && call.Op != "read" && call.Op != "has" && !strings.Contains(call.Name, "history") {
+			w.step()
+		}
+		if !p.run() {
+			return errors.New("the process is dead")
+		}
+		if chance := w.weather.Load().storeFault; chance > 0 && w.dice(p.address, "store", call.Op).Float64() < chance {
+			return errors.New("a simulated fault of the store")
+		}
+		return nil
+	})
+	if w.objects {
+		return store.WithoutAppend(view)
+	}
+	return view
+}
+
+// start begins a new life at an address, and ends any earlier one. That one's session lingers.
+func (w *world) start(address string) {
+	if old := w.lookup(address); old != nil {
+		old.kill()
+	}
+	p, config := newProcess(address), w.config
+	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
+	if *showLog {
+		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", address)
+	}
+	newRole := node.NewRegionServer
+	if p.isMaster() {
+		newRole = node.NewMaster
+	}
+	var err error
+	if p.role, err = newRole(config, node.Parts{Address: address, Services: p, Store: w.storeFor(p), Coordinator: p.session}); err != nil {
+		w.t.Errorf("starting %s: %v", address, err)
+		return
+	}
+	w.mu.Lock()
+	w.processes[address] = p
+	w.mu.Unlock()
+	w.background.Go(func() {
+		_ = p.role.Start(p.life) // It fails only if it is killed or expired first.
+		select {
+		case <-p.life.Done():
+		case <-p.role.Done():
+			w.t.Errorf("%s gave up: %v", address, p.role.Err())
+		}
+		p.role.Crash()
+		time.Sleep(sessionTimeout)
+		_ = p.session.Close()
+	})
+}
+
+// freeze stops a process at its next seam for a while. Past the session timeout it loses its
+// session for good, and wakes as one that is cut off from the coordinator.
+func (w *world) freeze(p *process, d time.Duration) {
+	at := time.Now().Add(d)
+	p.thawAt.Store(&at)
+	if d > sessionTimeout {
+		w.background.Go(func() {
+			time.Sleep(sessionTimeout)
+			w.expire(p)
+		})
+	}
+}
+
+func (w *world) expire(p *process) {
+	p.expired.Store(true)
+	_ = p.session.Close()
+}
+
+// heal restarts every process that is dead or has lost its session.
+func (w *world) heal() {
+	for _, address := range addresses {
+		if p := w.lookup(address); p == nil || p.life.Err() != nil || p.expired.Load() {
+			w.start(address)
+		}
+	}
+}
+
+// dial returns a client that waits out any fault that a test injects.
+func (w *world) dial(name string) *client.Client {
+	c, err := client.Dial(context.Background(), strings.Join(addresses, ","),
+		client.WithTimeout(10*time.Minute), client.WithDialOptions(w.dialOptions(newProcess(name))...))
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.t.Cleanup(func() { _ = c.Close() })
+	return c
+}
