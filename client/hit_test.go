@@ -1,14 +1,18 @@
 package client
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -30,7 +34,8 @@ var keyShapes = []struct {
 // cachedTable returns a table whose routes are all cached, and keys to look up. It has no cluster.
 func cachedTable(b *testing.B, regions int, draw func(*rand.Rand) string) (*Table, []region.Route, []string) {
 	b.Helper()
-	c, err := Dial(b.Context(), "127.0.0.1:1")
+	noNetwork := grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed })
+	c, err := Dial(b.Context(), "127.0.0.1:1", WithDialOptions(noNetwork))
 	if err != nil {
 		b.Fatal(err)
 	}
