@@ -92,7 +92,7 @@ func (k *keeper) wait(ctx context.Context, retry, giveUp <-chan time.Time) bool 
 	case <-k.session.changed:
 	case <-retry:
 	case <-giveUp:
-		return k.session.connected.Load()
+		return false
 	case <-k.session.over.Done():
 		k.options.Log.Warn("the ZooKeeper session expired")
 		return false

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -183,12 +184,13 @@ func TestAMasterOutlastsARestartAndMembersRefillAWipe(t *testing.T) {
 	})
 }
 
-func TestASilentHostIsPassedOver(t *testing.T) {
+func TestSessionsPassOverSilentAndDeadHosts(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // The kernel accepts for it, as for a frozen process.
 	must(t, err)
 	defer silent.Close()
-	address := fixture.ZooKeeper(t).Address() + "," + silent.Addr().String()
+	ensemble := fixture.ZooKeeperEnsemble(t, 3)
+	address := ensemble.Address() + "," + silent.Addr().String()
 	var sessions []*coord.ZooKeeper
 	for range 8 { // Each starts at a random host.
 		z, err := coord.Open(address, coord.Options{SessionTimeout: longSession})
@@ -196,8 +198,20 @@ func TestASilentHostIsPassedOver(t *testing.T) {
 		defer z.Close()
 		sessions = append(sessions, z)
 	}
+	var members []coord.Member
+	for i, z := range sessions {
+		members = append(members, server("a:"+strconv.Itoa(i+1)))
+		register(t, z, members[i])
+	}
+	lost, _ := campaign(t, sessions[0], "a:1")
+
+	ensemble.Stop(2) // The highest id wins a tie, so this is most likely the leader.
+	must(t, sessions[1].SetRoot(bounded(t), pointer(2)))
 	for _, z := range sessions {
-		must(t, z.Sync(bounded(t)))
+		await(t, z, func(v coord.View) bool { return v.Root == pointer(2) && slices.Equal(v.Members, members) })
+	}
+	if isClosed(lost) {
+		t.Error("the master lost its seat")
 	}
 }
 

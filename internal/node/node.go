@@ -113,10 +113,10 @@ func (n *Node) Shutdown(ctx context.Context) (err error) {
 			}
 		}
 		rest.Wait()
-		for _, cleanup := range slices.Backward(n.cleanups) {
-			errs = append(errs, cleanup())
-		}
 		err = errors.Join(errs...)
+		for _, cleanup := range slices.Backward(n.cleanups) {
+			err = errors.Join(err, cleanup())
+		}
 		n.end(nil)
 	})
 	return err

@@ -177,7 +177,8 @@ func TestAClusterOnZooKeeper(t *testing.T) {
 	})
 
 	t.Run("a region server hands over and removes its temporary cache", func(t *testing.T) {
-		must(t, leaving.Shutdown(bounded(t)))
+		ctx := bounded(t)
+		must(t, errors.Join(leaving.Shutdown(ctx), ctx.Err()))
 		expectServedBy(t, config.ZK, staying.Address())
 		if caches, _ := filepath.Glob(filepath.Join(os.TempDir(), "rootmeta-cache-*")); len(caches) != 1 {
 			t.Errorf("the caches are %v, want the other server's alone", caches)
