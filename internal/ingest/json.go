@@ -1,0 +1,283 @@
+package ingest
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// mostDepth bounds the nesting of arrays and objects.
+const mostDepth = 256
+
+// A flaw is what is wrong with a text, and where.
+type flaw struct {
+	offset int
+	cause  string
+}
+
+func (f *flaw) Error() string { return f.cause }
+
+// position returns the line of the flaw in text, and its column in characters. Both start at 1.
+func (f *flaw) position(text []byte) (line, column int) {
+	before := text[:f.offset]
+	line = 1 + bytes.Count(before, []byte("\n")) + bytes.Count(before, []byte("\r")) - bytes.Count(before, []byte("\r\n"))
+	return line, 1 + utf8.RuneCount(before[bytes.LastIndexAny(before, "\r\n")+1:])
+}
+
+// A scanner reads JSON, and the one thing that RocketMQ adds to it: names that are bare integers.
+// It copies numbers and strings as they are spelled, so nothing is rounded. encoding/json would
+// refuse the integers, and accept text that is not Unicode and names that repeat.
+type scanner struct {
+	text  []byte
+	at    int
+	depth int
+	out   []byte // the compact JSON of what value has read
+}
+
+// A field is one member of an object.
+type field struct {
+	name string
+	// offset is where the name begins in the text, and valueOffset where the value does.
+	offset, valueOffset int
+	json                []byte // compact, and good only until the next field
+}
+
+// eachField reads an object, and calls visit with each of its members.
+func (s *scanner) eachField(visit func(field) error) error {
+	if s.peek() != '{' {
+		return s.unexpected("an object")
+	}
+	return s.sequence('}', func() error {
+		s.out = s.out[:0]
+		f := field{offset: s.at}
+		if err := s.name(); err != nil {
+			return err
+		}
+		var whole bool
+		if f.name, whole = unquote(s.out[:len(s.out)-1]); !whole {
+			return &flaw{f.offset, "a name holds half of a surrogate pair"}
+		}
+		s.peek()
+		s.out, f.valueOffset = s.out[:0], s.at
+		if err := s.value(); err != nil {
+			return err
+		}
+		f.json = s.out
+		return visit(f)
+	})
+}
+
+// end refuses anything but white space.
+func (s *scanner) end() error {
+	if s.peek(); s.at < len(s.text) {
+		return s.unexpected("nothing after the object")
+	}
+	return nil
+}
+
+// peek skips white space, and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.at < len(s.text); s.at++ {
+		if b := s.text[s.at]; b != ' ' && b != '\t' && b != '\n' && b != '\r' {
+			return b
+		}
+	}
+	return 0
+}
+
+// take copies the next byte if it is one of set.
+func (s *scanner) take(set string) bool {
+	if s.at == len(s.text) || strings.IndexByte(set, s.text[s.at]) < 0 {
+		return false
+	}
+	s.out = append(s.out, s.text[s.at])
+	s.at++
+	return true
+}
+
+func (s *scanner) unexpected(want string) error {
+	c, size := utf8.DecodeRune(s.text[s.at:])
+	switch {
+	case size == 0:
+		return &flaw{s.at, "the text is cut short: expected " + want}
+	case c == utf8.RuneError && size == 1:
+		return &flaw{s.at, "the text is not valid UTF-8 or UTF-16"}
+	}
+	return &flaw{s.at, fmt.Sprintf("expected %s, found %q", want, c)}
+}
+
+func (s *scanner) value() error {
+	switch b := s.peek(); {
+	case b == '{':
+		return s.sequence('}', func() error {
+			if err := s.name(); err != nil {
+				return err
+			}
+			return s.value()
+		})
+	case b == '[':
+		return s.sequence(']', s.value)
+	case b == '"':
+		return s.quoted()
+	case startsNumber(b):
+		return s.number()
+	}
+	for _, word := range [...]string{"true", "false", "null"} {
+		if end := s.at + len(word); end <= len(s.text) && string(s.text[s.at:end]) == word {
+			s.out, s.at = append(s.out, word...), end
+			return nil
+		}
+	}
+	return s.unexpected("a value")
+}
+
+// sequence reads an array or an object, from its opening bracket.
+func (s *scanner) sequence(closing byte, element func() error) error {
+	if s.depth++; s.depth > mostDepth {
+		return &flaw{s.at, fmt.Sprintf("values are nested too deeply; the limit is %d levels", mostDepth)}
+	}
+	s.take("{[")
+	for more := s.peek() != closing; more; {
+		s.peek()
+		if err := element(); err != nil {
+			return err
+		}
+		s.peek()
+		more = s.take(",")
+	}
+	if s.peek() != closing {
+		return s.unexpected(fmt.Sprintf("',' or %q", closing))
+	}
+	s.take("}]")
+	s.depth--
+	return nil
+}
+
+// name reads a member's name and its colon, and puts quotes around an integer.
+func (s *scanner) name() error {
+	switch b := s.peek(); {
+	case b == '"':
+		if err := s.quoted(); err != nil {
+			return err
+		}
+	case startsNumber(b):
+		s.out = append(s.out, '"')
+		if s.take("-"); !s.digits() {
+			return s.unexpected("a digit")
+		}
+		s.out = append(s.out, '"')
+	default:
+		return s.unexpected("a name in double quotes")
+	}
+	if s.peek(); !s.take(":") {
+		return s.unexpected("':'")
+	}
+	return nil
+}
+
+func startsNumber(b byte) bool { return b == '-' || '0' <= b && b <= '9' }
+
+func (s *scanner) digits() (found bool) {
+	for s.take("0123456789") {
+		found = true
+	}
+	return found
+}
+
+func (s *scanner) number() error {
+	s.take("-")
+	ok := s.take("0") || s.digits()
+	if ok && s.take(".") {
+		ok = s.digits()
+	}
+	if ok && s.take("eE") {
+		s.take("+-")
+		ok = s.digits()
+	}
+	if !ok {
+		return s.unexpected("a digit")
+	}
+	return nil
+}
+
+func (s *scanner) quoted() error {
+	const want = `the '"' that ends a string`
+	s.take(`"`)
+	for {
+		from := s.at
+		for s.at < len(s.text) && plain(s.text[s.at]) {
+			s.at++
+		}
+		s.out = append(s.out, s.text[from:s.at]...)
+		switch {
+		case s.take(`"`):
+			return nil
+		case s.take(`\`):
+			if err := s.escape(); err != nil {
+				return err
+			}
+		default:
+			_, size := utf8.DecodeRune(s.text[s.at:])
+			if size < 2 {
+				return s.unexpected(want)
+			}
+			s.out = append(s.out, s.text[s.at:s.at+size]...)
+			s.at += size
+		}
+	}
+}
+
+func plain(b byte) bool { return ' ' <= b && b < utf8.RuneSelf && b != '"' && b != '\\' }
+
+func (s *scanner) escape() error {
+	if s.take(`"\/bfnrt`) {
+		return nil
+	}
+	if !s.take("u") {
+		return s.unexpected(`one of "\/bfnrtu after a backslash`)
+	}
+	for range 4 {
+		if !s.take("0123456789abcdefABCDEF") {
+			return s.unexpected("a hexadecimal digit")
+		}
+	}
+	return nil
+}
+
+// unquote returns the text of a string that the scanner has accepted. whole is false if that has
+// half of a surrogate pair, which no UTF-8 can stand for.
+func unquote(quoted []byte) (text string, whole bool) {
+	rest := quoted[1 : len(quoted)-1]
+	var out []byte
+	for {
+		before, after, found := bytes.Cut(rest, []byte(`\`))
+		if !found && out == nil {
+			return string(rest), true
+		}
+		if out = append(out, before...); !found {
+			return string(out), true
+		}
+		if after[0] != 'u' {
+			out, rest = append(out, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, after[0])]), after[1:]
+			continue
+		}
+		c := codeUnit(after[1:5])
+		if rest = after[5:]; utf16.IsSurrogate(c) {
+			if !bytes.HasPrefix(rest, []byte(`\u`)) {
+				return "", false
+			}
+			if c, rest = utf16.DecodeRune(c, codeUnit(rest[2:6])), rest[6:]; c == utf8.RuneError {
+				return "", false
+			}
+		}
+		out = utf8.AppendRune(out, c)
+	}
+}
+
+func codeUnit(digits []byte) rune {
+	unit, _ := strconv.ParseUint(string(digits), 16, 16) // The scanner has checked them.
+	return rune(unit)
+}

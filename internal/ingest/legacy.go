@@ -1,0 +1,248 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/transform"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// EntryColumn is the column that holds a migrated entry.
+	EntryColumn = "json"
+	// WholeObject, as the member, says that the entries are the members of the file's own object.
+	WholeObject = "."
+
+	mostLegacyBytes   = 1 << 30
+	mostLegacyEntries = 10_000_000
+)
+
+// A Legacy is what a JSON metadata file holds.
+type Legacy struct {
+	// Entries are in order of key, and each fits in a row.
+	Entries []Entry
+	// Hash is the SHA-256 of the file, in hex.
+	Hash string
+	// Member is the member that held the entries, or empty if the file's own object did.
+	Member string
+	// LeftOut names the members beside it, in the file's order.
+	LeftOut []string
+}
+
+// An Entry is a name and its value. The JSON is valid and compact, and spells every number and
+// string as the file does.
+type Entry struct {
+	Key, JSON string
+}
+
+// ReadLegacy reads the entries of one member of a file's JSON object. With no member given, that
+// is RocketMQ's table of topics, groups or offsets if there is one, and otherwise the object itself.
+func ReadLegacy(path, member string) (*Legacy, error) {
+	name := region.Escape(path)
+	data, err := readBounded(path)
+	if err != nil {
+		return nil, cannotRead(name, err)
+	}
+	legacy, err := parseLegacy(data, member)
+	if err == nil {
+		return legacy, nil
+	}
+	if _, damaged := errors.AsType[damage](err); damaged {
+		if info, statErr := os.Stat(path + ".bak"); statErr == nil && info.Mode().IsRegular() {
+			return nil, invalid("%s: %v; %s.bak lies beside it, and may be an older, whole copy", name, err, name)
+		}
+	}
+	return nil, invalid("%s: %v", name, err)
+}
+
+func readBounded(path string) ([]byte, error) {
+	tooLarge := fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", mostLegacyBytes)
+	file, err := os.Open(path) //nolint:gosec // The user names it.
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // It was only read.
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > mostLegacyBytes {
+		return nil, tooLarge
+	}
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(file, mostLegacyBytes+1)); err != nil {
+		return nil, err
+	}
+	if data.Len() > mostLegacyBytes { // A pipe has no size.
+		return nil, tooLarge
+	}
+	return data.Bytes(), nil
+}
+
+// damage is an error in the file, rather than in the choice of member.
+type damage string
+
+func (d damage) Error() string { return string(d) }
+
+func parseLegacy(data []byte, member string) (*Legacy, error) {
+	if advice := foreignFormat(data); advice != "" {
+		return nil, errors.New("not JSON text: " + advice)
+	}
+	text := data
+	if order := sniffUTF16(data); order != nil {
+		var err error
+		if text, _, err = transform.Bytes(utf16Decoder{order: order}, data); err != nil {
+			return nil, err
+		}
+	}
+	text = bytes.TrimLeft(text, byteOrderMark)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, damage("line 1, column 1: the file is empty")
+	}
+	legacy, err := parseEntries(text, member)
+	if f, ok := errors.AsType[*flaw](err); ok {
+		line, column := f.position(text)
+		return nil, damage(fmt.Sprintf("line %d, column %d: %s", line, column, f.cause))
+	} else if err != nil {
+		return nil, err
+	}
+	hash := sha256.Sum256(data)
+	legacy.Hash = hex.EncodeToString(hash[:])
+	return legacy, nil
+}
+
+func parseEntries(text []byte, member string) (*Legacy, error) {
+	s := &scanner{text: text}
+	members, err := readMembers(s)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.end(); err != nil {
+		return nil, err
+	}
+	legacy := &Legacy{}
+	holder, err := chooseMember(members, member)
+	if err != nil {
+		return nil, err
+	}
+	if holder != nil {
+		legacy.Member = holder.Key
+		slices.SortFunc(members, func(a, b located) int { return cmp.Compare(a.offset, b.offset) })
+		for _, m := range members {
+			if m.Key != holder.Key {
+				legacy.LeftOut = append(legacy.LeftOut, m.Key)
+			}
+		}
+		s.at = holder.valueOffset
+		if members, err = readMembers(s); err != nil {
+			return nil, err
+		}
+	}
+	legacy.Entries = make([]Entry, len(members))
+	for i, m := range members {
+		if err := checkRow(m.Key, len(EntryColumn)+len(m.JSON)); err != nil {
+			return nil, &flaw{m.offset, err.Error()}
+		}
+		legacy.Entries[i] = m.Entry
+	}
+	return legacy, nil
+}
+
+// A located is an entry, and where its name and its value begin in the text.
+type located struct {
+	Entry
+	offset, valueOffset int
+}
+
+func (m located) isObject() bool { return m.JSON[0] == '{' }
+
+// readMembers reads an object, and returns its members in order of name.
+func readMembers(s *scanner) ([]located, error) {
+	var members []located
+	err := s.eachField(func(f field) error {
+		if len(members) == mostLegacyEntries {
+			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", mostLegacyEntries)}
+		}
+		members = append(members, located{Entry{f.name, string(f.json)}, f.offset, f.valueOffset})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(members, func(a, b located) int {
+		return cmp.Or(strings.Compare(a.Key, b.Key), cmp.Compare(a.offset, b.offset))
+	})
+	for i := 1; i < len(members); i++ {
+		if first, again := members[i-1], members[i]; first.Key == again.Key {
+			line, _ := (&flaw{offset: first.offset}).position(s.text)
+			return nil, &flaw{again.offset, fmt.Sprintf("the name %s is already used on line %d", excerpt(again.Key), line)}
+		}
+	}
+	return members, nil
+}
+
+// chooseMember returns the member that holds the entries, or nil if members are the entries. A
+// table is migrated only once, so where the file can be read in two ways it asks.
+func chooseMember(members []located, asked string) (*located, error) {
+	find := func(name string) *located {
+		if i := slices.IndexFunc(members, func(m located) bool { return m.Key == name }); i >= 0 {
+			return new(members[i])
+		}
+		return nil
+	}
+	if asked == WholeObject {
+		return nil, nil
+	}
+	var objects, tables []string
+	for _, m := range members {
+		if m.isObject() && m.Key != "dataVersion" {
+			objects = append(objects, m.Key)
+		}
+		if m.Key == "topicConfigTable" || m.Key == "subscriptionGroupTable" || m.Key == "offsetTable" {
+			tables = append(tables, m.Key)
+		}
+	}
+	choices := fmt.Sprintf("--entries %s takes the file's own members", WholeObject)
+	if len(objects) > 0 {
+		choices = fmt.Sprintf("--entries can be %s, or %q for the file's own members", excerpts(objects), WholeObject)
+	}
+	switch {
+	case asked != "":
+	case len(tables) == 1:
+		asked = tables[0]
+	case len(tables) > 1, find("dataVersion") != nil, len(objects) == 1 && wraps(members, *find(objects[0])):
+		return nil, errors.New("it is not clear where the entries are: " + choices)
+	default:
+		return nil, nil
+	}
+	holder := find(asked)
+	if holder == nil {
+		return nil, fmt.Errorf("there is no member %s: %s", excerpt(asked), choices)
+	}
+	if !holder.isObject() {
+		return nil, &flaw{holder.valueOffset, fmt.Sprintf("member %s is not an object of named entries", excerpt(asked))}
+	}
+	return holder, nil
+}
+
+// wraps reports whether the only object among members looks like a table of entries in an
+// envelope, rather than like an entry: it holds nothing but objects.
+func wraps(members []located, object located) bool {
+	onlyObjects := (&scanner{text: []byte(object.JSON)}).eachField(func(f field) error {
+		if f.json[0] != '{' {
+			return errors.ErrUnsupported
+		}
+		return nil
+	}) == nil
+	return onlyObjects && (len(members) == 1 || object.JSON != "{}")
+}
