@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"strings"
 )
 
 const (
@@ -20,20 +21,18 @@ const (
 // the second belongs to it. That keeps a table's empty first key from spoiling the prefix.
 type sortedKeys struct {
 	text   string // the keys run together; their holder may put more after them
-	count  int32
-	shared int32 // bytes that all the keys but the first have in common
-	second int32 // offsets[1], in the cache line that is read first
-	heads  [fanout - 1]uint64
+	shared int32  // bytes that all the keys but the first have in common
 	// Key i is text[offsets[i]:offsets[i+1]].
 	offsets [fanout + 1]uint32
+	prefix  [48]byte // the shared bytes, if they fit: text is a cache miss away
+	heads   [fanout - 1]uint64
 }
 
-// index prepares the search, once text, count and offsets are set.
-func (s *sortedKeys) index() {
+// index prepares the search of n keys, once text and offsets are set.
+func (s *sortedKeys) index(n int) {
 	for i := range s.heads {
 		s.heads[i] = math.MaxUint64
 	}
-	n := int(s.count)
 	if n < 2 {
 		return
 	}
@@ -41,7 +40,8 @@ func (s *sortedKeys) index() {
 	for shared < len(low) && low[shared] == high[shared] {
 		shared++
 	}
-	s.shared, s.second = int32(shared), int32(s.offsets[1])
+	s.shared = int32(shared)
+	copy(s.prefix[:], low[:shared])
 	for i := 1; i < n; i++ {
 		s.heads[i-1] = head(s.key(i), shared)
 	}
@@ -70,20 +70,17 @@ func head(key string, skip int) uint64 {
 
 // floor returns the place of the last key at or before key, or 0 if there is none.
 func (s *sortedKeys) floor(key string) int {
-	if prefix := s.text[s.second : s.second+s.shared]; len(key) < len(prefix) || key[:len(prefix)] != prefix {
-		if key < prefix {
-			return 0
+	shared := int(s.shared)
+	if shared > len(s.prefix) || len(key) < shared || key[:shared] != string(s.prefix[:shared]) {
+		if prefix := s.key(1)[:shared]; !strings.HasPrefix(key, prefix) {
+			if key < prefix {
+				return 0
+			}
+			return s.below(math.MaxUint64)
 		}
-		return int(s.count) - 1
 	}
-	// Two rounds of independent loads and no branch. A binary search would wait for one cache
-	// line after another, and guess wrong at every other step.
-	h := head(key, int(s.shared))
-	i := 8 * (less(s.heads[7], h) + less(s.heads[15], h) + less(s.heads[23], h))
-	line := (*[7]uint64)(s.heads[i:])
-	i += less(line[0], h) + less(line[1], h) + less(line[2], h) + less(line[3], h) +
-		less(line[4], h) + less(line[5], h) + less(line[6], h)
-	switch {
+	h := head(key, shared)
+	switch i := s.below(h); {
 	case i == len(s.heads) || s.heads[i] != h:
 		return i
 	case h&0xFF <= headBytes:
@@ -91,6 +88,16 @@ func (s *sortedKeys) floor(key string) int {
 	default:
 		return s.breakTie(key, i)
 	}
+}
+
+// below counts the heads that are less than h.
+func (s *sortedKeys) below(h uint64) int {
+	// Two rounds of independent loads and no branch. A binary search would wait for one cache
+	// line after another, and guess wrong at every other step.
+	i := 8 * (less(s.heads[7], h) + less(s.heads[15], h) + less(s.heads[23], h))
+	line := (*[7]uint64)(s.heads[i:])
+	return i + less(line[0], h) + less(line[1], h) + less(line[2], h) + less(line[3], h) +
+		less(line[4], h) + less(line[5], h) + less(line[6], h)
 }
 
 // breakTie finishes a search in which key's head equals that of the key after low.

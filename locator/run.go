@@ -52,7 +52,7 @@ type entry struct {
 
 // newRun returns a leaf for entries that are in order and do not overlap. It copies their keys.
 func newRun(entries []entry) *node {
-	run := &node{slots: make([]slot, len(entries))}
+	run := allocateRun(len(entries))
 	gapAfter := func(i int) bool { return i == len(entries)-1 || entries[i].End != entries[i+1].Start }
 	size := 0
 	for i := range entries {
@@ -80,9 +80,39 @@ func newRun(entries []entry) *node {
 			s.endFrom, s.endTo = run.offsets[i+1], run.offsets[i+2]
 		}
 	}
-	run.text, run.count = text.String(), int32(len(entries))
-	run.index()
+	run.text = text.String()
+	run.index(len(entries))
 	return run
+}
+
+// allocateRun puts a run and its slots in one block, so that a hit in a large cache misses the TLB
+// once and not twice. Each of these sizes just fills one of the allocator's classes.
+func allocateRun(n int) *node {
+	switch {
+	case n <= 4:
+		return withSlots(func(room *[4]slot) []slot { return room[:n] })
+	case n <= 8:
+		return withSlots(func(room *[8]slot) []slot { return room[:n] })
+	case n <= 16:
+		return withSlots(func(room *[16]slot) []slot { return room[:n] })
+	case n <= 20:
+		return withSlots(func(room *[20]slot) []slot { return room[:n] })
+	case n <= 24:
+		return withSlots(func(room *[24]slot) []slot { return room[:n] })
+	case n <= 28:
+		return withSlots(func(room *[28]slot) []slot { return room[:n] })
+	default:
+		return withSlots(func(room *[fanout]slot) []slot { return room[:n] })
+	}
+}
+
+func withSlots[Array any](slice func(*Array) []slot) *node {
+	block := new(struct {
+		node
+		room Array
+	})
+	block.slots = slice(&block.room)
+	return &block.node
 }
 
 // keys returns the range of a run's route.

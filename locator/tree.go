@@ -16,7 +16,12 @@ type node struct {
 }
 
 func newBranch(children []*node) *node {
-	branch := &node{children: make([]atomic.Pointer[node], len(children))}
+	block := new(struct {
+		node
+		room [fanout]atomic.Pointer[node]
+	})
+	branch := &block.node
+	branch.children = block.room[:len(children)]
 	for i, child := range children {
 		branch.children[i].Store(child)
 		branch.offsets[i+1] = branch.offsets[i] + child.offsets[1]
@@ -26,8 +31,8 @@ func newBranch(children []*node) *node {
 	for _, child := range children {
 		text.WriteString(child.key(0))
 	}
-	branch.text, branch.count = text.String(), int32(len(children))
-	branch.index()
+	branch.text = text.String()
+	branch.index(len(children))
 	return branch
 }
 
