@@ -63,7 +63,7 @@ type section struct {
 
 func (p *program) commands() []section {
 	return []section{
-		{"Servers:", []*cobra.Command{p.standaloneCommand(), p.masterCommand(), p.regionServerCommand()}},
+		{"Servers:", []*cobra.Command{p.demoCommand(), p.standaloneCommand(), p.masterCommand(), p.regionServerCommand()}},
 		{"Routes:", []*cobra.Command{p.locateCommand(), p.routesCommand()}},
 		{"Tables:", []*cobra.Command{p.createCommand(), p.dropCommand(), p.tablesCommand(), p.describeCommand(), p.databaseCommand(), p.viewCommand()}},
 		{"Rows:", []*cobra.Command{p.putCommand(), p.getCommand(), p.deleteCommand(), p.scanCommand(), p.checkpointCommand()}},
@@ -87,6 +87,9 @@ ROOTMETA_CLUSTER, and so on.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.DisableFlagParsing { // Completion, which parses the flags later.
+				return nil
+			}
 			unshieldRoot(args)
 			return p.applyVariables(cmd)
 		},

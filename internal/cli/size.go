@@ -23,15 +23,13 @@ func (s byteSize) String() string {
 // Set reads a number of bytes. KiB and K are 1024 of them, KB is 1000, and so on up to TiB.
 func (s *byteSize) Set(text string) error {
 	digits := strings.TrimRight(strings.ToLower(text), "kmgtib")
-	unit, scale := strings.ToLower(text)[len(digits):], 0.0
-	for power, prefix := range []string{"", "k", "m", "g", "t"} {
-		switch unit {
-		case prefix, prefix + "ib":
-			scale = math.Pow(1024, float64(power))
-		case prefix + "b":
-			scale = math.Pow(1000, float64(power))
-		}
-	}
+	scale := map[string]float64{
+		"": 1, "b": 1,
+		"k": 1 << 10, "kib": 1 << 10, "kb": 1e3,
+		"m": 1 << 20, "mib": 1 << 20, "mb": 1e6,
+		"g": 1 << 30, "gib": 1 << 30, "gb": 1e9,
+		"t": 1 << 40, "tib": 1 << 40, "tb": 1e12,
+	}[strings.ToLower(text)[len(digits):]]
 	value, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	if bytes := value * scale; err == nil && bytes >= 1 && bytes < 1<<53 {
 		*s = byteSize(bytes)

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+func TestTablesAlignByWidthOnTheScreen(t *testing.T) {
+	var text strings.Builder
+	o := newOutput(&text)
+	o.table("KEY", "VALUE", "NOTE")
+	if err := errors.Join(o.cells("東京", "\u202e", ""), o.cells("a", "", "b"), o.flush()); err != nil {
+		t.Fatal(err)
+	}
+	want := `
+KEY   VALUE         NOTE
+東京  \xE2\x80\xAE
+a                   b
+`
+	if text.String() != want[1:] {
+		t.Errorf("got\n%s, want%s", &text, want)
+	}
+}
+
+func TestALongTableIsWrittenAsItGoes(t *testing.T) {
+	var text strings.Builder
+	o := newOutput(&text)
+	const rows = 100 * pageRows
+	for range rows {
+		if err := o.cells("some key", "some value"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := rows - strings.Count(text.String(), "\n"); held > 5*pageRows {
+		t.Errorf("%d rows are still held", held)
+	}
+}
+
+func TestProgressIsDrawnAndThenCleared(t *testing.T) {
+	var screen strings.Builder
+	bar := &progress{terminal: &screen, title: "create"}
+	bar.show(client.Progress{Waiting: "a \x1b server"})
+	bar.show(client.Progress{Done: 25, Total: 100})
+	bar.clear()
+	for _, want := range []string{`waiting: a \x1B server`, "create", "25/100"} {
+		if !strings.Contains(screen.String(), want) || !strings.HasSuffix(screen.String(), "\r\x1b[K") {
+			t.Errorf("%q lacks %q, or is not cleared", &screen, want)
+		}
+	}
+}
+
+func TestSizes(t *testing.T) {
+	for text, want := range map[string]byteSize{
+		"64MiB": 64 << 20, "64m": 64 << 20, "1.5 KiB": 1536, "2MB": 2e6, "10": 10, "10B": 10,
+		"": 0, "0": 0, "-1K": 0, "MiB": 0, "1iB": 0, "1XB": 0, "NaN": 0, "1e30": 0,
+	} {
+		var got byteSize
+		if err := got.Set(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q is %d, %v; want %d", text, got, err, want)
+		}
+	}
+}
