@@ -168,7 +168,7 @@ func (d *directory) ReadAt(ctx context.Context, name string, offset, limitBytes 
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // It was only read.
+	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err

@@ -51,6 +51,8 @@ func Open(ctx context.Context, location string) (Store, error) {
 	switch {
 	case location == "":
 		return nil, region.Errorf(region.ErrInvalid, "no store given: name a directory or s3://BUCKET/PREFIX")
+	case strings.HasPrefix(location, s3Scheme):
+		return openBucket(ctx, location)
 	case strings.Contains(location, "://"):
 		return nil, region.Errorf(region.ErrInvalid, "bad store %s: name a directory or s3://BUCKET/PREFIX", region.Escape(location))
 	}
