@@ -54,7 +54,7 @@ func (c *Client) retry(ctx context.Context, what string, attempt func(context.Co
 			last = err
 		}
 		pause := min(max(time.Since(began)/4, shortestPause), longestPause)
-		pause += rand.N(pause/4) - pause/8 //nolint:gosec // Jitter, so that clients do not retry in step.
+		pause += rand.N(pause/4) - pause/8 // so that clients do not retry in step
 		c.log.DebugContext(ctx, "retrying", "operation", what, "pause", pause, "error", err)
 		sleep(ctx, clip(pause))
 	}

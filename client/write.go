@@ -284,5 +284,5 @@ func fail(writes []write, err error) {
 
 func newRequestID() []byte {
 	id := binary.BigEndian.AppendUint64(make([]byte, 0, 16), uint64(time.Now().UnixMicro()))
-	return binary.BigEndian.AppendUint64(id, rand.Uint64()) //nolint:gosec // It has to be unique, not secret.
+	return binary.BigEndian.AppendUint64(id, rand.Uint64()) // unique, not secret
 }

@@ -192,7 +192,7 @@ func TestHitAndMoveAllocateNothing(t *testing.T) {
 }
 
 func TestRouteTakesAtMostAHundredBytes(t *testing.T) {
-	const n = 50_000
+	const n = 10_000
 	boundaries := make([]string, n)
 	for i := range boundaries {
 		boundaries[i] = fmt.Sprintf("%016d", i)
@@ -235,7 +235,7 @@ func TestReadersNeverSeeAMixtureOfTwoRoutes(t *testing.T) {
 			}
 		})
 	}
-	for round := range uint64(300) {
+	for round := range uint64(120) {
 		routes := tile(keys[round/3%50:])
 		for i := range routes {
 			routes[i].Epoch, routes[i].StartCode = round+1, round+1

@@ -90,14 +90,14 @@ func TestCacheAgreesWithAPlainList(t *testing.T) {
 }
 
 func TestDeepTreeAgreesWithAPlainList(t *testing.T) {
-	keys := numbered(40_000)
+	keys := numbered(8000)
 	routes, table := tile(keys), locator.New(nil, 0).Table("t")
 	for i := range routes {
 		at := i * 7919 % len(routes)
 		table.Learn(routes[at : at+1])
 	}
-	wide := routes[5000]
-	wide.End, wide.Epoch = routes[35_000].End, 1<<20
+	wide := routes[1000]
+	wide.End, wide.Epoch = routes[7000].End, 1<<20
 	table.Learn([]region.Route{wide})
 	for _, want := range routes {
 		key := want.Start

@@ -5,7 +5,7 @@
 package region
 
 import (
-	"crypto/md5" //nolint:gosec // HBase's names hold an MD5; it guards nothing.
+	"crypto/md5" // HBase's names hold an MD5; it guards nothing.
 	"encoding/hex"
 	"strconv"
 )
@@ -33,7 +33,7 @@ func (r Region) Name() string {
 
 // Hash returns the MD5 of "table,startkey,id" in hex: a short name that is safe in a path.
 func (r Region) Hash() string {
-	sum := md5.Sum([]byte(r.Table + "," + r.Start + "," + strconv.FormatUint(r.ID, 10))) //nolint:gosec // As above.
+	sum := md5.Sum([]byte(r.Table + "," + r.Start + "," + strconv.FormatUint(r.ID, 10)))
 	return hex.EncodeToString(sum[:])
 }
 

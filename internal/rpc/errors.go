@@ -124,13 +124,13 @@ var ErrNoReply = errors.New("no reply")
 // ErrRefused matches, besides [ErrNoReply], a call to a port that nothing listens on.
 var ErrRefused = errors.New("connection refused")
 
-type noReply struct {
+type noReplyError struct {
 	message string
 	matches []error
 }
 
-func (e *noReply) Error() string   { return e.message }
-func (e *noReply) Unwrap() []error { return e.matches }
+func (e *noReplyError) Error() string   { return e.message }
+func (e *noReplyError) Unwrap() []error { return e.matches }
 
 // callError gives a kind to what a call to address returned.
 func callError(err error, address string, sent bool) error {
@@ -146,7 +146,7 @@ func callError(err error, address string, sent bool) error {
 	case codes.Unimplemented: // Another kind of node has taken the port.
 		sent = false
 	}
-	e := &noReply{message: "no reply from " + address + ": " + s.Message(), matches: []error{ErrNoReply, region.ErrUnavailable}}
+	e := &noReplyError{message: "no reply from " + address + ": " + s.Message(), matches: []error{ErrNoReply, region.ErrUnavailable}}
 	switch {
 	case sent:
 		e.matches[1] = region.ErrUnknownOutcome

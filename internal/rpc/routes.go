@@ -79,7 +79,7 @@ func (p *Packer) owner(key ownerKey) uint32 {
 		}
 		p.owners[key] = uint32(len(owners))
 	}
-	p.routes.Owners = append(owners, &wire.Routes_Owner{Table: key.table, Uid: key.uid, Group: key.group, Server: key.server, StartCode: key.startCode})
+	p.routes.Owners = append(p.routes.Owners, &wire.Routes_Owner{Table: key.table, Uid: key.uid, Group: key.group, Server: key.server, StartCode: key.startCode})
 	return uint32(len(owners))
 }
 
