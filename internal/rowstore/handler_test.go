@@ -145,6 +145,25 @@ func TestADaughterRewritesNothingThatHerIdleSisterNeeds(t *testing.T) {
 	})
 }
 
+func TestARegionNeverListsAChunkOfAShardThatItDoesNotOverlap(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		s := c.start()
+		first, second := s.open(c.region("t", "", "m")), s.open(c.region("t", "m", ""))
+		first.fill(0, 100, 1)
+		first.checkpoint()
+		merged := first.merge(second)
+		merged.put("z", "1")
+		left, right := merged.split("m", s)
+		for range 3 { // until she has folded the first region's requests into her own
+			left.fill(0, 100, 1)
+			left.checkpoint()
+		}
+		_, err := shard.Sweep(c.ctx, c.files, first.route.Region, []region.Region{left.route.Region})
+		c.must(err)
+		right.move(c.start()).expect("z", "1")
+	})
+}
+
 func TestAnOwnerCutOffBeforeItsFirstWriteAcknowledgesNothing(t *testing.T) {
 	for name, meanwhile := range map[string]func(c *cluster, p placed){
 		"dropped":  func(c *cluster, p placed) { c.must(shard.Drop(c.ctx, c.files, p.route.UID, c.next())) },

@@ -92,11 +92,8 @@ func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, e
 		case string(p.file.Meta) == kindRows:
 			r, runErr := newRun(p)
 			l.runs, err = append(l.runs, r), cmp.Or(err, runErr)
-		case slices.ContainsFunc(l.requests, func(q piece) bool { return q.Chunk == p.Chunk }):
-			p.Release()
 		default:
-			p.file.Range = s.region.Range
-			l.requests = append(l.requests, p)
+			l.addRequests(p)
 		}
 	}
 	if err != nil {
@@ -106,6 +103,22 @@ func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, e
 	slices.SortFunc(l.runs, func(a, b run) int { return strings.Compare(a.file.Range.Start, b.file.Range.Start) })
 	l.floor = floorFor(l.requests, s.host.bounds.requestBytes)
 	return l, nil
+}
+
+// addRequests lists each chunk once, over the extent of the ranges that it came with. That must stay
+// within the shard that wrote it: a sweep asks only the regions that overlap that shard what they need.
+func (l *layout) addRequests(p piece) {
+	i := slices.IndexFunc(l.requests, func(q piece) bool { return q.Chunk == p.Chunk })
+	if i < 0 {
+		l.requests = append(l.requests, p)
+		return
+	}
+	keys, more := &l.requests[i].file.Range, p.file.Range
+	keys.Start = min(keys.Start, more.Start)
+	if keys.End != "" && (more.End == "" || more.End > keys.End) {
+		keys.End = more.End
+	}
+	p.Release()
 }
 
 func (s *state) loadDelta(ctx context.Context, file shard.Chunk, into *memtable, size *chunk.Tally) error {
