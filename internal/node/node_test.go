@@ -113,6 +113,19 @@ func TestStandaloneIsReadyWithCurrentRoutesAfterACrash(t *testing.T) {
 	expectServedBy(t, second.Address(), second.Addresses()[2])
 }
 
+func TestTheOtherServerFollowsEachRegionOfTheIndex(t *testing.T) {
+	t.Parallel()
+	n := startAll(t, node.Config{Listen: anyPort, Data: t.TempDir(), Servers: 2}, node.StartStandalone)[0]
+	c, ctx := dial(t, n.Address()), bounded(t)
+	for _, table := range []string{region.RootTable, region.MetaTable} {
+		for caughtUp := false; !caughtUp; <-time.After(20 * time.Millisecond) {
+			seen, err := c.Admin().Inspect(ctx, table, "")
+			must(t, err)
+			caughtUp = len(seen.Followers) == 1 && seen.Followers[0].JournalID == seen.JournalID
+		}
+	}
+}
+
 func TestShutdownLeavesNoGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	n := startAll(t, node.Config{Listen: anyPort, Data: t.TempDir(), Servers: 1}, node.StartStandalone)[0]

@@ -37,6 +37,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
 			SessionTimeout: config.SessionTimeout, Logger: config.Logger,
 		},
+		role:      r,
 		rows:      rows,
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
@@ -48,6 +49,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 
 type regionServerDuty struct {
 	config    regionserver.Config
+	role      *Role
 	rows      *rowstore.Store
 	expediter *expediter
 	server    atomic.Pointer[regionserver.Server] // nil until it has joined
@@ -63,6 +65,7 @@ func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
 	d.rows.Attach(server)
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() { d.expediter.run(ctx) })
+	d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, d.config.Logger) })
 	d.server.Store(server)
 	return nil
 }
