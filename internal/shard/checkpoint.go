@@ -85,7 +85,7 @@ func (s *Shard[R]) checkpointIfDue() {
 		s.mu.Lock()
 		s.background = next
 		s.mu.Unlock()
-		if s.writing.acquire(ctx) == nil { // the writes that came meanwhile may have been the last
+		if ctx.Err() == nil && s.writing.acquire(ctx) == nil { // the writes that came meanwhile may have been the last
 			defer s.writing.release()
 			s.checkpointIfDue()
 		}

@@ -39,16 +39,16 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 	}
 	id := r.at.id
 	s.writing.release()
+	if err := s.Err(); err != nil {
+		return Image{}, err
+	}
 	if r.finished {
-		if err := r.markRetired(ctx, s.owner, id); err != nil {
-			return Image{}, err
-		}
 		return r.readImage(ctx, id-1)
 	}
 	if r.base.exists && r.base.id == id {
 		im, err = r.readImage(ctx, id)
 	}
-	if im.Region != r.region || errors.Is(err, region.ErrDamaged) {
+	if usable := err == nil && im.Region == r.region; !usable {
 		im, err = s.writeImage(ctx, true)
 	}
 	if err != nil {

@@ -142,7 +142,9 @@ func (j *segments) cut() { j.cutting = true }
 func (j *segments) write(ctx context.Context, b batch) error {
 	var err error
 	if j.written >= segmentBytes || j.cutting && b.first > j.tail.self.first {
-		err = j.begin(ctx, b)
+		if err = j.confirm(ctx); err == nil { // or a deposed owner would litter a swept shard
+			err = j.begin(ctx, b)
+		}
 	} else {
 		err = j.extend(ctx, b)
 	}

@@ -26,9 +26,10 @@ const (
 
 // A bucket is a store under one prefix of an S3 bucket.
 type bucket struct {
-	client *s3.Client
-	name   string
-	prefix string // empty, or ends in "/"
+	client   *s3.Client
+	name     string
+	prefix   string // empty, or ends in "/"
+	pageKeys int32
 }
 
 func (b *bucket) String() string {
@@ -93,7 +94,7 @@ func (b *bucket) List(ctx context.Context, dir string) (names []string, err erro
 	if err != nil {
 		return nil, err
 	}
-	request := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: b.key(prefix), Delimiter: aws.String("/")}
+	request := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: b.key(prefix), Delimiter: aws.String("/"), MaxKeys: &b.pageKeys}
 	add := func(key *string) {
 		name := strings.TrimPrefix(aws.ToString(key), *request.Prefix)
 		if name != "" && !strings.HasPrefix(name, temporaryPrefix) {

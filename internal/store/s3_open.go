@@ -25,6 +25,7 @@ const (
 	s3Scheme           = "s3://"
 	defaultAWSRegion   = "us-east-1"
 	maxIdleConnections = 128
+	maxPageKeys        = 1000
 	openTimeout        = 20 * time.Second
 )
 
@@ -38,7 +39,7 @@ func openBucket(ctx context.Context, location string) (Store, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	b := &bucket{name: name, prefix: prefix}
+	b := &bucket{name: name, prefix: prefix, pageKeys: maxPageKeys}
 	if b.client, err = newS3Client(ctx); err != nil {
 		return nil, region.Errorf(region.ErrInvalid, "cannot use store %s: check the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	}

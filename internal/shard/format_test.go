@@ -1,0 +1,62 @@
+package shard
+
+import (
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// FuzzJournal puts any bytes behind a sound batch. Replay keeps that batch, or reports damage.
+func FuzzJournal(f *testing.F) {
+	second := batch{2, []entry{{1, []byte("b")}, {opSkip, nil}}}.appendTo(nil, 0)
+	f.Add(second, true)
+	f.Add(second[:batchPrefixBytes+1], true)
+	f.Add(append([]byte("junk"), second...), true)
+	f.Add(append(header{self: file{first: 2}}.encode(), second...), false)
+	f.Fuzz(func(t *testing.T, data []byte, appends bool) {
+		w := world{store.NewMemory(), t, appends}
+		h, self := homeOf(w, whole), file{first: 1}
+		if appends {
+			self.epoch = 1
+		}
+		first := batch{1, []entry{{1, []byte("a")}}}.appendTo(header{self: self}.encode(), 0)
+		if appends {
+			first = append(first, data...)
+		} else {
+			must(t, w.Create(t.Context(), h.path(file{first: 2}.name()), data))
+		}
+		must(t, w.Create(t.Context(), h.path(self.name()), first))
+		l := &ledger{store: w}
+		_, err := Follow(t.Context(), Config{Store: w.store(), Region: whole}, l)
+		if err != nil && !errors.Is(err, region.ErrDamaged) && !strings.Contains(err.Error(), "newer format") {
+			t.Fatal(err)
+		}
+		equal(t, strings.HasPrefix(l.String(), "a") || err != nil, true)
+	})
+}
+
+// FuzzImage also wraps its input in a sound record, to reach the parser behind the checksum.
+func FuzzImage(f *testing.F) {
+	chunk := Chunk{"chunk.1.2", left.Range, 3, 4, []byte("meta")}
+	im := Image{left, 5, Contents{[]Chunk{chunk, chunk}, []byte("extra")}}
+	decoded, err := decodeImage(im.encode())
+	must(f, err)
+	equal(f, reflect.DeepEqual(decoded, im), true)
+	body, _, err := unwrap(imageMagic, im.encode())
+	must(f, err)
+	f.Add(im.encode())
+	f.Add(body)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, record := range [][]byte{data, wrap(imageMagic, data)} {
+			if im, err := decodeImage(record); err == nil {
+				again, err := decodeImage(im.encode())
+				must(t, err)
+				equal(t, reflect.DeepEqual(again, im), true)
+			}
+		}
+	})
+}

@@ -1,0 +1,32 @@
+package shard
+
+import (
+	"testing"
+
+	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func TestAShardLivesItsWholeLifeOnARealBucket(t *testing.T) {
+	_, bucket := fixture.MinIO(t)
+	s, err := store.Open(t.Context(), "s3://"+bucket+"/cluster")
+	must(t, err)
+	a := open(t, s, whole, 1)
+	a.add("a")
+	f, l := follow(t, s, whole)
+	b := promote(t, f, l, 2)
+	b.addImaged("b", "c", "d")
+	is(t, a.try("late"), ErrFenced)
+
+	b.add("e")
+	im, err := b.Retire(t.Context())
+	must(t, err)
+	must(t, Derive(t.Context(), s, heir, im.Contents))
+	_, err = Sweep(t.Context(), s, whole, []region.Region{heir})
+	must(t, err)
+	c := open(t, s, heir, 3)
+	c.holds("a b c d e")
+	must(t, Drop(t.Context(), s, whole.UID, 4))
+	is(t, c.try("late"), ErrFenced)
+}
