@@ -15,6 +15,7 @@ var layers = [][]string{
 	{"cmd", "examples"},
 	{"integration"},
 	{"internal/cli"},
+	{"internal/demo"},
 	{"internal/node"},
 	{"internal/ui"},
 	{"internal/gateway"},
