@@ -67,11 +67,11 @@ func ReadLegacy(path, member string) (*Legacy, error) {
 
 func readBounded(path string) ([]byte, error) {
 	tooLarge := fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", mostLegacyBytes)
-	file, err := os.Open(path) //nolint:gosec // The user names it.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // It was only read.
+	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
