@@ -21,11 +21,7 @@ func DeclareDead(ctx context.Context, s store.Store, startCode uint64) error {
 
 // IsDead reports whether [DeclareDead] has been called for startCode.
 func IsDead(ctx context.Context, s store.Store, startCode uint64) (bool, error) {
-	return exists(ctx, s, deadPath(startCode))
-}
-
-func exists(ctx context.Context, s store.Store, name string) (bool, error) {
-	_, err := s.Get(ctx, name)
+	_, err := s.Get(ctx, deadPath(startCode))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}

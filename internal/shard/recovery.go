@@ -38,9 +38,9 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim) (journal, error)
 		return nil, err
 	}
 	// Drop marks the table and then lists its shards, so it sees this claim or is seen here.
-	if dropped, err := isDropped(ctx, r.store, r.region.UID); err != nil {
+	if dropped, err := droppedAt(ctx, r.store, r.region.UID); err != nil {
 		return nil, err
-	} else if dropped {
+	} else if dropped >= owner.epoch {
 		return nil, r.dropped()
 	}
 	r.passed = 0

@@ -116,7 +116,8 @@ func TestAFileCutShortBeforeItsSuccessorIsDamage(t *testing.T) {
 		open(t, w.store(), whole, 2).add("last")
 		name := w.holding(whole, "middle")
 		w.edit(name, func(data []byte) []byte {
-			return data[:bytes.LastIndex(data[:bytes.Index(data, []byte("middle"))], []byte(batchMagic))]
+			before, _, _ := bytes.Cut(data, []byte("middle"))
+			return before[:len(before)-batchPrefixBytes-2] // at the very start of its batch
 		})
 		w.refusesToOpen(whole, 3, name)
 	})

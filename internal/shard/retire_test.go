@@ -200,6 +200,37 @@ func TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite(t *testing.T) {
 	})
 }
 
+func TestALateDropSparesTheTableThatWasRestoredSince(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, w world) {
+		open(t, w.store(), heir, 1).add("old")
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		restored := open(t, w.store(), whole, 3)
+		restored.add("a")
+		im, err := restored.Retire(t.Context())
+		must(t, err)
+		for _, daughter := range daughters {
+			must(t, Derive(t.Context(), w.store(), daughter, im.Contents))
+		}
+		opened := open(t, w.store(), left, 4)
+
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		opened.add("b")
+		open(t, w.store(), right, 5).holds("a")
+		for r, want := range map[region.Region]bool{heir: true, left: false} {
+			_, retired, err := Describe(t.Context(), w.store(), r.UID, r.Hash())
+			equal(t, fmt.Sprint(retired, err), fmt.Sprint(want, nil))
+		}
+	})
+}
+
+func TestDropDeletesADaughterThatWasNeverOpened(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, w world) {
+		w.split("a")
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		w.hasOnlyFences(left)
+	})
+}
+
 func TestDeathIsForGood(t *testing.T) {
 	s := store.NewMemory()
 	for range 2 {

@@ -111,12 +111,11 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
 	if err != nil {
 		return nil, withKind(err)
 	}
-	s := &Shard[R]{
-		owner: owner, imaging: newLock(), writing: newLock(),
+	life, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
+	return &Shard[R]{
+		owner: owner, life: life, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
-	}
-	s.life, s.end = context.WithCancel(context.Background())
-	return s, nil
+	}, nil
 }
 
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries

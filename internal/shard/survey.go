@@ -42,10 +42,12 @@ func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Re
 	if err != nil {
 		return region.Region{}, false, withKind(err)
 	}
-	if retired = files.retired; !retired {
-		if retired, err = isDropped(ctx, s, uid); err != nil {
+	if retired = h.ended(files) != nil; !retired && files.highestEpoch() > 0 {
+		dropped, err := droppedAt(ctx, s, uid)
+		if err != nil {
 			return region.Region{}, false, err
 		}
+		retired = dropped >= files.highestEpoch()
 	}
 	var witnesses []string
 	if files.retired {

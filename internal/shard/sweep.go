@@ -2,19 +2,12 @@ package shard
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"math"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
-
-// concurrentDrops is how many shards Drop works on at once.
-const concurrentDrops = 16
 
 // Sweep deletes what a retired shard no longer needs. live must be all the regions that overlap it
 // now, and none of them may split or merge meanwhile. The chunks that their images name stay.
@@ -25,8 +18,8 @@ func Sweep(ctx context.Context, s store.Store, retired region.Region, live []reg
 	if err != nil {
 		return false, withKind(err)
 	}
-	if len(files.names) == 0 || files.dropped() {
-		return len(files.spent()) == 0, nil // the rest is for Drop
+	if finished = len(files.spent()) == 0; finished || files.dropped() {
+		return finished, nil // the rest is for Drop
 	}
 	if !files.retired {
 		return false, region.Errorf(region.ErrConflict, "%s cannot be swept: it has not been retired", h)
@@ -98,48 +91,4 @@ func (l listing) spent() []string {
 		names = append(names, tipName(f))
 	}
 	return names
-}
-
-func droppedPath(uid string) string { return tableDir(uid) + "/dropped" }
-
-func isDropped(ctx context.Context, s store.Store, uid string) (bool, error) {
-	return exists(ctx, s, droppedPath(uid))
-}
-
-// Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
-// but the fences. It may be repeated.
-func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
-	if err := s.Create(ctx, droppedPath(uid), nil); err != nil && !errors.Is(err, fs.ErrExist) {
-		return withKind(err)
-	}
-	hashes, err := List(ctx, s, uid)
-	if err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentDrops)
-	for _, hash := range hashes {
-		group.Go(func() error { return homeAt(s, uid, hash).drop(ctx, epoch) })
-	}
-	return withKind(group.Wait())
-}
-
-func (h home) drop(ctx context.Context, epoch uint64) error {
-	files, err := h.list(ctx)
-	if err != nil {
-		return err
-	}
-	if done := files.dropped() && len(files.spent()) == 0; done {
-		return nil
-	}
-	if !files.retired {
-		// A damaged journal has no end to put a fence at, and must not keep its table from being dropped.
-		fenced, err := newJournal(h, claim{epoch: epoch, claimant: dropper}).claim(ctx)
-		if err == nil {
-			files = fenced
-		} else if !errors.Is(err, region.ErrDamaged) {
-			return err
-		}
-	}
-	return h.delete(ctx, files.spent()...)
 }

@@ -1,0 +1,106 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// concurrentDrops is how many shards Drop works on at once.
+const concurrentDrops = 16
+
+func droppedDir(uid string) string { return "dropped/" + uid }
+
+// droppedAt returns the highest epoch at which a table has been dropped, or 0.
+func droppedAt(ctx context.Context, s store.Store, uid string) (highest uint64, err error) {
+	names, err := s.List(ctx, droppedDir(uid))
+	for _, name := range names {
+		if epoch, err := strconv.ParseUint(name, 10, 64); err == nil {
+			highest = max(highest, epoch)
+		}
+	}
+	return highest, withKind(err)
+}
+
+// Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
+// but the fences. A restore may then bring the uid back, with new regions and higher epochs.
+// Drop leaves those alone, so it may be repeated at any time.
+func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+	err := s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return withKind(err)
+	}
+	hashes, err := List(ctx, s, uid)
+	if err != nil {
+		return err
+	}
+	epochs, err := highestEpochs(ctx, s, uid, hashes)
+	if err != nil {
+		return err
+	}
+	// A successor that has not been opened shows no epoch. If it is a restored table's, so is its
+	// predecessor, which a later listing is sure to show.
+	restored := false
+	if slices.Contains(epochs, 0) {
+		later, err := List(ctx, s, uid)
+		if err != nil {
+			return err
+		}
+		all, err := highestEpochs(ctx, s, uid, later)
+		if err != nil {
+			return err
+		}
+		restored = slices.ContainsFunc(all, func(e uint64) bool { return e > epoch })
+	}
+	return eachShard(ctx, hashes, func(ctx context.Context, i int) error {
+		if epochs[i] > epoch || epochs[i] == 0 && restored {
+			return nil
+		}
+		return homeAt(s, uid, hashes[i]).drop(ctx, epoch)
+	})
+}
+
+func highestEpochs(ctx context.Context, s store.Store, uid string, hashes []string) ([]uint64, error) {
+	epochs := make([]uint64, len(hashes))
+	return epochs, eachShard(ctx, hashes, func(ctx context.Context, i int) error {
+		files, err := homeAt(s, uid, hashes[i]).list(ctx)
+		epochs[i] = files.highestEpoch()
+		return err
+	})
+}
+
+func eachShard(ctx context.Context, hashes []string, visit func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentDrops)
+	for i := range hashes {
+		group.Go(func() error { return visit(ctx, i) })
+	}
+	return withKind(group.Wait())
+}
+
+func (h home) drop(ctx context.Context, epoch uint64) error {
+	files, err := h.list(ctx)
+	if err != nil {
+		return err
+	}
+	if done := files.dropped() && len(files.spent()) == 0; done {
+		return nil
+	}
+	if !files.retired {
+		// A damaged journal has no end to put a fence at, and must not keep its table from being dropped.
+		fenced, err := newJournal(h, claim{epoch: epoch, claimant: dropper}).claim(ctx)
+		if err == nil {
+			files = fenced
+		} else if !errors.Is(err, region.ErrDamaged) {
+			return err
+		}
+	}
+	return h.delete(ctx, files.spent()...)
+}
