@@ -164,6 +164,20 @@ func TestARegionNeverListsAChunkOfAShardThatItDoesNotOverlap(t *testing.T) {
 	})
 }
 
+func TestPredecessorsThatOverlapOrLeaveAGapAreRefused(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		s := c.start()
+		parent := s.open(c.region("t", "", ""))
+		left, right := parent.split("m", s)
+		left.close(regionserver.Retiring)
+		right.close(regionserver.Retiring)
+		l, r := left.route.Region, right.route.Region
+		for _, predecessors := range [][]region.Region{{l}, {r}, {parent.route.Region, r}, {l, r, r}} {
+			c.refused(s.owner.Open(c.ctx, s.assign(c.region("t", "", "")).route, predecessors...), region.ErrInvalid, "once")
+		}
+	})
+}
+
 func TestAnOwnerCutOffBeforeItsFirstWriteAcknowledgesNothing(t *testing.T) {
 	for name, meanwhile := range map[string]func(c *cluster, p placed){
 		"dropped":  func(c *cluster, p placed) { c.must(shard.Drop(c.ctx, c.files, p.route.UID, c.next())) },

@@ -154,6 +154,9 @@ func readDelta(data []byte, keys region.Range, into *memtable, size *chunk.Tally
 // inherit returns the first image of a successor: its predecessors' chunks, cut to its range.
 func inherit(successor region.Range, predecessors []shard.Image) (shard.Contents, error) {
 	slices.SortFunc(predecessors, func(a, b shard.Image) int { return strings.Compare(a.Region.Start, b.Region.Start) })
+	if !covers(predecessors, successor) {
+		return shard.Contents{}, region.Errorf(region.ErrInvalid, "the predecessors of a region must cover each of its keys once")
+	}
 	var led ledger
 	var chunks []shard.Chunk
 	latest := map[string]int{} // by name, an index into chunks
@@ -177,4 +180,18 @@ func inherit(successor region.Range, predecessors []shard.Image) (shard.Contents
 		}
 	}
 	return shard.Contents{Chunks: chunks, Extra: led.encode()}, nil
+}
+
+// covers reports whether each key is in just one of the images, which are in order. A gap would
+// lose rows, and an overlap would bring back old ones.
+func covers(images []shard.Image, keys region.Range) bool {
+	reached := keys.Start
+	for i, image := range images {
+		part := image.Region.Intersect(keys)
+		if part.Empty() || part.Start != reached || i > 0 && reached == "" {
+			return false
+		}
+		reached = part.End
+	}
+	return reached == keys.End
 }
