@@ -89,7 +89,7 @@ func (b *batch) work(parent, ctx context.Context, w *worker) {
 			}
 			b.mu.Lock()
 			w.cancel()
-			ctx = w.arm(parent)
+			ctx = w.arm(parent) //nolint:fatcontext // It replaces the last one, and is not its child.
 		} else {
 			b.errs[w.index] = err
 		}

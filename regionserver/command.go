@@ -34,6 +34,8 @@ func (l *life) keepPolling(ctx context.Context) {
 		slots    = make(chan struct{}, mostCommands)
 		running  sync.WaitGroup
 		pause    backoff
+		answered = time.Now()
+		missed   bool // The master's absence has been logged.
 	)
 	defer running.Wait()
 	for ctx.Err() == nil {
@@ -42,8 +44,11 @@ func (l *life) keepPolling(ctx context.Context) {
 			l.end(err)
 			return
 		}
-		if err != nil && pause == (backoff{}) && ctx.Err() == nil {
-			l.server.log.Info("no master answers; serving goes on", "cause", err)
+		if err == nil {
+			answered, missed = time.Now(), false
+		} else if !missed && time.Since(answered) > masterPatience && ctx.Err() == nil {
+			l.server.log.Warn("no master answers; serving goes on", "cause", err)
+			missed = true
 		}
 		before := admitted
 		for _, m := range reply.GetCommands() {

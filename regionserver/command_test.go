@@ -3,8 +3,10 @@ package regionserver
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -68,6 +70,40 @@ func TestCloseRefusesNewCallsAndWaitsForRunningOnes(t *testing.T) {
 		}
 		s.succeeds(closed)
 		s.called("close 1 retiring")
+	})
+}
+
+func TestNoCallRunsOutsideItsRegionsOpenAndClose(t *testing.T) {
+	play(t, func(s *scene) {
+		var open atomic.Uint64 // the epoch
+		s.handler.onOpen = func(_ context.Context, a Assignment) error { open.Store(a.Route.Epoch); return nil }
+		s.handler.onClose = func(context.Context, Release) error { open.Store(0); return nil }
+		var stop atomic.Bool
+		var served atomic.Int64
+		var callers sync.WaitGroup
+		for range 4 {
+			callers.Go(func() {
+				for !stop.Load() {
+					_ = s.server.Serve(s.Context(), "t", "a", func(_ context.Context, r region.Route) error {
+						if runtime.Gosched(); open.Load() != r.Epoch {
+							s.Errorf("a call ran at epoch %d after its Close", r.Epoch)
+						}
+						served.Add(1)
+						return nil
+					})
+					runtime.Gosched()
+				}
+			})
+		}
+		for epoch := range uint64(100) {
+			s.succeeds(s.open(route("", "", epoch+1)))
+			for before := served.Load(); served.Load() == before; {
+				runtime.Gosched()
+			}
+			s.succeeds(s.close(wire.Close_REASON_MOVING, route("", "", epoch+1)))
+		}
+		stop.Store(true)
+		callers.Wait()
 	})
 }
 

@@ -27,8 +27,12 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// masterPatience is how long Shutdown waits for a master that does not answer.
-const masterPatience = 2 * time.Second
+const (
+	// masterPatience is how long a master may be silent before that is logged, or Shutdown does without it.
+	masterPatience = 2 * time.Second
+	// rejoinEvery is the least time from the start of one life to the next.
+	rejoinEvery = time.Second
+)
 
 // A Server is one member of a group. Its methods are safe to call side by side.
 type Server struct {
@@ -88,7 +92,10 @@ func Join(ctx context.Context, config Config, handler Handler) (*Server, error) 
 func (s *Server) run(ctx context.Context, l *life) {
 	defer close(s.stopped)
 	for {
+		born := time.Now()
 		l.run(ctx)
+		// Two programs with one endpoint end each other's lives, and must not do so at full speed.
+		sleep(ctx, rejoinEvery-time.Since(born))
 		for l = nil; l == nil; {
 			if ctx.Err() != nil || s.leaving.Load() {
 				return
@@ -96,7 +103,7 @@ func (s *Server) run(ctx context.Context, l *life) {
 			var err error
 			if l, err = s.join(ctx); err != nil && ctx.Err() == nil {
 				s.log.Error("cannot join again", "error", err)
-				sleep(ctx, time.Second)
+				sleep(ctx, rejoinEvery)
 			}
 		}
 		s.current.Store(l)

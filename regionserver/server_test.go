@@ -120,7 +120,7 @@ func TestTheLeaseRunsFromWhenTheCallBegan(t *testing.T) {
 		if !s.server.Leased() {
 			s.Error("the lease ended early")
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if s.server.Leased() {
 			s.Error("the lease outlasts its length")
 		}

@@ -21,7 +21,7 @@ type connection struct {
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.cluster, "cluster", defaultAddress, "`HOST:PORT[,…]` of any nodes, or zk://HOST:PORT[,…]/PATH")
+	flags.StringVar(&c.cluster, "cluster", defaultAddress, "the cluster's `ADDRESS`: HOST:PORT[,…] of any nodes, or zk://HOST:PORT[,…]/PATH")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for each operation, or for a job to make progress")
 }
 

@@ -105,7 +105,7 @@ func (p *program) readSplits(ctx context.Context, table, path string) (keys []st
 	if err != nil {
 		return nil, err
 	}
-	defer in.Close() //nolint:errcheck // It was only read.
+	defer in.Close()
 	bytes, padded := 0, 0
 	for line, err := range readKeys(in, name, table) {
 		if err != nil {

@@ -34,7 +34,7 @@ func (p *program) openInput(ctx context.Context, path string) (in io.ReadCloser,
 		}()
 		return r, "standard input", nil
 	}
-	f, err := os.Open(path) //nolint:gosec // Reading what the user names is the point.
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, path, unreadable(path, err)
 	}

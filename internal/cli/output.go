@@ -84,10 +84,8 @@ func (o *output) cells(cells ...string) error {
 		o.hold(o.headers)
 		o.headers = nil
 	}
-	if o.hold(cells); len(o.page) < pageRows && o.bytes < pageBytes {
-		return nil
-	}
-	return o.writePage()
+	o.hold(cells)
+	return o.writeFullPage()
 }
 
 // A field is a line of a record that is shown down the page.
@@ -116,11 +114,13 @@ func (o *output) say(record any, format string, args ...any) error {
 
 // sentence prints a line that only people get.
 func (o *output) sentence(format string, args ...any) error {
-	if err := o.writePage(); err != nil || o.json {
-		return err
+	if o.json {
+		return nil
 	}
-	_, err := fmt.Fprintln(o.w, printable(fmt.Sprintf(format, args...)))
-	return err
+	// It keeps its place among the rows of a table, and has no say in their widths.
+	line := printable(fmt.Sprintf(format, args...))
+	o.page, o.bytes = append(o.page, []string{line}), o.bytes+len(line)
+	return o.writeFullPage()
 }
 
 // flush sends on all that has been printed.
@@ -146,6 +146,13 @@ func (o *output) hold(cells []string) {
 	o.page = append(o.page, row)
 }
 
+func (o *output) writeFullPage() error {
+	if len(o.page) < pageRows && o.bytes < pageBytes {
+		return nil
+	}
+	return o.writePage()
+}
+
 func (o *output) writePage() error {
 	var line []byte
 	page := o.page
@@ -157,7 +164,9 @@ func (o *output) writePage() error {
 			if cell != "" {
 				line, gap = append(append(line, strings.Repeat(" ", gap)...), cell...), 0
 			}
-			gap += max(0, o.widths[i]-width(cell)) + 2
+			if i+1 < len(row) {
+				gap += max(0, o.widths[i]-width(cell)) + 2
+			}
 		}
 		if _, err := o.w.Write(append(line, '\n')); err != nil {
 			return err

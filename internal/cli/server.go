@@ -53,7 +53,7 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 
 // addClusterFlags adds the flags of a process that is one of many.
 func (s *server) addClusterFlags() {
-	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper, as `HOST:PORT[,…][/PATH]`; the path defaults to /rootmeta")
+	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper's `ADDRESS`: HOST:PORT[,…][/PATH]; the path defaults to /rootmeta")
 	s.Flags().StringVar(&s.config.Store, "store", "", "the store: a `DIR`, or s3://BUCKET/PREFIX")
 }
 

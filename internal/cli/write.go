@@ -86,7 +86,7 @@ func (p *program) readValue(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer in.Close() //nolint:errcheck // It was only read.
+	defer in.Close()
 	value, err := io.ReadAll(io.LimitReader(in, region.MaxRowBytes+1))
 	if err != nil {
 		return "", unreadable(name, err)
