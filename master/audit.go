@@ -45,6 +45,9 @@ func (a *audit) run(ctx context.Context) error {
 	if err := a.loadEntry(ctx); err != nil {
 		return err
 	}
+	if a.entry.State == catalog.Restoring { // Its empty regions are made only when it is committed.
+		return nil
+	}
 	compared, atEnd := "", false // The servers have been asked about the keys before compared.
 	for page, err := range a.pages(ctx, rowsOf(a.name, region.Range{})) {
 		if err == nil {

@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,16 +32,9 @@ func (c change) placement() placement {
 // built-in group is waited for, since nothing works without it.
 func (r *reign) place(ctx context.Context, wishes []region.Route, how placement) ([]region.Route, error) {
 	defer waitingFor(ctx, "")
-	group := wishes[0].Group
 	for {
 		changed := r.roster.changed.changed()
-		candidates := r.candidates(group)
-		if !r.gathering(group) && (len(candidates) > 0 || group != "") {
-			routes := choose(wishes, candidates, how)
-			epoch := r.counters.epochs(len(routes))
-			for i := range routes {
-				routes[i].Epoch = epoch + uint64(i)
-			}
+		if routes, ok := r.tryToPlace(wishes, how); ok {
 			return routes, nil
 		}
 		waitingFor(ctx, "a region server to join")
@@ -48,6 +42,34 @@ func (r *reign) place(ctx context.Context, wishes []region.Route, how placement)
 			return nil, err
 		}
 	}
+}
+
+func (r *reign) tryToPlace(wishes []region.Route, how placement) ([]region.Route, bool) {
+	r.placing.Lock()
+	defer r.placing.Unlock()
+	table, group := wishes[0].Table, wishes[0].Group
+	candidates := r.candidates(group)
+	if r.gathering(group) || (len(candidates) == 0 && group == "") {
+		return nil, false
+	}
+	routes, given := choose(wishes, candidates, how), map[uint64]uint64{}
+	epoch := r.counters.epochs(len(routes))
+	for i := range routes {
+		routes[i].Epoch = epoch + uint64(i)
+		given[routes[i].StartCode]++
+	}
+	// Until the servers next report, placements that run side by side count these too.
+	for _, s := range candidates {
+		if n := given[s.startCode]; n > 0 {
+			r.roster.update(s.server, func(v *vitals) {
+				regions := map[string]uint64{}
+				maps.Copy(regions, v.regions)
+				regions[table] += n
+				v.regions = regions
+			})
+		}
+	}
+	return routes, true
 }
 
 // takers returns the servers of a group that are fit to be given regions.

@@ -72,12 +72,14 @@ func rowsOf(table string, keys region.Range) listing {
 	return listing{index: index, span: meta.Span(table, keys), limit: batchRegions}
 }
 
-// pages yields the rows of a listing, as their owners have them, a page at a time. A damaged
-// region of the index yields an error, and the listing can go on after it.
+// pages yields the rows of a listing, as their owners have them, in pages that are never empty.
+// A damaged region of the index yields an error, and the listing can go on after it.
 func (r *reign) pages(ctx context.Context, l listing) iter.Seq2[[]region.Route, error] {
 	return func(yield func([]region.Route, error) bool) {
 		if l.index == "" {
-			yield(r.rootRow(l.startCodes), nil)
+			if row := r.rootRow(l.startCodes); len(row) > 0 {
+				yield(row, nil)
+			}
 			return
 		}
 		for span := l.span; ; {

@@ -40,6 +40,7 @@ type reign struct {
 
 	locks    locks
 	roster   roster
+	placing  sync.Mutex
 	jobs     jobs
 	writing  turns
 	recovery recovery

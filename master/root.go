@@ -20,6 +20,9 @@ func (r *reign) bootstrap() error {
 	e := new(edit).put(keyBootstrapped, &wire.Flag{})
 	for _, first := range root.Bootstrap() {
 		id := "bootstrap-" + first.UID
+		if !region.IsIndex(first.Table) {
+			first.ID = r.counters.regionID(first.Table, time.Now())
+		}
 		e.put(keyProcedure+id, &wire.ProcedureRecord{
 			Id: id, Kind: string(kindCreate), Table: first.Table, Uid: first.UID, RegionId: first.ID,
 			Total: 1, Started: time.Now().UnixMilli(), Reason: "new cluster",

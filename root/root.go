@@ -9,13 +9,14 @@ func Region() region.Region {
 	return region.Region{Table: region.RootTable, UID: "root"}
 }
 
-// Bootstrap returns the first region of each system table, from the top down.
+// Bootstrap returns the first region of each system table, from the top down. Those below .META.
+// have no id yet: like a user's, it is the time at which they are made.
 func Bootstrap() []region.Region {
 	return []region.Region{
 		Region(),
 		{Table: region.MetaTable, UID: "meta", ID: 1},
-		{Table: region.CatalogTable, UID: "catalog", ID: 1},
-		{Table: region.HistoryTable, UID: "history", ID: 1},
+		{Table: region.CatalogTable, UID: "catalog"},
+		{Table: region.HistoryTable, UID: "history"},
 	}
 }
 

@@ -1,0 +1,197 @@
+// Package fleet runs masters and region servers as separate processes on loopback, for tests that
+// kill, freeze and restart them.
+package fleet
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+// Patience bounds every wait. It is far more than anything should take on a busy machine.
+const Patience = 2 * time.Minute
+
+// Build compiles the rootmeta command into a directory, and returns its path.
+func Build(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "rootmeta")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/rootmeta/rootmeta/cmd/rootmeta").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building rootmeta: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+// A Fleet is the processes of one cluster. Its methods are for the test's own goroutine.
+type Fleet struct {
+	T      testing.TB
+	Binary string
+	// ZK and Store are given to every process, and then Flags.
+	ZK, Store string
+	Flags     []string
+
+	Processes []*Process
+}
+
+// A Process is one life of a master or a region server.
+type Process struct {
+	Role, Address string
+
+	cmd    *exec.Cmd
+	log    string
+	ready  chan string
+	exited chan struct{}
+}
+
+// Launch starts a process without waiting for it. Later flags override earlier ones.
+func (f *Fleet) Launch(role string, flags ...string) *Process {
+	f.T.Helper()
+	dir := f.T.TempDir()
+	args := append([]string{role, "--zk", f.ZK, "--store", f.Store, "--listen", "127.0.0.1:0"}, f.Flags...)
+	if role == "regionserver" {
+		args = append(args, "--cache", filepath.Join(dir, "cache"))
+	}
+	p := &Process{Role: role, log: filepath.Join(dir, "log"), ready: make(chan string, 1), exited: make(chan struct{})}
+	log, err := os.Create(p.log)
+	f.must(err)
+	defer log.Close()
+	p.cmd = exec.CommandContext(context.Background(), f.Binary, append(args, flags...)...)
+	p.cmd.Stderr, p.cmd.SysProcAttr = log, dieWithParent()
+	out, err := p.cmd.StdoutPipe()
+	f.must(err)
+	f.must(p.cmd.Start())
+	go func() {
+		defer close(p.exited)
+		line, _ := bufio.NewReader(out).ReadString('\n')
+		p.ready <- line
+		_, _ = io.Copy(io.Discard, out)
+		_ = p.cmd.Wait() // Wait reports the exit status.
+	}()
+	f.T.Cleanup(func() {
+		if p.Kill(); f.T.Failed() {
+			lines := strings.Split(p.Log(), "\n")
+			f.T.Logf("the log of %s %s ends:\n%s", role, p.Address, strings.Join(lines[max(0, len(lines)-25):], "\n"))
+		}
+	})
+	return p
+}
+
+// Start starts processes side by side, and returns them once all are ready.
+func (f *Fleet) Start(masters, servers int) []*Process {
+	f.T.Helper()
+	var started []*Process
+	for i := range servers + masters {
+		role := "regionserver"
+		if i >= servers {
+			role = "master"
+		}
+		started = append(started, f.Launch(role))
+	}
+	f.Await(started...)
+	return started
+}
+
+// Await waits for processes to be ready, and counts them among the fleet's.
+func (f *Fleet) Await(processes ...*Process) {
+	f.T.Helper()
+	for _, p := range processes {
+		select {
+		case line := <-p.ready:
+			address, ok := strings.CutPrefix(strings.TrimSpace(line), "ready ")
+			if !ok {
+				f.T.Fatalf("a %s did not start: %s", p.Role, p.Log())
+			}
+			p.Address, f.Processes = address, append(f.Processes, p)
+		case <-time.After(Patience):
+			f.T.Fatalf("a %s is not ready after %v", p.Role, Patience)
+		}
+	}
+}
+
+// Running returns the processes of a role, or with "" of any, that have not exited.
+func (f *Fleet) Running(role string) []*Process {
+	var running []*Process
+	for _, p := range f.Processes {
+		select {
+		case <-p.exited:
+		default:
+			if role == "" || p.Role == role {
+				running = append(running, p)
+			}
+		}
+	}
+	return running
+}
+
+// At returns the running process at an address.
+func (f *Fleet) At(address string) *Process {
+	f.T.Helper()
+	for _, p := range f.Running("") {
+		if p.Address == address {
+			return p
+		}
+	}
+	f.T.Fatalf("nothing runs at %s", address)
+	return nil
+}
+
+// Dial returns a patient client, which is closed when the test ends.
+func (f *Fleet) Dial(cluster string) *client.Client {
+	f.T.Helper()
+	c, err := client.Dial(f.T.Context(), cluster, client.WithTimeout(Patience))
+	f.must(err)
+	f.T.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func (f *Fleet) must(err error) {
+	f.T.Helper()
+	if err != nil {
+		f.T.Fatal(err)
+	}
+}
+
+// Signal sends the process a signal, unless it has exited.
+func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// Kill is kill -9, and returns once the process has gone.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	<-p.exited
+}
+
+// Wait returns the exit status, or -1 if the process outlasts all patience or ends by a signal.
+func (p *Process) Wait() int {
+	select {
+	case <-p.exited:
+		return p.cmd.ProcessState.ExitCode()
+	case <-time.After(Patience):
+		return -1
+	}
+}
+
+// Log returns what the process has written to standard error.
+func (p *Process) Log() string {
+	text, _ := os.ReadFile(p.log)
+	return string(text)
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	ticker := time.NewTicker(20 * time.Millisecond)
+	defer ticker.Stop()
+	for deadline := time.Now().Add(Patience); !holds(); <-ticker.C {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v for %s", Patience, what)
+		}
+	}
+}
