@@ -27,6 +27,9 @@ func (s *service) List(ctx context.Context, request *wire.ListRequest) (*wire.Li
 	return reply, nil
 }
 
+// A listing that reaches longListingRows is likely to fill its page, so it makes room for that at once.
+const longListingRows = 512
+
 // A listing is one page of routes, in the making.
 type listing struct {
 	request    *wire.ListRequest
@@ -48,6 +51,9 @@ func (l *listing) add(row rowstore.Row) (full bool) {
 		}
 		if !l.request.GetCountOnly() {
 			l.routes.Add(route)
+			if l.count == longListingRows && l.request.GetLimit() == 0 {
+				reserve(&l.routes, rpc.PageBytes*longListingRows/l.routes.Bytes())
+			}
 		}
 	}
 	l.count++

@@ -124,6 +124,10 @@ func (l *lookup) add(row rowstore.Row) {
 		return
 	}
 	l.routes.Add(route)
+	if prefetch := l.query.GetPrefetch(); l.last == "" && prefetch > 0 {
+		const mostReserved = 64
+		reserve(&l.routes, int(min(prefetch, mostReserved)))
+	}
 	l.last = row.Key
 }
 

@@ -1,10 +1,12 @@
 package index
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rootmeta/rootmeta/internal/rowstore"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/tuple"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -41,4 +43,12 @@ func decode(row rowstore.Row) (region.Route, error) {
 		r.Endpoint = r.Server
 	}
 	return r, nil
+}
+
+// reserve makes room for so many more routes like those that p has, which must be at least one.
+func reserve(p *rpc.Packer, more int) {
+	m := p.Routes()
+	m.Keys = slices.Grow(m.Keys, more*len(m.Keys)/len(m.Ids))
+	m.Owner, m.KeyLengths = slices.Grow(m.Owner, more), slices.Grow(m.KeyLengths, 2*more)
+	m.Ids, m.Epochs = slices.Grow(m.Ids, more), slices.Grow(m.Epochs, more)
 }

@@ -13,8 +13,8 @@ import (
 
 const (
 	// The most recently read pages stay in memory, but for those that a large record has swollen.
-	hotPages         = 4096
-	mostHotPageBytes = 2 * pageBytes
+	hotPages         = 8192
+	mostHotPageBytes = 3 * pageBytes
 	// deletePause separates the transactions that delete chunks, so that they leave room for loads.
 	deletePause = 2 * time.Millisecond
 )

@@ -21,7 +21,7 @@ import (
 // is larger. The image that lists a chunk holds its checksum, and a chunk is never torn.
 const (
 	format    = 1
-	pageBytes = 8 << 10
+	pageBytes = 4000 // with Badger's framing, one 4 KiB allocation; a read copies it three times
 )
 
 // A Builder makes a chunk. The zero value is empty.
@@ -36,7 +36,7 @@ func (b *Builder) Add(key, value string) {
 	if len(b.data) == 0 {
 		b.data = append(b.data, format)
 	}
-	if len(b.offsets) > 0 && len(b.data)-b.page+len(key)+len(value) > pageBytes {
+	if len(b.offsets) > 0 && len(b.data)-b.page+2*len(b.offsets)+len(key)+len(value) > pageBytes {
 		b.endPage()
 	}
 	if len(b.offsets) == 0 {
