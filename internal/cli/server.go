@@ -17,16 +17,19 @@ const handOverPatience = time.Minute
 // A server is one of the commands that run a node, and its settings.
 type server struct {
 	*cobra.Command
-	config   node.Config
-	logLevel string
+	config    node.Config
+	logLevel  string
+	followers bool
 }
 
 // newServer completes cmd with the flags that every server has, and runs what start starts.
 func (p *program) newServer(cmd *cobra.Command, listen string, start func(context.Context, node.Config) (*node.Node, error)) *server {
-	s := &server{Command: cmd}
+	s := &server{Command: cmd, followers: true}
 	flags := cmd.Flags()
 	flags.StringVar(&s.config.Listen, "listen", listen, "the `HOST:PORT` to listen on; port 0 picks a free one")
 	flags.StringVar(&s.config.Advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this node, if not --listen")
+	flags.StringVar(&s.config.HTTP, "http", "", "serve the page, /metrics, /healthz and /readyz at `HOST:PORT`")
+	flags.BoolVar(&s.config.Pprof, "pprof", false, "also serve Go's profiles at --http, under /debug/pprof/")
 	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "how long a server may be silent before it is given up; its lease is a quarter of this")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
@@ -35,6 +38,7 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 		if err := s.check(); err != nil {
 			return err
 		}
+		s.config.NoFollowers = !s.followers
 		var err error
 		if s.config.Logger, err = p.logger(s.logLevel); err != nil {
 			return err
@@ -68,6 +72,11 @@ func (s *server) addPolicyFlags() {
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
 }
 
+// addRowFlags adds the flags of a process that holds region servers.
+func (s *server) addRowFlags() {
+	s.Flags().BoolVar(&s.followers, "followers", true, "keep warm copies of -ROOT- and .META., for quick failover; --followers=false does not")
+}
+
 // check refuses the settings that a node would silently replace with its defaults.
 func (s *server) check() error {
 	for _, name := range []string{"zk", "store", "data", "listen"} {
@@ -79,6 +88,9 @@ func (s *server) check() error {
 		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return invalid("--%s is 0; it must be above zero", name)
 		}
+	}
+	if s.config.Pprof && s.config.HTTP == "" {
+		return misuse(s.Command, "--pprof needs --http")
 	}
 	return nil
 }
@@ -100,6 +112,9 @@ func (p *program) logger(name string) (*slog.Logger, error) {
 func (p *program) serve(ctx context.Context, n *node.Node, log *slog.Logger) error {
 	if _, err := p.Stdout.Write([]byte("ready " + n.Address() + "\n")); err != nil {
 		log.Warn("cannot print the ready line", "error", err)
+	}
+	if address := n.HTTPAddress(); address != "" {
+		log.Info("serving the page, the metrics and the probes", "http", address)
 	}
 	select {
 	case <-ctx.Done():
@@ -128,6 +143,7 @@ func (p *program) standaloneCommand() *cobra.Command {
 	s.Flags().StringVar(&s.config.Data, "data", node.DefaultData, "the `DIR` to keep everything in")
 	s.Flags().IntVar(&s.config.Servers, "servers", node.DefaultServers, "run `N` region servers")
 	s.addPolicyFlags()
+	s.addRowFlags()
 	return s.Command
 }
 
@@ -152,5 +168,6 @@ func (p *program) regionServerCommand() *cobra.Command {
 	}, node.DefaultRegionServerListen, node.StartRegionServer)
 	s.addClusterFlags()
 	s.Flags().StringVar(&s.config.Cache, "cache", "", "a disposable `DIR` for the local copy of rows; by default a temporary one")
+	s.addRowFlags()
 	return s.Command
 }

@@ -32,6 +32,9 @@ type Config struct {
 	Listen string
 	// Advertise is how others reach the node: HOST:PORT, or a host alone for the port that it listens on.
 	Advertise string
+	// HTTP, if set, is the HOST:PORT of the page, the metrics and the probes. Pprof adds Go's profiles there.
+	HTTP  string
+	Pprof bool
 
 	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper.
 	ZK    string
@@ -51,9 +54,13 @@ type Config struct {
 	SplitRate         float64
 	MergeAfter        time.Duration
 	BalanceEvery      time.Duration
+	// NoFollowers keeps region servers from holding warm copies of -ROOT- and .META..
+	NoFollowers bool
 
 	// Credentials are what the node presents to other nodes. The token also protects its nodes in ZooKeeper.
 	Credentials rpc.Credentials
+	// ServerTLS, if set, secures every port.
+	ServerTLS *tls.Config
 	// ZKTLS, if set, secures the connection to ZooKeeper.
 	ZKTLS *tls.Config
 	// ServerOptions apply to each gRPC port, and DialOptions to each call that the node makes.

@@ -9,8 +9,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -22,14 +28,22 @@ type Node struct {
 	stations []*station
 	// cleanups run last, in reverse order.
 	cleanups []func() error
+
+	httpAddress string         // as advertised; empty if there is none
+	mux         *http.ServeMux // set before started
+	observer    observer
+
+	// Until started is set, only the goroutine that starts the node may look at its stations.
+	started, leaving atomic.Bool
 	ending
 	stopping sync.Once
 }
 
 // A station is a role with its port and its session. A failed start may leave any of them nil but the port.
 type station struct {
-	port *port
-	role *Role
+	port    *port
+	role    *Role
+	observe func(what string, took time.Duration)
 	// leave ends the session with the coordinator; without a word, if ctx is done.
 	leave    func(ctx context.Context) error
 	stopping sync.Once
@@ -45,10 +59,20 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	if err != nil {
 		return nil, err
 	}
+	web, err := b.forHTTP(config.HTTP)
+	if err != nil {
+		return nil, err
+	}
 	n := &Node{config: config, ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
-	if err := build(ctx, n, b); err != nil {
+	if config.HTTP != "" {
+		err = n.listenHTTP(ctx, web)
+	}
+	if err == nil {
+		err = build(ctx, n, b)
+	}
+	if err != nil {
 		err = cmp.Or(n.Err(), err)
 		prompt, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
@@ -57,15 +81,22 @@ func start(ctx context.Context, config Config, listen string, build func(context
 		}
 		return nil, err
 	}
+	if config.HTTP != "" {
+		n.mux = n.pages()
+	}
+	n.started.Store(true)
 	return n, nil
 }
 
 func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
-	p, err := listen(ctx, b, n.config)
+	listener, address, err := b.listen(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &station{port: p}
+	interceptors, hook := n.observe(address)
+	s := &station{observe: hook}
+	s.port = newPort(listener, address, n.config, grpc.ChainUnaryInterceptor(interceptors...))
+	health.RegisterHealthServer(s.port.server, healthService{node: n})
 	n.stations = append(n.stations, s)
 	return s, nil
 }
@@ -73,6 +104,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
 // staff gives a station its role, and opens its port to callers.
 func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.port.server
+	parts.HTTP, parts.Observe = n.httpAddress, s.observe
 	role, err := newRole(n.config, parts)
 	if err != nil {
 		return err
@@ -90,6 +122,9 @@ func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), par
 // Address returns the advertised address. A standalone cluster's is its master's.
 func (n *Node) Address() string { return n.stations[0].port.address }
 
+// HTTPAddress returns the advertised address of the page, the metrics and the probes, if they are served.
+func (n *Node) HTTPAddress() string { return n.httpAddress }
+
 // Addresses returns [Node.Address], and then those of a standalone cluster's region servers.
 func (n *Node) Addresses() []string {
 	addresses := make([]string, len(n.stations))
@@ -103,6 +138,7 @@ func (n *Node) Addresses() []string {
 // A standalone cluster has nobody to hand them to.
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	n.stopping.Do(func() {
+		n.leaving.Store(true)
 		errs := make([]error, len(n.stations))
 		var rest sync.WaitGroup
 		for i, s := range n.stations {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -61,7 +62,38 @@ func (b binding) sibling() binding {
 	return b
 }
 
-// A port is a listening socket and its gRPC server. Every socket of a node is made here.
+// forHTTP returns the binding of the node's --http. One that listens everywhere is advertised
+// under the node's own host.
+func (b binding) forHTTP(listen string) (binding, error) {
+	if listen == "" {
+		return binding{}, nil
+	}
+	host, port, err := net.SplitHostPort(listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return binding{}, region.Errorf(region.ErrInvalid, `--http "%s" is not HOST:PORT`, region.Escape(listen))
+	}
+	web := binding{host: host, port: port, advertisedHost: host, advertisedPort: "0"}
+	if host == "" || host == b.host || net.ParseIP(host).IsUnspecified() {
+		web.advertisedHost = b.advertisedHost
+	}
+	return web, nil
+}
+
+// listen makes every socket of a node.
+func (b binding) listen(ctx context.Context) (listener net.Listener, advertised string, err error) {
+	address := net.JoinHostPort(b.host, b.port)
+	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err // The rest repeats the address.
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot listen on %s: %w", region.Escape(address), err)
+	}
+	bound, _ := listener.Addr().(*net.TCPAddr)
+	return listener, b.advertised(bound.Port), nil
+}
+
+// A port is a listening socket and its gRPC server.
 type port struct {
 	address  string // as advertised
 	listener net.Listener
@@ -69,19 +101,13 @@ type port struct {
 	served   chan struct{} // nil until serve
 }
 
-func listen(ctx context.Context, b binding, config Config) (*port, error) {
-	address := net.JoinHostPort(b.host, b.port)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err // The rest repeats the address.
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %w", region.Escape(address), err)
-	}
-	bound, _ := listener.Addr().(*net.TCPAddr)
+func newPort(listener net.Listener, address string, config Config, options ...grpc.ServerOption) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
-	options := slices.Concat([]grpc.ServerOption{grpc.WaitForHandlers(true)}, config.ServerOptions)
-	return &port{address: b.advertised(bound.Port), listener: listener, server: rpc.NewServer(options...)}, nil
+	options = append(options, grpc.WaitForHandlers(true))
+	if config.ServerTLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config.ServerTLS)))
+	}
+	return &port{address: address, listener: listener, server: rpc.NewServer(slices.Concat(options, config.ServerOptions)...)}
 }
 
 // serve starts answering. Every service must be registered by then.

@@ -26,7 +26,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	}
 	rows, err := rowstore.Open(rowstore.Config{
 		Store: parts.Store, CacheDir: parts.CacheDir, CheckpointEntries: config.CheckpointEntries,
-		Log: config.Logger.With("server", parts.Address),
+		Log: config.Logger.With("server", parts.Address), Observe: parts.Observe,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.disconnect())
@@ -39,6 +39,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		},
 		role:      r,
 		rows:      rows,
+		follows:   !config.NoFollowers,
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
 	wire.RegisterRowsServer(parts.Services, rows.Service())
@@ -51,6 +52,7 @@ type regionServerDuty struct {
 	config    regionserver.Config
 	role      *Role
 	rows      *rowstore.Store
+	follows   bool
 	expediter *expediter
 	server    atomic.Pointer[regionserver.Server] // nil until it has joined
 	cancel    context.CancelFunc
@@ -65,7 +67,9 @@ func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
 	d.rows.Attach(server)
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() { d.expediter.run(ctx) })
-	d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, d.config.Logger) })
+	if d.follows {
+		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, d.config.Logger) })
+	}
 	d.server.Store(server)
 	return nil
 }

@@ -31,6 +31,9 @@ type Parts struct {
 	CacheDir string
 	// Alone tells a master that no earlier built-in server can still be running.
 	Alone bool
+	// HTTP is the address to publish for the node's page, and Observe the row store's hook. Both are optional.
+	HTTP    string
+	Observe func(what string, took time.Duration)
 }
 
 // A Role is one master or one region server, with its gateway and without a listener. A [Node] runs
@@ -64,7 +67,7 @@ func newRole(config Config, parts Parts, name string) (*Role, error) {
 	}
 	r := &Role{
 		parts:  parts,
-		member: coord.Member{Role: name, Server: parts.Address, Version: version.String()},
+		member: coord.Member{Role: name, Server: parts.Address, HTTP: parts.HTTP, Version: version.String()},
 		pool:   rpc.NewPool(config.Credentials, config.DialOptions...),
 		client: c,
 		ending: newEnding(),

@@ -1,0 +1,92 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	mostHTTPConns      = 1024
+	mostHeaderBytes    = 16 << 10
+	mostBodyBytes      = 1 << 20
+	httpReadTimeout    = 10 * time.Second
+	httpWriteTimeout   = time.Minute
+	httpIdleConnection = time.Minute
+)
+
+// listenHTTP answers the probes from now on, so that a node which waits for ZooKeeper is seen to be alive.
+func (n *Node) listenHTTP(ctx context.Context, b binding) error {
+	listener, address, err := b.listen(ctx)
+	if err != nil {
+		return err
+	}
+	n.httpAddress = address
+	listener = netutil.LimitListener(listener, mostHTTPConns)
+	if n.config.ServerTLS != nil {
+		listener = tls.NewListener(listener, n.config.ServerTLS)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", probe(n.Err))
+	mux.HandleFunc("GET /readyz", probe(n.unready))
+	mux.HandleFunc("/", n.servePage)
+	server := &http.Server{
+		Handler:        http.MaxBytesHandler(mux, mostBodyBytes),
+		MaxHeaderBytes: mostHeaderBytes,
+		ReadTimeout:    httpReadTimeout, ReadHeaderTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleConnection,
+		BaseContext: func(net.Listener) context.Context { return n.over },
+		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
+	}
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			n.end(fmt.Errorf("serving %s: %w", address, err))
+		}
+	}()
+	n.cleanups = append(n.cleanups, func() error {
+		defer func() { <-served }()
+		return server.Close()
+	})
+	return nil
+}
+
+// probe says yes or no and never why, since anybody may ask.
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if check() != nil {
+			http.Error(w, "no", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n") // The caller has gone.
+	}
+}
+
+// pages returns every route but the probes.
+func (n *Node) pages() *http.ServeMux {
+	mux := http.NewServeMux()
+	n.mountPages(mux)
+	if n.config.Pprof {
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	return mux
+}
+
+func (n *Node) servePage(w http.ResponseWriter, r *http.Request) {
+	if !n.started.Load() {
+		http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
+		return
+	}
+	n.mux.ServeHTTP(w, r)
+}
