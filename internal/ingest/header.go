@@ -116,8 +116,13 @@ func (s *headerSearch) try(lines *lineReader, separator string) error {
 		} else if err != nil && s.malformed == nil {
 			s.malformed = err
 		} else if err == nil {
-			h.names = trimBlanks(slices.Clone(fields.strings()))
+			if h.names = trimBlanks(slices.Clone(fields.strings())); len(h.names) == 0 {
+				continue
+			}
 			s.consider(h)
+		}
+		if len(s.options.Columns) > 0 { // The first record alone shows the separator.
+			return nil
 		}
 		above = h
 		titles++
