@@ -1,0 +1,69 @@
+package clustertest
+
+import (
+	"context"
+	"net"
+	"os"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/regionserver"
+)
+
+// A process is one life of the master or of a server.
+type process struct {
+	gate *gate
+	// joined is set for a test's own server, and the rest for a built-in one or the master.
+	joined  *regionserver.Server
+	role    *node.Role
+	session *session
+	port    *grpc.Server
+	serving sync.WaitGroup
+}
+
+// launch returns a process that answers calls and is registered, but has not started its work.
+func (c *Cluster) launch(ctx context.Context, address string, master bool) (*process, error) {
+	cache, err := os.MkdirTemp(c.dir, "cache-")
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{gate: newGate(), session: newSession(c.hub)}
+	p.port = rpc.NewServer(grpc.WaitForHandlers(true), p.gate.serverOption())
+	config, newRole := c.config, node.NewRegionServer
+	config.DialOptions = []grpc.DialOption{p.gate.dialOption()}
+	if master {
+		newRole = node.NewMaster
+	}
+	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: c.files, Coordinator: p.session, CacheDir: cache})
+	p.serving.Go(func() { _ = p.port.Serve(listener) }) // It ends with Stop, and closes the listener.
+	if err == nil {
+		err = p.role.Register(ctx)
+	}
+	if err != nil {
+		p.kill()
+		return nil, err
+	}
+	c.processes[p.role.Address()] = p
+	return p, nil
+}
+
+func (p *process) kill() {
+	p.gate.kill()
+	if p.joined != nil {
+		_ = p.joined.Shutdown(p.gate.life) // With its context done it tells nobody, and a crash reports nothing.
+		return
+	}
+	p.port.Stop()
+	p.serving.Wait()
+	if p.role != nil {
+		p.role.Crash()
+	}
+	p.session.end()
+}
