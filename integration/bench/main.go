@@ -1,0 +1,155 @@
+// Command bench runs rootmeta and its peers side by side, and prints how they compare.
+//
+//	go run .                               every suite, at full size
+//	go run . -list                         the suites
+//	go run . -only cached,put -quick       tiny sizes, to see that they work
+//	go run . -only uncached -profile DIR   also CPU profiles of rootmeta's side
+//
+// Every server is a process of its own on loopback, and dies with this one. The two sides of a row
+// take turns, and a figure is the median of its turns. A missed target is a result: the exit status
+// is 1 only if a suite could not be measured. It needs Linux, and for some suites Java and ZooKeeper.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const suiteTimeout = 10 * time.Minute
+
+// A suite measures one subject, and lives in the file of its name.
+type suite struct {
+	name, about string
+	measure     func(context.Context, *trial) error
+}
+
+var suites = []suite{
+	{"cached", "cached lookups and their memory, beside TiKV client-go", cached},
+	{"churn", "cached lookups while routes are being replaced", churn},
+	{"uncached", "uncached lookups, warming and restart, beside etcd and an empty gRPC call", uncached},
+	{"put", "durable puts on one region, beside etcd", put},
+	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
+	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
+	{"reassign", "failover at ten times the regions (ZooKeeper)", reassign},
+	{"failover", "the time until a killed or frozen server's keys are writable (ZooKeeper)", failover},
+	{"pause", "the pause that a writer sees in a split or a move (ZooKeeper)", pause},
+	{"followers", "the death of a .META. server, with and without followers (ZooKeeper)", followers},
+	{"bulk", "load, savepoint, restore and migrate, at ten times the rows", bulk},
+	{"batching", "a journal on an object store that takes 20 ms a call", batching},
+	{"serve", "regionserver.Serve, beside a cached lookup and its clock reads", serve},
+}
+
+func main() {
+	switch os.Getenv(roleVariable) {
+	case roleProfiled:
+		os.Exit(runProfiled())
+	case roleEmpty:
+		fail(serveEmpty())
+	}
+	var s settings
+	only := flag.String("only", "", "run only the suites `NAME[,…]`")
+	list := flag.Bool("list", false, "list the suites")
+	flag.BoolVar(&s.quick, "quick", false, "use tiny sizes, to see that the program works; the figures mean nothing")
+	flag.StringVar(&s.profiles, "profile", "", "write CPU profiles of rootmeta's clients and servers into `DIR`")
+	flag.StringVar(&s.dir, "dir", os.TempDir(), "keep the servers' data below `DIR`, which should be on a real disk")
+	flag.Parse()
+	chosen, err := choose(*only)
+	if flag.NArg() > 0 {
+		err = fmt.Errorf("unexpected argument %q; name suites with -only", flag.Arg(0))
+	}
+	switch {
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	case *list:
+		for _, s := range chosen {
+			fmt.Printf("%-11s %s\n", s.name, s.about)
+		}
+	default:
+		if err := run(s, chosen); err != nil {
+			fail(err)
+		}
+	}
+}
+
+func fail(err error) {
+	fmt.Fprintln(os.Stderr, "bench:", err)
+	os.Exit(1)
+}
+
+func choose(only string) (chosen []suite, err error) {
+	if only == "" {
+		return suites, nil
+	}
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no suite %q; see -list", name)
+		}
+		chosen = append(chosen, suites[i])
+	}
+	return chosen, nil
+}
+
+// run goes on after a suite fails, so that one fault does not cost the rest of the table.
+func run(s settings, chosen []suite) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if s.dir, err = filepath.Abs(s.dir); err != nil {
+		return err
+	}
+	if s.dir, err = os.MkdirTemp(s.dir, "rootmeta-bench-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	if s.profiles != "" {
+		if err := os.MkdirAll(s.profiles, 0o777); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%s\n\n", describeMachine(s.dir))
+	var rows []row
+	var failed []string
+	for _, suite := range chosen {
+		began := time.Now()
+		measured, err := suite.run(ctx, s)
+		rows = append(rows, measured...)
+		if ctx.Err() != nil {
+			break
+		}
+		fmt.Fprintf(os.Stderr, "%s took %v\n", suite.name, time.Since(began).Round(100*time.Millisecond))
+		if err != nil {
+			fmt.Fprintf(os.Stderr, "%s failed: %v\n", suite.name, err)
+			failed = append(failed, suite.name)
+		}
+	}
+	printTable(os.Stdout, rows, s)
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted")
+	case len(failed) > 0:
+		return fmt.Errorf("could not measure %s", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+func (s suite) run(ctx context.Context, settings settings) ([]row, error) {
+	ctx, cancel := context.WithTimeout(ctx, suiteTimeout)
+	defer cancel()
+	t := &trial{settings: settings, suite: s.name}
+	defer t.scope()()
+	err := s.measure(ctx, t)
+	if err != nil {
+		err = errors.Join(err, t.casualties())
+	}
+	return t.rows, err
+}

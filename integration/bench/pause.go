@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+const (
+	mostPauseWrites = 50
+	// writesAround is how many writes come before a change, and after it: the first to reach a new
+	// region may be the slow one.
+	writesAround = 200
+)
+
+// A reshaping changes the layout of a table of one region.
+type reshaping struct {
+	name  string
+	apply func(ctx context.Context, f *fleet, table string) (client.Change, error)
+}
+
+var reshapings = []reshaping{
+	{"split", func(ctx context.Context, f *fleet, table string) (client.Change, error) {
+		return f.Admin().Split(ctx, table, "8")
+	}},
+	{"move", func(ctx context.Context, f *fleet, table string) (client.Change, error) {
+		r, err := f.Table(table).Locate(ctx, "")
+		for server := range f.servers {
+			if err == nil && server != r.Server {
+				return f.Admin().Move(ctx, table, "", server)
+			}
+		}
+		return client.Change{}, err
+	}},
+}
+
+// pause finds the longest write of one writer, who overwrites rows all over a newly filled region
+// while that is split or moved.
+func pause(ctx context.Context, t *trial) error {
+	zooKeeper, err := t.zooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	smallKiB, largeKiB := sized(t, 1<<10, 16), sized(t, 64<<10, 1<<10)
+	for _, r := range reshapings {
+		end := t.scope()
+		f, err := t.fleet(ctx, zooKeeper)
+		if err != nil {
+			return err
+		}
+		if err := f.holdStill(ctx); err != nil {
+			return err
+		}
+		tables := 0
+		at := func(kib int) func() (figures, error) {
+			return func() (figures, error) {
+				tables++
+				return r.pause(ctx, t, f, fmt.Sprint("t", tables), kib)
+			}
+		}
+		small, large, err := compare(sized(t, 5, 1), at(smallKiB), at(largeKiB))
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		work := fmt.Sprintf("longest write in a %s: %s", r.name, kibibytes(largeKiB))
+		t.report(row{work, seconds, large["pause"], small["pause"], kibibytes(smallKiB), atMost(2)})
+		// The small region's are the writes that no checkpoint of the filling slows.
+		t.report(row{work, seconds, large["pause"], mostPauseWrites * small["write"], counted(mostPauseWrites, "durable write"), atMost(1)})
+		end()
+	}
+	return nil
+}
+
+func (r reshaping) pause(ctx context.Context, t *trial, f *fleet, name string, kib int) (figures, error) {
+	if err := f.createPlain(ctx, name); err != nil {
+		return nil, err
+	}
+	table, columns := f.Table(name), map[string]string{column: rowValue(fillValueBytes)}
+	if err := fill(ctx, table, kib, fillValueBytes, rowKey, nil); err != nil {
+		return nil, err
+	}
+	write := func(i int) error {
+		_, err := table.Put(ctx, rowKey(i%kib), columns)
+		return err
+	}
+	around := sized(t, writesAround, 10)
+	usual, err := oneCaller(around, write)
+	if err != nil {
+		return nil, err
+	}
+	longest, err := t.profiled(r.name+" "+kibibytes(kib), func() (float64, error) {
+		done := make(chan error, 1)
+		go func() {
+			change, err := r.apply(ctx, f, name)
+			if err == nil && !change.Changed {
+				err = errors.New("the layout did not change")
+			}
+			done <- err
+		}()
+		var longest time.Duration
+		for i, left := 0, around; left > 0; i++ {
+			began := time.Now()
+			if err := write(i); err != nil {
+				return 0, err
+			}
+			longest = max(longest, time.Since(began))
+			left -= len(done)
+		}
+		return longest.Seconds(), <-done
+	})()
+	return figures{"write": usual, "pause": longest}, err
+}
