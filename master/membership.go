@@ -104,7 +104,8 @@ func (r *reign) hear(s *server, report *wire.Report) {
 		first = !v.polled
 		v.heard, v.polled, v.hungUp = time.Now(), true, false
 		v.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
-		v.regions, v.loads = report.GetRegions(), report.GetLoads()
+		v.count(report.GetCensus())
+		v.loads = report.GetLoads()
 		v.rate += rateWeight * (report.GetRate() - v.rate)
 	})
 	if first {
@@ -118,7 +119,7 @@ func (m membership) Finish(_ context.Context, req *wire.FinishRequest) (*wire.Fi
 		return nil, err
 	}
 	if l := s.mailbox.take(req.GetMark()); l != nil {
-		r.roster.update(s, func(v *vitals) { v.regions = req.GetRegions() })
+		r.roster.update(s, func(v *vitals) { v.count(req.GetCensus()) })
 		l.result <- req
 	}
 	return &wire.FinishResponse{}, nil

@@ -45,6 +45,7 @@ type vitals struct {
 	lapsed          time.Duration
 
 	regions map[string]uint64
+	census  uint64 // the number of the one that gave regions
 	rate    float64
 	loads   []*wire.Load
 	// When a region last failed to open there, and when that was one being moved.
@@ -72,7 +73,13 @@ func (s *server) isGone() bool {
 
 func (s *server) key() string { return keyServer + strconv.FormatUint(s.startCode, 10) }
 
-func (v vitals) total() (regions uint64) {
+func (v *vitals) count(census *wire.Census) {
+	if census.GetNumber() > v.census {
+		v.regions, v.census = census.GetRegions(), census.GetNumber()
+	}
+}
+
+func (v *vitals) total() (regions uint64) {
 	for _, n := range v.regions {
 		regions += n
 	}

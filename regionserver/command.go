@@ -189,6 +189,9 @@ func reasonOf(m wire.Close_Reason) Reason {
 }
 
 func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool) []error {
+	for i := 0; i < len(routes) && !retiring; i++ {
+		l.expected.Add(routes[i].Hash(), struct{}{})
+	}
 	preparer, ok := l.server.handler.(Preparer)
 	if !ok {
 		return nil
@@ -214,7 +217,7 @@ func (l *life) list(m *wire.Owned) *wire.Routes {
 func (l *life) finish(ctx context.Context, result *wire.FinishRequest) {
 	var pause backoff
 	for result != nil && ctx.Err() == nil {
-		result.Regions = l.regions.counts()
+		result.Census = l.census()
 		_, err := askMaster(ctx, l.server, wire.MembershipClient.Finish, result)
 		switch {
 		case err == nil:

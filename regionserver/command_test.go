@@ -29,7 +29,7 @@ func TestOpenAndCloseAreSafeToRepeat(t *testing.T) {
 	play(t, func(s *scene) {
 		r := route("", "", 2)
 		s.succeeds(s.open(r))
-		if got := s.succeeds(s.open(r)).GetRegions()["t"]; got != 1 {
+		if got := s.succeeds(s.open(r)).GetCensus().GetRegions()["t"]; got != 1 {
 			s.Errorf("the result counts %d regions", got)
 		}
 		s.succeeds(s.close(wire.Close_REASON_MOVING, route("", "", 1)))

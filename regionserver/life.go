@@ -7,10 +7,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/rootmeta/rootmeta/internal/version"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+const mostExpected = 1024
 
 // Why a life ends, besides the master's refusal.
 var (
@@ -29,7 +33,11 @@ type life struct {
 	meter       meter
 	summary     atomic.Pointer[summary]
 	retired     atomic.Pointer[[]region.Route] // the latest predecessors, newest first
+	expected    *lru.Cache[string, struct{}]   // by hash, the regions that are about to move here
 	end         context.CancelCauseFunc        // set by run
+
+	counting sync.Mutex
+	censuses uint64
 }
 
 // join starts a life that holds its lease.
@@ -78,6 +86,7 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*life,
 		return nil, err
 	}
 	l := &life{server: s, incarnation: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode()}}
+	l.expected, _ = lru.New[string, struct{}](mostExpected) // It fails only for a size below one.
 	return l, l.renew(ctx)
 }
 

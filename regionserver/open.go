@@ -57,8 +57,11 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	l.regions.add(opened...)
 	if len(predecessors) > 0 {
 		l.remember(predecessors)
-		for _, o := range opened {
-			l.meter.activate(o) // It may still be too large.
+	}
+	for _, o := range opened {
+		// One that was just split or moved here may be too large, though nobody uses it.
+		if len(predecessors) > 0 || (l.expected.Len() > 0 && l.expected.Remove(o.route.Hash())) {
+			l.meter.activate(o)
 		}
 	}
 	if ctx.Err() == nil {

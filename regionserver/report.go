@@ -24,7 +24,7 @@ type summary struct {
 // report returns what a poll tells the master. It calls no code of the program's, so a Measure
 // that hangs cannot stop the heartbeat.
 func (l *life) report() *wire.Report {
-	report := &wire.Report{Regions: l.regions.counts(), LapsedMillis: uint64(l.lease.lapsed().Milliseconds())}
+	report := &wire.Report{Census: l.census(), LapsedMillis: uint64(l.lease.lapsed().Milliseconds())}
 	if s := l.summary.Load(); s != nil {
 		report.Rate = s.rate
 		for i, o := range s.regions {
@@ -34,6 +34,13 @@ func (l *life) report() *wire.Report {
 		}
 	}
 	return report
+}
+
+func (l *life) census() *wire.Census {
+	l.counting.Lock()
+	defer l.counting.Unlock()
+	l.censuses++
+	return &wire.Census{Regions: l.regions.counts(), Number: l.censuses}
 }
 
 // keepMeasuring refreshes the summary until ctx ends.

@@ -36,6 +36,21 @@ func (p *process) RegisterService(service *grpc.ServiceDesc, implementation any)
 	}
 }
 
+// A message is a call on its way out or, with a reply, on its way back.
+type message struct {
+	from, to       *process
+	request, reply proto.Message
+}
+
+var errCut = status.Error(codes.Unavailable, "the link is cut")
+
+func (w *world) tap(m message) error {
+	if hook := w.onMessage.Load(); hook != nil {
+		return (*hook)(m)
+	}
+	return nil
+}
+
 // dice returns the randomness for the next event of a stream, which is the same in every run of a seed.
 func (w *world) dice(stream ...string) *rand.Rand {
 	name := strings.Join(stream, " ")
@@ -63,7 +78,14 @@ func (w *world) dialOptions(from *process) []grpc.DialOption {
 					peer.PeerAddr.Addr = &net.TCPAddr{}
 				}
 			}
-			answer, err := w.call(ctx, from, to, name, request.(proto.Message))
+			m := message{from: from, to: to, request: request.(proto.Message)}
+			if err := w.tap(m); err != nil {
+				return err
+			}
+			answer, err := w.call(ctx, from, to, name, m.request)
+			if m.reply = answer; err == nil {
+				err = w.tap(m)
+			}
 			if !from.run() {
 				return status.Error(codes.Canceled, "the caller has gone")
 			}

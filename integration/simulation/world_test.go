@@ -35,7 +35,10 @@ type world struct {
 	owners  *owners
 	weather atomic.Pointer[weather]
 	// onStep, if set, runs before and after each durable write, command and row edit.
-	onStep     atomic.Pointer[func()]
+	onStep atomic.Pointer[func()]
+	// onMessage, if set, sees each call before it is sent and after it is handled. It may block.
+	// Its error is the caller's, in place of the call or of the reply.
+	onMessage  atomic.Pointer[func(message) error]
 	background sync.WaitGroup
 
 	mu        sync.Mutex

@@ -68,7 +68,7 @@ func (x Close_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Close_Reason.Descriptor instead.
 func (Close_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8, 0}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type JoinRequest struct {
@@ -257,9 +257,8 @@ func (x *PollRequest) GetReport() *Report {
 }
 
 type Report struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Regions served, by table.
-	Regions map[string]uint64 `protobuf:"bytes,1,rep,name=regions,proto3" json:"regions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Census *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
 	// Requests a second.
 	Rate float64 `protobuf:"fixed64,2,opt,name=rate,proto3" json:"rate,omitempty"`
 	// The few busiest regions, those with most bytes and those with most rows.
@@ -300,9 +299,9 @@ func (*Report) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Report) GetRegions() map[string]uint64 {
+func (x *Report) GetCensus() *Census {
 	if x != nil {
-		return x.Regions
+		return x.Census
 	}
 	return nil
 }
@@ -328,6 +327,61 @@ func (x *Report) GetLapsedMillis() uint64 {
 	return 0
 }
 
+// How many regions a server serves.
+type Census struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By table.
+	Regions map[string]uint64 `protobuf:"bytes,1,rep,name=regions,proto3" json:"regions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Rises with each census, since calls can overtake one another.
+	Number        uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Census) GetRegions() map[string]uint64 {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *Census) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
 type PollResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of mark. The server ignores any at or below the highest that it has admitted.
@@ -339,7 +393,7 @@ type PollResponse struct {
 
 func (x *PollResponse) Reset() {
 	*x = PollResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +405,7 @@ func (x *PollResponse) String() string {
 func (*PollResponse) ProtoMessage() {}
 
 func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +418,7 @@ func (x *PollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
 func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PollResponse) GetCommands() []*Command {
@@ -391,7 +445,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +457,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +470,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Command) GetMark() *Mark {
@@ -526,7 +580,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +592,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +605,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{6}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Prepare) GetRoutes() *Routes {
@@ -580,7 +634,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +646,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +659,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{7}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Open) GetRoutes() *Routes {
@@ -634,7 +688,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +700,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +713,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Close) GetRoutes() *Routes {
@@ -688,7 +742,7 @@ type Owned struct {
 
 func (x *Owned) Reset() {
 	*x = Owned{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +754,7 @@ func (x *Owned) String() string {
 func (*Owned) ProtoMessage() {}
 
 func (x *Owned) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +767,7 @@ func (x *Owned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owned.ProtoReflect.Descriptor instead.
 func (*Owned) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Owned) GetTable() string {
@@ -746,16 +800,15 @@ type FinishRequest struct {
 	// For measure: one for each route.
 	Loads []*Load `protobuf:"bytes,4,rep,name=loads,proto3" json:"loads,omitempty"`
 	// For owned.
-	Routes *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
-	// Regions served now, by table.
-	Regions       map[string]uint64 `protobuf:"bytes,6,rep,name=regions,proto3" json:"regions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Routes        *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
+	Census        *Census `protobuf:"bytes,6,opt,name=census,proto3" json:"census,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FinishRequest) Reset() {
 	*x = FinishRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +820,7 @@ func (x *FinishRequest) String() string {
 func (*FinishRequest) ProtoMessage() {}
 
 func (x *FinishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +833,7 @@ func (x *FinishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRequest.ProtoReflect.Descriptor instead.
 func (*FinishRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FinishRequest) GetIncarnation() *Incarnation {
@@ -818,9 +871,9 @@ func (x *FinishRequest) GetRoutes() *Routes {
 	return nil
 }
 
-func (x *FinishRequest) GetRegions() map[string]uint64 {
+func (x *FinishRequest) GetCensus() *Census {
 	if x != nil {
-		return x.Regions
+		return x.Census
 	}
 	return nil
 }
@@ -833,7 +886,7 @@ type FinishResponse struct {
 
 func (x *FinishResponse) Reset() {
 	*x = FinishResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +898,7 @@ func (x *FinishResponse) String() string {
 func (*FinishResponse) ProtoMessage() {}
 
 func (x *FinishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +911,7 @@ func (x *FinishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishResponse.ProtoReflect.Descriptor instead.
 func (*FinishResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
 }
 
 type LeaveRequest struct {
@@ -872,7 +925,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +937,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +950,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LeaveRequest) GetIncarnation() *Incarnation {
@@ -924,7 +977,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +989,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1002,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LeaveResponse) GetDone() bool {
@@ -967,7 +1020,7 @@ type ExpediteResponse struct {
 
 func (x *ExpediteResponse) Reset() {
 	*x = ExpediteResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1032,7 @@ func (x *ExpediteResponse) String() string {
 func (*ExpediteResponse) ProtoMessage() {}
 
 func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1045,7 @@ func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpediteResponse.ProtoReflect.Descriptor instead.
 func (*ExpediteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
 }
 
 type StandbyResponse struct {
@@ -1003,7 +1056,7 @@ type StandbyResponse struct {
 
 func (x *StandbyResponse) Reset() {
 	*x = StandbyResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1068,7 @@ func (x *StandbyResponse) String() string {
 func (*StandbyResponse) ProtoMessage() {}
 
 func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1081,7 @@ func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandbyResponse.ProtoReflect.Descriptor instead.
 func (*StandbyResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
 }
 
 var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
@@ -1048,12 +1101,15 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\vPollRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12-\n" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
-	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\"\xe2\x01\n" +
-	"\x06Report\x12:\n" +
-	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Report.RegionsEntryR\aregions\x12\x12\n" +
+	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\"\x97\x01\n" +
+	"\x06Report\x12+\n" +
+	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
 	"\x05loads\x18\x03 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\x12#\n" +
-	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\x1a:\n" +
+	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\"\x98\x01\n" +
+	"\x06Census\x12:\n" +
+	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Census.RegionsEntryR\aregions\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"@\n" +
@@ -1083,20 +1139,17 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05Owned\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xde\x03\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x8c\x03\n" +
 	"\rFinishRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12%\n" +
 	"\x04mark\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x12D\n" +
 	"\bfailures\x18\x03 \x03(\v2(.rootmeta.v1.FinishRequest.FailuresEntryR\bfailures\x12'\n" +
 	"\x05loads\x18\x04 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\x12+\n" +
-	"\x06routes\x18\x05 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12A\n" +
-	"\aregions\x18\x06 \x03(\v2'.rootmeta.v1.FinishRequest.RegionsEntryR\aregions\x1aO\n" +
+	"\x06routes\x18\x05 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12+\n" +
+	"\x06census\x18\x06 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x1aO\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05value:\x028\x01\x1a:\n" +
-	"\fRegionsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x10\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05value:\x028\x01\"\x10\n" +
 	"\x0eFinishResponse\"b\n" +
 	"\fLeaveRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12\x16\n" +
@@ -1134,21 +1187,21 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*JoinResponse)(nil),     // 2: rootmeta.v1.JoinResponse
 	(*PollRequest)(nil),      // 3: rootmeta.v1.PollRequest
 	(*Report)(nil),           // 4: rootmeta.v1.Report
-	(*PollResponse)(nil),     // 5: rootmeta.v1.PollResponse
-	(*Command)(nil),          // 6: rootmeta.v1.Command
-	(*Prepare)(nil),          // 7: rootmeta.v1.Prepare
-	(*Open)(nil),             // 8: rootmeta.v1.Open
-	(*Close)(nil),            // 9: rootmeta.v1.Close
-	(*Owned)(nil),            // 10: rootmeta.v1.Owned
-	(*FinishRequest)(nil),    // 11: rootmeta.v1.FinishRequest
-	(*FinishResponse)(nil),   // 12: rootmeta.v1.FinishResponse
-	(*LeaveRequest)(nil),     // 13: rootmeta.v1.LeaveRequest
-	(*LeaveResponse)(nil),    // 14: rootmeta.v1.LeaveResponse
-	(*ExpediteResponse)(nil), // 15: rootmeta.v1.ExpediteResponse
-	(*StandbyResponse)(nil),  // 16: rootmeta.v1.StandbyResponse
-	nil,                      // 17: rootmeta.v1.Report.RegionsEntry
-	nil,                      // 18: rootmeta.v1.FinishRequest.FailuresEntry
-	nil,                      // 19: rootmeta.v1.FinishRequest.RegionsEntry
+	(*Census)(nil),           // 5: rootmeta.v1.Census
+	(*PollResponse)(nil),     // 6: rootmeta.v1.PollResponse
+	(*Command)(nil),          // 7: rootmeta.v1.Command
+	(*Prepare)(nil),          // 8: rootmeta.v1.Prepare
+	(*Open)(nil),             // 9: rootmeta.v1.Open
+	(*Close)(nil),            // 10: rootmeta.v1.Close
+	(*Owned)(nil),            // 11: rootmeta.v1.Owned
+	(*FinishRequest)(nil),    // 12: rootmeta.v1.FinishRequest
+	(*FinishResponse)(nil),   // 13: rootmeta.v1.FinishResponse
+	(*LeaveRequest)(nil),     // 14: rootmeta.v1.LeaveRequest
+	(*LeaveResponse)(nil),    // 15: rootmeta.v1.LeaveResponse
+	(*ExpediteResponse)(nil), // 16: rootmeta.v1.ExpediteResponse
+	(*StandbyResponse)(nil),  // 17: rootmeta.v1.StandbyResponse
+	nil,                      // 18: rootmeta.v1.Census.RegionsEntry
+	nil,                      // 19: rootmeta.v1.FinishRequest.FailuresEntry
 	(*Incarnation)(nil),      // 20: rootmeta.v1.Incarnation
 	(*Mark)(nil),             // 21: rootmeta.v1.Mark
 	(*Load)(nil),             // 22: rootmeta.v1.Load
@@ -1161,46 +1214,47 @@ var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	20, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
 	21, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	4,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
-	17, // 3: rootmeta.v1.Report.regions:type_name -> rootmeta.v1.Report.RegionsEntry
+	5,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
 	22, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
-	6,  // 5: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	21, // 6: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	7,  // 7: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	8,  // 8: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	9,  // 9: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	23, // 10: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	10, // 11: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	23, // 12: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	23, // 13: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	23, // 14: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	23, // 15: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 16: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	24, // 17: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	20, // 18: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	21, // 19: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	18, // 20: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	22, // 21: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	23, // 22: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	19, // 23: rootmeta.v1.FinishRequest.regions:type_name -> rootmeta.v1.FinishRequest.RegionsEntry
-	20, // 24: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	25, // 25: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	1,  // 26: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	3,  // 27: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	11, // 28: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	13, // 29: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	23, // 30: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	26, // 31: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	2,  // 32: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	5,  // 33: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	12, // 34: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	14, // 35: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	15, // 36: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	16, // 37: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	32, // [32:38] is the sub-list for method output_type
-	26, // [26:32] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	18, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	7,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
+	21, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	8,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	9,  // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	10, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	23, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	11, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	23, // 13: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	23, // 14: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	23, // 15: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	23, // 16: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 17: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	24, // 18: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	20, // 19: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	21, // 20: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	19, // 21: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	22, // 22: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	23, // 23: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	5,  // 24: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	20, // 25: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	25, // 26: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	1,  // 27: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	3,  // 28: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	12, // 29: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	14, // 30: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	23, // 31: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	26, // 32: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	2,  // 33: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	6,  // 34: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	13, // 35: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	15, // 36: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	16, // 37: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	17, // 38: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	33, // [33:39] is the sub-list for method output_type
+	27, // [27:33] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1211,7 +1265,7 @@ func file_rootmeta_v1_membership_proto_init() {
 	file_rootmeta_v1_gateway_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	file_rootmeta_v1_rows_proto_init()
-	file_rootmeta_v1_membership_proto_msgTypes[5].OneofWrappers = []any{
+	file_rootmeta_v1_membership_proto_msgTypes[6].OneofWrappers = []any{
 		(*Command_Prepare)(nil),
 		(*Command_Open)(nil),
 		(*Command_Close)(nil),
