@@ -16,8 +16,10 @@ const (
 	sweepEvery   = time.Second
 	sweepsARound = 32
 	sweepTimeout = 30 * time.Second
-	// A retired shard whose chunks are still in use is looked at less and less often, down to this.
+	// A retired shard whose chunks are still in use is looked at less and less often, down to
+	// lastSweepWait; and past restAfter, only if the cluster has been used since.
 	lastSweepWait = 10 * time.Minute
+	restAfter     = 30 * time.Second
 	// mostSuccessors bounds the live regions whose images one sweep reads.
 	mostSuccessors = 100_000
 	// outcomeLife is for how long a caller can still learn how its procedure ended.
@@ -25,21 +27,28 @@ const (
 )
 
 type sweepPlan struct {
-	due  time.Time
+	last time.Time
 	wait time.Duration
+}
+
+func (p sweepPlan) due(used time.Time) bool {
+	return time.Since(p.last) >= p.wait && (p.wait <= restAfter || used.After(p.last.Add(-restAfter)))
 }
 
 // sweep deletes what is no longer needed: the files of retired shards, and old outcomes.
 func (r *reign) sweep() {
 	plans := map[string]sweepPlan{}
-	for sleep(r.ctx, sweepEvery) == nil {
+	var used time.Time
+	for epoch := uint64(0); sleep(r.ctx, sweepEvery) == nil; {
+		if now := r.counters.drawn().GetEpoch(); now != epoch || r.inUse() {
+			used, epoch = time.Now(), now
+		}
 		e, swept, kept := &edit{}, 0, map[string]sweepPlan{}
 		for key := range withPrefix(r.state.frozen(), keyRetired, "") {
 			plan := plans[key]
-			if swept < sweepsARound && time.Now().After(plan.due) {
+			if swept < sweepsARound && plan.due(used) {
 				swept++
-				plan.wait = min(max(2*plan.wait, sweepEvery), lastSweepWait)
-				plan.due = time.Now().Add(plan.wait)
+				plan = sweepPlan{time.Now(), min(max(2*plan.wait, sweepEvery), lastSweepWait)}
 				if r.sweepShard(key) {
 					e.delete(key)
 				}
@@ -56,6 +65,12 @@ func (r *reign) sweep() {
 			return
 		}
 	}
+}
+
+// inUse reports whether any table takes requests, beyond those that servers make of the index by themselves.
+func (r *reign) inUse() bool {
+	busy := func(load *wire.Load) bool { return load.GetRate() > 0 && !region.IsIndex(load.GetRoute().GetTable()) }
+	return slices.ContainsFunc(r.roster.live(), func(s sighting) bool { return slices.ContainsFunc(s.loads, busy) })
 }
 
 // sweepShard deletes the files of a retired shard that no live region names, and reports whether

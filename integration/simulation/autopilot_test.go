@@ -195,3 +195,19 @@ func TestSplitCopiesNoRowsAndOnlyFencesAreLeftOfRetiredShards(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleClustersStoreCallsDoNotGrowWithItsRegions(t *testing.T) {
+	idleCalls := func(regions uint64) (calls int64) {
+		stage(t, node.Config{MetaSplitRows: 50, BalanceEvery: 5 * time.Second, MergeAfter: time.Hour}, client.TableSpec{Regions: regions}, func(s *scene) {
+			s.fill(100, 10)
+			time.Sleep(4 * time.Minute)
+			before := s.storeCalls.Load()
+			time.Sleep(5 * time.Minute)
+			calls = s.storeCalls.Load() - before
+		})
+		return calls
+	}
+	if few, many := idleCalls(3), idleCalls(400); many > few+few/200 {
+		t.Errorf("in five idle minutes, 3 regions made %d calls, and 400 made %d", few, many)
+	}
+}

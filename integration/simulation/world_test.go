@@ -39,6 +39,7 @@ type world struct {
 	// onMessage, if set, sees each call before it is sent and after it is handled. It may block.
 	// Its error is the caller's, in place of the call or of the reply.
 	onMessage  atomic.Pointer[func(message) error]
+	storeCalls atomic.Int64
 	background sync.WaitGroup
 
 	mu        sync.Mutex
@@ -129,6 +130,7 @@ func (w *world) storeFor(p *process) store.Store {
 		if p.life.Err() == nil && call.Op != "get" && call.Op != "list" && call.Op != "read" && call.Op != "has" && !strings.Contains(call.Name, "history") {
 			w.step()
 		}
+		w.storeCalls.Add(1)
 		if !p.run() {
 			return errors.New("the process is dead")
 		}

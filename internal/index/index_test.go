@@ -377,8 +377,9 @@ func TestAWatcherThatFallsTooFarBehindIsToldSo(t *testing.T) {
 func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		p, follower, routes := c.start("").openMeta("", ""), c.start(""), c.cut("t", "m")
-		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at rowstore.Position) {
-			_, _ = p.index.Follow(ctx, &wire.FollowRequest{Target: rpc.Target(at.Route, ""), Follower: &wire.Follower{Server: "f", JournalId: at.JournalID, ImageId: at.ImageID}})
+		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at rowstore.Position) bool {
+			reply, _ := p.index.Follow(ctx, &wire.FollowRequest{Target: rpc.Target(at.Route, ""), Follower: &wire.Follower{Server: "f", JournalId: at.JournalID, ImageId: at.ImageID}})
+			return reply.GetLatest()
 		})
 		p.put(routes[0])
 		p.checkpoint()

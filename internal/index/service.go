@@ -44,8 +44,6 @@ func (s *service) Follow(ctx context.Context, request *wire.FollowRequest) (*wir
 	if n := len(request.GetFollower().GetServer()); n == 0 || n > mostAddressBytes {
 		return nil, region.Errorf(region.ErrInvalid, "a follower's address is %d bytes long, and must be 1 to %d", n, mostAddressBytes)
 	}
-	if err := s.rows.Followed(ctx, request.GetTarget(), request.GetFollower()); err != nil {
-		return nil, err
-	}
-	return &wire.FollowResponse{}, nil
+	latest, err := s.rows.Followed(ctx, request.GetTarget(), request.GetFollower())
+	return &wire.FollowResponse{Latest: latest}, err
 }

@@ -50,12 +50,13 @@ func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err err
 }
 
 // reportPosition asks the owner to keep its journal. Unheard, a follower only risks loading an image again.
-func (r *Role) reportPosition(ctx context.Context, at rowstore.Position) {
+func (r *Role) reportPosition(ctx context.Context, at rowstore.Position) (latest bool) {
 	if at.Route.Server == "" {
-		return
+		return false
 	}
-	_, _ = wire.NewIndexClient(r.pool.Conn(at.Route.Server)).Follow(ctx, &wire.FollowRequest{
+	reply, _ := wire.NewIndexClient(r.pool.Conn(at.Route.Server)).Follow(ctx, &wire.FollowRequest{
 		Target:   rpc.Target(at.Route, at.Route.Start),
 		Follower: &wire.Follower{Server: r.Address(), JournalId: at.JournalID, ImageId: at.ImageID},
 	})
+	return reply.GetLatest()
 }

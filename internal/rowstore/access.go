@@ -114,16 +114,20 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 }
 
 // Followed tells the target's region how far a follower has come, so that it keeps the journal for it.
-func (s *Store) Followed(ctx context.Context, t *wire.Target, f *wire.Follower) error {
-	return s.observe(ctx, t, func(route region.Route) error {
+// It reports whether the follower has all that there is.
+func (s *Store) Followed(ctx context.Context, t *wire.Target, f *wire.Follower) (latest bool, err error) {
+	err = s.observe(ctx, t, func(route region.Route) error {
 		sl, err := s.written(ctx, route)
-		if sl == nil {
+		if latest = sl == nil; latest {
 			return err
 		}
 		a, err := sl.activate(ctx)
 		if err == nil {
 			a.shard.Followed(shard.FollowerStatus{Server: f.GetServer(), JournalID: f.GetJournalId(), ImageID: f.GetImageId()})
+			own := a.shard.Status()
+			latest = f.GetJournalId() == own.JournalID && f.GetImageId() == own.ImageID
 		}
 		return err
 	})
+	return latest && err == nil, err
 }

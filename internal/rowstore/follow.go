@@ -25,6 +25,10 @@ type Position struct {
 	JournalID, ImageID uint64
 }
 
+// A Reporter passes a position on to the region's owner, and returns whether the owner says that it
+// is the latest. It may block until its context ends.
+type Reporter func(context.Context, Position) (latest bool)
+
 // A follower keeps a copy of a region that is served elsewhere, so that opening it here is quick.
 // Whoever removes it from the store's map closes its state.
 type follower struct {
@@ -41,16 +45,16 @@ type follower struct {
 	// It runs for as long as either reason holds. Both are guarded by the store's mu.
 	until  time.Time
 	route  region.Route
-	report func(context.Context, Position)
+	report Reporter
 }
 
 // Follow makes routes the set of regions that this server keeps a warm copy of, in place of the
-// last call's. It does not wait. A few times a second each copy catches up and then calls report,
-// which may block until its context ends, and should pass the position on to the owner.
+// last call's. It does not wait. A few times a second each copy calls report, and catches up unless
+// it is the latest, so that following an idle region costs the store nothing.
 //
 // Open promotes the copy of its region. Routes of regions that are active here are ignored, a copy
 // of a retired region ends by itself, and at most 1,024 are followed.
-func (s *Store) Follow(routes []region.Route, report func(context.Context, Position)) {
+func (s *Store) Follow(routes []region.Route, report Reporter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range s.followers {
@@ -131,9 +135,13 @@ func (s *Store) follower(r region.Region) *follower {
 
 func (s *Store) follow(working, wanted context.Context, f *follower) {
 	r := f.state.region
-	var failing bool
+	var failing, latest bool
+	var status shard.Status
 	for first := true; ; first = false {
-		status, err := f.catchUp(working, s.shardConfig(r))
+		var err error
+		if !latest {
+			status, err = f.catchUp(working, s.shardConfig(r))
+		}
 		if first {
 			f.err = err
 			close(f.tried)
@@ -148,11 +156,11 @@ func (s *Store) follow(working, wanted context.Context, f *follower) {
 			return
 		}
 		wait := catchUpEvery
-		if err != nil {
+		if latest = false; err != nil {
 			wait = retryDamagedAfter
 		} else if report != nil {
 			ctx, cancel := context.WithTimeout(wanted, reportTimeout)
-			report(ctx, Position{route, status.JournalID, status.ImageID})
+			latest = report(ctx, Position{route, status.JournalID, status.ImageID})
 			cancel()
 		}
 		if !pause(wanted, wait) {
@@ -176,7 +184,7 @@ func (f *follower) catchUp(ctx context.Context, config shard.Config) (status sha
 }
 
 // review ends a follower that nobody wants, or else says whom it reports to.
-func (s *Store) review(f *follower, retired bool) (route region.Route, report func(context.Context, Position), goOn bool) {
+func (s *Store) review(f *follower, retired bool) (route region.Route, report Reporter, goOn bool) {
 	s.mu.Lock()
 	route, report = f.route, f.report
 	mine := s.followers[f.state.region] == f

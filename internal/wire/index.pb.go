@@ -726,7 +726,9 @@ func (x *FollowRequest) GetFollower() *Follower {
 }
 
 type FollowResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The follower has all that there is, and need not look in the store.
+	Latest        bool `protobuf:"varint,1,opt,name=latest,proto3" json:"latest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +761,13 @@ func (x *FollowResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
 func (*FollowResponse) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_index_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FollowResponse) GetLatest() bool {
+	if x != nil {
+		return x.Latest
+	}
+	return false
 }
 
 var File_rootmeta_v1_index_proto protoreflect.FileDescriptor
@@ -817,8 +826,9 @@ const file_rootmeta_v1_index_proto_rawDesc = "" +
 	"\fEditResponse\"o\n" +
 	"\rFollowRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x121\n" +
-	"\bfollower\x18\x02 \x01(\v2\x15.rootmeta.v1.FollowerR\bfollower\"\x10\n" +
-	"\x0eFollowResponse2\xcd\x02\n" +
+	"\bfollower\x18\x02 \x01(\v2\x15.rootmeta.v1.FollowerR\bfollower\"(\n" +
+	"\x0eFollowResponse\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\bR\x06latest2\xcd\x02\n" +
 	"\x05Index\x12A\n" +
 	"\x06Lookup\x12\x1a.rootmeta.v1.LookupRequest\x1a\x1b.rootmeta.v1.LookupResponse\x12;\n" +
 	"\x04List\x12\x18.rootmeta.v1.ListRequest\x1a\x19.rootmeta.v1.ListResponse\x12D\n" +
