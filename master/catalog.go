@@ -74,6 +74,8 @@ func (r *reign) checkNameFree(ctx context.Context, name string) error {
 	switch {
 	case !found:
 		return err
+	case e.State == catalog.Restoring:
+		return region.Errorf(region.ErrExists, "table %s is being restored from a savepoint", name)
 	case e.IsView():
 		return region.Errorf(region.ErrExists, "view %s already exists", name)
 	default:

@@ -19,6 +19,9 @@ const (
 	kindMove     kind = "move"
 	kindFailover kind = "failover"
 	kindCatalog  kind = "catalog"
+	kindRestore  kind = "restore"
+	kindReveal   kind = "reveal"
+	kindMigrate  kind = "migrate"
 )
 
 // reshapes reports whether a change retires its regions and makes successors.
@@ -79,7 +82,7 @@ type (
 	placeRegions struct{ wishes []region.Route }
 	// openRegions: opened.
 	openRegions struct{ routes, predecessors []region.Route }
-	// editRows: edited. The edits are made in order; neighbours in one index region, atomically.
+	// editRows: edited, or unsealed. The edits are made in order; neighbours in one index region, atomically.
 	editRows struct{ edits []rowEdit }
 )
 
@@ -106,12 +109,15 @@ type (
 		spareEpochs uint64
 	}
 	edited struct{}
+	// unsealed says that new regions had to be sealed before their rows were written, and were not.
+	unsealed struct{}
 )
 
-func (closed) isEvent() {}
-func (placed) isEvent() {}
-func (opened) isEvent() {}
-func (edited) isEvent() {}
+func (closed) isEvent()   {}
+func (placed) isEvent()   {}
+func (opened) isEvent()   {}
+func (edited) isEvent()   {}
+func (unsealed) isEvent() {}
 
 // next returns what to do, or nil when the change is done.
 func (c change) next() action {
@@ -150,6 +156,11 @@ func (c change) after(e event) change {
 		}
 	case edited:
 		c.phase = done
+	case unsealed:
+		c = change{kind: c.kind, phase: closing, from: c.to}
+		for _, r := range c.from {
+			c.to = append(c.to, wish(r.Region, r.Group, ""))
+		}
 	}
 	return c
 }

@@ -19,6 +19,9 @@ func (r *reign) createTable(ctx context.Context, name string, req *wire.CreateTa
 	if err := planTable(p, e, req); err != nil {
 		return err
 	}
+	if err := r.displaceRestore(ctx, name); err != nil {
+		return err
+	}
 	release, err := r.locks.acquire(ctx, nameLocks(name)...)
 	if err != nil {
 		return err
@@ -55,8 +58,15 @@ func planTable(p *procedure, e *edit, req *wire.CreateTableRequest) error {
 	return err
 }
 
-// finishCreate puts the table in the catalog first, so that a lookup which finds no row yet knows to wait.
 func (r *reign) finishCreate(ctx context.Context, p *procedure) error {
+	if err := r.makeTable(ctx, p); err != nil {
+		return err
+	}
+	return r.end(p, new(edit).delete(keySplitKeys+p.Id), nil)
+}
+
+// makeTable puts the table in the catalog first, so that a lookup which finds no row yet knows to wait.
+func (r *reign) makeTable(ctx context.Context, p *procedure) error {
 	p.job.show(p)
 	entry := catalog.Entry{Name: p.Table, UID: p.Uid, Group: p.Group}
 	setState := func(state catalog.State) error {
@@ -71,23 +81,20 @@ func (r *reign) finishCreate(ctx context.Context, p *procedure) error {
 			return err
 		}
 	}
-	if err := r.createRegions(ctx, p); err != nil {
+	boundary := r.boundaries(p)
+	if err := r.createRanges(ctx, p, func(i uint64) region.Range { return region.Range{Start: boundary(i), End: boundary(i + 1)} }); err != nil {
 		return err
 	}
-	if err := setState(catalog.Ready); err != nil {
-		return err
-	}
-	return r.end(p, new(edit).delete(keySplitKeys+p.Id), nil)
+	return setState(catalog.Ready)
 }
 
-// createRegions makes the regions of a new table, a batch at a time.
-func (r *reign) createRegions(ctx context.Context, p *procedure) error {
-	boundary := r.boundaries(p)
+// createRanges makes regions of a new table, a batch at a time, given the keys of each.
+func (r *reign) createRanges(ctx context.Context, p *procedure, keysOf func(i uint64) region.Range) error {
 	for p.Progress < p.Total {
 		if p.change.next() == nil {
 			p.change = change{kind: kindCreate, phase: placing}
 			for i, bytes := p.Progress, 0; i < p.Total && len(p.change.to) < batchRegions && bytes < rpc.PageBytes; i++ {
-				keys := region.Range{Start: boundary(i), End: boundary(i + 1)}
+				keys := keysOf(i)
 				p.change.to = append(p.change.to, wish(region.Region{Table: p.Table, UID: p.Uid, Range: keys, ID: p.RegionId}, p.Group, ""))
 				bytes += len(keys.Start) + len(keys.End)
 			}

@@ -86,6 +86,7 @@ func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, 
 // Register adds the master's services to a gRPC server.
 func (m *Master) Register(server grpc.ServiceRegistrar) {
 	wire.RegisterAdminServer(server, admin{master: m})
+	wire.RegisterBulkServer(server, bulk{master: m})
 	wire.RegisterMembershipServer(server, membership{master: m})
 }
 

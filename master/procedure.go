@@ -37,13 +37,19 @@ func (r *reign) body(p *procedure) (func(context.Context, *procedure) error, []*
 		return r.finishDrop, nameLocks(p.Table)
 	case kindCatalog:
 		return r.finishCatalogEdit, catalogLocks(p.Table)
+	case kindRestore:
+		return r.finishRestore, nameLocks(p.Table)
+	case kindReveal:
+		return r.freeingKeys(r.finishReveal, p.Table)
+	case kindMigrate:
+		return r.freeingKeys(r.finishMigration, p.Table, stagingLock(p.Seal))
 	case kindSplit, kindMerge, kindMove, kindFailover:
 		return r.finishChange, []*lock{routesLock(p.change.subjects())}
 	}
 	return nil, nil
 }
 
-// resumeProcedures rolls forward what earlier masters began.
+// resumeProcedures rolls forward what earlier masters began, and from then on clears away what callers abandon.
 func (r *reign) resumeProcedures() error {
 	var starts []func()
 	for _, record := range records[wire.ProcedureRecord](r.state, keyProcedure, "") {
@@ -67,6 +73,8 @@ func (r *reign) resumeProcedures() error {
 	for _, start := range starts {
 		start()
 	}
+	r.spawn(r.reapRestores)
+	r.spawn(r.sweepStaging)
 	return nil
 }
 
@@ -149,6 +157,9 @@ func (r *reign) do(ctx context.Context, p *procedure, todo action) (event, error
 		failures, err := r.openRegions(ctx, a, p.change.kind)
 		return opened{failures, r.counters.epochs(len(failures))}, err
 	case editRows:
+		if kind(p.Kind) == kindRestore {
+			return r.publishSealed(ctx, p, a)
+		}
 		return edited{}, r.editRows(ctx, a.edits, historianOf(p))
 	}
 	panic(fmt.Sprintf("unknown action %T", todo))

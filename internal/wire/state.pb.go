@@ -284,7 +284,10 @@ type ProcedureRecord struct {
 	RegionId  uint64 `protobuf:"varint,12,opt,name=region_id,json=regionId,proto3" json:"region_id,omitempty"`
 	Algorithm string `protobuf:"bytes,13,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
 	// For a procedure that only writes the catalog.
-	Catalog       []*Mutation `protobuf:"bytes,14,rep,name=catalog,proto3" json:"catalog,omitempty"`
+	Catalog []*Mutation `protobuf:"bytes,14,rep,name=catalog,proto3" json:"catalog,omitempty"`
+	// For restore and migrate: what the table's regions are sealed with.
+	Seal          string     `protobuf:"bytes,15,opt,name=seal,proto3" json:"seal,omitempty"`
+	Migration     *Migration `protobuf:"bytes,16,opt,name=migration,proto3" json:"migration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +420,222 @@ func (x *ProcedureRecord) GetCatalog() []*Mutation {
 	return nil
 }
 
+func (x *ProcedureRecord) GetSeal() string {
+	if x != nil {
+		return x.Seal
+	}
+	return ""
+}
+
+func (x *ProcedureRecord) GetMigration() *Migration {
+	if x != nil {
+		return x.Migration
+	}
+	return nil
+}
+
+type Migration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The batches that were staged, and how many of them have been copied and read back.
+	Batches uint32 `protobuf:"varint,2,opt,name=batches,proto3" json:"batches,omitempty"`
+	Copied  uint32 `protobuf:"varint,3,opt,name=copied,proto3" json:"copied,omitempty"`
+	Rows    uint64 `protobuf:"varint,4,opt,name=rows,proto3" json:"rows,omitempty"`
+	Hash    string `protobuf:"bytes,5,opt,name=hash,proto3" json:"hash,omitempty"`
+	// Unix milliseconds: when the last row had been read back.
+	Time int64 `protobuf:"varint,6,opt,name=time,proto3" json:"time,omitempty"`
+	// Why it was called off, before any row was copied.
+	Refusal       *Error `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Migration) Reset() {
+	*x = Migration{}
+	mi := &file_rootmeta_v1_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Migration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Migration) ProtoMessage() {}
+
+func (x *Migration) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Migration.ProtoReflect.Descriptor instead.
+func (*Migration) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Migration) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Migration) GetBatches() uint32 {
+	if x != nil {
+		return x.Batches
+	}
+	return 0
+}
+
+func (x *Migration) GetCopied() uint32 {
+	if x != nil {
+		return x.Copied
+	}
+	return 0
+}
+
+func (x *Migration) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Migration) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Migration) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Migration) GetRefusal() *Error {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// A hidden table that a caller is filling.
+type Restore struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Uid           string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Group         string                 `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restore) Reset() {
+	*x = Restore{}
+	mi := &file_rootmeta_v1_state_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restore) ProtoMessage() {}
+
+func (x *Restore) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_state_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restore.ProtoReflect.Descriptor instead.
+func (*Restore) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Restore) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Restore) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Restore) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+// When the caller of a restore or a migration was last heard from.
+type Heard struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unix milliseconds.
+	Time          int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heard) Reset() {
+	*x = Heard{}
+	mi := &file_rootmeta_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heard) ProtoMessage() {}
+
+func (x *Heard) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heard.ProtoReflect.Descriptor instead.
+func (*Heard) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Heard) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 type ChangeRecord struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Kind         string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -433,7 +652,7 @@ type ChangeRecord struct {
 
 func (x *ChangeRecord) Reset() {
 	*x = ChangeRecord{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +664,7 @@ func (x *ChangeRecord) String() string {
 func (*ChangeRecord) ProtoMessage() {}
 
 func (x *ChangeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +677,7 @@ func (x *ChangeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRecord.ProtoReflect.Descriptor instead.
 func (*ChangeRecord) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ChangeRecord) GetKind() string {
@@ -520,7 +739,7 @@ type SplitKeys struct {
 
 func (x *SplitKeys) Reset() {
 	*x = SplitKeys{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +751,7 @@ func (x *SplitKeys) String() string {
 func (*SplitKeys) ProtoMessage() {}
 
 func (x *SplitKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +764,7 @@ func (x *SplitKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitKeys.ProtoReflect.Descriptor instead.
 func (*SplitKeys) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SplitKeys) GetKeys() [][]byte {
@@ -568,7 +787,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +799,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +812,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetTime() int64 {
@@ -631,7 +850,7 @@ type Vacancy struct {
 
 func (x *Vacancy) Reset() {
 	*x = Vacancy{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +862,7 @@ func (x *Vacancy) String() string {
 func (*Vacancy) ProtoMessage() {}
 
 func (x *Vacancy) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,7 +875,7 @@ func (x *Vacancy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vacancy.ProtoReflect.Descriptor instead.
 func (*Vacancy) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Vacancy) GetTable() string {
@@ -700,7 +919,7 @@ type SoftBoundary struct {
 
 func (x *SoftBoundary) Reset() {
 	*x = SoftBoundary{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +931,7 @@ func (x *SoftBoundary) String() string {
 func (*SoftBoundary) ProtoMessage() {}
 
 func (x *SoftBoundary) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +944,7 @@ func (x *SoftBoundary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftBoundary.ProtoReflect.Descriptor instead.
 func (*SoftBoundary) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SoftBoundary) GetTable() string {
@@ -758,7 +977,7 @@ type Flag struct {
 
 func (x *Flag) Reset() {
 	*x = Flag{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +989,7 @@ func (x *Flag) String() string {
 func (*Flag) ProtoMessage() {}
 
 func (x *Flag) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +1002,7 @@ func (x *Flag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flag.ProtoReflect.Descriptor instead.
 func (*Flag) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 type StateEdit_Pair struct {
@@ -796,7 +1015,7 @@ type StateEdit_Pair struct {
 
 func (x *StateEdit_Pair) Reset() {
 	*x = StateEdit_Pair{}
-	mi := &file_rootmeta_v1_state_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1027,7 @@ func (x *StateEdit_Pair) String() string {
 func (*StateEdit_Pair) ProtoMessage() {}
 
 func (x *StateEdit_Pair) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_state_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +1084,7 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12\x1a\n" +
 	"\bdraining\x18\a \x01(\bR\bdraining\x12\x12\n" +
-	"\x04dead\x18\b \x01(\bR\x04dead\"\x94\x03\n" +
+	"\x04dead\x18\b \x01(\bR\x04dead\"\xde\x03\n" +
 	"\x0fProcedureRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -881,7 +1100,23 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05group\x18\v \x01(\tR\x05group\x12\x1b\n" +
 	"\tregion_id\x18\f \x01(\x04R\bregionId\x12\x1c\n" +
 	"\talgorithm\x18\r \x01(\tR\talgorithm\x12/\n" +
-	"\acatalog\x18\x0e \x03(\v2\x15.rootmeta.v1.MutationR\acatalog\"\xea\x02\n" +
+	"\acatalog\x18\x0e \x03(\v2\x15.rootmeta.v1.MutationR\acatalog\x12\x12\n" +
+	"\x04seal\x18\x0f \x01(\tR\x04seal\x124\n" +
+	"\tmigration\x18\x10 \x01(\v2\x16.rootmeta.v1.MigrationR\tmigration\"\xbb\x01\n" +
+	"\tMigration\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12\x18\n" +
+	"\abatches\x18\x02 \x01(\rR\abatches\x12\x16\n" +
+	"\x06copied\x18\x03 \x01(\rR\x06copied\x12\x12\n" +
+	"\x04rows\x18\x04 \x01(\x04R\x04rows\x12\x12\n" +
+	"\x04hash\x18\x05 \x01(\tR\x04hash\x12\x12\n" +
+	"\x04time\x18\x06 \x01(\x03R\x04time\x12,\n" +
+	"\arefusal\x18\a \x01(\v2\x12.rootmeta.v1.ErrorR\arefusal\"A\n" +
+	"\aRestore\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
+	"\x05group\x18\x03 \x01(\tR\x05group\"\x1b\n" +
+	"\x05Heard\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\"\xea\x02\n" +
 	"\fChangeRecord\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12'\n" +
@@ -925,44 +1160,49 @@ func file_rootmeta_v1_state_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_state_proto_rawDescData
 }
 
-var file_rootmeta_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_rootmeta_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_rootmeta_v1_state_proto_goTypes = []any{
 	(*StateEdit)(nil),       // 0: rootmeta.v1.StateEdit
 	(*Counters)(nil),        // 1: rootmeta.v1.Counters
 	(*ServerRecord)(nil),    // 2: rootmeta.v1.ServerRecord
 	(*ProcedureRecord)(nil), // 3: rootmeta.v1.ProcedureRecord
-	(*ChangeRecord)(nil),    // 4: rootmeta.v1.ChangeRecord
-	(*SplitKeys)(nil),       // 5: rootmeta.v1.SplitKeys
-	(*Outcome)(nil),         // 6: rootmeta.v1.Outcome
-	(*Vacancy)(nil),         // 7: rootmeta.v1.Vacancy
-	(*SoftBoundary)(nil),    // 8: rootmeta.v1.SoftBoundary
-	(*Flag)(nil),            // 9: rootmeta.v1.Flag
-	(*StateEdit_Pair)(nil),  // 10: rootmeta.v1.StateEdit.Pair
-	nil,                     // 11: rootmeta.v1.ChangeRecord.ReasonsEntry
-	nil,                     // 12: rootmeta.v1.Vacancy.ReasonsEntry
-	(*Mutation)(nil),        // 13: rootmeta.v1.Mutation
-	(*Routes)(nil),          // 14: rootmeta.v1.Routes
-	(*Job)(nil),             // 15: rootmeta.v1.Job
-	(*Error)(nil),           // 16: rootmeta.v1.Error
+	(*Migration)(nil),       // 4: rootmeta.v1.Migration
+	(*Restore)(nil),         // 5: rootmeta.v1.Restore
+	(*Heard)(nil),           // 6: rootmeta.v1.Heard
+	(*ChangeRecord)(nil),    // 7: rootmeta.v1.ChangeRecord
+	(*SplitKeys)(nil),       // 8: rootmeta.v1.SplitKeys
+	(*Outcome)(nil),         // 9: rootmeta.v1.Outcome
+	(*Vacancy)(nil),         // 10: rootmeta.v1.Vacancy
+	(*SoftBoundary)(nil),    // 11: rootmeta.v1.SoftBoundary
+	(*Flag)(nil),            // 12: rootmeta.v1.Flag
+	(*StateEdit_Pair)(nil),  // 13: rootmeta.v1.StateEdit.Pair
+	nil,                     // 14: rootmeta.v1.ChangeRecord.ReasonsEntry
+	nil,                     // 15: rootmeta.v1.Vacancy.ReasonsEntry
+	(*Mutation)(nil),        // 16: rootmeta.v1.Mutation
+	(*Error)(nil),           // 17: rootmeta.v1.Error
+	(*Routes)(nil),          // 18: rootmeta.v1.Routes
+	(*Job)(nil),             // 19: rootmeta.v1.Job
 }
 var file_rootmeta_v1_state_proto_depIdxs = []int32{
 	1,  // 0: rootmeta.v1.StateEdit.counters:type_name -> rootmeta.v1.Counters
-	10, // 1: rootmeta.v1.StateEdit.put:type_name -> rootmeta.v1.StateEdit.Pair
-	4,  // 2: rootmeta.v1.ProcedureRecord.change:type_name -> rootmeta.v1.ChangeRecord
-	13, // 3: rootmeta.v1.ProcedureRecord.catalog:type_name -> rootmeta.v1.Mutation
-	14, // 4: rootmeta.v1.ChangeRecord.from:type_name -> rootmeta.v1.Routes
-	14, // 5: rootmeta.v1.ChangeRecord.to:type_name -> rootmeta.v1.Routes
-	14, // 6: rootmeta.v1.ChangeRecord.predecessors:type_name -> rootmeta.v1.Routes
-	14, // 7: rootmeta.v1.ChangeRecord.failed:type_name -> rootmeta.v1.Routes
-	11, // 8: rootmeta.v1.ChangeRecord.reasons:type_name -> rootmeta.v1.ChangeRecord.ReasonsEntry
-	15, // 9: rootmeta.v1.Outcome.job:type_name -> rootmeta.v1.Job
-	16, // 10: rootmeta.v1.Outcome.error:type_name -> rootmeta.v1.Error
-	12, // 11: rootmeta.v1.Vacancy.reasons:type_name -> rootmeta.v1.Vacancy.ReasonsEntry
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 1: rootmeta.v1.StateEdit.put:type_name -> rootmeta.v1.StateEdit.Pair
+	7,  // 2: rootmeta.v1.ProcedureRecord.change:type_name -> rootmeta.v1.ChangeRecord
+	16, // 3: rootmeta.v1.ProcedureRecord.catalog:type_name -> rootmeta.v1.Mutation
+	4,  // 4: rootmeta.v1.ProcedureRecord.migration:type_name -> rootmeta.v1.Migration
+	17, // 5: rootmeta.v1.Migration.refusal:type_name -> rootmeta.v1.Error
+	18, // 6: rootmeta.v1.ChangeRecord.from:type_name -> rootmeta.v1.Routes
+	18, // 7: rootmeta.v1.ChangeRecord.to:type_name -> rootmeta.v1.Routes
+	18, // 8: rootmeta.v1.ChangeRecord.predecessors:type_name -> rootmeta.v1.Routes
+	18, // 9: rootmeta.v1.ChangeRecord.failed:type_name -> rootmeta.v1.Routes
+	14, // 10: rootmeta.v1.ChangeRecord.reasons:type_name -> rootmeta.v1.ChangeRecord.ReasonsEntry
+	19, // 11: rootmeta.v1.Outcome.job:type_name -> rootmeta.v1.Job
+	17, // 12: rootmeta.v1.Outcome.error:type_name -> rootmeta.v1.Error
+	15, // 13: rootmeta.v1.Vacancy.reasons:type_name -> rootmeta.v1.Vacancy.ReasonsEntry
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_state_proto_init() }
@@ -979,7 +1219,7 @@ func file_rootmeta_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_state_proto_rawDesc), len(file_rootmeta_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
