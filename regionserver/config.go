@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"log/slog"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,7 +23,7 @@ type Config struct {
 	// Cluster is "HOST:PORT[,…]" of any nodes, or "zk://HOST:PORT[,…]/PATH".
 	Cluster string
 	// Group is the group whose tables this server takes. The empty group is rootmeta's own row
-	// store, whose servers each name their own node in Cluster.
+	// store, whose servers each name their own node as both Cluster and Endpoint.
 	Group string
 	// Endpoint is where this program listens. It names the server, so no two may share one, and
 	// routes carry it. rootmeta never dials it.
@@ -64,8 +63,8 @@ func (c Config) complete() (Config, error) {
 		return c, region.Errorf(region.ErrInvalid, "the handler timeout is %v; it cannot be negative", c.HandlerTimeout)
 	case c.Group != "":
 		return c, region.CheckName("group", c.Group)
-	case strings.ContainsAny(c.Cluster, ",/"):
-		return c, region.Errorf(region.ErrInvalid, "a region server needs a Group: only rootmeta's own, which name one node as their cluster, have none")
+	case c.Cluster != c.Endpoint: // A program that only forgot its group would be handed -ROOT-.
+		return c, region.Errorf(region.ErrInvalid, "a region server needs a Group: only rootmeta's own, which are nodes themselves, have none")
 	}
 	return c, nil
 }

@@ -2,7 +2,6 @@ package regionserver
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -18,7 +17,8 @@ import (
 //   - [region.ErrUnknownOutcome] if the lease ran out while f ran. Discard what f read: another
 //     server may own the key by now.
 //
-// These errors keep their kinds when a gRPC handler returns them. For HTTP, see [region.HTTPStatus].
+// These errors, and any of f's that match a kind of package region, keep their kinds when a gRPC
+// handler returns them. For HTTP, see [region.HTTPStatus].
 func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Context, region.Route) error) error {
 	l := s.current.Load()
 	o := l.regions.find(table, key)
@@ -45,7 +45,7 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	if err == nil {
 		return nil
 	}
-	if _, ok := errors.AsType[*region.Error](err); ok {
+	if kindless := rpc.KindName(nil); rpc.KindName(err) != kindless { // Any other may be a gRPC status of the program's own.
 		return rpc.Portable(err)
 	}
 	return err

@@ -25,7 +25,7 @@ func TestJoinRefusesABadConfig(t *testing.T) {
 		"the least is 100ms":  func(c *Config) { c.SessionTimeout = time.Microsecond },
 		"cannot be negative":  func(c *Config) { c.HandlerTimeout = -1 },
 		"bad cluster address": func(c *Config) { c.Cluster = "nowhere" },
-		"needs a Group":       func(c *Config) { c.Group, c.Cluster = "", "node1:1,node2:1" },
+		"needs a Group":       func(c *Config) { c.Group = "" },
 	} {
 		config := newFakeCluster().config()
 		change(&config)
@@ -167,7 +167,7 @@ func TestABuiltInServerRenewsOnlyThroughItsOwnNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFakeCluster()
 		config := f.config()
-		config.Group = ""
+		config.Group, config.Endpoint = "", config.Cluster
 		s, err := Join(t.Context(), config, &recorder{})
 		if err != nil {
 			t.Fatal(err)
