@@ -13,7 +13,7 @@ build:
 
 # Every test, with the race detector and nothing skipped. Fetches what is missing.
 test:
-	scripts/fetch cc zookeeper chromium minio
+	scripts/fetch cc zookeeper chromium ip minio
 	ROOTMETA_TEST_ALL=1 go test -race -timeout 30m $(TESTFLAGS) ./...
 
 lint:

@@ -1,5 +1,5 @@
-// Package fleet runs masters and region servers as separate processes on loopback, for tests that
-// kill, freeze and restart them.
+// Package fleet runs masters and region servers as separate processes, on loopback unless told
+// otherwise, for tests that kill, freeze, restart and partition them.
 package fleet
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,6 +55,13 @@ type Process struct {
 // Launch starts a process without waiting for it. Later flags override earlier ones.
 func (f *Fleet) Launch(role string, flags ...string) *Process {
 	f.T.Helper()
+	return f.LaunchIn(func() error { return nil }, role, flags...)
+}
+
+// LaunchIn is Launch from a thread that enter has prepared, so that the process inherits, say, its
+// network namespace. Nothing else runs on that thread afterwards.
+func (f *Fleet) LaunchIn(enter func() error, role string, flags ...string) *Process {
+	f.T.Helper()
 	dir := f.T.TempDir()
 	args := append([]string{role, "--zk", f.ZK, "--store", f.Store, "--listen", "127.0.0.1:0"}, f.Flags...)
 	if role == "regionserver" {
@@ -67,14 +75,23 @@ func (f *Fleet) Launch(role string, flags ...string) *Process {
 	p.cmd.Stderr, p.cmd.SysProcAttr = log, dieWithParent()
 	out, err := p.cmd.StdoutPipe()
 	f.must(err)
-	f.must(p.cmd.Start())
+	started := make(chan error)
 	go func() {
+		runtime.LockOSThread() // The process is killed when the thread that started it ends.
 		defer close(p.exited)
+		err := enter()
+		if err == nil {
+			err = p.cmd.Start()
+		}
+		if started <- err; err != nil {
+			return
+		}
 		line, _ := bufio.NewReader(out).ReadString('\n')
 		p.ready <- line
 		_, _ = io.Copy(io.Discard, out)
 		_ = p.cmd.Wait() // Wait reports the exit status.
 	}()
+	f.must(<-started)
 	f.T.Cleanup(func() {
 		if p.Kill(); f.T.Failed() {
 			lines := strings.Split(p.Log(), "\n")
@@ -158,6 +175,9 @@ func (f *Fleet) must(err error) {
 		f.T.Fatal(err)
 	}
 }
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends the process a signal, unless it has exited.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
