@@ -47,6 +47,8 @@ func (m membership) Join(_ context.Context, req *wire.JoinRequest) (*wire.JoinRe
 	if r.saveServer(s) != nil {
 		return nil, m.master.notLeading()
 	}
+	r.roster.update(s, func(v *vitals) { v.heard, v.polled = time.Now(), true })
+	r.roster.changed.notify()
 	r.log.Info("server joined", "server", region.Escape(s.name), "group", s.group, "start_code", s.startCode)
 	return &wire.JoinResponse{StartCode: s.startCode}, nil
 }
