@@ -26,10 +26,13 @@ const (
 	keyStaged  = "staged/" // + id: Heard
 	stagingDir = "staging"
 
-	mostStagedBatches     = 1 << 16
-	mostStagedRows        = 50_000 // in a batch
-	mostStagedBytes       = 4 << 20
-	mostStagedColumnBytes = 255 // of its name
+	mostStagedBatches = 1 << 16
+	mostStagedRows    = 50_000 // in a batch
+	mostStagedBytes   = 4 << 20
+
+	// These are the limits of the row store, which the master does not link.
+	mostColumns         = 16_384
+	mostColumnNameBytes = 1 << 10
 
 	// A staging that no call has used for stagingLife is deleted.
 	stagingLife       = 5 * time.Minute
@@ -55,16 +58,19 @@ func checkStaged(req *wire.StageEntriesRequest) error {
 	}
 	last := ""
 	for _, row := range rows {
-		key, columns := string(row.GetKey()), row.GetColumns()
-		if err := region.CheckKey("", key); err != nil {
-			return err
+		key, bytes, name := string(row.GetKey()), len(row.GetKey()), ""
+		for _, c := range row.GetColumns() {
+			if c.GetName() <= name || len(c.GetName()) > mostColumnNameBytes || len(row.GetColumns()) > mostColumns {
+				return region.Errorf(region.ErrInvalid, "entry %.64q may have %d columns, in order, with names of 1 to %d bytes", key, mostColumns, mostColumnNameBytes)
+			}
+			bytes, name = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()
 		}
-		switch {
+		switch err := region.CheckKey("", key); {
+		case err != nil:
+			return err
 		case key <= last:
 			return region.Errorf(region.ErrInvalid, "the key %.64q is empty or out of order", key)
-		case len(columns) != 1 || columns[0].GetName() == "" || len(columns[0].GetName()) > mostStagedColumnBytes:
-			return region.Errorf(region.ErrInvalid, "entry %.64q must be one column, with a name of 1 to %d bytes", key, mostStagedColumnBytes)
-		case len(key)+len(columns[0].GetName())+len(columns[0].GetValue()) > region.MaxRowBytes:
+		case bytes > region.MaxRowBytes:
 			return region.Errorf(region.ErrInvalid, "entry %.64q is too large; the limit of a row is %d bytes (1 MiB)", key, region.MaxRowBytes)
 		}
 		last = key

@@ -1,0 +1,257 @@
+package savepoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	regionsAtOnce = 8
+	// mostRereads bounds how often in a row one region may move, split or merge while it is being read.
+	mostRereads  = 32
+	tidyPatience = 10 * time.Second
+)
+
+// Contents are the catalog entries that a savepoint is to hold.
+type Contents struct {
+	databases []string
+	entries   []client.TableInfo
+}
+
+// Select returns the named tables and views, with whatever those views rest on; or with no names,
+// every database, table and view.
+func Select(ctx context.Context, c *client.Client, names []string) (Contents, error) {
+	if len(names) == 0 {
+		return selectAll(ctx, c)
+	}
+	entries, databases := map[string]client.TableInfo{}, map[string]bool{}
+	for _, name := range names {
+		name = catalog.Canonical(name)
+		if err := checkName(name); err != nil {
+			return Contents{}, err
+		}
+		for entries[name].Name == "" {
+			info, err := c.Admin().Describe(ctx, name)
+			if err != nil {
+				return Contents{}, err
+			}
+			entries[name], databases[catalog.Database(name)] = info, true
+			if info.View != nil && info.View.Inactive == "" {
+				name = info.View.Base
+			}
+		}
+	}
+	delete(databases, catalog.DefaultDatabase)
+	byName := func(a, b client.TableInfo) int { return strings.Compare(a.Name, b.Name) }
+	return Contents{slices.Sorted(maps.Keys(databases)), slices.SortedFunc(maps.Values(entries), byName)}, nil
+}
+
+func selectAll(ctx context.Context, c *client.Client) (all Contents, err error) {
+	for info, err := range c.Admin().Tables(ctx, client.ListOptions{}) {
+		if err != nil {
+			return Contents{}, err
+		}
+		all.entries = append(all.entries, info)
+	}
+	for row, err := range c.Table(region.CatalogTable).Scan(ctx, catalog.Databases()) {
+		if err != nil {
+			return Contents{}, err
+		}
+		all.databases = append(all.databases, strings.TrimPrefix(row.Key, catalog.Databases().Start))
+	}
+	return all, nil
+}
+
+// Create writes a savepoint into an empty store, while the cluster goes on. It needs no master.
+// It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
+func Create(ctx context.Context, c *client.Client, contents Contents, to store.Store, progress func(client.Progress)) (*Metadata, error) {
+	if names, err := to.List(ctx, ""); err != nil {
+		return nil, err
+	} else if len(names) > 0 {
+		return nil, region.Errorf(region.ErrExists, "%s is not empty: it holds %s; a savepoint needs a place of its own", region.Escape(to.String()), region.Escape(names[0]))
+	}
+	w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}}
+	w.metadata = Metadata{ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond), Databases: contents.databases}
+	if err := w.write(ctx, contents.entries); err != nil {
+		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
+		defer cancel()
+		_ = to.Delete(tidying, slices.Collect(maps.Keys(w.written))...) // The first error is the one to tell.
+		return nil, err
+	}
+	return &w.metadata, nil
+}
+
+type writer struct {
+	client *client.Client
+	to     store.Store
+	meter  meter
+
+	mu       sync.Mutex
+	metadata Metadata
+	written  map[string]bool // the chunks that may exist
+	serial   int
+}
+
+func (w *writer) write(ctx context.Context, entries []client.TableInfo) error {
+	for _, info := range entries {
+		if v := info.View; v != nil {
+			w.metadata.Views = append(w.metadata.Views, View{info.Name, info.UID, v.Base, v.BaseUID, Key(v.Keys.Start), Key(v.Keys.End)})
+			continue
+		}
+		t, err := w.saveTable(ctx, info)
+		if err != nil {
+			return fmt.Errorf("saving %s: %w", info.Name, err)
+		}
+		w.metadata.Tables = append(w.metadata.Tables, *t)
+	}
+	data, err := w.metadata.encode()
+	if err != nil {
+		return err
+	}
+	return w.to.Create(ctx, metadataName, data)
+}
+
+// saveTable never mixes regions from before a migration with regions from after it. A migration
+// sets the data version before its rows can be read, and happens once; so then the table is read again.
+func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, error) {
+	t := &Table{Name: info.Name, UID: info.UID, Group: info.Group, DataVersion: info.DataVersion, MigratedAt: info.MigratedAt.UTC(), MigratedHash: info.MigratedHash}
+	if err := w.saveRegions(ctx, t); err != nil {
+		return nil, err
+	}
+	switch now, err := w.client.Admin().Describe(ctx, t.Name); {
+	case err != nil:
+		return nil, err
+	case now.UID != t.UID:
+		return nil, errReplaced()
+	case now.DataVersion > t.DataVersion:
+		if err := w.discard(ctx, t, t.Regions...); err != nil {
+			return nil, err
+		}
+		return w.saveTable(ctx, now)
+	}
+	return t, nil
+}
+
+func errReplaced() error {
+	return region.Errorf(region.ErrNoTable, "it was dropped while it was being read; another table has its name now")
+}
+
+func (w *writer) saveRegions(ctx context.Context, t *Table) error {
+	table := w.client.Table(t.Name)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(regionsAtOnce)
+	for route, err := range table.Routes(ctx, region.Range{}) {
+		if err != nil {
+			group.Go(func() error { return err })
+			break
+		}
+		if t.Group != "" {
+			w.add(t, Region{Start: Key(route.Start)}, route.Epoch)
+			continue
+		}
+		group.Go(func() error { return w.saveRange(ctx, table, t, route.Range) })
+	}
+	err := group.Wait()
+	slices.SortFunc(t.Regions, func(a, b Region) int { return strings.Compare(string(a.Start), string(b.Start)) })
+	return err
+}
+
+func (w *writer) add(t *Table, r Region, epoch uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t.Regions, w.metadata.Epoch = append(t.Regions, r), max(w.metadata.Epoch, epoch)
+}
+
+// saveRange saves what was one region when it was listed. If it has split since, it is saved as several.
+func (w *writer) saveRange(ctx context.Context, table *client.Table, t *Table, keys region.Range) error {
+	for rereads := 0; ; {
+		saved, route, err := w.saveRegion(ctx, table, t, keys)
+		if errors.Is(err, region.ErrConflict) && rereads < mostRereads {
+			rereads, err = rereads+1, w.discard(ctx, t, saved)
+			if err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if w.add(t, saved, route.Epoch); route.End == "" || !keys.Contains(route.End) {
+			return nil
+		}
+		keys.Start, rereads = route.End, 0
+	}
+}
+
+// saveRegion saves those of the keys that share a region with the first, from one snapshot, a page
+// to a chunk. If the snapshot is lost it returns [region.ErrConflict], and the chunks so far.
+func (w *writer) saveRegion(ctx context.Context, table *client.Table, t *Table, keys region.Range) (saved Region, read region.Route, err error) {
+	saved.Start = Key(keys.Start)
+	for snapshot := uint64(0); ; {
+		var page *wire.ScanResponse
+		err := table.CallRows(ctx, string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
+			if snapshot != 0 && route.Epoch != read.Epoch {
+				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
+			}
+			read = route
+			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot})
+			return err
+		})
+		if err == nil && read.UID != t.UID {
+			err = errReplaced()
+		}
+		if err == nil && len(page.GetRows()) > 0 {
+			err = w.writeChunk(ctx, t, &saved, page.GetRows())
+		}
+		if err != nil || len(page.GetResume()) == 0 {
+			return saved, read, err
+		}
+		keys.Start, snapshot = string(page.GetResume()), page.GetSnapshot()
+	}
+}
+
+func (w *writer) writeChunk(ctx context.Context, t *Table, r *Region, rows []*wire.Row) error {
+	const idLetters = 8 // keep apart two savepoints that race for one place
+	data, err := proto.Marshal(&wire.RowBatch{Rows: rows})
+	if err != nil {
+		return err
+	}
+	c := Chunk{Rows: uint32(len(rows)), Bytes: uint32(len(data)), SHA256: hashOf(data)}
+	w.mu.Lock()
+	w.serial++
+	c.Name = fmt.Sprintf("%s-%06d", w.metadata.ID[:idLetters], w.serial)
+	w.written[t.Path(c)] = true
+	w.mu.Unlock()
+	if err := w.to.Create(ctx, t.Path(c), data); err != nil {
+		return err
+	}
+	r.Chunks = append(r.Chunks, c)
+	w.meter.add(len(rows))
+	return nil
+}
+
+func (w *writer) discard(ctx context.Context, t *Table, regions ...Region) error {
+	var names []string
+	for _, r := range regions {
+		for _, c := range r.Chunks {
+			names = append(names, t.Path(c))
+		}
+	}
+	return w.to.Delete(ctx, names...)
+}
