@@ -24,6 +24,9 @@ func (a admin) Servers(context.Context, *wire.ServersRequest) (*wire.StatusRespo
 		} else if s.draining {
 			info.State = "draining"
 		}
+		if !s.dead() {
+			info.Busiest = ratesByEpoch(s.loads)
+		}
 		// Only a server's latest life is shown, and the list is in that order.
 		if last := len(reply.Servers) - 1; last >= 0 && reply.Servers[last].GetServer() == s.name {
 			reply.Servers = reply.Servers[:last]
@@ -31,6 +34,16 @@ func (a admin) Servers(context.Context, *wire.ServersRequest) (*wire.StatusRespo
 		reply.Servers = append(reply.Servers, info)
 	}
 	return reply, nil
+}
+
+func ratesByEpoch(loads []*wire.Load) map[uint64]float64 {
+	rates := map[uint64]float64{}
+	for _, load := range loads {
+		if load.GetRate() > 0 {
+			rates[load.GetRoute().GetEpoch()] = load.GetRate()
+		}
+	}
+	return rates
 }
 
 func (a admin) Procedures(context.Context, *wire.ProceduresRequest) (*wire.ProceduresResponse, error) {

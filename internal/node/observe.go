@@ -1,16 +1,48 @@
 package node
 
 import (
+	"net/http"
 	"time"
 
 	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/gateway"
+	"github.com/rootmeta/rootmeta/internal/metrics"
 )
 
 // An observer holds what a node measures of itself. Its zero value is ready.
-type observer struct{}
+type observer struct {
+	metrics *metrics.Registry // nil if nobody could scrape it
+}
 
 // observe is called once for each of the node's servers, before it serves. The interceptors see
 // every unary call, refused ones too, and the hook is the row store's. Either may be nil.
 func (n *Node) observe(address string) ([]grpc.UnaryServerInterceptor, func(what string, took time.Duration)) {
-	return nil, nil
+	if n.config.HTTP == "" {
+		return nil, nil
+	}
+	if n.observer.metrics == nil {
+		n.observer.metrics = metrics.New()
+	}
+	m := n.observer.metrics
+	return []grpc.UnaryServerInterceptor{m.Interceptor(address)}, m.StoreHook(address)
+}
+
+// observeRoles adds what can be read off the started roles, and returns the handler for scrapes.
+func (n *Node) observeRoles() http.Handler {
+	m := n.observer.metrics
+	for _, s := range n.stations {
+		r := s.role
+		server := metrics.Server{Address: r.Address(), Coordinator: r.parts.Coordinator, Client: r.client, Pool: r.pool}
+		if r.member.Role == coord.RoleMaster {
+			m.AddMaster(server, r.Leading)
+			continue
+		}
+		m.AddRegionServer(server, func() (uint64, bool) {
+			line := r.self()
+			return line.GetRegions(), line.GetState() != gateway.StateDead
+		})
+	}
+	return m.Handler()
 }

@@ -719,7 +719,9 @@ type ServerInfo struct {
 	Http    string `protobuf:"bytes,6,opt,name=http,proto3" json:"http,omitempty"`
 	Group   string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	// Requests a second.
-	Rate          float64 `protobuf:"fixed64,8,opt,name=rate,proto3" json:"rate,omitempty"`
+	Rate float64 `protobuf:"fixed64,8,opt,name=rate,proto3" json:"rate,omitempty"`
+	// Requests a second to its few busiest regions. They go by epoch, which gives away no key.
+	Busiest       map[uint64]float64 `protobuf:"bytes,9,rep,name=busiest,proto3" json:"busiest,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -808,6 +810,13 @@ func (x *ServerInfo) GetRate() float64 {
 		return x.Rate
 	}
 	return 0
+}
+
+func (x *ServerInfo) GetBusiest() map[uint64]float64 {
+	if x != nil {
+		return x.Busiest
+	}
+	return nil
 }
 
 // One life of a region server.
@@ -967,7 +976,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04self\x18\x01 \x01(\bR\x04self\"C\n" +
 	"\x0eStatusResponse\x121\n" +
-	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xc0\x01\n" +
+	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xbc\x02\n" +
 	"\n" +
 	"ServerInfo\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -977,7 +986,11 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12\x12\n" +
 	"\x04http\x18\x06 \x01(\tR\x04http\x12\x14\n" +
 	"\x05group\x18\a \x01(\tR\x05group\x12\x12\n" +
-	"\x04rate\x18\b \x01(\x01R\x04rate\"Z\n" +
+	"\x04rate\x18\b \x01(\x01R\x04rate\x12>\n" +
+	"\abusiest\x18\t \x03(\v2$.rootmeta.v1.ServerInfo.BusiestEntryR\abusiest\x1a:\n" +
+	"\fBusiestEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"Z\n" +
 	"\vIncarnation\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
@@ -1005,7 +1018,7 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*ClusterRequest)(nil),  // 0: rootmeta.v1.ClusterRequest
 	(*ClusterResponse)(nil), // 1: rootmeta.v1.ClusterResponse
@@ -1021,34 +1034,36 @@ var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*ServerInfo)(nil),      // 11: rootmeta.v1.ServerInfo
 	(*Incarnation)(nil),     // 12: rootmeta.v1.Incarnation
 	(*LeaseResponse)(nil),   // 13: rootmeta.v1.LeaseResponse
-	(*Route)(nil),           // 14: rootmeta.v1.Route
-	(*Range)(nil),           // 15: rootmeta.v1.Range
+	nil,                     // 14: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Route)(nil),           // 15: rootmeta.v1.Route
+	(*Range)(nil),           // 16: rootmeta.v1.Range
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	14, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	14, // 1: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	15, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	15, // 1: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
 	6,  // 2: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
-	15, // 3: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	15, // 4: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	16, // 3: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	16, // 4: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
 	5,  // 5: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
 	11, // 6: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	0,  // 7: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
-	2,  // 8: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
-	4,  // 9: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
-	7,  // 10: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
-	9,  // 11: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
-	12, // 12: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
-	1,  // 13: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
-	3,  // 14: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
-	5,  // 15: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
-	8,  // 16: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
-	10, // 17: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
-	13, // 18: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
-	13, // [13:19] is the sub-list for method output_type
-	7,  // [7:13] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	14, // 7: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	0,  // 8: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
+	2,  // 9: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
+	4,  // 10: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
+	7,  // 11: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
+	9,  // 12: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
+	12, // 13: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
+	1,  // 14: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
+	3,  // 15: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
+	5,  // 16: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
+	8,  // 17: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
+	10, // 18: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
+	13, // 19: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_gateway_proto_init() }
@@ -1063,7 +1078,7 @@ func file_rootmeta_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,59 @@
+// What the node answers, and how to ask. Every key and name arrives escaped, as the commands show it.
+
+/**
+ * @typedef {{role: string, server: string, state: string, group: string, version: string, regions: number, rate: number}} Server
+ * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
+ *   seconds: number, done: number, total: number}} Procedure
+ * @typedef {{node: string, version: string, master: string, connected: boolean, servers?: Server[],
+ *   procedures?: Procedure[], running: number}} Overview
+ * @typedef {{start: string, order: string, regions: number, shares: {server: string, regions: number}[], rate: number}} Bucket
+ * @typedef {{regions: number, buckets: Bucket[], end: string}} Bar
+ * @typedef {{table: string, order: string, region: string, start: string, end: string, server: string,
+ *   epoch: number, micros: number, error?: string}} Step
+ * @typedef {{state: string, reason: string, rows: number, bytes: number, rate: number, journal: number, image: number,
+ *   followers?: {server: string, behind: number}[], micros: number, error?: string}} Owner
+ * @typedef {{region: string, origin: string, parents?: Ancestor[]}} Ancestor
+ * @typedef {{time: string, event: string, region: string, server: string, reason: string}} Change
+ * @typedef {{running: boolean, finished?: string, found: number, error?: string,
+ *   faults?: {kind: string, table: string, region: string, detail: string}[]}} Report
+ * @typedef {{
+ *   overview: Overview, tables: {names?: string[], more: boolean}, bar: Bar, path: {steps: Step[], owner?: Owner},
+ *   history: {events?: Change[], ancestry: Ancestor, current: boolean}, check: Report,
+ * }} Answers
+ */
+
+const refreshMillis = 2000;
+const timeoutMillis = { overview: 8000, other: 50_000 };
+
+/**
+ * Asks the node. It never throws: a failure is a message to show.
+ * @template {keyof Answers} K
+ * @param {K} what
+ * @param {Record<string, string>} [query]
+ * @returns {Promise<{value: Answers[K], error?: undefined} | {value?: undefined, error: string}>}
+ */
+export async function ask(what, query = {}, method = "GET") {
+  // The page's own address may hold a password, which fetch refuses.
+  const url = new URL(`api/${what}?${new URLSearchParams(query)}`, location.origin + location.pathname);
+  try {
+    const signal = AbortSignal.timeout(what === "overview" ? timeoutMillis.overview : timeoutMillis.other);
+    const reply = await fetch(url, { method, signal });
+    if (reply.headers.get("Content-Type") !== "application/json") return { error: (await reply.text()).trim() || reply.statusText };
+    const body = await reply.json();
+    return reply.ok ? { value: body } : { error: body.message };
+  } catch {
+    return { error: "no reply from the node that serves this page" };
+  }
+}
+
+/**
+ * Calls refresh now, and again a while after each call ends, for as long as the page is in view.
+ * @param {() => Promise<unknown>} refresh
+ */
+export async function keepFresh(refresh) {
+  for (;;) {
+    await refresh().catch(reportError);
+    await new Promise((resume) => setTimeout(resume, refreshMillis));
+    if (document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+  }
+}

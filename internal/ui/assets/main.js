@@ -1,0 +1,52 @@
+// Starts the page. The traced key is kept in the address, so that it can be shared.
+
+import { keepFresh } from "./api.js";
+import { refreshCheck } from "./check.js";
+import { byId, inputById } from "./dom.js";
+import { refreshOverview } from "./overview.js";
+import { refreshPath, seek } from "./path.js";
+import { Tables } from "./tables.js";
+
+const [tableInput, keyInput] = [inputById("table"), inputById("key")];
+
+const tables = new Tables((table, key) => {
+  trace(table, key);
+  byId("find").scrollIntoView({ block: "nearest" });
+});
+
+/**
+ * @param {string} table
+ * @param {string} key
+ */
+function trace(table, key) {
+  history.pushState(null, "", `#${new URLSearchParams({ table, key })}`);
+  followAddress();
+}
+
+function followAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const [table, key] = [address.get("table") ?? tables.names[0] ?? ".CATALOG.", address.get("key") ?? ""];
+  [tableInput.value, keyInput.value] = [table, key];
+  seek(table, key);
+}
+
+byId("find").onsubmit = (event) => {
+  event.preventDefault();
+  trace(tableInput.value.trim(), keyInput.value);
+};
+byId("run-check").onclick = () => refreshCheck("POST");
+addEventListener("hashchange", followAddress);
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || document.activeElement?.matches("input:not([type=radio])")) return;
+  event.preventDefault();
+  keyInput.select();
+});
+
+// The servers come first, so that they take their colours in order.
+await Promise.all([refreshOverview(), tables.list()]);
+keepFresh(refreshPath);
+followAddress();
+keepFresh(refreshOverview);
+keepFresh(() => tables.list());
+keepFresh(() => tables.refresh());
+keepFresh(() => refreshCheck());

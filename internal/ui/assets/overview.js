@@ -1,0 +1,92 @@
+// The state of the cluster as a whole: what is wrong, the servers, and the running procedures.
+
+import { ask } from "./api.js";
+import { byId, clipped, code, colourOf, el, serverName, show } from "./dom.js";
+import { count, duration, moment, number } from "./format.js";
+
+/** @import {Overview, Procedure, Server} from "./api.js" */
+
+let heard = "";
+
+export async function refreshOverview() {
+  const { value, error } = await ask("overview");
+  document.body.classList.toggle("stale", !value);
+  if (!value) {
+    showHealth("bad", "Out of touch");
+    return show(byId("notices"), notice("This page is out of date.", `The cause: ${error}. ${heard && `It was last updated at ${moment(heard)}. `}It keeps trying.`));
+  }
+  heard = new Date().toISOString();
+  show(byId("node"), `${value.node} · ${value.version}`);
+  showSummary(value);
+  showServers(value.servers ?? [], value.version);
+  showProcedures(value);
+}
+
+/**
+ * @param {string} headline
+ * @param {string} detail
+ */
+const notice = (headline, detail) => el("p", "notice", el("strong", "", headline), " ", detail);
+
+/**
+ * @param {string} tone
+ * @param {string} text
+ */
+function showHealth(tone, text) {
+  byId("health").className = tone;
+  show(byId("health"), text);
+  document.title = tone === "good" ? "rootmeta" : `${text} · rootmeta`;
+}
+
+/** @param {Overview} overview */
+function showSummary({ master, connected, servers = [] }) {
+  const up = servers.filter((s) => s.role === "regionserver" && s.state !== "dead").length;
+  const dead = servers.filter((s) => s.state === "dead").length;
+  if (!master) showHealth("bad", "No master");
+  else if (dead > 0) showHealth("warn", `${count(up, "region server")} up, ${count(dead, "server")} dead`);
+  else showHealth(up > 0 ? "good" : "bad", `${count(up, "region server")} up`);
+  show(byId("notices"),
+    !master && notice("There is no master.", "Lookups, reads and writes go on, but nothing splits, moves or fails over until one is elected."),
+    !connected && notice("This node is cut off from ZooKeeper.", "It shows the members and the root pointer that it last saw."));
+}
+
+/**
+ * @param {Server[]} servers
+ * @param {string} usualVersion
+ */
+function showServers(servers, usualVersion) {
+  const most = { regions: Math.max(1, ...servers.map((s) => s.regions)), rate: Math.max(10, ...servers.map((s) => s.rate)) };
+  show(byId("servers"), ...servers.map((s) => {
+    const serves = s.role === "regionserver";
+    const notes = [s.group && `group ${s.group}`, s.version !== usualVersion && s.version].filter(Boolean).join(" · ");
+    /** @param {"regions" | "rate"} field */
+    const gauge = (field) => {
+      if (!serves || s.state === "dead") return el("td", "number");
+      const meter = el("div", "meter");
+      meter.style.setProperty("--colour", colourOf(s.server));
+      meter.style.setProperty("--full", `${(100 * s[field]) / most[field]}%`);
+      return el("td", "number", number(s[field]), meter);
+    };
+    return el("tr", "",
+      el("td", "", serves ? serverName(s.server) : code(s.server), " ", !serves && el("span", "tag", s.role), " ",
+        s.state !== "up" && el("span", s.state === "dead" ? "tag bad" : "tag warn", s.state), el("p", "quiet", notes)),
+      gauge("regions"), gauge("rate"));
+  }));
+}
+
+/** @param {Overview} overview */
+function showProcedures({ master, procedures = [], running }) {
+  const more = running - procedures.length;
+  show(byId("procedures"), ...procedures.map(procedure),
+    running === 0 && el("li", "quiet", master ? "Nothing is changing." : "Unknown while there is no master."),
+    more > 0 && el("li", "quiet", `And ${number(more)} more.`));
+}
+
+/** @param {Procedure} procedure */
+function procedure({ kind, table, region, step, reason, waiting, seconds, done, total }) {
+  return el("li", "",
+    el("p", "line", el("span", "tag", kind), clipped(region || table), el("span", "quiet end", duration(seconds))),
+    el("p", "quiet", [step, reason].filter(Boolean).join(" · ")),
+    waiting && el("p", "warn", `Waiting: ${waiting}`),
+    total > 1 && Object.assign(el("progress", ""), { max: total, value: done, ariaLabel: "Regions done" }));
+}

@@ -1,0 +1,155 @@
+// The way to a key: the root pointer names the server of -ROOT-, a row there names a region of
+// .META., and a row there names the key's region.
+
+import { ask } from "./api.js";
+import { bucketOf, bucketsFor } from "./bar.js";
+import { byId, clipped, code, el, serverName, show } from "./dom.js";
+import { bytes, count, duration, number } from "./format.js";
+import { refreshHistory } from "./history.js";
+import { range } from "./tables.js";
+
+/** @import {Bar, Owner, Step} from "./api.js" */
+
+const levels = [
+  { title: "Root pointer", purpose: "Who serves -ROOT-?" },
+  { title: "-ROOT-", purpose: "Who serves that .META.?" },
+  { title: ".META.", purpose: "Who serves the key?" },
+];
+
+/** @type {{table: string, key: string} | undefined} */
+let sought;
+/**
+ * The bars along the path, which may come later than the path itself.
+ * @type {Map<string, Bar | undefined>}
+ */
+let bars = new Map();
+
+/**
+ * Follows another key from now on.
+ * @param {string} table
+ * @param {string} key
+ */
+export function seek(table, key) {
+  sought = { table, key };
+  return refreshPath();
+}
+
+export async function refreshPath() {
+  const query = sought;
+  if (!query) return;
+  const { value, error } = await ask("path", query);
+  if (query !== sought) return;
+  if (!value) {
+    show(byId("verdict"), el("span", "bad", error));
+    show(byId("path"));
+    return refreshHistory();
+  }
+  const { steps, owner } = value;
+  show(byId("verdict"), ...verdict(query.key, steps, owner));
+  draw(steps, owner);
+  const answers = await Promise.all(steps.map(({ table }) => ask("bar", { table })));
+  if (query !== sought) return;
+  bars = new Map(steps.map(({ table }, i) => [table, answers[i].value]));
+  draw(steps, owner);
+  await refreshHistory(query, steps[steps.length - 1].epoch);
+}
+
+/**
+ * Names the owner, or else the highest level at which the path breaks.
+ * @param {string} key
+ * @param {Step[]} steps
+ * @param {Owner} [owner]
+ */
+function verdict(key, steps, owner) {
+  const last = steps[steps.length - 1];
+  const subject = [key ? code(key) : "The first key", " of ", code(last.table)];
+  const broken = steps.findIndex((step) => step.error);
+  if (broken >= 0) return [...subject, el("span", "bad", ` cannot be looked up: ${levels[broken].title} does not answer.`)];
+  const where = [" The region runs ", ...range(last.start, last.end), "."];
+  if (!last.server) return [...subject, el("span", "bad", " has no server."), ...where];
+  const serves = owner?.state === "serving" || owner?.state === "idle";
+  return [...subject, " is on ", serverName(last.server), serves ? "." : el("span", "bad", ", which is not serving it."), ...where];
+}
+
+/**
+ * @param {Step[]} steps
+ * @param {Owner} [owner]
+ */
+function draw(steps, owner) {
+  const strips = steps.map(strip);
+  const pointer = { element: el("div", "pointer", "root-region-server"), x: 50 };
+  const rows = steps.map((step, i) => {
+    const from = strips[i - 1] ?? pointer;
+    return level(String(i + 1), levels[i], Boolean(step.error), [from.element, link(from.x, strips[i].x)], named(step));
+  });
+  const { table } = steps[steps.length - 1];
+  const size = bars.get(table)?.regions;
+  const end = { title: table, purpose: size ? `One of ${count(size, "region")}` : "" };
+  show(byId("path"), ...rows, level("→", end, !owner || Boolean(owner.error), [strips[steps.length - 1].element], state(owner)));
+}
+
+/**
+ * Returns a table's bar with the sought region marked, and where that is, in per cent.
+ * @param {Step} step
+ */
+function strip({ table, order }) {
+  const element = el("div", "bar");
+  const bar = bars.get(table);
+  if (!bar) return { element, x: 50 };
+  const at = bucketOf(bar, order);
+  element.append(...bucketsFor(element, bar));
+  element.children[at]?.classList.add("sought");
+  return { element, x: (100 * (at + 0.5)) / bar.buckets.length };
+}
+
+/**
+ * @param {number} from
+ * @param {number} to
+ */
+function link(from, to) {
+  const [svg, line] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 100 100");
+  svg.setAttribute("preserveAspectRatio", "none");
+  line.setAttribute("d", `M${from} 0V50H${to}V100`);
+  svg.append(line);
+  return el("div", "link", svg);
+}
+
+/**
+ * @param {string} mark
+ * @param {{title: string, purpose: string}} words
+ * @param {boolean} failed
+ * @param {Node[]} drawing
+ * @param {Node[]} answer
+ */
+function level(mark, { title, purpose }, failed, drawing, answer) {
+  return el("li", failed ? "level failed" : "level",
+    el("div", "title", Object.assign(el("span", "mark", mark), { ariaHidden: "true" }), el("h3", "", title), el("p", "quiet", purpose)),
+    Object.assign(el("div", "drawing", ...drawing), { ariaHidden: "true" }),
+    el("div", "answer", ...answer));
+}
+
+/** @param {number} micros */
+const took = (micros) => el("span", "quiet end", duration(micros / 1e6));
+
+/** @param {Step} step */
+function named({ region, server, epoch, micros, error }) {
+  if (error) return [el("p", "bad", error)];
+  return [
+    el("p", "line", serverName(server), el("span", "quiet", `epoch ${epoch}`), micros >= 50 && took(micros)),
+    el("p", "line quiet", clipped(region)),
+  ];
+}
+
+/** @param {Owner} [owner] */
+function state(owner) {
+  if (!owner) return [];
+  if (owner.error) return [el("p", "bad", owner.error)];
+  const tone = { serving: "good", idle: "good", sealed: "warn", changing: "warn" }[owner.state] ?? "bad";
+  const load = [count(owner.rows, "row"), bytes(owner.bytes), `${number(owner.rate)} requests/s`];
+  const durable = [`journal ${owner.journal}`, `image ${owner.image}`, ...(owner.followers ?? []).map((f) => `${f.server} follows, ${number(f.behind)} behind`)];
+  return [
+    el("p", "line", el("span", `tag ${tone}`, owner.state), owner.state === "serving" && el("span", "quiet", load.join(" · ")), took(owner.micros)),
+    el("p", "quiet", owner.reason || durable.join(" · ")),
+  ];
+}

@@ -1,0 +1,161 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	mostBuckets    = 128 // even
+	mostShares     = 10  // servers named for one bucket
+	mostCachedBars = 128
+	// restPerRegion is for how long a bar is kept: half a minute for a million regions.
+	restPerRegion = 30 * time.Microsecond
+)
+
+// A window is what a bar shows: so many regions of a table, from the one that holds a key.
+type window struct {
+	table, from string
+	regions     int // 0 for all
+}
+
+// A bar is a run of regions in a bounded number of buckets. All but the last hold equally many.
+type bar struct {
+	Regions int      `json:"regions"`
+	Buckets []bucket `json:"buckets"`
+	End     string   `json:"end"`
+}
+
+type bucket struct {
+	Start   string `json:"start"`
+	Order   string `json:"order"`
+	Regions int    `json:"regions"`
+	// Shares are those of the servers with most regions here, in order of name. No server is "".
+	Shares []share `json:"shares"`
+	// Rate adds up only the regions that are among their servers' busiest.
+	Rate float64 `json:"rate"`
+}
+
+type share struct {
+	Server  string `json:"server"`
+	Regions int    `json:"regions"`
+}
+
+func (b bar) rest() time.Duration { return time.Duration(b.Regions) * restPerRegion }
+
+func (p *Page) bar(ctx context.Context, query url.Values) (bar, error) {
+	table, from, err := tableAndKey(query)
+	if err != nil {
+		return bar{}, err
+	}
+	regions, err := strconv.Atoi(cmp.Or(query.Get("regions"), "0"))
+	if err != nil || regions < 0 {
+		return bar{}, region.Errorf(region.ErrInvalid, `regions is "%.20s", which is not a count`, region.Escape(query.Get("regions")))
+	}
+	return p.bars.get(ctx, window{table, from, regions})
+}
+
+// readBar reads only the index. It asks no region how busy it is, since that would load the region.
+func (p *Page) readBar(ctx context.Context, w window) (bar, error) {
+	o, _ := p.overview(ctx, nil) // Without it a bar only lacks its heat.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stalled := time.AfterFunc(patience, cancel)
+	defer stalled.Stop()
+	var t tally
+	for route, err := range p.Client.Table(w.table).Routes(ctx, region.Range{Start: w.from}) {
+		if err != nil && ctx.Err() != nil {
+			err = region.Errorf(region.ErrUnavailable, "the index is not answering for %s: %v", w.table, err)
+		}
+		if err != nil {
+			return bar{}, err
+		}
+		if t.add(route, o.rates[route.Epoch]); t.regions == w.regions {
+			break
+		}
+		if t.regions%mostBuckets == 0 {
+			stalled.Reset(patience)
+		}
+	}
+	return t.bar(w.table), nil
+}
+
+// A tally sorts regions into buckets in one pass, without knowing how many will come: when it runs
+// out of buckets, it joins them in pairs. The zero value is empty.
+type tally struct {
+	regions  int
+	doubling int // a full bucket has 1<<doubling regions
+	heaps    []heap
+	end      string
+}
+
+// A heap is a bucket in the making.
+type heap struct {
+	start   string
+	regions int
+	servers map[string]int
+	rate    float64
+}
+
+func (t *tally) add(r region.Route, rate float64) {
+	if t.regions == mostBuckets<<t.doubling {
+		t.joinPairs()
+	}
+	if t.regions == len(t.heaps)<<t.doubling {
+		// A route's keys share memory with its whole page.
+		t.heaps = append(t.heaps, heap{start: strings.Clone(r.Start), servers: map[string]int{}})
+	}
+	h := &t.heaps[len(t.heaps)-1]
+	h.regions++
+	h.servers[r.Server]++
+	h.rate += rate
+	t.regions++
+	t.end = r.End
+}
+
+func (t *tally) joinPairs() {
+	for i := range mostBuckets / 2 {
+		left, right := t.heaps[2*i], t.heaps[2*i+1]
+		left.regions += right.regions
+		left.rate += right.rate
+		for server, n := range right.servers {
+			left.servers[server] += n
+		}
+		t.heaps[i] = left
+	}
+	t.heaps = t.heaps[:mostBuckets/2]
+	t.doubling++
+}
+
+func (t *tally) bar(table string) bar {
+	b := bar{Regions: t.regions, Buckets: make([]bucket, len(t.heaps)), End: strings.Clone(showKey(table, t.end))}
+	for i, h := range t.heaps {
+		b.Buckets[i] = bucket{Start: showKey(table, h.start), Order: orderOf(h.start), Regions: h.regions, Shares: h.shares(), Rate: h.rate}
+	}
+	return b
+}
+
+// shares never leaves out the regions that have no server, however few they are.
+func (h heap) shares() []share {
+	names := slices.Sorted(maps.Keys(h.servers))
+	named := names
+	if names[0] == "" {
+		named = names[1:]
+	}
+	slices.SortStableFunc(named, func(a, b string) int { return h.servers[b] - h.servers[a] })
+	names = names[:min(len(names), mostShares)]
+	slices.Sort(names)
+	shares := make([]share, len(names))
+	for i, name := range names {
+		shares[i] = share{name, h.servers[name]}
+	}
+	return shares
+}
