@@ -5,7 +5,7 @@ export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
 STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stamped=$(VERSION))
 
-.PHONY: build test lint vet generate check-generated
+.PHONY: build test lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -29,3 +29,7 @@ generate:
 
 check-generated:
 	scripts/check-generated
+
+# Static archives for Linux and macOS in dist/. Tests this machine's, and `go install`.
+dist:
+	VERSION='$(VERSION)' scripts/dist
