@@ -88,6 +88,7 @@ func (m *Master) Register(server grpc.ServiceRegistrar) {
 	wire.RegisterAdminServer(server, admin{master: m})
 	wire.RegisterBulkServer(server, bulk{master: m})
 	wire.RegisterMembershipServer(server, membership{master: m})
+	wire.RegisterRepairServer(server, repairs{master: m})
 }
 
 // Leading reports whether this master reigns.

@@ -43,6 +43,8 @@ func (r *reign) body(p *procedure) (func(context.Context, *procedure) error, []*
 		return r.freeingKeys(r.finishReveal, p.Table)
 	case kindMigrate:
 		return r.freeingKeys(r.finishMigration, p.Table, stagingLock(p.Seal))
+	case kindRepair:
+		return r.finishRepair, r.repairLocks(r.repairOf(p))
 	case kindSplit, kindMerge, kindMove, kindFailover:
 		return r.finishChange, []*lock{routesLock(p.change.subjects())}
 	}

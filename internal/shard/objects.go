@@ -5,8 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
 const (
@@ -119,18 +118,16 @@ func (j *objects) fetch(ctx context.Context, f file) (object, error) {
 func (j *objects) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
 	start, _ := slices.BinarySearchFunc(files.journal, file{first: at.id + 1, serial: at.serial}, file.compare)
 	for window := range slices.Chunk(files.journal[start:], readAheadObjects) {
-		fetched := make([]object, len(window))
-		var group errgroup.Group
+		fetched, errs := make([]object, len(window)), make([]error, len(window))
+		var fetches sync.WaitGroup
 		for i, f := range window {
-			group.Go(func() (err error) {
-				fetched[i], err = j.fetch(ctx, f)
-				return err
-			})
+			fetches.Go(func() { fetched[i], errs[i] = j.fetch(ctx, f) })
 		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-		for _, o := range fetched {
+		fetches.Wait()
+		for i, o := range fetched {
+			if errs[i] != nil { // only now, so that a salvage gets all that comes before
+				return errs[i]
+			}
 			if want := (file{first: at.id + 1, serial: at.serial}); o.self != want {
 				return j.damaged(want.name(), errMissing)
 			}
