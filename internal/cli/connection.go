@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -18,18 +20,41 @@ const defaultAddress = "127.0.0.1:7600"
 type connection struct {
 	cluster string
 	timeout time.Duration
+	// A server shares these two with the commands.
+	caFile, tokenFile string
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.cluster, "cluster", defaultAddress, "the cluster's `ADDRESS`: HOST:PORT[,…] of any nodes, or zk://HOST:PORT[,…]/PATH")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for each operation, or for a job to make progress")
+	flags.StringVar(&c.caFile, "tls-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
+	flags.StringVar(&c.tokenFile, "token-file", "", "the `FILE` that holds a user's token; for a server, the cluster's secret")
 }
 
 func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	if c.timeout <= 0 {
 		return nil, invalid("--timeout is %v; it must be above zero", c.timeout)
 	}
-	return client.Dial(ctx, c.cluster, client.WithTimeout(c.timeout))
+	token, err := c.token()
+	if err != nil {
+		return nil, err
+	}
+	options := []client.Option{client.WithTimeout(c.timeout), client.WithToken(token)}
+	if c.caFile != "" {
+		roots, err := rpc.LoadAuthorities(c.caFile)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, client.WithTLS(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}))
+	}
+	return client.Dial(ctx, c.cluster, options...)
+}
+
+func (c *connection) token() (string, error) {
+	if c.tokenFile == "" {
+		return "", nil
+	}
+	return rpc.LoadToken(c.tokenFile)
 }
 
 // hangUp closes a client whose work is over, when a failure to do so changes nothing.

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rootmeta/rootmeta/internal/access"
 	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
 // handOverPatience bounds how long a server that was told to stop spends handing its regions over.
@@ -17,9 +21,13 @@ const handOverPatience = time.Minute
 // A server is one of the commands that run a node, and its settings.
 type server struct {
 	*cobra.Command
-	config    node.Config
-	logLevel  string
-	followers bool
+	config            node.Config
+	logLevel          string
+	followers         bool
+	certFile, keyFile string
+	migrations        []string
+	// migratesFirst holds the ready line back until the migrations are done.
+	migratesFirst bool
 }
 
 // newServer completes cmd with the flags that every server has, and runs what start starts.
@@ -30,6 +38,11 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 	flags.StringVar(&s.config.Advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this node, if not --listen")
 	flags.StringVar(&s.config.HTTP, "http", "", "serve the page, /metrics, /healthz and /readyz at `HOST:PORT`")
 	flags.BoolVar(&s.config.Pprof, "pprof", false, "also serve Go's profiles at --http, under /debug/pprof/")
+	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS on every port, with the certificate in this PEM `FILE`; it is read again when it changes")
+	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
+	flags.BoolVar(&s.config.Insecure, "insecure", false, "allow listening beyond loopback without TLS and --token-file")
+	flags.IntVar(&s.config.Limits.Requests, "max-requests", access.DefaultRequests, "refuse requests while a server has `N` in flight")
+	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", access.DefaultWatchers, "refuse watches while a server has `N` open")
 	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "how long a server may be silent before it is given up; its lease is a quarter of this")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
@@ -43,6 +56,9 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 		if s.config.Logger, err = p.logger(s.logLevel); err != nil {
 			return err
 		}
+		if err := s.loadCredentials(p.connection); err != nil {
+			return err
+		}
 		n, err := start(cmd.Context(), s.config)
 		if err != nil {
 			if cmd.Context().Err() != nil { // It was told to stop, and has.
@@ -50,14 +66,25 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 			}
 			return err
 		}
-		return p.serve(cmd.Context(), n, s.config.Logger)
+		return p.serve(cmd.Context(), s, n)
 	}
 	return s
 }
 
+func (s *server) loadCredentials(c connection) (err error) {
+	if s.config.Credentials.Token, err = c.token(); err != nil || s.certFile+s.keyFile+c.caFile == "" {
+		return err
+	}
+	if s.certFile == "" || s.keyFile == "" {
+		return misuse(s.Command, "TLS on a server needs both --tls-cert and --tls-key")
+	}
+	s.config.Certificates, err = rpc.LoadCertificates(s.certFile, s.keyFile, c.caFile, s.config.Logger)
+	return err
+}
+
 // addClusterFlags adds the flags of a process that is one of many.
 func (s *server) addClusterFlags() {
-	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper's `ADDRESS`: HOST:PORT[,…][/PATH]; the path defaults to /rootmeta")
+	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper's `ADDRESS`: [zks://]HOST:PORT[,…][/PATH]; zks is TLS, and the path defaults to /rootmeta")
 	s.Flags().StringVar(&s.config.Store, "store", "", "the store: a `DIR`, or s3://BUCKET/PREFIX")
 }
 
@@ -70,6 +97,7 @@ func (s *server) addPolicyFlags() {
 	flags.Float64Var(&s.config.SplitRate, "split-rate", 2500, "split a region that keeps getting more than `N` requests a second")
 	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
+	flags.StringArrayVar(&s.migrations, "migrate", nil, "migrate a legacy file at start, unless that has been done: `TABLE=FILE`; may be repeated")
 }
 
 // addRowFlags adds the flags of a process that holds region servers.
@@ -84,9 +112,14 @@ func (s *server) check() error {
 			return misuse(s.Command, "%s needs --%s", s.Name(), name)
 		}
 	}
-	for _, name := range []string{"servers", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every"} {
+	for _, name := range []string{"servers", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers"} {
 		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return invalid("--%s is 0; it must be above zero", name)
+		}
+	}
+	for _, pair := range s.migrations {
+		if table, file, _ := strings.Cut(pair, "="); table == "" || file == "" {
+			return invalid("bad --migrate %.64q; give TABLE=FILE", pair)
 		}
 	}
 	if s.config.Pprof && s.config.HTTP == "" {
@@ -109,19 +142,9 @@ func (p *program) logger(name string) (*slog.Logger, error) {
 }
 
 // serve says that n is ready, and shuts it down when ctx ends or it fails.
-func (p *program) serve(ctx context.Context, n *node.Node, log *slog.Logger) error {
-	if _, err := p.Stdout.Write([]byte("ready " + n.Address() + "\n")); err != nil {
-		log.Warn("cannot print the ready line", "error", err)
-	}
-	if address := n.HTTPAddress(); address != "" {
-		log.Info("serving the page, the metrics and the probes", "http", address)
-	}
-	select {
-	case <-ctx.Done():
-		log.Info("stopping; a second signal ends the process at once")
-	case <-n.Done():
-	}
-	failure := n.Err()
+func (p *program) serve(ctx context.Context, s *server, n *node.Node) error {
+	log := s.config.Logger
+	failure := p.attend(ctx, s, n)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverPatience)
 	defer cancel()
 	// Whatever was acknowledged is in the store, so an untidy stop is worth a line and no more.
@@ -129,6 +152,45 @@ func (p *program) serve(ctx context.Context, n *node.Node, log *slog.Logger) err
 		log.Warn("the stop was not clean", "error", err)
 	}
 	return failure
+}
+
+// attend returns when n should stop, with the reason if that is a failure.
+func (p *program) attend(ctx context.Context, s *server, n *node.Node) error {
+	log := s.config.Logger
+	var background sync.WaitGroup
+	defer background.Wait()
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	background.Go(func() {
+		select {
+		case <-n.Done():
+			cancel()
+		case <-running.Done():
+		}
+	})
+	if s.migratesFirst {
+		if err := p.migrateAtStart(running, n.Client(), s.migrations, log); running.Err() != nil {
+			return n.Err()
+		} else if err != nil {
+			return err
+		}
+	} else { // A migration needs region servers, which may be waiting for this master's ready line.
+		background.Go(func() {
+			if err := p.migrateAtStart(running, n.Client(), s.migrations, log); err != nil && running.Err() == nil {
+				log.Error("--migrate failed; the master carries on", "error", err)
+			}
+		})
+	}
+	if _, err := p.Stdout.Write([]byte("ready " + n.Address() + "\n")); err != nil {
+		log.Warn("cannot print the ready line", "error", err)
+	}
+	if address := n.HTTPAddress(); address != "" {
+		log.Info("serving the page, the metrics and the probes", "http", address)
+	}
+	if <-running.Done(); ctx.Err() != nil {
+		log.Info("stopping; a second signal ends the process at once")
+	}
+	return n.Err()
 }
 
 func (p *program) standaloneCommand() *cobra.Command {
@@ -140,6 +202,7 @@ func (p *program) standaloneCommand() *cobra.Command {
 		Example:    "  rootmeta standalone --data ./data --servers 3",
 		SuggestFor: []string{"start", "serve", "server"},
 	}, node.DefaultMasterListen, node.StartStandalone)
+	s.migratesFirst = true
 	s.Flags().StringVar(&s.config.Data, "data", node.DefaultData, "the `DIR` to keep everything in")
 	s.Flags().IntVar(&s.config.Servers, "servers", node.DefaultServers, "run `N` region servers")
 	s.addPolicyFlags()

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/access"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -57,12 +58,17 @@ type Config struct {
 	// NoFollowers keeps region servers from holding warm copies of -ROOT- and .META..
 	NoFollowers bool
 
-	// Credentials are what the node presents to other nodes. The token also protects its nodes in ZooKeeper.
+	// Credentials are what the node presents to other nodes. The token is the cluster's secret: with
+	// one, every caller needs a token, and the cluster's nodes in ZooKeeper are protected.
 	Credentials rpc.Credentials
-	// ServerTLS, if set, secures every port.
-	ServerTLS *tls.Config
-	// ZKTLS, if set, secures the connection to ZooKeeper.
+	// Certificates, if set, secure every port, every call, and a ZooKeeper at zks://.
+	Certificates *rpc.Certificates
+	// ZKTLS, if set, secures the connection to ZooKeeper in their place.
 	ZKTLS *tls.Config
+	// Insecure allows listening beyond loopback without both Certificates and a token.
+	Insecure bool
+	// Limits are for each of the node's servers.
+	Limits access.Limits
 	// ServerOptions apply to each gRPC port, and DialOptions to each call that the node makes.
 	ServerOptions []grpc.ServerOption
 	DialOptions   []grpc.DialOption
@@ -81,6 +87,8 @@ func (c Config) complete(listen string) (Config, error) {
 		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, mostServers)
 	case c.SessionTimeout != 0 && (c.SessionTimeout < leastSessionTimeout || c.SessionTimeout > mostSessionTimeout):
 		return c, region.Errorf(region.ErrInvalid, "--session-timeout is %v; it must be from %v to %v", c.SessionTimeout, leastSessionTimeout, mostSessionTimeout)
+	case min(c.Limits.Requests, c.Limits.Watchers) < 0:
+		return c, region.Errorf(region.ErrInvalid, "--max-requests and --max-watchers cannot be negative")
 	case c.CheckpointEntries < 0:
 		return c, region.Errorf(region.ErrInvalid, "--checkpoint-entries is %d; it cannot be negative", c.CheckpointEntries)
 	case !(c.SplitRate >= 0) || c.MergeAfter < 0 || c.BalanceEvery < 0:

@@ -32,18 +32,19 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 	}
 	n.httpAddress = address
 	listener = netutil.LimitListener(listener, mostHTTPConns)
-	if n.config.ServerTLS != nil {
-		listener = tls.NewListener(listener, n.config.ServerTLS)
+	if n.config.Certificates != nil {
+		listener = tls.NewListener(listener, n.config.Certificates.Server())
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", probe(n.Err))
 	mux.HandleFunc("GET /readyz", probe(n.unready))
 	mux.HandleFunc("/", n.servePage)
+	requests, hangUp := context.WithCancel(n.over)
 	server := &http.Server{
 		Handler:        http.MaxBytesHandler(mux, mostBodyBytes),
 		MaxHeaderBytes: mostHeaderBytes,
 		ReadTimeout:    httpReadTimeout, ReadHeaderTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleConnection,
-		BaseContext: func(net.Listener) context.Context { return n.over },
+		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 	}
 	served := make(chan struct{})
@@ -53,10 +54,15 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 			n.end(fmt.Errorf("serving %s: %w", address, err))
 		}
 	}()
-	n.cleanups = append(n.cleanups, func() error {
-		defer func() { <-served }()
-		return server.Close()
-	})
+	n.closeHTTP = func() {
+		hangUp()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close() // It only repeats what closing the listener said.
+		}
+		<-served
+	}
 	return nil
 }
 
@@ -71,16 +77,26 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
-// pages returns every route but the probes.
-func (n *Node) pages() *http.ServeMux {
+// pages returns every route but the probes. The gate stands in front of them all, so none can be forgotten.
+func (n *Node) pages() http.Handler {
 	mux := http.NewServeMux()
 	n.mountPages(mux)
+	gate := n.stations[0].gate
 	if n.config.Pprof {
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+		profiles := http.NewServeMux()
+		profiles.HandleFunc("/debug/pprof/", pprof.Index)
+		profiles.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		profiles.HandleFunc("/debug/pprof/trace", pprof.Trace)
+		if gate != nil {
+			mux.Handle("GET /debug/pprof/", gate.Profiles(profiles))
+		} else {
+			mux.Handle("GET /debug/pprof/", profiles)
+		}
 	}
-	return mux
+	if gate == nil {
+		return mux
+	}
+	return gate.Page(mux)
 }
 
 func (n *Node) servePage(w http.ResponseWriter, r *http.Request) {
@@ -88,5 +104,5 @@ func (n *Node) servePage(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
 		return
 	}
-	n.mux.ServeHTTP(w, r)
+	n.site.ServeHTTP(w, r)
 }

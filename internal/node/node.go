@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/access"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -29,8 +31,9 @@ type Node struct {
 	// cleanups run last, in reverse order.
 	cleanups []func() error
 
-	httpAddress string         // as advertised; empty if there is none
-	mux         *http.ServeMux // set before started
+	httpAddress string       // as advertised; empty if there is none
+	site        http.Handler // set before started
+	closeHTTP   func()
 	observer    observer
 
 	// Until started is set, only the goroutine that starts the node may look at its stations.
@@ -43,6 +46,7 @@ type Node struct {
 type station struct {
 	port    *port
 	role    *Role
+	gate    *access.Gate // nil if the cluster has no secret
 	observe func(what string, took time.Duration)
 	// leave ends the session with the coordinator; without a word, if ctx is done.
 	leave    func(ctx context.Context) error
@@ -63,7 +67,10 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, ending: newEnding()}
+	if config, err = config.secure(b, web); err != nil {
+		return nil, err
+	}
+	n := &Node{config: config, closeHTTP: func() {}, ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
@@ -82,7 +89,7 @@ func start(ctx context.Context, config Config, listen string, build func(context
 		return nil, err
 	}
 	if config.HTTP != "" {
-		n.mux = n.pages()
+		n.site = n.pages()
 	}
 	n.started.Store(true)
 	return n, nil
@@ -95,7 +102,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
 	}
 	interceptors, hook := n.observe(address)
 	s := &station{observe: hook}
-	s.port = newPort(listener, address, n.config, grpc.ChainUnaryInterceptor(interceptors...))
+	s.port = newPort(listener, address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
 	health.RegisterHealthServer(s.port.server, healthService{node: n})
 	n.stations = append(n.stations, s)
 	return s, nil
@@ -121,6 +128,9 @@ func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), par
 
 // Address returns the advertised address. A standalone cluster's is its master's.
 func (n *Node) Address() string { return n.stations[0].port.address }
+
+// Client returns a client that has the node's credentials. It closes when the node stops.
+func (n *Node) Client() *client.Client { return n.stations[0].role.client }
 
 // HTTPAddress returns the advertised address of the page, the metrics and the probes, if they are served.
 func (n *Node) HTTPAddress() string { return n.httpAddress }
@@ -150,6 +160,7 @@ func (n *Node) Shutdown(ctx context.Context) (err error) {
 		}
 		rest.Wait()
 		err = errors.Join(errs...)
+		n.closeHTTP()
 		for _, cleanup := range slices.Backward(n.cleanups) {
 			err = errors.Join(err, cleanup())
 		}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -104,9 +103,6 @@ type port struct {
 func newPort(listener net.Listener, address string, config Config, options ...grpc.ServerOption) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
 	options = append(options, grpc.WaitForHandlers(true))
-	if config.ServerTLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config.ServerTLS)))
-	}
 	return &port{address: address, listener: listener, server: rpc.NewServer(slices.Concat(options, config.ServerOptions)...)}
 }
 

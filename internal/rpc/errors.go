@@ -138,6 +138,9 @@ func callError(err error, address string, sent bool) error {
 	if !ok || len(s.Details()) > 0 {
 		return Recover(err)
 	}
+	if err := tlsMismatch(address, s.Message()); err != nil && !sent {
+		return err
+	}
 	switch s.Code() {
 	case codes.Unauthenticated, codes.PermissionDenied:
 		return region.Errorf(region.ErrDenied, "%s: %s", address, s.Message())

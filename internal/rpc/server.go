@@ -3,10 +3,19 @@ package rpc
 import (
 	"context"
 	"runtime"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+)
+
+const (
+	// mostStreams is for one connection. A caller past it would wait without a word, so it is
+	// above what a node admits, and the node's refusal comes first.
+	mostStreams      = 1 << 16
+	mostHeaderBytes  = 16 << 10
+	handshakeTimeout = 10 * time.Second
 )
 
 // NewServer returns a server with reflection, whose handlers' errors keep their kinds, and whose
@@ -15,6 +24,9 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	own := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(keepKinds),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.MaxConcurrentStreams(mostStreams),
+		grpc.MaxHeaderListSize(mostHeaderBytes),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(windowBytes),
 		grpc.StaticConnWindowSize(4 * windowBytes),

@@ -666,6 +666,139 @@ func (x *CreateViewRequest) GetRange() *Range {
 	return nil
 }
 
+// The caller makes the token, so that no server ever has it to store: "rm.", the user's name, a dot,
+// and at least 128 random bits as letters and digits.
+type CreateUserRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The SHA-256 of the whole token.
+	TokenHash     []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateUserRequest) Reset() {
+	*x = CreateUserRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateUserRequest) ProtoMessage() {}
+
+func (x *CreateUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateUserRequest.ProtoReflect.Descriptor instead.
+func (*CreateUserRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CreateUserRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *CreateUserRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *CreateUserRequest) GetTokenHash() []byte {
+	if x != nil {
+		return x.TokenHash
+	}
+	return nil
+}
+
+type GrantRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// read, write, admin or serve.
+	Right string `protobuf:"bytes,3,opt,name=right,proto3" json:"right,omitempty"`
+	// A table, a view, "database:*" or "*"; for serve, a group.
+	Scope         string `protobuf:"bytes,4,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GrantRequest) Reset() {
+	*x = GrantRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GrantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GrantRequest) ProtoMessage() {}
+
+func (x *GrantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
+func (*GrantRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GrantRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *GrantRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *GrantRequest) GetRight() string {
+	if x != nil {
+		return x.Right
+	}
+	return ""
+}
+
+func (x *GrantRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
 type ServersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -674,7 +807,7 @@ type ServersRequest struct {
 
 func (x *ServersRequest) Reset() {
 	*x = ServersRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +819,7 @@ func (x *ServersRequest) String() string {
 func (*ServersRequest) ProtoMessage() {}
 
 func (x *ServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +832,7 @@ func (x *ServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServersRequest.ProtoReflect.Descriptor instead.
 func (*ServersRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 type ProceduresRequest struct {
@@ -710,7 +843,7 @@ type ProceduresRequest struct {
 
 func (x *ProceduresRequest) Reset() {
 	*x = ProceduresRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +855,7 @@ func (x *ProceduresRequest) String() string {
 func (*ProceduresRequest) ProtoMessage() {}
 
 func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +868,7 @@ func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresRequest.ProtoReflect.Descriptor instead.
 func (*ProceduresRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 type ProceduresResponse struct {
@@ -747,7 +880,7 @@ type ProceduresResponse struct {
 
 func (x *ProceduresResponse) Reset() {
 	*x = ProceduresResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +892,7 @@ func (x *ProceduresResponse) String() string {
 func (*ProceduresResponse) ProtoMessage() {}
 
 func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +905,7 @@ func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresResponse.ProtoReflect.Descriptor instead.
 func (*ProceduresResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProceduresResponse) GetProcedures() []*ProcedureInfo {
@@ -802,7 +935,7 @@ type ProcedureInfo struct {
 
 func (x *ProcedureInfo) Reset() {
 	*x = ProcedureInfo{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +947,7 @@ func (x *ProcedureInfo) String() string {
 func (*ProcedureInfo) ProtoMessage() {}
 
 func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +960,7 @@ func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcedureInfo.ProtoReflect.Descriptor instead.
 func (*ProcedureInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProcedureInfo) GetId() string {
@@ -911,7 +1044,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1056,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1069,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *HistoryRequest) GetTable() string {
@@ -963,7 +1096,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1108,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1121,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HistoryResponse) GetEvents() []*Event {
@@ -1015,7 +1148,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1160,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1173,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Event) GetTime() int64 {
@@ -1088,7 +1221,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1233,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1246,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StatsRequest) GetTable() string {
@@ -1140,7 +1273,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1285,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1298,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatsResponse) GetLoads() []*Load {
@@ -1235,7 +1368,19 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04view\x18\x02 \x01(\tR\x04view\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12(\n" +
-	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"\x10\n" +
+	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"e\n" +
+	"\x11CreateUserRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1d\n" +
+	"\n" +
+	"token_hash\x18\x03 \x01(\fR\ttokenHash\"m\n" +
+	"\fGrantRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
+	"\x05right\x18\x03 \x01(\tR\x05right\x12\x14\n" +
+	"\x05scope\x18\x04 \x01(\tR\x05scope\"\x10\n" +
 	"\x0eServersRequest\"\x13\n" +
 	"\x11ProceduresRequest\"P\n" +
 	"\x12ProceduresResponse\x12:\n" +
@@ -1270,7 +1415,8 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"8\n" +
 	"\rStatsResponse\x12'\n" +
-	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads2\x83\t\n" +
+	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads2\xe8\n" +
+	"\n" +
 	"\x05Admin\x12@\n" +
 	"\vCreateTable\x12\x1f.rootmeta.v1.CreateTableRequest\x1a\x10.rootmeta.v1.Job\x127\n" +
 	"\tDropTable\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
@@ -1287,7 +1433,12 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\fDropDatabase\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x12>\n" +
 	"\n" +
 	"CreateView\x12\x1e.rootmeta.v1.CreateViewRequest\x1a\x10.rootmeta.v1.Job\x126\n" +
-	"\bDropView\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
+	"\bDropView\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x12>\n" +
+	"\n" +
+	"CreateUser\x12\x1e.rootmeta.v1.CreateUserRequest\x1a\x10.rootmeta.v1.Job\x126\n" +
+	"\bDropUser\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x124\n" +
+	"\x05Grant\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x125\n" +
+	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
 	"\aServers\x12\x1b.rootmeta.v1.ServersRequest\x1a\x1b.rootmeta.v1.StatusResponse\x12M\n" +
 	"\n" +
 	"Procedures\x12\x1e.rootmeta.v1.ProceduresRequest\x1a\x1f.rootmeta.v1.ProceduresResponse\x12D\n" +
@@ -1308,7 +1459,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -1320,31 +1471,33 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*BalanceRequest)(nil),     // 7: rootmeta.v1.BalanceRequest
 	(*CheckRequest)(nil),       // 8: rootmeta.v1.CheckRequest
 	(*CreateViewRequest)(nil),  // 9: rootmeta.v1.CreateViewRequest
-	(*ServersRequest)(nil),     // 10: rootmeta.v1.ServersRequest
-	(*ProceduresRequest)(nil),  // 11: rootmeta.v1.ProceduresRequest
-	(*ProceduresResponse)(nil), // 12: rootmeta.v1.ProceduresResponse
-	(*ProcedureInfo)(nil),      // 13: rootmeta.v1.ProcedureInfo
-	(*HistoryRequest)(nil),     // 14: rootmeta.v1.HistoryRequest
-	(*HistoryResponse)(nil),    // 15: rootmeta.v1.HistoryResponse
-	(*Event)(nil),              // 16: rootmeta.v1.Event
-	(*StatsRequest)(nil),       // 17: rootmeta.v1.StatsRequest
-	(*StatsResponse)(nil),      // 18: rootmeta.v1.StatsResponse
-	(*Route)(nil),              // 19: rootmeta.v1.Route
-	(*Range)(nil),              // 20: rootmeta.v1.Range
-	(*Load)(nil),               // 21: rootmeta.v1.Load
-	(*StatusResponse)(nil),     // 22: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 23: rootmeta.v1.Inspection
+	(*CreateUserRequest)(nil),  // 10: rootmeta.v1.CreateUserRequest
+	(*GrantRequest)(nil),       // 11: rootmeta.v1.GrantRequest
+	(*ServersRequest)(nil),     // 12: rootmeta.v1.ServersRequest
+	(*ProceduresRequest)(nil),  // 13: rootmeta.v1.ProceduresRequest
+	(*ProceduresResponse)(nil), // 14: rootmeta.v1.ProceduresResponse
+	(*ProcedureInfo)(nil),      // 15: rootmeta.v1.ProcedureInfo
+	(*HistoryRequest)(nil),     // 16: rootmeta.v1.HistoryRequest
+	(*HistoryResponse)(nil),    // 17: rootmeta.v1.HistoryResponse
+	(*Event)(nil),              // 18: rootmeta.v1.Event
+	(*StatsRequest)(nil),       // 19: rootmeta.v1.StatsRequest
+	(*StatsResponse)(nil),      // 20: rootmeta.v1.StatsResponse
+	(*Route)(nil),              // 21: rootmeta.v1.Route
+	(*Range)(nil),              // 22: rootmeta.v1.Range
+	(*Load)(nil),               // 23: rootmeta.v1.Load
+	(*StatusResponse)(nil),     // 24: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 25: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	19, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	21, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	20, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
-	13, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
-	16, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	19, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	20, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	21, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	22, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	15, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
+	18, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
+	21, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	22, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	23, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
 	5,  // 9: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
 	3,  // 10: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
 	4,  // 11: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
@@ -1359,32 +1512,40 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	3,  // 20: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
 	9,  // 21: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
 	3,  // 22: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	10, // 23: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	11, // 24: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	14, // 25: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	17, // 26: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 27: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	1,  // 28: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 29: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 30: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 31: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 32: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 33: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 34: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 35: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 36: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 37: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 38: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 39: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 40: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 41: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	22, // 42: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	12, // 43: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	15, // 44: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	18, // 45: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	23, // 46: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	28, // [28:47] is the sub-list for method output_type
-	9,  // [9:28] is the sub-list for method input_type
+	10, // 23: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	3,  // 24: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
+	11, // 25: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	11, // 26: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	12, // 27: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	13, // 28: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	16, // 29: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	19, // 30: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 31: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	1,  // 32: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 33: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 34: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 35: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 36: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 37: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 38: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 39: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 40: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 41: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 42: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 43: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 44: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 45: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 46: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 47: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 48: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 49: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	24, // 50: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	14, // 51: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	17, // 52: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	20, // 53: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	25, // 54: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	32, // [32:55] is the sub-list for method output_type
+	9,  // [9:32] is the sub-list for method input_type
 	9,  // [9:9] is the sub-list for extension type_name
 	9,  // [9:9] is the sub-list for extension extendee
 	0,  // [0:9] is the sub-list for field type_name
@@ -1398,14 +1559,14 @@ func file_rootmeta_v1_admin_proto_init() {
 	file_rootmeta_v1_gateway_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	file_rootmeta_v1_rows_proto_init()
-	file_rootmeta_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
+	file_rootmeta_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,10 @@ const (
 	Admin_DropDatabase_FullMethodName   = "/rootmeta.v1.Admin/DropDatabase"
 	Admin_CreateView_FullMethodName     = "/rootmeta.v1.Admin/CreateView"
 	Admin_DropView_FullMethodName       = "/rootmeta.v1.Admin/DropView"
+	Admin_CreateUser_FullMethodName     = "/rootmeta.v1.Admin/CreateUser"
+	Admin_DropUser_FullMethodName       = "/rootmeta.v1.Admin/DropUser"
+	Admin_Grant_FullMethodName          = "/rootmeta.v1.Admin/Grant"
+	Admin_Revoke_FullMethodName         = "/rootmeta.v1.Admin/Revoke"
 	Admin_Servers_FullMethodName        = "/rootmeta.v1.Admin/Servers"
 	Admin_Procedures_FullMethodName     = "/rootmeta.v1.Admin/Procedures"
 	Admin_History_FullMethodName        = "/rootmeta.v1.Admin/History"
@@ -66,6 +70,10 @@ type AdminClient interface {
 	DropDatabase(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error)
 	CreateView(ctx context.Context, in *CreateViewRequest, opts ...grpc.CallOption) (*Job, error)
 	DropView(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error)
+	CreateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error)
+	DropUser(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error)
+	Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
+	Revoke(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
 	Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	Procedures(ctx context.Context, in *ProceduresRequest, opts ...grpc.CallOption) (*ProceduresResponse, error)
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
@@ -223,6 +231,46 @@ func (c *adminClient) DropView(ctx context.Context, in *NameRequest, opts ...grp
 	return out, nil
 }
 
+func (c *adminClient) CreateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_CreateUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) DropUser(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_DropUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Grant_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Revoke(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Revoke_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -299,6 +347,10 @@ type AdminServer interface {
 	DropDatabase(context.Context, *NameRequest) (*Job, error)
 	CreateView(context.Context, *CreateViewRequest) (*Job, error)
 	DropView(context.Context, *NameRequest) (*Job, error)
+	CreateUser(context.Context, *CreateUserRequest) (*Job, error)
+	DropUser(context.Context, *NameRequest) (*Job, error)
+	Grant(context.Context, *GrantRequest) (*Job, error)
+	Revoke(context.Context, *GrantRequest) (*Job, error)
 	Servers(context.Context, *ServersRequest) (*StatusResponse, error)
 	Procedures(context.Context, *ProceduresRequest) (*ProceduresResponse, error)
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
@@ -357,6 +409,18 @@ func (UnimplementedAdminServer) CreateView(context.Context, *CreateViewRequest) 
 }
 func (UnimplementedAdminServer) DropView(context.Context, *NameRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropView not implemented")
+}
+func (UnimplementedAdminServer) CreateUser(context.Context, *CreateUserRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateUser not implemented")
+}
+func (UnimplementedAdminServer) DropUser(context.Context, *NameRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropUser not implemented")
+}
+func (UnimplementedAdminServer) Grant(context.Context, *GrantRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Grant not implemented")
+}
+func (UnimplementedAdminServer) Revoke(context.Context, *GrantRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
 }
 func (UnimplementedAdminServer) Servers(context.Context, *ServersRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Servers not implemented")
@@ -646,6 +710,78 @@ func _Admin_DropView_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_CreateUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CreateUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CreateUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CreateUser(ctx, req.(*CreateUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_DropUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NameRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).DropUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_DropUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).DropUser(ctx, req.(*NameRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Grant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GrantRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Grant(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Grant_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Grant(ctx, req.(*GrantRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Revoke_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GrantRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Revoke(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Revoke_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Revoke(ctx, req.(*GrantRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Servers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ServersRequest)
 	if err := dec(in); err != nil {
@@ -798,6 +934,22 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropView",
 			Handler:    _Admin_DropView_Handler,
+		},
+		{
+			MethodName: "CreateUser",
+			Handler:    _Admin_CreateUser_Handler,
+		},
+		{
+			MethodName: "DropUser",
+			Handler:    _Admin_DropUser_Handler,
+		},
+		{
+			MethodName: "Grant",
+			Handler:    _Admin_Grant_Handler,
+		},
+		{
+			MethodName: "Revoke",
+			Handler:    _Admin_Revoke_Handler,
 		},
 		{
 			MethodName: "Servers",

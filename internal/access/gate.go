@@ -1,0 +1,171 @@
+// Package access decides who may call what, and how much a node takes on at once.
+//
+// One table lists every method with its rule; what is not in it is refused to all. The cluster's
+// secret is known without the catalog, so nodes can always talk to one another. A user's rights are
+// read from the catalog: a grant holds from the next call, and a revocation within two seconds. If
+// the catalog cannot be read, the rights last seen hold for a minute, so its failover stops nobody.
+//
+// The handlers know nothing of users. A rule checks the request, and removes from the reply the
+// routes that the caller may not see.
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	mostAccounts = 16_384
+	mostSubjects = 65_536
+)
+
+// A Reader reads one row of the catalog, as a [catalog.RowGetter] does.
+type Reader func(ctx context.Context, key string) (columns map[string]string, version uint64, err error)
+
+// A Gate authenticates and authorizes the calls to one server.
+type Gate struct {
+	secret   secret
+	accounts *recent[*account] // nil for a user who does not exist
+	subjects *recent[catalog.Subject]
+	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
+	// denial. They are apart so that no flood of bad tokens delays a new grant.
+	strangers, appeals budget
+	stop               context.CancelFunc
+	reading            sync.WaitGroup
+}
+
+// NewGate returns a gate for a cluster that has a secret.
+func NewGate(clusterSecret string, read Reader) *Gate {
+	ctx, stop := context.WithCancel(context.Background())
+	g := &Gate{secret: catalog.HashToken(clusterSecret), stop: stop}
+	spawn := func(f func(context.Context)) { g.reading.Go(func() { f(ctx) }) }
+	g.accounts = newRecent(mostAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
+		return readAccount(ctx, read, name)
+	})
+	g.subjects = newRecent(mostSubjects, spawn, func(ctx context.Context, scope string) (catalog.Subject, error) {
+		return catalog.SubjectOf(scope, func(key string) (map[string]string, uint64, error) { return read(ctx, key) })
+	})
+	return g
+}
+
+// Close ends the gate's reads. No call may be running.
+func (g *Gate) Close() {
+	g.stop()
+	g.reading.Wait()
+}
+
+// A secret is the hash of a token. Comparing hashes hides the token's length as well.
+type secret [sha256.Size]byte
+
+func (s secret) is(other secret) bool { return subtle.ConstantTimeCompare(s[:], other[:]) == 1 }
+
+func bearer(authorization string) string {
+	if scheme, token, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+func tokenOf(ctx context.Context) string {
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) == 1 {
+		return bearer(values[0])
+	}
+	return ""
+}
+
+var (
+	errNoToken  = region.Errorf(region.ErrDenied, "this cluster needs a token: give --token-file")
+	errBadToken = region.Errorf(region.ErrDenied, "the token is neither a user's nor the cluster's secret: check --token-file")
+)
+
+// identify returns the account of a token as of since, or lately if that is zero. The cluster's secret has none.
+func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*account, error) {
+	if token == "" {
+		return nil, errNoToken
+	}
+	hash := secret(catalog.HashToken(token))
+	if g.secret.is(hash) {
+		return nil, nil
+	}
+	name, ok := catalog.TokenUser(token)
+	if !ok {
+		return nil, errBadToken
+	}
+	if known := g.accounts.peek(name); known == nil || !known.token.is(hash) {
+		if !g.strangers.spend() {
+			return nil, region.Errorf(region.ErrUnavailable, "this node is checking its limit of %d unknown tokens a second", readsPerSecond)
+		}
+		since = time.Now()
+	}
+	a, err := g.accounts.get(ctx, name, since)
+	if a == nil && g.accounts.peek(name) == nil {
+		g.accounts.forget(name) // Names that nobody has must not push users out.
+	}
+	if err == nil && (a == nil || !a.token.is(hash)) {
+		return nil, errBadToken
+	}
+	return a, err
+}
+
+// Unary is the interceptor for calls. Its messages are of any type because gRPC's are.
+func (g *Gate) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	return g.admit(ctx, tokenOf(ctx), info.FullMethod, request, handler)
+}
+
+// Stream is the interceptor for streams, of which reflection is the only one.
+func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	ctx := stream.Context()
+	_, err := g.admit(ctx, tokenOf(ctx), info.FullMethod, nil, func(context.Context, any) (any, error) {
+		return nil, handler(server, stream)
+	})
+	return err
+}
+
+func (g *Gate) admit(ctx context.Context, token, name string, request any, handler grpc.UnaryHandler) (any, error) {
+	m, listed := methods[name]
+	switch {
+	case !listed:
+		return nil, region.Errorf(region.ErrDenied, "nobody may call %s", name)
+	case m.public:
+		return handler(ctx, request)
+	}
+	return g.authorize(ctx, token, m, request, handler)
+}
+
+// authorize goes by the rights last read, and before it denies, by the rights as they are now.
+func (g *Gate) authorize(ctx context.Context, token string, m method, request any, handler grpc.UnaryHandler) (any, error) {
+	var since time.Time
+	if m.current {
+		since = time.Now()
+	}
+	for {
+		user, err := g.identify(ctx, token, since)
+		if err != nil {
+			return nil, err
+		} else if user == nil {
+			return handler(ctx, request)
+		}
+		c := &call{ctx: ctx, gate: g, token: token, user: user, since: since, handler: handler}
+		reply, err := m.rule(c, request)
+		if c.err != nil {
+			return nil, c.err
+		} else if err == nil {
+			return reply, nil
+		}
+		if _, denied := errors.AsType[denial](err); !denied || !since.IsZero() || !g.appeals.spend() {
+			return nil, c.redact(err)
+		}
+		since = time.Now()
+	}
+}

@@ -1,0 +1,126 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The defaults of [Limits].
+const (
+	DefaultRequests = 4096
+	DefaultWatchers = 16_384
+)
+
+const (
+	mostMemberCalls = 16_384
+	mostStreams     = 64
+	mostProbes      = 256
+	mostNodeCalls   = 16_384
+)
+
+// Limits bound what one server has in flight. Zero values are defaults.
+type Limits struct {
+	Requests int
+	// Watchers counts open polls. A watch has one for each region of .META. that it follows.
+	Watchers int
+}
+
+// A lane is a kind of call that has room of its own, so that no other kind can crowd it out.
+type lane int
+
+const (
+	laneRequests lane = iota
+	laneWatchers
+	laneMembers // leases, heartbeats, and asking where the master is
+	laneStreams
+	laneProbes
+	laneNodes // what the cluster's own nodes ask when its usual lane is full
+	lanes
+)
+
+var laneNames = [lanes]string{
+	laneRequests: "requests in flight (--max-requests)", laneWatchers: "watchers (--max-watchers)", laneMembers: "calls from region servers",
+	laneStreams: "streams", laneProbes: "probes", laneNodes: "calls from other nodes",
+}
+
+// A Limiter refuses at once what a server has no room for. A call costs it two atomic additions.
+type Limiter struct {
+	most   [lanes]int64
+	busy   [lanes]atomic.Int64
+	secret secret
+	open   bool // The cluster has no secret, so a node's word is taken.
+}
+
+// NewLimiter returns a limiter. The secret may be empty.
+func NewLimiter(limits Limits, clusterSecret string) *Limiter {
+	return &Limiter{secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", most: [lanes]int64{
+		laneRequests: int64(cmp.Or(limits.Requests, DefaultRequests)), laneWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
+		laneMembers: mostMemberCalls, laneStreams: mostStreams, laneProbes: mostProbes, laneNodes: mostNodeCalls,
+	}}
+}
+
+func (l *Limiter) take(la lane) bool {
+	if l.busy[la].Add(1) > l.most[la] {
+		l.busy[la].Add(-1)
+		return false
+	}
+	return true
+}
+
+func (l *Limiter) enter(ctx context.Context, name string) (lane, error) {
+	la := methods[name].lane
+	if l.take(la) {
+		return la, nil
+	}
+	if l.fromNode(ctx) {
+		if la = laneNodes; l.take(la) {
+			return la, nil
+		}
+	}
+	return la, region.Errorf(region.ErrUnavailable, "the server is overloaded: it has its limit of %d %s", l.most[la], laneNames[la])
+}
+
+// Unary is the interceptor for calls. Its messages are of any type because gRPC's are.
+func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	la, err := l.enter(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	defer l.busy[la].Add(-1)
+	return handler(ctx, request)
+}
+
+// Stream is the interceptor for streams.
+func (l *Limiter) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	la, err := l.enter(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	defer l.busy[la].Add(-1)
+	return handler(server, stream)
+}
+
+// nodeHeader tells a node's calls from those of an operator's command, which may have the secret too.
+const nodeHeader = "rootmeta-node"
+
+func (l *Limiter) fromNode(ctx context.Context) bool {
+	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.open || l.secret.is(catalog.HashToken(tokenOf(ctx))))
+}
+
+// AsNode marks a connection's calls as a node's own, for which there is room when others are refused.
+func AsNode() grpc.DialOption { return grpc.WithPerRPCCredentials(nodeMark{nodeHeader: "1"}) }
+
+type nodeMark map[string]string
+
+func (m nodeMark) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return m, nil
+}
+
+func (nodeMark) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,113 @@
+package catalog
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Right is what a grant allows.
+type Right int
+
+// Each of Read, Write and Admin includes those before it. Serve stands apart.
+const (
+	Serve Right = iota + 1
+	Read
+	Write
+	Admin
+)
+
+var rightNames = []string{Serve: "serve", Read: "read", Write: "write", Admin: "admin"}
+
+func (r Right) String() string { return rightNames[r] }
+
+// Everything is the scope of the whole cluster.
+const Everything = "*"
+
+// DatabaseScope returns the scope of all that is in a database.
+func DatabaseScope(database string) string { return database + ":*" }
+
+// A Grant is a right on a scope: a table, a view, a [DatabaseScope] or [Everything]; or for Serve, a group.
+type Grant struct {
+	Right Right
+	Scope string
+	// Binding and Table are those of the scope's [Subject] when the grant was made. The grant
+	// holds only while the binding is the same, so a name that is used again gives nothing.
+	Binding, Table string
+}
+
+func (g Grant) String() string { return g.Right.String() + " " + g.Scope }
+
+// ParseGrant checks a right and a scope as they are typed.
+func ParseGrant(right, scope string) (Grant, error) {
+	g := Grant{Right: Right(slices.Index(rightNames, right)), Scope: scope}
+	database, isDatabase := strings.CutSuffix(scope, DatabaseScope(""))
+	switch {
+	case g.Right < Serve:
+		return Grant{}, region.Errorf(region.ErrInvalid, `unknown right "%.48s"; give read, write, admin or serve`, region.Escape(right))
+	case g.Right == Serve:
+		return g, region.CheckName("group", scope)
+	case scope == Everything:
+		return g, nil
+	case isDatabase:
+		return g, region.CheckName("database", database)
+	case region.IsSystem(scope):
+		return g, region.Errorf(region.ErrInvalid, "%s is a system table, which takes no grant of its own: grant on %s", scope, Everything)
+	}
+	g.Scope = Canonical(scope)
+	return g, region.CheckTable(scope)
+}
+
+// A Subject is what a scope stands for at one time. The zero value is nothing.
+type Subject struct {
+	// Binding tells this table, view or database from any other that had or will have its name.
+	Binding string
+	// For a table or an active view: the table that has the rows, and the keys of it that are meant.
+	Table, TableUID string
+	Keys            region.Range
+}
+
+// A RowGetter reads one row of the catalog. It fails with [region.ErrNoRow] if there is none.
+type RowGetter func(key string) (columns map[string]string, version uint64, err error)
+
+// SubjectOf reads what a scope other than a group stands for.
+func SubjectOf(scope string, get RowGetter) (Subject, error) {
+	if scope == Everything || scope == DatabaseScope(DefaultDatabase) {
+		return Subject{Binding: "always"}, nil
+	}
+	if database, ok := strings.CutSuffix(scope, DatabaseScope("")); ok {
+		// A database has no uid, but its row is written once, and versions never repeat.
+		_, version, err := get(DatabaseKey(database))
+		if err != nil {
+			return Subject{}, unless(region.ErrNoRow, err)
+		}
+		return Subject{Binding: strconv.FormatUint(version, 10)}, nil
+	}
+	info, err := Resolve(scope, func(name string) (Entry, bool, error) {
+		columns, _, err := get(Key(name))
+		if err != nil {
+			return Entry{}, false, unless(region.ErrNoRow, err)
+		}
+		e, err := Decode(Key(name), columns)
+		return e, err == nil, err
+	})
+	if err != nil {
+		return Subject{}, unless(region.ErrNoTable, err)
+	}
+	if v := info.GetView(); v != nil {
+		return Subject{Binding: info.GetUid(), Table: v.GetTable(), TableUID: v.GetTableUid(), Keys: rpc.Range(v.GetTableRange())}, nil
+	}
+	return Subject{Binding: info.GetUid(), Table: info.GetName(), TableUID: info.GetUid()}, nil
+}
+
+// unless returns err, unless it is of that kind.
+func unless(kind, err error) error {
+	if errors.Is(err, kind) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+type tokenRecord struct {
+	User  string `json:"user"`
+	Token string `json:"token"`
+}
+
+type userRecord struct {
+	User   string   `json:"user"`
+	Grants []string `json:"grants"`
+}
+
+type grantRecord struct {
+	User    string `json:"user"`
+	Right   string `json:"right"`
+	Scope   string `json:"scope"`
+	Changed bool   `json:"changed"`
+}
+
+func (p *program) userCommand() *cobra.Command {
+	return parentCommand("user", "Create, drop or list users", p.createUserCommand(), p.dropUserCommand(), p.listUsersCommand())
+}
+
+func (p *program) createUserCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:     "create NAME",
+		Short:   "Create a user, and print the token, once",
+		Long:    "Create a user who has no grants, and print the token and nothing else. It cannot be had again.",
+		Example: "  (umask 077; rootmeta user create alice > alice.token)",
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		token, err := admin.CreateUser(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return p.out.say(tokenRecord{User: args[0], Token: token}, "%s", token)
+	})
+}
+
+func (p *program) dropUserCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:     "drop NAME",
+		Short:   "Remove a user, with the token and the grants",
+		Example: "  rootmeta user drop alice",
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		if err := admin.DropUser(ctx, args[0]); err != nil {
+			return err
+		}
+		return p.out.say(outcome("user", args[0], true), "dropped user %s", args[0])
+	})
+}
+
+func (p *program) listUsersCommand() *cobra.Command {
+	return p.connected(&cobra.Command{
+		Use:     "list",
+		Short:   "List the users and their grants",
+		Example: "  rootmeta user list",
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		p.out.table("USER", "GRANTS")
+		for user, err := range c.Admin().Users(ctx) {
+			if err != nil {
+				return err
+			}
+			record := userRecord{User: user.Name, Grants: []string{}}
+			for _, g := range user.Grants {
+				record.Grants = append(record.Grants, g.Right+" "+g.Scope)
+			}
+			if err := p.out.row(record, user.Name, strings.Join(record.Grants, ", ")); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (p *program) grantCommand() *cobra.Command {
+	return p.grantsCommand(&cobra.Command{
+		Use:   "grant USER RIGHT SCOPE",
+		Short: "Give a user read, write or admin on a scope, or serve on a group",
+		Long: `Give a user a right. RIGHT is read, write or admin, each of which includes those before it, and
+SCOPE is a table, a view, 'DATABASE:*' or '*'. Or RIGHT is serve, and SCOPE a group that the user's
+program may join. A grant does not pass to another table, view or database that takes the name.`,
+		Example: "  rootmeta grant alice write 'shop:*'\n  rootmeta grant indexer serve docs",
+	}, (*client.Admin).Grant, "%s now has %s on %s", "%s already has %s on %s")
+}
+
+func (p *program) revokeCommand() *cobra.Command {
+	return p.grantsCommand(&cobra.Command{
+		Use:     "revoke USER RIGHT SCOPE",
+		Short:   "Take back one grant",
+		Long:    "Take back one grant, within a few seconds. The user's other grants stay, even those that include this one.",
+		Example: "  rootmeta revoke alice write 'shop:*'",
+	}, (*client.Admin).Revoke, "%s no longer has the grant of %s on %s", "%s had no grant of %s on %s; `rootmeta user list` shows the grants")
+}
+
+// grantsCommand completes a command that edits grants. Its sentences take the user, the right and the scope.
+func (p *program) grantsCommand(cmd *cobra.Command, edit func(*client.Admin, context.Context, string, client.Grant) (bool, error), done, needless string) *cobra.Command {
+	return p.job(cmd, func(ctx context.Context, admin *client.Admin, args []string) error {
+		user, right, scope := args[0], args[1], args[2]
+		changed, err := edit(admin, ctx, user, client.Grant{Right: right, Scope: scope})
+		if err != nil {
+			return err
+		}
+		return p.out.say(grantRecord{user, right, scope, changed}, either(changed, done, needless), user, right, scope)
+	})
+}
