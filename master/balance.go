@@ -50,6 +50,11 @@ func (r *reign) balance(ctx context.Context, strict bool, allowed func() bool) (
 }
 
 func (r *reign) balanceGroup(ctx context.Context, group string, strict bool, allowed func() bool) (moved int, err error) {
+	for r.gathering(group) {
+		if err := sleep(ctx, firstBackoff); err != nil {
+			return 0, err
+		}
+	}
 	servers := slices.DeleteFunc(r.takers(group), func(s sighting) bool { return time.Since(s.failedMove) < shunFor })
 	if len(servers) < 2 {
 		return 0, nil

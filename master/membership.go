@@ -47,9 +47,6 @@ func (m membership) Join(_ context.Context, req *wire.JoinRequest) (*wire.JoinRe
 	if r.saveServer(s) != nil {
 		return nil, m.master.notLeading()
 	}
-	r.roster.update(s, func(v *vitals) { v.heard, v.polled = time.Now(), true })
-	r.roster.changed.notify()
-	r.log.Info("server joined", "server", region.Escape(s.name), "group", s.group, "start_code", s.startCode)
 	return &wire.JoinResponse{StartCode: s.startCode}, nil
 }
 
@@ -110,7 +107,8 @@ func (r *reign) hear(s *server, report *wire.Report) {
 		v.loads = report.GetLoads()
 		v.rate += rateWeight * (report.GetRate() - v.rate)
 	})
-	if first {
+	if first { // Only now is it known to hold its lease, and fit to be given regions.
+		r.log.Info("server joined", "server", region.Escape(s.name), "group", s.group, "start_code", s.startCode)
 		r.roster.changed.notify()
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// gatherFor is how long a new master waits for servers that it expects, so that the first to call
-// does not get everything.
+// gatherFor is how long placement waits for a server that has just joined, or that a new master
+// expects, so that the first to call does not get everything.
 const gatherFor = time.Second
 
 // A placement is how to choose a server for a region whose wish cannot be met.
@@ -87,18 +87,16 @@ func (r *reign) candidates(group string) []sighting {
 	return r.roster.list(func(s sighting) bool { return s.group == group && !s.dead() && s.polled })
 }
 
+// gathering reports whether a server of the group is expected to call at any moment.
 func (r *reign) gathering(group string) bool {
-	if time.Since(r.began) > gatherFor {
-		return false
-	}
 	polled := map[string]bool{}
 	for _, s := range r.roster.live() {
-		if s.group == group && !s.polled {
+		if s.group == group && !s.polled && time.Since(s.heard) < gatherFor {
 			return true
 		}
 		polled[s.name] = s.polled
 	}
-	return group == "" && slices.ContainsFunc(r.registeredServers(), func(name string) bool { return !polled[name] })
+	return group == "" && time.Since(r.began) < gatherFor && slices.ContainsFunc(r.registeredServers(), func(name string) bool { return !polled[name] })
 }
 
 // registeredServers returns the built-in region servers that the coordinator knows.

@@ -66,9 +66,11 @@ func (p *program) commands() []section {
 		{"Servers:", []*cobra.Command{p.demoCommand(), p.standaloneCommand(), p.masterCommand(), p.regionServerCommand()}},
 		{"Routes:", []*cobra.Command{p.locateCommand(), p.routesCommand()}},
 		{"Tables:", []*cobra.Command{p.createCommand(), p.dropCommand(), p.tablesCommand(), p.describeCommand(), p.databaseCommand(), p.viewCommand()}},
-		{"Rows:", []*cobra.Command{p.putCommand(), p.getCommand(), p.deleteCommand(), p.scanCommand(), p.loadCommand(), p.checkpointCommand()}},
+		{"Rows:", []*cobra.Command{p.putCommand(), p.getCommand(), p.deleteCommand(), p.scanCommand(), p.checkpointCommand()}},
+		{"Files:", []*cobra.Command{p.loadCommand(), p.migrateCommand(), p.savepointCommand()}},
+		{"Access:", []*cobra.Command{p.userCommand(), p.grantCommand(), p.revokeCommand()}},
 		{"Layout:", []*cobra.Command{p.splitCommand(), p.mergeCommand(), p.moveCommand(), p.drainCommand(), p.undrainCommand(), p.balanceCommand()}},
-		{"Diagnosis:", []*cobra.Command{p.statusCommand(), p.inspectCommand(), p.proceduresCommand(), p.historyCommand(), p.checkCommand(), p.versionCommand()}},
+		{"Diagnosis:", []*cobra.Command{p.statusCommand(), p.inspectCommand(), p.proceduresCommand(), p.historyCommand(), p.checkCommand(), p.repairCommand(), p.versionCommand()}},
 	}
 }
 
