@@ -26,4 +26,4 @@ USER 65532:65532
 WORKDIR /data
 VOLUME /data
 ENTRYPOINT ["/usr/local/bin/rootmeta"]
-CMD ["standalone", "--data", "/data", "--http", "127.0.0.1:7680"]
+CMD ["standalone", "--data", "/data", "--http", "127.0.0.1:7601"]

@@ -35,7 +35,7 @@ export async function refreshHistory(query, epoch) {
 function change({ time, event, region, server, reason }) {
   return Object.assign(el("li", "event",
     el("time", "quiet", moment(time)), el("span", "", el("span", event === "failover" ? "tag warn" : "tag", event)),
-    el("span", "", server && code(server), " ", el("span", "quiet", reason))), { title: region });
+    el("span", "", server && code(server), el("span", "quiet", server ? ` · ${reason}` : reason))), { title: region });
 }
 
 /**

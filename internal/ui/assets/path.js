@@ -11,9 +11,9 @@ import { range } from "./tables.js";
 /** @import {Bar, Owner, Step} from "./api.js" */
 
 const levels = [
-  { title: "Root pointer", purpose: "Who serves -ROOT-?" },
-  { title: "-ROOT-", purpose: "Who serves that .META.?" },
-  { title: ".META.", purpose: "Who serves the key?" },
+  { title: "Root pointer", purpose: "names the server of -ROOT-" },
+  { title: "-ROOT-", purpose: "names a region of .META." },
+  { title: ".META.", purpose: "names the key’s region" },
 ];
 
 /** @type {{table: string, key: string} | undefined} */
@@ -31,6 +31,7 @@ let bars = new Map();
  */
 export function seek(table, key) {
   sought = { table, key };
+  document.body.classList.add("seeking");
   return refreshPath();
 }
 
@@ -39,6 +40,7 @@ export async function refreshPath() {
   if (!query) return;
   const { value, error } = await ask("path", query);
   if (query !== sought) return;
+  document.body.classList.remove("seeking");
   if (!value) {
     show(byId("verdict"), el("span", "bad", error));
     show(byId("path"));
@@ -84,7 +86,7 @@ function draw(steps, owner) {
   });
   const { table } = steps[steps.length - 1];
   const size = bars.get(table)?.regions;
-  const end = { title: table, purpose: size ? `One of ${count(size, "region")}` : "" };
+  const end = { title: table, purpose: size ? `one of ${count(size, "region")}` : "" };
   show(byId("path"), ...rows, level("→", end, !owner || Boolean(owner.error), [strips[steps.length - 1].element], state(owner)));
 }
 
@@ -136,7 +138,7 @@ const took = (micros) => el("span", "quiet end", duration(micros / 1e6));
 function named({ region, server, epoch, micros, error }) {
   if (error) return [el("p", "bad", error)];
   return [
-    el("p", "line", serverName(server), el("span", "quiet", `epoch ${epoch}`), micros >= 50 && took(micros)),
+    el("p", "line", el("span", "arrow", "↳"), serverName(server), el("span", "quiet", `epoch ${epoch}`), micros >= 50 && took(micros)),
     el("p", "line quiet", clipped(region)),
   ];
 }
@@ -146,10 +148,11 @@ function state(owner) {
   if (!owner) return [];
   if (owner.error) return [el("p", "bad", owner.error)];
   const tone = { serving: "good", idle: "good", sealed: "warn", changing: "warn" }[owner.state] ?? "bad";
-  const load = [count(owner.rows, "row"), bytes(owner.bytes), `${number(owner.rate)} requests/s`];
-  const durable = [`journal ${owner.journal}`, `image ${owner.image}`, ...(owner.followers ?? []).map((f) => `${f.server} follows, ${number(f.behind)} behind`)];
+  const load = el("span", "quiet", `${number(owner.rate)} requests/s`);
+  const facts = [count(owner.rows, "row"), bytes(owner.bytes), `journal ${owner.journal}`, `image ${owner.image}`];
   return [
-    el("p", "line", el("span", `tag ${tone}`, owner.state), owner.state === "serving" && el("span", "quiet", load.join(" · ")), took(owner.micros)),
-    el("p", "quiet", owner.reason || durable.join(" · ")),
+    el("p", "line", el("span", `tag ${tone}`, owner.state), owner.state === "serving" && load, took(owner.micros)),
+    el("p", "quiet", owner.reason || facts.join(" · ")),
+    ...(owner.followers ?? []).map((f) => el("p", "quiet", `followed by ${f.server}, ${number(f.behind)} behind`)),
   ];
 }
