@@ -1,9 +1,11 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -57,11 +59,24 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	}
 	defer resign()
 
-	term, err := shard.HighestClaim(ctx, m.store, config.Region)
+	term, err := m.highestClaim(ctx, m.config.SessionTimeout)
 	if err != nil {
-		return err
+		return fmt.Errorf("the store is out of reach: %w", err)
 	}
 	term++
+
+	// The term is watched from the start: while this master takes it up, no other can be elected.
+	ctx, end := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer end(nil)
+	watching.Go(func() { end(m.keepTerm(ctx, term, lost)) })
+	err = m.reignOver(ctx, pool, term, config, state, follower, alone)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// reignOver claims the master's shard at a term, and reigns until ctx ends or the reign fails.
+func (m *Master) reignOver(ctx context.Context, pool *rpc.Pool, term uint64, config shard.Config, state *state, follower *shard.Follower[struct{}], alone bool) (err error) {
 	var journal *shard.Shard[struct{}]
 	if follower != nil {
 		journal, err = follower.Promote(ctx, term)
@@ -84,7 +99,8 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	m.reigning.Store(r)
 	defer m.reigning.Store(nil)
 	r.log.Info("elected master")
-	return r.keepTerm(lost)
+	<-r.ctx.Done()
+	return context.Cause(r.ctx)
 }
 
 // follow replays the reigning master's journal until ctx ends. It returns nil if it has no
@@ -119,27 +135,31 @@ func (m *Master) reportStandby(ctx context.Context, leader grpc.ClientConnInterf
 
 // keepTerm returns when the reign has to end. The coordinator may never say so to a master that
 // is cut off from it, so the master also looks in the store for a higher claim.
-func (r *reign) keepTerm(lost <-chan struct{}) error {
+func (m *Master) keepTerm(ctx context.Context, term uint64, lost <-chan struct{}) error {
 	ticker := time.NewTicker(claimCheckEvery)
 	defer ticker.Stop()
 	for confirmed := time.Now(); ; {
 		select {
-		case <-r.ctx.Done():
-			return context.Cause(r.ctx)
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		case <-lost:
 			return errDeposed
 		case <-ticker.C:
 		}
-		ctx, cancel := context.WithTimeout(r.ctx, claimCheckEvery)
-		highest, err := shard.HighestClaim(ctx, r.store, stateRegion())
-		cancel()
+		highest, err := m.highestClaim(ctx, claimCheckEvery)
 		switch {
-		case err == nil && highest > r.term:
+		case err == nil && highest > term:
 			return errDeposed
 		case err == nil:
 			confirmed = time.Now()
-		case time.Since(confirmed) > r.config.SessionTimeout:
+		case time.Since(confirmed) > m.config.SessionTimeout:
 			return fmt.Errorf("the store is out of reach: %w", err)
 		}
 	}
+}
+
+func (m *Master) highestClaim(ctx context.Context, patience time.Duration) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return shard.HighestClaim(ctx, m.store, stateRegion())
 }
