@@ -109,8 +109,7 @@ func (b *bridge) expose(name party, address string) string {
 
 func (b *bridge) launch(f *fleet.Fleet, name party, role string) *fleet.Process {
 	h := b.host(name)
-	b.t.Setenv("ROOTMETA_INSECURE", "true")
-	return f.LaunchIn(h.enter, role, "--listen", net.JoinHostPort(h.ip, "7600"))
+	return f.LaunchIn(h.enter, role, "--insecure", "--listen", net.JoinHostPort(h.ip, "7600"))
 }
 
 func (b *bridge) cut(t *testing.T, one party, others ...party) (heal func()) {

@@ -87,6 +87,7 @@ func startCluster(t *testing.T, n network) *cluster {
 		_ = c.zooKeeper.Close()
 		_ = c.pool.Close()
 	})
+	(&scene{cluster: c, t: t}).awaitWhole()
 	// Only a failover may then move a marker.
 	_, err = c.client.Admin().PauseBalancer(t.Context())
 	must(t, err)
@@ -114,7 +115,6 @@ func run(t *testing.T, n network, scenarios []scenario) {
 func (c *cluster) play(t *testing.T, scenario scenario) {
 	for try := 1; ; try++ {
 		s := &scene{cluster: c, t: t}
-		s.awaitWhole()
 		err := scenario.play(s)
 		s.heal()
 		s.awaitWhole()

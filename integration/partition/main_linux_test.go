@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 )
 
@@ -26,7 +28,25 @@ func TestMain(m *testing.M) {
 		}
 		defer os.RemoveAll(dir)
 	}
+	if dir, ok := memoryDir(); ok {
+		defer os.RemoveAll(dir)
+		if err := os.Setenv("TMPDIR", dir); err != nil {
+			log.Print(err)
+		}
+	}
 	m.Run()
+}
+
+// memoryDir makes a directory in memory, if there is room and none was inherited. MinIO syncs every
+// object, and on a busy disk that takes longer than a lease.
+func memoryDir() (string, bool) {
+	const memory, roomBytes = "/dev/shm", 2 << 30
+	var fs unix.Statfs_t
+	if isolated() || unix.Statfs(memory, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < roomBytes {
+		return "", false
+	}
+	dir, err := os.MkdirTemp(memory, "rootmeta-test-")
+	return dir, err == nil
 }
 
 func TestPromisesHoldAsEachLinkIsCut(t *testing.T) {

@@ -82,10 +82,16 @@ func (m *marker) writeInPlace() error {
 }
 
 // stays writes and reads the row, and returns an error unless it is still served where it was placed.
-func (m *marker) stays() (err error) {
+func (m *marker) stays() error {
 	m.t.Helper()
 	m.write()
 	m.expectValue()
+	return m.servedInPlace()
+}
+
+// servedInPlace waits out a lapse of the lease, and returns an error if the route has gone stale.
+func (m *marker) servedInPlace() (err error) {
+	m.t.Helper()
 	m.await("an answer from "+m.route.Server, func() bool {
 		err = m.readInPlace()
 		return err == nil || errors.Is(err, region.ErrStaleRoute)

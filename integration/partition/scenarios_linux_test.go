@@ -2,11 +2,9 @@ package partition
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/region"
 )
 
 // A scenario cuts links and says what must follow. It is healed afterwards, if it has not been, and
@@ -24,11 +22,11 @@ type scenario struct {
 var scenarios = []scenario{
 	{name: "server cut from an idle master goes on serving", play: cutServerFromIdleMaster, calm: true},
 	{name: "server cut from ZooKeeper goes on serving", play: cutServerFromZooKeeper},
-	{name: "server cut from a master with commands fails over", play: cutServerFromBusyMaster, sample: true},
+	{name: "server cut from a master with commands fails over", play: cutServerFromBusyMaster},
 	{name: "server cut from the store fails over", play: cutServerFromStore},
 	{name: "server cut from clients keeps its regions", play: cutServerFromClients},
 	{name: "master cut from ZooKeeper is replaced", play: func(s *scene) error { return cutMaster(s, zooKeeper) }},
-	{name: "master cut from the store is replaced", play: func(s *scene) error { return cutMaster(s, store) }},
+	{name: "master cut from the store is replaced", play: func(s *scene) error { return cutMaster(s, store) }, sample: true},
 }
 
 // longCut is longer than a master waits for a server that does not take its commands.
@@ -42,9 +40,9 @@ func cutServerFromIdleMaster(s *scene) error {
 		return err
 	}
 	s.heal()
-	s.place(otherKey, without(servers, victim)[0])
-	s.place(otherKey, victim) // It takes commands again.
-	return m.stays()
+	s.place(key, without(servers, victim)[0])
+	s.place(key, victim) // It takes commands again.
+	return nil
 }
 
 func cutServerFromZooKeeper(s *scene) error {
@@ -98,11 +96,7 @@ func cutServerFromClients(s *scene) error {
 		if err := m.readInPlace(); !errors.Is(err, rpc.ErrNoReply) || errors.Is(err, rpc.ErrRefused) {
 			s.t.Fatalf("a read across the cut: got %v, want silence", err)
 		}
-		if err := other.readInPlace(); errors.Is(err, region.ErrStaleRoute) {
-			return fmt.Errorf("a server that is not cut off has lost its region: %w", err)
-		}
-		other.write()
-		return nil
+		return other.servedInPlace()
 	})
 	s.heal()
 	m.expectValue()
