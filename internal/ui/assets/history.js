@@ -18,6 +18,7 @@ let shown = { tries: 0 };
  * @param {number} [epoch]
  */
 export async function refreshHistory(query, epoch) {
+  if (query !== shown.query) show(byId("history"), el("p", "quiet", "Reading…"));
   if (query !== shown.query || epoch !== shown.epoch) shown = { query, epoch, tries: 0 };
   if (!query || !epoch) return show(byId("history"), el("p", "quiet", "No region is traced."));
   const mine = shown;

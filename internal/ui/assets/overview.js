@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { byId, clipped, code, colourOf, el, serverName, show } from "./dom.js";
 import { count, duration, moment, number } from "./format.js";
 
-/** @import {Overview, Procedure, Server} from "./api.js" */
+/** @import {Overview, Procedure} from "./api.js" */
 
 let heard = "";
 
@@ -18,7 +18,7 @@ export async function refreshOverview() {
   heard = new Date().toISOString();
   show(byId("node"), `${value.node} · ${value.version}`);
   showSummary(value);
-  showServers(value.servers ?? [], value.version);
+  showServers(value);
   showProcedures(value);
 }
 
@@ -50,18 +50,16 @@ function showSummary({ master, connected, servers = [] }) {
     !connected && notice("This node is cut off from ZooKeeper.", "It shows the members and the root pointer that it last saw."));
 }
 
-/**
- * @param {Server[]} servers
- * @param {string} usualVersion
- */
-function showServers(servers, usualVersion) {
+/** @param {Overview} overview */
+function showServers({ servers = [], version, master }) {
   const most = { regions: Math.max(1, ...servers.map((s) => s.regions)), rate: Math.max(10, ...servers.map((s) => s.rate)) };
   show(byId("servers"), ...servers.map((s) => {
     const serves = s.role === "regionserver";
-    const notes = [s.group && `group ${s.group}`, s.version !== usualVersion && s.version].filter(Boolean).join(" · ");
+    const notes = [s.group && `group ${s.group}`, s.version !== version && s.version].filter(Boolean).join(" · ");
     /** @param {"regions" | "rate"} field */
     const gauge = (field) => {
       if (!serves || s.state === "dead") return el("td", "number");
+      if (field === "rate" && !master) return el("td", "number quiet", "unknown");
       const meter = el("div", "meter");
       meter.style.setProperty("--colour", colourOf(s.server));
       meter.style.setProperty("--full", `${(100 * s[field]) / most[field]}%`);

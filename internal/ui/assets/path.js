@@ -86,7 +86,7 @@ function draw(steps, owner) {
   });
   const { table } = steps[steps.length - 1];
   const size = bars.get(table)?.regions;
-  const end = { title: table, purpose: size ? `one of ${count(size, "region")}` : "" };
+  const end = { title: table, purpose: size ? (size > 1 ? `one of ${number(size)} regions` : "its only region") : "" };
   show(byId("path"), ...rows, level("→", end, !owner || Boolean(owner.error), [strips[steps.length - 1].element], state(owner)));
 }
 
