@@ -129,6 +129,7 @@ func (r *reign) diagnose(ctx context.Context, record *wire.RepairRecord) error {
 	if err != nil {
 		return err
 	}
+	var sources []*wire.Route
 	for _, source := range r.sources(row) {
 		left, err := shard.Salvage(ctx, r.store, source.Region, store.NewMemory())
 		if err != nil {
@@ -141,16 +142,19 @@ func (r *reign) diagnose(ctx context.Context, record *wire.RepairRecord) error {
 		for _, damage := range left.Damage {
 			found.add(findingDamaged, "%s", damage)
 		}
+		sources, record.ImageId = append(sources, rpc.WireRoute(source)), max(record.ImageId, left.FreeID)
 		if len(left.Damage) > 0 {
-			record.Damaged, record.ImageId = append(record.Damaged, rpc.WireRoute(source)), max(record.ImageId, left.FreeID)
-			record.Findings = append(record.Findings, found.list...)
+			record.Damaged, record.Findings = append(record.Damaged, rpc.WireRoute(source)), append(record.Findings, found.list...)
 		}
 	}
 	if len(record.Damaged) == 0 {
 		return region.Errorf(region.ErrConflict, "%s is not damaged: %s", row.Name(), r.whyVacant(row))
 	}
+	if region.IsIndex(row.Table) { // Nobody serves a sound predecessor either, so its rows could not be fitted to.
+		record.Damaged = sources
+	}
 	for _, damaged := range record.Damaged {
-		m, err := r.mend(ctx, rpc.Route(damaged).Region, record.GetSavepoint(), trialEpoch)
+		m, err := r.mend(ctx, record, rpc.Route(damaged).Region, trialEpoch)
 		if err != nil {
 			return err
 		}
@@ -225,7 +229,7 @@ func (r *reign) finishRepair(ctx context.Context, p *procedure) error {
 // replaceShard journals the findings, and whatever the new rows rely on, before the image is written.
 func (r *reign) replaceShard(ctx context.Context, p *procedure, record *wire.RepairRecord, damaged region.Region) error {
 	return shard.Replace(ctx, r.store, damaged, record.GetEpoch(), record.GetImageId(), func() (shard.Contents, store.Store, error) {
-		m, err := r.mend(ctx, damaged, record.GetSavepoint(), record.GetEpoch())
+		m, err := r.mend(ctx, record, damaged, record.GetEpoch())
 		if err != nil {
 			return shard.Contents{}, nil, err
 		}

@@ -48,6 +48,8 @@ func showRange(table string, keys region.Range) string {
 // A mending is the new state of a damaged shard.
 type mending struct {
 	findings
+	// closed is the keys that nobody serves: the shard's, and those that it was to be merged with.
+	closed   region.Range
 	contents shard.Contents
 	chunks   store.Store
 	// edit must be journalled before the contents are stored.
@@ -55,8 +57,9 @@ type mending struct {
 }
 
 // mend makes the new state, and changes nothing. Its new chunks are named for epoch.
-func (r *reign) mend(ctx context.Context, damaged region.Region, staged *wire.StagedRows, epoch uint64) (m *mending, err error) {
-	m = &mending{findings: findings{of: damaged}, chunks: store.NewMemory()}
+func (r *reign) mend(ctx context.Context, record *wire.RepairRecord, damaged region.Region, epoch uint64) (m *mending, err error) {
+	staged := record.GetSavepoint()
+	m = &mending{findings: findings{of: damaged}, closed: extent(r.sources(rpc.Route(record.GetRow()))), chunks: store.NewMemory()}
 	var left shard.Remains
 	if staged == nil && !region.IsIndex(damaged.Table) {
 		if left, err = shard.Salvage(ctx, r.store, damaged, m.chunks); err != nil {

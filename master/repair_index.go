@@ -234,9 +234,9 @@ func (t *tiling) neighbours(ctx context.Context) (rows []region.Route, between r
 	ctx, cancel := context.WithTimeout(ctx, 2*operationTimeout)
 	defer cancel()
 	between = t.keys()
-	if between.Start != "" {
+	if between.Start != "" && meta.TableOf(t.closed.Start) == t.entry.Name && startOf(t.closed.Start) != "" {
 		var last []region.Route
-		for page, err := range t.pages(ctx, rowsOf(t.entry.Name, region.Range{End: between.Start})) {
+		for page, err := range t.pages(ctx, rowsOf(t.entry.Name, region.Range{End: startOf(t.closed.Start)})) {
 			if err != nil && !errors.Is(err, region.ErrDamaged) {
 				return nil, between, region.Errorf(region.ErrUnavailable, "reading the index before %s: %v", t.of.Name(), err)
 			} else if err == nil {
@@ -245,7 +245,7 @@ func (t *tiling) neighbours(ctx context.Context) (rows []region.Route, between r
 		}
 		rows = slices.Clone(last)
 	}
-	if between.End != "" {
+	if between.End != "" && t.closed.End == t.of.End {
 		after := rowsOf(t.entry.Name, region.Range{Start: between.End})
 		after.limit = 1
 		next, err := t.firstPage(ctx, after)

@@ -93,7 +93,11 @@ func (a *accident) repair(table, key string, texts ...string) {
 // expect demands a sound cluster whose table has just these rows, also after another restart.
 func (a *accident) expect(want ...string) {
 	a.Helper()
-	for range 2 {
+	for _, restart := range []bool{false, true} {
+		if restart {
+			a.cluster.Crash()
+			a.boot()
+		}
 		var got []string
 		for row, err := range a.client.Table("t").Scan(a.Context(), region.Range{}) {
 			if must(a.T, err); row.Columns["v"] == "value of "+row.Key {
@@ -104,8 +108,6 @@ func (a *accident) expect(want ...string) {
 		if must(a.T, err); !slices.Equal(got, want) || len(faults) > 0 {
 			a.Fatalf("got the rows %q and the faults %v, want %q and none", got, faults, want)
 		}
-		a.cluster.Crash()
-		a.boot()
 	}
 }
 
@@ -250,4 +252,21 @@ func TestRepairMendsTwoNeighboursInTheIndexOneAfterTheOther(t *testing.T) {
 	a.repair(region.MetaTable, cut, "[p, ) of t")
 	a.put("n", "z")
 	a.expect("a", "n", "z")
+}
+
+func TestRepairOfTheIndexAndThenTheCatalogKeepsTheTablesBeforeTheDamage(t *testing.T) {
+	a := newAccident(t)
+	a.put("a", "z")
+	for _, database := range []string{"doomed", "later"} {
+		must(t, a.client.Admin().CreateDatabase(t.Context(), database))
+	}
+	catalog, err := a.client.Table(region.CatalogTable).Locate(t.Context(), "")
+	must(t, err)
+	a.strike(region.MetaTable, "", func(index region.Route) {
+		a.garble("[ij]*")(index)
+		a.flip("doomed")(catalog)
+	})
+	a.repair(region.MetaTable, "", "damaged too")
+	a.repair(region.CatalogTable, "", "1 row:")
+	a.expect("a", "z")
 }
