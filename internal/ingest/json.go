@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -106,7 +107,25 @@ func (s *scanner) unexpected(want string) error {
 	case c == utf8.RuneError && size == 1:
 		return &flaw{s.at, "the text is not valid UTF-8 or UTF-16"}
 	}
-	return &flaw{s.at, fmt.Sprintf("expected %s, found %q", want, c)}
+	return &flaw{s.at, fmt.Sprintf("expected %s, found %q%s", want, c, s.habit())}
+}
+
+// habit names what people write at this place, though JSON forbids it, if that is what is here.
+func (s *scanner) habit() string {
+	ahead := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return bytes.HasPrefix(s.text[s.at:], []byte(prefix)) })
+	}
+	switch {
+	case ahead("//", "/*", "#"):
+		return " (JSON has no comments)"
+	case ahead("NaN", "Infinity"):
+		return " (JSON has no NaN or Infinity)"
+	case ahead("```"):
+		return " (remove the code fence)"
+	case ahead("}", "]") && bytes.HasSuffix(bytes.TrimSpace(s.text[:s.at]), []byte(",")):
+		return " (remove the comma before it)"
+	}
+	return ""
 }
 
 func (s *scanner) value() error {

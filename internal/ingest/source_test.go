@@ -108,6 +108,7 @@ func TestABadRecordIsRefusedByLine(t *testing.T) {
 		"id,v\na,1\nb,2\nb,3\na,4\n":  `line 4: key "b" is already on line 3`,
 		"id,v\na,é\nb,\xE9\n":         "line 3: this is not text",
 		"id,v\na,\xCC\xEE\xF1\xEA\n":  "line 2: this is not text",
+		"id,v\na,Isl\x87mica\n":       "line 2: this is not text",
 		"{\"id\":1}\n{\"id\":2":       "line 2, column 8: the text is cut short",
 		"{\"id\":1}\n{\"v\":2}":       `line 2: there is no column "id"`,
 		"{\"id\":1}\n{\"id\":\"1\"}":  `line 2: key "1" is already on line 1`,
