@@ -134,11 +134,7 @@ func TestDrainBalanceAndShutdownHandRegionsOver(t *testing.T) {
 		}
 	}
 	done := func(_ bool, err error) { t.Helper(); g.must(err) }
-	g.await("the new server's first heartbeat, before which it is given nothing", func() bool {
-		changed, err := g.admin.Balance(t.Context())
-		g.must(err)
-		return changed
-	})
+	done(g.admin.Balance(t.Context()))
 	want(map[string]int{"a:1": 3, "b:1": 3})
 	done(g.admin.Drain(t.Context(), "a:1"))
 	want(map[string]int{"b:1": 6})
