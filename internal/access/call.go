@@ -135,6 +135,14 @@ func (c *call) need(right catalog.Right, name string) error {
 	return c.denyTable(right, name)
 }
 
+// needSomeTable is for a reply that is filtered: one that has to be empty is denied instead.
+func (c *call) needSomeTable() error {
+	if c.user.everywhere < catalog.Read && len(c.user.grants) == 0 {
+		return c.deny(catalog.Read, "some table")
+	}
+	return nil
+}
+
 // denyTable names the grant that would do.
 func (c *call) denyTable(right catalog.Right, name string) error {
 	if name == region.CatalogTable && c.user.everywhere >= right {

@@ -88,6 +88,9 @@ var methods = map[string]method{
 	wire.Bulk_RestoreView_FullMethodName:    {rule: before(restoreView), current: true},
 	wire.Bulk_StageEntries_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_Migrate_FullMethodName:        {rule: onTable(catalog.Admin), current: true},
+
+	wire.Repair_RepairRegion_FullMethodName: {rule: onTable(catalog.Admin), current: true},
+	wire.Repair_StageRows_FullMethodName:    {rule: onTable(catalog.Admin), current: true},
 }
 
 // A rule answers a user's request: with a denial, or with what the user may see of the handler's reply.
@@ -204,8 +207,8 @@ func describe(c *call, request *wire.DescribeRequest) error {
 }
 
 func tables(c *call, request *wire.TablesRequest, handle next[wire.TablesRequest, wire.TablesResponse]) (*wire.TablesResponse, error) {
-	if c.user.everywhere < catalog.Read && len(c.user.grants) == 0 {
-		return nil, c.deny(catalog.Read, "some table")
+	if err := c.needSomeTable(); err != nil {
+		return nil, err
 	}
 	for {
 		reply, err := handle(request)

@@ -24,10 +24,13 @@ func (c *call) needSight(table string) error {
 
 // needSpan is needSight for keys of an index. A span of several tables is only filtered.
 func (c *call) needSpan(index *wire.Target, span region.Range) error {
-	if table, ok := onlyTable(span); ok && index.GetTable() != region.RootTable {
+	if index.GetTable() == region.RootTable {
+		return nil
+	}
+	if table, ok := onlyTable(span); ok {
 		return c.needSight(table)
 	}
-	return nil
+	return c.needSomeTable()
 }
 
 func onlyTable(span region.Range) (string, bool) {

@@ -79,8 +79,8 @@ func scan(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire
 func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire.ScanResponse]) (*wire.ScanResponse, error) {
 	// A client cuts a scan to each region, so a span within one table may be part of a scan of
 	// them all. Only a user who can see nothing anywhere is denied.
-	if len(c.user.grants) == 0 {
-		return nil, c.deny(catalog.Read, "some table")
+	if err := c.needSomeTable(); err != nil {
+		return nil, err
 	}
 	request = proto.CloneOf(request)
 	p := pager[*wire.Row]{

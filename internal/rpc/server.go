@@ -23,6 +23,7 @@ const (
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	own := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(keepKinds),
+		grpc.ChainStreamInterceptor(keepStreamKinds),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.MaxConcurrentStreams(mostStreams),
 		grpc.MaxHeaderListSize(mostHeaderBytes),
@@ -36,6 +37,14 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(own, options...)...)
 	reflection.Register(server)
 	return server
+}
+
+func keepStreamKinds(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	err := handler(server, stream)
+	if KindName(err) == kindFailed { // Only gRPC's own services have streams, and their errors have codes.
+		return err
+	}
+	return Portable(err)
 }
 
 func keepKinds(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {

@@ -1,0 +1,97 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// zooKeeper returns the address of a ZooKeeper whose one port is its secureClientPort, and the command that runs it.
+func (s *site) zooKeeper() (string, *exec.Cmd) {
+	jar := cmp.Or(os.Getenv("ROOTMETA_ZOOKEEPER_JAR"), "/usr/share/java/zookeeper.jar")
+	_, noJar := os.Stat(jar)
+	if err := cmp.Or(errOf(exec.LookPath("java")), noJar); err != nil && os.Getenv("ROOTMETA_TEST_ALL") != "1" {
+		s.t.Skipf("skipped %s: it needs ZooKeeper: %v", s.t.Name(), err)
+	}
+	classes := jar
+	for _, netty := range []string{"codec", "resolver", "transport-native-unix-common"} { // Debian's jar names only part of Netty.
+		classes += string(os.PathListSeparator) + filepath.Join(filepath.Dir(jar), "netty-"+netty+".jar")
+	}
+	id, address := issue(s.t, "zookeeper", s.authority), fixture.FreeAddress(s.t)
+	host, port, err := net.SplitHostPort(address)
+	must(s.t, err)
+	settings := s.write("zoo.cfg", strings.Join([]string{
+		"dataDir=" + s.path("zookeeper"), "tickTime=500", "admin.enableServer=false", "forceSync=no", "preAllocSize=1024",
+		"secureClientPortAddress=" + host, "secureClientPort=" + port,
+		"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
+		"ssl.keyStore.location=" + s.write("zookeeper.pem", id.keyPEM(s.t)+id.certPEM()),
+		"ssl.trustStore.location=" + s.write("authority.pem", s.authority.certPEM()),
+		"ssl.clientAuth=want",
+	}, "\n"))
+	return "zks://" + address, exec.CommandContext(s.t.Context(), "java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-cp", classes, "org.apache.zookeeper.server.quorum.QuorumPeerMain", settings)
+}
+
+func TestAClusterOnASecureZooKeeper(t *testing.T) {
+	t.Parallel()
+	c := &cluster{site: newSite(t), ctx: bounded(t)}
+	config := c.config()
+	address, zooKeeper := c.zooKeeper()
+	config.ZK, config.Store, config.HTTP = address, c.path("store"), anyPort
+	zooKeeper.Stdout, zooKeeper.Stderr = t.Output(), t.Output()
+	must(t, zooKeeper.Start())
+	defer func() {
+		_ = zooKeeper.Process.Kill()
+		_ = zooKeeper.Wait() // It is killed, so its status says nothing.
+	}()
+
+	var nodes [2]*node.Node
+	var starts errgroup.Group
+	for i, start := range []func(context.Context, node.Config) (*node.Node, error){node.StartMaster, node.StartRegionServer} {
+		starts.Go(func() (err error) {
+			if nodes[i], err = start(c.ctx, config); err == nil {
+				t.Cleanup(nodes[i].Crash)
+			}
+			return err
+		})
+	}
+	must(t, starts.Wait())
+	c.Node, c.operator = nodes[0], c.dial(address, secret)
+	c.table("t")
+	_, token := c.user("alice", "write t")
+	must(t, errOf(c.dial(address, token).Table("t").Put(c.ctx, "k", row)))
+
+	servers, err := c.operator.Admin().Status(c.ctx)
+	must(t, err)
+	for _, n := range nodes {
+		if !slices.ContainsFunc(servers, func(s client.ServerInfo) bool { return s.Server == n.Address() && s.HTTP == n.HTTPAddress() }) {
+			t.Errorf("%v does not say that %s has its page at %s", servers, n.Address(), n.HTTPAddress())
+		}
+	}
+
+	config.Credentials.Token = "another secret"
+	wantKind(t, "a master with another secret", errOf(node.StartMaster(c.ctx, config)), region.ErrDenied)
+
+	must(t, zooKeeper.Process.Kill())
+	for _, c.Node = range nodes {
+		for _, path := range []string{"/healthz", "/readyz"} {
+			if got := c.httpStatus(http.MethodGet, path, asBearer("")); got != http.StatusOK {
+				t.Errorf("%s of %s without ZooKeeper: status %d", path, c.Address(), got)
+			}
+		}
+	}
+}
