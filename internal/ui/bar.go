@@ -17,6 +17,8 @@ const (
 	mostBuckets    = 128 // even
 	mostShares     = 10  // servers named for one bucket
 	mostCachedBars = 128
+	// pagePatience is for a listing that is under way, which is too costly to give up lightly.
+	pagePatience = 15 * time.Second
 	// restPerRegion is for how long a bar is kept: half a minute for a million regions.
 	restPerRegion = 30 * time.Microsecond
 )
@@ -82,7 +84,7 @@ func (p *Page) readBar(ctx context.Context, w window) (bar, error) {
 			break
 		}
 		if t.regions%mostBuckets == 0 {
-			stalled.Reset(patience)
+			stalled.Reset(pagePatience)
 		}
 	}
 	return t.bar(w.table), nil

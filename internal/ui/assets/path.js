@@ -18,11 +18,15 @@ const levels = [
 
 /** @type {{table: string, key: string} | undefined} */
 let sought;
+/** @type {{steps: Step[], owner?: Owner} | undefined} */
+let found;
 /**
- * The bars along the path, which may come later than the path itself.
- * @type {Map<string, Bar | undefined>}
+ * The bars along the path. That of a large table is slow to come, and the path does not wait for it.
+ * @type {Map<string, Bar>}
  */
-let bars = new Map();
+const bars = new Map();
+/** @type {Set<string>} */
+const awaitedBars = new Set();
 
 /**
  * Follows another key from now on.
@@ -41,6 +45,7 @@ export async function refreshPath() {
   const { value, error } = await ask("path", query);
   if (query !== sought) return;
   document.body.classList.remove("seeking");
+  found = value;
   if (!value) {
     show(byId("verdict"), el("span", "bad", error));
     show(byId("path"));
@@ -49,11 +54,20 @@ export async function refreshPath() {
   const { steps, owner } = value;
   show(byId("verdict"), ...verdict(query.key, steps, owner));
   draw(steps, owner);
-  const answers = await Promise.all(steps.map(({ table }) => ask("bar", { table })));
-  if (query !== sought) return;
-  bars = new Map(steps.map(({ table }, i) => [table, answers[i].value]));
-  draw(steps, owner);
+  for (const table of bars.keys()) if (!steps.some((step) => step.table === table)) bars.delete(table);
+  for (const { table } of steps) refreshBar(table);
   await refreshHistory(query, steps[steps.length - 1].epoch);
+}
+
+/** @param {string} table */
+async function refreshBar(table) {
+  if (awaitedBars.has(table)) return;
+  awaitedBars.add(table);
+  const { value } = await ask("bar", { table });
+  awaitedBars.delete(table);
+  if (value) bars.set(table, value);
+  else bars.delete(table);
+  if (found) draw(found.steps, found.owner);
 }
 
 /**

@@ -20,7 +20,7 @@ class TableView {
   #pointing = false;
   #error = "";
 
-  #size = el("span", "quiet end");
+  #size = el("span", "quiet end", "reading…");
   #out = el("button", "small", "Zoom out");
   #strip = el("div", "bar");
   #caption = el("p", "quiet caption clip");
