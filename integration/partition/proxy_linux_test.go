@@ -5,25 +5,20 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 )
 
-// mostSocketListings allows for /proc/net/tcp leaving out a line when it changes while being read.
-const mostSocketListings = 3
-
 // proxies is a network in which every party is reached through a relay on loopback. A party has one
 // address for all its callers, so the relay asks /proc which process is calling.
 type proxies struct {
-	t *testing.T
-
-	mu      sync.Mutex
-	parties map[int]party // by process id
-	outage  *outage       // nil while all is well
+	t       *testing.T
+	callers callers
+	outage  atomic.Pointer[outage] // nil while all is well
 }
 
 // An outage is the cut of the links between one party and some others.
@@ -33,7 +28,7 @@ type outage struct {
 }
 
 func newProxies(t *testing.T) *proxies {
-	return &proxies{t: t, parties: map[int]party{os.Getpid(): clients}}
+	return &proxies{t: t, callers: callers{parties: map[int]party{os.Getpid(): clients}}}
 }
 
 func (p *proxies) listen() net.Listener {
@@ -54,9 +49,7 @@ func (p *proxies) launch(f *fleet.Fleet, name party, role string) *fleet.Process
 	behind := fmt.Sprint("127.0.0.2:", listener.Addr().(*net.TCPAddr).Port)
 	relay(p.t, listener, behind, p.gatesTo(name))
 	process := f.Launch(role, "--listen", behind, "--advertise", listener.Addr().String())
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.parties[process.PID()] = name
+	p.callers.add(process.PID(), name)
 	return process
 }
 
@@ -65,24 +58,19 @@ func (p *proxies) cut(_ *testing.T, one party, others ...party) (heal func()) {
 	for _, other := range others {
 		o.links[one][other], o.links[other] = true, map[party]bool{one: true}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.outage = o
+	p.outage.Store(o)
 	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.outage = nil
+		p.outage.Store(nil)
 		close(o.healed)
 	}
 }
 
 func (p *proxies) gatesTo(callee party) func(net.Conn) gate {
 	return func(conn net.Conn) gate {
-		caller := sync.OnceValue(func() party { return p.callerOf(conn) })
+		accepted := time.Now()
+		caller := sync.OnceValue(func() party { return p.callers.of(conn, accepted) })
 		return func(ctx context.Context) {
-			p.mu.Lock()
-			o := p.outage
-			p.mu.Unlock()
+			o := p.outage.Load()
 			// A caller that has hung up cannot be told any more, and may be one that is cut off.
 			if o != nil && len(o.links[callee]) > 0 && (caller() == "" || o.links[callee][caller()]) {
 				select {
@@ -92,39 +80,4 @@ func (p *proxies) gatesTo(callee party) func(net.Conn) gate {
 			}
 		}
 	}
-}
-
-// callerOf returns the party that holds the other end of a connection, or "" if none does.
-func (p *proxies) callerOf(conn net.Conn) party {
-	socket := farSocket(conn)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for pid, name := range p.parties {
-		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-		for _, file := range files {
-			if target, err := os.Readlink(file); err == nil && target == socket {
-				return name
-			}
-		}
-	}
-	return ""
-}
-
-// farSocket returns how /proc names the socket at the other end of a connection on loopback.
-func farSocket(conn net.Conn) string {
-	const local, remote, inode = 1, 2, 9 // columns
-	port := func(address net.Addr) string { return fmt.Sprintf(":%04X", address.(*net.TCPAddr).Port) }
-	near, far := port(conn.LocalAddr()), port(conn.RemoteAddr())
-	for range mostSocketListings {
-		table, _ := os.ReadFile("/proc/net/tcp")
-		for line := range strings.Lines(string(table)) {
-			if !strings.Contains(line, far) {
-				continue
-			}
-			if f := strings.Fields(line); len(f) > inode && strings.HasSuffix(f[local], far) && strings.HasSuffix(f[remote], near) && f[inode] != "0" {
-				return "socket:[" + f[inode] + "]"
-			}
-		}
-	}
-	return ""
 }
