@@ -57,9 +57,9 @@ func Replace(ctx context.Context, s store.Store, r region.Region, epoch, id uint
 
 // condemn copies the files aside, and fences any earlier owner.
 func (h home) condemn(ctx context.Context, files listing, owner claim) error {
-	names := make([]string, len(files.names))
-	for i, name := range files.names {
-		names[i] = h.path(name)
+	var names []string
+	for _, name := range files.names {
+		names = append(names, h.path(name))
 	}
 	for _, id := range files.images { // A chunk may lie with a predecessor, which is about to be swept.
 		im, err := h.readImage(ctx, id)
