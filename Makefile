@@ -5,7 +5,7 @@ export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
 STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stamped=$(VERSION))
 
-.PHONY: build test lint vet generate check-generated dist
+.PHONY: build bench test lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -29,6 +29,11 @@ generate:
 
 check-generated:
 	scripts/check-generated
+
+# rootmeta beside its peers, for about a quarter of an hour. BENCHFLAGS='-only put' picks suites.
+bench:
+	scripts/fetch zookeeper
+	go -C integration/bench run . $(BENCHFLAGS)
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, and `go install`.
 dist:

@@ -114,9 +114,9 @@ func (ro *roster) admit(s *server) (admitted, replaced *server, err error) {
 	for _, other := range ro.servers {
 		switch {
 		case other.name != s.name || other.dead():
-		case other.group != s.group:
+		case other.group != s.group && s.group != "": // A group cannot keep a built-in server out by taking its name.
 			return nil, nil, region.Errorf(region.ErrExists, "a server of another group has joined as %s", region.Escape(s.name))
-		case other.nonce == s.nonce:
+		case other.group == s.group && other.nonce == s.nonce:
 			return other, nil, nil
 		default:
 			replaced = other
