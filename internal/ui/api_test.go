@@ -36,6 +36,7 @@ func TestAnswers(t *testing.T) {
 		says    string
 	}{
 		{"GET /", 200, "<title>rootmeta</title>"},
+		{"GET /assets/main.js", 200, "import "},
 		{"GET /assets/missing.js", 404, ""},
 		{"GET /api/bar?table=events&key=8&regions=5", 200, `{"regions":5,`},
 		{"GET /api/bar?table=.META.&key=orders,", 200, `{"regions":1,"buckets":[{"start":"orders,"`},

@@ -30,9 +30,9 @@ func TestWatchersShareAnAnswerUntilItHasRested(t *testing.T) {
 			watchers.Go(func() { expect(1) })
 		}
 		watchers.Wait()
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Nanosecond)
 		expect(1)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect(0)
 		expect(3) // The failure was not kept.
 	})

@@ -75,10 +75,9 @@ func (p *Page) Close() error {
 // Mount adds the page at /, with what it needs under /assets/ and /api/.
 func (p *Page) Mount(mux *http.ServeMux) {
 	files, _ := fs.Sub(assets, "assets") // It refuses only a malformed name.
-	file := func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, r.PathValue("name")) }
 	for pattern, handler := range map[string]http.Handler{
 		"GET /{$}":           http.FileServerFS(files),
-		"GET /assets/{name}": http.HandlerFunc(file),
+		"GET /assets/{name}": http.FileServerFS(assets),
 		"GET /api/overview":  answer(p, p.overview),
 		"GET /api/tables":    answer(p, p.tables),
 		"GET /api/bar":       answer(p, p.bar),
