@@ -74,6 +74,7 @@ func (r *reign) declareDead(s *server, why string, mayHoldLease bool) {
 func (r *reign) watchServers() {
 	for last := time.Now(); await(r.ctx, r.roster.changed.changed(), watchEvery) == nil; last = time.Now() {
 		view, _ := r.coordinator.View()
+		busy := r.jobs.busy()
 		wasPaused := time.Since(last) > silentAfter
 		for _, s := range r.roster.live() {
 			if wasPaused { // The silence was this master's own.
@@ -81,7 +82,7 @@ func (r *reign) watchServers() {
 				continue
 			}
 			silence := time.Since(s.heard)
-			if why := verdict(s, silence, view); why != "" {
+			if why := verdict(s, silence, view, busy); why != "" {
 				r.declareDead(s.server, why, true)
 			} else if s.group == "" && !s.probing && (s.hungUp || !s.polled || silence > quietAfter) {
 				r.roster.update(s.server, func(v *vitals) { v.probing = true })
@@ -93,7 +94,7 @@ func (r *reign) watchServers() {
 
 // verdict returns why a server should be taken for dead, if it should. A built-in server that has
 // lost only ZooKeeper, or only a master with nothing to tell it, goes on serving.
-func verdict(s sighting, silence time.Duration, view coord.View) string {
+func verdict(s sighting, silence time.Duration, view coord.View, busy bool) string {
 	registered := slices.ContainsFunc(view.Members, func(m coord.Member) bool { return m.Server == s.name })
 	switch {
 	case s.lapsed > s.session:
@@ -104,8 +105,22 @@ func verdict(s sighting, silence time.Duration, view coord.View) string {
 		return "its session has ended"
 	case s.group == "" && silence > 2*s.session && !s.mailbox.empty():
 		return "it does not take commands"
+	case s.group == "" && silence > 2*s.session && busy && holdsSystemRegion(s):
+		// A change reads its rows before it posts any command, so the mailbox may stay empty for ever.
+		return "changes wait for the system tables that it holds"
 	}
 	return ""
+}
+
+func holdsSystemRegion(s sighting) bool {
+	return s.regions[region.RootTable]+s.regions[region.MetaTable]+s.regions[region.CatalogTable] > 0
+}
+
+// busy reports whether any job is running.
+func (js *jobs) busy() bool {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	return len(js.running) > 0
 }
 
 func (r *reign) probe(s *server) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // A scenario cuts links and says what must follow. It is healed afterwards, if it has not been, and
@@ -20,7 +22,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{name: "server cut from an idle master goes on serving", play: cutServerFromIdleMaster, calm: true},
+	{name: "server cut from the master serves until a change needs its rows", play: cutServerFromIdleMaster, calm: true},
 	{name: "server cut from ZooKeeper goes on serving", play: cutServerFromZooKeeper},
 	{name: "server cut from a master with commands fails over", play: cutServerFromBusyMaster},
 	{name: "server cut from the store fails over", play: cutServerFromStore},
@@ -35,13 +37,15 @@ const longCut = 2*sessionTimeout + sessionTimeout/4
 func cutServerFromIdleMaster(s *scene) error {
 	victim := s.rootServer()
 	m := s.place(key, victim)
+	_, err := s.client.Admin().Move(s.t.Context(), region.MetaTable, meta.Boundary(markerTable, key), m.route.Server)
+	must(s.t, err)
 	s.cut(victim, masters...)
 	if err := s.outlast(longCut, m.stays); err != nil {
 		return err
 	}
-	s.heal()
-	s.place(key, without(servers, victim)[0])
-	s.place(key, victim) // It takes commands again.
+	// This move has no command for the victim until it has read a row that only the victim can give.
+	s.place(otherKey, without(servers, victim)[0])
+	expectTakeover(s, m)
 	return nil
 }
 
