@@ -106,8 +106,8 @@ type Fault struct {
 	Table, Region, Detail string
 }
 
-// Check waits out changes in flight, and then looks for holes, overlaps, and rows that disagree
-// with the servers or the store. Finding faults is not an error.
+// Check lets running changes end, and then verifies that the index covers each key once, and
+// matches what is served and what is stored. Finding faults is not an error.
 func (a *Admin) Check(ctx context.Context) ([]Fault, error) {
 	job, err := runJob(ctx, a, "check", wire.AdminClient.Check, &wire.CheckRequest{RequestId: newJobID()})
 	return convertAll(job.GetFaults(), func(m *wire.Fault) Fault {

@@ -13,7 +13,7 @@ import (
 type Grant struct {
 	// Right is "read", "write" or "admin", each of which includes those before it; or "serve".
 	Right string
-	// Scope is a table, a view, "database:*" or "*"; or for "serve", a group.
+	// Scope names one table or view, a whole "database:*", or "*" for everything. For "serve" it names a group.
 	Scope string
 }
 

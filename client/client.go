@@ -17,6 +17,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -39,6 +40,7 @@ type Client struct {
 	views   *lru.Cache[string, *view]
 	timeout time.Duration // 0 for none
 	log     *slog.Logger
+	retries atomic.Uint64
 	close   func() error
 }
 
@@ -92,8 +94,8 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) { s.dialOptions = append(s.dialOptions, options...) }
 }
 
-// Dial returns a client for a cluster: "HOST:PORT[,…]" of any nodes, or "zk://HOST:PORT[,…]/PATH".
-// It checks the address and does not wait for the network.
+// Dial returns a client for a cluster, given some of its nodes as "HOST:PORT[,…]" or its ZooKeeper as
+// "zk://HOST:PORT[,…]/PATH". It checks the address and does not wait for the network.
 func Dial(ctx context.Context, cluster string, options ...Option) (*Client, error) {
 	s := settings{timeout: defaultTimeout}
 	for _, option := range options {
@@ -130,8 +132,25 @@ func Dial(ctx context.Context, cluster string, options ...Option) (*Client, erro
 // Close ends the client's connections. Operations that need one fail from then on.
 func (c *Client) Close() error { return c.close() }
 
-// Stats counts the hits, misses, lookups and evictions of the route cache, and its routes.
-type Stats = locator.Stats
+// Stats counts what a [Client] has done.
+type Stats struct {
+	// Hits and Misses count the keys that were, and were not, in the route cache.
+	Hits, Misses uint64
+	// Lookups counts the questions that misses caused, at all three levels.
+	Lookups uint64
+	// Evictions counts the routes that were dropped to make room.
+	Evictions uint64
+	// Retries counts the attempts that followed a refusal, or a call with no reply.
+	Retries uint64
+	// Routes is how many routes are cached now, leaving out those of -ROOT- and .META..
+	Routes int
+}
 
 // Stats returns the counts since [Dial].
-func (c *Client) Stats() Stats { return c.locator.Stats() }
+func (c *Client) Stats() Stats {
+	cache := c.locator.Stats()
+	return Stats{
+		Hits: cache.Hits, Misses: cache.Misses, Lookups: cache.Lookups, Evictions: cache.Evictions,
+		Retries: c.retries.Load(), Routes: cache.Routes,
+	}
+}

@@ -12,7 +12,7 @@ import (
 )
 
 func Example() {
-	address, stop := exampleCluster() // with a table shop:orders, split at order-1000
+	address, stop := exampleCluster() // with a table orders, split at order-1000
 	defer stop()
 
 	ctx := context.Background()
@@ -23,7 +23,7 @@ func Example() {
 	}
 	defer c.Close()
 
-	orders := c.Table("shop:orders")
+	orders := c.Table("orders")
 	for _, key := range []string{"order-1042", "order-1043"} {
 		route, hops, err := orders.Explain(ctx, key)
 		fmt.Printf("%s: region from %s, %d calls, %v\n", key, route.Start, len(hops), err)
@@ -54,7 +54,7 @@ func ExampleTable_Put() {
 	}
 	defer c.Close()
 
-	orders := c.Table("shop:orders")
+	orders := c.Table("orders")
 	for _, state := range []string{"new", "paid"} {
 		_, err := orders.Put(ctx, "order-1042", map[string]string{"state": state}, client.IfVersion(0))
 		fmt.Println("already there:", errors.Is(err, region.ErrConflict))
@@ -70,7 +70,7 @@ func ExampleTable_Put() {
 
 func exampleCluster() (address string, stop func()) {
 	f := onLoopback(outsideATest{})
-	f.create("shop:orders", "order-1000")
+	f.create("orders", "order-1000")
 	return f.nodes[gatewayNode], func() {
 		for _, server := range f.servers {
 			server.Stop()

@@ -139,7 +139,7 @@ func (sc *scan) next(ctx context.Context, c *Client, s scope) ([]*wire.Row, erro
 	}
 	here := left.Intersect(r.Range)
 	request := &wire.ScanRequest{
-		Target: rpc.Target(r, r.Start), Range: rpc.WireRange(here), Reverse: sc.reverse,
+		Target: rpc.Target(r, here.Start), Range: rpc.WireRange(here), Reverse: sc.reverse,
 		Limit: uint32(min(sc.limit, math.MaxInt32)), Hold: sc.hold, Snapshot: sc.snapshot,
 	}
 	var reply *wire.ScanResponse

@@ -39,6 +39,9 @@ func (c *Client) retry(ctx context.Context, what string, attempt func(context.Co
 	}
 	var last error
 	for !over() {
+		if last != nil {
+			c.retries.Add(1)
+		}
 		started := time.Now()
 		limited, cancel := context.WithTimeout(ctx, clip(max(shortestAttempt, started.Sub(began)/3)))
 		err := attempt(limited)

@@ -76,6 +76,19 @@ func TestColdLookupIsThreeCallsAndCachedIsNone(t *testing.T) {
 	}
 }
 
+func TestStatsCountEachAttemptAfterTheFirst(t *testing.T) {
+	f := onLoopback(t)
+	f.create("t")
+	c, refusals := f.dial(), []error{region.ErrStaleRoute, region.ErrUnavailable, nil}
+	err := c.Table("t").Do(t.Context(), "k", func(context.Context, region.Route) (err error) {
+		err, refusals = refusals[0], refusals[1:]
+		return err
+	})
+	if got := c.Stats().Retries; err != nil || got != 2 {
+		t.Errorf("got %d retries, %v; want 2", got, err)
+	}
+}
+
 func TestBadInputIsRefusedBeforeAnyCall(t *testing.T) {
 	f := onLoopback(t)
 	f.create("t")
