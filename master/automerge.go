@@ -58,7 +58,7 @@ func (r *reign) mergeQuiet(ctx context.Context, cursor string) (next string, err
 		}
 		if time.Since(time.UnixMilli(soft.GetTime())) >= r.config.MergeAfter {
 			considered++
-			err = r.mergeIfQuiet(ctx, soft, busy)
+			err = inTable(soft.GetTable(), r.mergeIfQuiet(ctx, soft, busy))
 		}
 	}
 	return "", err

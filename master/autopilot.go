@@ -28,8 +28,27 @@ func (r *reign) automatically(what string, work func(context.Context) error) {
 		return
 	}
 	if err := r.ownJob(work); err != nil && r.ctx.Err() == nil {
-		r.log.Warn("an automatic "+what+" failed", "error", err)
+		log := r.log
+		if e, ok := errors.AsType[tableError](err); ok {
+			log = log.With("table", e.table)
+		}
+		log.Warn("an automatic "+what+" failed", "error", err)
 	}
+}
+
+// A tableError carries to the log the table whose regions a failure concerns.
+type tableError struct {
+	error
+	table string
+}
+
+func (e tableError) Unwrap() error { return e.error }
+
+func inTable(table string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return tableError{err, table}
 }
 
 func (a *autopilot) count(delta int) (running int) {
@@ -68,10 +87,13 @@ func (r *reign) tidyAutomatically() {
 		if r.inFlux() {
 			continue
 		}
-		r.automatically("balance or merge", func(ctx context.Context) (err error) {
-			_, balanceErr := r.balance(ctx, false, r.unpaused)
+		r.automatically("balance", func(ctx context.Context) error {
+			_, err := r.balance(ctx, false, r.unpaused)
+			return err
+		})
+		r.automatically("merge", func(ctx context.Context) (err error) {
 			cursor, err = r.mergeQuiet(ctx, cursor)
-			return errors.Join(balanceErr, err)
+			return err
 		})
 	}
 }

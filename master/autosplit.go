@@ -53,7 +53,7 @@ func (r *reign) splitAutomatically() {
 					stillHot[route.Epoch], hotFor = since, time.Since(since)
 				}
 				reason, key := r.config.splitReason(load, hotFor)
-				if reason == "" || route.StartCode != s.startCode || len(slots) == cap(slots) || !r.unpaused() {
+				if reason == "" || len(slots) == cap(slots) || !r.unpaused() {
 					continue
 				}
 				if _, already := splitting.LoadOrStore(route.Epoch, true); !already {
@@ -79,16 +79,16 @@ func (r *reign) splitReported(route region.Route, key, reason string) (failed bo
 	if err != nil || key == route.Start || !route.Contains(key) || region.CheckKey(route.Table, key) != nil {
 		return true
 	}
-	r.automatically("split of "+route.Name(), func(ctx context.Context) error {
+	r.automatically("split", func(ctx context.Context) error {
 		rows, release, err := r.takeUnchanged(ctx, []region.Route{route})
 		if err == nil {
 			defer release()
-			if len(rows) > 0 {
+			if len(rows) > 0 && rows[0].Region == route.Region { // The key was checked only against the report.
 				err = r.split(ctx, rows[0], key, reason)
 			}
 		}
 		failed = err != nil
-		return err
+		return inTable(route.Table, err)
 	})
 	return failed
 }

@@ -69,7 +69,7 @@ func (r *reign) balanceGroup(ctx context.Context, group string, strict bool, all
 		}
 		n, err := r.shift(ctx, s, servers, movable, allowed)
 		if moved += n; err != nil {
-			return moved, err
+			return moved, inTable(s.table, err)
 		}
 	}
 	// Rates take a few reports to follow a move, so a requested balance, whose rounds come at once, moves for load only once.
@@ -79,8 +79,9 @@ func (r *reign) balanceGroup(ctx context.Context, group string, strict bool, all
 	if route, to, ok := evenLoad(holdings, r.leastLoadGap()); ok {
 		moved, err = r.moveAway(ctx, []region.Route{route}, servers[to:to+1], "to even out load")
 		jobOf(ctx).advance(moved)
+		return moved, inTable(route.Table, err)
 	}
-	return moved, err
+	return 0, nil
 }
 
 // shift moves up to s.count regions of a table from one server to another.

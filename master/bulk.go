@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// mostRestoredNumber leaves a counter room to go on from a savepoint's without passing 2^53.
+	// mostRestoredNumber is the most that a savepoint holds. [counters.restoreEpoch] is stricter.
 	mostRestoredNumber = 1 << 52
 
 	uidBytes, hashBytes = 12, 32

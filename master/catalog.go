@@ -86,22 +86,28 @@ func (r *reign) checkNameFree(ctx context.Context, name string) error {
 func putEntry(e catalog.Entry) *wire.Mutation { return replaceRow(catalog.Key(e.Name), e.Columns()) }
 
 // catalogLocks returns the locks of a procedure that only writes the catalog. Its subject is a
-// view, or ends in a colon for a database.
-func catalogLocks(subject string) []*lock {
-	if database, ok := strings.CutSuffix(subject, ":"); ok {
+// view, or ends in a colon for a database. It has a uid only if it restores a view.
+func catalogLocks(p *procedure) []*lock {
+	if p.Uid != "" {
+		return restoreLocks(p.Table, p.Uid)
+	}
+	if database, ok := strings.CutSuffix(p.Table, ":"); ok {
 		return []*lock{databaseLock(database, region.Range{})}
 	}
-	return nameLocks(subject)
+	return nameLocks(p.Table)
 }
 
 // editCatalog locks a subject, has decide say what to write, and writes it exactly once.
 func (r *reign) editCatalog(ctx context.Context, subject, reason string, decide func() ([]*wire.Mutation, error)) error {
-	release, err := r.locks.acquire(ctx, catalogLocks(subject)...)
+	return r.runCatalogEdit(ctx, newProcedure(ctx, kindCatalog, subject, reason), decide)
+}
+
+func (r *reign) runCatalogEdit(ctx context.Context, p *procedure, decide func() ([]*wire.Mutation, error)) error {
+	release, err := r.locks.acquire(ctx, catalogLocks(p)...)
 	if err != nil {
 		return err
 	}
 	defer release()
-	p := newProcedure(ctx, kindCatalog, subject, reason)
 	if p.Catalog, err = decide(); err != nil || len(p.Catalog) == 0 {
 		return err
 	}

@@ -50,7 +50,7 @@ func (r *reign) finishDrop(ctx context.Context, p *procedure) error {
 		return err
 	}
 	e := &edit{}
-	for _, prefix := range []string{keyVacancy, keyHeir, keyRetired, keySoft} {
+	for _, prefix := range []string{keyVacancy, keyHeir, keyRetired, keySoft, keyRecopy, keySealed} {
 		e.deletePrefix(tableKey(prefix, p.Uid, ""))
 	}
 	return r.end(p, e, nil)

@@ -209,11 +209,17 @@ func (m *Master) request(ctx context.Context, id string, work func(context.Conte
 	if id == "" || len(id) > mostRequestIDBytes {
 		return nil, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", mostRequestIDBytes, len(id))
 	}
+	return m.pollJob(ctx, "request-"+id, work)
+}
+
+// pollJob is request for any job's id. Each kind of caller has its own prefix, so that none can
+// take, or read the outcome of, another kind's job.
+func (m *Master) pollJob(ctx context.Context, id string, work func(context.Context, *reign) error) (*wire.Job, error) {
 	r, err := m.current()
 	if err != nil {
 		return nil, err
 	}
-	j, isNew, err := r.jobs.attach("request-"+id, r.state)
+	j, isNew, err := r.jobs.attach(id, r.state)
 	if err != nil {
 		return nil, err
 	}

@@ -63,6 +63,17 @@ func (c *counters) raise(to *wire.Counters) {
 	c.metaID, c.event = max(c.metaID, to.GetMetaId()), max(c.event, to.GetEvent())
 }
 
+// restoreEpoch makes every later epoch higher than a savepoint's. The limit on a raise is the time
+// in microseconds. A fixed one would not do: after a raise to just that, the cluster's own
+// savepoints would be past it for ever. Time soon overtakes any count of assignments.
+func (c *counters) restoreEpoch(epoch uint64, now time.Time) error {
+	if most := max(c.drawn().GetEpoch(), uint64(max(now.UnixMicro(), 0))); epoch > most {
+		return region.Errorf(region.ErrInvalid, "the savepoint's epoch %d is too high; the limit is now %d, and rises with the master's clock", epoch, most)
+	}
+	c.raise(&wire.Counters{Epoch: epoch})
+	return nil
+}
+
 func (c *counters) drawn() *wire.Counters {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -105,15 +105,17 @@ func verdict(s sighting, silence time.Duration, view coord.View, busy bool) stri
 		return "its session has ended"
 	case s.group == "" && silence > 2*s.session && !s.mailbox.empty():
 		return "it does not take commands"
-	case s.group == "" && silence > 2*s.session && busy && holdsSystemRegion(s):
-		// A change reads its rows before it posts any command, so the mailbox may stay empty for ever.
-		return "changes wait for the system tables that it holds"
+	case s.group == "" && silence > 2*s.session && s.unanswered.After(s.heard):
+		return "it does not answer the master's calls"
+	case s.group == "" && silence > 2*s.session && busy && mayHoldSystemRegion(s):
+		// Jobs look up routes and read the catalog as any client does, which notes no unanswered call.
+		return "changes wait for the system tables that it may hold"
 	}
 	return ""
 }
 
-func holdsSystemRegion(s sighting) bool {
-	return s.regions[region.RootTable]+s.regions[region.MetaTable]+s.regions[region.CatalogTable] > 0
+func mayHoldSystemRegion(s sighting) bool {
+	return !s.polled || s.regions[region.RootTable]+s.regions[region.MetaTable]+s.regions[region.CatalogTable] > 0
 }
 
 // busy reports whether any job is running.

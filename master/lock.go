@@ -36,6 +36,11 @@ func nameLocks(name string) []*lock {
 	return []*lock{databaseLock(catalog.Database(name), region.Range{Start: name, End: name + "\x00"}), rangeLock(name, region.Range{})}
 }
 
+// restoreLocks add the uid to a name's locks: a restore brings its own, and two may bring the same.
+func restoreLocks(name, uid string) []*lock {
+	return append([]*lock{rangeLock(":uid", region.Range{Start: uid, End: uid + "\x00"})}, nameLocks(name)...)
+}
+
 func (l *lock) covers(table string, keys region.Range) bool {
 	if l.table != table {
 		return false
@@ -48,9 +53,9 @@ func (l *lock) conflicts(other *lock) bool {
 	return slices.ContainsFunc(other.ranges, func(keys region.Range) bool { return l.covers(other.table, keys) })
 }
 
-// locks keep procedures on the same keys apart. They cannot deadlock: a procedure takes all its
-// locks at once, and then waits only for servers, and for the levels above its table, whose
-// recovery never waits for a lock.
+// locks keep procedures on the same keys apart. They cannot deadlock: a procedure takes its locks
+// in one order (a turn, a staging, a uid, a name, keys), and then waits only for servers, and for
+// the levels above its table, whose recovery never waits for a lock.
 type locks struct {
 	mu      sync.Mutex
 	held    []*lock
@@ -58,40 +63,39 @@ type locks struct {
 	freed   signal
 }
 
-// acquire waits for the locks, behind those who asked earlier for any of the same keys.
+// acquire waits for each lock in turn, behind those who asked earlier for any of the same keys. So
+// whoever waits for a name is not yet in the queue for its keys, which the name's holder may need
+// a repair to get.
 func (ls *locks) acquire(ctx context.Context, wanted ...*lock) (release func(), err error) {
-	ls.mu.Lock()
-	ls.waiting = append(ls.waiting, wanted...)
-	ls.mu.Unlock()
 	release = func() { ls.release(wanted) }
 	defer waitingFor(ctx, "")
-	for {
-		freed := ls.freed.changed()
-		if ls.grant(wanted) {
-			return release, nil
-		}
-		waitingFor(ctx, "another change to "+wanted[len(wanted)-1].table)
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			release()
-			return nil, ctx.Err()
+	for _, l := range wanted {
+		ls.mu.Lock()
+		ls.waiting = append(ls.waiting, l)
+		ls.mu.Unlock()
+		for freed := ls.freed.changed(); !ls.grant(l); freed = ls.freed.changed() {
+			waitingFor(ctx, "another change to "+wanted[len(wanted)-1].table)
+			select {
+			case <-freed:
+			case <-ctx.Done():
+				release()
+				return nil, ctx.Err()
+			}
 		}
 	}
+	return release, nil
 }
 
-func (ls *locks) grant(wanted []*lock) bool {
+func (ls *locks) grant(l *lock) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	place := slices.Index(ls.waiting, wanted[0])
-	for _, l := range wanted {
-		inWay := func(other *lock) bool { return other.conflicts(l) }
-		if slices.ContainsFunc(ls.held, inWay) || slices.ContainsFunc(ls.waiting[:place], inWay) {
-			return false
-		}
+	place := slices.Index(ls.waiting, l)
+	inWay := func(other *lock) bool { return other.conflicts(l) }
+	if slices.ContainsFunc(ls.held, inWay) || slices.ContainsFunc(ls.waiting[:place], inWay) {
+		return false
 	}
-	ls.waiting = slices.Delete(ls.waiting, place, place+len(wanted))
-	ls.held = append(ls.held, wanted...)
+	ls.waiting = slices.Delete(ls.waiting, place, place+1)
+	ls.held = append(ls.held, l)
 	return true
 }
 

@@ -103,9 +103,11 @@ func (r *reign) hear(s *server, report *wire.Report) {
 		first = !v.polled
 		v.heard, v.polled, v.hungUp = time.Now(), true, false
 		v.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
-		v.count(report.GetCensus())
-		v.loads = report.GetLoads()
-		v.rate += rateWeight * (report.GetRate() - v.rate)
+		v.count(s.ownCensus(report.GetCensus()))
+		v.loads = s.ownLoads(report.GetLoads())
+		if isRate(report.GetRate()) {
+			v.rate += rateWeight * (report.GetRate() - v.rate)
+		}
 	})
 	if first { // Only now is it known to hold its lease, and fit to be given regions.
 		r.log.Info("server joined", "server", region.Escape(s.name), "group", s.group, "start_code", s.startCode)
@@ -119,7 +121,7 @@ func (m membership) Finish(_ context.Context, req *wire.FinishRequest) (*wire.Fi
 		return nil, err
 	}
 	if l := s.mailbox.take(req.GetMark()); l != nil {
-		r.roster.update(s, func(v *vitals) { v.count(req.GetCensus()) })
+		r.roster.update(s, func(v *vitals) { v.count(s.ownCensus(req.GetCensus())) })
 		l.result <- req
 	}
 	return &wire.FinishResponse{}, nil
@@ -134,7 +136,7 @@ func (m membership) Leave(ctx context.Context, req *wire.LeaveRequest) (*wire.Le
 		r.declareDead(s, "it has shut down", false)
 		return &wire.LeaveResponse{Done: true}, nil
 	}
-	status, err := m.master.request(ctx, s.key(), func(ctx context.Context, r *reign) error { return r.handOver(ctx, s) })
+	status, err := m.master.pollJob(ctx, "leave-"+s.key(), func(ctx context.Context, r *reign) error { return r.handOver(ctx, s) })
 	return &wire.LeaveResponse{Done: status.GetDone()}, err
 }
 

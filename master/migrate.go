@@ -31,6 +31,11 @@ const (
 	migratedVersion = 1
 )
 
+// keyRecopy says that a repair may have undone some of what the table's migration has copied.
+const keyRecopy = "recopy/" // + uid/: Flag
+
+func recopyKey(uid string) string { return tableKey(keyRecopy, uid, "") }
+
 func (r *reign) migrate(ctx context.Context, name string, req *wire.MigrateRequest) error {
 	p := newProcedure(ctx, kindMigrate, name, "migrated from a file")
 	p.Seal, p.Migration = req.GetStaging(), &wire.Migration{Step: stepSealing, Batches: req.GetBatches(), Hash: req.GetHash()}
@@ -79,11 +84,15 @@ func (r *reign) finishMigration(ctx context.Context, p *procedure, freeKeys func
 			freeKeys()
 		}
 		p.job.show(p)
-		err := r.stepMigration(ctx, p)
-		if err == nil {
-			err = r.save(p, &edit{})
+		if err := r.stepMigration(ctx, p); err != nil {
+			return err
 		}
-		if err != nil {
+		e := &edit{}
+		if m.GetCopied() > 0 && r.state.has(recopyKey(p.Uid)) {
+			m.Step, m.Copied, p.Progress = stepCopying, 0, 0
+			e.delete(recopyKey(p.Uid))
+		}
+		if err := r.save(p, e); err != nil {
 			return err
 		}
 	}
@@ -92,7 +101,7 @@ func (r *reign) finishMigration(ctx context.Context, p *procedure, freeKeys func
 	if err := r.unseal(ctx, p); err != nil {
 		return err
 	}
-	if err := r.commit(new(edit).delete(keyStaged + p.Seal)); err != nil {
+	if err := r.commit(new(edit).delete(keyStaged + p.Seal).delete(recopyKey(p.Uid))); err != nil {
 		return err
 	}
 	r.discardStaged(ctx, p.Seal)

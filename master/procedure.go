@@ -36,9 +36,9 @@ func (r *reign) body(p *procedure) (func(context.Context, *procedure) error, []*
 	case kindDrop:
 		return r.finishDrop, nameLocks(p.Table)
 	case kindCatalog:
-		return r.finishCatalogEdit, catalogLocks(p.Table)
+		return r.finishCatalogEdit, catalogLocks(p)
 	case kindRestore:
-		return r.finishRestore, nameLocks(p.Table)
+		return r.finishRestore, restoreLocks(p.Table, p.Uid)
 	case kindReveal:
 		return r.freeingKeys(r.finishReveal, p.Table)
 	case kindMigrate:
@@ -52,7 +52,8 @@ func (r *reign) body(p *procedure) (func(context.Context, *procedure) error, []*
 }
 
 // resumeProcedures rolls forward what earlier masters began, and from then on clears away what callers abandon.
-func (r *reign) resumeProcedures() error {
+// In a new cluster, the only procedures are those that this master has just journalled.
+func (r *reign) resumeProcedures(isNew bool) error {
 	var starts []func()
 	for _, record := range records[wire.ProcedureRecord](r.state, keyProcedure, "") {
 		c, err := decodeChange(record.GetChange())
@@ -64,7 +65,9 @@ func (r *reign) resumeProcedures() error {
 		release := r.locks.restore(locks)
 		p.job = r.jobs.add(p.Id, p.Requested)
 		p.job.show(p)
-		r.log.Info("resuming a procedure", "kind", p.Kind, "table", p.Table, "id", p.Id)
+		if !isNew {
+			r.log.Info("resuming a procedure", "kind", p.Kind, "table", p.Table, "id", p.Id)
+		}
 		starts = append(starts, func() {
 			r.launch(p.job, func(ctx context.Context) error {
 				defer release()
@@ -77,6 +80,7 @@ func (r *reign) resumeProcedures() error {
 	}
 	r.spawn(r.reapRestores)
 	r.spawn(r.sweepStaging)
+	r.spawn(r.unsealLeftovers)
 	return nil
 }
 
@@ -125,6 +129,8 @@ func (r *reign) finishChange(ctx context.Context, p *procedure) error {
 		outcome = fmt.Errorf("%s did not open on %s, and will be tried elsewhere: %s", first.Name(), region.Escape(first.Server), c.reasons[first.Hash()])
 	} else if len(c.failed) > 0 && c.kind == kindMove {
 		outcome = fmt.Errorf("%s died before %s opened there; the region will be placed elsewhere", region.Escape(c.failed[0].Server), c.failed[0].Name())
+	} else if p.Target != "" && c.to[0].Server != p.Target {
+		outcome = fmt.Errorf("%s was no longer fit to take %s; the region was placed elsewhere", region.Escape(p.Target), c.to[0].Name())
 	}
 	return r.end(p, e, outcome)
 }

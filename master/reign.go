@@ -71,13 +71,16 @@ func newReign(ctx context.Context, m *Master, pool *rpc.Pool, term uint64, state
 
 // begin takes up what earlier masters left. Procedures get their locks back before anything else runs.
 func (r *reign) begin(alone bool) error {
-	if err := r.bootstrap(); err != nil {
-		return err
+	isNew := !r.state.has(keyBootstrapped)
+	if isNew {
+		if err := r.bootstrap(); err != nil {
+			return err
+		}
 	}
 	if err := r.recallServers(alone); err != nil {
 		return err
 	}
-	if err := r.resumeProcedures(); err != nil {
+	if err := r.resumeProcedures(isNew); err != nil {
 		return err
 	}
 	for level := range levels {

@@ -194,6 +194,11 @@ func (r *reign) finishRepair(ctx context.Context, p *procedure) error {
 		if err := r.closeRegions(ctx, closeRegions{rows, wire.Close_REASON_MOVING}); err != nil {
 			return err
 		}
+		if r.sealOf(row.Table) != "" { // Whatever is copied from now on waits for the new image.
+			if err := r.commit(new(edit).put(recopyKey(row.UID), &wire.Flag{})); err != nil {
+				return err
+			}
+		}
 		for _, damaged := range record.GetDamaged() {
 			if err := persist(ctx, func() error { return r.replaceShard(ctx, p, record, rpc.Route(damaged).Region) }); err != nil {
 				return err

@@ -269,6 +269,7 @@ func (t *tiling) served(ctx context.Context) (routes []region.Route, err error) 
 			if err != nil && !errors.Is(err, errServerDead) {
 				return nil, err
 			}
+			page = s.ownRoutes(page, t.entry.Name, keys, t.counters.drawn().GetEpoch())
 			if routes, more = append(routes, page...), len(page) > 0; more {
 				keys.Start = extent(page).End
 				more = keys.Start != "" && !keys.Empty()

@@ -36,7 +36,7 @@ func (r *reign) beginRestore(ctx context.Context, name string, plan *wire.BeginR
 	if err := r.displaceRestore(ctx, name); err != nil {
 		return err
 	}
-	release, err := r.locks.acquire(ctx, nameLocks(name)...)
+	release, err := r.locks.acquire(ctx, restoreLocks(name, plan.GetUid())...)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,9 @@ func (r *reign) beginRestore(ctx context.Context, name string, plan *wire.BeginR
 	if err := r.checkRestorable(ctx, name, plan.GetUid()); err != nil {
 		return err
 	}
-	r.counters.raise(&wire.Counters{Epoch: plan.GetEpoch()})
+	if err := r.counters.restoreEpoch(plan.GetEpoch(), time.Now()); err != nil {
+		return err
+	}
 	p := newProcedure(ctx, kindRestore, name, "restored from a savepoint")
 	p.Uid, p.Group, p.Seal = plan.GetUid(), plan.GetGroup(), plan.GetRestore()
 	p.RegionId, p.Total = r.counters.regionID(name, time.Now()), uint64(len(plan.GetFilled()))
@@ -55,7 +57,7 @@ func (r *reign) beginRestore(ctx context.Context, name string, plan *wire.BeginR
 	return r.finishRestore(ctx, p)
 }
 
-// checkRestorable refuses a name or a uid that is in use. The caller holds the name's locks.
+// checkRestorable refuses a name or a uid that is in use. The caller holds their [restoreLocks].
 func (r *reign) checkRestorable(ctx context.Context, name, uid string) error {
 	for row, err := range r.client.Table(region.CatalogTable).Scan(ctx, catalog.Entries("")) {
 		if err != nil {
@@ -64,8 +66,8 @@ func (r *reign) checkRestorable(ctx context.Context, name, uid string) error {
 		switch e, _ := catalog.Decode(row.Key, row.Columns); { // A damaged row of this name is met below.
 		case e.Name == name && e.Visible():
 			return region.Errorf(region.ErrExists, "%s already exists with uid %s; it is never overwritten by the savepoint's, with uid %s", name, e.UID, uid)
-		case e.Name != name && e.UID == uid:
-			return region.Errorf(region.ErrExists, "cannot restore %s: %s has its uid %s", name, e.Name, uid)
+		case e.Name != name && e.UID == uid: // The caller may have no right to know which.
+			return region.Errorf(region.ErrExists, "cannot restore %s: another table or view has its uid %s", name, uid)
 		}
 	}
 	return r.checkNameFree(ctx, name)
@@ -240,7 +242,9 @@ func (r *reign) restoreView(ctx context.Context, view catalog.Entry) error {
 	if view.Name == view.Base {
 		return region.Errorf(region.ErrInvalid, "view %s would be its own base: that is a cycle", catalog.Qualified(view.Name))
 	}
-	return r.editCatalog(ctx, view.Name, "restore view", func() ([]*wire.Mutation, error) {
+	p := newProcedure(ctx, kindCatalog, view.Name, "restore view")
+	p.Uid = view.UID
+	return r.runCatalogEdit(ctx, p, func() ([]*wire.Mutation, error) {
 		existing, _, err := r.entries(ctx)(view.Name)
 		if existing == view {
 			return nil, nil

@@ -14,9 +14,6 @@ import (
 // bootstrap journals, in a new cluster, the procedures that create the system tables. Each then
 // waits for the level above it.
 func (r *reign) bootstrap() error {
-	if r.state.has(keyBootstrapped) {
-		return nil
-	}
 	e := new(edit).put(keyBootstrapped, &wire.Flag{})
 	for _, first := range root.Bootstrap() {
 		id := "bootstrap-" + first.UID

@@ -40,6 +40,8 @@ type vitals struct {
 	// heard is when it last called, or when the reign began; polled, whether it has called in this reign.
 	heard  time.Time
 	polled bool
+	// unanswered is when a change or a recovery last called it, unless a call has succeeded since.
+	unanswered time.Time
 	// hungUp says that its last poll was cut short.
 	hungUp, probing bool
 	lapsed          time.Duration

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -21,7 +22,11 @@ import (
 const (
 	regionsAtOnce = 16
 	sealTries     = 5
+	unsealEvery   = 2 * time.Second
 )
+
+// keySealed is a region that was damaged when its table was unsealed, and may yet be read again.
+const keySealed = "sealed/" // + uid/hash: Route
 
 // sealCall sets a region's seal, or with an empty one removes it.
 func (r *reign) sealCall(seal string) ownerCall {
@@ -59,51 +64,93 @@ func (r *reign) publishSealed(ctx context.Context, p *procedure, a editRows) (ev
 func (r *reign) unseal(ctx context.Context, p *procedure) error {
 	var open sync.Map // the hashes of regions that need no second call
 	return persist(ctx, func() error {
-		release, err := r.lockWhenFree(ctx, p.Table)
+		release, err := r.locks.acquire(ctx, rangeLock(p.Table, region.Range{}))
 		if err != nil {
 			return err
 		}
 		defer release()
-		written, err := r.writtenShards(ctx, p.Uid)
-		if err != nil || len(written) == 0 {
+		damaged, err := r.unsealPass(ctx, region.Region{Table: p.Table, UID: p.Uid}, &open)
+		if err != nil || len(damaged) == 0 {
 			return err
 		}
-		var group errgroup.Group
-		group.SetLimit(regionsAtOnce)
-		for page, err := range r.pages(ctx, rowsOf(p.Table, region.Range{})) {
-			group.Go(func() error { return err })
-			for _, row := range page {
-				hash := row.Hash()
-				if _, done := open.Load(hash); done || !written[hash] && !r.state.has(heirKey(row)) {
-					continue
-				}
-				group.Go(func() error {
-					err := r.attempt(ctx, row, r.sealCall(""))
-					if errors.Is(err, region.ErrDamaged) { // It answers nobody, and must not keep the rest closed.
-						r.log.Warn("cannot unseal a damaged region", "table", p.Table, "error", err)
-					} else if err != nil {
-						return err
-					}
-					open.Store(hash, true)
-					return nil
-				})
-			}
-		}
-		return group.Wait()
+		r.log.Warn("cannot unseal a damaged region yet", "table", p.Table, "first", damaged[0].Name(), "regions", len(damaged))
+		return r.commit(stillSealed(&edit{}, damaged))
 	})
 }
 
-// lockWhenFree locks a table's keys without queueing: a drop may be in the queue, waiting for the
-// name that the caller holds.
-func (r *reign) lockWhenFree(ctx context.Context, table string) (release func(), err error) {
-	for {
-		freed := r.locks.freed.changed()
-		if release, ok := r.locks.tryRange(table, region.Range{}); ok {
-			return release, nil
+// unsealPass opens the regions in part of a table, and returns those that are damaged: they answer
+// nobody, and must not keep the rest closed. The caller holds the table's name and keys.
+func (r *reign) unsealPass(ctx context.Context, part region.Region, open *sync.Map) (damaged []region.Route, err error) {
+	written, err := r.writtenShards(ctx, part.UID)
+	if err != nil || len(written) == 0 {
+		return nil, err
+	}
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(regionsAtOnce)
+	for page, err := range r.pages(ctx, rowsOf(part.Table, part.Range)) {
+		group.Go(func() error { return err })
+		for _, row := range page {
+			hash := row.Hash()
+			if _, done := open.Load(hash); done || !written[hash] && !r.state.has(heirKey(row)) {
+				continue
+			}
+			group.Go(func() error {
+				switch err := r.attempt(ctx, row, r.sealCall("")); {
+				case errors.Is(err, region.ErrDamaged):
+					mu.Lock()
+					defer mu.Unlock()
+					damaged = append(damaged, row)
+				case err != nil:
+					return err
+				default:
+					open.Store(hash, true)
+				}
+				return nil
+			})
 		}
-		if err := await(ctx, freed, time.Second); err != nil {
-			return nil, err
+	}
+	err = cmp.Or(group.Wait(), ctx.Err())
+	return damaged, err
+}
+
+func stillSealed(e *edit, rows []region.Route) *edit {
+	for _, row := range rows {
+		e.put(tableKey(keySealed, row.UID, row.Hash()), rpc.WireRoute(row))
+	}
+	return e
+}
+
+// unsealLeftovers keeps trying the regions that were too damaged to unseal.
+func (r *reign) unsealLeftovers() {
+	for sleep(r.ctx, unsealEvery) == nil {
+		for key, stored := range records[wire.Route](r.state, keySealed, "") {
+			r.unsealLeftover(key, rpc.Route(stored).Region)
 		}
+	}
+}
+
+// unsealLeftover leaves whatever fails to the next round. It takes the name, so as not to remove a later migration's seal.
+func (r *reign) unsealLeftover(key string, sealed region.Region) {
+	for _, l := range nameLocks(sealed.Table) {
+		release, ok := r.locks.tryRange(l.table, l.ranges[0])
+		if !ok {
+			return
+		}
+		defer release()
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, sweepTimeout)
+	defer cancel()
+	row, err := r.rowAt(ctx, sealed.Table, sealed.Start)
+	if err != nil || !r.state.has(key) {
+		return
+	}
+	if row.Region != sealed { // Merges and splits may have carried the seal anywhere.
+		sealed.Range = region.Range{}
+	}
+	damaged, err := r.unsealPass(ctx, sealed, &sync.Map{})
+	if unchanged := len(damaged) == 1 && damaged[0].Region == sealed; err == nil && !unchanged {
+		_ = r.commit(stillSealed(new(edit).delete(key), damaged)) // It fails only as the reign ends.
 	}
 }
 

@@ -22,6 +22,16 @@ const (
 func heirKey(r region.Route) string { return tableKey(keyHeir, r.UID, r.Hash()) }
 func vacancyKey(uid string) string  { return tableKey(keyVacancy, uid, "") }
 
+// predecessorsOf returns what a region was split or merged from, if it has never opened.
+func (r *reign) predecessorsOf(row region.Route) []region.Route {
+	var stored wire.Routes
+	if row.Server != "" || !r.state.get(heirKey(row), &stored) {
+		return nil
+	}
+	predecessors, _ := rpc.Unpack(&stored) // The master packed them.
+	return predecessors
+}
+
 // noteVacancies adds to e which regions of a finished change have no server, and what they succeed.
 func (r *reign) noteVacancies(e *edit, c change) {
 	for _, route := range c.to {
@@ -97,6 +107,6 @@ func (r *reign) closeVacancy(v *wire.Vacancy, vacant listing) bool {
 	}
 	defer release()
 	vacant.limit = 1
-	rows, err := r.firstPage(r.ctx, vacant)
+	rows, err := r.firstPage(r.recovering(), vacant)
 	return err == nil && len(rows) == 0 && r.commit(new(edit).delete(vacancyKey(v.GetUid()))) == nil
 }

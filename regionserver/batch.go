@@ -17,9 +17,10 @@ const batchWorkers = 16
 // A batch makes one call into the program's own code for each of many regions. Such a call may
 // panic or never return, so a few workers make the calls and one timer watches them all.
 type batch struct {
-	what string // names the call in errors
-	size int
-	call func(ctx context.Context, i int) error
+	what  string // names the call in errors
+	size  int
+	route func(i int) region.Route
+	call  func(ctx context.Context, i int) error
 	// overdue, if set, hears of a call that will be reported as timed out. It must not block.
 	overdue func(i int)
 	// late, if set, hears how an overdue call ended.
@@ -111,7 +112,8 @@ func (b *batch) work(parent, ctx context.Context, w *worker) {
 func (b *batch) guarded(ctx context.Context, i int) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			b.log.Error("the handler panicked", "call", b.what, "panic", p, "stack", string(debug.Stack()))
+			route := b.route(i)
+			b.log.Error("the handler panicked", "table", route.Table, "region", route.Name(), "call", b.what, "panic", p, "stack", string(debug.Stack()))
 			err = panicError{b.what, fmt.Sprint(p)}
 		}
 	}()

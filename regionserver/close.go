@@ -39,6 +39,7 @@ func (l *life) release(ctx context.Context, regions []*owned, reason Reason) []e
 	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
 		what:    "Close",
 		size:    len(regions),
+		route:   func(i int) region.Route { return regions[i].route },
 		persist: true,
 		call: func(ctx context.Context, i int) error {
 			regions[i].drain()
@@ -63,10 +64,11 @@ func (l *life) release(ctx context.Context, regions []*owned, reason Reason) []e
 func (s *Server) closeStuck(ctx context.Context, o *owned) {
 	done := func(int, error) { s.stuck.remove(o) }
 	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
-		what: "Close",
-		size: 1,
-		call: func(ctx context.Context, _ int) error { return s.callClose(ctx, o, Lost) },
-		late: done,
+		what:  "Close",
+		size:  1,
+		route: func(int) region.Route { return o.route },
+		call:  func(ctx context.Context, _ int) error { return s.callClose(ctx, o, Lost) },
+		late:  done,
 	})
 	if _, overdue := errors.AsType[overdueError](errs[0]); !overdue {
 		done(0, nil)

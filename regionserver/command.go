@@ -196,9 +196,12 @@ func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool
 	if !ok {
 		return nil
 	}
-	return l.server.runBatch(ctx, &batch{what: "Prepare", size: len(routes), call: func(ctx context.Context, i int) error {
-		return preparer.Prepare(ctx, routes[i], retiring)
-	}})
+	return l.server.runBatch(ctx, &batch{
+		what:  "Prepare",
+		size:  len(routes),
+		route: func(i int) region.Route { return routes[i] },
+		call:  func(ctx context.Context, i int) error { return preparer.Prepare(ctx, routes[i], retiring) },
+	})
 }
 
 // list answers an Owned command. It stops at the limit, if there is one, or else when the reply is full.

@@ -20,7 +20,7 @@ const (
 
 // Config says which cluster to join, and as what.
 type Config struct {
-	// Cluster is "HOST:PORT[,…]" of any nodes, or "zk://HOST:PORT[,…]/PATH".
+	// Cluster gives some nodes, as "HOST:PORT[,…]", or ZooKeeper, as "zk://HOST:PORT[,…]/PATH".
 	Cluster string
 	// Group is the group whose tables this server takes. The empty group is rootmeta's own row
 	// store, whose servers each name their own node as both Cluster and Endpoint.

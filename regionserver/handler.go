@@ -11,8 +11,8 @@ import (
 // regions, and never for two that overlap. Their context is cancelled after
 // [Config.HandlerTimeout], and may be once they have returned.
 type Handler interface {
-	// Open runs after every earlier owner of these keys has closed or lost its lease, and with a
-	// higher epoch than any of theirs. The route is published when it returns nil.
+	// Open takes up a region. By then nobody else can serve its keys: whoever had them has let go,
+	// or has no lease left, and had a lower epoch. Clients learn of the route once Open succeeds.
 	//
 	// If it fails, panics or runs out of time, the region is never served and the master tries
 	// again, elsewhere if it can. An Open that returns nil too late gets a Close, as [Lost].

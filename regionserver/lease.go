@@ -11,7 +11,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
-// A lease is the right to serve. To take regions from a server that has not closed them, the master
+// A lease is the right to serve. Before it reassigns regions that are still open, the master
 // writes to the store that it is dead, and then waits for the length of its lease. So a look that
 // found no such record is good for that long, counted from before the look was asked for.
 type lease struct {

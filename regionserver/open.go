@@ -30,8 +30,9 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	}
 
 	results := s.runBatch(ctx, &batch{
-		what: "Open",
-		size: len(fresh),
+		what:  "Open",
+		size:  len(fresh),
+		route: func(i int) region.Route { return fresh[i].route },
 		call: func(ctx context.Context, i int) error {
 			if err := ctx.Err(); err != nil {
 				return err

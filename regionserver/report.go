@@ -86,8 +86,9 @@ func (l *life) measure(ctx context.Context, regions []*owned) ([]Size, []error) 
 	}
 	written := make([]Size, len(regions)) // An overdue call may still write to this.
 	errs := l.server.runBatch(ctx, &batch{
-		what: "Measure",
-		size: len(regions),
+		what:  "Measure",
+		size:  len(regions),
+		route: func(i int) region.Route { return regions[i].route },
 		call: func(ctx context.Context, i int) (err error) {
 			switch {
 			case regions[i].closing():

@@ -3,9 +3,9 @@
 //
 // It promises that while [Server.Serve] succeeds for a key on one server, it succeeds on no
 // other, provided that clocks run at about the same rate. That rests on a lease, which the server
-// renews through any node of the cluster, so serving never depends on the master. A lease cannot
-// stop a paused process from waking up inside a call and writing elsewhere: fence your own storage
-// with the route's epoch.
+// renews through any node of the cluster, so serving never depends on the master. A process that is
+// frozen inside a call may still write elsewhere when it thaws, lease or no lease: fence your own
+// storage with the route's epoch.
 //
 // A server that has been declared dead closes its regions as [Lost] and joins again by itself.
 // A region that gets no requests costs about two hundred bytes, and no goroutine or timer.
