@@ -118,7 +118,7 @@ func TestAGrantOnAViewGivesJustItsRange(t *testing.T) {
 	c.table("t")
 	must(t, c.operator.Admin().CreateView(ctx, "v", "t", region.Range{Start: "i", End: "p"}))
 	must(t, errOf(c.operator.Admin().Split(ctx, region.MetaTable, meta.Boundary("t", "i")))) // So that lookups step back.
-	u, token := c.user("alice", "write v")
+	u, token := c.user("billing", "write v")
 	view, base := u.Table("v"), u.Table("t")
 
 	must(t, errOf(view.Put(ctx, "i", row)))
@@ -148,11 +148,18 @@ func TestAGrantOnAViewGivesJustItsRange(t *testing.T) {
 
 	hidden, err := c.operator.Table("t").Locate(ctx, "x")
 	must(t, err)
-	hidden.Epoch--
-	request := &wire.ScanRequest{Target: rpc.Target(hidden, "x"), Range: rpc.WireRange(region.Range{Start: "j", End: "k"})}
-	_, err = wire.NewRowsClient(c.conn(hidden.Server, token)).Scan(ctx, request)
-	if stale, ok := errors.AsType[*region.Error](err); !ok || !errors.Is(err, region.ErrStaleRoute) || len(stale.Newer) > 0 || strings.Contains(stale.Message, "t,w") {
-		t.Errorf("a refusal tells of a hidden region: %#v", err)
+	rows := wire.NewRowsClient(c.conn(hidden.Server, token))
+	for _, hidden.Epoch = range []uint64{hidden.Epoch, hidden.Epoch - 1} {
+		target, id := rpc.Target(hidden, "x"), make([]byte, 16)
+		for what, err := range map[string]error{
+			"a scan":         errOf(rows.Scan(ctx, &wire.ScanRequest{Target: target, Range: rpc.WireRange(region.Range{Start: "j", End: "k"})})),
+			"a write":        errOf(rows.Write(ctx, &wire.WriteRequest{Target: target, RequestId: id, Mutations: []*wire.Mutation{{Key: []byte("j")}}})),
+			"an empty write": errOf(rows.Write(ctx, &wire.WriteRequest{Target: target, RequestId: id})),
+		} {
+			if !errors.Is(err, region.ErrDenied) || strings.Contains(err.Error(), "t,w") {
+				t.Errorf("%s that is aimed at a hidden region: %v", what, err)
+			}
+		}
 	}
 
 	events := c.watch(view)
@@ -169,7 +176,7 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 		c.table(name)
 	}
 	must(t, c.operator.Admin().CreateView(ctx, "v", "d", region.Range{Start: "e", End: "f"}))
-	u, token := c.user("alice", "read b", "read v")
+	u, token := c.user("billing", "read b", "read v")
 	const want = "b, b,d b,h b,m b,r b,w d,d"
 
 	for _, reverse := range []bool{false, true} {
@@ -247,17 +254,17 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 func TestARevocationEndsAnOpenWatch(t *testing.T) {
 	c := start(t)
 	c.table("t")
-	alice, _ := c.user("alice", "read t")
-	bob, _ := c.user("bob", "read t")
-	watches := map[string]func() (client.Event, error, bool){"revoked": c.watch(alice.Table("t")), "dropped": c.watch(bob.Table("t"))}
-	must(t, errOf(c.operator.Admin().Revoke(c.ctx, "alice", grantOf("read t"))))
-	must(t, c.operator.Admin().DropUser(c.ctx, "bob"))
+	billing, _ := c.user("billing", "read t")
+	reports, _ := c.user("reports", "read t")
+	watches := map[string]func() (client.Event, error, bool){"revoked": c.watch(billing.Table("t")), "dropped": c.watch(reports.Table("t"))}
+	must(t, errOf(c.operator.Admin().Revoke(c.ctx, "billing", grantOf("read t"))))
+	must(t, c.operator.Admin().DropUser(c.ctx, "reports"))
 	for what, events := range watches {
 		wantKind(t, what, awaitEvent(events, func(client.Event) bool { return false }), region.ErrDenied)
 	}
-	wantKind(t, "get", errOf(alice.Table("t").Get(c.ctx, "a")), region.ErrDenied)
-	must(t, errOf(c.operator.Admin().Grant(c.ctx, "alice", grantOf("read t"))))
-	must(t, errOf(alice.Table("t").Get(c.ctx, "a")))
+	wantKind(t, "get", errOf(billing.Table("t").Get(c.ctx, "a")), region.ErrDenied)
+	must(t, errOf(c.operator.Admin().Grant(c.ctx, "billing", grantOf("read t"))))
+	must(t, errOf(billing.Table("t").Get(c.ctx, "a")))
 }
 
 func TestAGrantDoesNotPassToANamesake(t *testing.T) {
@@ -265,7 +272,7 @@ func TestAGrantDoesNotPassToANamesake(t *testing.T) {
 	ctx, admin := c.ctx, c.operator.Admin()
 	must(t, admin.CreateDatabase(ctx, "shop"))
 	c.table("t")
-	u, _ := c.user("alice", "admin t", "read shop:*")
+	u, _ := c.user("billing", "admin t", "read shop:*")
 	must(t, errOf(u.Table("t").Get(ctx, "a")))
 	events := c.watch(u.Table("t"))
 	must(t, u.Admin().DropTable(ctx, "t"))
@@ -278,7 +285,7 @@ func TestAGrantDoesNotPassToANamesake(t *testing.T) {
 		wantKind(t, "get from "+name, errOf(u.Table(name).Get(ctx, "a")), region.ErrDenied)
 		wantKind(t, "drop "+name, u.Admin().DropTable(ctx, name), region.ErrDenied)
 	}
-	if changed, err := admin.Grant(ctx, "alice", grantOf("admin t")); !changed || err != nil {
+	if changed, err := admin.Grant(ctx, "billing", grantOf("admin t")); !changed || err != nil {
 		t.Fatalf("granting again: %v, %v", changed, err)
 	}
 	must(t, errOf(u.Table("t").Get(ctx, "a")))
@@ -317,12 +324,12 @@ func TestNoTokenReachesTheStoreOrTheLog(t *testing.T) {
 	c := start(t, func(config *node.Config) {
 		config.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	})
-	u, token := c.user("alice", "read *")
+	u, token := c.user("billing", "read *")
 	must(t, errOf(u.Admin().Status(c.ctx)))
 	wantKind(t, "a mistyped token", errOf(c.dial(c.Address(), token+"x").Admin().Status(c.ctx)), region.ErrDenied)
 
-	hash := catalog.HashToken(catalog.NewToken("bob"))
-	master, request := wire.NewAdminClient(c.conn(c.Address(), secret)), &wire.CreateUserRequest{RequestId: "once", User: "bob", TokenHash: hash[:]}
+	hash := catalog.HashToken(catalog.NewToken("reports"))
+	master, request := wire.NewAdminClient(c.conn(c.Address(), secret)), &wire.CreateUserRequest{RequestId: "once", User: "reports", TokenHash: hash[:]}
 	for range 2 {
 		eventually(t, "the user was made", func() bool {
 			job, err := master.CreateUser(c.ctx, request)
@@ -330,7 +337,7 @@ func TestNoTokenReachesTheStoreOrTheLog(t *testing.T) {
 			return job.GetDone()
 		})
 	}
-	wantKind(t, "another request", errOf(c.operator.Admin().CreateUser(c.ctx, "bob")), region.ErrExists)
+	wantKind(t, "another request", errOf(c.operator.Admin().CreateUser(c.ctx, "reports")), region.ErrExists)
 
 	must(t, c.Shutdown(c.ctx))
 	files := []string{log.Name()}
@@ -346,7 +353,7 @@ func TestNoTokenReachesTheStoreOrTheLog(t *testing.T) {
 		must(t, err)
 		kept = append(kept, data...)
 	}
-	for text, want := range map[string]bool{"user/alice": true, token[len("rm.alice."):]: false, secret: false} {
+	for text, want := range map[string]bool{"user/billing": true, token[len("rm.billing."):]: false, secret: false} {
 		if bytes.Contains(kept, []byte(text)) != want {
 			t.Errorf("%q is in the store or the log: %v", text, !want)
 		}

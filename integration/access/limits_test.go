@@ -32,7 +32,7 @@ func TestAnOverloadedServerRefusesUsersAndStillObeysTheMaster(t *testing.T) {
 		config.ServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(hold)}
 	})
 	c.table("t")
-	u, token := c.user("alice", "read t")
+	u, token := c.user("billing", "read t")
 	r, err := u.Table("t").Locate(c.ctx, "a")
 	must(t, err)
 

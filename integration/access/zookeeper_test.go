@@ -18,14 +18,15 @@ import (
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/internal/node"
 	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 // zooKeeper returns the address of a ZooKeeper whose one port is its secureClientPort, and the command that runs it.
 func (s *site) zooKeeper() (string, *exec.Cmd) {
 	jar := cmp.Or(os.Getenv("ROOTMETA_ZOOKEEPER_JAR"), "/usr/share/java/zookeeper.jar")
 	_, noJar := os.Stat(jar)
-	if err := cmp.Or(errOf(exec.LookPath("java")), noJar); err != nil && os.Getenv("ROOTMETA_TEST_ALL") != "1" {
-		s.t.Skipf("skipped %s: it needs ZooKeeper: %v", s.t.Name(), err)
+	if err := cmp.Or(errOf(exec.LookPath("java")), noJar); err != nil {
+		fixture.Missing(s.t, "ZooKeeper")
 	}
 	classes := jar
 	for _, netty := range []string{"codec", "resolver", "transport-native-unix-common"} { // Debian's jar names only part of Netty.
@@ -72,8 +73,17 @@ func TestAClusterOnASecureZooKeeper(t *testing.T) {
 	must(t, starts.Wait())
 	c.Node, c.operator = nodes[0], c.dial(address, secret)
 	c.table("t")
-	_, token := c.user("alice", "write t")
+	_, token := c.user("billing", "write t")
 	must(t, errOf(c.dial(address, token).Table("t").Put(c.ctx, "k", row)))
+
+	// A region server knows nothing of the group, but tells the way to the master and renews the lease.
+	_, token = c.user("indexer", "serve docs")
+	joining := regionserver.Config{Cluster: nodes[1].Address(), Group: "docs", Endpoint: "indexer-1", Token: token, TLS: c.authority.trusted()}
+	member, err := regionserver.Join(c.ctx, joining, idle{})
+	must(t, err)
+	must(t, c.operator.Admin().CreateTable(c.ctx, "pages", client.TableSpec{Group: "docs"}))
+	must(t, member.Serve(c.ctx, "pages", "k", func(context.Context, region.Route) error { return nil }))
+	must(t, member.Shutdown(c.ctx))
 
 	servers, err := c.operator.Admin().Status(c.ctx)
 	must(t, err)

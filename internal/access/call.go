@@ -77,7 +77,7 @@ func (c *call) subject(scope string) catalog.Subject {
 
 func (c *call) hasDatabase(database string, right catalog.Right) bool {
 	return c.user.everywhere >= right || slices.ContainsFunc(c.user.grants[catalog.DatabaseScope(database)], func(g catalog.Grant) bool {
-		return g.Right >= right && c.subject(g.Scope).Binding == g.Binding
+		return g.Right >= right && c.subject(g.Scope).Honours(g)
 	})
 }
 
@@ -99,9 +99,9 @@ func (c *call) reach(name string, right catalog.Right) (r reach) {
 			continue
 		}
 		switch s := c.subject(g.Scope); {
-		case s.Binding == g.Binding && g.Scope == name:
+		case s.Honours(g) && g.Scope == name:
 			return reach{whole: true, uid: s.TableUID}
-		case s.Binding == g.Binding && s.Table == name:
+		case s.Honours(g) && s.Table == name:
 			r.ranges, r.uid = append(r.ranges, s.Keys), s.TableUID
 		case s.Binding == "" || g.Scope != name:
 			r.vacant = true

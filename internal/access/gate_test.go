@@ -31,7 +31,7 @@ var readAll = []catalog.Grant{{Right: catalog.Read, Scope: catalog.Everything}}
 
 func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &bench{t: t, token: catalog.NewToken("alice"), grants: readAll}
+		b := &bench{t: t, token: catalog.NewToken("billing"), grants: readAll}
 		b.Gate = NewGate("secret", b.read)
 		defer b.Close()
 		test(t, b)
@@ -47,7 +47,7 @@ func (b *bench) read(ctx context.Context, key string) (map[string]string, uint64
 		<-ctx.Done()
 		return nil, 0, ctx.Err()
 	}
-	if time.Sleep(delay); key != catalog.UserKey("alice") {
+	if time.Sleep(delay); key != catalog.UserKey("billing") {
 		return nil, 0, region.ErrNoRow
 	}
 	return user.Columns(), 1, nil
@@ -144,7 +144,7 @@ func TestBadTokensNeitherFloodTheCatalogNorDisplaceUsers(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		b.want(b.token, nil)
 		for i := range 5000 {
-			for _, name := range []string{"alice", "u" + strconv.Itoa(i)} {
+			for _, name := range []string{"billing", "u" + strconv.Itoa(i)} {
 				if b.call(catalog.NewToken(name), wire.Gateway_Status_FullMethodName) == nil {
 					t.Fatal("a bad token was admitted")
 				}

@@ -24,6 +24,11 @@ func (c *call) needKey(r reach, right catalog.Right, table, key string) error {
 	return c.denyTable(right, table)
 }
 
+// needTarget keeps a request from being aimed at a hidden region, which its answer would betray.
+func (c *call) needTarget(r reach, right catalog.Right, target *wire.Target) error {
+	return c.needKey(r, right, target.GetTable(), string(target.GetKey()))
+}
+
 // seesRow is sees for a row of .META..
 func (c *call) seesRow(row *wire.Row) bool {
 	r, err := meta.Decode(string(row.GetKey()), func(yield func(name, value string) bool) {
@@ -70,8 +75,13 @@ func scan(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire
 		return nil, c.needSecret()
 	case c.filtered(table):
 		return scanIndex(c, request, handle)
-	case !c.reach(table, catalog.Read).covers(keys):
+	}
+	r := c.reach(table, catalog.Read)
+	if !r.covers(keys) {
 		return nil, c.denyTable(catalog.Read, table)
+	}
+	if err := c.needTarget(r, catalog.Read, request.GetTarget()); err != nil {
+		return nil, err
 	}
 	return handle(request)
 }
@@ -119,8 +129,5 @@ func write(c *call, request *wire.WriteRequest) error {
 			return err
 		}
 	}
-	if !r.some() {
-		return c.denyTable(catalog.Write, table)
-	}
-	return nil
+	return c.needTarget(r, catalog.Write, request.GetTarget())
 }

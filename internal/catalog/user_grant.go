@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,7 +38,7 @@ type Grant struct {
 	Right Right
 	Scope string
 	// Binding and Table are those of the scope's [Subject] when the grant was made. The grant
-	// holds only while the binding is the same, so a name that is used again gives nothing.
+	// holds only while [Subject.Honours] it, so a name that is used again gives nothing.
 	Binding, Table string
 }
 
@@ -71,6 +73,19 @@ type Subject struct {
 	Keys            region.Range
 }
 
+// Honours reports whether a grant was made on this subject. An inactive view leads to no rows, so
+// its uid is enough: the holder may still describe it, or drop it.
+func (s Subject) Honours(g Grant) bool {
+	uid, _, _ := strings.Cut(g.Binding, "/")
+	return g.Binding == s.Binding || s.Table == "" && uid == s.Binding
+}
+
+// viewBinding covers the rows that a view leads to, through all its bases. A uid would not do,
+// since whoever restores the view, or a view beneath it, chooses both the uid and the range.
+func viewBinding(uid, tableUID string, keys region.Range) string {
+	return fmt.Sprintf("%s/%s/%x", uid, tableUID, sha256.Sum256(fmt.Appendf(nil, "%q%q", keys.Start, keys.End)))
+}
+
 // A RowGetter reads one row of the catalog. It fails with [region.ErrNoRow] if there is none.
 type RowGetter func(key string) (columns map[string]string, version uint64, err error)
 
@@ -98,10 +113,15 @@ func SubjectOf(scope string, get RowGetter) (Subject, error) {
 	if err != nil {
 		return Subject{}, unless(region.ErrNoTable, err)
 	}
-	if v := info.GetView(); v != nil {
-		return Subject{Binding: info.GetUid(), Table: v.GetTable(), TableUID: v.GetTableUid(), Keys: rpc.Range(v.GetTableRange())}, nil
+	switch v := info.GetView(); {
+	case v == nil:
+		return Subject{Binding: info.GetUid(), Table: info.GetName(), TableUID: info.GetUid()}, nil
+	case v.GetInactive() != "":
+		return Subject{Binding: info.GetUid()}, nil
+	default:
+		keys := rpc.Range(v.GetTableRange())
+		return Subject{Binding: viewBinding(info.GetUid(), v.GetTableUid(), keys), Table: v.GetTable(), TableUID: v.GetTableUid(), Keys: keys}, nil
 	}
-	return Subject{Binding: info.GetUid(), Table: info.GetName(), TableUID: info.GetUid()}, nil
 }
 
 // unless returns err, unless it is of that kind.
