@@ -16,8 +16,8 @@ const (
 	ColumnServer     = "info:server"
 	ColumnStartCode  = "info:serverstartcode"
 	ColumnEpoch      = "info:epoch"
-	ColumnOrigin     = "historian:origin"     // when and from what the region came
-	ColumnAssignment = "historian:assignment" // since when it is where it is
+	ColumnOrigin     = "historian:origin"     // the time of creation, and the predecessors
+	ColumnAssignment = "historian:assignment" // the time of the latest assignment
 )
 
 // Columns yields the info columns of a route's row, in order of name. The row's key already holds

@@ -9,8 +9,8 @@ import (
 	"github.com/rootmeta/rootmeta/internal/tuple"
 )
 
-// Escape returns key as text that is safe in a terminal or a log. A key that is all printable
-// UTF-8 stays as it is. In any other, each byte outside printable ASCII becomes \xHH, as in HBase.
+// Escape returns key as text that is safe in a terminal or a log. Valid UTF-8 with nothing
+// unprintable stays as it is. Otherwise each byte outside printable ASCII becomes \xHH, as in HBase.
 // A backslash is always \x5C.
 func Escape(key string) string {
 	printable := utf8.ValidString(key) && !strings.ContainsFunc(key, func(c rune) bool { return !unicode.IsPrint(c) })

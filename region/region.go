@@ -10,8 +10,8 @@ import (
 	"strconv"
 )
 
-// A Region is the keys [Start, End) of one table. Its range never changes: a split or a merge
-// retires it and makes successors.
+// A Region is a slice of a table, from Start up to, but without, End. Splitting or merging
+// replaces regions, and never resizes one.
 type Region struct {
 	Table string
 	// UID tells this table from any other that has had, or will have, its name.
@@ -48,8 +48,8 @@ type Route struct {
 	StartCode uint64
 	// Endpoint is where the owner's own program listens, for a table in a group.
 	Endpoint string
-	// Epoch is drawn from one cluster-wide counter for every assignment. Of two routes that overlap,
-	// the one with the higher epoch is the newer.
+	// Epoch numbers the assignments of the whole cluster in order. So a route supersedes any with a
+	// lower epoch that shares a key with it.
 	Epoch uint64
 }
 

@@ -25,7 +25,7 @@ type connection struct {
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.cluster, "cluster", defaultAddress, "the cluster's `ADDRESS`: HOST:PORT[,…] of any nodes, or zk://HOST:PORT[,…]/PATH")
+	flags.StringVar(&c.cluster, "cluster", defaultAddress, "the cluster's `ADDRESS`: some nodes, as HOST:PORT[,…], or ZooKeeper, as zk://HOST:PORT[,…]/PATH")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for each operation, or for a job to make progress")
 	flags.StringVar(&c.caFile, "tls-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
 	flags.StringVar(&c.tokenFile, "token-file", "", "the `FILE` that holds a user's token; for a server, the cluster's secret")

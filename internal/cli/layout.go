@@ -109,8 +109,8 @@ func (p *program) balanceCommand() *cobra.Command {
 	cmd := p.job(&cobra.Command{
 		Use:   "balance",
 		Short: "Even out regions and load now, or pause the balancer",
-		Long: `Even out regions and load now. --pause waits for running moves, then stops automatic moves,
-splits and merges until --resume, also across restarts. Failover goes on.`,
+		Long: `Even out regions and load now. From --pause until --resume, also across restarts, the master
+moves, splits and merges nothing unasked; --pause returns once that is so. Failover goes on.`,
 		Example: `  rootmeta balance
   rootmeta balance --pause`,
 	}, func(ctx context.Context, admin *client.Admin, _ []string) error {

@@ -41,7 +41,7 @@ standard input, one a line. A key of .META. is written table,key.`,
 		p.out.table(append([]string{"KEY"}, routeHeaders...)...)
 		return l.arguments(ctx, args[1:])
 	})
-	cmd.Flags().BoolVar(&explain, "explain", false, "look the keys up one by one, from an empty cache, and show each call")
+	cmd.Flags().BoolVar(&explain, "explain", false, "start with nothing cached, and show the calls that each key takes")
 	return cmd
 }
 

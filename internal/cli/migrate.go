@@ -58,7 +58,7 @@ func (p *program) migrateCommand() *cobra.Command {
 Then read them back, and set the table's data_version to 1. It is all or nothing, and a later run
 changes nothing. The table is created if need be. The file is only read.
 
-RocketMQ's topicConfigTable, subscriptionGroupTable and offsetTable need no --entries.`,
+Leave --entries out for RocketMQ's offsetTable, subscriptionGroupTable or topicConfigTable.`,
 		Example:     "  rootmeta migrate topics store/config/topics.json",
 		Annotations: map[string]string{namesNewTable: "yes"},
 	}, func(ctx context.Context, c *client.Client, args []string) error {

@@ -46,7 +46,7 @@ func (p *program) scanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan TABLE",
 		Short: "List rows in order of key",
-		Long:  "List rows in order of key. --from is the low end and --to the high end, also with --reverse.",
+		Long:  "List rows in order of key. --reverse changes only the order: --from is still the lower bound.",
 		Example: `  rootmeta scan orders --prefix order-10 --reverse --limit 5
   rootmeta scan .META. --prefix orders,`,
 	}

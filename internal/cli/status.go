@@ -86,8 +86,8 @@ func (p *program) checkCommand() *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:   "check",
 		Short: "Look for holes, overlaps, and routes that are wrong",
-		Long: `Wait out changes in flight, then look for holes, overlaps, and rows that disagree with the
-servers or the store. The exit status is 1 if there is any fault.`,
+		Long: `Let running changes end, then verify that the index covers each key once, and matches what is
+served and what is stored. The exit status is 1 if there is any fault.`,
 		Example:    "  rootmeta check",
 		SuggestFor: []string{"hbck", "fsck"},
 	}, func(ctx context.Context, admin *client.Admin, _ []string) error {

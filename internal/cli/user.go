@@ -35,7 +35,7 @@ func (p *program) createUserCommand() *cobra.Command {
 		Use:     "create NAME",
 		Short:   "Create a user, and print the token, once",
 		Long:    "Create a user who has no grants, and print the token and nothing else. It cannot be had again.",
-		Example: "  (umask 077; rootmeta user create alice > alice.token)",
+		Example: "  (umask 077; rootmeta user create billing > billing.token)",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		token, err := admin.CreateUser(ctx, args[0])
 		if err != nil {
@@ -49,7 +49,7 @@ func (p *program) dropUserCommand() *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "drop NAME",
 		Short:   "Remove a user, with the token and the grants",
-		Example: "  rootmeta user drop alice",
+		Example: "  rootmeta user drop billing",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		if err := admin.DropUser(ctx, args[0]); err != nil {
 			return err
@@ -86,9 +86,9 @@ func (p *program) grantCommand() *cobra.Command {
 		Use:   "grant USER RIGHT SCOPE",
 		Short: "Give a user read, write or admin on a scope, or serve on a group",
 		Long: `Give a user a right. RIGHT is read, write or admin, each of which includes those before it, and
-SCOPE is a table, a view, 'DATABASE:*' or '*'. Or RIGHT is serve, and SCOPE a group that the user's
+SCOPE names one table or view, 'DATABASE:*' or '*'. Or RIGHT is serve, and SCOPE a group that the user's
 program may join. A grant does not pass to another table, view or database that takes the name.`,
-		Example: "  rootmeta grant alice write 'shop:*'\n  rootmeta grant indexer serve docs",
+		Example: "  rootmeta grant billing write 'shop:*'\n  rootmeta grant indexer serve docs",
 	}, (*client.Admin).Grant, "%s now has %s on %s", "%s already has %s on %s")
 }
 
@@ -97,7 +97,7 @@ func (p *program) revokeCommand() *cobra.Command {
 		Use:     "revoke USER RIGHT SCOPE",
 		Short:   "Take back one grant",
 		Long:    "Take back one grant, within a few seconds. The user's other grants stay, even those that include this one.",
-		Example: "  rootmeta revoke alice write 'shop:*'",
+		Example: "  rootmeta revoke billing write 'shop:*'",
 	}, (*client.Admin).Revoke, "%s no longer has the grant of %s on %s", "%s had no grant of %s on %s; `rootmeta user list` shows the grants")
 }
 

@@ -1,4 +1,4 @@
-// Package coord holds the root pointer, elects the master, and notices a server that has gone.
+// Package coord tells every node where -ROOT- is, who leads, and which nodes are present.
 // [ZooKeeper] does so for a cluster, and [Embedded] for one process.
 //
 // Nothing here is a fence or a lease. A view may be out of date, and two masters may each believe

@@ -12,7 +12,7 @@
 //
 //   - A stamp with another id than the store's, or beside a store with none, is refused.
 //   - A stamp of the store's generation is admitted, however the address is spelled.
-//   - A missing or older stamp is written only at the address that the store last recorded.
+//   - A missing or older stamp is put right only if ZooKeeper's address matches the store's latest record.
 //   - Adopting records a new address under the next generation, which outdates every earlier stamp.
 package identity
 

@@ -104,8 +104,8 @@ func TestALegacyFileCutAnywhereIsRefusedRatherThanReadAsFewerEntries(t *testing.
 func TestTheEntriesAreWhereTheUserSays(t *testing.T) {
 	for _, c := range []struct{ text, member, want string }{
 		{`{"b":{"x":1},"a":[1, 2]}`, "", `[{a [1,2]} {b {"x":1}}]`},
-		{`{"users":{"ann":{}},"n":1}`, "users", `[{ann {}}]`},
-		{`{"users":{"ann":{}}}`, WholeObject, `[{users {"ann":{}}}]`},
+		{`{"users":{"ops":{}},"n":1}`, "users", `[{ops {}}]`},
+		{`{"users":{"ops":{}}}`, WholeObject, `[{users {"ops":{}}}]`},
 		{`{"offsetTable":{}}`, "", `[]`},
 		{`{"offsetTable":{2:7,10:8}}`, "", `[{10 8} {2 7}]`},
 	} {
@@ -136,7 +136,7 @@ func TestABadLegacyFileIsRefusedWithItsNameAndThePlace(t *testing.T) {
 		{`{"a":` + strings.Repeat("[", 1<<20), "", "line 1, column 261: values are nested too deeply"},
 		{`{"a":1}`, "a", `line 1, column 6: member "a" is not an object`},
 		{`{"users":{}}`, "user", `there is no member "user": --entries can be "users"`},
-		{`{"version":2,"users":{"ann":{}}}`, "", `it is not clear where the entries are: --entries can be "users"`},
+		{`{"version":2,"users":{"ops":{}}}`, "", `it is not clear where the entries are: --entries can be "users"`},
 		{`{"dataVersion":{},"other":{"a":1}}`, "", `it is not clear where the entries are: --entries can be "other"`},
 		{"\x1F\x8B\x08", "", "not JSON text: it is compressed with gzip"},
 	} {

@@ -36,21 +36,21 @@ func rowsIn(text string, options LoadOptions) (rows rowsByKey, notes string, err
 }
 
 func TestAFileAsPeopleSaveItGivesTheRowsOfACleanOne(t *testing.T) {
-	const clean = "id,name,n\n007,\"Zoë, \"\"Z\"\"\",1.50\nb,,1e3\n"
-	const body = "007,\"Zoë, \"\"Z\"\"\",1.50\nb,,1e3\n"
-	want := rowsByKey{"007": {"id": "007", "name": `Zoë, "Z"`, "n": "1.50"}, "b": {"id": "b", "name": "", "n": "1e3"}}
+	const clean = "id,name,n\n007,\"Aloë, \"\"Z\"\"\",1.50\nb,,1e3\n"
+	const body = "007,\"Aloë, \"\"Z\"\"\",1.50\nb,,1e3\n"
+	want := rowsByKey{"007": {"id": "007", "name": `Aloë, "Z"`, "n": "1.50"}, "b": {"id": "b", "name": "", "n": "1e3"}}
 	type saving struct {
 		text, note string
 		options    LoadOptions
 	}
 	cases := map[string]saving{
-		"semicolons":       {text: "id;name;n\n007;Zoë, \"Z\";1.50\nb;;1e3"},
-		"tabs":             {text: "n\tname\tid\n1.50\tZoë, \"Z\"\t007\n1e3\t\tb\n"},
-		"sep=":             {text: "sep=:\r\nid:name:n\n007:Zoë, \"Z\":1.50\nb::1e3\n"},
-		"a separator":      {text: "id§name§n\n007§Zoë, \"Z\"§1.50\nb§§1e3\n", options: LoadOptions{Separator: "§"}},
-		"padding":          {text: "id, name, n\n007, \"Zoë, \"\"Z\"\"\", 1.50\nb, , 1e3\n"},
+		"semicolons":       {text: "id;name;n\n007;Aloë, \"Z\";1.50\nb;;1e3"},
+		"tabs":             {text: "n\tname\tid\n1.50\tAloë, \"Z\"\t007\n1e3\t\tb\n"},
+		"sep=":             {text: "sep=:\r\nid:name:n\n007:Aloë, \"Z\":1.50\nb::1e3\n"},
+		"a separator":      {text: "id§name§n\n007§Aloë, \"Z\"§1.50\nb§§1e3\n", options: LoadOptions{Separator: "§"}},
+		"padding":          {text: "id, name, n\n007, \"Aloë, \"\"Z\"\"\", 1.50\nb, , 1e3\n"},
 		"blank rows":       {text: "\n,,\nid,name,n\n  \n" + body + ",,\n\n\x1A"},
-		"an empty column":  {text: "id ,name ,n ,\n007,\"Zoë, \"\"Z\"\"\",1.50,\nb,,1e3,\n"},
+		"an empty column":  {text: "id ,name ,n ,\n007,\"Aloë, \"\"Z\"\"\",1.50,\nb,,1e3,\n"},
 		"a title":          {text: "\"Staff\" by id\nSorted by,id,\n\n" + clean, note: "the header is on line 4"},
 		"a named header":   {text: "a,b,c\n" + clean, options: LoadOptions{HeaderLine: 2}},
 		"no header":        {text: "# a,b,c,d\n" + body, options: LoadOptions{Columns: []string{"id", "name", "n"}, Comment: "#"}},
@@ -58,7 +58,7 @@ func TestAFileAsPeopleSaveItGivesTheRowsOfACleanOne(t *testing.T) {
 		"joined files":     {text: byteOrderMark + "id,name,n\n" + byteOrderMark + clean, note: "line 2 repeats the header"},
 		"Windows-1252":     {text: strings.ReplaceAll(clean, "ë", "\xEB"), note: "line 2 is not UTF-8, so the file is read as Windows-1252"},
 		"a named encoding": {text: strings.ReplaceAll(clean, "ë", "\x91"), options: LoadOptions{Encoding: "macintosh"}},
-		"JSON Lines":       {text: `{"id":"007","name":"Zo\u00eb, \"Z\"","n":1.50}` + "\n\n" + `{ "n":1e3, "name":"", "ID":"b" }`, note: `"ID" is the key`},
+		"JSON Lines":       {text: `{"id":"007","name":"Alo\u00eb, \"Z\"","n":1.50}` + "\n\n" + `{ "n":1e3, "name":"", "ID":"b" }`, note: `"ID" is the key`},
 	}
 	for name, text := range savings(clean) {
 		cases[name] = saving{text: text}

@@ -1,4 +1,4 @@
-// Package node wires a master, a region server or a standalone cluster together. It has no
+// Package node assembles each kind of server process from the other packages. It has no
 // handlers of its own.
 //
 // A [Node] owns what a process owns: the store's lock, the coordinator and the ports. A [Role] is

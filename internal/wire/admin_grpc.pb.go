@@ -50,7 +50,7 @@ const (
 //
 // Admin is the master's service. A standby answers "unavailable".
 //
-// A call that returns a Job starts work, and waits about a second for it. Repeat the call with the
+// A call that returns a Job starts work, and waits up to 500 ms for it. Repeat the call with the
 // same request_id (at most 64 bytes) until the job is done: the work happens once, even if the
 // master changes meanwhile.
 type AdminClient interface {
@@ -327,7 +327,7 @@ func (c *adminClient) InspectRegion(ctx context.Context, in *KeyRequest, opts ..
 //
 // Admin is the master's service. A standby answers "unavailable".
 //
-// A call that returns a Job starts work, and waits about a second for it. Repeat the call with the
+// A call that returns a Job starts work, and waits up to 500 ms for it. Repeat the call with the
 // same request_id (at most 64 bytes) until the job is done: the work happens once, even if the
 // master changes meanwhile.
 type AdminServer interface {

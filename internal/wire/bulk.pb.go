@@ -78,7 +78,8 @@ type BeginRestoreRequest struct {
 	SplitKeys [][]byte `protobuf:"bytes,6,rep,name=split_keys,json=splitKeys,proto3" json:"split_keys,omitempty"`
 	// The regions that will get rows, counting from 0, in rising order.
 	Filled []uint32 `protobuf:"varint,7,rep,packed,name=filled,proto3" json:"filled,omitempty"`
-	// Every epoch from now on is higher than this.
+	// Every epoch from now on is higher than this. Unless the cluster has got that far already, it may
+	// not exceed the time in Unix microseconds.
 	Epoch       uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	DataVersion uint64 `protobuf:"varint,9,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
 	// Unix milliseconds.

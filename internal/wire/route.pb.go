@@ -89,7 +89,7 @@ type Route struct {
 	StartCode uint64 `protobuf:"varint,8,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
 	// Where the owner's own program listens, for a table in a group.
 	Endpoint string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	// Of two routes that overlap, the higher epoch is the newer.
+	// A route supersedes any with a lower epoch that shares a key with it.
 	Epoch         uint64 `protobuf:"varint,10,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -287,7 +287,8 @@ func (x *Routes) GetEpochs() []uint64 {
 type Target struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	// Any key of the region: the one that the request is about, if there is one.
+	// Any key of the region: the one that the request is about, if there is one. With a grant
+	// on a view, it has to be inside the view.
 	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields

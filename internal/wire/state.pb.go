@@ -286,8 +286,10 @@ type ProcedureRecord struct {
 	// For a procedure that only writes the catalog.
 	Catalog []*Mutation `protobuf:"bytes,14,rep,name=catalog,proto3" json:"catalog,omitempty"`
 	// For restore and migrate: what the table's regions are sealed with.
-	Seal          string     `protobuf:"bytes,15,opt,name=seal,proto3" json:"seal,omitempty"`
-	Migration     *Migration `protobuf:"bytes,16,opt,name=migration,proto3" json:"migration,omitempty"`
+	Seal      string     `protobuf:"bytes,15,opt,name=seal,proto3" json:"seal,omitempty"`
+	Migration *Migration `protobuf:"bytes,16,opt,name=migration,proto3" json:"migration,omitempty"`
+	// For a move: the server that was asked for.
+	Target        string `protobuf:"bytes,17,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +434,13 @@ func (x *ProcedureRecord) GetMigration() *Migration {
 		return x.Migration
 	}
 	return nil
+}
+
+func (x *ProcedureRecord) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
 }
 
 type Migration struct {
@@ -1084,7 +1093,7 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12\x1a\n" +
 	"\bdraining\x18\a \x01(\bR\bdraining\x12\x12\n" +
-	"\x04dead\x18\b \x01(\bR\x04dead\"\xde\x03\n" +
+	"\x04dead\x18\b \x01(\bR\x04dead\"\xf6\x03\n" +
 	"\x0fProcedureRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1102,7 +1111,8 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\talgorithm\x18\r \x01(\tR\talgorithm\x12/\n" +
 	"\acatalog\x18\x0e \x03(\v2\x15.rootmeta.v1.MutationR\acatalog\x12\x12\n" +
 	"\x04seal\x18\x0f \x01(\tR\x04seal\x124\n" +
-	"\tmigration\x18\x10 \x01(\v2\x16.rootmeta.v1.MigrationR\tmigration\"\xbb\x01\n" +
+	"\tmigration\x18\x10 \x01(\v2\x16.rootmeta.v1.MigrationR\tmigration\x12\x16\n" +
+	"\x06target\x18\x11 \x01(\tR\x06target\"\xbb\x01\n" +
 	"\tMigration\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x18\n" +
 	"\abatches\x18\x02 \x01(\rR\abatches\x12\x16\n" +

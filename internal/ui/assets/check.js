@@ -14,7 +14,7 @@ export async function refreshCheck(method = "GET") {
     el("li", "", el("p", "line", el("span", "tag bad", kind), clipped(region || table)), el("p", "quiet", detail))),
     found > faults.length && el("li", "quiet", `And ${number(found - faults.length)} more, which “rootmeta check” lists.`));
   if (!finished) {
-    return show(byId("check"), el("span", "quiet", running ? "Checking…" : "Looks for holes, overlaps, and rows that disagree with the servers or the store."));
+    return show(byId("check"), el("span", "quiet", running ? "Checking…" : "Verifies that the index covers each key once, and matches what is served and stored."));
   }
   const outcome = value.error ? `The check failed: ${value.error}` : found > 0 ? `Found ${count(found, "fault")}` : "No faults";
   show(byId("check"), el("strong", value.error || found > 0 ? "bad" : "good", outcome), el("span", "quiet", ` at ${moment(finished)}`));
