@@ -26,7 +26,7 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 		}
 		for line := range strings.Lines(cmd.Example) {
 			words := strings.Fields(line)
-			if end := slices.IndexFunc(words, func(w string) bool { return strings.ContainsAny(w, "<>&|#") }); end >= 0 {
+			if end := slices.IndexFunc(words, func(w string) bool { return w[0] != '\'' && strings.ContainsAny(w, "<>&|#") }); end >= 0 {
 				words = words[:end]
 			}
 			if len(words) == 0 || words[0] != "rootmeta" {
