@@ -43,6 +43,13 @@ func (rec recovery) ask(route region.Route) {
 	}
 }
 
+type recoveryKey struct{}
+
+// recovering returns the context in which recovery reads the index, before it has a job.
+func (r *reign) recovering() context.Context { return context.WithValue(r.ctx, recoveryKey{}, true) }
+
+func isRecovery(ctx context.Context) bool { return ctx.Value(recoveryKey{}) != nil }
+
 // recoverLevel reassigns the regions of servers that are gone. A row that is locked is left to its
 // procedure, and looked at again in the next pass.
 func (r *reign) recoverLevel(level int) {
@@ -96,7 +103,7 @@ func (r *reign) reassignAll(l listing, reason string) (clean bool, unread error)
 	var missed atomic.Bool
 	var batches sync.WaitGroup
 	slots := make(semaphore, failoverBatches)
-	for page, err := range r.pages(r.ctx, l) {
+	for page, err := range r.pages(r.recovering(), l) {
 		if err != nil {
 			unread = err
 			continue
@@ -134,10 +141,20 @@ func (r *reign) reassignAll(l listing, reason string) (clean bool, unread error)
 
 // byTable cuts rows, which are in order, where the table changes.
 func byTable(rows []region.Route) [][]region.Route {
+	return runsOf(rows, func(a, b region.Route) bool { return a.Table == b.Table })
+}
+
+// byLineage cuts rows where their predecessors differ. A change has one list of them, and a region
+// inherits from whichever of those overlap it.
+func (r *reign) byLineage(rows []region.Route) [][]region.Route {
+	return runsOf(rows, func(a, b region.Route) bool { return slices.Equal(r.predecessorsOf(a), r.predecessorsOf(b)) })
+}
+
+func runsOf(rows []region.Route, alike func(a, b region.Route) bool) [][]region.Route {
 	var runs [][]region.Route
 	for len(rows) > 0 {
 		n := 1
-		for n < len(rows) && rows[n].Table == rows[0].Table {
+		for n < len(rows) && alike(rows[0], rows[n]) {
 			n++
 		}
 		runs, rows = append(runs, rows[:n]), rows[n:]
@@ -147,23 +164,22 @@ func byTable(rows []region.Route) [][]region.Route {
 
 // reassign fails over those of the rows that are free and unchanged, and reports whether that was all of them.
 func (r *reign) reassign(rows []region.Route, reason string) bool {
-	taken, release, err := r.takeUnchanged(r.ctx, rows)
+	taken, release, err := r.takeUnchanged(r.recovering(), rows)
 	if err != nil {
 		return false
 	}
 	defer release()
-	if len(taken) == 0 {
-		return false
-	}
-	wishes := make([]region.Route, len(taken))
-	for i, row := range taken {
-		wishes[i] = wish(row.Region, row.Group, r.heirOf(row))
-	}
-	err = r.ownJob(func(ctx context.Context) error {
-		return r.makeChange(ctx, r.reassignment(kindFailover, taken, wishes), reason)
-	})
-	if err != nil && r.ctx.Err() == nil {
-		r.log.Warn("failover fell short", "table", taken[0].Table, "error", err)
+	for _, kin := range r.byLineage(taken) { // Only under the lock are their predecessors settled.
+		wishes := make([]region.Route, len(kin))
+		for i, row := range kin {
+			wishes[i] = wish(row.Region, row.Group, r.heirOf(row))
+		}
+		err = r.ownJob(func(ctx context.Context) error {
+			return r.makeChange(ctx, r.reassignment(kindFailover, kin, wishes), reason)
+		})
+		if err != nil && r.ctx.Err() == nil {
+			r.log.Warn("failover fell short", "table", kin[0].Table, "error", err)
+		}
 	}
 	return r.ctx.Err() == nil && len(taken) == len(rows)
 }

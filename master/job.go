@@ -23,6 +23,8 @@ const (
 	mostEndedJobs      = 1024
 	mostRequestIDBytes = 64
 	jobPollWait        = 500 * time.Millisecond
+	// A job that nobody has polled for callerGoneAfter is called off, unless it has changed something.
+	callerGoneAfter = time.Minute
 )
 
 // A job is work that runs in this reign, and that others can watch. It becomes a procedure if it
@@ -36,6 +38,36 @@ type job struct {
 	mu     sync.Mutex
 	status *wire.Job
 	info   *wire.ProcedureInfo // nil unless it is a procedure
+	polled time.Time
+	// At most one of these is ever set.
+	journalled, calledOff bool
+}
+
+var errCalledOff = region.Errorf(region.ErrUnavailable, "the request was called off, as its caller was silent for %v", callerGoneAfter)
+
+// bind commits the job to finishing, before it journals a procedure.
+func (j *job) bind() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.calledOff {
+		return errCalledOff
+	}
+	j.journalled = true
+	return nil
+}
+
+func (j *job) notePoll() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.polled = time.Now()
+}
+
+// callOffIfLeft spares a drain, as it does any job that has changed something without a procedure.
+func (j *job) callOffIfLeft() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.calledOff = !j.journalled && !j.status.GetChanged() && time.Since(j.polled) >= callerGoneAfter
+	return j.calledOff
 }
 
 type jobs struct {
@@ -196,6 +228,22 @@ func (r *reign) launch(j *job, work func(context.Context) error) {
 	}
 }
 
+// whileWanted runs a caller's work, and cancels it if the caller leaves, so that jobs that only wait
+// do not pile up to the limit. A caller that comes back starts it again.
+func (r *reign) whileWanted(ctx context.Context, work func(context.Context, *reign) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.spawn(func() {
+		for sleep(ctx, sweepEvery) == nil {
+			if jobOf(ctx).callOffIfLeft() {
+				cancel(errCalledOff)
+			}
+		}
+	})
+	err := work(ctx, r)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
 // ownJob runs work of the master's own as a job, and waits for it.
 func (r *reign) ownJob(work func(context.Context) error) error {
 	j := r.jobs.add(fmt.Sprintf("term%d-%d", r.term, r.sequence.Add(1)), false)
@@ -223,8 +271,8 @@ func (m *Master) pollJob(ctx context.Context, id string, work func(context.Conte
 	if err != nil {
 		return nil, err
 	}
-	if isNew {
-		r.launch(j, func(ctx context.Context) error { return work(ctx, r) })
+	if j.notePoll(); isNew {
+		r.launch(j, func(ctx context.Context) error { return r.whileWanted(ctx, work) })
 	}
 	if err := await(ctx, j.ended, jobPollWait); err != nil {
 		return nil, err

@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -37,7 +35,12 @@ func (r *reign) moveTo(ctx context.Context, table, key, name string) error {
 	if err := r.prepare(ctx, target.startCode, rows, false); err != nil {
 		return err
 	}
-	return r.makeChange(ctx, r.reassignment(kindMove, rows, []region.Route{wish(route.Region, route.Group, name)}), "requested")
+	p := newProcedure(ctx, kindMove, route.Table, "requested")
+	p.Target, p.change = name, r.reassignment(kindMove, rows, []region.Route{wish(route.Region, route.Group, name)})
+	if err := r.save(p, &edit{}); err != nil {
+		return err
+	}
+	return r.finishChange(ctx, p)
 }
 
 func groupName(group string) string {
@@ -47,20 +50,9 @@ func groupName(group string) string {
 	return "group " + group
 }
 
-// reassignment returns the change that gives regions new owners.
+// reassignment returns the change that gives regions new owners. They have the same predecessors, or none.
 func (r *reign) reassignment(k kind, from, to []region.Route) change {
-	c := change{kind: k, phase: closing, from: from, to: to}
-	for _, route := range from {
-		if route.Server != "" {
-			continue
-		}
-		var stored wire.Routes
-		r.state.get(heirKey(route), &stored)
-		predecessors, _ := rpc.Unpack(&stored) // The master packed them.
-		c.predecessors = append(c.predecessors, predecessors...)
-	}
-	c.predecessors = slices.Compact(c.predecessors)
-	return c
+	return change{kind: k, phase: closing, from: from, to: to, predecessors: r.predecessorsOf(from[0])}
 }
 
 // takeUnchanged locks those of the rows that are free, and returns the ones that still read the

@@ -86,6 +86,9 @@ func (r *reign) resumeProcedures(isNew bool) error {
 
 // save journals the procedure as it stands, together with e.
 func (r *reign) save(p *procedure, e *edit) error {
+	if err := p.job.bind(); err != nil {
+		return err
+	}
 	p.Change = nil
 	if p.change.next() != nil {
 		p.Change = encodeChange(p.change)
