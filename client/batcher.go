@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// With two calls in flight to a server, one is answered while the next is gathered.
-	mostLookupCalls  = 2
+	// One call is in flight to a server while the next is gathered. A second would halve the batches.
+	mostLookupCalls  = 1
 	mostBatchQueries = 256
 )
 

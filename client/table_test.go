@@ -165,9 +165,9 @@ func TestConcurrentMissesShareCallsAndSurviveACancellation(t *testing.T) {
 			return handle()
 		})
 		var callers sync.WaitGroup
-		for i := 30; i < len(keys); i += 30 {
+		for i := 40; i < len(keys); i += 40 {
 			callers.Go(func() {
-				if i == 90 { // the first to be queued
+				if i == 80 { // the first to be queued
 					ctx, cancel := context.WithCancel(t.Context())
 					time.AfterFunc(1500*time.Microsecond, cancel)
 					if _, err := table.Locate(ctx, keys[i]); !errors.Is(err, context.Canceled) {
@@ -180,7 +180,7 @@ func TestConcurrentMissesShareCallsAndSurviveACancellation(t *testing.T) {
 			synctest.Wait()
 		}
 		callers.Wait()
-		f.wantCalls("Lookup", "Lookup", "Lookup")
+		f.wantCalls("Lookup", "Lookup")
 	})
 }
 

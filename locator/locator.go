@@ -4,8 +4,8 @@
 //
 // A hit takes no lock and allocates nothing. The cache keeps these rules:
 //
-//   - A new route evicts every older route that it overlaps, and never a newer one.
-//   - A refusal evicts only the epoch that was used.
+//   - Where routes overlap, the cache keeps the newest.
+//   - A refused route goes, unless it has been replaced already.
 //   - Silence evicts nothing. The route is looked up again, and stays in use if that fails.
 //   - A route with no server is never a hit.
 package locator

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// How many of the following rows a single miss brings with it, from .META. and from -ROOT-.
-	metaPrefetchRows = 16
+	// How many of the following rows a single miss brings with it: from .META., as a rule and when
+	// reading ahead, and from -ROOT-.
+	metaPrefetchRows = 2
+	readAheadRows    = 31
 	rootPrefetchRows = 64
 	// mostProbeBytes bounds the probes of one query.
 	mostProbeBytes = 4 << 20
@@ -58,7 +60,7 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 	case t.locator.root:
 		query.Prefetch = rootPrefetchRows
 	default:
-		query.Prefetch = metaPrefetchRows
+		query.Prefetch = t.prefetch(at.key)
 	}
 	if err := t.lookUp(ctx, []want{{place: at, route: &r}}, query); err != nil {
 		return region.Route{}, err
@@ -68,6 +70,15 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 		return held, nil
 	}
 	return r, nil
+}
+
+// prefetch reads ahead at a table's first miss, and while each miss comes just after what the last
+// one brought. Scattered misses would seldom use those routes, and storing them is most of a lookup's cost.
+func (t *Table) prefetch(key string) int {
+	if run, i := t.tree.floor(key); run == nil || run.slots[i].epoch.Load() == t.lastFetched.Load() {
+		return readAheadRows
+	}
+	return metaPrefetchRows
 }
 
 func (t *Table) lookUpRoot(ctx context.Context, refused uint64) (region.Route, error) {
@@ -124,6 +135,9 @@ func (t *Table) sweep(ctx context.Context, wants []want, query Query) (hinted bo
 		}
 		hinted = hinted || answer.Follower != ""
 		t.cache.learn(t, answer.Routes)
+		if n := len(answer.Routes); n > 0 {
+			t.lastFetched.Store(answer.Routes[n-1].Epoch)
+		}
 
 		wants = wants[:first]
 		for _, w := range here {

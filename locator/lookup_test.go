@@ -48,8 +48,29 @@ func TestColdLookupIsThreeCallsAndCachedIsNone(t *testing.T) {
 	x.wantCalls(t)
 	wantRoute(t, l.Table("t"), "z", routes[100])
 	x.wantCalls(t, metaTable)
-	if got, want := l.Stats(), (locator.Stats{Hits: 2, Misses: 2, Lookups: 4, Routes: 18}); got != want {
+	if got, want := l.Stats(), (locator.Stats{Hits: 2, Misses: 2, Lookups: 4, Routes: 33}); got != want {
 		t.Errorf("stats = %+v, want %+v", got, want)
+	}
+}
+
+func TestOnlyMissesInOrderReadAhead(t *testing.T) {
+	for name, c := range map[string]struct {
+		step, keys, lookups, routes int
+	}{
+		"in order":  {step: 1, keys: 320, lookups: 10, routes: 320},
+		"scattered": {step: -50, keys: 10, lookups: 10, routes: 32 + 9*3},
+	} {
+		x, keys := newIndex(), numbered(2000)
+		x.cut("t", keys...)
+		l := locator.New(x, 0)
+		for i := range c.keys {
+			if _, err := l.Table("t").Locate(t.Context(), keys[1000+i*c.step]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := l.Stats(); int(got.Misses) != c.lookups || got.Routes != c.routes {
+			t.Errorf("%s: got %+v, want %d misses and %d routes", name, got, c.lookups, c.routes)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -24,6 +25,8 @@ type Table struct {
 	// The newest route seen, under the cache's lock.
 	newestEpoch uint64
 	newestUID   string
+	// lastFetched is the epoch of the last route of the latest reply.
+	lastFetched atomic.Uint64
 }
 
 // Name returns the table's name.

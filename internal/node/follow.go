@@ -13,16 +13,26 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const reviewFollowedEvery = 2 * time.Second
+const (
+	reviewFollowedEvery = 2 * time.Second
+	// A server that has gained or lost floodRegions between two reviews is in the middle of a mass
+	// change. Following it from the start would replay every row, and double its time and memory.
+	floodRegions = 1000
+)
 
 // keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
 // While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
-func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, log *slog.Logger) {
-	for {
+func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
+	for before := 0; ; {
 		select {
 		case <-time.After(reviewFollowedEvery):
 		case <-ctx.Done():
 			return
+		}
+		now := served()
+		flood := max(now-before, before-now) >= floodRegions
+		if before = now; flood {
+			continue
 		}
 		share, err := r.shareToFollow(ctx)
 		if err != nil {

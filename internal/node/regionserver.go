@@ -68,7 +68,7 @@ func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() { d.expediter.run(ctx) })
 	if d.follows {
-		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, d.config.Logger) })
+		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, server.Regions, d.config.Logger) })
 	}
 	d.server.Store(server)
 	return nil

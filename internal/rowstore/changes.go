@@ -11,7 +11,7 @@ import (
 // Bounds on the record of recent changes that each region of an index keeps.
 const (
 	mostChanges     = 16_384
-	mostChangeBytes = 4 << 20
+	mostChangeBytes = 2 << 20
 )
 
 type change struct {
@@ -24,7 +24,7 @@ type changeLog struct {
 	changes []change
 	bytes   int
 	since   uint64
-	trimmed bool // changes were dropped; until then, since is the version of the image that was loaded
+	trimmed bool // changes were dropped; until then, since is the version at which the region was opened
 }
 
 func (l *changeLog) add(c change) {
@@ -68,8 +68,8 @@ func (v *View) Changes(keys region.Range, after uint64, add func(Row) (full bool
 	return news, nil
 }
 
-// changesByScan serves a caller whose version is from before the image that the region was opened
-// with. That is usual after a merge, which leaps to the higher clock. The rows' own versions tell.
+// changesByScan serves a caller whose version is from before the region was opened here.
+// That is usual after a merge, which leaps to the higher clock. The rows' own versions tell.
 func (v *View) changesByScan(keys region.Range, after uint64, add func(Row) (full bool)) (News, error) {
 	var rows []Row
 	err := v.Scan(keys, false, func(row Row) bool {

@@ -18,9 +18,10 @@ const (
 	// A sister that is retiring the parent on another server is waited for, up to sisterPolls times.
 	sisterPause = 20 * time.Millisecond
 	sisterPolls = 500
-	// Before a retirement, checkpoints are repeated while they leave more than smallDeltaBytes behind.
-	mostPreparations = 3
-	smallDeltaBytes  = 256 << 10
+	// Before a retirement, checkpoints are taken while more than smallDeltaBytes are left in memory.
+	// Each may rewrite the whole region, which disturbs writers more than a small delta does.
+	mostPreparations = 2
+	smallDeltaBytes  = 512 << 10
 )
 
 var _ interface {
@@ -189,10 +190,13 @@ func (s *Store) Prepare(ctx context.Context, current region.Route, retiring bool
 	return sl.chore(ctx, func(ctx context.Context, a *active) error {
 		for range mostPreparations {
 			before := a.state.charged.Load()
+			if before <= smallDeltaBytes {
+				break
+			}
 			if err := a.flush(ctx); err != nil {
 				return err
 			}
-			if left := a.state.charged.Load(); left <= smallDeltaBytes || left > before/2 {
+			if a.state.charged.Load() > before/2 { // Writers keep pace, so another would gain nothing.
 				break
 			}
 		}

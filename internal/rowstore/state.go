@@ -205,8 +205,10 @@ func (s *state) set(key, stored, old string) {
 		s.newer.set(key, stored, oldBytes)
 	}
 	resize(&s.size, oldBytes, storedBytes(key, stored))
-	if region.IsIndex(s.region.Table) {
+	if s.owned && region.IsIndex(s.region.Table) {
 		s.changes.add(change{key, stored, s.clock})
+	} else { // Nobody watches a follower or a recovery, and the rows' versions will tell what they missed.
+		s.changes = changeLog{since: s.clock}
 	}
 }
 

@@ -21,8 +21,9 @@ const (
 // moves on by the entries, and its serial counts the fences at that id. An object is created only
 // if absent, so to claim the shard is to take the owner's next name.
 //
-// Trimming frees names, so a fence counts only if a listing after it shows no later object, and
-// no fence is ever trimmed. A claim file, made before its fence, tells the trimmer which that is.
+// Trimming frees names, so the claimant lists the shard again, and accepts its fence only if no
+// object follows it; and no fence is ever trimmed.
+// A claim file, made before its fence, tells the trimmer which that is.
 type objects struct {
 	home
 	owner claim

@@ -92,8 +92,8 @@ type Shard[R any] struct {
 	followers  map[string]sighting
 }
 
-// Open claims a shard at epoch, which is at least 1, and recovers it into state. The caller then
-// checks that it has not been declared dead, and only then serves.
+// Open claims a shard at epoch, which is at least 1, and recovers it into state. Before it
+// serves, the caller asks [IsDead] about itself.
 //
 // It fails with [ErrFenced] if there is a higher claim, or another claimant's at the same epoch;
 // with [ErrRetired]; or with [region.ErrDamaged].

@@ -13,7 +13,7 @@ import (
 
 const (
 	// The most recently read pages stay in memory, but for those that a large record has swollen.
-	hotPages         = 8192
+	hotPages         = 2048
 	mostHotPageBytes = 3 * pageBytes
 	// deletePause separates the transactions that delete chunks, so that they leave room for loads.
 	deletePause = 2 * time.Millisecond

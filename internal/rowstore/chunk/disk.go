@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -19,10 +22,15 @@ import (
 const (
 	// pagesDir is the only thing in the cache directory that is ever wiped, so a mistyped
 	// directory loses nothing.
-	pagesDir      = "rootmeta-pages"
-	memTableBytes = 8 << 20
+	pagesDir = "rootmeta-pages"
+	// Badger syncs each table that it writes, and a journal on the same disk waits behind that.
+	memTableBytes = 2 << 20
 	// A long page is stored in parts, to keep it out of Badger's value log, which would need collecting.
-	partBytes = 256 << 10
+	partBytes = 64 << 10
+	// Pages are compressed. Those of an index, whose rows are much alike, shrink so far that packedPages
+	// of them, some 700,000 routes, also stay in memory: reading one there takes a tenth of the time.
+	packedPages     = 48 << 10
+	mostPackedBytes = pageBytes * 2 / 5
 	// Badger writes through mmap, so a full disk is a SIGBUS. This leaves room for a compaction.
 	leastFreeBytes = 128 << 20
 )
@@ -30,8 +38,9 @@ const (
 // disk is the shelf of a real server: one Badger, which is only ever read by exact key. So runs
 // of deleted keys slow nothing down.
 type disk struct {
-	dir  string
-	lock *os.File
+	dir    string
+	lock   *os.File
+	packed *lru.Cache[pageKey, []byte]
 
 	mu sync.RWMutex // held for reading by each call, as Badger must not be closed under one
 	db *badger.DB
@@ -39,6 +48,7 @@ type disk struct {
 
 func openDisk(parent string) (*disk, error) {
 	d := &disk{dir: filepath.Join(parent, pagesDir)}
+	d.packed, _ = lru.New[pageKey, []byte](packedPages) // It fails only for a size below one.
 	if err := d.open(); err != nil {
 		if d.lock != nil {
 			_ = d.lock.Close() // Nothing was written to it.
@@ -65,8 +75,8 @@ func (d *disk) open() (err error) {
 	}
 	d.db, err = badger.Open(badger.DefaultOptions(d.dir).
 		WithLogger(nil).WithMetricsEnabled(false).WithSyncWrites(false).WithDetectConflicts(false).
-		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(memTableBytes).WithBaseLevelSize(8 * memTableBytes).
+		WithMemTableSize(memTableBytes).WithNumMemtables(4).WithNumCompactors(2).
+		WithBaseTableSize(memTableBytes).WithBaseLevelSize(128 * memTableBytes).
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithValueThreshold(2 * partBytes).WithValueLogFileSize(1 << 20))
 	return err
@@ -95,17 +105,29 @@ func (d *disk) put(id uint64, pages []page) error {
 		return err
 	}
 	var parts []*badger.Entry
+	var plain, room []byte
 	for n, p := range pages {
 		for at := 0; at < len(p); at += partBytes {
-			parts = append(parts, badger.NewEntry(partKey(pageKey{id, n}, at), []byte(p[at:min(at+partBytes, len(p))])))
+			plain = append(plain[:0], p[at:min(at+partBytes, len(p))]...)
+			room = s2.Encode(room[:cap(room)], plain)
+			parts = append(parts, badger.NewEntry(partKey(pageKey{id, n}, at), slices.Clone(room)))
 		}
+		d.keep(pageKey{id, n}, len(p), parts[len(parts)-1].Value)
 	}
 	return d.update(len(parts), func(txn *badger.Txn, i int) error { return txn.SetEntry(parts[i]) })
+}
+
+// keep holds a page in memory too, if it has shrunk well. It never changes the bytes.
+func (d *disk) keep(key pageKey, length int, packed []byte) {
+	if length <= partBytes && len(packed) <= mostPackedBytes {
+		d.packed.Add(key, packed)
+	}
 }
 
 func (d *disk) remove(id uint64, spans []Span) error {
 	var keys [][]byte
 	for n, span := range spans {
+		d.packed.Remove(pageKey{id, n})
 		for at := 0; at < span.length; at += partBytes {
 			keys = append(keys, partKey(pageKey{id, n}, at))
 		}
@@ -136,23 +158,46 @@ func (d *disk) update(n int, step func(txn *badger.Txn, i int) error) error {
 }
 
 func (d *disk) get(key pageKey, length int) (page, error) {
+	whole := make([]byte, length)
+	var err error
+	if packed, ok := d.packed.Get(key); ok {
+		err = unpack(whole, packed)
+	} else {
+		err = d.read(key, whole)
+	}
+	// Nothing else refers to the bytes, and a copy would double what a read allocates.
+	return page(unsafe.String(unsafe.SliceData(whole), length)), err //nolint:gosec // As above.
+}
+
+func (d *disk) read(key pageKey, into []byte) error {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	var whole strings.Builder
-	whole.Grow(length)
-	err := d.db.View(func(txn *badger.Txn) error {
-		for at := 0; at < length; at += partBytes {
+	return d.db.View(func(txn *badger.Txn) error {
+		for at := 0; at < len(into); at += partBytes {
 			item, err := txn.Get(partKey(key, at))
 			if err != nil {
 				return err
 			}
-			if err := item.Value(func(part []byte) error { _, err := whole.Write(part); return err }); err != nil {
+			err = item.Value(func(packed []byte) error {
+				if len(packed) <= mostPackedBytes {
+					d.keep(key, len(into), slices.Clone(packed))
+				}
+				return unpack(into[at:min(at+partBytes, len(into))], packed)
+			})
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return page(whole.String()), err
+}
+
+func unpack(into, packed []byte) error {
+	if n, err := s2.DecodedLen(packed); err != nil || n != len(into) {
+		return errors.New("a page has changed its length")
+	}
+	_, err := s2.Decode(into, packed)
+	return err
 }
 
 func (d *disk) close() error {
