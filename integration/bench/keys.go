@@ -85,6 +85,7 @@ func (s shape) layout(ctx context.Context, regions int) (layout, error) {
 		return layout{}, err
 	}
 	slices.Sort(keys)
+	gather(keys) // or every collection, on either side, would chase two million pointers
 	var l layout
 	for pair := range slices.Chunk(keys, 2) {
 		l.starts, l.inside = append(l.starts, pair[0]), append(l.inside, pair[1])
@@ -124,11 +125,16 @@ func (t *trial) probes(l layout, a access) []string {
 	for i := range keys {
 		keys[i] = l.inside[next()]
 	}
+	gather(keys)
+	return keys
+}
+
+// gather moves the keys into one allocation.
+func gather(keys []string) {
 	all := strings.Join(keys, "")
 	for i, key := range keys {
 		keys[i], all = all[:len(key)], all[len(key):]
 	}
-	return keys
 }
 
 // rowKey returns the key of row i: 16 hex digits, which scatter over the table and never repeat.

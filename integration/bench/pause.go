@@ -14,6 +14,11 @@ const (
 	// writesAround is how many writes come before a change, and after it: the first to reach a new
 	// region may be the slow one.
 	writesAround = 200
+
+	// The write that meets the closed region waits for the change itself. Any other may wait for a
+	// disk and cores that are busy preparing it.
+	atHandOver   = "the write at the hand-over"
+	longestWrite = "longest write"
 )
 
 // A reshaping changes the layout of a table of one region.
@@ -61,14 +66,16 @@ func pause(ctx context.Context, t *trial) error {
 				return r.pause(ctx, t, f, fmt.Sprint("t", tables), kib)
 			}
 		}
-		small, large, err := compare(sized(t, 5, 1), at(smallKiB), at(largeKiB))
+		small, large, err := compare(sized(t, 3, 1), at(smallKiB), at(largeKiB))
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		work := fmt.Sprintf("longest write in a %s: %s", r.name, kibibytes(largeKiB))
-		t.report(row{work, seconds, large["pause"], small["pause"], kibibytes(smallKiB), atMost(2)})
-		// The small region's are the writes that no checkpoint of the filling slows.
-		t.report(row{work, seconds, large["pause"], mostPauseWrites * small["write"], counted(mostPauseWrites, "durable write"), atMost(1)})
+		for _, what := range []string{atHandOver, longestWrite} {
+			work := fmt.Sprintf("%s in a %s: %s", what, r.name, kibibytes(largeKiB))
+			t.report(row{work, seconds, large[what], small[what], kibibytes(smallKiB), atMost(2)})
+			// The small region's are the writes that no checkpoint of the filling slows.
+			t.report(row{work, seconds, large[what], mostPauseWrites * small["write"], counted(mostPauseWrites, "durable write"), atMost(1)})
+		}
 		end()
 	}
 	return nil
@@ -91,6 +98,7 @@ func (r reshaping) pause(ctx context.Context, t *trial, f *fleet, name string, k
 	if err != nil {
 		return nil, err
 	}
+	var handOver time.Duration
 	longest, err := t.profiled(r.name+" "+kibibytes(kib), func() (float64, error) {
 		done := make(chan error, 1)
 		go func() {
@@ -102,14 +110,20 @@ func (r reshaping) pause(ctx context.Context, t *trial, f *fleet, name string, k
 		}()
 		var longest time.Duration
 		for i, left := 0, around; left > 0; i++ {
-			began := time.Now()
+			began, retries := time.Now(), f.Stats().Retries
 			if err := write(i); err != nil {
 				return 0, err
+			}
+			if f.Stats().Retries > retries {
+				handOver = max(handOver, time.Since(began))
 			}
 			longest = max(longest, time.Since(began))
 			left -= len(done)
 		}
 		return longest.Seconds(), <-done
 	})()
-	return figures{"write": usual, "pause": longest}, err
+	if err == nil && handOver == 0 {
+		err = errors.New("no write met the change")
+	}
+	return figures{"write": usual, atHandOver: handOver.Seconds(), longestWrite: longest}, err
 }

@@ -81,15 +81,19 @@ func (x *index) lookups(ctx context.Context, t *trial) error {
 		f, err := interleave(sized(t, 5, 1),
 			x.misses(ctx, t, c.name, c.load, c.calls),
 			ofEtcd(c.calls, x.etcd.locateNear),
-			ofEtcd(c.slowCalls, x.etcd.locate),
 			func() (float64, error) { return c.load(c.calls, x.empty) })
+		if err != nil {
+			return err
+		}
+		// Once, and last: it is slow, and the garbage that it leaves would slow etcd's best case.
+		slow, err := ofEtcd(c.slowCalls, x.etcd.locate)()
 		if err != nil {
 			return err
 		}
 		work := x.work("uncached lookup") + ", " + c.name
 		t.report(row{work, c.unit, f[0], f[1], "etcd, best case", c.best})
-		t.report(row{work, c.unit, f[0], f[2], "etcd, first key after", target{}})
-		t.report(row{work, c.unit, f[0], f[3], "empty gRPC call", c.empty})
+		t.report(row{work, c.unit, f[0], slow, "etcd, first key after", target{}})
+		t.report(row{work, c.unit, f[0], f[2], "empty gRPC call", c.empty})
 	}
 	return nil
 }
