@@ -76,6 +76,9 @@ linters:
     rules:
       - path: (_test\.go$|^integration/)
         linters: [gosec]
+      - path: ^examples/counters/ # Calling the endpoint that a route names is what it is there to show.
+        linters: [gosec]
+        text: G704
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'
 

@@ -127,12 +127,13 @@ func (r *reign) finishChange(ctx context.Context, p *procedure) error {
 		p.job.setRoutes(c.to)
 	}
 	var outcome error
-	if len(c.failed) > 0 && len(c.reasons) > 0 {
+	switch {
+	case len(c.failed) > 0 && len(c.reasons) > 0:
 		first := c.failed[0]
 		outcome = fmt.Errorf("%s did not open on %s, and will be tried elsewhere: %s", first.Name(), region.Escape(first.Server), c.reasons[first.Hash()])
-	} else if len(c.failed) > 0 && c.kind == kindMove {
+	case len(c.failed) > 0 && c.kind == kindMove:
 		outcome = fmt.Errorf("%s died before %s opened there; the region will be placed elsewhere", region.Escape(c.failed[0].Server), c.failed[0].Name())
-	} else if p.Target != "" && c.to[0].Server != p.Target {
+	case p.Target != "" && c.to[0].Server != p.Target:
 		outcome = fmt.Errorf("%s was no longer fit to take %s; the region was placed elsewhere", region.Escape(p.Target), c.to[0].Name())
 	}
 	return r.end(p, e, outcome)

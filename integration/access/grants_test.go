@@ -186,7 +186,7 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 		}
 		rows, err := collect(u.Table(region.MetaTable).Scan(ctx, all, options...))
 		must(t, err)
-		if len(rows) != 7 || slices.ContainsFunc(rows, func(r client.Row) bool { return !strings.Contains("bd", meta.TableOf(r.Key)) }) {
+		if len(rows) != 7 || slices.ContainsFunc(rows, func(r client.Row) bool { return meta.TableOf(r.Key) != "b" && meta.TableOf(r.Key) != "d" }) {
 			t.Errorf("a scan of the index shows %v", rows)
 		}
 	}
@@ -201,7 +201,8 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 	conn, target := c.conn(owner.Server, token), rpc.Target(owner, "")
 	index := wire.NewIndexClient(conn)
 	var listed []region.Route
-	request, version := &wire.ListRequest{Target: target, Limit: 2}, uint64(0)
+	var version uint64
+	request := &wire.ListRequest{Target: target, Limit: 2}
 	for {
 		page, err := index.List(ctx, request)
 		must(t, err)

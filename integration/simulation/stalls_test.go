@@ -86,7 +86,7 @@ func TestRepairOvertakesACreateThatWaitsForAStuckMigration(t *testing.T) {
 		release()
 		refused := s.meanwhile(func() error {
 			if err := s.admin.CreateTable(s.ctx, table, client.TableSpec{}); !errors.Is(err, region.ErrExists) {
-				return fmt.Errorf("creating the table again gave %v", err)
+				return fmt.Errorf("creating the table again gave %w", err)
 			}
 			return nil
 		})

@@ -35,7 +35,8 @@ func TestPagesShowEachVisibleRowOnceAndNameNoOther(t *testing.T) {
 			}
 			if len(resume) == 0 {
 				break
-			} else if reverse {
+			}
+			if reverse {
 				p.span.End = string(resume)
 			} else {
 				p.span.Start = string(resume)

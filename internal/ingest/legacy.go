@@ -20,7 +20,7 @@ import (
 const (
 	// EntryColumn is the column that holds a migrated entry.
 	EntryColumn = "json"
-	// WholeObject, as the member, says that the entries are the members of the file's own object.
+	// WholeObject stands for the member when the entries are the members of the file's own object.
 	WholeObject = "."
 
 	mostLegacyBytes   = 1 << 30

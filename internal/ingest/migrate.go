@@ -119,7 +119,7 @@ func compareFile(path, hash string) (FileState, error) {
 	} else if err != nil {
 		return "", cannotRead(region.Escape(path), err)
 	}
-	defer file.Close() //nolint:errcheck // It was only read.
+	defer file.Close()
 	digest := sha256.New()
 	if _, err := io.Copy(digest, io.LimitReader(file, mostLegacyBytes+1)); err != nil {
 		return "", cannotRead(region.Escape(path), err)

@@ -92,7 +92,8 @@ func readJSONLines(lines *lineReader, key string, note func(string, ...any)) rec
 		if len(names) == mostColumns {
 			return &flaw{f.offset, fmt.Sprintf("there are too many members; the limit is %d", mostColumns)}
 		}
-		value, whole := "", true
+		var value string
+		whole := true
 		if f.json[0] == '"' {
 			value, whole = unquote(f.json)
 		} else {

@@ -85,7 +85,7 @@ func (d directory) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close() //nolint:errcheck // It was only read.
+	defer root.Close()
 	info, err := root.Stat(name)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (d directory) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // As above.
+	defer file.Close()
 	data := make([]byte, info.Size())
 	_, err = io.ReadFull(file, data)
 	return data, err
