@@ -15,6 +15,7 @@ build:
 test:
 	scripts/fetch cc zookeeper chromium ip minio
 	ROOTMETA_TEST_ALL=1 go test -race -timeout 30m $(TESTFLAGS) ./...
+	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 40
 
 lint:
 	scripts/fetch golangci-lint

@@ -96,7 +96,7 @@ func (d *depot) mortal() (*process, *client.Client) {
 
 // crashThroughout runs a command again and again, killing the victims one step later each time.
 func (d *depot) crashThroughout(victims string, command func(context.Context, *client.Client) error, after func(killed bool)) {
-	for step := 0; ; step++ {
+	for step := firstStep(d.t); ; step += *stride {
 		p, c := d.mortal()
 		master := d.leader()
 		struck := d.atStep(step, func() {

@@ -3,6 +3,8 @@ package simulation
 import (
 	"context"
 	"errors"
+	"flag"
+	"hash/crc32"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,13 @@ import (
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+// The race detector makes a simulation ten times slower, so `make test` samples the steps under it,
+// and then takes them all without.
+var stride = flag.Int("stride", 11, "crash at every `n`th step; 1 is all")
+
+// firstStep spreads the steps that different tests sample.
+func firstStep(t *testing.T) int { return int(crc32.ChecksumIEEE([]byte(t.Name()))) % *stride }
 
 // atStep has a fault strike at the nth step from now, counting from 0, and returns a channel that closes then.
 func (w *world) atStep(n int, fault func()) <-chan struct{} {
@@ -101,6 +110,7 @@ func TestEveryChangeRollsForwardAfterACrashAtAnyStep(t *testing.T) {
 	for name, trial := range trials() {
 		for _, victims := range []string{"master", "server", "master and server"} {
 			t.Run(name+"/"+victims, func(t *testing.T) {
+				t.Parallel()
 				synctest.Test(t, func(t *testing.T) { crashAtEveryStep(t, name, trial, victims) })
 			})
 		}
@@ -123,7 +133,7 @@ func crashAtEveryStep(t *testing.T, name string, trial trial, victims string) {
 		must("setting up", trial.undo(ctx, c))
 	}
 	var history storm.History
-	for step := 0; ; step++ {
+	for step := firstStep(t); ; step += *stride {
 		for range 4 {
 			history.Step(ctx, c.Table(table), keys, random)
 		}
@@ -154,7 +164,7 @@ func crashAtEveryStep(t *testing.T, name string, trial trial, victims string) {
 			must("the way back", trial.undo(ctx, c))
 		default:
 			if step < 8 {
-				t.Fatalf("the change had only %d steps", step)
+				t.Fatalf("the change had at most %d steps", step)
 			}
 			return
 		}

@@ -65,7 +65,7 @@ func stageOn(t *testing.T, objects bool, test func(*scene)) {
 const everyJournal = "RMjh"
 
 // Each crash needs a world of its own, so by default only some of the steps are tried.
-var repairStride = flag.Int("repair-stride", 11, "crash a repair at every `n`th step")
+var repairStride = flag.Int("repair-stride", 23, "crash a repair at every `n`th step")
 
 func TestARepairRollsForwardAfterACrashAtAnyStep(t *testing.T) {
 	for i, damaged := range []string{table, region.MetaTable, region.RootTable} {

@@ -22,7 +22,7 @@ var (
 
 const (
 	table        = "t"
-	seedsInCI    = 24
+	usualSeeds   = 6
 	faultsInSeed = 6
 )
 
@@ -31,7 +31,7 @@ const (
 func TestSeeds(t *testing.T) {
 	first, count := max(*firstSeed, 1), *seedCount
 	if count == 0 && *firstSeed == 0 {
-		count = seedsInCI
+		count = usualSeeds
 	}
 	for seed := first; seed < first+max(count, 1); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
