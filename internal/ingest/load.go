@@ -37,10 +37,16 @@ func (s *Source) Load(ctx context.Context, c *client.Client, table string) (crea
 	if err := cmp.Or(CheckLoadable(table), s.refusal(s.unchanged())); err != nil {
 		return false, err
 	}
+	rows := &sorter{runBytes: sortRunBytes}
+	defer rows.close()
+	err = s.each(ctx, func(r record) error { return rows.add(r.key, r.columns()) })
+	if err := cmp.Or(ctx.Err(), s.refusal(cmp.Or(s.unchanged(), err))); err != nil {
+		return false, err
+	}
 	if created, err = s.prepareTable(ctx, c.Admin(), table); err != nil {
 		return false, err
 	}
-	written, err := s.write(ctx, c.Table(table))
+	written, err := s.write(ctx, c.Table(table), rows)
 	if err != nil && written > 0 {
 		err = fmt.Errorf("%w; at least %d of %d rows were written, and it is safe to load the file again", err, written, s.Rows)
 	}
@@ -67,7 +73,7 @@ func (s *Source) prepareTable(ctx context.Context, admin *client.Admin, table st
 }
 
 // write reads the next batch while earlier ones are on their way.
-func (s *Source) write(ctx context.Context, table *client.Table) (written uint64, err error) {
+func (s *Source) write(ctx context.Context, table *client.Table, rows *sorter) (written uint64, err error) {
 	// A failure stops the reading, but not the batches in flight, whose outcomes would become unknown.
 	writers, reading := errgroup.WithContext(ctx)
 	writers.SetLimit(mostLoadBatchesInFlight)
@@ -96,9 +102,11 @@ func (s *Source) write(ctx context.Context, table *client.Table) (written uint64
 			return err
 		})
 	}
-	err = s.each(reading, func(r record) error {
-		batch = append(batch, client.Mutation{Key: r.key, Columns: r.columns()})
-		bytes, values = bytes+len(r.key)+r.bytes(), values+len(r.values)
+	err = rows.each(func(m client.Mutation) error {
+		batch, bytes, values = append(batch, m), bytes+len(m.Key), values+len(m.Columns)
+		for name, value := range m.Columns {
+			bytes += len(name) + len(value)
+		}
 		if len(batch) == loadBatchRows || bytes >= loadBatchBytes || values >= loadBatchValues {
 			send()
 			return reading.Err()
@@ -109,5 +117,5 @@ func (s *Source) write(ctx context.Context, table *client.Table) (written uint64
 		send()
 	}
 	failure := writers.Wait()
-	return written, cmp.Or(failure, ctx.Err(), s.refusal(cmp.Or(s.unchanged(), err)))
+	return written, cmp.Or(failure, ctx.Err(), err)
 }

@@ -1,0 +1,175 @@
+package ingest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"container/heap"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+const (
+	sortRunBytes    = 32 << 20
+	sortBufferBytes = 16 << 10 // for each run, while they are merged
+)
+
+// A sorter puts rows in order of key, and those of one key in the order given. Rows that arrive in
+// order fill one chunk of a region after another; scattered, each checkpoint rewrites them all.
+//
+// It holds one run in memory, and the rest in a temporary file. Every string is a uvarint length
+// and its bytes, and a row is one string that holds its key and then each column's name and value.
+type sorter struct {
+	runBytes int
+	rows     []sortedRow
+	bytes    int
+
+	file *os.File
+	runs []io.Reader
+	size int64
+}
+
+type sortedRow struct {
+	key, whole []byte
+	order      int
+}
+
+func appendString[T string | []byte](to []byte, s T) []byte {
+	return append(binary.AppendUvarint(to, uint64(len(s))), s...)
+}
+
+func cutString(from []byte) (s, rest []byte) {
+	length, n := binary.Uvarint(from)
+	return from[n : n+int(length)], from[n+int(length):]
+}
+
+func (s *sorter) add(key string, columns map[string]string) error {
+	size := len(key) + binary.MaxVarintLen16
+	for name, value := range columns {
+		size += len(name) + len(value) + 2*binary.MaxVarintLen16
+	}
+	whole := appendString(make([]byte, 0, size), key)
+	for name, value := range columns {
+		whole = appendString(appendString(whole, name), value)
+	}
+	stored, _ := cutString(whole)
+	s.rows = append(s.rows, sortedRow{stored, whole, len(s.rows)})
+	const rowOverheadBytes = 56
+	if s.bytes += size + rowOverheadBytes; s.bytes < s.runBytes {
+		return nil
+	}
+	if err := s.spill(); err != nil {
+		return fmt.Errorf("cannot sort the rows in %s: %w", os.TempDir(), err)
+	}
+	return nil
+}
+
+// takeRun returns the rows in memory, in order, and forgets them.
+func (s *sorter) takeRun() []byte {
+	slices.SortFunc(s.rows, func(a, b sortedRow) int { return cmp.Or(bytes.Compare(a.key, b.key), a.order-b.order) })
+	run := make([]byte, 0, s.bytes)
+	for _, row := range s.rows {
+		run = appendString(run, row.whole)
+	}
+	clear(s.rows)
+	s.rows, s.bytes = s.rows[:0], 0
+	return run
+}
+
+func (s *sorter) spill() (err error) {
+	if s.file == nil {
+		if s.file, err = namelessFile(); err != nil {
+			return err
+		}
+	}
+	n, err := s.file.Write(s.takeRun())
+	s.runs, s.size = append(s.runs, io.NewSectionReader(s.file, s.size, int64(n))), s.size+int64(n)
+	return err
+}
+
+func (s *sorter) close() {
+	if s.file != nil {
+		_ = s.file.Close() // Nothing in it is wanted any more.
+	}
+}
+
+// each yields all the rows, once, until yield returns an error.
+func (s *sorter) each(yield func(client.Mutation) error) error {
+	var heads runHeads
+	for i, run := range append(s.runs, bytes.NewReader(s.takeRun())) {
+		head := &runHead{reader: bufio.NewReaderSize(run, sortBufferBytes), order: i}
+		if more, err := head.advance(); err != nil {
+			return err
+		} else if more {
+			heads = append(heads, head)
+		}
+	}
+	for heap.Init(&heads); len(heads) > 0; {
+		if err := yield(heads[0].mutation()); err != nil {
+			return err
+		}
+		if more, err := heads[0].advance(); err != nil {
+			return err
+		} else if more {
+			heap.Fix(&heads, 0)
+		} else {
+			heap.Pop(&heads)
+		}
+	}
+	return nil
+}
+
+// A runHead is the next row of one run.
+type runHead struct {
+	reader              *bufio.Reader
+	order               int
+	whole, key, columns []byte
+}
+
+func (h *runHead) advance() (more bool, err error) {
+	length, err := binary.ReadUvarint(h.reader)
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	if err == nil {
+		h.whole = slices.Grow(h.whole[:0], int(length))[:length]
+		_, err = io.ReadFull(h.reader, h.whole)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot read back the rows sorted in %s: %w", os.TempDir(), err)
+	}
+	h.key, h.columns = cutString(h.whole)
+	return true, nil
+}
+
+func (h *runHead) mutation() client.Mutation {
+	m := client.Mutation{Key: string(h.key), Columns: map[string]string{}}
+	for rest := h.columns; len(rest) > 0; {
+		var name, value []byte
+		name, rest = cutString(rest)
+		value, rest = cutString(rest)
+		m.Columns[string(name)] = string(value)
+	}
+	return m
+}
+
+// runHeads is a [heap.Interface], whose signatures are why it takes values of any type.
+type runHeads []*runHead
+
+func (h runHeads) Len() int      { return len(h) }
+func (h runHeads) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h runHeads) Less(i, j int) bool {
+	return cmp.Or(bytes.Compare(h[i].key, h[j].key), h[i].order-h[j].order) < 0
+}
+func (h *runHeads) Push(head any) { *h = append(*h, head.(*runHead)) }
+func (h *runHeads) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

@@ -1,0 +1,39 @@
+package ingest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rootmeta/rootmeta/client"
+)
+
+func TestSorterKeepsEveryRowAndTheOrderOfRepeatsAcrossRuns(t *testing.T) {
+	scratch := t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	for _, runBytes := range []int{1, 2000, sortRunBytes} {
+		s, random := sorter{runBytes: runBytes}, rand.New(rand.NewPCG(1, 2))
+		var want, got []client.Mutation
+		for i := range 300 {
+			columns := map[string]string{"n": fmt.Sprint(i), "empty": "", "long": strings.Repeat("\x00", random.IntN(400))}
+			want = append(want, client.Mutation{Key: fmt.Sprint(random.IntN(100)), Columns: columns})
+			if err := s.add(want[i].Key, columns); err != nil {
+				t.Fatal(err)
+			}
+		}
+		err := s.each(func(m client.Mutation) error { got = append(got, m); return nil })
+		s.close()
+		slices.SortStableFunc(want, func(a, b client.Mutation) int { return strings.Compare(a.Key, b.Key) })
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("runs of %d bytes: %v\n%s", runBytes, err, diff)
+		}
+	}
+	if left, _ := os.ReadDir(scratch); len(left) > 0 {
+		t.Errorf("sorting left %v", left)
+	}
+}
