@@ -90,12 +90,11 @@ func (l *lookup) run(keys region.Range, v *rowstore.View) error {
 }
 
 func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error {
-	table := meta.TableOf(probe)
+	// The scans stay within the probe's table: next to it may lie all the tombstones of a dropped one.
+	keys = keys.Intersect(region.Prefix(meta.TableOf(probe) + "\x00"))
 	err := v.Scan(region.Range{End: probe}.Intersect(keys), true, func(row rowstore.Row) bool {
-		if meta.TableOf(row.Key) == table {
-			l.add(row)
-			l.checkStuck(row, probe)
-		}
+		l.add(row)
+		l.checkStuck(row, probe)
 		return false
 	})
 	left := l.query.GetPrefetch()
@@ -103,7 +102,7 @@ func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error 
 		return cmp.Or(err, l.err)
 	}
 	err = v.Scan(region.Range{Start: probe}.Intersect(keys), false, func(row rowstore.Row) bool {
-		if meta.TableOf(row.Key) != table || l.routes.Bytes() >= l.room {
+		if l.routes.Bytes() >= l.room {
 			return false
 		}
 		l.add(row)
