@@ -15,7 +15,7 @@ import (
 
 // While a call has no reply, its route is looked up again this often.
 const (
-	slowCallCheckEvery = 250 * time.Millisecond
+	slowCallCheckEvery = 150 * time.Millisecond
 	longPollCheckEvery = time.Second
 )
 
@@ -52,7 +52,7 @@ func (c *Client) send(ctx context.Context, routes *locator.Table, r region.Route
 
 // replaced reports whether the index has a newer route for r's first key.
 func replaced(ctx context.Context, routes *locator.Table, r region.Route) bool {
-	const lookupWait = 500 * time.Millisecond
+	const lookupWait = 200 * time.Millisecond // The index may be frozen too.
 	ctx, cancel := context.WithTimeout(ctx, lookupWait)
 	defer cancel()
 	now, err := routes.Current(ctx, r.Start)

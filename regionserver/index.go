@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"iter"
 	"maps"
+	"math/bits"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,7 +16,7 @@ import (
 )
 
 // leafRegions bounds a leaf. A change copies its leaves, and the list of a table's leaves.
-const leafRegions = 256
+const leafRegions = 64
 
 // An index is a set of regions that do not overlap. Readers take no lock: a writer builds new nodes
 // beside the old, and swaps them in. The zero value is empty.
@@ -29,7 +31,22 @@ type tree struct {
 	regions int
 }
 
-type leaf struct{ node[*owned] }
+type leaf struct {
+	node[*owned]
+	// ends holds the head of each region's end key, or 0 if that lacks the prefix. It spares most
+	// searches the cache miss of reading the key.
+	ends []uint64
+}
+
+func newLeaf(items []*owned) *leaf {
+	l := &leaf{newNode(items), make([]uint64, len(items))}
+	for i, o := range items {
+		if rest, ok := strings.CutPrefix(o.route.End, l.prefix); ok {
+			l.ends[i] = head(rest)
+		}
+	}
+	return l
+}
 
 func (o *owned) start() string { return o.route.Start }
 func (l *leaf) start() string  { return l.items[0].route.Start }
@@ -64,6 +81,9 @@ func newNode[T keyed](items []T) node[T] {
 }
 
 func head(key string) uint64 {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64([]byte(key[:8]))
+	}
 	var first [8]byte
 	copy(first[:], key)
 	return binary.BigEndian.Uint64(first[:])
@@ -78,16 +98,30 @@ func (n *node[T]) floor(key string) int {
 		}
 		return len(n.heads)
 	}
-	want, low, high := head(rest), 0, len(n.heads)
-	for low < high {
-		mid := int(uint(low+high) >> 1)
-		if h := n.heads[mid]; h < want || h == want && n.items[mid+1].start() <= key {
-			low = mid + 1
-		} else {
-			high = mid
-		}
+	want := head(rest)
+	i := countBelow(n.heads, want)
+	if i == len(n.heads) || n.heads[i] != want {
+		return i
 	}
-	return low
+	return i + sort.Search(len(n.heads)-i, func(j int) bool { return n.heads[i+j] > want || n.items[i+j+1].start() > key })
+}
+
+// countBelow is a search with no branch to guess wrong, whose loads come three at a time.
+func countBelow(heads []uint64, want uint64) int {
+	below := func(i int) int {
+		_, borrow := bits.Sub64(heads[i], want, 0)
+		return int(borrow)
+	}
+	low, n := 0, len(heads)
+	for ; n >= 4; n -= 3 * (n / 4) {
+		step := n / 4
+		low += step * (below(low+step-1) + below(low+2*step-1) + below(low+3*step-1))
+	}
+	count := low
+	for i := range n {
+		count += below(low + i)
+	}
+	return count
 }
 
 func (x *index) snapshot() map[string]*atomic.Pointer[tree] {
@@ -111,7 +145,9 @@ func (x *index) find(table, key string) *owned {
 		return nil
 	}
 	l := t.items[t.floor(key)]
-	if o := l.items[l.floor(key)]; o.route.Contains(key) {
+	i := l.floor(key)
+	rest, prefixed := strings.CutPrefix(key, l.prefix)
+	if o := l.items[i]; i > 0 && prefixed && head(rest) < l.ends[i] || o.route.Contains(key) {
 		return o
 	}
 	return nil
@@ -239,7 +275,7 @@ func (t *tree) edit(regions []*owned, apply change) *tree {
 		count += len(items)
 		for parts := (len(items) + leafRegions - 1) / leafRegions; parts > 0; parts-- {
 			n := len(items) / parts
-			leaves, items = append(leaves, &leaf{newNode(slices.Clone(items[:n]))}), items[n:]
+			leaves, items = append(leaves, newLeaf(slices.Clone(items[:n]))), items[n:]
 		}
 	}
 	if t == nil {
