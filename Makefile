@@ -31,7 +31,7 @@ generate:
 check-generated:
 	scripts/check-generated
 
-# rootmeta beside its peers, for about a quarter of an hour. BENCHFLAGS='-only put' picks suites.
+# rootmeta beside its peers, for about 20 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
 	scripts/fetch zookeeper
 	go -C integration/bench run . $(BENCHFLAGS)
