@@ -5,6 +5,11 @@ export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
 STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stamped=$(VERSION))
 
+# go-zookeeper/zk 1.0.4 races with itself: on connecting, sendSetWatches reads lastZxid while recvLoop
+# may write it. No caller can order the two, and either value is one that the server has sent. So that
+# package alone is not instrumented; all of rootmeta's code is, its callbacks included.
+RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
+
 .PHONY: build bench test lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
@@ -14,7 +19,7 @@ build:
 # Every test, with the race detector and nothing skipped. Fetches what is missing.
 test:
 	scripts/fetch cc zookeeper chromium ip minio
-	ROOTMETA_TEST_ALL=1 go test -race -timeout 30m $(TESTFLAGS) ./...
+	ROOTMETA_TEST_ALL=1 go test $(RACE) -timeout 30m $(TESTFLAGS) ./...
 	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 40
 
 lint:
