@@ -22,6 +22,9 @@ test:
 	ROOTMETA_TEST_ALL=1 go test $(RACE) -timeout 30m $(TESTFLAGS) ./...
 	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 40
 
+# The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
+# findings that the configuration excludes, in files of the other. So each checkout has its own.
+lint: export GOLANGCI_LINT_CACHE := $(ROOTMETA_TOOLS)/lint/$(firstword $(shell pwd | cksum))
 lint:
 	scripts/fetch golangci-lint
 	for module in $(MODULES); do (cd $$module && golangci-lint run --config '$(CURDIR)/.golangci.yml' ./...) || exit; done
