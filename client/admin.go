@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -20,14 +21,21 @@ import (
 type Admin struct {
 	c        *Client
 	progress func(Progress)
+	bulkHatch
 }
 
 // Admin returns the client's administrative calls.
-func (c *Client) Admin() *Admin { return &Admin{c: c} }
+func (c *Client) Admin() *Admin { return newAdmin(c, nil) }
+
+func newAdmin(c *Client, progress func(Progress)) *Admin {
+	a := &Admin{c: c, progress: progress}
+	a.bulkHatch = hatch.New(bulkCalls{a})
+	return a
+}
 
 // WithProgress returns an Admin whose long jobs call report about once a second.
 func (a *Admin) WithProgress(report func(Progress)) *Admin {
-	return &Admin{c: a.c, progress: report}
+	return newAdmin(a.c, report)
 }
 
 // A TableSpec says how to create a table. The zero value is one region of the built-in row store.

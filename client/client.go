@@ -66,7 +66,7 @@ func WithToken(token string) Option {
 	return func(s *settings) { s.credentials.Token = token }
 }
 
-// WithCacheRoutes sets how many routes are cached. The default is [locator.DefaultRoutes].
+// WithCacheRoutes sets how many routes are cached. The default is two million.
 // Memory is taken only for routes that have been looked up.
 func WithCacheRoutes(n int) Option {
 	return func(s *settings) { s.cacheRoutes = n }

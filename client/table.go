@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -69,17 +70,21 @@ func (t *Table) locate(ctx context.Context, key string) (r region.Route, err err
 	return r, err
 }
 
-// A Hop is one call made for a lookup: what was asked ("coordinator", "-ROOT-" or ".META."),
-// on which server, and how long it took.
-type Hop = locator.Hop
+// A Hop is one call made for a lookup.
+type Hop struct {
+	// Asked is "coordinator", "-ROOT-" or ".META.".
+	Asked  string
+	Server string
+	Took   time.Duration
+}
 
 // Explain is [Table.Locate], and also returns the calls that it made: three on a new client,
 // none for a cached route.
 func (t *Table) Explain(ctx context.Context, key string) (region.Route, []Hop, error) {
 	const mostHops = 64 // a long outage makes any number
 	var hops []Hop
-	r, err := t.Locate(locator.Trace(ctx, func(hop Hop) {
-		hops = append(hops[max(0, len(hops)+1-mostHops):], hop)
+	r, err := t.Locate(locator.Trace(ctx, func(hop locator.Hop) {
+		hops = append(hops[max(0, len(hops)+1-mostHops):], Hop(hop))
 	}), key)
 	return r, hops, err
 }

@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/store"},
 	{"regionserver"},
 	{"client"},
-	{"internal/catalog", "internal/discover"},
+	{"internal/catalog", "internal/discover", "internal/hatch"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},

@@ -21,10 +21,9 @@ import (
 	"github.com/rootmeta/rootmeta/root"
 )
 
-// DefaultRoutes is the size of the cache, unless the caller sets one.
-const DefaultRoutes = 2_000_000
-
 const (
+	// defaultRoutes is the size of the cache, unless the caller sets one.
+	defaultRoutes = 2_000_000
 	// indexRoutes bounds the routes of -ROOT- and .META.. They are cached apart, so that no
 	// churn in the other tables turns one hop into three.
 	indexRoutes = 1 << 18
@@ -54,10 +53,10 @@ type Locator struct {
 	hits            stripedCounter
 }
 
-// New returns a locator that caches up to so many routes, or [DefaultRoutes] if that is not above 0.
+// New returns a locator that caches up to so many routes, or two million if that is not above 0.
 func New(source Source, routes int) *Locator {
 	if routes <= 0 {
-		routes = DefaultRoutes
+		routes = defaultRoutes
 	}
 	l := &Locator{
 		source: source, routes: newCache(routes), index: newCache(indexRoutes),

@@ -1,7 +1,6 @@
 package meta
 
 import (
-	"fmt"
 	"iter"
 	"strconv"
 	"strings"
@@ -61,14 +60,4 @@ func Decode(key string, columns iter.Seq2[string, string]) (region.Route, error)
 		r.Endpoint = r.Server
 	}
 	return r, nil
-}
-
-// RegionInfo returns info:regioninfo as it is shown: the whole region, as text.
-func RegionInfo(r region.Route) string {
-	info := fmt.Sprintf("{TABLE => '%s', STARTKEY => '%s', ENDKEY => '%s', ID => %d, UID => '%s'",
-		r.Table, region.FormatKey(r.Table, r.Start), region.FormatKey(r.Table, r.End), r.ID, r.UID)
-	if r.Group != "" {
-		info += ", GROUP => '" + r.Group + "'"
-	}
-	return info + "}"
 }

@@ -43,10 +43,3 @@ func TestRowThatHoldsNoRouteIsDamaged(t *testing.T) {
 		t.Errorf("junk for a key: %v", err)
 	}
 }
-
-func TestRegionInfoIsText(t *testing.T) {
-	const want = `{TABLE => 't', STARTKEY => 'a\x00', ENDKEY => 'b,c,\xFF', ID => 5, UID => 'u1', GROUP => 'docs'}`
-	if got := meta.RegionInfo(route); got != want {
-		t.Errorf("got %s", got)
-	}
-}

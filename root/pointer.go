@@ -32,5 +32,5 @@ func ParsePointer(data []byte) (Pointer, error) {
 
 // Route returns the route that the pointer stands for.
 func (p Pointer) Route() region.Route {
-	return region.Route{Region: Region(), Server: p.Server, StartCode: p.StartCode, Epoch: p.Epoch}
+	return region.Route{Region: rootRegion(), Server: p.Server, StartCode: p.StartCode, Epoch: p.Epoch}
 }

@@ -4,8 +4,8 @@ package root
 
 import "github.com/rootmeta/rootmeta/region"
 
-// Region returns the only region of -ROOT-, which never splits.
-func Region() region.Region {
+// rootRegion returns the only region of -ROOT-, which never splits.
+func rootRegion() region.Region {
 	return region.Region{Table: region.RootTable, UID: "root"}
 }
 
@@ -13,7 +13,7 @@ func Region() region.Region {
 // have no id yet: like a user's, it is the time at which they are made.
 func Bootstrap() []region.Region {
 	return []region.Region{
-		Region(),
+		rootRegion(),
 		{Table: region.MetaTable, UID: "meta", ID: 1},
 		{Table: region.CatalogTable, UID: "catalog"},
 		{Table: region.HistoryTable, UID: "history"},
@@ -30,17 +30,5 @@ func Above(table string) (index string, ok bool) {
 		return region.RootTable, true
 	default:
 		return region.MetaTable, true
-	}
-}
-
-// Families returns the column families of -ROOT- or .META., and nil for any other table.
-func Families(table string) []string {
-	switch table {
-	case region.RootTable:
-		return []string{"info"}
-	case region.MetaTable:
-		return []string{"info", "historian"}
-	default:
-		return nil
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPointerIsReadableJSONAndComesBack(t *testing.T) {
-	route := region.Route{Region: root.Region(), Server: "host:7610", StartCode: 3, Epoch: 9}
+	route := region.Route{Region: root.Bootstrap()[0], Server: "host:7610", StartCode: 3, Epoch: 9}
 	data, err := json.Marshal(root.PointerTo(route))
 	if want := `{"server":"host:7610","start_code":3,"epoch":9}`; err != nil || string(data) != want {
 		t.Fatalf("got %s, %v", data, err)
@@ -45,9 +45,9 @@ func TestBootstrapPutsEachTableAfterItsIndex(t *testing.T) {
 
 func ExampleAbove() {
 	for table, ok := root.Above("orders"); ok; table, ok = root.Above(table) {
-		fmt.Println(table, root.Families(table))
+		fmt.Println(table)
 	}
 	// Output:
-	// .META. [info historian]
-	// -ROOT- [info]
+	// .META.
+	// -ROOT-
 }

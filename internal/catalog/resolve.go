@@ -19,7 +19,7 @@ type Getter func(name string) (e Entry, found bool, err error)
 func Resolve(name string, get Getter) (*wire.TableInfo, error) {
 	for _, r := range root.Bootstrap() {
 		if r.Table == name {
-			return &wire.TableInfo{Name: name, Uid: r.UID, Families: root.Families(name)}, nil
+			return &wire.TableInfo{Name: name, Uid: r.UID, Families: families(name)}, nil
 		}
 	}
 	if err := region.CheckTable(name); err != nil {
@@ -84,4 +84,16 @@ func Chain(e Entry, get Getter) (chain []Entry, inactive string, err error) {
 
 func wireRange(r region.Range) *wire.Range {
 	return &wire.Range{Start: []byte(r.Start), End: []byte(r.End)}
+}
+
+// families returns the column families of -ROOT- or .META., and nil for any other table.
+func families(table string) []string {
+	switch table {
+	case region.RootTable:
+		return []string{"info"}
+	case region.MetaTable:
+		return []string{"info", "historian"}
+	default:
+		return nil
+	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"unicode/utf8"
@@ -91,7 +92,7 @@ func (p *program) printRow(table string, row client.Row) error {
 	if region.IsIndex(table) {
 		// A row that holds no route is shown as it is stored.
 		if route, err := meta.Decode(row.Key, maps.All(row.Columns)); err == nil {
-			row.Columns[meta.ColumnRegionInfo] = meta.RegionInfo(route)
+			row.Columns[meta.ColumnRegionInfo] = showRegionInfo(route)
 		}
 	}
 	key, version := showRowKey(table, row.Key), number(row.Version)
@@ -117,4 +118,14 @@ func rowRecordOf(key string, row client.Row) rowRecord {
 		}
 	}
 	return record
+}
+
+// showRegionInfo returns info:regioninfo as it is shown: the whole region, as text.
+func showRegionInfo(r region.Route) string {
+	info := fmt.Sprintf("{TABLE => '%s', STARTKEY => '%s', ENDKEY => '%s', ID => %d, UID => '%s'",
+		r.Table, region.FormatKey(r.Table, r.Start), region.FormatKey(r.Table, r.End), r.ID, r.UID)
+	if r.Group != "" {
+		info += ", GROUP => '" + r.Group + "'"
+	}
+	return info + "}"
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -71,7 +72,7 @@ func Migrate(ctx context.Context, c *client.Client, table, path, member string, 
 	if request.Batches, err = stageEntries(ctx, c.Admin(), request, legacy.Entries, progress); err != nil {
 		return Migration{}, err
 	}
-	job, err := c.Admin().WithProgress(progress).RunBulk(ctx, "migrate "+table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+	job, err := hatch.Open(c.Admin().WithProgress(progress)).RunBulk(ctx, "migrate "+table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
 		return bulk.Migrate(ctx, request)
 	})
 	if err != nil {
@@ -97,7 +98,7 @@ func stageEntries(ctx context.Context, admin *client.Admin, of *wire.MigrateRequ
 			bytes += len(e.Key) + len(e.JSON)
 		}
 		request := &wire.StageEntriesRequest{Table: of.GetTable(), Staging: of.GetStaging(), Index: batches, Batch: batch}
-		_, err := admin.RunBulk(ctx, "send the entries for "+of.GetTable(), func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+		_, err := hatch.Open(admin).RunBulk(ctx, "send the entries for "+of.GetTable(), func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
 			return bulk.StageEntries(ctx, request)
 		})
 		if errors.Is(err, region.ErrUnknownOutcome) { // Staged or not, nothing comes of it.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -154,10 +155,9 @@ func errReplaced() error {
 }
 
 func (w *writer) saveRegions(ctx context.Context, t *Table) error {
-	table := w.client.Table(t.Name)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(regionsAtOnce)
-	for route, err := range table.Routes(ctx, region.Range{}) {
+	for route, err := range w.client.Table(t.Name).Routes(ctx, region.Range{}) {
 		if err != nil {
 			group.Go(func() error { return err })
 			break
@@ -166,7 +166,7 @@ func (w *writer) saveRegions(ctx context.Context, t *Table) error {
 			w.add(t, Region{Start: Key(route.Start)}, route.Epoch)
 			continue
 		}
-		group.Go(func() error { return w.saveRange(ctx, table, t, route.Range) })
+		group.Go(func() error { return w.saveRange(ctx, t, route.Range) })
 	}
 	err := group.Wait()
 	slices.SortFunc(t.Regions, func(a, b Region) int { return strings.Compare(string(a.Start), string(b.Start)) })
@@ -180,9 +180,9 @@ func (w *writer) add(t *Table, r Region, epoch uint64) {
 }
 
 // saveRange saves what was one region when it was listed. If it has split since, it is saved as several.
-func (w *writer) saveRange(ctx context.Context, table *client.Table, t *Table, keys region.Range) error {
+func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) error {
 	for rereads := 0; ; {
-		saved, route, err := w.saveRegion(ctx, table, t, keys)
+		saved, route, err := w.saveRegion(ctx, t, keys)
 		if errors.Is(err, region.ErrConflict) && rereads < mostRereads {
 			rereads, err = rereads+1, w.discard(ctx, t, saved)
 			if err == nil {
@@ -201,11 +201,11 @@ func (w *writer) saveRange(ctx context.Context, table *client.Table, t *Table, k
 
 // saveRegion saves those of the keys that share a region with the first, from one snapshot, a page
 // to a chunk. If the snapshot is lost it returns [region.ErrConflict], and the chunks so far.
-func (w *writer) saveRegion(ctx context.Context, table *client.Table, t *Table, keys region.Range) (saved Region, read region.Route, err error) {
+func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (saved Region, read region.Route, err error) {
 	saved.Start = Key(keys.Start)
 	for snapshot := uint64(0); ; {
 		var page *wire.ScanResponse
-		err := table.CallRows(ctx, string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
+		err := hatch.Open(w.client.Admin()).CallRows(ctx, t.Name, string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
 			if snapshot != 0 && route.Epoch != read.Epoch {
 				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
 			}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -67,7 +68,7 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 }
 
 func (r *restore) run(ctx context.Context, table string, call func(context.Context, wire.BulkClient) (*wire.Job, error)) error {
-	_, err := r.client.Admin().RunBulk(ctx, "restore "+table, call)
+	_, err := hatch.Open(r.client.Admin()).RunBulk(ctx, "restore "+table, call)
 	return err
 }
 
@@ -187,7 +188,7 @@ func leading(rows []*wire.Row, keys region.Range) int {
 func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.Row) error {
 	for misses := 0; len(rows) > 0; {
 		var sent int
-		err := table.CallRows(ctx, string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
+		err := hatch.Open(r.client.Admin()).CallRows(ctx, table.Name(), string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
 			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: newRequestID(), Seal: r.id}
 			sent = leading(rows, route.Range)
 			for _, row := range rows[:sent] {
