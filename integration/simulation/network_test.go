@@ -31,7 +31,7 @@ func (p *process) RegisterService(service *grpc.ServiceDesc, implementation any)
 			if err != nil {
 				return nil, status.Convert(rpc.Portable(err)).Err()
 			}
-			return proto.Clone(reply.(proto.Message)), nil
+			return reply.(proto.Message), nil
 		}
 	}
 }
@@ -51,15 +51,40 @@ func (w *world) tap(m message) error {
 	return nil
 }
 
-// dice returns the randomness for the next event of a stream, which is the same in every run of a seed.
-func (w *world) dice(stream ...string) *rand.Rand {
-	name := strings.Join(stream, " ")
+// theStore and everyone are addresses for [world.cut].
+const theStore, everyone = "store", "*"
+
+// A link is one direction between two addresses.
+type link struct{ from, to string }
+
+// cut makes a link lose all that is sent on it for a while.
+func (w *world) cut(from, to string, d time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.rolls[name]++
+	w.cutUntil[link{from, to}] = time.Now().Add(d)
+}
+
+func (w *world) isCut(from *process, to string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for l, until := range w.cutUntil {
+		matches := l == link{from.address, to} || to != theStore && (l == link{from.address, everyone} || l == link{everyone, to})
+		if matches && from.address != to && time.Now().Before(until) {
+			return true
+		}
+	}
+	return false
+}
+
+// dice returns the randomness for the next event of a stream, which is the same in every run of a seed.
+func (w *world) dice(stream ...string) *rand.Rand {
 	hash := fnv.New64()
-	hash.Write([]byte(name))
-	return rand.New(rand.NewPCG(w.seed^hash.Sum64(), w.rolls[name]))
+	hash.Write([]byte(strings.Join(stream, " ")))
+	id := hash.Sum64()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.rolls[id]++
+	return rand.New(rand.NewPCG(w.seed^id, w.rolls[id]))
 }
 
 // dialOptions route the calls of a process, or of a client, through the simulated network.
@@ -82,24 +107,27 @@ func (w *world) dialOptions(from *process) []grpc.DialOption {
 			if err := w.tap(m); err != nil {
 				return err
 			}
-			answer, err := w.call(ctx, from, to, name, m.request)
-			if m.reply = answer; err == nil {
+			m.reply = reply.(proto.Message)
+			err := w.call(ctx, m, name)
+			if err == nil {
 				err = w.tap(m)
 			}
 			if !from.run() {
-				return status.Error(codes.Canceled, "the caller has gone")
+				err = status.Error(codes.Canceled, "the caller has gone")
 			}
-			if err == nil {
-				proto.Merge(reply.(proto.Message), answer)
+			if err != nil {
+				proto.Reset(m.reply)
 			}
 			return err
 		})}
 }
 
-func (w *world) call(ctx context.Context, from, to *process, name string, request proto.Message) (proto.Message, error) {
-	data, err := proto.Marshal(request)
+// call carries a request through the weather, and fills in the reply if that comes back.
+func (w *world) call(ctx context.Context, m message, name string) error {
+	from, to := m.from, m.to
+	data, err := proto.Marshal(m.request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	dice, sky := w.dice(from.address, to.address, name), *w.weather.Load()
 	if from == to {
@@ -119,35 +147,56 @@ func (w *world) call(ctx context.Context, from, to *process, name string, reques
 	there, back := travel(), travel()
 	if dice.Float64() < sky.repeat {
 		later := time.Duration(dice.Int64N(int64(longestDelay)))
-		w.background.Go(func() { _, _ = w.deliver(context.Background(), later, to, name, data) })
+		w.carry(func() { _, _ = w.deliver(context.Background(), later, to, name, data) })
 	}
 	type answer struct {
-		reply proto.Message
+		reply []byte
 		err   error
 	}
 	answered := make(chan answer, 1)
-	w.background.Go(func() {
-		if there.lost {
+	w.carry(func() {
+		if there.lost || w.isCut(from, to.address) {
 			return
 		}
 		reply, err := w.deliver(ctx, there.takes, to, name, data)
-		w.owners.observe(reply)
-		if time.Sleep(back.takes); !back.lost {
+		if time.Sleep(back.takes); !back.lost && !w.isCut(to, from.address) {
 			answered <- answer{reply, err}
 		}
 	})
 	select {
 	case a := <-answered:
-		return a.reply, a.err
+		if a.err != nil {
+			return a.err
+		}
+		return proto.Unmarshal(a.reply, m.reply)
 	case <-to.life.Done():
-		return nil, status.Error(codes.Unavailable, "connection reset")
+		return status.Error(codes.Unavailable, "connection reset")
 	case <-ctx.Done():
-		return nil, status.FromContextError(ctx.Err()).Err()
+		return status.FromContextError(ctx.Err()).Err()
+	}
+}
+
+// carry runs a delivery in the background. Carriers are reused: growing a new stack for each
+// message took a sixth of a simulation's time.
+func (w *world) carry(delivery func()) {
+	select {
+	case w.idleCarriers <- delivery:
+	default:
+		w.background.Go(func() {
+			for {
+				delivery()
+				select {
+				case delivery = <-w.idleCarriers:
+				case <-w.ended:
+					return
+				}
+			}
+		})
 	}
 }
 
 // deliver runs a handler. A caller that gave up while its request was on the way is not noticed.
-func (w *world) deliver(caller context.Context, after time.Duration, to *process, name string, request []byte) (proto.Message, error) {
+func (w *world) deliver(caller context.Context, after time.Duration, to *process, name string, request []byte) ([]byte, error) {
 	time.Sleep(after)
 	isStep := strings.HasSuffix(name, "/Finish") || strings.HasSuffix(name, "/Edit")
 	if isStep {
@@ -166,5 +215,9 @@ func (w *world) deliver(caller context.Context, after time.Duration, to *process
 	if !to.run() {
 		return nil, status.Error(codes.Unavailable, "connection reset")
 	}
-	return reply, err
+	if err != nil {
+		return nil, err
+	}
+	w.owners.observe(reply)
+	return proto.Marshal(reply)
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,33 +21,40 @@ var (
 )
 
 const (
-	table        = "t"
-	usualSeeds   = 6
-	faultsInSeed = 6
+	table      = "t"
+	usualSeeds = 16
+	// Most seeds have one fault, and each fault has one chance in anotherFault of being followed by another.
+	anotherFault = 3
+	mostFaults   = 12
 )
 
-// TestSeeds reshapes a cluster under clients while processes crash and freeze and messages are
-// delayed, dropped and repeated. Then it heals everything, and demands that all be well.
+// A tally says how much the seeds did.
+type tally struct {
+	faults              map[string]int
+	changes, operations int
+}
+
+// TestSeeds reshapes a cluster under clients while processes crash, freeze and are cut off, and messages
+// are delayed, dropped and repeated. Then it heals everything, and demands that all be well.
 func TestSeeds(t *testing.T) {
-	first, count := max(*firstSeed, 1), *seedCount
-	if count == 0 && *firstSeed == 0 {
+	first, count := max(*firstSeed, 1), max(*seedCount, 1)
+	if *seedCount == 0 && *firstSeed == 0 {
 		count = usualSeeds
 	}
-	for seed := first; seed < first+max(count, 1); seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20 -log", seed)
-				}
-			})
-			synctest.Test(t, func(t *testing.T) { runSeed(t, seed) })
-		})
+	sum := tally{faults: map[string]int{}}
+	for seed := first; seed < first+count; seed++ {
+		if !t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed, &sum) }) }) {
+			t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20", seed)
+		}
+	}
+	if *seedCount > 0 {
+		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, faults %v\n", first, first+count-1, sum.changes, sum.operations, sum.faults)
 	}
 }
 
-func runSeed(t *testing.T, seed uint64) {
+func runSeed(t *testing.T, seed uint64, sum *tally) {
 	ctx, keys := context.Background(), storm.Keys(6)
-	w := newWorld(t, seed, node.Config{CheckpointEntries: 5 + int(seed%40)}, seed%3 == 0)
+	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11)}, seed%3 == 0)
 	admin := w.dial("admin")
 	if err := admin.Admin().CreateTable(ctx, table, client.TableSpec{}); err != nil {
 		t.Fatal(err)
@@ -61,28 +68,18 @@ func runSeed(t *testing.T, seed uint64) {
 		{Client: admin, Table: table, Keys: keys[:3], Random: w.dice("shaper")},
 		{Client: admin, Table: table, Keys: keys[3:], Random: w.dice("shaper")},
 	}
-	calm, healed := context.WithCancel(ctx)
-	var shaping sync.WaitGroup
-	for _, shaper := range shapers {
-		shaping.Go(func() {
-			for ; calm.Err() == nil; time.Sleep(time.Duration(shaper.Random.IntN(400)) * time.Millisecond) {
-				if err := shaper.Step(ctx); err != nil && !isStoreFault(err) {
-					t.Errorf("reshaping: %v", err)
-					return
-				}
-			}
-		})
-	}
-	for range faultsInSeed {
-		w.injectFault(random)
+	stopShaping := startShaping(t, shapers)
+	for n := 0; n == 0 || n < mostFaults && random.IntN(anotherFault) == 0; n++ {
+		if kind := w.injectFault(random); kind != "" {
+			sum.faults[kind]++
+		}
 	}
 	w.weather.Store(&weather{})
-	time.Sleep(sessionTimeout) // A frozen process may yet lose its session.
-	w.heal()
-	healed()
-	shaping.Wait()
+	w.healForGood()
+	sum.changes += stopShaping()
 
 	w.verify(traffic, table, keys)
+	sum.operations += traffic.history.Len()
 	if _, err := admin.Admin().PauseBalancer(ctx); err != nil {
 		t.Error(err)
 	}
@@ -93,33 +90,27 @@ func runSeed(t *testing.T, seed uint64) {
 	}
 }
 
-// injectFault strikes within a few steps of whatever the cluster does next, and later restarts what is dead.
-func (w *world) injectFault(random *rand.Rand) {
-	all := w.all()
-	victim, pause := all[random.IntN(len(all))], time.Duration(random.Int64N(int64(2*sessionTimeout)))
-	if random.IntN(3) == 0 {
-		victim = w.leader()
-	}
-	faults := []func(){
-		victim.kill, victim.kill, victim.kill,
-		func() { w.freeze(victim, pause) },
-		func() { w.freeze(victim, pause) },
-		func() { w.expire(victim) },
-		func() { // A loss of power.
-			for _, p := range all {
-				p.kill()
+// startShaping sets shapers to work. Stop waits for the changes in flight, and returns how many were made.
+func startShaping(t *testing.T, shapers []*storm.Shaper) (stop func() int) {
+	var stopped atomic.Bool
+	var changes atomic.Int64
+	var shaping sync.WaitGroup
+	for _, shaper := range shapers {
+		shaping.Go(func() {
+			for !stopped.Load() {
+				if err := shaper.Step(context.Background()); err == nil {
+					changes.Add(1)
+				} else if !isStoreFault(err) {
+					t.Errorf("reshaping: %v", err)
+					return
+				}
+				time.Sleep(time.Duration(shaper.Random.IntN(800)) * time.Millisecond)
 			}
-			w.disk.Crash()
-		},
+		})
 	}
-	struck := w.atStep(random.IntN(40), faults[random.IntN(len(faults))])
-	select {
-	case <-struck:
-	case <-time.After(sessionTimeout):
-	}
-	w.onStep.Store(nil)
-	time.Sleep(time.Duration(random.Int64N(int64(sessionTimeout))))
-	if random.IntN(4) > 0 {
-		w.heal()
+	return func() int {
+		stopped.Store(true)
+		shaping.Wait()
+		return int(changes.Load())
 	}
 }

@@ -3,10 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
-	"flag"
-	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +16,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/node"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
-
-var showLog = flag.Bool("log", false, "print what the simulated processes log")
 
 const sessionTimeout = 6 * time.Second
 
@@ -40,11 +35,16 @@ type world struct {
 	// Its error is the caller's, in place of the call or of the reply.
 	onMessage  atomic.Pointer[func(message) error]
 	storeCalls atomic.Int64
-	background sync.WaitGroup
+	log        *logbook
+
+	background   sync.WaitGroup
+	idleCarriers chan func()
+	ended        chan struct{}
 
 	mu        sync.Mutex
 	processes map[string]*process
-	rolls     map[string]uint64
+	rolls     map[uint64]uint64
+	cutUntil  map[link]time.Time
 }
 
 // A process is one life of a master or a region server, or the clients.
@@ -84,13 +84,15 @@ var addresses = []string{"master-a:1", "master-b:1", "server-a:1", "server-b:1",
 func newWorld(t *testing.T, seed uint64, config node.Config, objects bool) *world {
 	w := &world{
 		t: t, seed: seed, config: config, objects: objects, disk: store.NewMemory(), hub: coord.NewEmbedded(),
-		owners: newOwners(t), processes: map[string]*process{}, rolls: map[string]uint64{},
+		owners: newOwners(t), processes: map[string]*process{}, rolls: map[uint64]uint64{}, cutUntil: map[link]time.Time{},
+		log: newLogbook(t), idleCarriers: make(chan func()), ended: make(chan struct{}),
 	}
 	w.weather.Store(&weather{})
 	t.Cleanup(func() {
 		for _, p := range w.all() {
 			p.kill()
 		}
+		close(w.ended)
 		w.background.Wait()
 	})
 	w.heal()
@@ -134,7 +136,7 @@ func (w *world) storeFor(p *process) store.Store {
 		if !p.run() {
 			return errors.New("the process is dead")
 		}
-		if chance := w.weather.Load().storeFault; chance > 0 && w.dice(p.address, "store", call.Op).Float64() < chance {
+		if chance := w.weather.Load().storeFault; w.isCut(p, theStore) || chance > 0 && w.dice(p.address, theStore, call.Op).Float64() < chance {
 			return errors.New("a simulated fault of the store")
 		}
 		return nil
@@ -152,9 +154,7 @@ func (w *world) start(address string) {
 	}
 	p, config := newProcess(address), w.config
 	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
-	if *showLog {
-		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", address)
-	}
+	config.Logger = w.log.of(address)
 	newRole := node.NewRegionServer
 	if p.isMaster() {
 		newRole = node.NewMaster

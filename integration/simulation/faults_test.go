@@ -1,0 +1,81 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// A fault is one blow to a world.
+type fault struct {
+	kind   string
+	strike func()
+}
+
+// drawFault picks a blow and its victim, who is the master more often than any other.
+func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, victim *process) {
+	all := w.all()
+	victim, other := all[random.IntN(len(all))], all[random.IntN(len(all))]
+	if random.IntN(4) == 0 {
+		victim = w.leader()
+	}
+	kill := fault{"kill", victim.kill}
+	freeze := fault{"freeze", func() { w.freeze(victim, lasts) }}
+	tear := w.dice("tear")
+	faults := []fault{
+		kill, kill, kill, freeze, freeze,
+		{"kill with the master", func() { w.leader().kill(); victim.kill() }},
+		{"lost session", func() { w.expire(victim) }},
+		{"link cut one way", func() { w.cut(victim.address, other.address, lasts) }},
+		{"cut from all peers", func() { w.cut(victim.address, everyone, lasts); w.cut(everyone, victim.address, lasts) }},
+		{"cut from the store", func() { w.cut(victim.address, theStore, lasts) }},
+		{"loss of power", func() {
+			for _, p := range all {
+				p.kill()
+			}
+			w.disk.Tear(tear)
+		}},
+	}
+	return faults[random.IntN(len(faults))], victim
+}
+
+// injectFault strikes within a few steps of whatever the cluster does next, and returns what struck:
+// nothing, if the cluster took too few. It returns soon after, so that the next may strike the recovery.
+func (w *world) injectFault(random *rand.Rand) (kind string) {
+	lasts := time.Duration(random.Int64N(int64(2 * sessionTimeout)))
+	f, victim := w.drawFault(random, lasts)
+	struck := w.atStep(random.IntN(60), func() {
+		w.log.of(victim.address).Info("FAULT", "kind", f.kind, "lasts", lasts)
+		f.strike()
+	})
+	select {
+	case <-struck:
+		kind = f.kind
+	case <-time.After(sessionTimeout):
+	}
+	w.onStep.Store(nil)
+	time.Sleep(time.Duration(random.Float64() * random.Float64() * float64(sessionTimeout)))
+	if random.IntN(4) > 0 {
+		w.heal()
+	}
+	return kind
+}
+
+// healForGood waits out freezes and cuts, and restarts whatever is dead.
+func (w *world) healForGood() {
+	w.heal()
+	var last time.Time
+	for _, p := range w.all() {
+		if at := p.thawAt.Load(); at != nil && at.After(last) {
+			last = *at
+		}
+	}
+	w.mu.Lock()
+	for _, until := range w.cutUntil {
+		if until.After(last) {
+			last = until
+		}
+	}
+	w.mu.Unlock()
+	time.Sleep(time.Until(last))
+	w.heal()
+}
