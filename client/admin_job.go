@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -56,7 +57,7 @@ func runJob[Request any](ctx context.Context, a *Admin, what string, method admi
 			stalled := region.Errorf(region.ErrUnknownOutcome, "%s: no progress for %v (waiting: %s); the master carries on with it", what, a.c.timeout, job.GetWaiting())
 			return nil, interrupted{stalled, context.DeadlineExceeded}
 		}
-		sleep(ctx, leastJobPoll-time.Since(asked)) // If ctx ends, the next call says so.
+		_ = wait.Sleep(ctx, leastJobPoll-time.Since(asked)) // If ctx ends, the next call says so.
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
@@ -32,7 +33,7 @@ func (c *Client) send(ctx context.Context, routes *locator.Table, r region.Route
 	checking.Add(1)
 	timer := time.AfterFunc(checkEvery, func() {
 		defer checking.Done()
-		for !replaced(watched, routes, r) && sleep(watched, checkEvery) {
+		for !replaced(watched, routes, r) && wait.Sleep(watched, checkEvery) == nil {
 		}
 		cancel()
 	})

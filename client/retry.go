@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -59,7 +60,7 @@ func (c *Client) retry(ctx context.Context, what string, attempt func(context.Co
 		pause := min(max(time.Since(began)/4, shortestPause), longestPause)
 		pause += rand.N(pause/4) - pause/8 // so that clients do not retry in step
 		c.log.DebugContext(ctx, "retrying", "operation", what, "pause", pause, "error", err)
-		sleep(ctx, clip(pause))
+		_ = wait.Sleep(ctx, clip(pause)) // over sees the same error.
 	}
 	return giveUp(ctx, what, time.Since(began), last)
 }
@@ -77,18 +78,6 @@ func repeatable(err error) error {
 		return region.Errorf(region.ErrUnavailable, "%v", err)
 	}
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // An interrupted operation has a kind, and also matches the context's error for what ended it.

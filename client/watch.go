@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/meta"
@@ -272,7 +273,7 @@ func (p *poller) start(ctx context.Context, f feed) {
 		for ctx.Err() == nil {
 			n := p.poll(ctx, &f)
 			if transient(n.err) {
-				sleep(ctx, repollPause)
+				_ = wait.Sleep(ctx, repollPause) // reach sees the same error.
 				_, n.err = p.client.reach(ctx, p.table, f.span)
 			}
 			select {

@@ -1,0 +1,27 @@
+// Package wait holds the ways in which one goroutine waits: for a time, for a change, for a turn.
+//
+// Every wait ends with its context, and is made on channels. So a fake clock moves on during it,
+// as it does not while a goroutine waits for a [sync.Mutex].
+package wait
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep returns after d, or sooner if ctx ends. The error is ctx's.
+func Sleep(ctx context.Context, d time.Duration) error {
+	return For(ctx, nil, d)
+}
+
+// For is [Sleep] that also returns when event closes.
+func For(ctx context.Context, event <-chan struct{}, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-event:
+	case <-timer.C:
+	}
+	return ctx.Err()
+}
