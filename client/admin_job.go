@@ -24,61 +24,57 @@ type Progress struct {
 	Waiting string
 }
 
-type adminMethod[Request, Reply any] func(wire.AdminClient, context.Context, *Request, ...grpc.CallOption) (*Reply, error)
-
-type gatewayMethod[Request, Reply any] func(wire.GatewayClient, context.Context, *Request, ...grpc.CallOption) (*Reply, error)
-
 func newJobID() string { return rand.Text() }
 
-// runJob repeats a request, which carries its id, until the job is done.
+// runJob is pollJob for a method of the Admin service.
 func runJob[Request any](ctx context.Context, a *Admin, what string, method adminMethod[Request, wire.Job], request *Request) (*wire.Job, error) {
-	var taken bool // A master has the job, or may have.
-	poll := func(admin wire.AdminClient, ctx context.Context, request *Request, _ ...grpc.CallOption) (*wire.Job, error) {
-		job, err := method(admin, ctx, request)
-		taken = taken || err == nil || errors.Is(err, region.ErrUnknownOutcome)
-		return job, err
-	}
-	var done uint64
-	for moved := time.Now(); ; {
-		asked := time.Now()
-		job, err := callMaster(ctx, a.c, what, poll, request)
-		if e, ok := errors.AsType[interrupted](err); ok && taken {
-			return nil, interrupted{region.Errorf(region.ErrUnknownOutcome, "%v; it may still be carried out", err), e.cause}
+	return a.pollJob(ctx, what, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+		return method(wire.NewAdminClient(master), ctx, request)
+	})
+}
+
+// pollJob repeats a call, whose request carries its id, until the job is done.
+func (a *Admin) pollJob(ctx context.Context, what string, poll func(context.Context, grpc.ClientConnInterface) (*wire.Job, error)) (*wire.Job, error) {
+	var job *wire.Job // as last reported
+	var taken bool    // A master has the job, or may have.
+	attempt := func(ctx context.Context, master grpc.ClientConnInterface) error {
+		reply, err := poll(ctx, master)
+		if err == nil {
+			job = reply
 		}
-		if err != nil || job.GetDone() {
-			return job, err
+		taken = taken || err == nil || errors.Is(err, region.ErrUnknownOutcome)
+		return err
+	}
+	began := time.Now()
+	for moved := began; ; {
+		asked, before := time.Now(), job.GetProgress()
+		err := a.c.retry(ctx, what, func(ctx context.Context) error { return a.c.finder.Master(ctx, attempt) })
+		if e, ok := errors.AsType[interrupted](err); ok && taken {
+			return nil, leftRunning(giveUp(ctx, what, time.Since(began), e.last), job)
+		} else if err != nil {
+			return nil, err
+		} else if job.GetDone() {
+			return job, nil
 		}
 		if a.progress != nil {
 			a.progress(Progress{Done: job.GetProgress(), Total: job.GetTotal(), Waiting: job.GetWaiting()})
 		}
-		if job.GetWaiting() == "" || job.GetProgress() != done {
-			moved, done = time.Now(), job.GetProgress()
+		if job.GetWaiting() == "" || job.GetProgress() != before {
+			moved = time.Now()
 		} else if a.c.timeout > 0 && time.Since(moved) >= a.c.timeout {
 			stalled := region.Errorf(region.ErrUnknownOutcome, "%s: no progress for %v (waiting: %s); the master carries on with it", what, a.c.timeout, job.GetWaiting())
-			return nil, interrupted{stalled, context.DeadlineExceeded}
+			return nil, interrupted{error: stalled, cause: context.DeadlineExceeded}
 		}
 		_ = wait.Sleep(ctx, leastJobPoll-time.Since(asked)) // If ctx ends, the next call says so.
 	}
 }
 
-// callMaster makes a call that is safe to repeat, of whichever master answers.
-func callMaster[Request, Reply any](ctx context.Context, c *Client, what string, method adminMethod[Request, Reply], request *Request) (reply *Reply, err error) {
-	err = c.retry(ctx, what, func(ctx context.Context) error {
-		return c.finder.Master(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-			reply, err = method(wire.NewAdminClient(conn), ctx, request)
-			return err
-		})
-	})
-	return reply, err
-}
-
-// readGateway reads from whichever node answers.
-func readGateway[Request, Reply any](ctx context.Context, c *Client, what string, method gatewayMethod[Request, Reply], request *Request) (reply *Reply, err error) {
-	err = c.retry(ctx, what, func(ctx context.Context) error {
-		return c.finder.Node(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-			reply, err = method(wire.NewGatewayClient(conn), ctx, request)
-			return err
-		})
-	})
-	return reply, err
+// leftRunning is what e becomes for a job that a master may have taken up.
+func leftRunning(e interrupted, job *wire.Job) error {
+	message := e.Error()
+	if waiting := job.GetWaiting(); waiting != "" {
+		message += " (waiting: " + waiting + ")"
+	}
+	e.error = region.Errorf(region.ErrUnknownOutcome, "%s; it may still be carried out", message)
+	return e
 }

@@ -67,7 +67,9 @@ func (a *Admin) RepairFrom(ctx context.Context, table, key string, from Backup) 
 	send := func() error {
 		request := &wire.StageEntriesRequest{Table: table, Staging: staged.GetStaging(), Index: staged.GetBatches(), Batch: batch}
 		staged.Batches, batch, bytes = staged.GetBatches()+1, &wire.RowBatch{}, 0
-		_, err := runJob(ctx, a, "send rows of "+table, viaRepair(a, wire.RepairClient.StageRows), request)
+		_, err := a.pollJob(ctx, "send rows of "+table, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+			return wire.NewRepairClient(master).StageRows(ctx, request)
+		})
 		return repeatable(err)
 	}
 	for row, err := range from.Rows {
@@ -99,7 +101,9 @@ func (a *Admin) repair(ctx context.Context, request *wire.RepairRequest) (Repair
 		return Repair{}, err
 	}
 	request.RequestId = newJobID()
-	job, err := runJob(ctx, a, "repair a region of "+table, viaRepair(a, wire.RepairClient.RepairRegion), request)
+	job, err := a.pollJob(ctx, "repair a region of "+table, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+		return wire.NewRepairClient(master).RepairRegion(ctx, request)
+	})
 	if err != nil {
 		return Repair{}, err
 	}
@@ -116,15 +120,4 @@ func (a *Admin) repair(ctx context.Context, request *wire.RepairRequest) (Repair
 			return Finding{Kind: m.GetFault(), Region: m.GetRegion(), Detail: m.GetDetail()}
 		}),
 	}, nil
-}
-
-// viaRepair lets runJob call the master's Repair service.
-func viaRepair[Request any](a *Admin, method func(wire.RepairClient, context.Context, *Request, ...grpc.CallOption) (*wire.Job, error)) adminMethod[Request, wire.Job] {
-	return func(_ wire.AdminClient, ctx context.Context, request *Request, _ ...grpc.CallOption) (job *wire.Job, err error) {
-		err = a.c.finder.Master(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-			job, err = method(wire.NewRepairClient(conn), ctx, request)
-			return err
-		})
-		return job, err
-	}
 }

@@ -69,7 +69,7 @@ func (a *Admin) Procedures(ctx context.Context) ([]Procedure, error) {
 // A HistoryEntry is a past change of layout.
 type HistoryEntry struct {
 	Time time.Time
-	// Event is "create", "split", "merge", "move", "failover" or "drop".
+	// Event is "create", "split", "merge", "move", "failover", "drop" or "repair".
 	Event string
 	// Route is what resulted. For a batch of many regions it is the first, with the end of the last.
 	Route  region.Route

@@ -102,6 +102,22 @@ func TestAJobThatTimesOutSaysWhyAndWhetherItMayStillHappen(t *testing.T) {
 	}
 }
 
+func TestAJobThatOutlastsItsCallerReportsTheWholeWait(t *testing.T) {
+	var progress uint64
+	withScriptedMaster(t, func(proto.Message) (proto.Message, error) {
+		progress++
+		return &wire.Job{Progress: progress, Waiting: "a slow server"}, nil
+	}, func(t *testing.T, admin *client.Admin) {
+		ctx, cancel := context.WithTimeout(t.Context(), 20500*time.Millisecond)
+		defer cancel()
+		_, err := admin.Split(ctx, "t", "m")
+		if !errors.Is(err, region.ErrUnknownOutcome) || !errors.Is(err, context.DeadlineExceeded) ||
+			!strings.Contains(err.Error(), "after 20.5s") || !strings.Contains(err.Error(), "a slow server") {
+			t.Errorf("Split = %v", err)
+		}
+	})
+}
+
 func TestAdminRefusesBadNamesWithoutACall(t *testing.T) {
 	withScriptedMaster(t, func(request proto.Message) (proto.Message, error) {
 		t.Errorf("the master was sent %v", request)

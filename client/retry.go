@@ -84,11 +84,12 @@ func repeatable(err error) error {
 type interrupted struct {
 	error
 	cause error
+	last  error // what its last attempt ran into, if anything
 }
 
 func (e interrupted) Unwrap() []error { return []error{e.error, e.cause} }
 
-func giveUp(ctx context.Context, what string, spent time.Duration, last error) error {
+func giveUp(ctx context.Context, what string, spent time.Duration, last error) interrupted {
 	message, cause := fmt.Sprintf("%s: timed out after %v", what, spent.Round(10*time.Millisecond)), context.DeadlineExceeded
 	if errors.Is(ctx.Err(), context.Canceled) {
 		message, cause = what+": canceled", context.Canceled
@@ -96,14 +97,23 @@ func giveUp(ctx context.Context, what string, spent time.Duration, last error) e
 	if last != nil {
 		message += ": " + last.Error()
 	}
-	return interrupted{region.Errorf(region.ErrUnavailable, "%s", message), cause}
+	return interrupted{region.Errorf(region.ErrUnavailable, "%s", message), cause, last}
 }
 
 // unknownOutcome is what err becomes for a write that an earlier attempt may have applied.
 func unknownOutcome(err error) error {
 	unknown := region.Errorf(region.ErrUnknownOutcome, "%v; the write may or may not have been applied", err)
 	if e, ok := errors.AsType[interrupted](err); ok {
-		return interrupted{unknown, e.cause}
+		e.error = unknown
+		return e
 	}
 	return unknown
+}
+
+// half returns a context that leaves half of ctx's time for a second call.
+func half(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return context.WithCancel(ctx)
 }

@@ -113,14 +113,6 @@ func (s *source) Lookup(ctx context.Context, q locator.Query) (locator.Answer, e
 	return answer, err
 }
 
-// half returns a context that leaves half of ctx's time for a second call.
-func half(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithTimeout(ctx, time.Until(deadline)/2)
-	}
-	return context.WithCancel(ctx)
-}
-
 func (s *source) askFollower(ctx context.Context, q locator.Query) (answer locator.Answer, err error) {
 	follower := s.followerOf(q.Index)
 	if answer, err = s.ask(ctx, follower, q, true); err == nil {

@@ -156,7 +156,7 @@ func (w *watch) run(ctx context.Context) error {
 				err = w.report(ctx, news{routes: []region.Route{r}})
 			}
 		case <-ctx.Done():
-			err = interrupted{region.Errorf(region.ErrUnavailable, "watch %s: %v", w.table.name, ctx.Err()), ctx.Err()}
+			err = interrupted{error: region.Errorf(region.ErrUnavailable, "watch %s: %v", w.table.name, ctx.Err()), cause: ctx.Err()}
 		}
 	}
 	return err
