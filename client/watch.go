@@ -5,24 +5,14 @@ import (
 	"errors"
 	"iter"
 	"strconv"
-	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
-	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wait"
-	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	// longPollWait is well above the time for which a server holds a poll.
-	longPollWait = 15 * time.Second
-	// repollPause keeps a watch from spinning on a region that lists but refuses polls.
-	repollPause = 5 * time.Millisecond
 	// watchCheckEvery is how often a watch looks at what no index reports: a view, the root pointer.
 	watchCheckEvery = time.Second
 	// watchMemoryRoutes is how many routes a watch remembers, so as not to report one twice.
@@ -100,19 +90,6 @@ type watch struct {
 	scope    scope
 	uid      string
 	reported *locator.Table // only its cache is used
-}
-
-// A feed is a stretch of the index, and the version up to which its changes are known.
-type feed struct {
-	span    region.Range
-	version uint64
-}
-
-// news is what one poll brought.
-type news struct {
-	routes  []region.Route
-	deleted bool
-	err     error
 }
 
 func (w *watch) emit(e Event) error {
@@ -195,17 +172,6 @@ func (w *watch) feeds(ctx context.Context) (feeds []feed, err error) {
 	return feeds, nil
 }
 
-// reach waits for the region of the index where span starts to answer, and returns its part of
-// the span at its present version.
-func (c *Client) reach(ctx context.Context, table string, span region.Range) (f feed, err error) {
-	err = c.retry(ctx, "watch "+table, func(ctx context.Context) error {
-		index, reply, err := c.listIndex(ctx, table, span, 1)
-		f = feed{span: span.Intersect(index.Range), version: reply.GetVersion()}
-		return err
-	})
-	return f, err
-}
-
 func (w *watch) list(ctx context.Context) error {
 	w.reported = locator.New(nil, watchMemoryRoutes).Table(w.scope.routes.Name())
 	l := listing{table: w.table, keys: w.keys, thorough: true}
@@ -258,64 +224,4 @@ func (w *watch) report(ctx context.Context, n news) error {
 		return err
 	}
 	return nil
-}
-
-// A poller follows feeds, each on a goroutine of its own, and funnels their news into one channel.
-type poller struct {
-	client  *Client
-	table   string
-	news    chan news
-	running sync.WaitGroup
-}
-
-func (p *poller) start(ctx context.Context, f feed) {
-	p.running.Go(func() {
-		for ctx.Err() == nil {
-			n := p.poll(ctx, &f)
-			if transient(n.err) {
-				_ = wait.Sleep(ctx, repollPause) // reach sees the same error.
-				_, n.err = p.client.reach(ctx, p.table, f.span)
-			}
-			select {
-			case p.news <- n:
-			case <-ctx.Done():
-			}
-			if n.err != nil {
-				return
-			}
-		}
-	})
-}
-
-// poll waits for the next changes of a feed. If its region has split, the rest of the span becomes
-// a new feed: successors carry on the versions of the region that they came from.
-func (p *poller) poll(ctx context.Context, f *feed) news {
-	index := p.client.indexOf(p.table)
-	brief, cancel := context.WithTimeout(ctx, shortestAttempt)
-	r, err := locateIndex(brief, index, f.span.Start)
-	cancel()
-	if err != nil {
-		return news{err: err}
-	}
-	if here := f.span.Intersect(r.Range); here != f.span {
-		p.start(ctx, feed{span: region.Range{Start: here.End, End: f.span.End}, version: f.version})
-		f.span = here
-	}
-	long, cancel := context.WithTimeout(ctx, longPollWait)
-	defer cancel()
-	var reply *wire.ChangesResponse
-	err = p.client.send(long, index, r, longPollCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-		request := &wire.ChangesRequest{Target: rpc.Target(r, f.span.Start), Range: rpc.WireRange(f.span), AfterVersion: f.version}
-		reply, err = wire.NewIndexClient(conn).Changes(ctx, request)
-		return err
-	})
-	switch {
-	case err != nil:
-		return news{err: repeatable(err)}
-	case reply.GetBehind():
-		return news{err: errBehind}
-	}
-	f.version = reply.GetVersion()
-	routes, err := rpc.Unpack(reply.GetRoutes())
-	return news{routes: routes, deleted: reply.GetDeleted(), err: err}
 }

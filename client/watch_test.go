@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -138,5 +139,26 @@ func TestQuietWatchOutlastsTheTimeoutAndEndsWithItsContext(t *testing.T) {
 		}
 		_, err := drain(c.Table("none").Watch(t.Context(), region.Range{}), nil)
 		wantKind(t, err, region.ErrNoTable)
+	})
+}
+
+func TestWatchWhosePollsAreRefusedBacksOffAndGivesUp(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fakeCluster) {
+		f.create("t")
+		f.inject(func(_ context.Context, _ int, method string, handle func() error) error {
+			if method == "Changes" {
+				return region.Errorf(region.ErrUnavailable, "too many watchers")
+			}
+			return handle()
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		_, err := drain(f.dial(client.WithTimeout(time.Second)).Table("t").Watch(ctx, region.Range{}), nil)
+		if !errors.Is(err, region.ErrUnavailable) || !strings.Contains(err.Error(), "too many watchers") {
+			t.Errorf("the watch ended with %v", err)
+		}
+		if calls := len(f.takeCalls()); calls > 50 {
+			t.Errorf("it made %d calls", calls)
+		}
 	})
 }
