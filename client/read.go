@@ -187,12 +187,3 @@ func (sc *scan) advance(left, here region.Range, resume string) {
 		sc.left.Start, sc.done = here.End, here.End == left.End
 	}
 }
-
-// sameTable notes the uid of the first route, and refuses a later one that has another.
-func sameTable(uid *string, r region.Route) error {
-	if *uid != "" && *uid != r.UID {
-		return region.Errorf(region.ErrNoTable, "table %s was dropped while it was being read; another has its name now", r.Table)
-	}
-	*uid = r.UID
-	return nil
-}

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
@@ -115,7 +114,36 @@ func (s scope) locateMissing(ctx context.Context, keys []string, routes []region
 	return found, err
 }
 
-// atServer adds where a call went to an error that will be retried, for the message of a timeout.
-func atServer(r region.Route, err error) error {
-	return fmt.Errorf("calling %s at %s: %w", r.Table, region.Escape(r.Server), err)
+// stored is served, for a route that is about to be used for rows.
+func (s scope) stored(ctx context.Context, r region.Route, err error) (region.Route, error) {
+	if err == nil && r.Group != "" {
+		// No server will refuse this route for us if the table has been made again since.
+		r, err = s.routes.Current(ctx, r.Start)
+		if err == nil && r.Group == "" {
+			return region.Route{}, region.Errorf(region.ErrStaleRoute, "table %s has been replaced", r.Table)
+		}
+	}
+	if r, err = s.bound(r, err); err == nil && r.Group != "" {
+		return region.Route{}, region.Errorf(region.ErrInvalid,
+			"table %s has no rows here: it is served by the programs of group %s; locate a key and call its endpoint", r.Table, r.Group)
+	}
+	return s.served(r, err)
+}
+
+// locateRow returns the route of the row store that has key.
+func (s scope) locateRow(ctx context.Context, key string) (region.Route, error) {
+	if err := s.admit(key); err != nil {
+		return region.Route{}, err
+	}
+	r, err := s.routes.Locate(ctx, key)
+	return s.stored(ctx, r, err)
+}
+
+// sameTable notes the uid of the first route, and refuses a later one that has another.
+func sameTable(uid *string, r region.Route) error {
+	if *uid != "" && *uid != r.UID {
+		return region.Errorf(region.ErrNoTable, "table %s was dropped while it was being read; another has its name now", r.Table)
+	}
+	*uid = r.UID
+	return nil
 }

@@ -3,14 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
@@ -229,7 +226,7 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 				return err
 			}
 			if id == nil {
-				id = newRequestID()
+				id = rpc.NewRequestID()
 			}
 			here, _ := slices.BinarySearchFunc(writes, r.Intersect(s.keys), func(w write, keys region.Range) int {
 				if keys.Contains(w.key) {
@@ -280,9 +277,4 @@ func fail(writes []write, err error) {
 	for _, w := range writes {
 		w.result.Err = err
 	}
-}
-
-func newRequestID() []byte {
-	id := binary.BigEndian.AppendUint64(make([]byte, 0, 16), uint64(time.Now().UnixMicro()))
-	return binary.BigEndian.AppendUint64(id, rand.Uint64()) // unique, not secret
 }
