@@ -35,26 +35,27 @@ func (s *service) Lookup(ctx context.Context, request *wire.LookupRequest) (*wir
 }
 
 func (s *service) answer(ctx context.Context, l *lookup) *wire.Answer {
-	t, fromFollower := l.query.GetTarget(), false
-	read := func(route region.Route, v *rowstore.View) error { return l.run(route.Range, v) }
-	err := s.read(ctx, t, read)
-	if err != nil && l.query.GetFollowerOk() {
-		if stale, ok := errors.AsType[*region.Error](err); ok && len(stale.Newer) > 0 && stale.Newer[0].Contains(string(t.GetKey())) {
-			// The follower that was meant has become the owner. The caller took it for a follower, and
-			// the region may not be the one that it had in mind, so this too is only a hint.
-			fromFollower = s.read(ctx, rpc.Target(stale.Newer[0], string(t.GetKey())), read) == nil
-		} else if errors.Is(err, region.ErrStaleRoute) || errors.Is(err, region.ErrUnavailable) {
-			l.stuck = nil // A copy may be behind, so an old epoch in it is no news.
-			followed, copyErr := s.rows.ReadFollowed(t.GetTable(), string(t.GetKey()), func(r region.Region, v *rowstore.View) error {
-				return l.run(r.Range, v)
-			})
-			fromFollower = followed && copyErr == nil
-		}
-	}
-	if err != nil && !fromFollower {
+	err := s.read(ctx, l.query.GetTarget(), l.read)
+	if err != nil && (!l.query.GetFollowerOk() || !s.answerAsFollower(ctx, l, err)) {
 		return &wire.Answer{Error: rpc.WireError(err)}
 	}
-	return &wire.Answer{Routes: l.routes.Routes(), Answered: l.answered, FromFollower: fromFollower}
+	return &wire.Answer{Routes: l.routes.Routes(), Answered: l.answered}
+}
+
+// answerAsFollower runs a lookup that this server has refused as the owner, and reports whether it could.
+func (s *service) answerAsFollower(ctx context.Context, l *lookup, refusal error) bool {
+	table, key := l.query.GetTarget().GetTable(), string(l.query.GetTarget().GetKey())
+	if stale, ok := errors.AsType[*region.Error](refusal); ok && len(stale.Newer) > 0 && stale.Newer[0].Contains(key) {
+		// The follower that was meant has become the owner. The caller took it for a follower, and
+		// the region may not be the one that it had in mind, so this too is only a hint.
+		return s.read(ctx, rpc.Target(stale.Newer[0], key), l.read) == nil
+	}
+	if !errors.Is(refusal, region.ErrStaleRoute) && !errors.Is(refusal, region.ErrUnavailable) {
+		return false
+	}
+	l.stuck = nil // A copy may be behind, so an old epoch in it is no news.
+	followed, err := s.rows.ReadFollowed(table, key, func(r region.Region, v *rowstore.View) error { return l.run(r.Range, v) })
+	return followed && err == nil
 }
 
 // A lookup is the answer to one query, in the making.
@@ -68,6 +69,8 @@ type lookup struct {
 	answered uint32
 	err      error
 }
+
+func (l *lookup) read(route region.Route, v *rowstore.View) error { return l.run(route.Range, v) }
 
 func (l *lookup) run(keys region.Range, v *rowstore.View) error {
 	l.routes, l.last, l.answered, l.err = rpc.Packer{}, "", 0, nil

@@ -1135,7 +1135,7 @@ type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unix milliseconds.
 	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	// create, split, merge, move, failover or drop.
+	// create, split, merge, move, failover, drop or repair.
 	Event string `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
 	// For a batch of many regions: the first, with the end of the last.
 	Route  *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`

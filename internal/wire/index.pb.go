@@ -31,7 +31,7 @@ type Query struct {
 	Prefetch uint32 `protobuf:"varint,3,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
 	// The epoch that the caller could not use. If a row still has it, the master hears of that.
 	RefusedEpoch uint64 `protobuf:"varint,4,opt,name=refused_epoch,json=refusedEpoch,proto3" json:"refused_epoch,omitempty"`
-	// A follower may answer, whatever the target's epoch.
+	// A follower may answer, whatever the target's epoch. It may be behind, so the answer is only a hint.
 	FollowerOk    bool `protobuf:"varint,5,opt,name=follower_ok,json=followerOk,proto3" json:"follower_ok,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -109,7 +109,6 @@ type Answer struct {
 	// How many probes were answered. Fewer than all if the reply grew too large; never 0 in a first answer.
 	Answered      uint32 `protobuf:"varint,2,opt,name=answered,proto3" json:"answered,omitempty"`
 	Error         *Error `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	FromFollower  bool   `protobuf:"varint,4,opt,name=from_follower,json=fromFollower,proto3" json:"from_follower,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -163,13 +162,6 @@ func (x *Answer) GetError() *Error {
 		return x.Error
 	}
 	return nil
-}
-
-func (x *Answer) GetFromFollower() bool {
-	if x != nil {
-		return x.FromFollower
-	}
-	return false
 }
 
 type LookupRequest struct {
@@ -781,12 +773,11 @@ const file_rootmeta_v1_index_proto_rawDesc = "" +
 	"\bprefetch\x18\x03 \x01(\rR\bprefetch\x12#\n" +
 	"\rrefused_epoch\x18\x04 \x01(\x04R\frefusedEpoch\x12\x1f\n" +
 	"\vfollower_ok\x18\x05 \x01(\bR\n" +
-	"followerOk\"\xa0\x01\n" +
+	"followerOk\"{\n" +
 	"\x06Answer\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12\x1a\n" +
 	"\banswered\x18\x02 \x01(\rR\banswered\x12(\n" +
-	"\x05error\x18\x03 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12#\n" +
-	"\rfrom_follower\x18\x04 \x01(\bR\ffromFollower\"=\n" +
+	"\x05error\x18\x03 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"=\n" +
 	"\rLookupRequest\x12,\n" +
 	"\aqueries\x18\x01 \x03(\v2\x12.rootmeta.v1.QueryR\aqueries\"?\n" +
 	"\x0eLookupResponse\x12-\n" +
