@@ -13,9 +13,6 @@ import (
 // mergesConsidered bounds how many boundaries one round looks at.
 const mergesConsidered = 16
 
-// softKey is where the master notes that it made the boundary at a region's start by itself.
-func softKey(right region.Route) string { return tableKey(keySoft, right.UID, right.Start) }
-
 // quietRate is the requests a second below which a region counts as idle.
 func (c Config) quietRate() float64 { return c.SplitRate / 50 }
 

@@ -22,6 +22,7 @@ const (
 	kindRestore  kind = "restore"
 	kindReveal   kind = "reveal"
 	kindMigrate  kind = "migrate"
+	kindRepair   kind = "repair"
 )
 
 // reshapes reports whether a change retires its regions and makes successors.

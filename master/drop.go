@@ -49,11 +49,7 @@ func (r *reign) finishDrop(ctx context.Context, p *procedure) error {
 	if err := r.writeRows(ctx, region.CatalogTable, deleteRow(catalog.Key(p.Table))); err != nil {
 		return err
 	}
-	e := &edit{}
-	for _, prefix := range []string{keyVacancy, keyHeir, keyRetired, keySoft, keyRecopy, keySealed} {
-		e.deletePrefix(tableKey(prefix, p.Uid, ""))
-	}
-	return r.end(p, e, nil)
+	return r.end(p, new(edit).deleteTable(p.Uid), nil)
 }
 
 // dropRegions closes the table's regions and deletes their rows, a batch at a time.

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,21 +26,7 @@ const (
 	failoverBatches = 4 // at once, for each pass
 	// batchPatience is how long a pass waits for its last batches before the next may start.
 	batchPatience = time.Second
-	mostAsked     = 1024
 )
-
-// recovery holds the regions that clients are waiting for.
-type recovery struct{ asked chan region.Route }
-
-func newRecovery() recovery { return recovery{asked: make(chan region.Route, mostAsked)} }
-
-// ask drops the request if there are too many: the client will ask again.
-func (rec recovery) ask(route region.Route) {
-	select {
-	case rec.asked <- route:
-	default:
-	}
-}
 
 type recoveryKey struct{}
 
@@ -182,59 +167,4 @@ func (r *reign) reassign(rows []region.Route, reason string) bool {
 		}
 	}
 	return r.ctx.Err() == nil && len(taken) == len(rows)
-}
-
-// expedite recovers the regions that clients ask for, ahead of a long pass.
-func (r *reign) expedite() {
-	for {
-		var rows []region.Route
-		select {
-		case <-r.ctx.Done():
-			return
-		case first := <-r.recovery.asked:
-			rows = append(rows, first)
-		}
-		for range len(r.recovery.asked) {
-			rows = append(rows, <-r.recovery.asked)
-		}
-		rows = slices.DeleteFunc(rows, func(row region.Route) bool {
-			s := r.roster.get(row.StartCode)
-			return s == nil || !s.isGone() || region.IsIndex(row.Table)
-		})
-		slices.SortFunc(rows, func(a, b region.Route) int { return cmp.Compare(a.Epoch, b.Epoch) })
-		// One at a time, since rows that lie far apart would be read again with all between them.
-		for _, row := range slices.Compact(rows) {
-			r.reassign([]region.Route{row}, "its server is gone")
-		}
-	}
-}
-
-// settled reports whether every lookup that can be answered gets a route to a live built-in server.
-func (r *reign) settled() bool {
-	for _, p := range records[wire.ProcedureRecord](r.state, keyProcedure, "") {
-		if kind(p.GetKind()) == kindCreate && region.IsSystem(p.GetTable()) {
-			return false
-		}
-	}
-	unsettled := r.roster.list(func(s sighting) bool {
-		if s.group != "" {
-			return false
-		}
-		for level := range levels {
-			if s.dead() && !s.cleared[level] && !s.blocked[level] {
-				return true
-			}
-		}
-		return !s.dead() && !s.polled
-	})
-	for _, v := range records[wire.Vacancy](r.state, keyVacancy, "") {
-		if v.GetGroup() == "" && len(v.GetReasons()) == 0 && !r.indexBlocked() {
-			return false
-		}
-	}
-	return len(unsettled) == 0 && r.rootPublished()
-}
-
-func (r *reign) indexBlocked() bool {
-	return len(r.roster.list(func(s sighting) bool { return slices.Contains(s.blocked[:], true) })) > 0
 }

@@ -147,7 +147,7 @@ func (m membership) Expedite(_ context.Context, req *wire.Routes) (*wire.Expedit
 	}
 	routes, err := rpc.Unpack(req)
 	for _, route := range routes {
-		r.recovery.ask(route)
+		r.askFor(route)
 	}
 	return &wire.ExpediteResponse{}, err
 }

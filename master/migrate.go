@@ -31,11 +31,6 @@ const (
 	migratedVersion = 1
 )
 
-// keyRecopy says that a repair may have undone some of what the table's migration has copied.
-const keyRecopy = "recopy/" // + uid/: Flag
-
-func recopyKey(uid string) string { return tableKey(keyRecopy, uid, "") }
-
 func (r *reign) migrate(ctx context.Context, name string, req *wire.MigrateRequest) error {
 	p := newProcedure(ctx, kindMigrate, name, "migrated from a file")
 	p.Seal, p.Migration = req.GetStaging(), &wire.Migration{Step: stepSealing, Batches: req.GetBatches(), Hash: req.GetHash()}

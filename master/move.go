@@ -1,11 +1,8 @@
 package master
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
-	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -43,45 +40,9 @@ func (r *reign) moveTo(ctx context.Context, table, key, name string) error {
 	return r.finishChange(ctx, p)
 }
 
-func groupName(group string) string {
-	if group == "" {
-		return "the built-in group"
-	}
-	return "group " + group
-}
-
 // reassignment returns the change that gives regions new owners. They have the same predecessors, or none.
 func (r *reign) reassignment(k kind, from, to []region.Route) change {
 	return change{kind: k, phase: closing, from: from, to: to, predecessors: r.predecessorsOf(from[0])}
-}
-
-// takeUnchanged locks those of the rows that are free, and returns the ones that still read the
-// same. The rows are of one table, in order.
-func (r *reign) takeUnchanged(ctx context.Context, rows []region.Route) (unchanged []region.Route, release func(), err error) {
-	taken, release := r.locks.takeFree(rows)
-	if len(taken) == 0 {
-		return nil, release, nil
-	}
-	l := rowsOf(taken[0].Table, region.Range{})
-	l.span = region.Range{Start: meta.Key(taken[0].Region), End: meta.Key(taken[len(taken)-1].Region) + "\x00"}
-	for _, route := range taken {
-		if !slices.Contains(l.startCodes, route.StartCode) {
-			l.startCodes = append(l.startCodes, route.StartCode)
-		}
-	}
-	for page, err := range r.pages(ctx, l) {
-		if err != nil {
-			release()
-			return nil, nil, err
-		}
-		for _, row := range page {
-			i, found := slices.BinarySearchFunc(taken, row.Start, func(t region.Route, start string) int { return cmp.Compare(t.Start, start) })
-			if found && taken[i].Epoch == row.Epoch {
-				unchanged = append(unchanged, row)
-			}
-		}
-	}
-	return unchanged, release, nil
 }
 
 // moveAway moves those of the rows that are free and unchanged to the best of some servers, and

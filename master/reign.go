@@ -13,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // operationTimeout bounds one try at a system row. It is also how soon a job says what holds it up.
@@ -38,14 +39,14 @@ type reign struct {
 	counters counters
 	sequence atomic.Uint64
 
-	locks    locks
-	roster   roster
-	placing  sync.Mutex
-	jobs     jobs
-	writing  turns
-	recovery recovery
-	auto     autopilot
-	history  history
+	locks   locks
+	roster  roster
+	placing sync.Mutex
+	jobs    jobs
+	writing turns
+	asked   chan region.Route // regions that clients wait for
+	auto    autopilot
+	history history
 
 	spawning sync.Mutex // orders spawn against stop
 	workers  sync.WaitGroup
@@ -60,7 +61,7 @@ func newReign(ctx context.Context, m *Master, pool *rpc.Pool, term uint64, state
 	r := &reign{
 		term: term, began: time.Now(), config: m.config, log: m.config.Logger.With("term", term),
 		store: m.store, coordinator: m.coordinator, pool: pool, client: c, state: state, journal: journal,
-		writing: newTurns(), recovery: newRecovery(), history: newHistory(),
+		writing: newTurns(), asked: make(chan region.Route, mostAsked), history: newHistory(),
 	}
 	r.ctx, r.resign = context.WithCancelCause(ctx)
 	r.counters.raise(state.counters())
@@ -88,7 +89,8 @@ func (r *reign) begin(alone bool) error {
 	}
 	for _, loop := range []func(){
 		r.watchServers, r.keepRootPointer, r.fillVacancies, r.expedite,
-		r.splitAutomatically, r.tidyAutomatically, r.sweep, r.writeHistory,
+		r.splitAutomatically, r.tidyAutomatically, r.writeHistory,
+		r.sweep, r.reapRestores, r.sweepStaging, r.unsealLeftovers,
 	} {
 		r.spawn(loop)
 	}

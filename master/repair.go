@@ -22,9 +22,6 @@ import (
 //
 // It is made once before anything is journalled, and thrown away. That tells the caller what would
 // be lost, and refuses whatever could not be rolled forward.
-const kindRepair kind = "repair"
-
-const keyRepair = "repair/" // + the id of a procedure: RepairRecord
 
 // repairs is the Repair service.
 type repairs struct {

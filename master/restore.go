@@ -19,11 +19,8 @@ import (
 //	reveal   show the table, make its empty regions, and unseal
 //
 // Until the second is journalled the table can be dropped, and is if its caller falls silent.
-const (
-	keyRestore = "restore/" // + table: Restore, until it is committed or dropped
-	keyPlan    = "plan/"    // + uid: BeginRestoreRequest, until the table is whole or dropped
-	keyRenewed = "renewed/" // + the id of a restore: Heard
 
+const (
 	// A caller renews every second. After displaceAfter of silence its table gives way to
 	// whoever wants the name, and after abandonAfter it is dropped in any case.
 	displaceAfter = 3 * time.Second

@@ -25,9 +25,6 @@ const (
 	unsealEvery   = 2 * time.Second
 )
 
-// keySealed is a region that was damaged when its table was unsealed, and may yet be read again.
-const keySealed = "sealed/" // + uid/hash: Route
-
 // sealCall sets a region's seal, or with an empty one removes it.
 func (r *reign) sealCall(seal string) ownerCall {
 	return func(ctx context.Context, route region.Route, conn grpc.ClientConnInterface) error {
@@ -162,16 +159,4 @@ func (r *reign) freeingKeys(body sealedBody, table string, others ...*lock) (fun
 	locks := nameLocks(table)
 	freeKeys := func() { r.locks.release(locks[1:]) }
 	return func(ctx context.Context, p *procedure) error { return body(ctx, p, freeKeys) }, append(others, locks...)
-}
-
-// heard adds to e that a caller has just been heard from.
-func heard(e *edit, key string) *edit {
-	return e.put(key, &wire.Heard{Time: time.Now().UnixMilli()})
-}
-
-// silence returns for how long a caller has not been heard from, in this reign: it could not be before.
-func (r *reign) silence(key string) time.Duration {
-	var last wire.Heard
-	r.state.get(key, &last)
-	return min(time.Since(time.UnixMilli(last.GetTime())), time.Since(r.began))
 }

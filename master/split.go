@@ -72,15 +72,3 @@ func (r *reign) checkReshape(route region.Route) error {
 	}
 	return nil
 }
-
-// lockRegion locks the region that holds a key.
-func (r *reign) lockRegion(ctx context.Context, table, key string) (region.Route, func(), error) {
-	rows, release, err := r.lockRows(ctx, func() ([]region.Route, error) {
-		row, err := r.rowAt(ctx, table, key)
-		return []region.Route{row}, err
-	})
-	if err != nil {
-		return region.Route{}, nil, err
-	}
-	return rows[0], release, nil
-}

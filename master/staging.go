@@ -22,8 +22,8 @@ import (
 //
 // They count only while the master's state has the id. That is journalled away before a file is
 // deleted, so a deposed master never deletes what its successor is copying.
+
 const (
-	keyStaged  = "staged/" // + id: Heard
 	stagingDir = "staging"
 
 	mostStagedBatches = 1 << 16

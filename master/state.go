@@ -16,28 +16,9 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// The master's state is a sorted map in memory. These are its keys, and the messages of
-// proto/rootmeta/v1/state.proto that they hold.
-const (
-	keyBootstrapped = "bootstrapped" // Flag
-	keyPaused       = "paused"       // Flag
-	keyRoot         = "root"         // Route: the row of -ROOT-, which has no table above it
-	keyServer       = "server/"      // + start code: ServerRecord
-	keyProcedure    = "procedure/"   // + id: ProcedureRecord
-	keySplitKeys    = "splitkeys/"   // + id: SplitKeys
-	keyOutcome      = "outcome/"     // + id: Outcome
-	keyVacancy      = "vacancy/"     // + uid/: Vacancy
-	keyHeir         = "heir/"        // + uid/hash: Routes, the predecessors of a region that has never opened
-	keyRetired      = "retired/"     // + uid/hash: Route, a retired shard that is not swept yet
-	keySoft         = "soft/"        // + uid/key: SoftBoundary
-)
-
 const opEdit shard.Op = 1
 
 func stateRegion() region.Region { return region.Region{Table: ".MASTER.", UID: "master"} }
-
-// tableKey returns the key of something that goes when the table is dropped.
-func tableKey(prefix, uid, rest string) string { return prefix + uid + "/" + rest }
 
 // state is the master's [shard.State].
 type state struct {

@@ -19,9 +19,6 @@ const (
 	lastVacancyWait  = 5 * time.Second
 )
 
-func heirKey(r region.Route) string { return tableKey(keyHeir, r.UID, r.Hash()) }
-func vacancyKey(uid string) string  { return tableKey(keyVacancy, uid, "") }
-
 // predecessorsOf returns what a region was split or merged from, if it has never opened.
 func (r *reign) predecessorsOf(row region.Route) []region.Route {
 	var stored wire.Routes

@@ -1,0 +1,63 @@
+package master
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// counters hand out numbers that never repeat, provided that each is committed before it is used.
+type counters struct {
+	mu                          sync.Mutex
+	epoch, clock, metaID, event uint64
+}
+
+func (c *counters) raise(to *wire.Counters) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.epoch, c.clock = max(c.epoch, to.GetEpoch()), max(c.clock, to.GetClock())
+	c.metaID, c.event = max(c.metaID, to.GetMetaId()), max(c.event, to.GetEvent())
+}
+
+// restoreEpoch makes every later epoch higher than a savepoint's. The limit on a raise is the time
+// in microseconds. A fixed one would not do: after a raise to just that, the cluster's own
+// savepoints would be past it for ever. Time soon overtakes any count of assignments.
+func (c *counters) restoreEpoch(epoch uint64, now time.Time) error {
+	if most := max(c.drawn().GetEpoch(), uint64(max(now.UnixMicro(), 0))); epoch > most {
+		return region.Errorf(region.ErrInvalid, "the savepoint's epoch %d is too high; the limit is now %d, and rises with the master's clock", epoch, most)
+	}
+	c.raise(&wire.Counters{Epoch: epoch})
+	return nil
+}
+
+func (c *counters) drawn() *wire.Counters {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &wire.Counters{Epoch: c.epoch, Clock: c.clock, MetaId: c.metaID, Event: c.event}
+}
+
+func (c *counters) draw(counter *uint64, n int) (first uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*counter += uint64(n)
+	return *counter - uint64(n) + 1
+}
+
+func (c *counters) epochs(n int) (first uint64) { return c.draw(&c.epoch, n) }
+func (c *counters) events(n int) (first uint64) { return c.draw(&c.event, n) }
+
+// stamp returns now in Unix milliseconds, or more if the clock has stood still or been set back.
+func (c *counters) stamp(now time.Time) uint64 {
+	c.raise(&wire.Counters{Clock: uint64(max(now.UnixMilli()-1, 0))})
+	return c.draw(&c.clock, 1)
+}
+
+// regionID returns an id above that of every region of the table so far.
+func (c *counters) regionID(table string, now time.Time) uint64 {
+	if table == region.MetaTable {
+		return c.draw(&c.metaID, 1)
+	}
+	return c.stamp(now)
+}
