@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/rootmeta/rootmeta/internal/keysearch"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -152,11 +153,11 @@ func (c *cache) rewrite(t *Table, fresh []entry) int {
 		old = append(old, first)
 		next := t.tree.next(first)
 		if next != nil {
-			for taken = 1; taken < len(fresh) && fresh[taken].Start < next.key(0); {
+			for taken = 1; taken < len(fresh) && fresh[taken].Start < next.Key(0); {
 				taken++
 			}
 		}
-		for ; next != nil && !endsBy(fresh[taken-1].Range, next.key(0)); next = t.tree.next(next) {
+		for ; next != nil && !endsBy(fresh[taken-1].Range, next.Key(0)); next = t.tree.next(next) {
 			old = append(old, next)
 		}
 	}
@@ -172,7 +173,7 @@ func (c *cache) rewrite(t *Table, fresh []entry) int {
 	}
 	c.merged = merge(c.merged[:0], c.held, fresh[:taken])
 	var runs []*node
-	for part := range evenParts(c.merged, c.runRoutes) {
+	for part := range keysearch.EvenParts(c.merged, c.runRoutes) {
 		run := newRun(part)
 		runs = append(runs, run)
 		c.runs.Add(run, t)

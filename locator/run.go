@@ -81,7 +81,7 @@ func newRun(entries []entry) *node {
 		}
 	}
 	run.text = text.String()
-	run.index(len(entries))
+	run.heads.Index(run, len(entries))
 	return run
 }
 
@@ -117,7 +117,7 @@ func withSlots[Array any](slice func(*Array) []slot) *node {
 
 // keys returns the range of a run's route.
 func (n *node) keys(i int) region.Range {
-	return region.Range{Start: n.key(i), End: n.text[n.slots[i].endFrom:n.slots[i].endTo]}
+	return region.Range{Start: n.Key(i), End: n.text[n.slots[i].endFrom:n.slots[i].endTo]}
 }
 
 // entry returns a run's route. The caller holds the cache's lock.
@@ -129,7 +129,7 @@ func (n *node) entry(i int) entry {
 // covers reports whether key is in the route that floor chose for it. It reads a key only at the
 // edge of a gap.
 func (n *node) covers(i int, key string) bool {
-	if i == 0 && key < n.key(0) {
+	if i == 0 && key < n.Key(0) {
 		return false
 	}
 	s := &n.slots[i]
@@ -145,7 +145,7 @@ func (n *node) read(i int, table string, r *region.Route) standing {
 	if o == nil || s.epoch.Load() != epoch {
 		return absent
 	}
-	r.Table, r.UID, r.Start, r.End, r.ID = table, o.uid, n.key(i), n.text[s.endFrom:s.endTo], s.id
+	r.Table, r.UID, r.Start, r.End, r.ID = table, o.uid, n.Key(i), n.text[s.endFrom:s.endTo], s.id
 	r.Group, r.Server, r.StartCode, r.Endpoint, r.Epoch = o.group, o.server, o.startCode, o.endpoint, epoch
 	if !n.used.Load() { // Storing every time would bounce the line between cores.
 		n.used.Store(true)

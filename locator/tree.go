@@ -1,19 +1,28 @@
 package locator
 
 import (
-	"iter"
 	"strings"
 	"sync/atomic"
+
+	"github.com/rootmeta/rootmeta/internal/keysearch"
 )
+
+const fanout = keysearch.Fanout
 
 // A node is a run of neighbouring routes, or a branch above other nodes. Its keys never change.
 // Each key of a branch is the first key of that child.
 type node struct {
 	children []atomic.Pointer[node] // of a branch
 	slots    []slot                 // of a run
+	text     string                 // the keys run together; a run puts some end keys after them
 	used     atomic.Bool            // a hit has read the run since the LRU list last heard of it
-	sortedKeys
+	offsets  [fanout + 1]uint32     // key i is text[offsets[i]:offsets[i+1]]
+	heads    keysearch.Heads
 }
+
+func (n *node) Key(i int) string { return n.text[n.offsets[i]:n.offsets[i+1]] }
+
+func (n *node) floor(key string) int { return n.heads.Floor(n, key) }
 
 func newBranch(children []*node) *node {
 	block := new(struct {
@@ -29,10 +38,10 @@ func newBranch(children []*node) *node {
 	var text strings.Builder
 	text.Grow(int(branch.offsets[len(children)]))
 	for _, child := range children {
-		text.WriteString(child.key(0))
+		text.WriteString(child.Key(0))
 	}
 	branch.text = text.String()
-	branch.index(len(children))
+	branch.heads.Index(branch, len(children))
 	return branch
 }
 
@@ -57,7 +66,7 @@ func (t *tree) floor(key string) (run *node, i int) {
 // lower returns the last route that starts before key. The run is nil if there is none.
 func (t *tree) lower(key string) (run *node, i int) {
 	for n := t.root.Load(); n != nil; n = n.children[i].Load() {
-		if i = n.floor(key); n.key(i) >= key {
+		if i = n.floor(key); n.Key(i) >= key {
 			i--
 		}
 		if i < 0 {
@@ -74,7 +83,7 @@ func (t *tree) lower(key string) (run *node, i int) {
 func (t *tree) next(run *node) *node {
 	var after *node
 	for n := t.root.Load(); n != run; {
-		i := n.floor(run.key(0))
+		i := n.floor(run.Key(0))
 		if i+1 < len(n.children) {
 			after = n.children[i+1].Load()
 		}
@@ -106,9 +115,9 @@ func splice(n, old *node, runs []*node) []*node {
 	if n == old {
 		return runs
 	}
-	at := n.floor(old.key(0))
+	at := n.floor(old.Key(0))
 	below := splice(n.children[at].Load(), old, runs)
-	if len(below) == 1 && below[0].key(0) == n.key(at) {
+	if len(below) == 1 && below[0].Key(0) == n.Key(at) {
 		n.children[at].Store(below[0])
 		return []*node{n}
 	}
@@ -125,20 +134,8 @@ func splice(n, old *node, runs []*node) []*node {
 
 func branches(children []*node) []*node {
 	var level []*node
-	for part := range evenParts(children, fanout) {
+	for part := range keysearch.EvenParts(children, fanout) {
 		level = append(level, newBranch(part))
 	}
 	return level
-}
-
-// evenParts cuts a list into as few parts of at most limit as it can, all of about one size.
-func evenParts[T any](list []T, limit int) iter.Seq[[]T] {
-	return func(yield func([]T) bool) {
-		parts := (len(list) + limit - 1) / limit
-		for i := range parts {
-			if !yield(list[i*len(list)/parts : (i+1)*len(list)/parts]) {
-				return
-			}
-		}
-	}
 }

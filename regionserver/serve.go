@@ -25,6 +25,7 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	if o == nil {
 		return l.notOwner(table, key)
 	}
+	route := o.route // Read first, so that its cache misses overlap the gate's.
 	serial, ok := o.enter()
 	if !ok {
 		return l.notOwner(table, key)
@@ -38,7 +39,7 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	}
 	l.meter.count(o, serial, key)
 
-	err := f(ctx, o.route)
+	err := f(ctx, route)
 	if !l.lease.held() {
 		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s", s.config.Endpoint, o.route.Name()))
 	}

@@ -1,54 +1,51 @@
-package locator
+// Package keysearch finds a key's place in one node of a tree, as a rule without reading the node's
+// keys, each of which is a cache miss away. The route cache and a server's own regions both use it.
+package keysearch
 
 import (
 	"encoding/binary"
+	"iter"
 	"math"
 	"math/bits"
 	"strings"
 )
 
 const (
-	// fanout is the most keys in a node: four cache lines of heads.
-	fanout = 32
+	// Fanout is the most keys in a node: four cache lines of heads.
+	Fanout = 32
 	// headBytes is how much of a key its head holds. The eighth byte is a length.
 	headBytes = 7
 )
 
-// sortedKeys is an immutable list of keys that is searched, as a rule, without reading them.
-//
-// What tells the keys of one node apart comes just after the prefix that they share, so those few
-// bytes of each are kept side by side as integers. The first key takes no part: whatever is below
+// Keys are a node's keys: distinct, in order, and never changed.
+type Keys interface{ Key(i int) string }
+
+// Heads holds what tells the keys of one node apart: the few bytes of each that follow the prefix
+// that they share, side by side as integers. The first key takes no part, as whatever is below
 // the second belongs to it. That keeps a table's empty first key from spoiling the prefix.
-type sortedKeys struct {
-	text   string // the keys run together; their holder may put more after them
-	shared int32  // bytes that all the keys but the first have in common
-	// Key i is text[offsets[i]:offsets[i+1]].
-	offsets [fanout + 1]uint32
-	prefix  [48]byte // the shared bytes, if they fit: text is a cache miss away
-	heads   [fanout - 1]uint64
+type Heads struct {
+	shared int32    // bytes that all the keys but the first have in common
+	prefix [52]byte // those bytes, if they fit
+	heads  [Fanout - 1]uint64
 }
 
-// index prepares the search of n keys, once text and offsets are set.
-func (s *sortedKeys) index(n int) {
+// Index prepares the search of n keys.
+func (s *Heads) Index(keys Keys, n int) {
 	for i := range s.heads {
 		s.heads[i] = math.MaxUint64
 	}
 	if n < 2 {
 		return
 	}
-	low, high, shared := s.key(1), s.key(n-1), 0
+	low, high, shared := keys.Key(1), keys.Key(n-1), 0
 	for shared < len(low) && low[shared] == high[shared] {
 		shared++
 	}
 	s.shared = int32(shared)
 	copy(s.prefix[:], low[:shared])
 	for i := 1; i < n; i++ {
-		s.heads[i-1] = head(s.key(i), shared)
+		s.heads[i-1] = head(keys.Key(i), shared)
 	}
-}
-
-func (s *sortedKeys) key(i int) string {
-	return s.text[s.offsets[i]:s.offsets[i+1]]
 }
 
 // head returns the bytes of key after skip, padded with zeros, and then how many there are, up to
@@ -68,11 +65,11 @@ func head(key string, skip int) uint64 {
 	return h
 }
 
-// floor returns the place of the last key at or before key, or 0 if there is none.
-func (s *sortedKeys) floor(key string) int {
+// Floor returns the place of the last of keys that is at or before key, or 0 if there is none.
+func (s *Heads) Floor(keys Keys, key string) int {
 	shared := int(s.shared)
-	if shared > len(s.prefix) || len(key) < shared || key[:shared] != string(s.prefix[:shared]) {
-		if prefix := s.key(1)[:shared]; !strings.HasPrefix(key, prefix) {
+	if shared > 0 && (shared > len(s.prefix) || len(key) < shared || key[:shared] != string(s.prefix[:shared])) {
+		if prefix := keys.Key(1)[:shared]; !strings.HasPrefix(key, prefix) {
 			if key < prefix {
 				return 0
 			}
@@ -86,12 +83,12 @@ func (s *sortedKeys) floor(key string) int {
 	case h&0xFF <= headBytes:
 		return i + 1
 	default:
-		return s.breakTie(key, i)
+		return s.breakTie(keys, key, i)
 	}
 }
 
 // below counts the heads that are less than h.
-func (s *sortedKeys) below(h uint64) int {
+func (s *Heads) below(h uint64) int {
 	// Two rounds of independent loads and no branch. A binary search would wait for one cache
 	// line after another, and guess wrong at every other step.
 	i := 8 * (less(s.heads[7], h) + less(s.heads[15], h) + less(s.heads[23], h))
@@ -101,13 +98,13 @@ func (s *sortedKeys) below(h uint64) int {
 }
 
 // breakTie finishes a search in which key's head equals that of the key after low.
-func (s *sortedKeys) breakTie(key string, low int) int {
+func (s *Heads) breakTie(keys Keys, key string, low int) int {
 	high := low + 1
 	for high < len(s.heads) && s.heads[high] == s.heads[low] {
 		high++
 	}
 	for low < high {
-		if middle := (low + high + 1) / 2; s.key(middle) <= key {
+		if middle := (low + high + 1) / 2; keys.Key(middle) <= key {
 			low = middle
 		} else {
 			high = middle - 1
@@ -120,4 +117,16 @@ func (s *sortedKeys) breakTie(key string, low int) int {
 func less(a, b uint64) int {
 	_, borrow := bits.Sub64(a, b, 0)
 	return int(borrow)
+}
+
+// EvenParts cuts a list into as few nodes of at most limit as it can, all of about one size.
+func EvenParts[T any](list []T, limit int) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		parts := (len(list) + limit - 1) / limit
+		for i := range parts {
+			if !yield(list[i*len(list)/parts : (i+1)*len(list)/parts]) {
+				return
+			}
+		}
+	}
 }
