@@ -87,7 +87,7 @@ func (a *audit) loadEntry(ctx context.Context) (err error) {
 }
 
 func (a *audit) flaw(flaw meta.Flaw, name string) {
-	keys := fmt.Sprintf("[%s, %s)", region.FormatKey(a.name, flaw.Start), region.FormatKey(a.name, flaw.End))
+	keys := showRange(a.name, flaw.Range)
 	if flaw.Overlap {
 		a.fault("overlap", name, "more than one region covers %s", keys)
 	} else {

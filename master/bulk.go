@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"strings"
 
@@ -16,7 +17,7 @@ const (
 	// mostRestoredNumber is the most that a savepoint holds. [counters.restoreEpoch] is stricter.
 	mostRestoredNumber = 1 << 52
 
-	uidBytes, hashBytes = 12, 32
+	uidBytes, hashBytes = catalog.UIDBytes, sha256.Size
 )
 
 // bulk is the service that restores and migrates. It checks requests; restore.go and migrate.go do the work.

@@ -2,8 +2,6 @@ package master
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"strings"
 	"time"
@@ -15,32 +13,21 @@ import (
 	"github.com/rootmeta/rootmeta/root"
 )
 
-// newUID is random, not counted, because a savepoint carries a uid into other clusters.
-func newUID() string {
-	var uid [12]byte
-	_, _ = rand.Read(uid[:]) // It never fails.
-	return hex.EncodeToString(uid[:])
+func (r *reign) catalogRows(ctx context.Context) catalog.RowGetter {
+	return func(key string) (map[string]string, uint64, error) {
+		row, err := r.client.Table(region.CatalogTable).Get(ctx, key)
+		return row.Columns, row.Version, err
+	}
 }
 
-// catalogRow reads a row of the catalog.
 func (r *reign) catalogRow(ctx context.Context, key string) (columns map[string]string, found bool, err error) {
-	row, err := r.client.Table(region.CatalogTable).Get(ctx, key)
-	if errors.Is(err, region.ErrNoRow) {
+	if columns, _, err = r.catalogRows(ctx)(key); errors.Is(err, region.ErrNoRow) {
 		return nil, false, nil
 	}
-	return row.Columns, err == nil, err
+	return columns, err == nil, err
 }
 
-func (r *reign) entries(ctx context.Context) catalog.Getter {
-	return func(name string) (catalog.Entry, bool, error) {
-		columns, found, err := r.catalogRow(ctx, catalog.Key(name))
-		if !found {
-			return catalog.Entry{}, false, err
-		}
-		e, err := catalog.Decode(catalog.Key(name), columns)
-		return e, err == nil, err
-	}
-}
+func (r *reign) entries(ctx context.Context) catalog.Getter { return r.catalogRows(ctx).Entry }
 
 // table returns the entry of a system table or a user's table. A view is refused.
 func (r *reign) table(ctx context.Context, name string) (catalog.Entry, error) {

@@ -30,7 +30,7 @@ func (r *reign) createTable(ctx context.Context, name string, req *wire.CreateTa
 	if err := r.checkNameFree(ctx, name); err != nil {
 		return err
 	}
-	p.Uid, p.RegionId = newUID(), r.counters.regionID(name, time.Now())
+	p.Uid, p.RegionId = catalog.NewUID(), r.counters.regionID(name, time.Now())
 	if err := r.save(p, e); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (r *reign) migrate(ctx context.Context, name string, req *wire.MigrateReque
 		if err := r.checkNameFree(ctx, name); err != nil {
 			return err
 		}
-		p.Migration.Step, p.Uid, p.RegionId, p.Total = stepCreating, newUID(), r.counters.regionID(name, time.Now()), 1
+		p.Migration.Step, p.Uid, p.RegionId, p.Total = stepCreating, catalog.NewUID(), r.counters.regionID(name, time.Now()), 1
 	case err != nil:
 		return err
 	case entry.Group != "":

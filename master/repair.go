@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -42,10 +40,7 @@ func (s repairs) RepairRegion(ctx context.Context, req *wire.RepairRequest) (*wi
 }
 
 func (s repairs) StageRows(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {
-	fault := checkBulkID(req.GetStaging())
-	if req.GetIndex() >= mostStagedBatches || len(req.GetBatch().GetRows()) > mostStagedRows || proto.Size(req.GetBatch()) > mostStagedBytes {
-		fault = region.Errorf(region.ErrInvalid, "too many rows; the limit is %d batches, each of %d rows and %d bytes", mostStagedBatches, mostStagedRows, mostStagedBytes)
-	}
+	fault := cmp.Or(checkBulkID(req.GetStaging()), checkStagedSize(req))
 	return bulk{master: s.master}.now(req.GetTable(), fault, func(r *reign, _ string) error {
 		return r.stage(ctx, req.GetStaging(), req.GetIndex(), req.GetBatch())
 	})
@@ -110,9 +105,7 @@ func (r *reign) repairLocks(record *wire.RepairRecord) []*lock {
 
 // sources returns the regions whose shards hold a row's state: its own, unless it has never opened.
 func (r *reign) sources(row region.Route) []region.Route {
-	var stored wire.Routes
-	r.state.get(heirKey(row), &stored)
-	if predecessors, _ := rpc.Unpack(&stored); len(predecessors) > 0 { // The master packed them.
+	if predecessors := r.inheritance(row); len(predecessors) > 0 {
 		return predecessors
 	}
 	return []region.Route{row}

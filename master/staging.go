@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/rowstore"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -30,10 +31,6 @@ const (
 	mostStagedRows    = 50_000 // in a batch
 	mostStagedBytes   = 4 << 20
 
-	// These are the limits of the row store, which the master does not link.
-	mostColumns         = 16_384
-	mostColumnNameBytes = 1 << 10
-
 	// A staging that no call has used for stagingLife is deleted.
 	stagingLife       = 5 * time.Minute
 	stagingSweepEvery = time.Minute
@@ -50,18 +47,24 @@ func errStagingGone() error {
 	return region.Errorf(region.ErrConflict, "the master no longer has the entries that this command sent; run it again")
 }
 
-// checkStaged refuses whatever a region would, since a migration that has begun cannot fail.
-func checkStaged(req *wire.StageEntriesRequest) error {
-	rows := req.GetBatch().GetRows()
-	if req.GetIndex() >= mostStagedBatches || len(rows) > mostStagedRows || proto.Size(req.GetBatch()) > mostStagedBytes {
+func checkStagedSize(req *wire.StageEntriesRequest) error {
+	if req.GetIndex() >= mostStagedBatches || len(req.GetBatch().GetRows()) > mostStagedRows || proto.Size(req.GetBatch()) > mostStagedBytes {
 		return region.Errorf(region.ErrInvalid, "too many entries; the limit is %d batches, each of %d entries and %d bytes", mostStagedBatches, mostStagedRows, mostStagedBytes)
 	}
+	return nil
+}
+
+// checkStaged refuses whatever a region would, since a migration that has begun cannot fail.
+func checkStaged(req *wire.StageEntriesRequest) error {
+	if err := checkStagedSize(req); err != nil {
+		return err
+	}
 	last := ""
-	for _, row := range rows {
+	for _, row := range req.GetBatch().GetRows() {
 		key, bytes, name := string(row.GetKey()), len(row.GetKey()), ""
 		for _, c := range row.GetColumns() {
-			if c.GetName() <= name || len(c.GetName()) > mostColumnNameBytes || len(row.GetColumns()) > mostColumns {
-				return region.Errorf(region.ErrInvalid, "entry %.64q may have %d columns, in order, with names of 1 to %d bytes", key, mostColumns, mostColumnNameBytes)
+			if c.GetName() <= name || len(c.GetName()) > rowstore.MaxColumnNameBytes || len(row.GetColumns()) > rowstore.MaxColumns {
+				return region.Errorf(region.ErrInvalid, "entry %.64q may have %d columns, in order, with names of 1 to %d bytes", key, rowstore.MaxColumns, rowstore.MaxColumnNameBytes)
 			}
 			bytes, name = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()
 		}

@@ -101,10 +101,7 @@ func (r *reign) bind(ctx context.Context, g catalog.Grant) (catalog.Grant, error
 	if g.Right == catalog.Serve {
 		return g, nil
 	}
-	subject, err := catalog.SubjectOf(g.Scope, func(key string) (map[string]string, uint64, error) {
-		row, err := r.client.Table(region.CatalogTable).Get(ctx, key)
-		return row.Columns, row.Version, err
-	})
+	subject, err := catalog.SubjectOf(g.Scope, r.catalogRows(ctx))
 	if err == nil && subject.Binding == "" {
 		err = region.Errorf(region.ErrNoTable, "there is no %s to grant on: create it first", g.Scope)
 	}

@@ -21,8 +21,15 @@ const (
 
 // predecessorsOf returns what a region was split or merged from, if it has never opened.
 func (r *reign) predecessorsOf(row region.Route) []region.Route {
+	if row.Server != "" { // A failover asks this of every row, and the key takes a hash to make.
+		return nil
+	}
+	return r.inheritance(row)
+}
+
+func (r *reign) inheritance(row region.Route) []region.Route {
 	var stored wire.Routes
-	if row.Server != "" || !r.state.get(heirKey(row), &stored) {
+	if !r.state.get(heirKey(row), &stored) {
 		return nil
 	}
 	predecessors, _ := rpc.Unpack(&stored) // The master packed them.

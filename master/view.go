@@ -17,7 +17,7 @@ func (r *reign) createView(ctx context.Context, name, baseName string, keys regi
 		if err == nil {
 			err = r.checkNameFree(ctx, name)
 		}
-		view := catalog.Entry{Name: name, UID: newUID(), State: catalog.Ready, Base: base.Name, BaseUID: base.UID, Range: keys}
+		view := catalog.Entry{Name: name, UID: catalog.NewUID(), State: catalog.Ready, Base: base.Name, BaseUID: base.UID, Range: keys}
 		return []*wire.Mutation{putEntry(view)}, err
 	})
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -86,9 +85,6 @@ func viewBinding(uid, tableUID string, keys region.Range) string {
 	return fmt.Sprintf("%s/%s/%x", uid, tableUID, sha256.Sum256(fmt.Appendf(nil, "%q%q", keys.Start, keys.End)))
 }
 
-// A RowGetter reads one row of the catalog. It fails with [region.ErrNoRow] if there is none.
-type RowGetter func(key string) (columns map[string]string, version uint64, err error)
-
 // SubjectOf reads what a scope other than a group stands for.
 func SubjectOf(scope string, get RowGetter) (Subject, error) {
 	if scope == Everything || scope == DatabaseScope(DefaultDatabase) {
@@ -102,14 +98,7 @@ func SubjectOf(scope string, get RowGetter) (Subject, error) {
 		}
 		return Subject{Binding: strconv.FormatUint(version, 10)}, nil
 	}
-	info, err := Resolve(scope, func(name string) (Entry, bool, error) {
-		columns, _, err := get(Key(name))
-		if err != nil {
-			return Entry{}, false, unless(region.ErrNoRow, err)
-		}
-		e, err := Decode(Key(name), columns)
-		return e, err == nil, err
-	})
+	info, err := Resolve(scope, get.Entry)
 	if err != nil {
 		return Subject{}, unless(region.ErrNoTable, err)
 	}
@@ -122,12 +111,4 @@ func SubjectOf(scope string, get RowGetter) (Subject, error) {
 		keys := rpc.Range(v.GetTableRange())
 		return Subject{Binding: viewBinding(info.GetUid(), v.GetTableUid(), keys), Table: v.GetTable(), TableUID: v.GetTableUid(), Keys: keys}, nil
 	}
-}
-
-// unless returns err, unless it is of that kind.
-func unless(kind, err error) error {
-	if errors.Is(err, kind) {
-		return nil
-	}
-	return err
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 
 	"golang.org/x/sync/errgroup"
 
@@ -81,24 +80,19 @@ func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wir
 
 // getter reads each entry at most once, since many views may share a base.
 func (s *service) getter(ctx context.Context) catalog.Getter {
+	rows := catalog.RowGetter(func(key string) (map[string]string, uint64, error) {
+		row, err := s.Client.Table(region.CatalogTable).Get(ctx, key)
+		return row.Columns, row.Version, err
+	})
 	read := map[string]catalog.Entry{}
-	return func(name string) (catalog.Entry, bool, error) {
-		if entry, ok := read[name]; ok {
-			return entry, true, nil
+	return func(name string) (entry catalog.Entry, found bool, err error) {
+		if entry, found = read[name]; !found {
+			entry, found, err = rows.Entry(name)
 		}
-		row, err := s.Client.Table(region.CatalogTable).Get(ctx, catalog.Key(name))
-		if errors.Is(err, region.ErrNoRow) {
-			return catalog.Entry{}, false, nil
+		if found {
+			read[name] = entry
 		}
-		if err != nil {
-			return catalog.Entry{}, false, err
-		}
-		entry, err := catalog.Decode(row.Key, row.Columns)
-		if err != nil {
-			return catalog.Entry{}, false, err
-		}
-		read[name] = entry
-		return entry, true, nil
+		return entry, found, err
 	}
 }
 

@@ -2,8 +2,6 @@ package savepoint
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"maps"
 	"slices"
 
@@ -115,7 +113,7 @@ func (p *Plan) choose(choices []Choice) error {
 				region.Escape(s.files.String()), region.Escape(name))
 		}
 		if choice.As != "" {
-			copied := identity{catalog.Canonical(choice.As), newUID()}
+			copied := identity{catalog.Canonical(choice.As), catalog.NewUID()}
 			copies[to.uid], to = copied, copied
 		}
 		if err := checkName(to.name); err != nil {
@@ -148,12 +146,6 @@ func (p *Plan) bindCopies(copies map[string]identity) error {
 		}
 	}
 	return nil
-}
-
-func newUID() string {
-	var uid [12]byte
-	_, _ = rand.Read(uid[:]) // It never fails.
-	return hex.EncodeToString(uid[:])
 }
 
 // checkCluster refuses a name or a uid that is in use. The master checks again, under its locks.
