@@ -21,7 +21,10 @@ func (s *server) mayServe(route region.Route) bool {
 	return route.StartCode == s.startCode && route.Server == s.name && route.Group == s.group && s.mayHold(route.Table) && !route.Empty()
 }
 
-func (s *server) mayHold(table string) bool { return s.group == "" || !region.IsSystem(table) }
+// mayHold minds that check and the balancer look up every table that a server names.
+func (s *server) mayHold(table string) bool {
+	return s.group == "" || !region.IsSystem(table) && region.CheckTable(table) == nil
+}
 
 // ownLoads drops the loads of others' regions.
 func (s *server) ownLoads(loads []*wire.Load) []*wire.Load {

@@ -1,8 +1,10 @@
 package master
 
 import (
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -34,5 +36,21 @@ func TestAGroupsCensusCannotSetTheBalancerAnEndlessTask(t *testing.T) {
 	census := s.ownCensus(&wire.Census{Regions: map[string]uint64{"t": 3, "u": 1 << 63, region.MetaTable: 1 << 30}})
 	if got := census.GetRegions(); !maps.Equal(got, map[string]uint64{"t": 3}) {
 		t.Errorf("kept %v", got)
+	}
+}
+
+func TestAGroupsCensusCannotMakeCheckLookUpWhatIsNoTablesName(t *testing.T) {
+	s := newServer(&wire.ServerRecord{Group: "docs"})
+	census := s.ownCensus(&wire.Census{Regions: map[string]uint64{"db:t": 3, "": 1, ":balance": 1, "a\x00b": 1, strings.Repeat("t", 1<<16): 1}})
+	if got := census.GetRegions(); len(got) != 1 || got["db:t"] != 3 {
+		t.Errorf("kept %d tables", len(got))
+	}
+}
+
+func TestAServerCannotJoinUnderANameThatIsNotPrintable(t *testing.T) {
+	for name, want := range map[string]error{"a:1": nil, "a\x1b[2J:1": region.ErrInvalid, "a\nb": region.ErrInvalid} {
+		if err := checkJoin(&wire.JoinRequest{Server: name, Group: "docs", SessionTimeoutMillis: 1000}); !errors.Is(err, want) {
+			t.Errorf("%q: %v", name, err)
+		}
 	}
 }

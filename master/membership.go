@@ -54,6 +54,9 @@ func checkJoin(req *wire.JoinRequest) error {
 	if n := len(req.GetServer()); n == 0 || n > mostServerNameBytes {
 		return region.Errorf(region.ErrInvalid, "a server's endpoint is 1 to %d bytes, not %d", mostServerNameBytes, n)
 	}
+	if name := req.GetServer(); region.Escape(name) != name { // Routes carry it to every client, and to shells that complete it.
+		return region.Errorf(region.ErrInvalid, "the endpoint %s is not printable text", region.Escape(name))
+	}
 	if millis := req.GetSessionTimeoutMillis(); millis < uint64(leastSession.Milliseconds()) || millis > uint64(mostSession.Milliseconds()) {
 		return region.Errorf(region.ErrInvalid, "a session timeout is %v to %v, not %d ms", leastSession, mostSession, millis)
 	}
