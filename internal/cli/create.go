@@ -114,7 +114,7 @@ func (p *program) readSplits(ctx context.Context, table, path string) (keys []st
 		if bytes += len(line.key) + splitKeyOverhead; bytes > mostSplitBytes {
 			return nil, invalid("%s, line %d: too many split keys; the limit is %v of them", name, line.number, byteSize(mostSplitBytes))
 		}
-		if padded == 0 && strings.TrimSpace(line.text) != line.text {
+		if padded == 0 && line.padded() {
 			padded = line.number
 		}
 		keys = append(keys, line.key)
@@ -122,8 +122,6 @@ func (p *program) readSplits(ctx context.Context, table, path string) (keys []st
 	if len(keys) == 0 {
 		return nil, invalid("%s holds no split keys", name)
 	}
-	if padded > 0 && !p.out.json {
-		p.note("%s, line %d: the white space at its start or end is part of the key", name, padded)
-	}
+	p.notePadding(name, padded)
 	return keys, nil
 }

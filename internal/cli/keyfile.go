@@ -54,11 +54,22 @@ type keyLine struct {
 	number    int
 }
 
+// padded reports whether the line has white space that its writer may not have seen.
+func (l keyLine) padded() bool { return strings.TrimSpace(l.text) != l.text }
+
+// notePadding speaks of the first padded line, if there was one.
+func (p *program) notePadding(name string, line int) {
+	if line > 0 && !p.out.json {
+		p.note("%s, line %d: the white space at its start or end is part of the key", name, line)
+	}
+}
+
 // readKeys yields the keys of table that in holds, one a line. The text may be UTF-8, or UTF-16
 // after a byte-order mark, and lines may end in any way. Blank lines are skipped.
 func readKeys(in io.Reader, name, table string) iter.Seq2[keyLine, error] {
 	return func(yield func(keyLine, error) bool) {
-		lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+		decoded, wide := decodeUTF16(in)
+		lines := bufio.NewScanner(decoded)
 		lines.Buffer(nil, mostLineBytes)
 		lines.Split(anyLineEnd())
 		number := 1
@@ -67,7 +78,7 @@ func readKeys(in io.Reader, name, table string) iter.Seq2[keyLine, error] {
 			if strings.TrimSpace(text) == "" || text == "\x1A" { // DOS's end of file.
 				continue
 			}
-			key, err := parseKeyLine(table, text)
+			key, err := parseKeyLine(table, text, wide)
 			if err != nil {
 				yield(keyLine{}, invalid("%s, line %d: %v", name, number, err))
 				return
@@ -84,7 +95,27 @@ func readKeys(in io.Reader, name, table string) iter.Seq2[keyLine, error] {
 	}
 }
 
-func parseKeyLine(table, text string) (string, error) {
+// decodeUTF16 waits for only one byte of UTF-8, since the first line may be short and its writer
+// waiting for an answer. Neither byte of UTF-16's mark occurs in UTF-8.
+func decodeUTF16(in io.Reader) (text io.Reader, wide bool) {
+	buffered := bufio.NewReader(in)
+	if first, err := buffered.Peek(1); err != nil {
+		return failedReader{err}, false
+	} else if first[0] < 0xFE {
+		return buffered, false
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), true
+}
+
+// A failedReader repeats an error, which a terminal reports only once.
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
+
+func parseKeyLine(table, text string, wide bool) (string, error) {
+	if wide && strings.Contains(text, "\uFFFD") { // The decoder's stand-in for what it cannot read.
+		return "", errors.New("this is not whole UTF-16 text; save it as UTF-8")
+	}
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 		return "", errors.New(`this is not UTF-8 text; save it as UTF-8, and write \xHH for any other byte`)
 	}

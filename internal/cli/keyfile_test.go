@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"unicode/utf16"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -44,6 +45,8 @@ func TestABadKeyFileIsRefusedByLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"a\r\n\r\nb\\\r\n":                   "f, line 3: bad escape",
 		"a\ncaf\xe9\n":                       "f, line 2: this is not UTF-8",
+		"\xff\xfea\x00\n\x00b":               "f, line 2: this is not whole UTF-16",
+		"\xff\xfe\x00\xd8\n\x00":             "f, line 1: this is not whole UTF-16",
 		"a\x00\n\x00":                        "f, line 1: this is not UTF-8",
 		"a\n" + strings.Repeat("k", 9000):    "the limit is 8192",
 		"a\n" + strings.Repeat("k", 100_000): "f, line 2: the line is too long",
@@ -52,4 +55,51 @@ func TestABadKeyFileIsRefusedByLine(t *testing.T) {
 			t.Errorf("%.20q: %v, want %q", text, err, want)
 		}
 	}
+}
+
+// A program that writes one key waits for its answer, so to read on would be to wait for ever.
+func TestTheShortestLineIsYieldedWithoutAnotherRead(t *testing.T) {
+	readOn := false
+	more := readerFunc(func([]byte) (int, error) {
+		readOn = true
+		return 0, io.EOF
+	})
+	var got keyLine
+	for got = range readKeys(io.MultiReader(strings.NewReader("a\n"), more), "f", "t") {
+		break
+	}
+	if got.key != "a" || readOn {
+		t.Errorf("got %q; read on: %v", got.key, readOn)
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func FuzzAKeyFileGivesTheKeysThatWereWritten(f *testing.F) {
+	f.Add("a|\x00\xff|é\\| b\r\n|\uFEFFc|\x1A", uint8(0))
+	f.Add("\xff\xfea\x00\n\x00|😀", uint8(4))
+	f.Fuzz(func(t *testing.T, text string, style uint8) {
+		if _, err := keysOf(strings.NewReader(text)); err != nil && !errors.Is(err, region.ErrInvalid) {
+			t.Fatal(err)
+		}
+		want := slices.DeleteFunc(strings.Split(text, "|"), func(key string) bool {
+			return strings.Trim(key, " ") == "" || len(key) > region.MaxKeyBytes
+		})
+		var file []byte
+		for _, key := range want {
+			file = append(file, strings.ReplaceAll(region.Escape(key), "\uFFFD", `\xEF\xBF\xBD`)+[]string{"\n", "\r\n", "\r"}[style%3]...)
+		}
+		if style/3%2 == 1 {
+			units := utf16.Encode([]rune("\uFEFF" + string(file)))
+			file = nil
+			for _, unit := range units {
+				file = append(file, byte(unit), byte(unit>>8))
+			}
+		}
+		if got, err := keysOf(iotest.HalfReader(strings.NewReader(string(file)))); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("%q gives %q, %v; want %q", file, got, err, want)
+		}
+	})
 }
