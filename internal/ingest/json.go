@@ -36,6 +36,8 @@ type scanner struct {
 	at    int
 	depth int
 	out   []byte // the compact JSON of what value has read
+	// keepBytes, unless it is 0, is the size past which a field's JSON is only measured.
+	keepBytes, droppedBytes int
 }
 
 // A field is one member of an object.
@@ -43,7 +45,9 @@ type field struct {
 	name string
 	// offset is where the name begins in the text, and valueOffset where the value does.
 	offset, valueOffset int
-	json                []byte // compact, and good only until the next field
+	// json is compact, and good only until the next field. Past keepBytes only its first byte is right.
+	json      []byte
+	jsonBytes int
 }
 
 // eachField reads an object, and calls visit with each of its members.
@@ -62,11 +66,11 @@ func (s *scanner) eachField(visit func(field) error) error {
 			return &flaw{f.offset, "a name holds half of a surrogate pair"}
 		}
 		s.peek()
-		s.out, f.valueOffset = s.out[:0], s.at
+		s.out, s.droppedBytes, f.valueOffset = s.out[:0], 0, s.at
 		if err := s.value(); err != nil {
 			return err
 		}
-		f.json = s.out
+		f.json, f.jsonBytes = s.out, len(s.out)+s.droppedBytes
 		return visit(f)
 	})
 }
@@ -163,6 +167,9 @@ func (s *scanner) sequence(closing byte, element func() error) error {
 		s.peek()
 		if err := element(); err != nil {
 			return err
+		}
+		if s.keepBytes > 0 && len(s.out) > s.keepBytes {
+			s.out, s.droppedBytes = s.out[:1], s.droppedBytes+len(s.out)-1
 		}
 		s.peek()
 		more = s.take(",")

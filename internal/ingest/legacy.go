@@ -65,28 +65,33 @@ func ReadLegacy(path, member string) (*Legacy, error) {
 	return nil, invalid("%s: %v", name, err)
 }
 
+// readBounded learns a file's size before it spends memory on it.
 func readBounded(path string) ([]byte, error) {
-	tooLarge := fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", mostLegacyBytes)
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		if file, err = spool(io.LimitReader(file, mostLegacyBytes+1)); err != nil {
+			return nil, fmt.Errorf("copying it to a temporary file: %s", err.Error())
+		}
+		defer file.Close()
+		info, err = file.Stat()
+	}
 	if err != nil {
 		return nil, err
 	}
 	if info.Size() > mostLegacyBytes {
-		return nil, tooLarge
+		return nil, fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", mostLegacyBytes)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(file, mostLegacyBytes+1)); err != nil {
-		return nil, err
+	data := make([]byte, info.Size())
+	_, err = file.ReadAt(data, 0)
+	if errors.Is(err, io.EOF) {
+		err = errChanged
 	}
-	if data.Len() > mostLegacyBytes { // A pipe has no size.
-		return nil, tooLarge
-	}
-	return data.Bytes(), nil
+	return data, err
 }
 
 // damage is an error in the file, rather than in the choice of member.
@@ -122,7 +127,7 @@ func parseLegacy(data []byte, member string) (*Legacy, error) {
 }
 
 func parseEntries(text []byte, member string) (*Legacy, error) {
-	s := &scanner{text: text}
+	s := &scanner{text: text, keepBytes: region.MaxRowBytes}
 	members, err := readMembers(s)
 	if err != nil {
 		return nil, err
@@ -131,7 +136,7 @@ func parseEntries(text []byte, member string) (*Legacy, error) {
 		return nil, err
 	}
 	legacy := &Legacy{}
-	holder, err := chooseMember(members, member)
+	holder, err := chooseMember(text, members, member)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +155,7 @@ func parseEntries(text []byte, member string) (*Legacy, error) {
 	}
 	legacy.Entries = make([]Entry, len(members))
 	for i, m := range members {
-		if err := checkRow(m.Key, len(EntryColumn)+len(m.JSON)); err != nil {
+		if err := checkRow(m.Key, len(EntryColumn)+m.jsonBytes); err != nil {
 			return nil, &flaw{m.offset, err.Error()}
 		}
 		legacy.Entries[i] = m.Entry
@@ -158,22 +163,24 @@ func parseEntries(text []byte, member string) (*Legacy, error) {
 	return legacy, nil
 }
 
-// A located is an entry, and where its name and its value begin in the text.
+// A located is an entry, and where its name and its value begin in the text. Its JSON is whole
+// only if it could fit in a row, so the member that holds all the entries is not copied.
 type located struct {
 	Entry
-	offset, valueOffset int
+	offset, valueOffset, jsonBytes int
 }
 
 func (m located) isObject() bool { return m.JSON[0] == '{' }
 
 // readMembers reads an object, and returns its members in order of name.
 func readMembers(s *scanner) ([]located, error) {
-	var members []located
-	err := s.eachField(func(f field) error {
-		if len(members) == mostLegacyEntries {
-			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", mostLegacyEntries)}
-		}
-		members = append(members, located{Entry{f.name, string(f.json)}, f.offset, f.valueOffset})
+	count, err := countMembers(*s)
+	if err != nil {
+		return nil, err
+	}
+	members := make([]located, 0, count)
+	err = s.eachField(func(f field) error {
+		members = append(members, located{Entry{f.name, string(f.json)}, f.offset, f.valueOffset, f.jsonBytes})
 		return nil
 	})
 	if err != nil {
@@ -191,9 +198,20 @@ func readMembers(s *scanner) ([]located, error) {
 	return members, nil
 }
 
+// countMembers refuses too many before any is kept.
+func countMembers(s scanner) (count int, err error) {
+	err = s.eachField(func(f field) error {
+		if count++; count > mostLegacyEntries {
+			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", mostLegacyEntries)}
+		}
+		return nil
+	})
+	return count, err
+}
+
 // chooseMember returns the member that holds the entries, or nil if members are the entries. A
 // table is migrated only once, so where the file can be read in two ways it asks.
-func chooseMember(members []located, asked string) (*located, error) {
+func chooseMember(text []byte, members []located, asked string) (*located, error) {
 	find := func(name string) *located {
 		if i := slices.IndexFunc(members, func(m located) bool { return m.Key == name }); i >= 0 {
 			return new(members[i])
@@ -220,7 +238,7 @@ func chooseMember(members []located, asked string) (*located, error) {
 	case asked != "":
 	case len(tables) == 1:
 		asked = tables[0]
-	case len(tables) > 1, find("dataVersion") != nil, len(objects) == 1 && wraps(members, *find(objects[0])):
+	case len(tables) > 1, find("dataVersion") != nil, len(objects) == 1 && wraps(text, members, *find(objects[0])):
 		return nil, errors.New("it is not clear where the entries are: " + choices)
 	default:
 		return nil, nil
@@ -237,8 +255,8 @@ func chooseMember(members []located, asked string) (*located, error) {
 
 // wraps reports whether the only object among members looks like a table of entries in an
 // envelope, rather than like an entry: it holds nothing but objects.
-func wraps(members []located, object located) bool {
-	onlyObjects := (&scanner{text: []byte(object.JSON)}).eachField(func(f field) error {
+func wraps(text []byte, members []located, object located) bool {
+	onlyObjects := (&scanner{text: text, at: object.valueOffset, keepBytes: region.MaxRowBytes}).eachField(func(f field) error {
 		if f.json[0] != '{' {
 			return errors.ErrUnsupported
 		}

@@ -133,6 +133,8 @@ func TestABadLegacyFileIsRefusedWithItsNameAndThePlace(t *testing.T) {
 		{`{"":1}`, "", "line 1, column 2: the key is empty"},
 		{`{"` + strings.Repeat("k", region.MaxKeyBytes+1) + `":1}`, "", "line 1, column 2: key"},
 		{`{"a":"` + strings.Repeat("v", region.MaxRowBytes) + `"}`, "", `line 1, column 2: row "a" is 1048583 bytes`},
+		{`{"a":[` + strings.Repeat("1, ", region.MaxRowBytes) + `1]}`, "", `line 1, column 2: row "a" is 2097160 bytes`},
+		{`{"users":{"a":[` + strings.Repeat("1,", region.MaxRowBytes) + `1]}}`, "users", `line 1, column 11: row "a" is 2097160 bytes`},
 		{`{"a":` + strings.Repeat("[", 1<<20), "", "line 1, column 261: values are nested too deeply"},
 		{`{"a":1}`, "a", `line 1, column 6: member "a" is not an object`},
 		{`{"users":{}}`, "user", `there is no member "user": --entries can be "users"`},

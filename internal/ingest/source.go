@@ -122,11 +122,9 @@ func (s *Source) open(in io.Reader) (err error) {
 			return invalid("cannot read %s: it is a directory", s.name)
 		}
 	}
-	if s.file, err = namelessFile(); err == nil {
+	if s.file, err = spool(&untilLongLine{in: in}); err == nil {
 		s.spooled = true
-		if _, err = io.Copy(s.file, in); err == nil {
-			s.opened, err = s.file.Stat()
-		}
+		s.opened, err = s.file.Stat()
 	}
 	if err != nil {
 		return fmt.Errorf("cannot copy %s to a temporary file: %w", s.name, err)
