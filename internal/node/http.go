@@ -11,12 +11,9 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 const (
-	mostHTTPConns      = 1024
 	mostHeaderBytes    = 16 << 10
 	mostBodyBytes      = 1 << 20
 	httpReadTimeout    = 10 * time.Second
@@ -31,7 +28,7 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 		return err
 	}
 	n.httpAddress = address
-	listener = netutil.LimitListener(listener, mostHTTPConns)
+	listener = newHTTPConnections(n.config.Logger).bound(listener)
 	if n.config.Certificates != nil {
 		listener = tls.NewListener(listener, n.config.Certificates.Server())
 	}

@@ -28,6 +28,8 @@ type Node struct {
 	config Config
 	// stations holds one station, or a standalone cluster's master and then its region servers.
 	stations []*station
+	// connections are those of all the stations.
+	connections *connections
 	// cleanups run last, in reverse order.
 	cleanups []func() error
 
@@ -70,7 +72,7 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	if config, err = config.secure(b, web); err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, closeHTTP: func() {}, ending: newEnding()}
+	n := &Node{config: config, connections: newGRPCConnections(config.Logger), closeHTTP: func() {}, ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
@@ -102,7 +104,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
 	}
 	interceptors, hook := n.observe(address)
 	s := &station{observe: hook}
-	s.port = newPort(listener, address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
+	s.port = newPort(n.connections.bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
 	health.RegisterHealthServer(s.port.server, healthService{node: n})
 	n.stations = append(n.stations, s)
 	return s, nil
