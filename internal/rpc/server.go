@@ -25,6 +25,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.ChainUnaryInterceptor(keepKinds),
 		grpc.ChainStreamInterceptor(keepStreamKinds),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.ForceServerCodecV2(newCountingCodec()),
 		grpc.MaxConcurrentStreams(mostStreams),
 		grpc.MaxHeaderListSize(mostHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
