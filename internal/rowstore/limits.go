@@ -18,8 +18,6 @@ const (
 	MaxColumnNameBytes = 1 << 10
 
 	mostSealBytes = 1 << 10
-	// mostVersion leaves a restored region room to count on without passing 2^53.
-	mostVersion = 1 << 52
 	// An id from further ahead would outstay honest ones in the request memory.
 	mostClockLead = 10 * time.Minute
 )
@@ -99,12 +97,17 @@ func checkMutation(table string, asked *wire.Mutation, sealed bool) (mutation, e
 		if !sealed || region.IsIndex(table) {
 			return m, region.Errorf(region.ErrInvalid, "only a restore of a sealed table may set a row's version")
 		}
-		if m.setVersion > mostVersion {
-			return m, region.Errorf(region.ErrInvalid, "version %d is too high; the limit is %d", m.setVersion, uint64(mostVersion))
+		if most := mostVersion(time.Now()); m.setVersion > most {
+			return m, region.Errorf(region.ErrInvalid, "version %d is too high; the limit is now %d, and rises with the server's clock", m.setVersion, most)
 		}
 	}
 	return m, region.CheckKey(table, m.key)
 }
+
+// mostVersion is the highest that a restore may give a row: the time in microseconds. A fixed limit
+// would not do. A region counts on from the highest version that it was given, so after a restore
+// at just that limit, every later savepoint of it would be past it.
+func mostVersion(now time.Time) uint64 { return uint64(max(now.UnixMicro(), 0)) }
 
 // checkColumns appends a mutation's columns, in order of name.
 func checkColumns(table string, asked *wire.Mutation, columns []Column) ([]Column, error) {
