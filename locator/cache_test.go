@@ -54,6 +54,24 @@ func TestSlowReplyDoesNotOverwriteANewerRoute(t *testing.T) {
 	x.wantCalls(t, metaTable)
 }
 
+func TestAReplyWithBothSidesOfAChangeLeavesOnlyTheNewer(t *testing.T) {
+	route := func(start, end string, epoch uint64) region.Route {
+		r := tile(nil)[0]
+		r.Start, r.End, r.ID, r.Epoch = start, end, epoch, epoch
+		return r
+	}
+	for name, c := range map[string]struct{ left, right region.Route }{
+		"a merge has yet to delete its right row": {route("", "", 9), route("m", "", 2)},
+		"a split has written only its right row":  {route("", "", 2), route("m", "", 9)},
+	} {
+		table := locator.New(nil, 0).Table("t")
+		table.Learn([]region.Route{c.left, c.right})
+		if got, _ := table.Cached("z"); got.Epoch != 9 {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
 func TestLateRefusalDoesNotEvictANewerRoute(t *testing.T) {
 	x, table, routes := warmed(t)
 	newer := x.cut("t")

@@ -1,0 +1,142 @@
+package mutations
+
+var safeguards = []mutation{
+	{
+		name: "the sync of an append", in: "internal/store",
+		from: "syscall.Fdatasync(fd)",
+		to:   "error(nil)",
+		test: "TestADirectorySyncsBytesAndNamesBeforeItAnswers", testsIn: "integration/syscalls",
+	},
+	{
+		name: "the sync of a new file", in: "internal/store",
+		from: "data, (*os.File).Sync)",
+		to:   "data, func(*os.File) error { return nil })",
+		test: "TestADirectorySyncsBytesAndNamesBeforeItAnswers", testsIn: "integration/syscalls",
+	},
+	{
+		name: "the sync of a directory", in: "internal/store",
+		from: "errors.Join(file.Sync(), file.Close())",
+		to:   "file.Close()",
+		test: "TestADirectorySyncsBytesAndNamesBeforeItAnswers", testsIn: "integration/syscalls",
+	},
+	{
+		name: "the sync of the directories above", in: "internal/store",
+		from: "dir == d.root || d.rooted[dir]",
+		to:   "true",
+		test: "TestADirectorySyncsBytesAndNamesBeforeItAnswers", testsIn: "integration/syscalls",
+	},
+	{
+		name: "the sync of a shard's batch", in: "internal/store",
+		from: "file.synced = overwrite(file.synced, int(offset), span(file.seen, offset, int64(len(data))))",
+		to:   "_ = file",
+		test: "TestEveryAcknowledgedEntrySurvivesACrashAtAnyStoreCall", testsIn: "internal/shard",
+	},
+	{
+		name: "the sync of a shard's new segment", in: "internal/shard",
+		from: "j.store.Create(ctx, path, data)",
+		to:   "j.appender.Mark(ctx, path, data)",
+		test: "TestEveryAcknowledgedEntrySurvivesACrashAtAnyStoreCall", testsIn: "internal/shard",
+	},
+	{
+		name: "a shard's heed of a failed sync", in: "internal/shard",
+		from: "return j.appender.WriteAt(ctx, j.tailPath, offset, data)",
+		to:   "_ = j.appender.WriteAt(ctx, j.tailPath, offset, data); return nil",
+		test: "TestAfterAFailedSyncNothingIsAnsweredUntilRecovery", testsIn: "internal/shard",
+	},
+	{
+		name: "the claim check after a write to a directory", in: "internal/shard",
+		from: "lost := j.confirm(ctx);",
+		to:   "lost := error(nil);",
+		test: "TestADeposedOwnerCommitsNothing", testsIn: "internal/shard",
+	},
+	{
+		name: "the claim check of a write to a bucket", in: "internal/shard",
+		from: "if errors.Is(err, fs.ErrExist) {\n\t\t// The fence may",
+		to:   "if errors.Is(err, fs.ErrExist) {\n\t\terr = nil\n\t} else if false {\n\t\t// The fence may",
+		test: "TestADeposedOwnerCommitsNothing", testsIn: "internal/shard",
+	},
+	{
+		name: "the master's wait for a lease", in: "master",
+		from: "mayHoldLease && sleep(r.ctx, leaseWait(s.session)) != nil",
+		to:   "false",
+		test: "TestMasterWaitsOutTheLeaseThatTheServerItselfHolds", testsIn: "integration/simulation",
+	},
+	{
+		name: "the lease check before a call", in: "regionserver",
+		from: "if !l.lease.held() {\n\t\tif l.lease.revoked",
+		to:   "if false {\n\t\tif l.lease.revoked",
+		test: "TestALapsedLeaseStopsServingUntilItIsRenewed", testsIn: "regionserver",
+	},
+	{
+		name: "the lease check after a call", in: "regionserver",
+		from: "err := f(ctx, o.route)\n\tif !l.lease.held() {",
+		to:   "err := f(ctx, o.route)\n\tif false {",
+		test: "TestALapsedLeaseStopsServingUntilItIsRenewed", testsIn: "regionserver",
+	},
+	{
+		name: "the term check of a command", in: "regionserver",
+		from: "rpc.CompareMarks(m.GetMark(), admitted) <= 0",
+		to:   "m.GetMark().GetTerm() == admitted.GetTerm() && rpc.CompareMarks(m.GetMark(), admitted) <= 0",
+		test: "TestCommandsOfAnEarlierTermAreIgnored", testsIn: "regionserver",
+	},
+	{
+		name: "the term check of a row edit", in: "internal/rowstore",
+		from: "h.mark != mark{} && h.mark.below(l.mark)",
+		to:   "h.mark.term == l.mark.term && h.mark.below(l.mark)",
+		test: "TestMarksAndSealsAreCheckedInJournalOrder", testsIn: "internal/rowstore",
+	},
+	{
+		name: "the sequence check of a row edit", in: "internal/rowstore",
+		from: "h.mark != mark{} && h.mark.below(l.mark)",
+		to:   "h.mark != mark{} && h.mark.term < l.mark.term",
+		test: "TestMarksAndSealsAreCheckedInJournalOrder", testsIn: "internal/rowstore",
+	},
+	{
+		name: "the request-id check of a write", in: "internal/rowstore",
+		from: "result, settled = r.known[r.hash(key)]",
+		to:   "",
+		test: "TestRowsMatchAPlainMapThroughEveryChangeOfLayout", testsIn: "internal/rowstore",
+	},
+	{
+		name: "the refusal of a forgotten request id", in: "internal/rowstore",
+		from: `id != "" && id < s.floor`,
+		to:   "false",
+		test: "TestARequestOlderThanTheRegionRemembersHasAnUnknownOutcome", testsIn: "internal/rowstore",
+	},
+	{
+		name: "the request-id check of a new master", in: "master",
+		from: "journalled.get(keyOutcome+id, outcome)",
+		to:   "false",
+		test: "TestEveryChangeRollsForwardAfterACrashAtAnyStep", testsIn: "integration/simulation",
+	},
+	{
+		name: "the cache's epoch comparison for one region", in: "locator",
+		from: " || old.epoch > e.epoch",
+		to:   "",
+		test: "TestCacheAgreesWithAPlainList", testsIn: "locator",
+	},
+	{
+		name: "the cache's epoch comparison for overlapping regions", in: "locator",
+		from: "held[overlapped].epoch > e.epoch",
+		to:   "false",
+		test: "TestCacheAgreesWithAPlainList", testsIn: "locator",
+	},
+	{
+		name: "the cache's epoch comparison within a reply", in: "locator",
+		from: "list[last].epoch > e.epoch",
+		to:   "false",
+		test: "TestAReplyWithBothSidesOfAChangeLeavesOnlyTheNewer", testsIn: "locator",
+	},
+	{
+		name: "the cache's epoch comparison for a refusal", in: "locator",
+		from: "e.epoch == epoch && ",
+		to:   "",
+		test: "TestLateRefusalDoesNotEvictANewerRoute", testsIn: "locator",
+	},
+	{
+		name: "the order of a split's row writes", in: "master",
+		from: "slices.Reverse(edits)",
+		to:   "",
+		test: "TestNoReaderSeesAHoleBetweenTheRowWritesOfASplitOrMerge", testsIn: "integration/simulation",
+	},
+}
