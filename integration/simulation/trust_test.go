@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -23,7 +24,7 @@ func TestOfRestoresThatBringOneUIDOnlyOneSucceeds(t *testing.T) {
 		for i := range restores {
 			name, id := fmt.Sprint("copy", i), rand.Text()
 			go func() {
-				_, err := s.admin.RunBulk(s.ctx, "restore", func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+				_, err := hatch.Open(s.admin).RunBulk(s.ctx, "restore", func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
 					if i%2 == 0 {
 						return bulk.RestoreView(ctx, &wire.RestoreViewRequest{RequestId: id, Table: name, Uid: uid, Base: table, BaseUid: baseUID})
 					}
