@@ -17,14 +17,9 @@ type bulkHatch = hatch.Hatch
 type bulkCalls struct{ admin *Admin }
 
 func (b bulkCalls) RunBulk(ctx context.Context, what string, call func(context.Context, wire.BulkClient) (*wire.Job, error)) (*wire.Job, error) {
-	poll := func(_ wire.AdminClient, ctx context.Context, _ *struct{}, _ ...grpc.CallOption) (job *wire.Job, err error) {
-		err = b.admin.c.finder.Master(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-			job, err = call(ctx, wire.NewBulkClient(conn))
-			return err
-		})
-		return job, err
-	}
-	return runJob(ctx, b.admin, what, poll, nil)
+	return b.admin.pollJob(ctx, what, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+		return call(ctx, wire.NewBulkClient(master))
+	})
 }
 
 func (b bulkCalls) CallRows(ctx context.Context, table, key string, call func(context.Context, region.Route, wire.RowsClient) error) error {
