@@ -52,7 +52,9 @@ func ParseAddress(text string) (Address, error) {
 		return address, nil
 	}
 	for i, name := range strings.Split(path, "/") {
-		if name == "" || name == "." || name == ".." || region.Escape(name) != name || i == 0 && name == "zookeeper" {
+		// ZooKeeper refuses U+FFF0 and above, which go-zookeeper/zk mostly lets through.
+		unfit := region.Escape(name) != name || strings.ContainsFunc(name, func(c rune) bool { return c >= 0xFFF0 })
+		if name == "" || name == "." || name == ".." || unfit || i == 0 && name == "zookeeper" {
 			return Address{}, region.Errorf(region.ErrInvalid, "bad ZooKeeper address %s: the path cannot have the part \"%s\"", region.Escape(text), region.Escape(name))
 		}
 	}

@@ -25,7 +25,7 @@ func TestSpellingsOfAnAddressAgree(t *testing.T) {
 func TestABadAddressIsRefusedInOneSafeLine(t *testing.T) {
 	for _, text := range []string{
 		"", "a", ":1", "a:0", "a:65536", "a:x", "a:1,", "http://a:1", "a:1//b", "a:1/..", "a:1/zookeeper",
-		"a:1/\x1b[2J", "a\n:1", strings.Repeat("a:1,", 2000) + "a:1",
+		"a:1/\x1b[2J", "a\n:1", "a:1/\U0001F418", strings.Repeat("a:1,", 2000) + "a:1",
 	} {
 		if _, err := coord.ParseAddress(text); !errors.Is(err, region.ErrInvalid) || strings.ContainsAny(err.Error(), "\n\x1b") {
 			t.Errorf("%.40q: got %q, want ErrInvalid", text, err)

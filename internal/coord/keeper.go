@@ -17,8 +17,6 @@ import (
 const (
 	mostReadsInFlight = 16
 	mostRacesInARow   = 3
-	// After a reconnection the library restores its watches, and reads state that a reply would write.
-	rewatchPause = 20 * time.Millisecond
 )
 
 // A keeper makes ZooKeeper agree with the process's wishes, and the view with ZooKeeper, for the
@@ -31,7 +29,7 @@ type keeper struct {
 	authenticated, admitted, furnished bool
 	admittedFor                        *campaign
 
-	// A watch cannot be removed, so each is set again only after it has fired. It is nil until then.
+	// A watch cannot be removed, so each is set again only after it has fired, or on a new connection.
 	rootWatch, masterWatch, membersWatch <-chan zk.Event
 }
 
@@ -45,9 +43,9 @@ func (k *keeper) serve(ctx context.Context) error {
 		if k.session.connected.Load() {
 			giveUp = nil
 			if n := k.session.connections.Load(); n != connections {
-				if connections = n; n > 1 {
-					pause(ctx, rewatchPause)
-				}
+				// The library restores watches as of the latest reply, which may be one of the new
+				// connection's. So a change while there was none may never fire them.
+				connections, k.rootWatch, k.masterWatch, k.membersWatch = n, nil, nil, nil
 			}
 			switch err := k.pass(ctx); {
 			case ctx.Err() != nil:

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/rootmeta/rootmeta/internal/wait"
 )
 
 const (
@@ -81,7 +83,7 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 	triedAll := s.attempts > len(s.hosts)
 	s.mu.Unlock()
 	if triedAll {
-		pause(s.over, redialPause)
+		_ = wait.Sleep(s.over, redialPause) // If the session is over, the dial says so.
 	}
 	// A frozen host accepts and says nothing, and the library would wait for it for many session timeouts.
 	limit := min(handshakeTimeout, s.options.SessionTimeout/2)
@@ -104,7 +106,27 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 		s.handshake.Stop()
 	}
 	s.socket, s.handshake = socket, time.AfterFunc(limit, func() { _ = socket.Close() })
-	return socket, nil
+	return &greetedConn{Conn: socket, unchecked: 3, note: s.note}, nil
+}
+
+// A greetedConn fails unless the server begins as ZooKeeper does, with a length below 256. The
+// library allocates that length whatever its limits, and "HTTP" reads as more than a gigabyte.
+type greetedConn struct {
+	net.Conn
+	unchecked int // how many more bytes must be zero
+	note      func(error)
+}
+
+func (c *greetedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	for i := 0; i < n && c.unchecked > 0; i, c.unchecked = i+1, c.unchecked-1 {
+		if p[i] != 0 {
+			err = fmt.Errorf("what answers at %s is not ZooKeeper's client port, or needs zks://", c.RemoteAddr())
+			c.note(err)
+			return 0, err
+		}
+	}
+	return n, err
 }
 
 func (s *session) hangUp() {
@@ -188,14 +210,5 @@ func call[T any](ctx context.Context, s *session, do func(*zk.Conn) (T, error)) 
 		return none, errDisconnected
 	case <-ctx.Done():
 		return none, ctx.Err()
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/root"
 )
@@ -54,16 +55,13 @@ func compareMembers(a, b Member) int {
 type board struct {
 	mu      sync.Mutex
 	view    View
-	changed chan struct{}
+	changed wait.Signal
 }
 
 func (b *board) read() (View, <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.changed == nil {
-		b.changed = make(chan struct{})
-	}
-	return b.view, b.changed
+	return b.view, b.changed.Next()
 }
 
 // update wakes the readers only if edit changed something.
@@ -72,8 +70,7 @@ func (b *board) update(edit func(*View)) {
 	defer b.mu.Unlock()
 	before := b.view
 	edit(&b.view)
-	if b.changed != nil && !b.view.equal(before) {
-		close(b.changed)
-		b.changed = nil
+	if !b.view.equal(before) {
+		b.changed.Notify()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -104,6 +105,18 @@ var zooKeeperOnly = map[string]func(t *testing.T, address string){
 		if admissions.Load() == before {
 			t.Error("the new session registered without being admitted")
 		}
+	},
+	"a reconnection sees what changed, though its old watches never fire": func(t *testing.T, address string) {
+		register(t, dial(t, address, coord.Options{}), server("a:1"))
+		link := newProxy(t, address, nil)
+		link.dropsWatches.Store(true)
+		reader := dial(t, link.address, coord.Options{SessionTimeout: time.Hour})
+		link.cut(true)
+		register(t, dial(t, address, coord.Options{}), server("b:1"))
+		link.cut(false)
+		awaitMembers(t, reader, server("a:1"), server("b:1"))
+		must(t, dial(t, address, coord.Options{}).SetRoot(bounded(t), pointer(3)))
+		await(t, reader, func(v coord.View) bool { return v.Root == pointer(3) })
 	},
 	"a crash leaves its nodes until the session expires": func(t *testing.T, address string) {
 		lasting, expiring := dial(t, address, coord.Options{SessionTimeout: longSession}), dial(t, address, coord.Options{SessionTimeout: shortSession})
@@ -215,6 +228,23 @@ func TestSessionsPassOverSilentAndDeadHosts(t *testing.T) {
 	}
 }
 
+func TestAPortThatIsNotZooKeepersIsNamed(t *testing.T) {
+	web, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer web.Close()
+	go func() {
+		for conn, err := web.Accept(); err == nil; conn, err = web.Accept() {
+			_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}()
+	z, err := coord.Open(web.Addr().String(), coord.Options{})
+	must(t, err)
+	defer z.Close()
+	awaitTrouble(t, z, "is not ZooKeeper's client port")
+}
+
 // awaitTrouble waits until a timeout names the address and the cause.
 func awaitTrouble(t *testing.T, z *coord.ZooKeeper, cause string) {
 	t.Helper()
@@ -245,6 +275,8 @@ func stranger(t *testing.T, address string) (conn *zk.Conn, path string) {
 // A proxy is a link to ZooKeeper that can be cut, and that can end TLS.
 type proxy struct {
 	address string
+	// dropsWatches loses the request by which a client restores its watches.
+	dropsWatches atomic.Bool
 
 	mu    sync.Mutex
 	down  bool
@@ -290,12 +322,26 @@ func (p *proxy) link(near net.Conn, host string) {
 		return
 	}
 	p.conns = append(p.conns, near, far)
-	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
-		go func() {
-			_, _ = io.Copy(ends[0], ends[1])
-			_ = ends[0].Close()
-		}()
-	}
+	go func() {
+		_, _ = io.Copy(near, far)
+		_ = near.Close()
+	}()
+	go func() {
+		defer far.Close()
+		const setWatches = 101
+		for length := make([]byte, 4); ; { // A request is its length, its id, its operation and the rest.
+			if _, err := io.ReadFull(near, length); err != nil {
+				return
+			}
+			request := make([]byte, binary.BigEndian.Uint32(length))
+			if _, err := io.ReadFull(near, request); err != nil {
+				return
+			}
+			if !p.dropsWatches.Load() || binary.BigEndian.Uint32(request[4:]) != setWatches {
+				_, _ = far.Write(slices.Concat(length, request)) // If it fails, the copy above hangs up.
+			}
+		}
+	}()
 }
 
 func (p *proxy) cut(down bool) {
