@@ -109,7 +109,7 @@ func (b *bucket) explain(err error) error {
 		return region.Errorf(region.ErrInvalid, "store %s ignores conditional writes (If-None-Match), so it cannot keep two owners apart: %v", where, err)
 	case codeOf(err) == "NoSuchBucket":
 		return region.Errorf(region.ErrInvalid, "store %s: bucket %s does not exist; create it first", where, b.name)
-	case status == http.StatusForbidden, status == http.StatusUnauthorized:
+	case status == http.StatusForbidden, status == http.StatusUnauthorized, codeOf(err) == "ExpiredToken", codeOf(err) == "InvalidToken":
 		return region.Errorf(region.ErrDenied, "store %s denied access; check the credentials (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY) and their rights: %v", where, err)
 	case !mayPass(err):
 		return region.Errorf(region.ErrInvalid, "cannot use store %s; check AWS_REGION and AWS_ENDPOINT_URL: %v", where, err)

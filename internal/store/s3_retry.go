@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/aws/smithy-go"
@@ -49,6 +50,10 @@ func (b *bucket) retry(ctx context.Context, op, name string, attempt func(contex
 	}
 }
 
+// passingCodes come with a 400 or a 403. From the refusal of a skewed clock the SDK learns the store's
+// time, and signs the next attempt with it.
+var passingCodes = []string{"RequestTimeout", "IncompleteBody", "RequestTimeTooSkewed"}
+
 func mayPass(err error) bool {
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		return false
@@ -59,7 +64,7 @@ func mayPass(err error) bool {
 	case http.StatusNotImplemented:
 		return false
 	default: // below 300, the reply never came or broke off
-		return status < 300 || status >= 500 || codeOf(err) == "RequestTimeout" || codeOf(err) == "IncompleteBody"
+		return status < 300 || status >= 500 || slices.Contains(passingCodes, codeOf(err))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/region"
@@ -125,6 +126,15 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct Store){
 		create(t, s, "a")
 		holds(t, direct, "a", "a")
 	},
+	"ASkewedClockIsCorrectedFor": func(t *testing.T, p *proxy, s, direct Store) {
+		// This reply has the SDK sign a day ahead, so the store itself refuses the next request.
+		p.inject(func(w http.ResponseWriter, forward func() *httptest.ResponseRecorder) {
+			w.Header().Set("Date", time.Now().Add(24*time.Hour).UTC().Format(http.TimeFormat))
+			refuse(403, "RequestTimeTooSkewed")(w, forward)
+		})
+		create(t, s, "a")
+		holds(t, direct, "a", "a")
+	},
 	"ACreateWhoseReplyIsLostKnowsItsOwnObject": func(t *testing.T, p *proxy, s, _ Store) {
 		p.inject(loseReply(func() {}), pass, refuse(500, "InternalError"))
 		create(t, s, "a")
@@ -178,6 +188,11 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct Store){
 		t.Setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
 		_, err := Open(t.Context(), s.String())
 		is(t, err, region.ErrDenied, "AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch")
+	},
+	"AnExpiredTokenIsRefusedAtStartAsSuch": func(t *testing.T, p *proxy, s, _ Store) {
+		p.inject(refuse(400, "ExpiredToken"))
+		_, err := Open(t.Context(), s.String())
+		is(t, err, region.ErrDenied, "credentials", "ExpiredToken")
 	},
 	"AStoreThatIgnoresConditionsIsRefusedAtStart": func(t *testing.T, p *proxy, s, _ Store) {
 		for _, secondCreate := range []fault{answer(200, ""), refuse(501, "NotImplemented")} {
