@@ -121,7 +121,8 @@ func Recover(err error) error {
 // [region.ErrUnavailable]; if it may have been carried out, [region.ErrUnknownOutcome].
 var ErrNoReply = errors.New("no reply")
 
-// ErrRefused matches, besides [ErrNoReply], a call to a port that nothing listens on.
+// ErrRefused matches, besides [ErrNoReply], a call to a port that nothing listened on when it was
+// last dialled. See [Pool.Refuses].
 var ErrRefused = errors.New("connection refused")
 
 type noReplyError struct {
@@ -144,8 +145,10 @@ func callError(err error, address string, sent bool) error {
 	switch s.Code() {
 	case codes.Unauthenticated, codes.PermissionDenied:
 		return region.Errorf(region.ErrDenied, "%s: %s", address, s.Message())
-	case codes.ResourceExhausted:
-		return region.Errorf(region.ErrInvalid, "%s: %s; the limit is %d MiB a message", address, s.Message(), MaxMessageBytes>>20)
+	case codes.ResourceExhausted: // A stream that a proxy resets has this code too, and may have been served.
+		if strings.Contains(s.Message(), "larger than max") {
+			return region.Errorf(region.ErrInvalid, "%s: %s; the limit is %d MiB a message", address, s.Message(), MaxMessageBytes>>20)
+		}
 	case codes.Unimplemented: // Another kind of node has taken the port.
 		sent = false
 	}
@@ -153,7 +156,8 @@ func callError(err error, address string, sent bool) error {
 	switch {
 	case sent:
 		e.matches[1] = region.ErrUnknownOutcome
-	case strings.Contains(s.Message(), ErrRefused.Error()): // gRPC passes on only the text of a dial error.
+	// gRPC passes on only the text of a dial error. In that of a lookup, it is the name server that refuses.
+	case strings.Contains(s.Message(), ErrRefused.Error()) && !strings.Contains(s.Message(), ": lookup "):
 		e.message = "no reply from " + address + ": " + ErrRefused.Error()
 		e.matches = append(e.matches, ErrRefused)
 	}

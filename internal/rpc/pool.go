@@ -13,11 +13,15 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -30,6 +34,8 @@ const (
 const (
 	keepaliveEvery = 10 * time.Second
 	windowBytes    = 4 << 20 // Fixed windows also spare each call the pings that size them.
+	// An error travels in trailers, with its keys and routes. gRPC's own limit is due to fall to 8 KiB.
+	mostTrailerBytes = 16 << 20
 	// Past mostConns, a pool closes the connections that have not been used for connIdle.
 	mostConns = 256
 	connIdle  = time.Minute
@@ -69,6 +75,7 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 			MinConnectTimeout: 3 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveEvery, Timeout: keepaliveEvery}),
+		grpc.WithMaxHeaderListSize(mostTrailerBytes),
 		grpc.WithStaticStreamWindowSize(windowBytes),
 		grpc.WithStaticConnWindowSize(4 * windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
@@ -83,6 +90,21 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 // have kinds: the server's own, or [ErrNoReply].
 func (p *Pool) Conn(address string) grpc.ClientConnInterface {
 	return conn{p, address}
+}
+
+// Refuses reports whether nothing listens at address now. Between dials a connection repeats its last
+// failure, which may be older than the server, so a refusal counts only if a new connection meets it too.
+func (p *Pool) Refuses(ctx context.Context, address string) bool {
+	refused := func(p *Pool) bool {
+		_, err := wire.NewGatewayClient(p.Conn(address)).Cluster(ctx, &wire.ClusterRequest{})
+		return errors.Is(err, ErrRefused)
+	}
+	if !refused(p) {
+		return false
+	}
+	fresh := &Pool{options: p.options, conns: map[string]*pooled{}}
+	defer fresh.Close()
+	return refused(fresh)
 }
 
 // Close closes every connection. Later calls fail.
@@ -146,6 +168,12 @@ func (c conn) Invoke(ctx context.Context, method string, request, reply any, opt
 	}
 	var reached peer.Peer // gRPC sets it only once the call has a stream.
 	if err := cc.Invoke(ctx, method, request, reply, append(options, grpc.Peer(&reached))...); err != nil {
+		// gRPC encodes a request only once it has a stream, and so reports a bad one as it would a lost one.
+		if m, ok := request.(proto.Message); ok && status.Code(err) == codes.Internal {
+			if _, err := proto.Marshal(m); err != nil {
+				return region.Errorf(region.ErrInvalid, "cannot send the request: %v", err)
+			}
+		}
 		return callError(err, c.address, reached.Addr != nil)
 	}
 	return nil

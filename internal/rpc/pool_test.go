@@ -7,10 +7,16 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -121,6 +127,41 @@ func TestCallThatArrivedAndGotNoReplyHasAnUnknownOutcome(t *testing.T) {
 func TestOversizedMessageIsInvalid(t *testing.T) {
 	address, _ := serve(t, func(context.Context, string) error { return nil })
 	wantMatches(t, describe(t.Context(), Credentials{}, address, strings.Repeat("t", MaxMessageBytes)), region.ErrInvalid)
+}
+
+func TestARequestThatCannotBeEncodedIsInvalid(t *testing.T) {
+	address, _ := serve(t, func(context.Context, string) error { return nil })
+	wantMatches(t, describe(t.Context(), Credentials{}, address, "not UTF-8: \xff"), region.ErrInvalid)
+}
+
+func TestFailuresThatOnlyLookLikeOthers(t *testing.T) {
+	reset := status.Error(codes.ResourceExhausted, "stream terminated by RST_STREAM with error code: ENHANCE_YOUR_CALM")
+	wantMatches(t, callError(reset, "a:1", true), ErrNoReply, region.ErrUnknownOutcome)
+	lookup := &net.OpError{Op: "dial", Net: "tcp", Err: &net.DNSError{Name: "a", Server: "dns:53", Err: "read udp: connection refused"}}
+	wantMatches(t, callError(status.Error(codes.Unavailable, lookup.Error()), "a:1", false), ErrNoReply, region.ErrUnavailable)
+}
+
+func TestARefusalFromBeforeAServerStartedDoesNotCount(t *testing.T) {
+	address, _ := serve(t, nil)
+	var started atomic.Bool
+	pool := NewPool(Credentials{},
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Hour, MaxDelay: time.Hour}}),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			if !started.Load() {
+				return nil, syscall.ECONNREFUSED
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}))
+	defer pool.Close()
+	if !pool.Refuses(t.Context(), address) {
+		t.Error("a closed port does not refuse")
+	}
+	started.Store(true)
+	_, err := wire.NewGatewayClient(pool.Conn(address)).Cluster(t.Context(), &wire.ClusterRequest{})
+	wantMatches(t, err, ErrNoReply, ErrRefused, region.ErrUnavailable)
+	if pool.Refuses(t.Context(), address) {
+		t.Error("an open port refuses")
+	}
 }
 
 func TestTokenGoesWithTheCall(t *testing.T) {
