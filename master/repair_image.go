@@ -120,7 +120,7 @@ func (m *mending) describe(ctx context.Context, bench *workbench, left shard.Rem
 		m.add(findingKept, "%s: the state is good up to journal id %d", countOf(rows, "row"), left.JournalID)
 	}
 	for _, hole := range left.Holes {
-		m.add(findingLost, "what a damaged chunk held of the keys %s", showRange(m.of.Table, hole))
+		m.add(findingLost, "what a damaged chunk held of the keys %s; rows that it overwrote or deleted may be back", showRange(m.of.Table, hole))
 	}
 	if left.LastID > left.JournalID {
 		m.add(findingLost, "every write after journal id %d; the journal went on to at least %d", left.JournalID, left.LastID)

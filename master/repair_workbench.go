@@ -36,7 +36,7 @@ type workbench struct {
 }
 
 func newWorkbench(scratch store.Store, r region.Region, epoch uint64, mark *wire.Mark) (*workbench, error) {
-	rows, err := rowstore.Open(rowstore.Config{Store: scratch})
+	rows, err := rowstore.Open(rowstore.Config{Store: scratch, Flat: true})
 	if err != nil {
 		return nil, err
 	}

@@ -75,14 +75,6 @@ func (s *Store) largestFirst() []*slot {
 
 // flush moves the memtable into chunks.
 func (a *active) flush(ctx context.Context) error {
-	_, written, err := a.shard.Checkpoint(ctx)
-	if err != nil || written || a.state.charged.Load() == 0 {
-		return err
-	}
-	// The memtable is an inherited delta, so the shard sees nothing new to checkpoint.
-	if _, err := a.shard.Append(ctx, opNudge, nil); err != nil {
-		return err
-	}
-	_, _, err = a.shard.Checkpoint(ctx)
+	_, _, err := a.shard.Checkpoint(ctx)
 	return err
 }

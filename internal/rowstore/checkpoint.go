@@ -3,35 +3,35 @@ package rowstore
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"slices"
 
 	"github.com/tidwall/btree"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 	"github.com/rootmeta/rootmeta/internal/shard"
-	"github.com/rootmeta/rootmeta/region"
 )
 
-// deltaChunks is how many chunks' worth one file of a delta holds: writers are waiting, and every
-// file costs a durable write.
-const deltaChunks = 8
+// quickChunks is how many chunks' worth one file holds while writers wait, as each costs a durable write.
+const quickChunks = 8
 
 // A snapshot is a state as a checkpoint found it. It is a [shard.Snapshot].
 type snapshot struct {
 	state    *state
-	view     *View // nil if the state was closed
+	view     *View       // nil if the state was closed
+	size     chunk.Tally // of the memtable's rows
 	requests *btree.Map[string, string]
 
 	put  func(context.Context, []byte) (shard.Chunk, error)
-	next *layout // what a full checkpoint is making
+	next *layout // what the checkpoint is making
 }
 
 // Snapshot begins a checkpoint.
 func (s *state) Snapshot() shard.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running, s.newer = &snapshot{state: s, view: s.view(), requests: s.recent.requests.Copy()}, newMemtable()
+	s.running = &snapshot{state: s, view: s.view(), size: s.recent.size, requests: s.recent.requests.Copy()}
+	s.newer = newMemtable()
 	return s.running
 }
 
@@ -40,25 +40,15 @@ func (c *snapshot) Write(ctx context.Context, put func(context.Context, []byte) 
 	if c.view == nil {
 		return shard.Contents{}, errClosed(c.state.region)
 	}
-	c.put = put
-	l, contents := c.view.layout, shard.Contents{Extra: c.view.encode()}
-	var err error
-	if quick {
-		contents.Chunks, err = c.writeDelta(ctx)
-	} else {
-		l = newLayout()
-		c.next = l
-		if err = c.writeRows(ctx); err == nil {
-			err = c.writeRequests(ctx)
-		}
+	c.put, c.next = put, newLayout()
+	var both errgroup.Group
+	if !quick {
+		both.SetLimit(1)
 	}
-	for _, r := range l.runs {
-		contents.Chunks = append(contents.Chunks, r.file)
-	}
-	for _, p := range l.requests {
-		contents.Chunks = append(contents.Chunks, p.file)
-	}
-	return contents, err
+	both.Go(func() error { return c.writeRows(ctx, quick) })
+	both.Go(func() error { return c.writeRequests(ctx, quick) })
+	err := both.Wait()
+	return shard.Contents{Chunks: c.next.files(), Extra: c.view.encode()}, err
 }
 
 // Done moves readers on to the new chunks, and frees the memory that they stand in for.
@@ -81,113 +71,34 @@ func (c *snapshot) Done(committed bool) {
 	}
 }
 
-// writeDelta writes the memtable as it is. The work does not depend on the size of the region.
-func (c *snapshot) writeDelta(ctx context.Context) (files []shard.Chunk, err error) {
-	var builder chunk.Builder
-	flush := func() {
-		var file shard.Chunk
-		file, err = c.put(ctx, builder.Finish())
-		file.Range, file.Meta = c.state.region.Range, []byte(kindDelta)
-		files = append(files, file)
-	}
-	add := func(key, value string) bool {
-		if builder.Add(key, value); int64(builder.Len()) >= deltaChunks*c.state.host.bounds.chunkBytes {
-			flush()
+// writeRows makes a new layer of the memtable, and of the newest layers if they are due to be merged.
+// A quick checkpoint merges none, so its work does not depend on the size of the region.
+func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
+	host, layers := c.state.host, c.view.layout.layers
+	keep, chunkBytes := len(layers), quickChunks*host.bounds.chunkBytes
+	if !quick {
+		var sizes []chunk.Tally
+		for _, l := range layers {
+			sizes = append(sizes, l.size())
 		}
-		return err == nil
+		keep, chunkBytes = layersToKeep(sizes, c.size, host.layersAllowed(c.state.region)), host.bounds.chunkBytes
 	}
-	c.requests.Ascend(c.view.floor, func(id, receipts string) bool { return add(deltaRequest+id, receipts) })
-	c.view.recent.Scan(func(key string, w written) bool {
-		return err == nil && add(deltaRow+key, string(binary.AppendUvarint(nil, uint64(w.hides)))+w.stored)
-	})
-	if err == nil && builder.Len() > 0 {
-		flush()
-	}
-	return files, err
-}
-
-// writeRows keeps the runs that no write has touched, and rewrites each stretch of the others.
-func (c *snapshot) writeRows(ctx context.Context) error {
-	runs := c.view.layout.runs
-	if len(runs) == 0 {
-		return c.rewrite(ctx, region.Range{}, 0)
-	}
-	// Each run answers for the keys up to the next, and the first for those before it too.
-	reach := func(from, to int) (keys region.Range) {
-		if from > 0 {
-			keys.Start = runs[from].file.Range.Start
+	for _, l := range layers[:keep] {
+		for _, r := range l {
+			r.Retain()
 		}
-		if to < len(runs) {
-			keys.End = runs[to].file.Range.Start
-		}
-		return keys
+		c.next.push(l)
 	}
-	touched := make([]bool, len(runs))
-	for i := range runs {
-		c.view.scanRecent(reach(i, i+1), false, func(string, written) bool {
-			touched[i] = true
-			return false
-		})
-	}
-	// A scrap left by a split or by deletes goes with its neighbour, so that scraps do not pile up.
-	stale := func(i int) bool {
-		scrap := runs[i].bytes() < c.state.host.bounds.chunkBytes/4
-		return touched[i] || scrap && (i > 0 && touched[i-1] || i+1 < len(runs) && touched[i+1])
-	}
-	for i := 0; i < len(runs); {
-		if !stale(i) {
-			runs[i].Retain()
-			c.next.runs = append(c.next.runs, runs[i])
-			i++
-			continue
-		}
-		from, bytes := i, int64(0)
-		for ; i < len(runs) && stale(i); i++ {
-			bytes += runs[i].bytes()
-		}
-		if err := c.rewrite(ctx, reach(from, i), bytes); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// rewrite writes the rows within keys, of which the old chunks hold bytes, as chunks of even size.
-func (c *snapshot) rewrite(ctx context.Context, keys region.Range, bytes int64) error {
-	c.view.scanRecent(keys, false, func(key string, w written) bool {
-		bytes += w.growth(key)
-		return true
-	})
-	ideal := c.state.host.bounds.chunkBytes
-	each := bytes/max(1, (bytes+ideal/2)/ideal) + 1
-	var builder chunk.Builder
-	var filled int64
-	var err error
-	flush := func() {
-		var p piece
-		if p, err = c.store(ctx, kindRows, builder.Finish()); err == nil {
-			p.file.Range = region.Range{Start: p.First(), End: p.Last + "\x00"}.Intersect(c.state.region.Range)
-			c.next.runs = append(c.next.runs, run{piece: p, to: p.Total})
-		}
-		filled = 0
-	}
-	scanErr := c.view.scan(keys, false, func(key, stored string) bool {
-		builder.Grow(int(each))
-		builder.Add(key, stored)
-		if filled += storedBytes(key, stored); filled >= each {
-			flush()
-		}
-		return err == nil
-	})
-	if err == nil && scanErr == nil && filled > 0 {
-		flush()
-	}
-	return cmp.Or(err, scanErr)
+	m := merger{stack: stack{layers[keep:], c.view.recent}, bottom: keep == 0, chunkBytes: chunkBytes}
+	m.store = func(data []byte) (piece, error) { return c.store(ctx, data) }
+	err := m.write()
+	c.next.push(m.made)
+	return err
 }
 
 // writeRequests adds the new requests as a chunk, and drops the chunks that are all forgotten.
-// Smaller chunks are folded into the new one, so there are few however often checkpoints come.
-func (c *snapshot) writeRequests(ctx context.Context) error {
+// Unless it is quick, it folds smaller chunks into the new one, so there are few however often it comes.
+func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 	type remembered struct {
 		piece
 		bytes int64
@@ -209,15 +120,15 @@ func (c *snapshot) writeRequests(ctx context.Context) error {
 		return true
 	})
 	for _, p := range older {
-		if p.bytes > 2*bytes || p.bytes > ideal/2 {
+		if quick || p.bytes > 2*bytes || p.bytes > ideal/2 {
 			p.Retain()
 			c.next.requests = append(c.next.requests, p.piece)
 			continue
 		}
 		bytes += p.bytes
 		cursor := p.Seek(c.view.floor)
-		for id, receipts, ok := cursor.Next(); ok; id, receipts, ok = cursor.Next() {
-			all.remember(id, receipts)
+		for r, ok := cursor.Next(); ok; r, ok = cursor.Next() {
+			all.remember(r.Key, r.Value)
 		}
 		if err := cursor.Err(); err != nil {
 			return err
@@ -227,9 +138,9 @@ func (c *snapshot) writeRequests(ctx context.Context) error {
 	var err error
 	last, _, _ := c.requests.Max()
 	c.requests.Ascend(c.view.floor, func(id, receipts string) bool {
-		if builder.Add(id, receipts); id == last || int64(builder.Len()) >= 2*ideal {
+		if builder.Add(chunk.Record{Key: id, Value: receipts}); id == last || int64(builder.Len()) >= 2*ideal {
 			var p piece
-			if p, err = c.store(ctx, kindRequests, builder.Finish()); err == nil {
+			if p, err = c.store(ctx, builder.Finish()); err == nil {
 				c.next.requests = append(c.next.requests, p)
 			}
 		}
@@ -240,11 +151,11 @@ func (c *snapshot) writeRequests(ctx context.Context) error {
 }
 
 // store writes a chunk to the store and to the cache.
-func (c *snapshot) store(ctx context.Context, kind string, data []byte) (p piece, err error) {
+func (c *snapshot) store(ctx context.Context, data []byte) (p piece, err error) {
 	if p.file, err = c.put(ctx, data); err != nil {
 		return piece{}, err
 	}
-	p.file.Range, p.file.Meta = c.state.region.Range, []byte(kind)
+	p.file.Range = c.state.region.Range
 	p.Chunk, err = c.state.host.cache.Acquire(ctx, p.file.Name, func() ([]byte, error) { return data, nil })
 	return p, err
 }

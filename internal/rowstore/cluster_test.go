@@ -36,7 +36,7 @@ type cluster struct {
 }
 
 func newCluster(t tb) *cluster {
-	return &cluster{t: t, ctx: t.Context(), files: store.NewMemory(), bounds: bounds{16 << 10, requestMemoryBytes, memoryBudgetBytes}}
+	return &cluster{t: t, ctx: t.Context(), files: store.NewMemory(), bounds: bounds{16 << 10, mostLayers, requestMemoryBytes, memoryBudgetBytes}}
 }
 
 // simulate runs a test on a fake clock, and fails it if a goroutine outlives its servers.

@@ -29,30 +29,18 @@ func FuzzAnEntryIsAppliedOrCalledDamaged(f *testing.F) {
 		var counted chunk.Tally
 		err := s.view().scan(region.Range{}, false, func(key, stored string) bool {
 			wireRow(decodeRow(key, stored))
-			resize(&counted, 0, storedBytes(key, stored))
+			counted = counted.Plus(chunk.Record{Key: key, Value: stored}.Tally())
 			return true
 		})
-		if err != nil || counted != s.size {
-			t.Fatalf("a scan finds %v, %v; the region says %v", counted, err, s.size)
+		if size := s.view().size; err != nil || counted.Rows != size.Rows || counted.Bytes != size.Bytes {
+			t.Fatalf("a scan finds %v, %v; the region says %v", counted, err, size)
 		}
 	})
 }
 
-func FuzzALedgerOrADeltaIsReadOrRefused(f *testing.F) {
-	var delta chunk.Builder
-	delta.Add(deltaRequest+"0123456789abcdef", string(appendReceipt(nil, 7, newOutcome(done, 1))))
-	delta.Add(deltaRow+"a", "\x00\x01\x01x\x011")
-	f.Add(delta.Finish())
+func FuzzALedgerIsReadOrRefused(f *testing.F) {
 	f.Add((&ledger{clock: 9, lastDelete: 3, mark: mark{1, 2}, seal: "s", floor: "f"}).encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		into := newMemtable()
-		if readDelta(data, region.Range{Start: "a", End: "b"}, into, &chunk.Tally{}) == nil {
-			for _, key := range into.rows.Keys() {
-				if key < "a" || key >= "b" {
-					t.Fatalf("key %q is outside the range", key)
-				}
-			}
-		}
 		if l, err := decodeLedger(shard.Image{Contents: shard.Contents{Extra: data}}); err == nil {
 			if again, err := decodeLedger(shard.Image{Contents: shard.Contents{Extra: l.encode()}}); again != l || err != nil {
 				t.Fatalf("%v came back as %v, %v", l, again, err)

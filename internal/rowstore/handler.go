@@ -18,10 +18,9 @@ const (
 	// A sister that is retiring the parent on another server is waited for, up to sisterPolls times.
 	sisterPause = 20 * time.Millisecond
 	sisterPolls = 500
-	// Before a retirement, checkpoints are taken while more than smallDeltaBytes are left in memory.
-	// Each may rewrite the whole region, which disturbs writers more than a small delta does.
-	mostPreparations = 2
-	smallDeltaBytes  = 512 << 10
+	// Before a retirement, checkpoints are taken while more than smallMemtableBytes are left in memory.
+	mostPreparations   = 2
+	smallMemtableBytes = 512 << 10
 )
 
 var _ interface {
@@ -190,7 +189,7 @@ func (s *Store) Prepare(ctx context.Context, current region.Route, retiring bool
 	return sl.chore(ctx, func(ctx context.Context, a *active) error {
 		for range mostPreparations {
 			before := a.state.charged.Load()
-			if before <= smallDeltaBytes {
+			if before <= smallMemtableBytes {
 				break
 			}
 			if err := a.flush(ctx); err != nil {
@@ -211,7 +210,7 @@ type parked struct {
 
 // park takes over a reference to a layout, and releases it after a while.
 func (s *Store) park(l *layout) {
-	if len(l.runs)+len(l.requests) == 0 {
+	if len(l.layers)+len(l.requests) == 0 {
 		return
 	}
 	s.mu.Lock()

@@ -315,13 +315,13 @@ func TestThePauseOfASplitOrAMoveDoesNotGrowWithTheRegion(t *testing.T) {
 		})
 		return counts
 	}
-	// A move touches no chunk. A split writes one delta, which each daughter reads.
-	if small, large := pause(100), pause(6400); small != large || small[1] != 0 || small[3] != 3 {
+	// A move touches no chunk. A split writes one of rows and one of requests, and they stay in the cache.
+	if small, large := pause(100), pause(6400); small != large || small[1] != 0 || small[3] != 2 {
 		t.Errorf("calls and chunks of a move, then of a split: %v for a small region, %v for a large one", small, large)
 	}
 }
 
-func TestACheckpointRewritesOnlyTheChunksThatChanged(t *testing.T) {
+func TestACheckpointWritesOnlyWhatChanged(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		var tr traffic
 		p := c.startWatched(tr.note).open(c.region("t", "", ""))
@@ -342,7 +342,7 @@ func TestTheMemoryBudgetForcesCheckpointsAndClosingFreesEverything(t *testing.T)
 		s := c.start()
 		parent := s.open(c.region("t", "", ""))
 		parent.fill(0, 500, 400)
-		left, right := parent.split(numbered(250), s) // Either may now hold a delta that she has not written to.
+		left, right := parent.split(numbered(250), s)
 		time.Sleep(time.Second)
 		if used := s.rows.memory.Load(); used > c.bounds.memoryBytes {
 			t.Errorf("%d bytes are in memory", used)

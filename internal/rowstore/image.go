@@ -1,35 +1,55 @@
 package rowstore
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"errors"
+	"encoding/binary"
+	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// An image lists chunks of three kinds, which their Meta tells apart. Their records are:
+// An image lists chunks of two kinds, which their Meta tells apart:
 //
-//	kindRows      key -> row                         the ranges of these are disjoint
-//	kindRequests  request id -> receipts
-//	kindDelta     'q' request id -> receipts         a memtable, as a retiring region left it
-//	              'r' key -> hides:uvarint row       overrides kindRows; no row is a delete
+//	meta = 1 layer:uvarint    key -> row, or none for a delete
+//	meta = 2                  request id -> receipts
+//
+// The ranges of the chunks in one layer are disjoint. A higher layer overrides a lower one, and
+// nothing else follows from the numbers: two regions that merge just put their lists together.
 const (
-	kindRows     = "rows"
-	kindRequests = "requests"
-	kindDelta    = "delta"
-
-	deltaRequest = "q"
-	deltaRow     = "r"
+	kindRows = 1 + iota
+	kindRequests
 
 	parallelFetches = 4
 )
+
+// files returns the layout as an image lists it.
+func (l *layout) files() (files []shard.Chunk) {
+	for n, runs := range l.layers {
+		for _, r := range runs {
+			r.file.Meta = binary.AppendUvarint([]byte{kindRows}, uint64(n))
+			files = append(files, r.file)
+		}
+	}
+	for _, p := range l.requests {
+		p.file.Meta = []byte{kindRequests}
+		files = append(files, p.file)
+	}
+	return files
+}
+
+func decodeMeta(meta []byte) (kind, layer uint64, ok bool) {
+	f := fields{rest: string(meta)}
+	if kind = f.number(); kind == kindRows {
+		layer = f.number()
+	}
+	return kind, layer, !f.bad && f.rest == "" && (kind == kindRows || kind == kindRequests)
+}
 
 // Load replaces the state with an image. It fetches only the chunks that the cache lacks.
 func (s *state) Load(ctx context.Context, image shard.Image) error {
@@ -37,70 +57,60 @@ func (s *state) Load(ctx context.Context, image shard.Image) error {
 	if err != nil {
 		return err
 	}
-	var cached, deltas []shard.Chunk
 	for _, file := range image.Chunks {
-		switch string(file.Meta) {
-		case kindRows, kindRequests:
-			cached = append(cached, file)
-		case kindDelta:
-			deltas = append(deltas, file)
-		default:
+		if _, _, ok := decodeMeta(file.Meta); !ok {
 			return unreadableImage(image)
 		}
 	}
-	l, err := s.loadLayout(ctx, cached)
+	l, err := s.loadLayout(ctx, image.Chunks)
 	if err != nil {
 		return err
 	}
-	var size chunk.Tally
-	for _, r := range l.runs {
-		size.Rows += r.to.Rows - r.from.Rows
-		size.Bytes += r.bytes()
-	}
-	recent := newMemtable()
-	for _, file := range deltas {
-		if err := s.loadDelta(ctx, file, recent, &size); err != nil {
-			l.release()
-			return err
-		}
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ledger, s.size, s.changes = led, size, changeLog{since: led.clock}
-	s.replace(l, recent)
+	s.ledger, s.changes = led, changeLog{since: led.clock}
+	s.replace(l, newMemtable())
 	return nil
 }
 
 func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, error) {
-	pieces := make([]piece, len(files))
+	runs := make([]run, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFetches)
 	for i, file := range files {
 		group.Go(func() (err error) {
-			pieces[i].file = file
-			pieces[i].Chunk, err = s.host.cache.Acquire(ctx, file.Name, func() ([]byte, error) {
+			r := &runs[i]
+			r.file = file
+			r.Chunk, err = s.host.cache.Acquire(ctx, file.Name, func() ([]byte, error) {
 				return shard.ReadChunk(ctx, s.host.config.Store, file)
 			})
+			if kind, _, _ := decodeMeta(file.Meta); err == nil && kind == kindRows {
+				r.size, err = r.tally(file.Range)
+			}
 			return err
 		})
 	}
 	err := group.Wait()
-	l := newLayout()
-	for _, p := range pieces {
-		switch {
-		case p.Chunk == nil:
-		case string(p.file.Meta) == kindRows:
-			r, runErr := newRun(p)
-			l.runs, err = append(l.runs, r), cmp.Or(err, runErr)
+	l, layers := newLayout(), map[uint64]layer{}
+	for _, r := range runs {
+		switch kind, n, _ := decodeMeta(r.file.Meta); {
+		case r.Chunk == nil:
+		case kind == kindRequests:
+			l.addRequests(r.piece)
+		case r.size.Stored == 0: // A split gave all its rows to the sister.
+			r.Release()
 		default:
-			l.addRequests(p)
+			layers[n] = append(layers[n], r)
 		}
+	}
+	for _, n := range slices.Sorted(maps.Keys(layers)) {
+		slices.SortFunc(layers[n], func(a, b run) int { return strings.Compare(a.file.Range.Start, b.file.Range.Start) })
+		l.push(layers[n])
 	}
 	if err != nil {
 		l.release()
 		return nil, err
 	}
-	slices.SortFunc(l.runs, func(a, b run) int { return strings.Compare(a.file.Range.Start, b.file.Range.Start) })
 	l.floor = floorFor(l.requests, s.host.bounds.requestBytes)
 	return l, nil
 }
@@ -119,36 +129,6 @@ func (l *layout) addRequests(p piece) {
 		keys.End = more.End
 	}
 	p.Release()
-}
-
-func (s *state) loadDelta(ctx context.Context, file shard.Chunk, into *memtable, size *chunk.Tally) error {
-	data, err := shard.ReadChunk(ctx, s.host.config.Store, file)
-	if err != nil {
-		return err
-	}
-	if err := readDelta(data, file.Range, into, size); err != nil {
-		return region.Errorf(region.ErrDamaged, "chunk %s is damaged: %v", region.Escape(file.Name), err)
-	}
-	return nil
-}
-
-func readDelta(data []byte, keys region.Range, into *memtable, size *chunk.Tally) error {
-	return chunk.Walk(data, func(key, value string) error {
-		if id, ok := strings.CutPrefix(key, deltaRequest); ok {
-			into.remember(id, value)
-			return nil
-		}
-		key, isRow := strings.CutPrefix(key, deltaRow)
-		hides, stored, ok := chunk.Uvarint(value)
-		if !isRow || !ok || key == "" {
-			return errors.New("a record is neither a row nor a request")
-		}
-		if keys.Contains(key) {
-			into.set(key, stored, int64(hides))
-			resize(size, int64(hides), storedBytes(key, stored))
-		}
-		return nil
-	})
 }
 
 // inherit returns the first image of a successor: its predecessors' chunks, cut to its range.
@@ -170,8 +150,8 @@ func inherit(successor region.Range, predecessors []shard.Image) (shard.Contents
 			if file.Range = file.Range.Intersect(successor); file.Range.Empty() {
 				continue
 			}
-			// A merge mends a chunk that a split cut in two.
-			if i, ok := latest[file.Name]; ok && chunks[i].Range.End == file.Range.Start {
+			// A merge mends a chunk that a split cut in two, if its halves are still in the same layer.
+			if i, ok := latest[file.Name]; ok && chunks[i].Range.End == file.Range.Start && bytes.Equal(chunks[i].Meta, file.Meta) {
 				chunks[i].Range.End = file.Range.End
 				continue
 			}

@@ -2,8 +2,10 @@ package rowstore
 
 import (
 	"context"
+	"sort"
 	"strings"
 
+	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -38,9 +40,12 @@ func (v *View) measure() (regionserver.Size, error) {
 		size.SplitKey = *known
 		return size, nil
 	}
-	from, below := v.nearMiddle()
+	from, below, err := v.nearMiddle()
+	if err != nil {
+		return size, err
+	}
 	var middle string
-	err := v.scan(region.Range{Start: from}, false, func(key, stored string) bool {
+	err = v.scan(region.Range{Start: from}, false, func(key, stored string) bool {
 		bytes := storedBytes(key, stored)
 		if below > 0 { // Otherwise the lower half would be empty.
 			if middle = key; 2*below+bytes >= v.size.Bytes {
@@ -57,27 +62,28 @@ func (v *View) measure() (regionserver.Size, error) {
 	return size, err
 }
 
-// nearMiddle returns the start of the last page that has less than half of the region below it,
-// and how many bytes that is. It reads no page.
-func (v *View) nearMiddle() (key string, below int64) {
-	recent := v.recent.Iter()
-	more := recent.First()
-	var grown, earlier int64 // by the recent writes so far; in the runs so far
-	for _, r := range v.layout.runs {
-		for _, span := range r.Spans {
-			if !r.file.Range.Contains(span.Start) {
-				continue
-			}
-			for ; more && recent.Key() < span.Start; more = recent.Next() {
-				grown += recent.Value().growth(recent.Key())
-			}
-			bytes := earlier + grown + span.Before.Bytes - r.from.Bytes
-			if 2*bytes >= v.size.Bytes {
-				return key, below
-			}
-			key, below = span.Start, bytes
+// nearMiddle returns the last start of a page, in any layer, that has less than half of the region
+// below it, and how many bytes that is. It bisects by the runs of each layer, and then by pages.
+func (v *View) nearMiddle() (from string, below int64, err error) {
+	var keys region.Range // where the middle is known to be
+	pastMiddle := func(key string) bool {
+		if err != nil || key <= keys.Start || !keys.Contains(key) {
+			return key > keys.Start
 		}
-		earlier += r.bytes()
+		var between chunk.Tally
+		between, err = v.stack().tally(region.Range{Start: keys.Start, End: key})
+		if 2*(below+between.Bytes) >= v.size.Bytes {
+			keys.End = key
+			return true
+		}
+		keys.Start, below = key, below+between.Bytes
+		return false
 	}
-	return key, below
+	for _, l := range v.layout.layers {
+		if i := sort.Search(len(l), func(i int) bool { return pastMiddle(l[i].file.Range.Start) }); i > 0 {
+			spans := l[i-1].Spans
+			sort.Search(len(spans), func(n int) bool { return pastMiddle(spans[n].Start) })
+		}
+	}
+	return keys.Start, below, err
 }

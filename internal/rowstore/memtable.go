@@ -2,6 +2,8 @@ package rowstore
 
 import (
 	"github.com/tidwall/btree"
+
+	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 )
 
 const (
@@ -14,19 +16,19 @@ const (
 // written is the latest write to a row.
 type written struct {
 	stored string // "" for a delete
-	// hides is the size of the row that the chunks hold under this key. With it, sizes are exact
-	// without reading a page.
-	hides int64
+	hides  int64  // the size of the row that the layers hold under this key
 }
 
-// growth returns how much larger the write makes the region than its chunks are.
-func (w written) growth(key string) int64 { return storedBytes(key, w.stored) - w.hides }
+func (w written) record(key string) chunk.Record {
+	return chunk.Record{Key: key, Value: w.stored, Hides: w.hides}
+}
 
 // A memtable holds what has been written since an image.
 type memtable struct {
 	rows     *btree.Map[string, written]
 	requests *btree.Map[string, string] // receipts, by request id
-	bytes    int64
+	size     chunk.Tally                // of the rows
+	bytes    int64                      // of memory
 }
 
 func newMemtable() *memtable {
@@ -38,13 +40,15 @@ func (m *memtable) set(key, stored string, oldBytes int64) {
 	w := written{stored, oldBytes}
 	earlier, replaced := m.rows.Set(key, w)
 	m.bytes += int64(len(stored) - len(earlier.stored))
-	if !replaced {
+	if replaced {
+		m.size = m.size.Minus(earlier.record(key).Tally())
+		if w.hides = earlier.hides; w.hides != oldBytes {
+			m.rows.Set(key, w)
+		}
+	} else {
 		m.bytes += int64(len(key) + itemBytes)
-		return
 	}
-	if w.hides = earlier.hides; w.hides != oldBytes {
-		m.rows.Set(key, w)
-	}
+	m.size = m.size.Plus(w.record(key).Tally())
 }
 
 func (m *memtable) remember(requestID, receipts string) {

@@ -1,6 +1,7 @@
 package rowstore
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -23,7 +24,8 @@ import (
 type model struct {
 	*cluster
 	servers []*server
-	regions []placed // in order
+	regions []placed        // in order
+	retired []region.Region // and not yet swept away
 	rows    map[string]modelRow
 	highest map[string]uint64 // the highest version that each key has had
 	sent    []sentWrite
@@ -58,10 +60,12 @@ func TestRowsMatchAPlainMapThroughEveryChangeOfLayout(t *testing.T) {
 			m.files = store.WithoutAppend(m.files)
 		}
 		m.config.CheckpointEntries = rapid.SampledFrom([]int{0, 3}).Draw(t, "checkpoint entries")
+		m.bounds.layers = rapid.SampledFrom([]int{3, 2, 5, 1, mostLayers}).Draw(t, "layers")
+		m.bounds.chunkBytes = rapid.SampledFrom([]int64{16 << 10, 1 << 10}).Draw(t, "chunk bytes")
 		m.servers = []*server{m.start(), m.start()}
 		m.regions = []placed{m.servers[0].open(m.region("t", "", ""))}
 		t.Repeat(map[string]func(*rapid.T){
-			"write": m.write, "write more": m.write, "write again": m.write, "retry": m.retry,
+			"write": m.write, "write more": m.write, "write a layer": m.writeLayer, "retry": m.retry,
 			"checkpoint": m.checkpoint, "move": m.move, "crash": m.crash, "split": m.split, "merge": m.merge,
 			"": m.compare,
 		})
@@ -138,6 +142,13 @@ func (m *model) retry(t *rapid.T) {
 
 func (m *model) checkpoint(t *rapid.T) { m.regions[m.pick(t)].checkpoint() }
 
+func (m *model) writeLayer(t *rapid.T) {
+	m.write(t)
+	for _, p := range m.regions {
+		p.checkpoint()
+	}
+}
+
 func (m *model) prepare(t *rapid.T, p placed, retiring bool, on ...*server) {
 	if rapid.Bool().Draw(t, "prepare") {
 		for _, s := range on {
@@ -175,8 +186,7 @@ func (m *model) split(t *rapid.T) {
 	m.prepare(t, parent, true, parent.server, to)
 	left, right := parent.split(key, to)
 	m.regions = slices.Replace(m.regions, i, i+1, left, right)
-	_, err := shard.Sweep(m.ctx, m.files, parent.route.Region, []region.Region{left.route.Region, right.route.Region})
-	m.must(err)
+	m.sweep(parent.route.Region)
 }
 
 func (m *model) merge(t *rapid.T) {
@@ -185,7 +195,26 @@ func (m *model) merge(t *rapid.T) {
 		t.Skip("no neighbour")
 	}
 	m.prepare(t, m.regions[i+1], true, m.regions[i+1].server, m.regions[i].server)
-	m.regions = slices.Replace(m.regions, i, i+2, m.regions[i].merge(m.regions[i+1]))
+	left, right := m.regions[i], m.regions[i+1]
+	m.regions = slices.Replace(m.regions, i, i+2, left.merge(right))
+	m.sweep(left.route.Region, right.route.Region)
+}
+
+// sweep deletes what no live image names, of these regions and of all that retired before.
+func (m *model) sweep(retired ...region.Region) {
+	m.retired = slices.DeleteFunc(append(m.retired, retired...), func(r region.Region) bool {
+		var live []region.Region
+		for _, p := range m.regions {
+			if !p.route.Intersect(r.Range).Empty() {
+				live = append(live, p.route.Region)
+			}
+		}
+		finished, err := shard.Sweep(m.ctx, m.files, r, live)
+		if !errors.Is(err, region.ErrUnavailable) { // A checkpoint in the background puts it off.
+			m.must(err)
+		}
+		return finished
+	})
 }
 
 func (m *model) compare(t *rapid.T) {

@@ -89,7 +89,7 @@ func (s *state) recall(id string) (request, error) {
 	receipts, _ := s.recent.requests.Get(id)
 	r.learn(receipts)
 	for _, p := range s.layout.requests {
-		receipts, err := p.Get(id)
+		receipts, _, err := p.Get(id)
 		if err != nil {
 			return r, err
 		}

@@ -49,12 +49,7 @@ func cutColumn(columns string) (name, value, rest string) {
 }
 
 // storedBytes is what a row adds to the size of its region.
-func storedBytes(key, stored string) int64 {
-	if stored == "" {
-		return 0
-	}
-	return int64(len(key) + len(stored))
-}
+func storedBytes(key, stored string) int64 { return chunk.Record{Key: key, Value: stored}.Size() }
 
 // mergeColumns appends the columns of newer, and those of older that newer lacks.
 // It also returns how many there are, and the bytes of their names and values.

@@ -93,8 +93,8 @@ func TestMarksAndSealsAreCheckedInJournalOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for kind, h := range map[error]header{region.ErrConflict: {mark: mark{1, 1}, seal: "s"}, region.ErrUnavailable: {}} {
-		if got, err := s.Apply(opWrite, append(h.append(nil), batch.data...)); err != nil || !errors.Is(got.refused, kind) || s.size.Rows != 0 {
-			t.Errorf("got %v, %v and %d rows; want %v", got, err, s.size.Rows, kind)
+		if got, err := s.Apply(opWrite, append(h.append(nil), batch.data...)); err != nil || !errors.Is(got.refused, kind) || s.view().size.Rows != 0 {
+			t.Errorf("got %v, %v and %d rows; want %v", got, err, s.view().size.Rows, kind)
 		}
 	}
 }

@@ -192,7 +192,23 @@ func (sl *slot) recover(ctx context.Context) (err error) {
 	}
 	sl.state.own()
 	sl.active.Store(&active{sl.shard, sl.state})
+	// A retirement adds a layer and merges none, so they would pile up in a region that is seldom written.
+	if len(sl.state.current.Load().layout.layers) >= 2*sl.host.layersAllowed(sl.route.Region) {
+		sl.host.tasks.Go(sl.mergeLayers)
+	}
 	return nil
+}
+
+func (sl *slot) mergeLayers() {
+	err := sl.chore(sl.ctx, func(ctx context.Context, a *active) error {
+		if _, err := a.shard.Append(ctx, opNudge, nil); err != nil {
+			return err
+		}
+		return a.flush(ctx)
+	})
+	if err != nil && sl.chores.Err() == nil {
+		sl.host.log.Warn("cannot merge the layers of a region", "table", sl.route.Table, "region", sl.route.Name(), "error", err)
+	}
 }
 
 func (sl *slot) claim(ctx context.Context) (*shard.Shard[applied], error) {

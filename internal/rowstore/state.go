@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -22,7 +21,6 @@ type state struct {
 	layout *layout
 	recent *memtable
 	ledger
-	size    chunk.Tally
 	changes changeLog
 	// While a checkpoint runs, writes go to newer too, which replaces recent if it commits.
 	running *snapshot
@@ -55,7 +53,8 @@ func (s *state) view() *View {
 
 // publish shows readers everything so far. The caller holds mu.
 func (s *state) publish() {
-	s.current.Store(&View{layout: s.layout, recent: s.recent.rows.Copy(), ledger: s.ledger, size: s.size, changes: s.changes})
+	size := s.layout.size.Plus(s.recent.size)
+	s.current.Store(&View{layout: s.layout, recent: s.recent.rows.Copy(), ledger: s.ledger, size: size, changes: s.changes})
 	if s.owned {
 		s.charge(s.recent.bytes)
 		s.host.announce(s.region.Table)
@@ -158,7 +157,7 @@ func (s *state) write(requestID string, entry fields) (applied, error) {
 }
 
 func (s *state) mutate(m mutation) (outcome, error) {
-	stored, err := lookup(s.recent.rows, s.layout, m.key)
+	stored, err := stack{s.layout.layers, s.recent.rows}.get(m.key)
 	if err != nil {
 		return 0, err
 	}
@@ -204,16 +203,9 @@ func (s *state) set(key, stored, old string) {
 	if s.newer != nil {
 		s.newer.set(key, stored, oldBytes)
 	}
-	resize(&s.size, oldBytes, storedBytes(key, stored))
 	if s.owned && region.IsIndex(s.region.Table) {
 		s.changes.add(change{key, stored, s.clock})
 	} else { // Nobody watches a follower or a recovery, and the rows' versions will tell what they missed.
 		s.changes = changeLog{since: s.clock}
 	}
-}
-
-// resize accounts for a row that changes size, where 0 is no row.
-func resize(size *chunk.Tally, oldBytes, newBytes int64) {
-	size.Bytes += newBytes - oldBytes
-	size.Rows += min(newBytes, 1) - min(oldBytes, 1)
 }

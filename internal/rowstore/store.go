@@ -5,9 +5,9 @@
 // once, and that a row's version never repeats, across restarts, moves, splits and merges. A region
 // that was never written has no file, and costs nothing here. A damaged one stops alone.
 //
-// A region's rows are the immutable chunks of its last image, read a page at a time from a local
-// cache, under a copy-on-write B-tree of the writes since. So a reader never waits for a writer,
-// and a split, a merge or a move copies no rows.
+// A region's rows are the layers of immutable chunks in its last image, read a page at a time from
+// a local cache, under a copy-on-write B-tree of the writes since. So a reader never waits for a
+// writer, a checkpoint mostly writes just what is new, and a split, a merge or a move copies no rows.
 package rowstore
 
 import (
@@ -45,7 +45,10 @@ type Config struct {
 	CacheDir string
 	// CheckpointEntries is how many entries start a checkpoint; 0 is the shard's default.
 	CheckpointEntries int
-	Log               *slog.Logger
+	// Flat makes every checkpoint merge all of a region's layers. A repair needs that: a layer that
+	// has lost a chunk from under it counts its rows wrongly.
+	Flat bool
+	Log  *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
 	Observe func(what string, took time.Duration)
 }
@@ -53,6 +56,7 @@ type Config struct {
 // bounds are the sizes that a small test has to shrink in order to reach.
 type bounds struct {
 	chunkBytes   int64
+	layers       int   // in a region of a user's table
 	requestBytes int64 // of request memory, in each region's chunks
 	memoryBytes  int64 // of memtables, in the whole server
 }
@@ -102,7 +106,7 @@ type assignment struct {
 
 // Open returns a store with no regions. It serves nothing until [Store.Attach].
 func Open(config Config) (*Store, error) {
-	return open(config, bounds{chunkBytes: 1 << 20, requestBytes: requestMemoryBytes, memoryBytes: memoryBudgetBytes})
+	return open(config, bounds{chunkBytes: 1 << 20, layers: mostLayers, requestBytes: requestMemoryBytes, memoryBytes: memoryBudgetBytes})
 }
 
 func open(config Config, b bounds) (*Store, error) {

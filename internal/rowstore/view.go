@@ -27,20 +27,15 @@ func blankView() *View {
 
 func (v *View) release() { v.layout.release() }
 
+func (v *View) stack() stack { return stack{v.layout.layers, v.recent} }
+
 // Version returns the highest row version that the region has given out.
 func (v *View) Version() uint64 { return v.clock }
 
 // Get returns the row at key.
 func (v *View) Get(key string) (row Row, found bool, err error) {
-	stored, err := lookup(v.recent, v.layout, key)
+	stored, err := v.stack().get(key)
 	return decodeRow(key, stored), stored != "", err
-}
-
-func lookup(recent *btree.Map[string, written], l *layout, key string) (stored string, err error) {
-	if w, ok := recent.Get(key); ok {
-		return w.stored, nil
-	}
-	return l.get(key)
 }
 
 // Scan yields the rows within keys, in order or in reverse, until yield returns false.
@@ -49,42 +44,7 @@ func (v *View) Scan(keys region.Range, reverse bool, yield func(Row) bool) error
 }
 
 func (v *View) scan(keys region.Range, reverse bool, yield func(key, stored string) bool) error {
-	if keys.Empty() {
-		return nil
-	}
-	older, more := v.layout.walk(keys, reverse), true
-	v.scanRecent(keys, reverse, func(key string, w written) bool {
-		for older.stored != "" && older.key != key && (older.key < key) != reverse {
-			if more = yield(older.key, older.stored); !more {
-				return false
-			}
-			older.step()
-		}
-		more = older.err == nil && (w.stored == "" || yield(key, w.stored))
-		if more && older.key == key {
-			older.step()
-		}
-		return more
-	})
-	for more && older.stored != "" && yield(older.key, older.stored) {
-		older.step()
-	}
-	return older.err
-}
-
-func (v *View) scanRecent(keys region.Range, reverse bool, yield func(string, written) bool) {
-	if !reverse {
-		v.recent.Ascend(keys.Start, func(key string, w written) bool {
-			return (keys.End == "" || key < keys.End) && yield(key, w)
-		})
-		return
-	}
-	down := func(key string, w written) bool { return key == keys.End || key >= keys.Start && yield(key, w) }
-	if keys.End == "" {
-		v.recent.Reverse(down)
-	} else {
-		v.recent.Descend(keys.End, down)
-	}
+	return v.stack().merge(keys, reverse, func(r chunk.Record) bool { return r.Value == "" || yield(r.Key, r.Value) })
 }
 
 // Page yields the rows within keys until yield reports that the page is full. It returns where the

@@ -5,11 +5,6 @@ import (
 	"strings"
 )
 
-// A Tally counts records, and the bytes of their keys and values.
-type Tally struct {
-	Rows, Bytes int64
-}
-
 // A Span describes one page.
 type Span struct {
 	// Start is above every key of the pages before, and at or below the first of this one.
@@ -19,13 +14,14 @@ type Span struct {
 	length int
 }
 
-// A Chunk is a chunk in the cache. Only the index of its pages stays in memory.
+// A Chunk is a chunk in the cache. Only the index of its pages and a filter of its keys stay in memory.
 // It can be read, by any number of goroutines, until its last reference is released.
 type Chunk struct {
 	Spans []Span
 	Last  string // the highest key
 	Total Tally
 
+	keys  filter
 	cache *Cache
 	name  string
 	id    uint64        // short and never reused, for the keys of its pages
@@ -35,26 +31,25 @@ type Chunk struct {
 }
 
 func (c *Chunk) index(pages []page) {
-	c.Spans = make([]Span, len(pages))
+	keys := 0
+	for _, p := range pages {
+		keys += p.count()
+	}
+	c.Spans, c.keys = make([]Span, len(pages)), newFilter(keys)
 	var last string
 	for n, p := range pages {
-		start, _ := p.record(0)
+		start := p.key(0)
 		if n > 0 {
 			start = separator(last, start)
 		}
 		c.Spans[n] = Span{Start: strings.Clone(start), Before: c.Total, length: len(p)}
 		for i := range p.count() {
-			key, value := p.record(i)
-			c.Total.add(key, value)
-			last = key
+			r := p.record(i)
+			c.keys.add(r.Key)
+			c.Total, last = c.Total.Plus(r.Tally()), r.Key
 		}
 	}
 	c.Last = strings.Clone(last)
-}
-
-func (t *Tally) add(key, value string) {
-	t.Rows++
-	t.Bytes += int64(len(key) + len(value))
 }
 
 // separator returns the shortest prefix of high that is above low.
@@ -77,16 +72,16 @@ func (c *Chunk) Through(n int) Tally {
 	return c.Total
 }
 
-// Get returns the value of key, and "" if there is none.
-func (c *Chunk) Get(key string) (string, error) {
-	if key < c.First() || key > c.Last {
-		return "", nil
+// Get returns the value of key. It seldom reads a page for a key that the chunk lacks.
+func (c *Chunk) Get(key string) (value string, found bool, err error) {
+	if key < c.First() || key > c.Last || !c.keys.mayHold(key) {
+		return "", false, nil
 	}
 	cursor := c.Seek(key)
-	if k, value, ok := cursor.Next(); ok && k == key {
-		return value, nil
+	if r, ok := cursor.Next(); ok && r.Key == key {
+		return r.Value, true, nil
 	}
-	return "", cursor.err
+	return "", false, cursor.err
 }
 
 // Below returns the tally of the records below key. It reads at most one page.
@@ -97,7 +92,7 @@ func (c *Chunk) Below(key string) (Tally, error) {
 	cursor := c.Seek(key)
 	tally := c.Spans[max(cursor.n, 0)].Before
 	for i := range cursor.at {
-		tally.add(cursor.page.record(i))
+		tally = tally.Plus(cursor.page.record(i).Tally())
 	}
 	return tally, cursor.err
 }
@@ -137,26 +132,24 @@ func (c *Cursor) turn(n int) bool {
 }
 
 // Next steps over the following record and returns it.
-func (c *Cursor) Next() (key, value string, ok bool) {
+func (c *Cursor) Next() (r Record, ok bool) {
 	if c.at == c.page.count() && !c.turn(c.n+1) {
-		return "", "", false
+		return Record{}, false
 	}
-	key, value = c.page.record(c.at)
 	c.at++
-	return key, value, true
+	return c.page.record(c.at - 1), true
 }
 
 // Prev steps over the preceding record and returns it.
-func (c *Cursor) Prev() (key, value string, ok bool) {
+func (c *Cursor) Prev() (r Record, ok bool) {
 	if c.at == 0 {
 		if !c.turn(c.n - 1) {
-			return "", "", false
+			return Record{}, false
 		}
 		c.at = c.page.count()
 	}
 	c.at--
-	key, value = c.page.record(c.at)
-	return key, value, true
+	return c.page.record(c.at), true
 }
 
 // Err returns the error that stopped the cursor, if any did.

@@ -31,7 +31,7 @@ func openCache(t *testing.T, dir string) *Cache {
 func build(values ...string) []byte {
 	var b Builder
 	for i, value := range values {
-		b.Add(fmt.Sprintf("key%05d", i), value)
+		b.Add(Record{Key: fmt.Sprintf("key%05d", i), Value: value, Hides: int64(i % 3 * 100)})
 	}
 	return b.Finish()
 }
@@ -40,7 +40,8 @@ func build(values ...string) []byte {
 func checkReads(t *testing.T, cache *Cache, data []byte) {
 	t.Helper()
 	c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) { return data, nil })
-	if errors.Is(err, region.ErrDamaged) && Walk(data, nil) != nil {
+	pages, parseErr := parse(data)
+	if errors.Is(err, region.ErrDamaged) && parseErr != nil {
 		return
 	} else if err != nil {
 		t.Fatal(err)
@@ -49,21 +50,38 @@ func checkReads(t *testing.T, cache *Cache, data []byte) {
 	var tally Tally
 	var previous string
 	forward := c.Seek("")
-	err = Walk(data, func(key, value string) error {
-		got, getErr := c.Get(key)
-		below, belowErr := c.Below(key)
-		next, _, _ := forward.Next()
-		back := c.Seek(key)
-		before, _, _ := back.Prev()
-		if got != value || below != tally || next != key || before != previous {
-			return fmt.Errorf("at %q: value %.20q, tally %v, next %q, previous %q", key, got, below, next, before)
+	for _, p := range pages {
+		for i := range p.count() {
+			r := p.record(i)
+			got, found, getErr := c.Get(r.Key)
+			below, belowErr := c.Below(r.Key)
+			next, _ := forward.Next()
+			back := c.Seek(r.Key)
+			before, _ := back.Prev()
+			if err := errors.Join(getErr, belowErr); err != nil || !found || got != r.Value || below != tally || next != r || before.Key != previous {
+				t.Fatalf("at %q: value %.20q, tally %v, next %q, previous %q, %v", r.Key, got, below, next.Key, before.Key, err)
+			}
+			tally, previous = tally.Plus(r.Tally()), r.Key
 		}
-		tally.add(key, value)
-		previous = key
-		return errors.Join(getErr, belowErr)
-	})
-	if _, _, more := forward.Next(); err != nil || more || tally != c.Total || previous != c.Last {
-		t.Fatalf("%v; more: %v; %v records up to %q", err, more, c.Total, c.Last)
+	}
+	if _, more := forward.Next(); more || tally != c.Total || previous != c.Last {
+		t.Fatalf("more: %v; %v records up to %q", more, c.Total, c.Last)
+	}
+}
+
+func TestAFilterSparesMostReadsForAbsentKeys(t *testing.T) {
+	const keys = 5000
+	f, passed := newFilter(keys), 0
+	for i := range keys {
+		f.add(fmt.Sprint("present", i))
+	}
+	for i := range keys {
+		if f.mayHold(fmt.Sprint("absent", i)) {
+			passed++
+		}
+	}
+	if passed > keys/40 {
+		t.Errorf("%d of %d absent keys passed", passed, keys)
 	}
 }
 
@@ -74,7 +92,7 @@ func TestRecordsOfEverySizeComeBackFromBadger(t *testing.T) {
 	}
 	values[7], values[8], values[299] = strings.Repeat("a", 1<<20+9), strings.Repeat("b", 1<<20), strings.Repeat("c", pageBytes)
 	data := build(values...)
-	if err := Walk(data, func(_, _ string) error { return nil }); err != nil {
+	if _, err := parse(data); err != nil {
 		t.Fatal(err)
 	}
 	checkReads(t, openCache(t, t.TempDir()), data)
@@ -107,7 +125,7 @@ func TestAChunkIsFetchedOnceAndDeletedAfterItsLastReference(t *testing.T) {
 		(<-got).Release()
 		c := <-got
 		time.Sleep(time.Second)
-		if value, err := c.Get("key00000"); value != "v" || fetches != 1 {
+		if value, _, err := c.Get("key00000"); value != "v" || fetches != 1 {
 			t.Errorf("got %q, %v after %d fetches", value, err, fetches)
 		}
 		c.Release()

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"sort"
 )
 
@@ -14,7 +15,7 @@ import (
 //
 //	chunk  = format:u8  (length:u32 page)*
 //	page   = record+  offset:u16+  count:u16
-//	record = key length:uvarint  key  value
+//	record = key length:uvarint  key  hides:uvarint  value
 //
 // Keys rise throughout. A record runs from its offset to the next, or to the table of offsets.
 // A record that would take a page past pageBytes starts a new one, so only a page of one record
@@ -32,11 +33,11 @@ type Builder struct {
 }
 
 // Add appends a record, whose key must be above every key so far.
-func (b *Builder) Add(key, value string) {
+func (b *Builder) Add(r Record) {
 	if len(b.data) == 0 {
 		b.data = append(b.data, format)
 	}
-	if len(b.offsets) > 0 && len(b.data)-b.page+2*len(b.offsets)+len(key)+len(value) > pageBytes {
+	if len(b.offsets) > 0 && len(b.data)-b.page+2*len(b.offsets)+len(r.Key)+len(r.Value) > pageBytes {
 		b.endPage()
 	}
 	if len(b.offsets) == 0 {
@@ -44,8 +45,9 @@ func (b *Builder) Add(key, value string) {
 		b.page = len(b.data)
 	}
 	b.offsets = append(b.offsets, uint16(len(b.data)-b.page))
-	b.data = binary.AppendUvarint(b.data, uint64(len(key)))
-	b.data = append(append(b.data, key...), value...)
+	b.data = binary.AppendUvarint(b.data, uint64(len(r.Key)))
+	b.data = binary.AppendUvarint(append(b.data, r.Key...), uint64(r.Hides))
+	b.data = append(b.data, r.Value...)
 }
 
 func (b *Builder) endPage() {
@@ -97,18 +99,22 @@ func (p page) bounds(i int) (from, to int) {
 	return p.u16(table + 2*i), p.u16(table + 2*i + 2)
 }
 
-func (p page) record(i int) (key, value string) {
+func (p page) key(i int) string {
 	from, to := p.bounds(i)
-	key, value, _ = Cut(string(p[from:to]))
-	return key, value
+	key, _, _ := Cut(string(p[from:to]))
+	return key
+}
+
+func (p page) record(i int) Record {
+	from, to := p.bounds(i)
+	key, rest, _ := Cut(string(p[from:to]))
+	hides, value, _ := Uvarint(rest)
+	return Record{Key: key, Value: value, Hides: int64(hides)}
 }
 
 // search returns the index of the first record at or after key.
 func (p page) search(key string) int {
-	return sort.Search(p.count(), func(i int) bool {
-		k, _ := p.record(i)
-		return k >= key
-	})
+	return sort.Search(p.count(), func(i int) bool { return p.key(i) >= key })
 }
 
 // Uvarint takes a number off the front of s.
@@ -131,22 +137,6 @@ func Cut(s string) (field, rest string, ok bool) {
 	return s[:n], s[n:], true
 }
 
-// Walk calls visit with each record of a chunk, in order, until it returns an error.
-func Walk(data []byte, visit func(key, value string) error) error {
-	pages, err := parse(data)
-	if err != nil {
-		return err
-	}
-	for _, p := range pages {
-		for i := range p.count() {
-			if err := visit(p.record(i)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // parse cuts a chunk into pages, and checks them so that later reads need not.
 func parse(data []byte) ([]page, error) {
 	if len(data) < 2 || data[0] != format {
@@ -163,7 +153,7 @@ func parse(data []byte) ([]page, error) {
 		if !p.sound(last, len(pages) == 0) {
 			return nil, fmt.Errorf("page %d does not hold sorted records", len(pages))
 		}
-		last, _ = p.record(p.count() - 1)
+		last = p.key(p.count() - 1)
 		pages, rest = append(pages, p), rest[end:]
 	}
 	return pages, nil
@@ -180,8 +170,8 @@ func (p page) sound(last string, first bool) bool {
 		if from > to || to > table {
 			return false
 		}
-		key, _, ok := Cut(string(p[from:to]))
-		if !ok || key <= last && (i > 0 || !first) {
+		key, rest, _ := Cut(string(p[from:to]))
+		if hides, _, ok := Uvarint(rest); !ok || hides > math.MaxInt32 || key <= last && (i > 0 || !first) {
 			return false
 		}
 		last = key
