@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -13,7 +14,7 @@ import (
 type autopilot struct {
 	mu      sync.Mutex
 	running int
-	ended   signal
+	ended   wait.Signal
 	// busy holds, by hash, when each region was last seen too busy to merge.
 	busy map[string]time.Time
 }
@@ -55,7 +56,7 @@ func (a *autopilot) count(delta int) (running int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.running += delta; delta < 0 {
-		a.ended.notify()
+		a.ended.Notify()
 	}
 	return a.running
 }
@@ -70,9 +71,9 @@ func (r *reign) setPaused(ctx context.Context, paused bool) error {
 	if err := r.commit(e.put(keyPaused, &wire.Flag{})); err != nil {
 		return err
 	}
-	for ended := r.auto.ended.changed(); r.auto.count(0) > 0 && !r.unpaused(); ended = r.auto.ended.changed() {
+	for ended := r.auto.ended.Next(); r.auto.count(0) > 0 && !r.unpaused(); ended = r.auto.ended.Next() {
 		waitingFor(ctx, "automatic changes that are running")
-		if err := await(ctx, ended, time.Second); err != nil {
+		if err := wait.For(ctx, ended, time.Second); err != nil {
 			return err
 		}
 	}
@@ -83,7 +84,7 @@ func (r *reign) setPaused(ctx context.Context, paused bool) error {
 // being recovered or tables created or dropped, since the counts that it would go by are moving.
 func (r *reign) tidyAutomatically() {
 	cursor := ""
-	for sleep(r.ctx, r.config.BalanceEvery) == nil {
+	for wait.Sleep(r.ctx, r.config.BalanceEvery) == nil {
 		if r.inFlux() {
 			continue
 		}

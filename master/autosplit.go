@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -36,9 +37,9 @@ func (c Config) splitReason(load *wire.Load, hotFor time.Duration) (reason, key 
 // splitAutomatically splits the regions that servers report as too large, or as hot for long enough.
 func (r *reign) splitAutomatically() {
 	var splitting sync.Map // by epoch
-	slots := make(semaphore, mostSplits)
+	slots := make(wait.Semaphore, mostSplits)
 	hotSince := map[uint64]time.Time{} // by epoch
-	for sleep(r.ctx, splitEvery) == nil {
+	for wait.Sleep(r.ctx, splitEvery) == nil {
 		stillHot := map[uint64]time.Time{}
 		for _, s := range r.roster.live() {
 			for _, load := range s.loads {
@@ -61,9 +62,9 @@ func (r *reign) splitAutomatically() {
 					r.spawn(func() {
 						defer splitting.Delete(route.Epoch)
 						failed := r.splitReported(route, key, reason)
-						slots.release()
+						slots.Release()
 						if failed {
-							_ = sleep(r.ctx, splitRetryAfter) // It is cut short only as the reign ends.
+							_ = wait.Sleep(r.ctx, splitRetryAfter) // It is cut short only as the reign ends.
 						}
 					})
 				}

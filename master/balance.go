@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -51,7 +52,7 @@ func (r *reign) balance(ctx context.Context, strict bool, allowed func() bool) (
 
 func (r *reign) balanceGroup(ctx context.Context, group string, strict bool, allowed func() bool) (moved int, err error) {
 	for r.gathering(group) {
-		if err := sleep(ctx, firstBackoff); err != nil {
+		if err := wait.Sleep(ctx, firstBackoff); err != nil {
 			return 0, err
 		}
 	}

@@ -105,7 +105,7 @@ func (r *reign) checkTable(ctx context.Context, table string) ([]*wire.Fault, er
 	defer waitingFor(ctx, "")
 	progress := jobOf(ctx).report().GetProgress()
 	deadline, epoch := time.Now().Add(recoveryPatience), r.counters.drawn().GetEpoch()
-	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+	for backoff := newBackoff(); ; {
 		release, err := r.locks.acquire(ctx, rangeLock(table, region.Range{}))
 		if err != nil {
 			return nil, err
@@ -121,7 +121,7 @@ func (r *reign) checkTable(ctx context.Context, table string) ([]*wire.Fault, er
 		}
 		jobOf(ctx).update(func(status *wire.Job) { status.Progress = progress })
 		waitingFor(ctx, "regions of "+table+" to be recovered")
-		if err := sleep(ctx, backoff); err != nil {
+		if err := backoff.Sleep(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -68,7 +68,7 @@ func (r *reign) others(s *server) []sighting {
 // evacuate moves regions off a server until it has none and is about to be given none.
 func (r *reign) evacuate(ctx context.Context, s *server, reason string) error {
 	j := jobOf(ctx)
-	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+	for backoff := newBackoff(); ; {
 		v := r.roster.update(s, func(*vitals) {})
 		if s.dead() || !v.draining {
 			return nil
@@ -87,7 +87,7 @@ func (r *reign) evacuate(ctx context.Context, s *server, reason string) error {
 		if !busy {
 			return nil
 		}
-		if err := sleep(ctx, backoff); err != nil {
+		if err := backoff.Sleep(ctx); err != nil {
 			return err
 		}
 	}

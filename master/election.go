@@ -12,6 +12,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -37,7 +38,7 @@ func (m *Master) Run(ctx context.Context) error {
 		if ctx.Err() == nil {
 			m.config.Logger.Warn("standing by", "reason", err)
 		}
-		if sleep(ctx, campaignPause) != nil {
+		if wait.Sleep(ctx, campaignPause) != nil {
 			return nil //nolint:nilerr // Being asked to stop is no failure.
 		}
 	}
@@ -107,7 +108,7 @@ func (m *Master) reignOver(ctx context.Context, pool *rpc.Pool, term uint64, con
 // sound position to be promoted from.
 func (m *Master) follow(ctx context.Context, pool *rpc.Pool, config shard.Config, state *state) *shard.Follower[struct{}] {
 	var follower *shard.Follower[struct{}]
-	for sleep(ctx, followEvery) == nil {
+	for wait.Sleep(ctx, followEvery) == nil {
 		var status shard.Status
 		var err error
 		if follower == nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
@@ -38,16 +39,16 @@ func isRecovery(ctx context.Context) bool { return ctx.Value(recoveryKey{}) != n
 // recoverLevel reassigns the regions of servers that are gone. A row that is locked is left to its
 // procedure, and looked at again in the next pass.
 func (r *reign) recoverLevel(level int) {
-	for backoff := firstBackoff; r.ctx.Err() == nil; {
-		changed := r.roster.changed.changed()
+	for backoff := newBackoff(); r.ctx.Err() == nil; {
+		changed := r.roster.changed.Next()
 		lost := r.roster.list(func(s sighting) bool { return s.isGone() && !s.cleared[level] })
-		wait := time.Hour
+		pause := time.Hour
 		if len(lost) > 0 && !r.clear(level, lost) {
-			wait, backoff = backoff, min(2*backoff, lastBackoff)
+			pause = backoff.Next()
 		} else {
-			backoff = firstBackoff
+			backoff.Reset()
 		}
-		_ = await(r.ctx, changed, wait) // The loop's condition sees the same error.
+		_ = wait.For(r.ctx, changed, pause) // The loop's condition sees the same error.
 	}
 }
 
@@ -87,20 +88,20 @@ func (r *reign) procedureNames(index string, startCodes []uint64) bool {
 func (r *reign) reassignAll(l listing, reason string) (clean bool, unread error) {
 	var missed atomic.Bool
 	var batches sync.WaitGroup
-	slots := make(semaphore, failoverBatches)
+	slots := make(wait.Semaphore, failoverBatches)
 	for page, err := range r.pages(r.recovering(), l) {
 		if err != nil {
 			unread = err
 			continue
 		}
 		for _, rows := range byTable(page) {
-			if slots.acquire(r.ctx) != nil {
+			if slots.Acquire(r.ctx) != nil {
 				return false, r.ctx.Err()
 			}
 			batches.Add(1)
 			reassign := func() {
 				defer batches.Done()
-				defer slots.release()
+				defer slots.Release()
 				if !r.reassign(rows, reason) {
 					missed.Store(true)
 				}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -90,7 +91,7 @@ func (r *reign) events(ctx context.Context, table string, keep func(region.Route
 	flush := historyBatch{written: make(chan struct{})}
 	select {
 	case r.history.queue <- flush:
-		if err := await(ctx, flush.written, time.Second); err != nil {
+		if err := wait.For(ctx, flush.written, time.Second); err != nil {
 			return nil, err
 		}
 	default:

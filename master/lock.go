@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -60,7 +61,7 @@ type locks struct {
 	mu      sync.Mutex
 	held    []*lock
 	waiting []*lock // oldest first
-	freed   signal
+	freed   wait.Signal
 }
 
 // acquire waits for each lock in turn, behind those who asked earlier for any of the same keys. So
@@ -73,7 +74,7 @@ func (ls *locks) acquire(ctx context.Context, wanted ...*lock) (release func(), 
 		ls.mu.Lock()
 		ls.waiting = append(ls.waiting, l)
 		ls.mu.Unlock()
-		for freed := ls.freed.changed(); !ls.grant(l); freed = ls.freed.changed() {
+		for freed := ls.freed.Next(); !ls.grant(l); freed = ls.freed.Next() {
 			waitingFor(ctx, "another change to "+wanted[len(wanted)-1].table)
 			select {
 			case <-freed:
@@ -138,5 +139,5 @@ func (ls *locks) release(mine []*lock) {
 	isMine := func(l *lock) bool { return slices.Contains(mine, l) }
 	ls.held, ls.waiting = slices.DeleteFunc(ls.held, isMine), slices.DeleteFunc(ls.waiting, isMine)
 	ls.mu.Unlock()
-	ls.freed.notify()
+	ls.freed.Notify()
 }

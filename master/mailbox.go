@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -19,7 +20,7 @@ var errServerDead = errors.New("the server is dead")
 type mailbox struct {
 	mu      sync.Mutex
 	letters []*letter
-	posted  signal
+	posted  wait.Signal
 }
 
 type letter struct {
@@ -34,7 +35,7 @@ func (m *mailbox) post(command *wire.Command, mark func() *wire.Mark) *letter {
 	command.Mark = mark()
 	m.letters = append(m.letters, l)
 	m.mu.Unlock()
-	m.posted.notify()
+	m.posted.Notify()
 	return l
 }
 

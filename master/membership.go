@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -88,13 +89,13 @@ func (m membership) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Poll
 		return nil, err
 	}
 	r.hear(s, req.GetReport())
-	posted := s.mailbox.posted.changed()
+	posted := s.mailbox.posted.Next()
 	if commands := s.mailbox.after(req.GetAdmitted()); len(commands) > 0 {
 		return &wire.PollResponse{Commands: commands}, nil
 	}
-	if err := await(ctx, posted, min(pollWait, s.session/4)); err != nil {
+	if err := wait.For(ctx, posted, min(pollWait, s.session/4)); err != nil {
 		r.roster.update(s, func(v *vitals) { v.hungUp = true })
-		r.roster.changed.notify()
+		r.roster.changed.Notify()
 		return nil, err
 	}
 	return &wire.PollResponse{Commands: s.mailbox.after(req.GetAdmitted())}, nil
@@ -114,7 +115,7 @@ func (r *reign) hear(s *server, report *wire.Report) {
 	})
 	if first { // Only now is it known to hold its lease, and fit to be given regions.
 		r.log.Info("server joined", "server", region.Escape(s.name), "group", s.group, "start_code", s.startCode)
-		r.roster.changed.notify()
+		r.roster.changed.Notify()
 	}
 }
 

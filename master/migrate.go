@@ -14,6 +14,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -139,7 +140,7 @@ func (r *reign) stepMigration(ctx context.Context, p *procedure) error {
 func (r *reign) sealStaged(ctx context.Context, p *procedure) error {
 	for index := range p.GetMigration().GetBatches() {
 		rows, err := r.staged(ctx, p.Seal, index)
-		for errors.Is(err, region.ErrUnavailable) && sleep(ctx, lastBackoff) == nil {
+		for errors.Is(err, region.ErrUnavailable) && wait.Sleep(ctx, lastBackoff) == nil {
 			rows, err = r.staged(ctx, p.Seal, index)
 		}
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/followers"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -33,12 +34,12 @@ func (c change) placement() placement {
 func (r *reign) place(ctx context.Context, wishes []region.Route, how placement) ([]region.Route, error) {
 	defer waitingFor(ctx, "")
 	for {
-		changed := r.roster.changed.changed()
+		changed := r.roster.changed.Next()
 		if routes, ok := r.tryToPlace(wishes, how); ok {
 			return routes, nil
 		}
 		waitingFor(ctx, "a region server to join")
-		if err := await(ctx, changed, watchEvery); err != nil {
+		if err := wait.For(ctx, changed, watchEvery); err != nil {
 			return nil, err
 		}
 	}

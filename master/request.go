@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -36,7 +37,7 @@ func (m *Master) pollJob(ctx context.Context, id string, work func(context.Conte
 	if j.notePoll(); isNew {
 		r.launch(j, func(ctx context.Context) error { return r.whileWanted(ctx, work) })
 	}
-	if err := await(ctx, j.ended, jobPollWait); err != nil {
+	if err := wait.For(ctx, j.ended, jobPollWait); err != nil {
 		return nil, err
 	}
 	select {
@@ -58,7 +59,7 @@ func (r *reign) whileWanted(ctx context.Context, work func(context.Context, *rei
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r.spawn(func() {
-		for sleep(ctx, sweepEvery) == nil {
+		for wait.Sleep(ctx, sweepEvery) == nil {
 			if jobOf(ctx).callOffIfLeft() {
 				cancel(errCalledOff)
 			}

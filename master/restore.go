@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -210,7 +211,7 @@ func (r *reign) displaceRestore(ctx context.Context, name string) error {
 		case silence < time.Since(asked)-displaceAfter/2:
 			return nil
 		}
-		if err := sleep(ctx, renewalPollEvery); err != nil {
+		if err := wait.Sleep(ctx, renewalPollEvery); err != nil {
 			return err
 		}
 	}
@@ -219,7 +220,7 @@ func (r *reign) displaceRestore(ctx context.Context, name string) error {
 
 // reapRestores drops the tables of restores that were abandoned, and forgets those that are over.
 func (r *reign) reapRestores() {
-	for sleep(r.ctx, sweepEvery) == nil {
+	for wait.Sleep(r.ctx, sweepEvery) == nil {
 		for key, restore := range records[wire.Restore](r.state, keyRestore, "") {
 			if r.silence(keyRenewed+restore.GetId()) >= abandonAfter && r.dropIfSilent(strings.TrimPrefix(key, keyRestore), restore.GetId(), abandonAfter) != nil {
 				return

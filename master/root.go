@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
@@ -70,6 +71,6 @@ func (r *reign) keepRootPointer() {
 				_ = r.publishRoot(r.ctx, row) // The next round tries again.
 			}
 		}
-		_ = await(r.ctx, changed, time.Second) // The loop's condition sees the same error.
+		_ = wait.For(r.ctx, changed, time.Second) // The loop's condition sees the same error.
 	}
 }

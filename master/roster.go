@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -29,7 +30,7 @@ type server struct {
 	gone    chan struct{}
 	mailbox mailbox
 	// saving keeps its journal entries in the order in which they were made.
-	saving semaphore
+	saving wait.Semaphore
 
 	vitals // under the roster's lock
 }
@@ -101,7 +102,7 @@ func newServer(record *wire.ServerRecord) *server {
 		name: record.GetServer(), group: record.GetGroup(), version: record.GetVersion(),
 		startCode: record.GetStartCode(), nonce: record.GetNonce(),
 		session: time.Duration(record.GetSessionTimeoutMillis()) * time.Millisecond,
-		gone:    make(chan struct{}), saving: make(semaphore, 1),
+		gone:    make(chan struct{}), saving: make(wait.Semaphore, 1),
 		vitals: vitals{draining: record.GetDraining(), heard: time.Now()},
 	}
 	s.alive, s.die = context.WithCancel(context.Background())
@@ -201,10 +202,10 @@ func (ro *roster) named(name string) (sighting, error) {
 
 // saveServer journals a server as it stands now, unless it has been forgotten.
 func (r *reign) saveServer(s *server) error {
-	if err := s.saving.acquire(r.ctx); err != nil {
+	if err := s.saving.Acquire(r.ctx); err != nil {
 		return err
 	}
-	defer s.saving.release()
+	defer s.saving.Release()
 	if r.roster.get(s.startCode) == nil {
 		return nil
 	}
@@ -221,10 +222,10 @@ func (r *reign) recordOf(s *server) proto.Message {
 
 // forget drops a dead server that nothing names any more.
 func (r *reign) forget(s *server) error {
-	if err := s.saving.acquire(r.ctx); err != nil {
+	if err := s.saving.Acquire(r.ctx); err != nil {
 		return err
 	}
-	defer s.saving.release()
+	defer s.saving.Release()
 	defer r.roster.remove(s)
 	return r.commit(new(edit).delete(s.key()))
 }

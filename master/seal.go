@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -41,7 +42,7 @@ func (r *reign) publishSealed(ctx context.Context, p *procedure, a editRows) (ev
 	for _, e := range a.edits {
 		group.Go(func() error {
 			err := r.attempt(sealing, e.route, r.sealCall(p.Seal))
-			for try := 1; err != nil && try < sealTries && r.roster.isLive(e.route.StartCode) && sleep(sealing, lastBackoff) == nil; try++ {
+			for try := 1; err != nil && try < sealTries && r.roster.isLive(e.route.StartCode) && wait.Sleep(sealing, lastBackoff) == nil; try++ {
 				err = r.attempt(sealing, e.route, r.sealCall(p.Seal))
 			}
 			return err
@@ -49,7 +50,7 @@ func (r *reign) publishSealed(ctx context.Context, p *procedure, a editRows) (ev
 	}
 	if err := group.Wait(); err != nil {
 		waitingFor(ctx, err.Error())
-		return unsealed{}, sleep(ctx, lastBackoff)
+		return unsealed{}, wait.Sleep(ctx, lastBackoff)
 	}
 	waitingFor(ctx, "")
 	return edited{}, r.editRows(ctx, a.edits, historianOf(p))
@@ -120,7 +121,7 @@ func stillSealed(e *edit, rows []region.Route) *edit {
 
 // unsealLeftovers keeps trying the regions that were too damaged to unseal.
 func (r *reign) unsealLeftovers() {
-	for sleep(r.ctx, unsealEvery) == nil {
+	for wait.Sleep(r.ctx, unsealEvery) == nil {
 		for key, stored := range records[wire.Route](r.state, keySealed, "") {
 			r.unsealLeftover(key, rpc.Route(stored).Region)
 		}

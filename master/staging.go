@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rowstore"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -160,7 +161,7 @@ func (r *reign) discardStaged(ctx context.Context, id string) {
 
 // sweepStaging deletes what callers staged and never migrated.
 func (r *reign) sweepStaging() {
-	for sleep(r.ctx, stagingSweepEvery) == nil {
+	for wait.Sleep(r.ctx, stagingSweepEvery) == nil {
 		ids := map[string]bool{}
 		dirs, _ := r.store.List(r.ctx, stagingDir) // There is always the next round.
 		for _, dir := range dirs {

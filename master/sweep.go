@@ -8,6 +8,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -39,7 +40,7 @@ func (p sweepPlan) due(used time.Time) bool {
 func (r *reign) sweep() {
 	plans := map[string]sweepPlan{}
 	var used time.Time
-	for epoch := uint64(0); sleep(r.ctx, sweepEvery) == nil; {
+	for epoch := uint64(0); wait.Sleep(r.ctx, sweepEvery) == nil; {
 		if now := r.counters.drawn().GetEpoch(); now != epoch || r.inUse() {
 			used, epoch = time.Now(), now
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -76,7 +77,7 @@ func (r *reign) whyVacant(route region.Route) string {
 // fillVacancies keeps one worker on each vacancy whose group has servers.
 func (r *reign) fillVacancies() {
 	var working sync.Map // by uid
-	for sleep(r.ctx, vacancyEvery) == nil {
+	for wait.Sleep(r.ctx, vacancyEvery) == nil {
 		for _, v := range records[wire.Vacancy](r.state, keyVacancy, "") {
 			if len(r.candidates(v.GetGroup())) == 0 {
 				continue
@@ -94,10 +95,11 @@ func (r *reign) fillVacancies() {
 func (r *reign) fill(v *wire.Vacancy) {
 	l := rowsOf(v.GetTable(), region.Range{})
 	l.startCodes = []uint64{0}
-	for wait := firstVacancyWait; r.state.has(vacancyKey(v.GetUid())) && len(r.candidates(v.GetGroup())) > 0; wait = min(2*wait, lastVacancyWait) {
-		changed := r.roster.changed.changed()
+	backoff := wait.Backoff{First: firstVacancyWait, Longest: lastVacancyWait}
+	for r.state.has(vacancyKey(v.GetUid())) && len(r.candidates(v.GetGroup())) > 0 {
+		changed := r.roster.changed.Next()
 		_, _ = r.reassignAll(l, "it had no server") // What counts is what is left, which is looked for next.
-		if r.closeVacancy(v, l) || await(r.ctx, changed, wait) != nil {
+		if r.closeVacancy(v, l) || wait.For(r.ctx, changed, backoff.Next()) != nil {
 			return
 		}
 	}

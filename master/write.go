@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -19,11 +20,11 @@ import (
 
 // turns keeps one write in flight to each system region, so that marks arrive in order.
 // Regions share a turn by epoch.
-type turns [61]semaphore
+type turns [61]wait.Semaphore
 
 func newTurns() (t turns) {
 	for i := range t {
-		t[i] = make(semaphore, 1)
+		t[i] = make(wait.Semaphore, 1)
 	}
 	return t
 }
@@ -34,10 +35,10 @@ func (r *reign) writeAt(ctx context.Context, table, key string, write func(conte
 	return persist(ctx, func() error {
 		return r.atOwner(ctx, table, key, func(ctx context.Context, route region.Route, conn grpc.ClientConnInterface) error {
 			turn := r.writing[route.Epoch%uint64(len(r.writing))]
-			if err := turn.acquire(ctx); err != nil {
+			if err := turn.Acquire(ctx); err != nil {
 				return err
 			}
-			defer turn.release()
+			defer turn.Release()
 			return write(ctx, route, conn, r.mark())
 		})
 	})

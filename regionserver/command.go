@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -32,9 +33,9 @@ func (l *life) keepPolling(ctx context.Context) {
 	var (
 		admitted *wire.Mark
 		claims   []*command // those that may still be opening or closing regions
-		slots    = make(chan struct{}, mostCommands)
+		slots    = make(wait.Semaphore, mostCommands)
 		running  sync.WaitGroup
-		pause    backoff
+		backoff  = newBackoff()
 		answered = time.Now()
 		missed   bool // The master's absence has been logged.
 	)
@@ -56,10 +57,9 @@ func (l *life) keepPolling(ctx context.Context) {
 			if rpc.CompareMarks(m.GetMark(), admitted) <= 0 {
 				continue
 			}
-			if len(slots) == cap(slots) {
+			if !slots.TryAcquire() {
 				break
 			}
-			slots <- struct{}{}
 			admitted = m.GetMark()
 			c := newCommand(m)
 			claims = slices.DeleteFunc(claims, (*command).hasRun)
@@ -69,15 +69,15 @@ func (l *life) keepPolling(ctx context.Context) {
 			}
 			running.Go(func() {
 				l.finish(ctx, l.runAfter(ctx, c, earlier))
-				<-slots
+				slots.Release()
 			})
 		}
 		claims = slices.DeleteFunc(claims, (*command).hasRun)
 		// A master that offers only what cannot be admitted answers at once, and must not be hammered.
 		if err != nil || len(reply.GetCommands()) > 0 && admitted == before {
-			pause.wait(ctx)
+			_ = backoff.Sleep(ctx) // The loop's condition sees the same error.
 		} else {
-			pause = backoff{}
+			backoff.Reset()
 		}
 	}
 }
@@ -218,7 +218,7 @@ func (l *life) list(m *wire.Owned) *wire.Routes {
 
 // finish delivers a result to whichever master answers first.
 func (l *life) finish(ctx context.Context, result *wire.FinishRequest) {
-	var pause backoff
+	backoff := newBackoff()
 	for result != nil && ctx.Err() == nil {
 		result.Census = l.census()
 		_, err := askMaster(ctx, l.server, wire.MembershipClient.Finish, result)
@@ -228,6 +228,6 @@ func (l *life) finish(ctx context.Context, result *wire.FinishRequest) {
 		case errors.Is(err, region.ErrConflict), errors.Is(err, region.ErrInvalid):
 			l.end(err) // A master that cannot be told would wait for ever.
 		}
-		pause.wait(ctx)
+		_ = backoff.Sleep(ctx) // The loop's condition sees the same error.
 	}
 }

@@ -49,7 +49,7 @@ func (s *Server) join(ctx context.Context) (*life, error) {
 		Version:              version.String(),
 		Nonce:                rand.Uint64(),
 	}
-	var pause backoff
+	backoff := newBackoff()
 	var cause error
 	for {
 		l, err := s.tryJoin(ctx, request)
@@ -68,7 +68,7 @@ func (s *Server) join(ctx context.Context) (*life, error) {
 		if cause == nil || ctx.Err() == nil { // An attempt that was cut short says little.
 			cause = err
 		}
-		if pause.wait(ctx); ctx.Err() != nil {
+		if backoff.Sleep(ctx) != nil {
 			return nil, &joinError{region.Errorf(region.ErrUnavailable, "cannot join %s: %v", s.config.Cluster, cause), ctx.Err()}
 		}
 	}

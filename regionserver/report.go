@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -46,10 +47,7 @@ func (l *life) census() *wire.Census {
 // keepMeasuring refreshes the summary until ctx ends.
 func (l *life) keepMeasuring(ctx context.Context) {
 	known := sizes{}
-	for last := time.Now(); ; {
-		if sleep(ctx, tickEvery); ctx.Err() != nil {
-			return
-		}
+	for last := time.Now(); wait.Sleep(ctx, tickEvery) == nil; {
 		now := time.Now()
 		due := l.meter.tick(now.Sub(last))
 		last = now

@@ -23,6 +23,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/discover"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -95,7 +96,9 @@ func (s *Server) run(ctx context.Context, l *life) {
 		born := time.Now()
 		l.run(ctx)
 		// Two programs with one endpoint end each other's lives, and must not do so at full speed.
-		sleep(ctx, rejoinEvery-time.Since(born))
+		if wait.Sleep(ctx, rejoinEvery-time.Since(born)) != nil {
+			return
+		}
 		for l = nil; l == nil; {
 			if ctx.Err() != nil || s.leaving.Load() {
 				return
@@ -103,7 +106,7 @@ func (s *Server) run(ctx context.Context, l *life) {
 			var err error
 			if l, err = s.join(ctx); err != nil && ctx.Err() == nil {
 				s.log.Error("cannot join again", "error", err)
-				sleep(ctx, rejoinEvery)
+				_ = wait.Sleep(ctx, rejoinEvery) // The next round sees the same error.
 			}
 		}
 		s.current.Store(l)
@@ -164,8 +167,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // handOver returns once the master has moved away all that it can.
 func (s *Server) handOver(ctx context.Context) error {
-	var pause backoff
-	for answered := time.Now(); ctx.Err() == nil; pause.wait(ctx) {
+	backoff := newBackoff()
+	for answered, ended := time.Now(), ctx.Err(); ended == nil; ended = backoff.Sleep(ctx) {
 		done, err := s.leave(ctx, false)
 		switch {
 		case done:

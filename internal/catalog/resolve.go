@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
@@ -48,14 +49,14 @@ func Describe(e Entry, get Getter) (*wire.TableInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	info.View = &wire.ViewInfo{Base: e.Base, BaseUid: e.BaseUID, Range: wireRange(e.Range), Inactive: inactive}
+	info.View = &wire.ViewInfo{Base: e.Base, BaseUid: e.BaseUID, Range: rpc.WireRange(e.Range), Inactive: inactive}
 	if inactive == "" {
 		var keys region.Range
 		for _, link := range chain {
 			keys = keys.Intersect(link.Range)
 		}
 		table := chain[len(chain)-1]
-		info.Group, info.View.Table, info.View.TableUid, info.View.TableRange = table.Group, table.Name, table.UID, wireRange(keys)
+		info.Group, info.View.Table, info.View.TableUid, info.View.TableRange = table.Group, table.Name, table.UID, rpc.WireRange(keys)
 	}
 	return info, nil
 }
@@ -80,10 +81,6 @@ func Chain(e Entry, get Getter) (chain []Entry, inactive string, err error) {
 		e = base
 	}
 	return chain, "", nil
-}
-
-func wireRange(r region.Range) *wire.Range {
-	return &wire.Range{Start: []byte(r.Start), End: []byte(r.End)}
 }
 
 // families returns the column families of -ROOT- or .META., and nil for any other table.

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -84,10 +85,8 @@ func (g *Guard) Admit(ctx context.Context, stamp Stamp) error {
 		case errors.Is(err, errChanged) && looks < mostLooks:
 			looks++
 		case errors.Is(err, errElsewhere) && time.Now().Before(giveUp):
-			select {
-			case <-time.After(stampPoll):
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := wait.Sleep(ctx, stampPoll); err != nil {
+				return err
 			}
 		default:
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -47,9 +48,7 @@ func (e *expediter) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(expediteEvery):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, expediteEvery) != nil {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/internal/rowstore"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -23,12 +24,7 @@ const (
 // keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
 // While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
 func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
-	for before := 0; ; {
-		select {
-		case <-time.After(reviewFollowedEvery):
-		case <-ctx.Done():
-			return
-		}
+	for before := 0; wait.Sleep(ctx, reviewFollowedEvery) == nil; {
 		now := served()
 		flood := max(now-before, before-now) >= floodRegions
 		if before = now; flood {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sort"
@@ -17,6 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -120,19 +120,10 @@ func (r *restore) renew(ctx context.Context, table string) error {
 }
 
 func (r *restore) keepRenewing(ctx context.Context) {
-	for pause(ctx, renewEvery) {
+	for wait.Sleep(ctx, renewEvery) == nil {
 		if table := r.latest.Load(); table != nil {
 			_ = r.renew(ctx, *table) // If the master has given up, the next write or commit finds out.
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -189,7 +180,7 @@ func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.R
 	for misses := 0; len(rows) > 0; {
 		var sent int
 		err := hatch.Open(r.client.Admin()).CallRows(ctx, table.Name(), string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
-			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: newRequestID(), Seal: r.id}
+			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
 			sent = leading(rows, route.Range)
 			for _, row := range rows[:sent] {
 				request.Mutations = append(request.Mutations, &wire.Mutation{Op: wire.Mutation_OP_REPLACE, Key: row.GetKey(), Columns: row.GetColumns(), SetVersion: row.GetVersion()})
@@ -204,18 +195,11 @@ func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.R
 		case err == nil:
 			rows, misses = rows[sent:], 0
 			r.meter.add(sent)
-		case errors.Is(err, region.ErrNoTable) && misses < mostMisses && pause(ctx, time.Millisecond<<misses):
+		case errors.Is(err, region.ErrNoTable) && misses < mostMisses && wait.Sleep(ctx, time.Millisecond<<misses) == nil:
 			misses++
 		default:
 			return err
 		}
 	}
 	return nil
-}
-
-func newRequestID() []byte {
-	id := make([]byte, 16)
-	binary.BigEndian.PutUint64(id, uint64(time.Now().UnixMicro()))
-	_, _ = rand.Read(id[8:]) // It never fails.
-	return id
 }

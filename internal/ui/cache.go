@@ -6,6 +6,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -14,45 +15,47 @@ const (
 	mostReads    = 4           // at once, for one cache
 )
 
+var errStillWaiting = region.Errorf(region.ErrUnavailable, "the page is still waiting for earlier answers from the cluster")
+
 // A cache makes the cost of an answer independent of how many are watching it. It keeps no failure.
 type cache[K comparable, V any] struct {
 	read func(context.Context, K) (V, error)
 	// rest, if set, says for how long to keep an answer that was costly.
 	rest    func(V) time.Duration
-	reading chan struct{}
+	reading wait.Semaphore
 	entries *lru.Cache[K, *entry[V]]
 }
 
 type entry[V any] struct {
-	turn  chan struct{} // held to use the fields below
+	turn  wait.Semaphore // held to use the fields below
 	value V
 	until time.Time
 }
 
 func newCache[K comparable, V any](size int, read func(context.Context, K) (V, error)) *cache[K, V] {
 	entries, _ := lru.New[K, *entry[V]](size) // It refuses only a size below 1.
-	return &cache[K, V]{read: read, reading: make(chan struct{}, mostReads), entries: entries}
+	return &cache[K, V]{read: read, reading: make(wait.Semaphore, mostReads), entries: entries}
 }
 
 func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	e, ok := c.entries.Get(key)
 	if !ok {
-		e = &entry[V]{turn: make(chan struct{}, 1)}
+		e = &entry[V]{turn: make(wait.Semaphore, 1)}
 		if other, ok, _ := c.entries.PeekOrAdd(key, e); ok {
 			e = other
 		}
 	}
-	if err := acquire(ctx, e.turn); err != nil {
-		return value, err
+	if e.turn.Acquire(ctx) != nil {
+		return value, errStillWaiting
 	}
-	defer func() { <-e.turn }()
+	defer e.turn.Release()
 	if time.Now().Before(e.until) {
 		return e.value, nil
 	}
-	if err := acquire(ctx, c.reading); err != nil {
-		return value, err
+	if c.reading.Acquire(ctx) != nil {
+		return value, errStillWaiting
 	}
-	defer func() { <-c.reading }()
+	defer c.reading.Release()
 	if value, err = c.read(ctx, key); err != nil {
 		return value, err
 	}
@@ -62,13 +65,4 @@ func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	}
 	e.value, e.until = value, time.Now().Add(rest)
 	return value, nil
-}
-
-func acquire(ctx context.Context, semaphore chan<- struct{}) error {
-	select {
-	case semaphore <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return region.Errorf(region.ErrUnavailable, "the page is still waiting for earlier answers from the cluster")
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -46,7 +47,7 @@ type Config struct {
 // A Page serves the status page of one node.
 type Page struct {
 	Config
-	requests chan struct{}
+	requests wait.Semaphore
 
 	overviews *cache[struct{}, overview]
 	listings  *cache[struct{}, tableList]
@@ -57,7 +58,7 @@ type Page struct {
 
 // New returns a page. It does nothing until somebody looks.
 func New(config Config) *Page {
-	p := &Page{Config: config, requests: make(chan struct{}, mostRequests), checker: newChecker(config.Client.Admin().Check)}
+	p := &Page{Config: config, requests: make(wait.Semaphore, mostRequests), checker: newChecker(config.Client.Admin().Check)}
 	p.overviews = newCache(1, p.readOverview)
 	p.listings = newCache(1, p.readTables)
 	p.bars = newCache(mostCachedBars, p.readBar)
@@ -99,13 +100,11 @@ func (p *Page) Mount(mux *http.ServeMux) {
 // answer serves what read returns as JSON.
 func answer[T any](p *Page, read func(context.Context, url.Values) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case p.requests <- struct{}{}:
-			defer func() { <-p.requests }()
-		default:
+		if !p.requests.TryAcquire() {
 			refuse(w, region.Errorf(region.ErrUnavailable, "the page is answering %d requests, which is its limit", mostRequests))
 			return
 		}
+		defer p.requests.Release()
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		reply, err := read(ctx, r.URL.Query())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -14,23 +15,9 @@ const (
 	mostPause  = 100 * time.Millisecond
 )
 
-// A backoff paces attempts. The zero value starts with the shortest pause.
-type backoff struct{ last time.Duration }
+func newBackoff() *wait.Backoff { return &wait.Backoff{First: leastPause, Longest: mostPause} }
 
-func (b *backoff) wait(ctx context.Context) {
-	b.last = min(max(2*b.last, leastPause), mostPause)
-	sleep(ctx, b.last)
-}
-
-// sleep waits for d, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-}
+func sleep(ctx context.Context, d time.Duration) { _ = wait.Sleep(ctx, d) }
 
 // transient reports whether the same call might succeed later.
 func transient(err error) bool {
