@@ -39,7 +39,7 @@ var ErrNotCovered = errors.New("not covered")
 type Locator struct {
 	source        Source
 	routes, index *cache
-	root, meta    *Table
+	root, meta    *Table // held here, so that the tables below always find them
 
 	tablesMu sync.RWMutex
 	// A table lasts while a caller or a cached run refers to it, so mistyped names do not pile up.

@@ -1,10 +1,12 @@
 package savepoint
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -15,7 +17,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -30,56 +31,6 @@ const (
 	tidyPatience = 10 * time.Second
 )
 
-// Contents are the catalog entries that a savepoint is to hold.
-type Contents struct {
-	databases []string
-	entries   []client.TableInfo
-}
-
-// Select returns the named tables and views, with whatever those views rest on; or with no names,
-// every database, table and view.
-func Select(ctx context.Context, c *client.Client, names []string) (Contents, error) {
-	if len(names) == 0 {
-		return selectAll(ctx, c)
-	}
-	entries, databases := map[string]client.TableInfo{}, map[string]bool{}
-	for _, name := range names {
-		name = catalog.Canonical(name)
-		if err := checkName(name); err != nil {
-			return Contents{}, err
-		}
-		for entries[name].Name == "" {
-			info, err := c.Admin().Describe(ctx, name)
-			if err != nil {
-				return Contents{}, err
-			}
-			entries[name], databases[catalog.Database(name)] = info, true
-			if info.View != nil && info.View.Inactive == "" {
-				name = info.View.Base
-			}
-		}
-	}
-	delete(databases, catalog.DefaultDatabase)
-	byName := func(a, b client.TableInfo) int { return strings.Compare(a.Name, b.Name) }
-	return Contents{slices.Sorted(maps.Keys(databases)), slices.SortedFunc(maps.Values(entries), byName)}, nil
-}
-
-func selectAll(ctx context.Context, c *client.Client) (all Contents, err error) {
-	for info, err := range c.Admin().Tables(ctx, client.ListOptions{}) {
-		if err != nil {
-			return Contents{}, err
-		}
-		all.entries = append(all.entries, info)
-	}
-	for row, err := range c.Table(region.CatalogTable).Scan(ctx, catalog.Databases()) {
-		if err != nil {
-			return Contents{}, err
-		}
-		all.databases = append(all.databases, strings.TrimPrefix(row.Key, catalog.Databases().Start))
-	}
-	return all, nil
-}
-
 // Create writes a savepoint into an empty store, while the cluster goes on. It needs no master.
 // It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
 func Create(ctx context.Context, c *client.Client, contents Contents, to store.Store, progress func(client.Progress)) (*Metadata, error) {
@@ -91,9 +42,7 @@ func Create(ctx context.Context, c *client.Client, contents Contents, to store.S
 	w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}}
 	w.metadata = Metadata{ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond), Databases: contents.databases}
 	if err := w.write(ctx, contents.entries); err != nil {
-		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
-		defer cancel()
-		_ = to.Delete(tidying, slices.Collect(maps.Keys(w.written))...) // The first error is the one to tell.
+		_ = w.undo(ctx) // The first error is the one to tell.
 		return nil, err
 	}
 	return &w.metadata, nil
@@ -108,6 +57,7 @@ type writer struct {
 	metadata Metadata
 	written  map[string]bool // the chunks that may exist
 	serial   int
+	encoded  []byte // the metadata, once its file may exist
 }
 
 func (w *writer) write(ctx context.Context, entries []client.TableInfo) error {
@@ -126,7 +76,25 @@ func (w *writer) write(ctx context.Context, entries []client.TableInfo) error {
 	if err != nil {
 		return err
 	}
+	w.encoded = data
 	return w.to.Create(ctx, metadataName, data)
+}
+
+// undo removes the metadata before the chunks, so that what it leaves never looks finished and is not.
+// A write that failed may have taken effect, or have lost the name to another savepoint.
+func (w *writer) undo(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
+	defer cancel()
+	if w.encoded != nil {
+		stored, err := w.to.Get(ctx, metadataName)
+		if bytes.Equal(stored, w.encoded) {
+			err = w.to.Delete(ctx, metadataName)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return w.to.Delete(ctx, slices.Collect(maps.Keys(w.written))...)
 }
 
 // saveTable never mixes regions from before a migration with regions from after it. A migration
