@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"context"
 	"log"
 	"os"
 	"slices"
@@ -9,25 +8,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rootmeta/rootmeta/integration/internal/bridge"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 )
 
-// programVariable spares a test that runs itself again a second build.
-const programVariable = "ROOTMETA_TEST_BINARY"
-
-var program = os.Getenv(programVariable)
+var program string
 
 func TestMain(m *testing.M) {
-	if program == "" {
-		dir, err := os.MkdirTemp("", "rootmeta-test-")
-		if err == nil {
-			program, err = fleet.Build(context.Background(), dir)
-		}
-		if err != nil {
-			log.Fatal(err)
-		}
-		defer func() { _ = os.RemoveAll(dir) }()
-	}
+	var remove func()
+	program, remove = fleet.BuildOnce(fleet.Build)
+	defer remove()
 	if dir, ok := memoryDir(); ok {
 		defer func() { _ = os.RemoveAll(dir) }()
 		if err := os.Setenv("TMPDIR", dir); err != nil {
@@ -42,7 +32,7 @@ func TestMain(m *testing.M) {
 func memoryDir() (string, bool) {
 	const memory, roomBytes = "/dev/shm", 2 << 30
 	var fs unix.Statfs_t
-	if isolated() || unix.Statfs(memory, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < roomBytes {
+	if bridge.Isolated() || unix.Statfs(memory, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < roomBytes {
 		return "", false
 	}
 	dir, err := os.MkdirTemp(memory, "rootmeta-test-")
@@ -50,13 +40,13 @@ func memoryDir() (string, bool) {
 }
 
 func TestPromisesHoldAsEachLinkIsCut(t *testing.T) {
-	if isolated() {
-		run(t, newBridge(t), scenarios)
-	} else if err := tryNamespaces(t.Context()); err != nil {
+	if bridge.Isolated() {
+		run(t, namespaces{bridge.New[party](t, clients)}, scenarios)
+	} else if err := bridge.Try(t.Context()); err != nil {
 		t.Logf("using proxies, for want of network namespaces: %v", err)
 		run(t, newProxies(t), scenarios)
 	} else {
-		runIsolated(t)
+		bridge.RunIsolated(t)
 	}
 }
 

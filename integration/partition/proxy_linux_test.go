@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
+	"github.com/rootmeta/rootmeta/integration/internal/relay"
 )
 
 // proxies is a network in which every party is reached through a relay on loopback. A party has one
@@ -39,7 +40,7 @@ func (p *proxies) listen() net.Listener {
 
 func (p *proxies) expose(name party, address string) string {
 	listener := p.listen()
-	relay(p.t, listener, address, p.gatesTo(name))
+	relay.Start(p.t, listener, address, p.gatesTo(name))
 	return listener.Addr().String()
 }
 
@@ -47,7 +48,7 @@ func (p *proxies) launch(f *fleet.Fleet, name party, role string) *fleet.Process
 	listener := p.listen()
 	// The relay's port is free at another loopback address, and nobody else has a reason to take it.
 	behind := fmt.Sprint("127.0.0.2:", listener.Addr().(*net.TCPAddr).Port)
-	relay(p.t, listener, behind, p.gatesTo(name))
+	relay.Start(p.t, listener, behind, p.gatesTo(name))
 	process := f.Launch(role, "--listen", behind, "--advertise", listener.Addr().String())
 	p.callers.add(process.PID(), name)
 	return process
@@ -65,8 +66,8 @@ func (p *proxies) cut(_ *testing.T, one party, others ...party) (heal func()) {
 	}
 }
 
-func (p *proxies) gatesTo(callee party) func(net.Conn) gate {
-	return func(conn net.Conn) gate {
+func (p *proxies) gatesTo(callee party) func(net.Conn) relay.Gate {
+	return func(conn net.Conn) relay.Gate {
 		accepted := time.Now()
 		caller := sync.OnceValue(func() party { return p.callers.of(conn, accepted) })
 		return func(ctx context.Context) {

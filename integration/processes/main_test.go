@@ -1,10 +1,7 @@
 package processes
 
 import (
-	"context"
 	"fmt"
-	"log"
-	"os"
 	"slices"
 	"testing"
 
@@ -17,14 +14,9 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "rootmeta-test-")
-	if err == nil {
-		binary, err = fleet.Build(context.Background(), dir)
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
+	var remove func()
+	binary, remove = fleet.BuildOnce(fleet.Build)
+	defer remove()
 	m.Run()
 }
 

@@ -1,16 +1,19 @@
-package partition
+package bridge
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
+	"iter"
 	"net"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rootmeta/rootmeta/integration/internal/fleet"
+	"github.com/rootmeta/rootmeta/integration/internal/relay"
 )
 
 const (
@@ -20,32 +23,36 @@ const (
 	nobody = "02:00:00:00:00:00"
 )
 
-// A bridge is a network in which every party has a namespace of its own, with one interface, eth0.
-// The test's own namespace, where the clients are, holds the bridge that joins them.
-type bridge struct {
+// A Bridge is a network in which every party has a namespace of its own, with one interface, eth0.
+// The test's own namespace holds the bridge that joins them. Its methods are for one goroutine at a time.
+type Bridge[Party ~string] struct {
 	t     *testing.T
-	hosts map[party]*host
+	own   *Host
+	hosts map[Party]*Host
 }
 
-type host struct {
+// A Host is the namespace of one party.
+type Host struct {
+	IP string
+
 	namespace *os.File
-	ip        string
+	cuts      map[*Host]int // how many are in force
 }
 
-func newBridge(t *testing.T) *bridge {
-	interfaces, err := net.Interfaces()
-	must(t, err)
-	for _, i := range interfaces {
-		if i.Flags&net.FlagUp != 0 {
-			t.Fatalf("%s is set, but this is no new network namespace: %s is up", isolatedVariable, i.Name)
-		}
+// New builds a bridge in a process that is [Isolated], which is the party named own.
+func New[Party ~string](t *testing.T, own Party) *Bridge[Party] {
+	if !Isolated() {
+		t.Fatal("a bridge needs a network namespace of its own")
 	}
-	b := &bridge{t: t, hosts: map[party]*host{}}
+	b := &Bridge[Party]{t: t, hosts: map[Party]*Host{}}
 	// A bridge with no hardware address of its own takes a new one as ports are added.
 	must(t, ip(t.Context(), nil, "link add eth0 address 02:00:00:00:00:01 type bridge"))
-	b.configure(clients, b.openNamespace(func() error { return nil }))
+	b.own = b.configure(own, b.openNamespace(func() error { return nil }))
 	return b
 }
+
+// A thread that has entered a namespace has to end, and the main thread cannot. So that one is kept for main.
+func init() { runtime.LockOSThread() }
 
 // onThread calls enter and then f on a thread that ends with them.
 func onThread(enter, f func() error) error {
@@ -62,7 +69,7 @@ func onThread(enter, f func() error) error {
 }
 
 // openNamespace returns the network namespace that enter leads to. It lasts as long as the test.
-func (b *bridge) openNamespace(enter func() error) (namespace *os.File) {
+func (b *Bridge[Party]) openNamespace(enter func() error) (namespace *os.File) {
 	must(b.t, onThread(enter, func() (err error) {
 		namespace, err = os.Open("/proc/thread-self/ns/net")
 		return err
@@ -71,17 +78,18 @@ func (b *bridge) openNamespace(enter func() error) (namespace *os.File) {
 	return namespace
 }
 
-func (b *bridge) configure(name party, namespace *os.File) {
-	h := &host{namespace: namespace, ip: fmt.Sprint(subnet, len(b.hosts)+1)}
-	must(b.t, h.run("link set lo up", "address add "+h.ip+"/24 dev eth0", "link set eth0 up"))
+func (b *Bridge[Party]) configure(name Party, namespace *os.File) *Host {
+	h := &Host{IP: fmt.Sprint(subnet, len(b.hosts)+1), namespace: namespace, cuts: map[*Host]int{}}
+	must(b.t, h.run("link set lo up", "address add "+h.IP+"/24 dev eth0", "link set eth0 up"))
 	b.hosts[name] = h
+	return h
 }
 
-// host returns a party's host, which it makes the first time.
-func (b *bridge) host(name party) *host {
+// Host returns a party's host, which it makes the first time.
+func (b *Bridge[Party]) Host(name Party) *Host {
 	if b.hosts[name] == nil {
 		namespace := b.openNamespace(func() error { return unix.Unshare(unix.CLONE_NEWNET) })
-		must(b.t, b.hosts[clients].run(
+		must(b.t, b.own.run(
 			fmt.Sprintf("link add name %s type veth peer name eth0 netns /proc/%d/fd/%d", name, os.Getpid(), namespace.Fd()),
 			fmt.Sprintf("link set dev %s master eth0 up", name)))
 		b.configure(name, namespace)
@@ -89,37 +97,78 @@ func (b *bridge) host(name party) *host {
 	return b.hosts[name]
 }
 
-// enter moves the calling thread to the host.
-func (h *host) enter() error { return unix.Setns(int(h.namespace.Fd()), unix.CLONE_NEWNET) }
+// Enter moves the calling thread to the host.
+func (h *Host) Enter() error { return unix.Setns(int(h.namespace.Fd()), unix.CLONE_NEWNET) }
 
-func (h *host) run(commands ...string) error {
-	return onThread(h.enter, func() error { return ip(context.Background(), nil, commands...) })
+func (h *Host) run(commands ...string) error {
+	return onThread(h.Enter, func() error { return ip(context.Background(), nil, commands...) })
 }
 
-func (b *bridge) expose(name party, address string) string {
-	h := b.host(name)
-	var listener net.Listener // A socket stays in the namespace where it was made.
-	must(b.t, onThread(h.enter, func() (err error) {
-		listener, err = new(net.ListenConfig).Listen(b.t.Context(), "tcp", net.JoinHostPort(h.ip, "0"))
+// Listen listens on a free port of a party's host.
+func (b *Bridge[Party]) Listen(name Party) (listener net.Listener) {
+	h := b.Host(name)
+	must(b.t, onThread(h.Enter, func() (err error) { // A socket stays in the namespace where it was made.
+		listener, err = new(net.ListenConfig).Listen(b.t.Context(), "tcp", net.JoinHostPort(h.IP, "0"))
 		return err
 	}))
-	relay(b.t, listener, address, alwaysOpen)
+	return listener
+}
+
+// Expose returns the address on a party's host at which all reach a program that listens on the test's loopback.
+func (b *Bridge[Party]) Expose(name Party, address string) string {
+	listener := b.Listen(name)
+	relay.Start(b.t, listener, address, relay.AlwaysOpen)
 	return listener.Addr().String()
 }
 
-func (b *bridge) launch(f *fleet.Fleet, name party, role string) *fleet.Process {
-	h := b.host(name)
-	return f.LaunchIn(h.enter, role, "--insecure", "--listen", net.JoinHostPort(h.ip, "7600"))
-}
-
-func (b *bridge) cut(t *testing.T, one party, others ...party) (heal func()) {
-	eachWay := func(command string) {
-		for _, other := range others {
-			near, far := b.hosts[one], b.hosts[other]
-			must(t, near.run(fmt.Sprintf(command, far.ip)))
-			must(t, far.run(fmt.Sprintf(command, near.ip)))
+// Cut drops every packet between one party and some others, without a word. Cuts may overlap.
+func (b *Bridge[Party]) Cut(t *testing.T, one Party, others ...Party) (heal func()) {
+	count := func(change int) {
+		for near, far := range b.links(one, others) {
+			if near.cuts[far] += change; near.cuts[far] > 0 {
+				must(t, near.run("neighbour replace "+far.IP+" dev eth0 nud permanent lladdr "+nobody))
+			} else {
+				must(t, near.run("neighbour delete "+far.IP+" dev eth0"))
+			}
 		}
 	}
-	eachWay("neighbour replace %s dev eth0 nud permanent lladdr " + nobody)
-	return func() { eachWay("neighbour delete %s dev eth0") }
+	count(1)
+	return func() { count(-1) }
+}
+
+// links yields each link in both directions.
+func (b *Bridge[Party]) links(one Party, others []Party) iter.Seq2[*Host, *Host] {
+	return func(yield func(near, far *Host) bool) {
+		for _, other := range others {
+			if !yield(b.hosts[one], b.hosts[other]) || !yield(b.hosts[other], b.hosts[one]) {
+				return
+			}
+		}
+	}
+}
+
+// Retransmitting reports whether a connection between one party and the others is sending again what was lost.
+func (b *Bridge[Party]) Retransmitting(one Party, others ...Party) bool {
+	const remoteField, retransmitsField = 2, 6
+	for near, far := range b.links(one, others) {
+		var sockets []byte
+		must(b.t, onThread(near.Enter, func() (err error) {
+			sockets, err = os.ReadFile("/proc/thread-self/net/tcp")
+			return err
+		}))
+		remote := fmt.Sprintf("%08X:", binary.NativeEndian.Uint32(net.ParseIP(far.IP).To4()))
+		for line := range strings.Lines(string(sockets)) {
+			if fields := strings.Fields(line); strings.HasPrefix(fields[remoteField], remote) && fields[retransmitsField] != "00000000" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -1,4 +1,4 @@
-package partition
+package bridge
 
 import (
 	"bytes"
@@ -15,14 +15,23 @@ import (
 	"time"
 )
 
-// isolatedVariable marks the run of a test that is inside a network namespace made for it.
+// isolatedVariable marks the run of a test that is inside namespaces made for it. It names the mount namespace outside.
 const isolatedVariable = "ROOTMETA_TEST_ISOLATED"
 
-func isolated() bool { return os.Getenv(isolatedVariable) != "" }
+// Isolated reports whether this process has a network and mounts of its own, from [RunIsolated].
+func Isolated() bool {
+	outside := os.Getenv(isolatedVariable)
+	return strings.HasPrefix(outside, "mnt:") && outside != mountNamespace()
+}
 
-// isolation starts a process in an empty network, which it has the right to configure.
+func mountNamespace() string {
+	name, _ := os.Readlink("/proc/self/ns/mnt")
+	return name
+}
+
+// isolation starts a process in an empty network and with mounts of its own, which it has the right to configure.
 func isolation() *syscall.SysProcAttr {
-	attributes := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	attributes := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() != 0 {
 		attributes.Cloneflags |= syscall.CLONE_NEWUSER
 		attributes.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
@@ -45,27 +54,27 @@ func ip(ctx context.Context, attributes *syscall.SysProcAttr, commands ...string
 	return nil
 }
 
-// tryNamespaces returns why a [bridge] cannot be built on this machine, if it cannot.
-func tryNamespaces(ctx context.Context) error {
+// Try returns why a [Bridge] cannot be built on this machine, if it cannot.
+func Try(ctx context.Context) error {
 	return ip(ctx, isolation(), "link add hub type bridge", "link add near master hub type veth peer name far")
 }
 
-// runIsolated runs the calling test again, in a process that has an empty network to itself.
-func runIsolated(t *testing.T) {
-	pattern := "^" + t.Name() + "$"
-	if _, subtests, ok := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); ok {
-		pattern += "/" + subtests
+// RunIsolated runs the calling test again, with some flags, in a process that is [Isolated].
+func RunIsolated(t *testing.T, flags ...string) {
+	pattern, depth := "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", strings.Count(t.Name(), "/")+1
+	if asked := strings.SplitN(flag.Lookup("test.run").Value.String(), "/", depth+1); len(asked) > depth {
+		pattern += "/" + asked[depth]
 	}
 	self, err := os.Executable()
 	must(t, err)
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run", pattern)
+	cmd := exec.CommandContext(t.Context(), self, append([]string{"-test.v", "-test.run", pattern}, flags...)...)
 	if deadline, ok := t.Deadline(); ok { // It should be the one to time out, and show what it waits for.
 		cmd.Args = append(cmd.Args, "-test.timeout", (time.Until(deadline) * 19 / 20).String())
 	}
 	var output strings.Builder
 	cmd.Stdout = io.MultiWriter(&output, t.Output())
 	cmd.Stderr, cmd.SysProcAttr = cmd.Stdout, isolation()
-	cmd.Env = append(os.Environ(), isolatedVariable+"=1", programVariable+"="+program)
+	cmd.Env = append(os.Environ(), isolatedVariable+"="+mountNamespace())
 
 	runtime.LockOSThread() // The process is killed when the thread that started it ends.
 	defer runtime.UnlockOSThread()

@@ -5,8 +5,10 @@ package fleet
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,6 +33,27 @@ func Build(ctx context.Context, dir string) (string, error) {
 	return binary, nil
 }
 
+// binaryVariable names a program that is built already.
+const binaryVariable = "ROOTMETA_TEST_BINARY"
+
+// BuildOnce is for a TestMain. It builds a program in a temporary directory, and passes it on to
+// any test that runs itself again.
+func BuildOnce(build func(ctx context.Context, dir string) (string, error)) (binary string, remove func()) {
+	if binary = os.Getenv(binaryVariable); binary != "" {
+		return binary, func() {}
+	}
+	dir, err := os.MkdirTemp("", "rootmeta-test-")
+	if err == nil {
+		binary, err = build(context.Background(), dir)
+	}
+	remove = func() { _ = os.RemoveAll(dir) }
+	if err = errors.Join(err, os.Setenv(binaryVariable, binary)); err != nil {
+		remove()
+		log.Fatal(err)
+	}
+	return binary, remove
+}
+
 // A Fleet is the processes of one cluster. Its methods are for the test's own goroutine.
 type Fleet struct {
 	T      testing.TB
@@ -38,16 +61,22 @@ type Fleet struct {
 	// ZK and Store are given to every process, and then Flags.
 	ZK, Store string
 	Flags     []string
+	// Env is added to the environment of each process.
+	Env []string
+	// LogDir, if set, keeps the logs. Otherwise a test that fails shows the end of each.
+	LogDir string
 
 	Processes []*Process
+	launched  int
 }
 
 // A Process is one life of a master or a region server.
 type Process struct {
 	Role, Address string
+	// LogFile holds its standard error.
+	LogFile string
 
 	cmd    *exec.Cmd
-	log    string
 	ready  chan string
 	exited chan struct{}
 }
@@ -67,12 +96,15 @@ func (f *Fleet) LaunchIn(enter func() error, role string, flags ...string) *Proc
 	if role == "regionserver" {
 		args = append(args, "--cache", filepath.Join(dir, "cache"))
 	}
-	p := &Process{Role: role, log: filepath.Join(dir, "log"), ready: make(chan string, 1), exited: make(chan struct{})}
-	log, err := os.Create(p.log)
+	p := &Process{Role: role, LogFile: filepath.Join(dir, "log"), ready: make(chan string, 1), exited: make(chan struct{})}
+	if f.launched++; f.LogDir != "" {
+		p.LogFile = filepath.Join(f.LogDir, fmt.Sprintf("%03d-%s.log", f.launched, role))
+	}
+	stderr, err := os.Create(p.LogFile)
 	f.must(err)
-	defer log.Close()
+	defer stderr.Close()
 	p.cmd = exec.CommandContext(context.Background(), f.Binary, append(args, flags...)...)
-	p.cmd.Stderr, p.cmd.SysProcAttr = log, dieWithParent()
+	p.cmd.Stderr, p.cmd.Env, p.cmd.SysProcAttr = stderr, append(os.Environ(), f.Env...), dieWithParent()
 	out, err := p.cmd.StdoutPipe()
 	f.must(err)
 	started := make(chan error)
@@ -93,7 +125,7 @@ func (f *Fleet) LaunchIn(enter func() error, role string, flags ...string) *Proc
 	}()
 	f.must(<-started)
 	f.T.Cleanup(func() {
-		if p.Kill(); f.T.Failed() {
+		if p.Kill(); f.T.Failed() && f.LogDir == "" {
 			lines := strings.Split(p.Log(), "\n")
 			f.T.Logf("the log of %s %s ends:\n%s", role, p.Address, strings.Join(lines[max(0, len(lines)-25):], "\n"))
 		}
@@ -137,12 +169,8 @@ func (f *Fleet) Await(processes ...*Process) {
 func (f *Fleet) Running(role string) []*Process {
 	var running []*Process
 	for _, p := range f.Processes {
-		select {
-		case <-p.exited:
-		default:
-			if role == "" || p.Role == role {
-				running = append(running, p)
-			}
+		if !p.Exited() && (role == "" || p.Role == role) {
+			running = append(running, p)
 		}
 	}
 	return running
@@ -179,6 +207,16 @@ func (f *Fleet) must(err error) {
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Exited reports whether the process has gone.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Signal sends the process a signal, unless it has exited.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
@@ -200,7 +238,7 @@ func (p *Process) Wait() int {
 
 // Log returns what the process has written to standard error.
 func (p *Process) Log() string {
-	text, _ := os.ReadFile(p.log)
+	text, _ := os.ReadFile(p.LogFile)
 	return string(text)
 }
 

@@ -1,4 +1,5 @@
-package partition
+// Package relay passes TCP connections on, and can stall them.
+package relay
 
 import (
 	"context"
@@ -7,16 +8,17 @@ import (
 	"testing"
 )
 
-const relayBufferBytes = 32 << 10
+const bufferBytes = 32 << 10
 
-// A gate returns once traffic may pass on one connection, or its context has ended.
-type gate func(context.Context)
+// A Gate returns once traffic may pass on one connection, or its context has ended.
+type Gate func(context.Context)
 
-func alwaysOpen(net.Conn) gate { return func(context.Context) {} }
+// AlwaysOpen lets everything pass.
+func AlwaysOpen(net.Conn) Gate { return func(context.Context) {} }
 
-// relay joins each caller of a listener to target, until the test's cleanup. Nothing passes a shut
+// Start joins each caller of a listener to target, until the test's cleanup. Nothing passes a shut
 // gate, not even the news that a connection has opened or closed.
-func relay(t *testing.T, listener net.Listener, target string, gateOf func(net.Conn) gate) {
+func Start(t testing.TB, listener net.Listener, target string, gateOf func(net.Conn) Gate) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	t.Cleanup(func() {
@@ -35,7 +37,7 @@ func relay(t *testing.T, listener net.Listener, target string, gateOf func(net.C
 	})
 }
 
-func join(ctx context.Context, caller net.Conn, target string, pass gate) {
+func join(ctx context.Context, caller net.Conn, target string, pass Gate) {
 	defer caller.Close()
 	pass(ctx)
 	callee, err := new(net.Dialer).DialContext(ctx, "tcp", target)
@@ -47,7 +49,7 @@ func join(ctx context.Context, caller net.Conn, target string, pass gate) {
 	defer hangUp()
 	forward := func(to, from net.Conn) {
 		defer hangUp()
-		for buffer := make([]byte, relayBufferBytes); ; {
+		for buffer := make([]byte, bufferBytes); ; {
 			n, readErr := from.Read(buffer)
 			pass(ctx)
 			if _, writeErr := to.Write(buffer[:n]); readErr != nil || writeErr != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -34,28 +35,39 @@ type operation struct {
 	key, value string
 	// refused is a conflict for putIfAbsent, and an absent row for remove.
 	refused bool
+	// unknown is a write that may take effect at any time after its call, or never.
+	unknown bool
 }
 
 // A History is what clients asked and were told. The zero value is empty.
 type History struct {
+	// Excuse, if set, says which errors do not count against the history. An excused write must
+	// have had no effect, unless its error is [region.ErrUnknownOutcome].
+	Excuse func(error) bool
+
 	clock atomic.Int64 // It counts, so that it orders events even under a fake clock.
 
 	mu         sync.Mutex
 	operations []porcupine.Operation
 	failures   []error
+	forgotten  int
 }
 
 func (h *History) record(call int64, op operation) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.operations = append(h.operations, porcupine.Operation{Input: op, Call: call, Return: h.clock.Add(1)})
+	end := h.clock.Add(1)
+	if op.unknown {
+		end = math.MaxInt64
+	}
+	h.operations = append(h.operations, porcupine.Operation{Input: op, Call: call, Return: end})
 }
 
 // Len returns the number of operations so far.
 func (h *History) Len() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return len(h.operations)
+	return h.forgotten + len(h.operations)
 }
 
 // Read records a read that is made some other way. One that fails is left out.
@@ -97,9 +109,10 @@ func (h *History) Step(ctx context.Context, table *client.Table, keys []string, 
 	default:
 		_, err = table.Put(ctx, op.key, map[string]string{column: op.value})
 	}
-	if err == nil || op.refused {
+	if op.unknown = errors.Is(err, region.ErrUnknownOutcome); err == nil || op.refused || op.unknown {
 		h.record(call, op)
-	} else {
+	}
+	if !op.refused {
 		h.fail(err)
 	}
 }
@@ -117,7 +130,7 @@ func (h *History) Run(ctx context.Context, stop <-chan struct{}, table *client.T
 }
 
 func (h *History) fail(err error) {
-	if err != nil {
+	if err != nil && (h.Excuse == nil || !h.Excuse(err)) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.failures = append(h.failures, err)
@@ -144,6 +157,27 @@ func (h *History) Verify() error {
 	return nil
 }
 
+// Forget makes room, after a Verify for which no operation was in flight and every row was read last.
+// What follows must go on from the values that were read, and from the writes still unknown since the last Forget.
+func (h *History) Forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var kept []porcupine.Operation
+	values := map[string]string{}
+	for _, recorded := range h.operations {
+		if op := recorded.Input.(operation); op.verb == get {
+			values[op.key] = op.value
+		} else if op.unknown && recorded.Call > 0 {
+			kept = append(kept, porcupine.Operation{Input: op, Return: recorded.Return})
+		}
+	}
+	for key, value := range values {
+		kept = append(kept, porcupine.Operation{Input: operation{verb: put, key: key, value: value}, Call: -2, Return: -1})
+	}
+	h.forgotten += len(h.operations) - len(kept)
+	h.operations = kept
+}
+
 // register is the model of one row. Porcupine's signatures are why its values are of any type.
 func register() porcupine.Model {
 	return porcupine.Model{
@@ -154,9 +188,9 @@ func register() porcupine.Model {
 			case op.verb == get:
 				return op.value == value, value
 			case op.verb == remove:
-				return op.refused == (value == ""), ""
+				return op.unknown || op.refused == (value == ""), ""
 			case op.verb == putIfAbsent && (op.refused || value != ""):
-				return op.refused && value != "", value
+				return op.unknown || op.refused && value != "", value
 			default:
 				return true, op.value
 			}

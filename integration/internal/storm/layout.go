@@ -23,6 +23,9 @@ func Keys(n int) []string {
 	return keys[:n]
 }
 
+// ErrAlreadyDone says that a boundary came or went behind a shaper's back.
+var ErrAlreadyDone = errors.New("found its work done")
+
 // A Shaper splits, merges and moves the regions of a table and of the index above it, and knows
 // which boundaries must result. It is for one goroutine, and expects to be the only one that makes boundaries at its keys.
 type Shaper struct {
@@ -60,7 +63,7 @@ func (s *Shaper) Step(ctx context.Context) error {
 		return err
 	}
 	if err == nil && !change.Changed {
-		return fmt.Errorf("a split or merge of %s at %q found its work done", at.table, at.key)
+		return fmt.Errorf("a split or merge of %s at %q %w", at.table, at.key, ErrAlreadyDone)
 	}
 	s.made[at] = !s.made[at]
 	return nil
