@@ -23,7 +23,6 @@ var (
 	handler   counters
 	server    *regionserver.Server
 	t         *testing.T
-	count     uint64
 	seq       uint64
 	myAddress string
 	caller    string
@@ -37,7 +36,7 @@ var (
 
 type counters struct{ regionserver.Handler }
 
-func (counters) add(context.Context, uint64, string, string, uint64) (uint64, error) { return 0, nil }
+func (counters) add(context.Context, uint64, string, string, uint64) (string, error) { return "", nil }
 
 func call(context.Context, string, string) (string, error) { return "", nil }
 func callMyServer(context.Context, string, string) error   { return nil }

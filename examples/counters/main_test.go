@@ -177,7 +177,7 @@ func TestNoIncrementIsLostOrCountedTwice(t *testing.T) {
 		served, err := w.ask(ctx, 1, http.MethodGet, "key="+keyOf(i))
 		must(t, err)
 		row, err := cluster.Client().Table(savedTable).Get(ctx, keyOf(i))
-		if must(t, err); served != text(want) || row.Columns["count"] != text(want) {
+		if must(t, err); served != fmt.Sprint(want) || row.Columns["count"] != fmt.Sprint(want) {
 			t.Errorf("counter %s had %d increments, but is served as %s and saved as %s", keyOf(i), want, served, row.Columns["count"])
 		}
 		total += want
@@ -200,13 +200,13 @@ func TestAnOwnerThatWakesInsideACallIsFenced(t *testing.T) {
 	}{
 		{epoch: 1, seq: 1, count: 1},
 		{epoch: 2, seq: 1, count: 1},
-		{epoch: 1, seq: 2, err: region.ErrUnavailable},
+		{epoch: 1, seq: 2, err: region.ErrConflict},
 		{epoch: 1, seq: 2, err: region.ErrStaleRoute},
 		{epoch: 2, seq: 2, count: 2},
 	} {
 		count, err := owners[step.epoch].add(t.Context(), step.epoch, "k", "caller", step.seq)
-		if !errors.Is(err, step.err) || err == nil && count != step.count {
-			t.Fatalf("step %d: got %d, %v; want %+v", i, count, err, step)
+		if !errors.Is(err, step.err) || err == nil && number(count) != step.count {
+			t.Fatalf("step %d: got %s, %v; want %+v", i, count, err, step)
 		}
 	}
 }
