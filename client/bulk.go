@@ -35,8 +35,3 @@ func (b bulkCalls) CallRows(ctx context.Context, table, key string, call func(co
 		return repeatable(t.client.rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) error { return call(ctx, r, rows) }))
 	})
 }
-
-// RunBulk is for one test that has yet to use package hatch.
-func (a *Admin) RunBulk(ctx context.Context, what string, call func(context.Context, wire.BulkClient) (*wire.Job, error)) (*wire.Job, error) {
-	return bulkCalls{a}.RunBulk(ctx, what, call)
-}
