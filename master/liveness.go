@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -62,17 +63,17 @@ func (r *reign) declareDead(s *server, why string, mayHoldLease bool) {
 		if r.saveServer(s) != nil || persist(r.ctx, func() error { return shard.DeclareDead(r.ctx, r.store, s.startCode) }) != nil {
 			return
 		}
-		if mayHoldLease && sleep(r.ctx, leaseWait(s.session)) != nil {
+		if mayHoldLease && wait.Sleep(r.ctx, leaseWait(s.session)) != nil {
 			return
 		}
 		close(s.gone)
-		r.roster.changed.notify()
+		r.roster.changed.Notify()
 	})
 }
 
 // watchServers declares servers dead, as [verdict] and their ports say.
 func (r *reign) watchServers() {
-	for last := time.Now(); await(r.ctx, r.roster.changed.changed(), watchEvery) == nil; last = time.Now() {
+	for last := time.Now(); wait.For(r.ctx, r.roster.changed.Next(), watchEvery) == nil; last = time.Now() {
 		view, _ := r.coordinator.View()
 		busy := r.jobs.busy()
 		wasPaused := time.Since(last) > silentAfter

@@ -94,7 +94,7 @@ type roster struct {
 	mu      sync.Mutex
 	servers map[uint64]*server
 	// changed says that a server has joined, been heard for the first time, hung up, died or gone.
-	changed signal
+	changed wait.Signal
 }
 
 func newServer(record *wire.ServerRecord) *server {

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -50,19 +51,19 @@ func (c Config) leaseLength() time.Duration { return c.SessionTimeout / 4 }
 func (l *life) keepLease(ctx context.Context) {
 	length := l.server.config.leaseLength()
 	var lapsed bool
-	for wait := time.Until(l.lease.expiry.Load().monotonic) - length*3/4; ; {
-		if sleep(ctx, wait); ctx.Err() != nil {
+	for pause := time.Until(l.lease.expiry.Load().monotonic) - length*3/4; ; {
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 		began := time.Now()
 		err := l.renew(ctx)
-		wait = length/4 - time.Since(began)
+		pause = length/4 - time.Since(began)
 		switch {
 		case errors.Is(err, errDead):
 			l.end(err)
 			return
 		case err != nil:
-			wait = min(wait, mostPause)
+			pause = min(pause, mostPause)
 			if !lapsed && l.lease.lapsed() > 0 {
 				l.server.log.Warn("the lease has lapsed; serving nothing until it is renewed", "error", err)
 				lapsed = true

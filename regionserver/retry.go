@@ -1,7 +1,6 @@
 package regionserver
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -16,8 +15,6 @@ const (
 )
 
 func newBackoff() *wait.Backoff { return &wait.Backoff{First: leastPause, Longest: mostPause} }
-
-func sleep(ctx context.Context, d time.Duration) { _ = wait.Sleep(ctx, d) }
 
 // transient reports whether the same call might succeed later.
 func transient(err error) bool {
