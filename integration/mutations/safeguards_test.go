@@ -69,8 +69,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the lease check after a call", in: "regionserver",
-		from: "err := f(ctx, o.route)\n\tif !l.lease.held() {",
-		to:   "err := f(ctx, o.route)\n\tif false {",
+		from: "if !l.lease.held() {\n\t\treturn rpc.Portable(region.Errorf(region.ErrUnknownOutcome",
+		to:   "if false {\n\t\treturn rpc.Portable(region.Errorf(region.ErrUnknownOutcome",
 		test: "TestALapsedLeaseStopsServingUntilItIsRenewed", testsIn: "regionserver",
 	},
 	{
