@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -55,7 +56,7 @@ func (s *Store) relieve() {
 				s.log.Warn("cannot checkpoint a region to free memory", "table", sl.route.Table, "region", sl.route.Name(), "error", err)
 			}
 		}
-		pause(s.ctx, reliefPause)
+		_ = wait.Sleep(s.ctx, reliefPause) // The select sees the end.
 	}
 }
 

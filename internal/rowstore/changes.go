@@ -95,23 +95,10 @@ func (v *View) changesByScan(keys region.Range, after uint64, add func(Row) (ful
 
 // Changed returns a channel that is closed when any region of an index is next written, recovered
 // or closed here. Take it before reading. Waiting on it holds up nobody.
-func (s *Store) Changed() <-chan struct{} {
-	s.signalMu.Lock()
-	defer s.signalMu.Unlock()
-	if s.signal == nil {
-		s.signal = make(chan struct{})
-	}
-	return s.signal
-}
+func (s *Store) Changed() <-chan struct{} { return s.indexChanged.Next() }
 
 func (s *Store) announce(table string) {
-	if !region.IsIndex(table) {
-		return
-	}
-	s.signalMu.Lock()
-	defer s.signalMu.Unlock()
-	if s.signal != nil {
-		close(s.signal)
-		s.signal = nil
+	if region.IsIndex(table) {
+		s.indexChanged.Notify()
 	}
 }

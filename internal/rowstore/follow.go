@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -17,6 +18,10 @@ const (
 	mostPreloaded = 128
 	mostFollowed  = 1024
 	reportTimeout = 2 * time.Second
+	// The owner goes on while a copy loads, and the longer that takes, the more there is for the pause
+	// of a move. So a new copy catches up until a round finds at most fewEntries, or mostRounds times.
+	fewEntries = 16
+	mostRounds = 8
 )
 
 // A Position says how far the follower of a region has come.
@@ -155,15 +160,15 @@ func (s *Store) follow(working, wanted context.Context, f *follower) {
 		if !goOn {
 			return
 		}
-		wait := catchUpEvery
+		delay := catchUpEvery
 		if latest = false; err != nil {
-			wait = retryDamagedAfter
+			delay = retryDamagedAfter
 		} else if report != nil {
 			ctx, cancel := context.WithTimeout(wanted, reportTimeout)
 			latest = report(ctx, Position{route, status.JournalID, status.ImageID})
 			cancel()
 		}
-		if !pause(wanted, wait) {
+		if wait.Sleep(wanted, delay) != nil {
 			return
 		}
 	}
@@ -177,10 +182,17 @@ func (f *follower) catchUp(ctx context.Context, config shard.Config) (status sha
 			return status, err
 		}
 	}
-	if status, err = f.shard.CatchUp(ctx); err == nil {
-		f.loaded.Store(true)
+	for range mostRounds {
+		before := status
+		if status, err = f.shard.CatchUp(ctx); err != nil {
+			return status, err
+		}
+		if f.loaded.Load() || status.ImageID == before.ImageID && status.JournalID <= before.JournalID+fewEntries {
+			break
+		}
 	}
-	return status, err
+	f.loaded.Store(true)
+	return status, nil
 }
 
 // review ends a follower that nobody wants, or else says whom it reports to.

@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 const (
-	// The chunks of a retired region stay in the cache for a while, for its successors.
+	// The chunks of a retired region stay in the cache for a while, for its successors. So do those of
+	// one that moves, as deleting them takes work, in proportion to the region, just when writers wait.
 	parkedFor  = 30 * time.Second
 	mostParked = 256
 	// A sister that is retiring the parent on another server is waited for, up to sisterPolls times.
@@ -83,7 +85,7 @@ func (s *Store) finalImage(ctx context.Context, r region.Region, epoch uint64) (
 			return image, err
 		}
 		if lost != nil {
-			if polls++; !pause(ctx, sisterPause) {
+			if polls++; wait.Sleep(ctx, sisterPause) != nil {
 				break
 			}
 			continue
@@ -145,7 +147,7 @@ func (s *Store) Close(ctx context.Context, r regionserver.Release) (err error) {
 	if sl == nil {
 		return err
 	}
-	if last := sl.close(); r.Reason == regionserver.Retiring {
+	if last := sl.close(); r.Reason == regionserver.Retiring || r.Reason == regionserver.Moving {
 		s.park(last)
 	} else {
 		last.release()

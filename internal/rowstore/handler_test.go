@@ -321,6 +321,42 @@ func TestThePauseOfASplitOrAMoveDoesNotGrowWithTheRegion(t *testing.T) {
 	}
 }
 
+func TestWhatTheOwnerWritesWhileAMoveIsPreparedIsNotLeftForThePause(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		p := c.start().open(c.region("t", "", ""))
+		var loads atomic.Int64
+		write := func() {
+			p.put("a", strings.Repeat("x", int(loads.Load())))
+			p.checkpoint()
+		}
+		write()
+		var tr traffic
+		target := c.startWatched(func(call store.Call) error {
+			if call.Op == "get" && call.Done && strings.Contains(call.Name, "/image.") && loads.Add(1) <= 3 {
+				write()
+			}
+			return tr.note(call)
+		})
+		c.must(target.rows.Prepare(c.ctx, p.route, false))
+		tr.take()
+		p.move(target).expect("a", "xxx")
+		if _, chunks := tr.take(); chunks > 0 {
+			t.Errorf("%d chunks were fetched in the pause", chunks)
+		}
+	})
+}
+
+func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		s := newState(c.start().rows, c.region("t", "", ""))
+		_, err := s.Apply(opNudge+1, nil)
+		c.refused(err, region.ErrInvalid, "newer format")
+		c.refused(s.Load(c.ctx, shard.Image{Contents: shard.Contents{Extra: []byte{ledgerFormat + 1}}}), region.ErrInvalid, "newer format")
+		_, err = s.host.cache.Acquire(c.ctx, "c", func() ([]byte, error) { return []byte{2}, nil })
+		c.refused(err, region.ErrInvalid, "newer format")
+	})
+}
+
 func TestACheckpointWritesOnlyWhatChanged(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		var tr traffic

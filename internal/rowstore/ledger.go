@@ -35,6 +35,10 @@ func decodeLedger(image shard.Image) (ledger, error) {
 	}
 	f := fields{rest: string(image.Extra)}
 	format := f.number()
+	if format > ledgerFormat {
+		return ledger{}, region.Errorf(region.ErrInvalid, "image.%d of region %s has a newer format, %d, than this program's, %d: upgrade rootmeta",
+			image.ID, image.Region.Name(), format, ledgerFormat)
+	}
 	l := ledger{clock: f.number(), lastDelete: f.number(), mark: mark{f.number(), f.number()}, seal: f.text(), floor: f.text()}
 	if format != ledgerFormat || f.bad || f.rest != "" {
 		return ledger{}, unreadableImage(image)

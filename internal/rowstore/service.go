@@ -181,7 +181,7 @@ func (s service) Checkpoint(ctx context.Context, t *wire.Target) (*wire.Checkpoi
 		return answer(reply, err)
 	}
 	err = sl.chore(ctx, func(ctx context.Context, a *active) (err error) {
-		reply.ImageId, reply.Written, err = a.shard.Checkpoint(ctx)
+		_, reply.Written, err = a.shard.Checkpoint(ctx)
 		return err
 	})
 	return answer(reply, err)

@@ -168,12 +168,10 @@ func (sl *slot) recover(ctx context.Context) (err error) {
 	}
 	sl.active.Store(nil)
 	if !region.IsSystem(sl.route.Table) { // Everything else waits on those, so they wait on nothing.
-		select {
-		case sl.host.recoveries <- struct{}{}:
-			defer func() { <-sl.host.recoveries }()
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sl.host.recoveries.Acquire(ctx); err != nil {
+			return err
 		}
+		defer sl.host.recoveries.Release()
 	}
 	if sl.shard == nil {
 		sl.shard, err = sl.claim(ctx)

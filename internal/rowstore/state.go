@@ -94,6 +94,9 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	if op == opNudge {
 		return applied{}, nil
 	}
+	if op > opNudge {
+		return applied{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
+	}
 	entry := fields{rest: string(data)}
 	h := entry.header()
 	if entry.bad || op != opWrite && op != opSeal {
@@ -120,7 +123,7 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 }
 
 func (s *state) unreadable(op shard.Op) error {
-	return region.Errorf(region.ErrDamaged, "the journal of region %s has an entry of type %d that this version cannot read", s.region.Name(), op)
+	return region.Errorf(region.ErrDamaged, "the journal of region %s has an entry of type %d that cannot be read", s.region.Name(), op)
 }
 
 // write carries out each mutation that the request has not carried out before.

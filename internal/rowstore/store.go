@@ -24,6 +24,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/rowstore/chunk"
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -83,7 +84,7 @@ type Store struct {
 	cancel     context.CancelFunc
 	tasks      sync.WaitGroup
 	stop       func() error
-	recoveries chan struct{} // a semaphore
+	recoveries wait.Semaphore
 
 	memory   atomic.Int64 // bytes, in the memtables of regions served here
 	pressure chan struct{}
@@ -94,8 +95,7 @@ type Store struct {
 	retiring  map[region.Region]chan struct{} // predecessors being retired here; closed at the end
 	parked    []parked
 
-	signalMu sync.Mutex
-	signal   chan struct{}
+	indexChanged wait.Signal
 }
 
 // An assignment is one spell of a region on this server.
@@ -112,7 +112,7 @@ func Open(config Config) (*Store, error) {
 func open(config Config, b bounds) (*Store, error) {
 	s := &Store{
 		config: config, bounds: b, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		claimant: rand.Uint64() | 1, recoveries: make(chan struct{}, mostRecoveries), pressure: make(chan struct{}, 1),
+		claimant: rand.Uint64() | 1, recoveries: make(wait.Semaphore, mostRecoveries), pressure: make(chan struct{}, 1),
 		slots: map[region.Region]*slot{}, followers: map[region.Region]*follower{}, retiring: map[region.Region]chan struct{}{},
 	}
 	var err error
@@ -172,14 +172,4 @@ func (s *Store) expire() {
 
 func errClosed(r region.Region) error {
 	return region.Errorf(region.ErrUnavailable, "region %s is closing", r.Name())
-}
-
-// pause waits, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

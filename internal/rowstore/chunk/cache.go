@@ -133,6 +133,9 @@ func (c *Cache) shelve(chunk *Chunk, fetch func() ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
+	if len(data) > 0 && data[0] > format { // Not damage, or an older image would be used in its place.
+		return region.Errorf(region.ErrInvalid, "chunk %s has a newer format, %d, than this program's, %d: upgrade rootmeta", region.Escape(chunk.name), data[0], format)
+	}
 	pages, err := parse(data)
 	if err != nil {
 		return region.Errorf(region.ErrDamaged, "chunk %s is damaged: %v", region.Escape(chunk.name), err)

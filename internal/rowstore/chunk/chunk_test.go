@@ -41,7 +41,7 @@ func checkReads(t *testing.T, cache *Cache, data []byte) {
 	t.Helper()
 	c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) { return data, nil })
 	pages, parseErr := parse(data)
-	if errors.Is(err, region.ErrDamaged) && parseErr != nil {
+	if parseErr != nil && (errors.Is(err, region.ErrDamaged) || errors.Is(err, region.ErrInvalid) && data[0] > format) {
 		return
 	} else if err != nil {
 		t.Fatal(err)

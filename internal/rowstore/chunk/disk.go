@@ -31,7 +31,8 @@ const (
 	// of them, some 700,000 routes, also stay in memory: reading one there takes a tenth of the time.
 	packedPages     = 48 << 10
 	mostPackedBytes = pageBytes * 2 / 5
-	// Badger writes through mmap, so a full disk is a SIGBUS. This leaves room for a compaction.
+	// Badger writes through mmap, so a full disk is a SIGBUS. This much must be free, besides
+	// room for a compaction.
 	leastFreeBytes = 128 << 20
 )
 
@@ -70,7 +71,7 @@ func (d *disk) open() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(d.dir), os.Mkdir(d.dir, 0o700), d.checkRoom()); err != nil {
+	if err := errors.Join(os.RemoveAll(d.dir), os.Mkdir(d.dir, 0o700), d.checkRoom(leastFreeBytes)); err != nil {
 		return err
 	}
 	d.db, err = badger.Open(badger.DefaultOptions(d.dir).
@@ -82,14 +83,14 @@ func (d *disk) open() (err error) {
 	return err
 }
 
-func (d *disk) checkRoom() error {
+func (d *disk) checkRoom(neededBytes uint64) error {
 	var stat syscall.Statfs_t
 	if err := syscall.Statfs(d.dir, &stat); err != nil {
 		return region.Errorf(region.ErrUnavailable, "check the free space of %s: %v", region.Escape(d.dir), err)
 	}
-	if free := stat.Bavail * uint64(stat.Bsize); free < leastFreeBytes {
+	if free := stat.Bavail * uint64(stat.Bsize); free < neededBytes {
 		return region.Errorf(region.ErrUnavailable, "the disk of %s has %d MiB free, and the cache needs %d MiB",
-			region.Escape(d.dir), free>>20, leastFreeBytes>>20)
+			region.Escape(d.dir), free>>20, neededBytes>>20)
 	}
 	return nil
 }
@@ -101,9 +102,6 @@ func partKey(key pageKey, offset int) []byte {
 }
 
 func (d *disk) put(id uint64, pages []page) error {
-	if err := d.checkRoom(); err != nil {
-		return err
-	}
 	var parts []*badger.Entry
 	var plain, room []byte
 	for n, p := range pages {
@@ -139,6 +137,16 @@ func (d *disk) remove(id uint64, spans []Span) error {
 func (d *disk) update(n int, step func(txn *badger.Txn, i int) error) error {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
+	// Deletes need room too. A compaction may copy the whole base level before it frees any of it.
+	needed := uint64(leastFreeBytes)
+	for _, level := range d.db.Levels() {
+		if level.IsBaseLevel {
+			needed += uint64(level.Size)
+		}
+	}
+	if err := d.checkRoom(needed); err != nil {
+		return err
+	}
 	for i := 0; i < n; {
 		err := d.db.Update(func(txn *badger.Txn) error {
 			for first := i; i < n; i++ {
