@@ -59,6 +59,7 @@ func (c *Client) retry(ctx context.Context, what string, attempt func(context.Co
 		}
 		pause := min(max(time.Since(began)/4, shortestPause), longestPause)
 		pause += rand.N(pause/4) - pause/8 // so that clients do not retry in step
+		pause -= time.Since(started)       // A slow attempt has been pause enough.
 		c.log.DebugContext(ctx, "retrying", "operation", what, "pause", pause, "error", err)
 		_ = wait.Sleep(ctx, clip(pause)) // over sees the same error.
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -53,15 +55,16 @@ type reign struct {
 }
 
 func newReign(ctx context.Context, m *Master, pool *rpc.Pool, term uint64, state *state, journal *shard.Shard[struct{}]) (*reign, error) {
-	c, err := client.Dial(ctx, m.config.Address, client.WithToken(m.config.Token), client.WithTLS(m.config.TLS),
-		client.WithDialOptions(m.config.DialOptions...), client.WithTimeout(operationTimeout))
-	if err != nil {
-		return nil, err
-	}
 	r := &reign{
 		term: term, began: time.Now(), config: m.config, log: m.config.Logger.With("term", term),
-		store: m.store, coordinator: m.coordinator, pool: pool, client: c, state: state, journal: journal,
+		store: m.store, coordinator: m.coordinator, pool: pool, state: state, journal: journal,
 		writing: newTurns(), asked: make(chan region.Route, mostAsked), history: newHistory(),
+	}
+	var err error
+	r.client, err = client.Dial(ctx, m.config.Address, client.WithToken(m.config.Token), client.WithTLS(m.config.TLS), client.WithTimeout(operationTimeout),
+		client.WithDialOptions(append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(r.skipDead)}, m.config.DialOptions...)...))
+	if err != nil {
+		return nil, err
 	}
 	r.ctx, r.resign = context.WithCancelCause(ctx)
 	r.counters.raise(state.counters())
