@@ -41,7 +41,7 @@ func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, vict
 // injectFault strikes within a few steps of whatever the cluster does next, and returns what struck:
 // nothing, if the cluster took too few. It returns soon after, so that the next may strike the recovery.
 func (w *world) injectFault(random *rand.Rand) (kind string) {
-	lasts := time.Duration(random.Int64N(int64(2 * sessionTimeout)))
+	lasts := time.Duration(random.Int64N(int64(2 * w.session())))
 	f, victim := w.drawFault(random, lasts)
 	struck := w.atStep(random.IntN(60), func() {
 		w.log.of(victim.address).Info("FAULT", "kind", f.kind, "lasts", lasts)
@@ -50,10 +50,10 @@ func (w *world) injectFault(random *rand.Rand) (kind string) {
 	select {
 	case <-struck:
 		kind = f.kind
-	case <-time.After(sessionTimeout):
+	case <-time.After(w.session()):
 	}
 	w.onStep.Store(nil)
-	time.Sleep(time.Duration(random.Float64() * random.Float64() * float64(sessionTimeout)))
+	time.Sleep(time.Duration(random.Float64() * random.Float64() * float64(w.session())))
 	if random.IntN(4) > 0 {
 		w.heal()
 	}

@@ -54,7 +54,9 @@ func TestSeeds(t *testing.T) {
 
 func runSeed(t *testing.T, seed uint64, sum *tally) {
 	ctx, keys := context.Background(), storm.Keys(6)
-	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11)}, seed%3 == 0)
+	// A short session is outlasted by more of the delays.
+	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
+	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session}, seed%3 == 0)
 	admin := w.dial("admin")
 	if err := admin.Admin().CreateTable(ctx, table, client.TableSpec{}); err != nil {
 		t.Fatal(err)

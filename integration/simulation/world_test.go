@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -99,6 +100,8 @@ func newWorld(t *testing.T, seed uint64, config node.Config, objects bool) *worl
 	return w
 }
 
+func (w *world) session() time.Duration { return cmp.Or(w.config.SessionTimeout, sessionTimeout) }
+
 func (w *world) lookup(address string) *process {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -175,7 +178,7 @@ func (w *world) start(address string) {
 			w.t.Errorf("%s gave up: %v", address, p.role.Err())
 		}
 		p.role.Crash()
-		time.Sleep(sessionTimeout)
+		time.Sleep(w.session())
 		_ = p.session.Close()
 	})
 }
@@ -185,9 +188,9 @@ func (w *world) start(address string) {
 func (w *world) freeze(p *process, d time.Duration) {
 	at := time.Now().Add(d)
 	p.thawAt.Store(&at)
-	if d > sessionTimeout {
+	if d > w.session() {
 		w.background.Go(func() {
-			time.Sleep(sessionTimeout)
+			time.Sleep(w.session())
 			w.expire(p)
 		})
 	}
