@@ -2,12 +2,10 @@ package master
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -130,7 +128,7 @@ func (r *reign) probe(s *server) {
 	defer r.roster.update(s, func(v *vitals) { v.probing = false })
 	ctx, cancel := context.WithTimeout(r.ctx, probeTimeout)
 	defer cancel()
-	if _, err := wire.NewGatewayClient(r.pool.Conn(s.name)).Cluster(ctx, &wire.ClusterRequest{}); errors.Is(err, rpc.ErrRefused) {
+	if r.pool.Refuses(ctx, s.name) {
 		r.declareDead(s, "its port refuses connections", true)
 	}
 }
