@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -56,9 +55,7 @@ func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
 	if errors.Is(err, errFaults) {
 		kind = errFaults.Error()
 	}
-	encoder := json.NewEncoder(p.Stderr)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(map[string]string{"error": kind, "message": message}) // There is nowhere left to complain.
+	_ = newEncoder(p.Stderr).Encode(map[string]string{"error": kind, "message": message}) // There is nowhere left to complain.
 	return statusOf(err)
 }
 

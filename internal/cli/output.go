@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 )
@@ -42,8 +40,7 @@ type output struct {
 func newOutput(w io.Writer) *output {
 	o := &output{}
 	o.w = bufio.NewWriterSize(sink{o, w}, 64<<10)
-	o.encoder = json.NewEncoder(o.w)
-	o.encoder.SetEscapeHTML(false)
+	o.encoder = newEncoder(o.w)
 	return o
 }
 
@@ -175,42 +172,12 @@ func (o *output) writePage() error {
 	return nil
 }
 
-func plainASCII(text string) bool {
-	for i := range len(text) {
-		if text[i] < ' ' || text[i] > '~' {
-			return false
-		}
-	}
-	return true
-}
-
 // width returns how many columns of a terminal some printable text takes.
 func width(text string) int {
 	if plainASCII(text) {
 		return len(text)
 	}
 	return uniseg.StringWidth(text)
-}
-
-// printable returns text with \xHH for each byte that a terminal would not simply show. Unlike a
-// key's form, it leaves backslashes and all other characters alone.
-func printable(text string) string {
-	if plainASCII(text) {
-		return text
-	}
-	var safe []byte
-	for len(text) > 0 {
-		c, size := utf8.DecodeRuneInString(text)
-		if unicode.IsGraphic(c) && (c != utf8.RuneError || size > 1) {
-			safe = append(safe, text[:size]...)
-		} else {
-			for _, b := range []byte(text[:size]) {
-				safe = fmt.Appendf(safe, `\x%02X`, b)
-			}
-		}
-		text = text[size:]
-	}
-	return string(safe)
 }
 
 func number(n uint64) string { return strconv.FormatUint(n, 10) }

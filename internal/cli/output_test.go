@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -22,6 +23,23 @@ a                   b
 `
 	if text.String() != want[1:] {
 		t.Errorf("got\n%s, want%s", &text, want)
+	}
+}
+
+func TestJSONHoldsNothingThatATerminalWouldObey(t *testing.T) {
+	const value = "\u009b2J \x7f \u202e \U000e0001 東京"
+	var text strings.Builder
+	o := newOutput(&text)
+	o.json = true
+	if err := errors.Join(o.row(value), o.flush()); err != nil {
+		t.Fatal(err)
+	}
+	if want := `"\u009b2J \u007f \u202e \udb40\udc01 東京"` + "\n"; text.String() != want {
+		t.Errorf("got %+q", &text)
+	}
+	var back string
+	if err := json.Unmarshal([]byte(text.String()), &back); err != nil || back != value {
+		t.Errorf("it reads back as %+q, %v", back, err)
 	}
 }
 

@@ -136,7 +136,7 @@ func (p *program) logger(name string) (*slog.Logger, error) {
 	}
 	options := &slog.HandlerOptions{Level: level}
 	if p.out.json {
-		return slog.New(slog.NewJSONHandler(p.Stderr, options)), nil
+		return slog.New(slog.NewJSONHandler(printableJSON{p.Stderr}, options)), nil
 	}
 	return slog.New(slog.NewTextHandler(p.Stderr, options)), nil
 }
