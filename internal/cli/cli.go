@@ -3,10 +3,10 @@
 // Every command prints an aligned table, or with --json one object a line, and fails with one line
 // on standard error. No key or value reaches a terminal as a control sequence.
 //
-// To add a command, write a method of program that returns it, in a file named for it, and list it
-// in commands. Its flags get their ROOTMETA_ variables by themselves. It gets a client from
-// [program.connected], prints through p.out, and returns errors of package region's kinds, which
-// decide the exit status.
+// To add a command, write a method of program that returns it, in a file named for it or its
+// family, and list it in commands. Its flags get their ROOTMETA_ variables by themselves. It gets
+// a client from [program.connected], prints through p.out, and returns errors of package region's
+// kinds, which decide the exit status.
 package cli
 
 import (

@@ -75,14 +75,9 @@ Leave --entries out for RocketMQ's offsetTable, subscriptionGroupTable or topicC
 	return cmd
 }
 
-// migrateAtStart runs the migrations of a server's --migrate flags. The cluster may still be coming
-// up, so it waits for as long as that takes.
+// migrateAtStart runs the migrations of a server's --migrate flags, which [server.check] has passed.
+// The cluster may still be coming up, so it waits for as long as that takes.
 func (p *program) migrateAtStart(ctx context.Context, c *client.Client, pairs []string, log *slog.Logger) error {
-	for _, pair := range pairs {
-		if table, file, _ := strings.Cut(pair, "="); table == "" || file == "" {
-			return invalid("bad --migrate %.64q; give TABLE=FILE", pair)
-		}
-	}
 	for len(pairs) > 0 {
 		table, file, _ := strings.Cut(pairs[0], "=")
 		switch m, err := ingest.Migrate(ctx, c, table, file, "", nil); {

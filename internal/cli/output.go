@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rivo/uniseg"
 )
@@ -83,6 +80,12 @@ func (o *output) cells(cells ...string) error {
 	}
 	o.hold(cells)
 	return o.writeFullPage()
+}
+
+// outcome is the record of a command that changes one thing: {"table": "orders", "changed": true}.
+// It is a map, of a text and a truth value, because the first field is named for the thing.
+func outcome(field, name string, changed bool) map[string]any {
+	return map[string]any{field: name, "changed": changed}
 }
 
 // A field is a line of a record that is shown down the page.
@@ -178,30 +181,4 @@ func width(text string) int {
 		return len(text)
 	}
 	return uniseg.StringWidth(text)
-}
-
-func number(n uint64) string { return strconv.FormatUint(n, 10) }
-
-// counted returns "1 region" or "2 regions".
-func counted(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
-
-// A rate is requests a second, shown to a tenth.
-type rate float64
-
-func rateOf(perSecond float64) rate { return rate(math.Round(perSecond*10) / 10) }
-
-func (r rate) String() string { return strconv.FormatFloat(float64(r), 'f', -1, 64) + "/s" }
-
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z07:00") }
-
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
 }

@@ -39,9 +39,6 @@ func (r routeRecord) cells() []string {
 	return []string{orStart(r.Start), orEnd(r.End), cmp.Or(server, "(waiting)"), number(r.Epoch), r.Region}
 }
 
-func orStart(key string) string { return cmp.Or(key, "(start)") }
-func orEnd(key string) string   { return cmp.Or(key, "(end)") }
-
 type loadRecord struct {
 	routeRecord
 	Bytes uint64 `json:"bytes"`

@@ -10,11 +10,6 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// outcome is the record of a command that changes one thing: {"table": "orders", "changed": true}.
-func outcome(field, name string, changed bool) map[string]any {
-	return map[string]any{field: name, "changed": changed}
-}
-
 func (p *program) dropCommand() *cobra.Command {
 	var yes bool
 	cmd := p.job(&cobra.Command{
@@ -136,19 +131,4 @@ func (p *program) checkpointCommand() *cobra.Command {
 		}
 		return p.out.say(outcome("table", args[0], changed), either(changed, "checkpointed %s", "nothing has been written to %s since its last checkpoint"), args[0])
 	})
-}
-
-func (p *program) databaseCommand() *cobra.Command {
-	command := func(verb, past, short string, run func(*client.Admin, context.Context, string) error) *cobra.Command {
-		return p.job(&cobra.Command{Use: verb + " NAME", Short: short, Example: "  rootmeta database " + verb + " shop"},
-			func(ctx context.Context, admin *client.Admin, args []string) error {
-				if err := run(admin, ctx, args[0]); err != nil {
-					return err
-				}
-				return p.out.say(outcome("database", args[0], true), "%s database %s", past, args[0])
-			})
-	}
-	return parentCommand("database", "Create or drop a database",
-		command("create", "created", "Create a database, for tables named NAME:table", (*client.Admin).CreateDatabase),
-		command("drop", "dropped", "Remove a database that is empty", (*client.Admin).DropDatabase))
 }

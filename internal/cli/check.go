@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type faultRecord struct {
+	Kind   string `json:"fault"`
+	Table  string `json:"table"`
+	Region string `json:"region"`
+	Detail string `json:"detail"`
+}
+
+func (p *program) checkCommand() *cobra.Command {
+	return p.job(&cobra.Command{
+		Use:   "check",
+		Short: "Look for holes, overlaps, and routes that are wrong",
+		Long: `Let running changes end, then verify that the index covers each key once, and matches what is
+served and what is stored. The exit status is 1 if there is any fault.`,
+		Example:    "  rootmeta check",
+		SuggestFor: []string{"hbck", "fsck"},
+	}, func(ctx context.Context, admin *client.Admin, _ []string) error {
+		faults, err := admin.Check(ctx)
+		if err != nil {
+			return err
+		}
+		if len(faults) == 0 {
+			return p.out.sentence("no faults")
+		}
+		p.out.table("FAULT", "TABLE", "REGION", "DETAIL")
+		for _, f := range faults {
+			if p.out.row(faultRecord(f), f.Kind, f.Table, f.Region, f.Detail) != nil {
+				break // The answer is no, whether or not anybody is still reading.
+			}
+		}
+		return region.Errorf(errFaults, "check found %s", counted(uint64(len(faults)), "fault"))
+	})
+}
