@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 
@@ -55,8 +56,13 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*station, Part
 	if n.config.ZK == "" {
 		return nil, Parts{}, region.Errorf(region.ErrInvalid, "no ZooKeeper given: pass --zk HOST:PORT[,…][/PATH], or run `rootmeta standalone`")
 	}
-	if _, err := coord.ParseAddress(n.config.ZK); err != nil {
+	address, err := coord.ParseAddress(n.config.ZK)
+	if err != nil {
 		return nil, Parts{}, err
+	}
+	var secure *tls.Config
+	if address.Secure && n.config.Certificates != nil {
+		secure = n.config.Certificates.Client()
 	}
 	files, err := n.openStore(ctx, n.config.Store, false)
 	if err != nil {
@@ -68,7 +74,7 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*station, Part
 	}
 	guard := identity.NewGuard(files, adopt)
 	zooKeeper, err := coord.Dial(ctx, n.config.ZK, coord.Options{
-		SessionTimeout: n.config.SessionTimeout, TLS: n.config.ZKTLS, Secret: n.config.Credentials.Token, Log: n.config.Logger,
+		SessionTimeout: n.config.SessionTimeout, TLS: secure, Secret: n.config.Credentials.Token, Log: n.config.Logger,
 		Admit: func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) },
 	})
 	if err != nil {

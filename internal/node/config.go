@@ -2,7 +2,6 @@ package node
 
 import (
 	"cmp"
-	"crypto/tls"
 	"log/slog"
 	"time"
 
@@ -63,8 +62,6 @@ type Config struct {
 	Credentials rpc.Credentials
 	// Certificates, if set, secure every port, every call, and a ZooKeeper at zks://.
 	Certificates *rpc.Certificates
-	// ZKTLS, if set, secures the connection to ZooKeeper in their place.
-	ZKTLS *tls.Config
 	// Insecure allows listening beyond loopback without both Certificates and a token.
 	Insecure bool
 	// Limits are for each of the node's servers.

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/access"
-	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -43,9 +42,6 @@ func (c Config) secure(b, web binding) (Config, error) {
 	if err == nil && c.Certificates != nil {
 		err = c.Certificates.Check(b.advertisedHost)
 		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
-		if address, _ := coord.ParseAddress(c.ZK); address.Secure && c.ZKTLS == nil { // A bad address is refused later.
-			c.ZKTLS = c.Certificates.Client()
-		}
 	}
 	c.DialOptions = slices.Concat(own, c.DialOptions)
 	return c, err
