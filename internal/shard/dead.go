@@ -13,10 +13,7 @@ func deadPath(startCode uint64) string { return "dead/" + strconv.FormatUint(sta
 
 // DeclareDead records, for good, that one life of a server is over. It may be repeated.
 func DeclareDead(ctx context.Context, s store.Store, startCode uint64) error {
-	if err := s.Create(ctx, deadPath(startCode), nil); !errors.Is(err, fs.ErrExist) {
-		return withKind(err)
-	}
-	return nil
+	return withKind(unlessExists(s.Create(ctx, deadPath(startCode), nil)))
 }
 
 // IsDead reports whether [DeclareDead] has been called for startCode.

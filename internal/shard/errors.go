@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"io/fs"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -67,3 +68,17 @@ var (
 	errMalformed   = errors.New("is damaged: it is not what its name says")
 	errNewerFormat = errors.New("has a newer format than this program reads: upgrade rootmeta")
 )
+
+func unlessDamage(err error) error {
+	if errors.Is(err, region.ErrDamaged) {
+		return nil
+	}
+	return err
+}
+
+func unlessExists(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}

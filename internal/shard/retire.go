@@ -67,11 +67,7 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 // markRetired publishes the retire entry id, which must be committed. Others go by this file, since
 // they cannot tell whether the last entry of a journal counts, and since it outlives the journal.
 func (h home) markRetired(ctx context.Context, owner claim, id uint64) error {
-	err := h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode())
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
+	return unlessExists(h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode()))
 }
 
 // Retired reports whether a shard has been retired, and returns its last image. A shard whose owner
@@ -111,8 +107,5 @@ func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) err
 		return nil
 	}
 	// An image that is there but was never opened may not be durable yet. Create sees to that.
-	if err := h.writeImage(ctx, Image{Region: r, Contents: c}); !errors.Is(err, fs.ErrExist) {
-		return withKind(err)
-	}
-	return nil
+	return withKind(unlessExists(h.writeImage(ctx, Image{Region: r, Contents: c})))
 }

@@ -2,10 +2,8 @@ package shard
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -97,13 +95,6 @@ func readUpToDamage(ctx context.Context, r *replica[struct{}], j journal, files 
 	return r.base.exists || r.at.id > 0, unlessDamage(err)
 }
 
-func unlessDamage(err error) error {
-	if errors.Is(err, region.ErrDamaged) {
-		return nil
-	}
-	return err
-}
-
 // lastID looks past the damage, only to tell an operator how much is lost.
 func (h home) lastID(ctx context.Context, files listing) uint64 {
 	last := newest(files.images)
@@ -121,108 +112,4 @@ func (h home) lastID(ctx context.Context, files listing) uint64 {
 		}
 	}
 	return last
-}
-
-// A tape is a [State] that understands nothing: it copies an image's chunks, and records entries.
-type tape struct {
-	store, scratch store.Store
-
-	image   Image
-	entries []entry
-	damage  []string
-}
-
-func (t *tape) Load(ctx context.Context, im Image) error {
-	t.image, t.entries = Image{}, nil
-	var damage error
-	for _, c := range im.Chunks {
-		err := t.copyChunk(ctx, c)
-		if unlessDamage(err) != nil {
-			return err
-		}
-		damage = cmp.Or(damage, err)
-	}
-	if damage == nil {
-		t.image = im
-	}
-	return damage
-}
-
-func (t *tape) copyChunk(ctx context.Context, c Chunk) error {
-	data, err := ReadChunk(ctx, t.store, c)
-	if err != nil {
-		return t.note(err)
-	}
-	return unlessExists(t.scratch.Create(ctx, c.Name, data))
-}
-
-func (t *tape) note(err error) error {
-	if errors.Is(err, region.ErrDamaged) && !slices.Contains(t.damage, err.Error()) {
-		t.damage = append(t.damage, err.Error())
-	}
-	return err
-}
-
-func unlessExists(err error) error {
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
-}
-
-// loadInPart loads the sound chunks of the newest image that can be read.
-func (t *tape) loadInPart(ctx context.Context, h home, files listing) (found bool, holes []region.Range, err error) {
-	t.image, t.entries = Image{}, nil
-	for _, id := range slices.Backward(files.images) {
-		im, err := h.readImage(ctx, id)
-		if errors.Is(t.note(err), region.ErrDamaged) {
-			continue
-		} else if err != nil {
-			return false, nil, err
-		}
-		chunks := im.Chunks
-		im.Chunks = nil
-		for _, c := range chunks {
-			if err := t.copyChunk(ctx, c); err == nil {
-				im.Chunks = append(im.Chunks, c)
-			} else if unlessDamage(err) != nil {
-				return false, nil, err
-			} else if !slices.Contains(holes, c.Range) {
-				holes = append(holes, c.Range)
-			}
-		}
-		t.image = im
-		return len(im.Chunks) > 0, holes, nil
-	}
-	return false, nil, nil
-}
-
-func (t *tape) Apply(op Op, data []byte) (struct{}, error) {
-	t.entries = append(t.entries, entry{op, data})
-	return struct{}{}, nil
-}
-
-// Snapshot is never called: no shard is opened on a tape.
-func (*tape) Snapshot() Snapshot { return nil }
-
-// replayInto writes the image and the entries as a shard in scratch.
-func (t *tape) replayInto(ctx context.Context, r region.Region) error {
-	h := homeOf(t.scratch, r)
-	if err := h.writeImage(ctx, Image{Region: r, Contents: t.image.Contents}); err != nil {
-		return err
-	}
-	j := newJournal(h, claim{epoch: 1, claimant: mender})
-	files, err := j.claim(ctx)
-	if err == nil {
-		err = j.resume(ctx, files, position{})
-	}
-	const batchEntries = 64
-	b := batch{first: 1}
-	for b.entries = range slices.Chunk(t.entries, batchEntries) {
-		if err == nil {
-			err = j.write(ctx, b)
-		}
-		b.first = b.next()
-	}
-	return err
 }

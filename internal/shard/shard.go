@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -49,18 +50,13 @@ func newReplica[R any](c Config, state State[R]) replica[R] {
 	return replica[R]{home: homeOf(c.Store, c.Region), config: c, state: state}
 }
 
-// A lock is a mutex that may be held across a wait for the store.
-type lock chan struct{}
+// A lock is a mutex that may be held across a wait for the store. Its errors have a kind.
+type lock wait.Semaphore
 
 func newLock() lock { return make(lock, 1) }
 
 func (l lock) acquire(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return withKind(ctx.Err())
-	}
+	return withKind(wait.Semaphore(l).Acquire(ctx))
 }
 
 func (l lock) release() { <-l }
