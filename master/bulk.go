@@ -62,7 +62,7 @@ func (b bulk) RenewRestore(_ context.Context, req *wire.RestoreRequest) (*wire.J
 		if _, err := r.restoreOf(name, req.GetRestore()); err != nil {
 			return err
 		}
-		return r.commit(heard(&edit{}, keyRenewed+req.GetRestore()))
+		return r.commit(r.heard(&edit{}, keyRenewed+req.GetRestore()))
 	})
 }
 

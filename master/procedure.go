@@ -98,7 +98,7 @@ func (r *reign) end(p *procedure, e *edit, outcome error) error {
 	if p.Requested {
 		result := p.job.report()
 		result.Done = true
-		e.put(keyOutcome+p.Id, &wire.Outcome{Time: time.Now().UnixMilli(), Job: result, Error: rpc.WireError(outcome)})
+		e.put(keyOutcome+p.Id, &wire.Outcome{Time: r.clock.nowMillis(), Job: result, Error: rpc.WireError(outcome)})
 	}
 	return errors.Join(r.commit(e.delete(keyProcedure+p.Id)), outcome)
 }

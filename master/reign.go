@@ -28,6 +28,7 @@ type reign struct {
 	resign context.CancelCauseFunc
 	term   uint64
 	began  time.Time
+	clock  steadyClock
 
 	config      Config
 	log         *slog.Logger
@@ -56,7 +57,7 @@ type reign struct {
 
 func newReign(ctx context.Context, m *Master, pool *rpc.Pool, term uint64, state *state, journal *shard.Shard[struct{}]) (*reign, error) {
 	r := &reign{
-		term: term, began: time.Now(), config: m.config, log: m.config.Logger.With("term", term),
+		term: term, began: time.Now(), clock: resumeClock(state), config: m.config, log: m.config.Logger.With("term", term),
 		store: m.store, coordinator: m.coordinator, pool: pool, state: state, journal: journal,
 		writing: newTurns(), asked: make(chan region.Route, mostAsked), history: newHistory(),
 	}

@@ -80,7 +80,7 @@ func (r *reign) finishRestore(ctx context.Context, p *procedure) error {
 	if err := r.createRanges(ctx, p, plannedRanges(plan, plan.GetFilled())); err != nil {
 		return err
 	}
-	return r.end(p, heard(&edit{}, keyRenewed+p.Seal), nil)
+	return r.end(p, r.heard(&edit{}, keyRenewed+p.Seal), nil)
 }
 
 func (r *reign) planOf(p *procedure) *wire.BeginRestoreRequest {

@@ -93,7 +93,7 @@ func (r *reign) stage(ctx context.Context, id string, index uint32, batch *wire.
 	}
 	data, err := proto.Marshal(batch)
 	if err == nil {
-		err = r.commit(heard(&edit{}, keyStaged+id))
+		err = r.commit(r.heard(&edit{}, keyStaged+id))
 	}
 	if err != nil {
 		return err

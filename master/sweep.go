@@ -58,7 +58,7 @@ func (r *reign) sweep() {
 		}
 		plans = kept
 		for key, outcome := range records[wire.Outcome](r.state, keyOutcome, "") {
-			if time.Since(time.UnixMilli(outcome.GetTime())) > outcomeLife {
+			if r.clock.since(outcome.GetTime()) > outcomeLife {
 				e.delete(key)
 			}
 		}

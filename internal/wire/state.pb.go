@@ -602,7 +602,7 @@ func (x *Restore) GetGroup() string {
 // When the caller of a restore or a migration was last heard from.
 type Heard struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unix milliseconds.
+	// Milliseconds, on a clock that each master takes over from the last.
 	Time          int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -786,7 +786,7 @@ func (x *SplitKeys) GetKeys() [][]byte {
 // How a requested procedure ended.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unix milliseconds.
+	// Milliseconds, on the same clock as Heard.
 	Time          int64  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	Job           *Job   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
 	Error         *Error `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
