@@ -745,8 +745,7 @@ func (x *Follower) GetImageId() uint64 {
 
 type CheckpointResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	ImageId       uint64                 `protobuf:"varint,1,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
-	Written       bool                   `protobuf:"varint,2,opt,name=written,proto3" json:"written,omitempty"`
+	Written       bool                   `protobuf:"varint,1,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -779,13 +778,6 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *CheckpointResponse) GetImageId() uint64 {
-	if x != nil {
-		return x.ImageId
-	}
-	return 0
 }
 
 func (x *CheckpointResponse) GetWritten() bool {
@@ -1015,10 +1007,9 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
 	"journal_id\x18\x02 \x01(\x04R\tjournalId\x12\x19\n" +
-	"\bimage_id\x18\x03 \x01(\x04R\aimageId\"I\n" +
-	"\x12CheckpointResponse\x12\x19\n" +
-	"\bimage_id\x18\x01 \x01(\x04R\aimageId\x12\x18\n" +
-	"\awritten\x18\x02 \x01(\bR\awritten\"u\n" +
+	"\bimage_id\x18\x03 \x01(\x04R\aimageId\".\n" +
+	"\x12CheckpointResponse\x12\x18\n" +
+	"\awritten\x18\x01 \x01(\bR\awritten\"u\n" +
 	"\vSealRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12%\n" +
 	"\x04mark\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x12\x12\n" +
