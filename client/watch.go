@@ -56,7 +56,7 @@ var (
 
 // Watch yields the routes that overlap a range, then [EventSynced], then each new route as it is
 // written. It keeps the cache up to date too. It goes on until the table is dropped, or with an
-// error until ctx ends or the index has been out of reach for the client's timeout.
+// error until ctx ends or the index has been out of reach, or has refused it, for the client's timeout.
 //
 // A watcher that reads slowly holds up no server. It gets [EventReset] and a new listing.
 func (t *Table) Watch(ctx context.Context, keys region.Range) iter.Seq2[Event, error] {
