@@ -119,43 +119,6 @@ func (t *tiling) rows(ctx context.Context) ([]region.Route, error) {
 	return rows, nil
 }
 
-// tiles are routes of one table, in order and apart.
-type tiles []region.Route
-
-// lay adds those of the routes, the newest first, that overlap no tile.
-func (ts *tiles) lay(routes ...region.Route) {
-	slices.SortFunc(routes, func(a, b region.Route) int {
-		return cmp.Or(cmp.Compare(b.ID, a.ID), cmp.Compare(a.Start, b.Start), cmp.Compare(b.Epoch, a.Epoch))
-	})
-	for _, route := range routes {
-		laid := *ts
-		i, _ := slices.BinarySearchFunc(laid, route.Start, func(tile region.Route, start string) int { return cmp.Compare(tile.Start, start) })
-		if (i == 0 || !laid[i-1].Overlaps(route.Range)) && (i == len(laid) || !laid[i].Overlaps(route.Range)) {
-			*ts = slices.Insert(laid, i, route)
-		}
-	}
-}
-
-// gaps returns the parts of keys that no tile covers.
-func (ts *tiles) gaps(keys region.Range) (gaps []region.Range) {
-	add := func(gap region.Range) {
-		if gap = gap.Intersect(keys); !gap.Empty() {
-			gaps = append(gaps, gap)
-		}
-	}
-	reached := ""
-	for _, tile := range *ts {
-		if tile.Start > reached {
-			add(region.Range{Start: reached, End: tile.Start})
-		}
-		if reached = tile.End; reached == "" {
-			return gaps
-		}
-	}
-	add(region.Range{Start: reached})
-	return gaps
-}
-
 // gaps leaves out those whose rows would be in another region of the index.
 func (t *tiling) gaps(keys region.Range) []region.Range {
 	return slices.DeleteFunc(t.laid.gaps(keys), func(gap region.Range) bool { return !t.of.Contains(meta.Boundary(t.entry.Name, gap.Start)) })

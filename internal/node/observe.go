@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/gateway"
 	"github.com/rootmeta/rootmeta/internal/metrics"
+	"github.com/rootmeta/rootmeta/internal/ui"
 )
 
 // An observer holds what a node measures of itself. Its zero value is ready.
@@ -45,4 +46,14 @@ func (n *Node) observeRoles() http.Handler {
 		})
 	}
 	return m.Handler()
+}
+
+// mountPages adds what a node shows over HTTP. It runs once, when every role has started. Its
+// routes are reached only with the right to read the whole cluster.
+func (n *Node) mountPages(mux *http.ServeMux) {
+	r := n.stations[0].role
+	page := ui.New(ui.Config{Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator})
+	n.cleanups = append(n.cleanups, page.Close)
+	page.Mount(mux)
+	mux.Handle("GET /metrics", n.observeRoles())
 }

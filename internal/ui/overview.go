@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -90,8 +89,7 @@ func (o *overview) addProcedures(ctx context.Context, master string, admin wire.
 	if err != nil {
 		return
 	}
-	all := reply.GetProcedures()
-	slices.SortStableFunc(all, func(a, b *wire.ProcedureInfo) int { return int(a.GetStarted() - b.GetStarted()) })
+	all := reply.GetProcedures() // oldest first
 	o.Master, o.Running = master, len(all)
 	for _, m := range all[:min(len(all), mostProcedures)] {
 		o.Procedures = append(o.Procedures, procedure{
