@@ -1,0 +1,67 @@
+package compat
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/node"
+)
+
+var (
+	typeLine  = regexp.MustCompile(`(?m)^# TYPE (rootmeta_\w+) (\w+)\n\w+(?:\{(.*)\})? `)
+	labelName = regexp.MustCompile(`(\w+)="`)
+)
+
+// httpRecord asks a running node for each route and each metric that the source names. The routes
+// under /api/ and /assets/ are the page's own.
+func httpRecord(t *testing.T) (lines []string) {
+	n, err := node.StartStandalone(t.Context(), node.Config{Data: t.TempDir(), Servers: 2, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Pprof: true})
+	must(t, err)
+	defer n.Crash()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	// await returns a page once it is there, and has all that is wanted.
+	await := func(path string, wanted ...string) string {
+		for ; ; time.Sleep(10 * time.Millisecond) {
+			request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTPAddress()+path, nil)
+			must(t, err)
+			reply, err := http.DefaultClient.Do(request)
+			if err != nil {
+				t.Fatalf("waiting for %q: %v", wanted, err)
+			}
+			body, err := io.ReadAll(reply.Body)
+			must(t, errors.Join(err, reply.Body.Close()))
+			wanted = slices.DeleteFunc(wanted, func(text string) bool { return bytes.Contains(body, []byte(text)) })
+			if reply.StatusCode == http.StatusOK && len(wanted) == 0 {
+				return string(body)
+			}
+		}
+	}
+	for _, route := range append(literals(t, "internal/node", `^GET /`), literals(t, "internal/ui", `^GET /`)...) {
+		if path := strings.TrimSuffix(route[len("GET "):], "{$}"); !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/assets/") {
+			await(path)
+			lines = append(lines, "GET "+path)
+		}
+	}
+	for _, name := range literals(t, "internal/metrics", `^rootmeta_\w+$`) {
+		for _, m := range typeLine.FindAllStringSubmatch(await("/metrics", "# TYPE "+name+" "), -1) {
+			if m[1] != name {
+				continue
+			}
+			lines = append(lines, fmt.Sprintf("metric %s: %s", name, m[2]))
+			for _, label := range labelName.FindAllStringSubmatch(m[3], -1) {
+				lines = append(lines, fmt.Sprintf("metric %s: label %s", name, label[1]))
+			}
+		}
+	}
+	return lines
+}
