@@ -193,6 +193,9 @@ func (c *campaign) play(round []kind, hold time.Duration) {
 	c.await("the faults to run their course", func() bool {
 		over := time.Since(struck) >= hold
 		for _, b := range blows {
+			if b.sustain != nil {
+				b.sustain()
+			}
 			b.bitten = b.bitten || b.bit()
 			over = over && (b.bitten || !b.sure && time.Since(struck) >= mostWaitForBite)
 		}

@@ -38,15 +38,14 @@ func (d *disk) mount(flags uintptr, bytes uint64) {
 	must(d.t, unix.Mount("tmpfs", d.dir, "tmpfs", flags, fmt.Sprint("size=", bytes)))
 }
 
-// fill shrinks the disk, so that little ballast is needed, and then leaves no byte free.
-func (d *disk) fill() {
+// shrink leaves so little room that ballast is cheap.
+func (d *disk) shrink() {
 	var fs unix.Statfs_t
 	must(d.t, unix.Statfs(d.dir, &fs))
 	d.mount(unix.MS_REMOUNT, (fs.Blocks-fs.Bfree)*uint64(fs.Bsize)+slackBytes)
-	d.topUp()
 }
 
-// topUp takes the room that deletions have made.
+// topUp leaves no byte free.
 func (d *disk) topUp() {
 	file, err := os.OpenFile(d.ballast(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(d.t, err)
@@ -60,7 +59,7 @@ func (d *disk) topUp() {
 }
 
 func (d *disk) free() {
-	must(d.t, os.Remove(d.ballast()))
+	must(d.t, os.RemoveAll(d.ballast()))
 	d.mount(unix.MS_REMOUNT, diskBytes)
 }
 

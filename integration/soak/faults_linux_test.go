@@ -43,6 +43,8 @@ type fault struct {
 	heal func()
 	// sure says that it bites whatever the clients do, and so is waited for.
 	sure bool
+	// sustain, if set, is called again and again until it is healed.
+	sustain func()
 }
 
 var kinds = []kind{
@@ -203,14 +205,17 @@ func fillStore(c *cluster, _ *member, _ *rand.Rand) fault {
 		return n
 	}
 	before, logged := refusals(), logs(c.t, "no space left", c.members()...)
-	return fill(c.disk, func() bool { return refusals() > before || logged() })
+	c.disk.shrink()
+	return fault{bit: func() bool { return refusals() > before || logged() }, sustain: c.disk.topUp, heal: c.disk.free}
 }
 
+// fillCache takes the last bytes only after a moment, since Badger dies if they go in the midst of a write.
 func fillCache(c *cluster, m *member, _ *rand.Rand) fault {
-	return fill(m.cache, logs(c.t, "MiB free", c.members()...))
-}
-
-func fill(d *disk, bit func() bool) fault {
-	d.fill()
-	return fault{bit: func() bool { d.topUp(); return bit() }, heal: d.free}
+	refused, began := logs(c.t, "MiB free", c.members()...), time.Now()
+	m.cache.shrink()
+	return fault{bit: refused, heal: m.cache.free, sustain: func() {
+		if time.Since(began) > sessionTimeout/2 {
+			m.cache.topUp()
+		}
+	}}
 }

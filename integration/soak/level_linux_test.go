@@ -1,8 +1,10 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,8 +13,13 @@ import (
 	"strings"
 )
 
-// leastSamples is how many checks it takes to tell a slope from noise.
-const leastSamples = 8
+const (
+	// leastSamples is how many checks it takes to tell a slope from noise.
+	leastSamples = 8
+	// The store is meant to keep a row or a receipt for each write, and a few events for each change,
+	// in two images. Their limits are beyond a campaign.
+	writeBytes, changeBytes = 128, 1 << 10
+)
 
 // A gauge is something that has to stay level.
 type gauge struct {
@@ -20,6 +27,8 @@ type gauge struct {
 	value int64
 	// slack is by how much it may rise, besides a quarter.
 	slack int64
+	// earned is how much the work so far is meant to have added to it.
+	earned int64
 }
 
 // A sample is the gauges at one check, always in the same order.
@@ -58,43 +67,62 @@ func (c *campaign) measureMember(m *member) []gauge {
 		return int64(value)
 	}
 	return []gauge{
-		{string(m.name) + " goroutines", metric("go_goroutines"), 15},
-		{string(m.name) + " descriptors", metric("process_open_fds"), 8},
-		{string(m.name) + " heap KiB", metric("go_memstats_heap_alloc_bytes") >> 10, 2 << 10},
-		{string(m.name) + " resident KiB", metric("process_resident_memory_bytes") >> 10, 16 << 10},
+		{string(m.name) + " goroutines", metric("go_goroutines"), 15, 0},
+		{string(m.name) + " descriptors", metric("process_open_fds"), 8, 0},
+		{string(m.name) + " heap KiB", metric("go_memstats_heap_alloc_bytes") >> 10, 2 << 10, 0},
+		{string(m.name) + " resident KiB", metric("process_resident_memory_bytes") >> 10, 16 << 10, 0},
 	}
 }
 
-// measureStore leaves out the fences. MinIO keeps each object as a directory of that name.
+var (
+	// MinIO keeps each object as a directory of that name.
+	objectName = regexp.MustCompile(`/xl\.meta$|/[^/]+/part\.\d+$`)
+	fenceName  = regexp.MustCompile(`^dead/|^dropped/|/claim\.|/retired$`)
+	// A claim on S3 ends in the numbers of the journal object that is its fence.
+	claimWithFence = regexp.MustCompile(`/claim\.\d+\.\d+\.(\d+)\.(\d+)$`)
+)
+
+// measureStore leaves out the fences, and counts apart the history, whose ring no campaign fills.
 func (c *campaign) measureStore() []gauge {
-	var bytes int64
-	files := map[string]bool{}
+	sizes := map[string]int64{}
 	must(c.t, fs.WalkDir(os.DirFS(c.storeDir), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return nil //nolint:nilerr // It has been deleted meanwhile.
-		}
-		info, err := entry.Info()
-		if name := strings.TrimSuffix(path, "/xl.meta"); err == nil && !c.isFence(name, info.Size()) {
-			bytes, files[name] = bytes+info.Size(), true
+		if err == nil && !entry.IsDir() { // A file may be deleted at any point.
+			if info, err := entry.Info(); err == nil {
+				sizes[objectName.ReplaceAllString(path, "")] += info.Size()
+			}
 		}
 		return nil
 	}))
-	return []gauge{{"store files", int64(len(files)), 100}, {"store KiB", bytes >> 10, 1 << 10}}
+	for name := range sizes {
+		if match := claimWithFence.FindStringSubmatch(name); match != nil {
+			delete(sizes, fmt.Sprintf("%s/journal.%016s.%s", filepath.Dir(name), match[1], match[2]))
+		}
+	}
+	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return fenceName.MatchString(name) })
+	var bytes, historyBytes, events int64
+	for name, size := range sizes {
+		if strings.HasPrefix(name, "shards/history/") {
+			historyBytes += size
+		} else {
+			bytes += size
+		}
+	}
+	for _, n := range c.loggedChanges() {
+		events += int64(n)
+	}
+	writes := int64(c.work.history.Len()) + c.work.ledger.acknowledged.Load()
+	return []gauge{
+		{"store files", int64(len(sizes)), 100, 0},
+		{"store KiB", bytes >> 10, 512, writes * writeBytes >> 10},
+		{"history KiB", historyBytes >> 10, 256, events * changeBytes >> 10},
+	}
 }
 
-var fenceName = regexp.MustCompile(`^dead/|^dropped/|/claim\.|/retired$`)
-
-func (c *campaign) isFence(name string, _ int64) bool { return fenceName.MatchString(name) }
-
 // levels returns the median of a gauge over the second quarter of the campaign, when it has warmed up, and over the last.
-func (c *campaign) levels(i int) (early, late int64) {
-	median := func(samples []sample) int64 {
-		var values []int64
-		for _, s := range samples {
-			values = append(values, s[i].value)
-		}
-		slices.Sort(values)
-		return values[len(values)/2]
+func (c *campaign) levels(i int) (early, late gauge) {
+	median := func(samples []sample) gauge {
+		sorted := slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return cmp.Compare(a[i].value, b[i].value) })
+		return sorted[len(sorted)/2][i]
 	}
 	n := len(c.samples)
 	return median(c.samples[n/4 : n/2+1]), median(c.samples[n*3/4:])
@@ -106,8 +134,8 @@ func (c *campaign) expectLevel() {
 		return
 	}
 	for i, g := range c.samples[len(c.samples)-1] {
-		if early, late := c.levels(i); late > early+early/4+g.slack {
-			c.t.Errorf("%s rose from %d to %d", g.name, early, late)
+		if early, late := c.levels(i); late.value > early.value*5/4+g.slack+late.earned-early.earned {
+			c.t.Errorf("%s rose from %d to %d", g.name, early.value, late.value)
 		}
 	}
 }

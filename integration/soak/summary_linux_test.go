@@ -39,7 +39,7 @@ func (c *campaign) summarize(seed uint64) {
 	}
 	for i, g := range c.samples[0] {
 		early, late := c.levels(i)
-		line(g.name, "%d early, %d late", early, late)
+		line(g.name, "%d early, %d late", early.value, late.value)
 	}
 	c.t.Logf("seed %d on %s, in %v:%s", seed, c.kind, time.Since(c.began).Round(time.Second), &text)
 }

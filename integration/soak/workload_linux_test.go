@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +31,12 @@ const (
 	bulkPause      = 4 * time.Second
 )
 
-var keys = storm.Keys(registers)
+const wrongClock = "ahead of the server's clock"
+
+var (
+	keys          = storm.Keys(registers)
+	injectedCause = regexp.MustCompile(wrongClock + `|input/output error|no space left|HTTP 50[07]`)
+)
 
 // A workload is all that clients do. They can be paused, so that what they saw can be checked.
 type workload struct {
@@ -86,7 +92,7 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 
 // excuseWrite allows the one error that a read or a write may end in: a server whose clock is far behind refuses writes.
 func (w *workload) excuseWrite(err error) bool {
-	if !strings.Contains(err.Error(), "ahead of the server's clock") {
+	if !strings.Contains(err.Error(), wrongClock) {
 		w.fail(err)
 		return false
 	}
@@ -101,7 +107,7 @@ func refused(err error) bool {
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return false
 	}
-	return errors.Is(err, region.ErrUnavailable) || rpc.KindName(err) == "failed" || strings.Contains(err.Error(), "ahead of the server's clock")
+	return errors.Is(err, region.ErrUnavailable) || injectedCause.MatchString(err.Error())
 }
 
 // A violation is a promise that was broken.
