@@ -2,9 +2,9 @@ package node
 
 import (
 	"log/slog"
+	"maps"
 	"math"
 	"net"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -39,32 +39,32 @@ type connections struct {
 	log  *slog.Logger
 
 	mu       sync.Mutex
-	accepted []*net.TCPConn
+	accepted map[*net.TCPConn]*boundedListener
 	lastOpen int // how many were open at the last count
 	warned   time.Time
 }
 
 func newGRPCConnections(log *slog.Logger) *connections {
-	return &connections{kind: "gRPC", most: min(mostGRPCConns, descriptors()/2), log: log}
+	return &connections{kind: "gRPC", most: min(mostGRPCConns, descriptors()/2), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
 }
 
 func newHTTPConnections(log *slog.Logger) *connections {
-	return &connections{kind: "HTTP", most: min(mostHTTPConns, descriptors()/8), log: log}
+	return &connections{kind: "HTTP", most: min(mostHTTPConns, descriptors()/8), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
 }
 
 // admit counts a connection, if there is room.
-func (c *connections) admit(conn *net.TCPConn) bool {
+func (c *connections) admit(conn *net.TCPConn, from *boundedListener) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.accepted) >= min(c.most, 2*c.lastOpen) {
-		c.accepted = slices.DeleteFunc(c.accepted, isClosed)
+		maps.DeleteFunc(c.accepted, func(conn *net.TCPConn, _ *boundedListener) bool { return isClosed(conn) })
 		c.lastOpen = len(c.accepted)
 	}
-	if len(c.accepted) < c.most {
-		c.accepted = append(c.accepted, conn)
+	if len(c.accepted) < c.most && !from.hungUp {
+		c.accepted[conn] = from
 		return true
 	}
-	if time.Since(c.warned) > warnEvery {
+	if !from.hungUp && time.Since(c.warned) > warnEvery {
 		c.warned = time.Now()
 		c.log.Warn("the node has its limit of connections; new ones wait", "kind", c.kind, "limit", c.most)
 	}
@@ -76,9 +76,9 @@ func isClosed(conn *net.TCPConn) bool {
 	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
 
-func (c *connections) bound(listener net.Listener) net.Listener {
+func (c *connections) bound(listener net.Listener) *boundedListener {
 	closed := make(chan struct{})
-	return &boundedListener{listener, c, closed, sync.OnceFunc(func() { close(closed) })}
+	return &boundedListener{Listener: listener, connections: c, closed: closed, markClosed: sync.OnceFunc(func() { close(closed) })}
 }
 
 type boundedListener struct {
@@ -86,11 +86,12 @@ type boundedListener struct {
 	connections *connections
 	closed      <-chan struct{}
 	markClosed  func()
+	hungUp      bool // under the mutex of connections
 }
 
 func (l *boundedListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	for tcp, ok := conn.(*net.TCPConn); ok && !l.connections.admit(tcp); {
+	for tcp, ok := conn.(*net.TCPConn); ok && !l.connections.admit(tcp, l); {
 		select {
 		case <-time.After(roomEvery):
 		case <-l.closed:
@@ -104,4 +105,16 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 func (l *boundedListener) Close() error {
 	l.markClosed()
 	return l.Listener.Close()
+}
+
+// hangUp closes what the listener has accepted, and admits no more.
+func (l *boundedListener) hangUp() {
+	l.connections.mu.Lock()
+	defer l.connections.mu.Unlock()
+	l.hungUp = true
+	for conn, from := range l.connections.accepted {
+		if from == l {
+			_ = conn.Close() // It may be closed already.
+		}
+	}
 }

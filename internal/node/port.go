@@ -95,12 +95,12 @@ func (b binding) listen(ctx context.Context) (listener net.Listener, advertised 
 // A port is a listening socket and its gRPC server.
 type port struct {
 	address  string // as advertised
-	listener net.Listener
+	listener *boundedListener
 	server   *grpc.Server
 	served   chan struct{} // nil until serve
 }
 
-func newPort(listener net.Listener, address string, config Config, options ...grpc.ServerOption) *port {
+func newPort(listener *boundedListener, address string, config Config, options ...grpc.ServerOption) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
 	options = append(options, grpc.WaitForHandlers(true))
 	return &port{address: address, listener: listener, server: rpc.NewServer(slices.Concat(options, config.ServerOptions)...)}
@@ -122,12 +122,18 @@ func (p *port) close(ctx context.Context) {
 	if ctx.Err() == nil {
 		ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 		defer cancel()
-		defer context.AfterFunc(ctx, p.server.Stop)()
+		defer context.AfterFunc(ctx, p.stop)()
 		p.server.GracefulStop()
 	}
-	p.server.Stop()
+	p.stop()
 	if p.served != nil {
 		<-p.served
 	}
 	_ = p.listener.Close() // The server has closed it, if it ever served.
+}
+
+// stop hangs up first, since gRPC would wait out the handshake of a caller that says nothing.
+func (p *port) stop() {
+	p.listener.hangUp()
+	p.server.Stop()
 }
