@@ -94,7 +94,10 @@ func (r *fieldReader) unquote(rest []byte) ([]byte, error) {
 			return after, nil
 		default:
 			r.text = append(r.text, r.lines.end...)
-			if err := r.lines.next(); errors.Is(err, io.EOF) || len(r.text) > mostRecordBytes {
+			if len(r.text) > mostRecordBytes {
+				return nil, atLine(opened, "the quote that opens field %d is not closed within a record; the limit is %d bytes (8 MiB), and the file may need --no-quotes", len(r.ends)+1, mostRecordBytes)
+			}
+			if err := r.lines.next(); errors.Is(err, io.EOF) {
 				return nil, atLine(opened, "the quote that opens field %d is not closed; the file may be cut short, or need --no-quotes", len(r.ends)+1)
 			} else if err != nil {
 				return nil, err

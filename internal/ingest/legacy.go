@@ -174,12 +174,11 @@ func (m located) isObject() bool { return m.JSON[0] == '{' }
 
 // readMembers reads an object, and returns its members in order of name.
 func readMembers(s *scanner) ([]located, error) {
-	count, err := countMembers(*s)
-	if err != nil {
+	if err := checkMemberCount(*s); err != nil {
 		return nil, err
 	}
-	members := make([]located, 0, count)
-	err = s.eachField(func(f field) error {
+	var members []located
+	err := s.eachField(func(f field) error {
 		members = append(members, located{Entry{f.name, string(f.json)}, f.offset, f.valueOffset, f.jsonBytes})
 		return nil
 	})
@@ -198,15 +197,18 @@ func readMembers(s *scanner) ([]located, error) {
 	return members, nil
 }
 
-// countMembers refuses too many before any is kept.
-func countMembers(s scanner) (count int, err error) {
-	err = s.eachField(func(f field) error {
+// checkMemberCount refuses too many before any is kept. Few texts have the commas to need the extra pass.
+func checkMemberCount(s scanner) error {
+	if bytes.Count(s.text[s.at:], []byte(",")) < mostLegacyEntries {
+		return nil
+	}
+	count := 0
+	return s.eachField(func(f field) error {
 		if count++; count > mostLegacyEntries {
 			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", mostLegacyEntries)}
 		}
 		return nil
 	})
-	return count, err
 }
 
 // chooseMember returns the member that holds the entries, or nil if members are the entries. A
