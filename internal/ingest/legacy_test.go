@@ -170,7 +170,7 @@ func TestDamageMentionsABackupOnlyIfOneLiesBeside(t *testing.T) {
 	wantRefusal(t, err, "topics.json.bak lies beside it")
 }
 
-// FuzzReadLegacy holds the scanner to encoding/json, wherever both accept a text.
+// FuzzReadLegacy holds the scanner to encoding/json.
 func FuzzReadLegacy(f *testing.F) {
 	for _, text := range savings(brokerOffsets) {
 		f.Add([]byte(text))
@@ -179,14 +179,17 @@ func FuzzReadLegacy(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseLegacy(data, "")
 		got, err := parseLegacy(data, WholeObject)
+		var want map[string]json.RawMessage
+		standard := json.Unmarshal(data, &want) == nil && want != nil
 		if err != nil {
+			if standard && !forbiddenJSON(err) {
+				t.Fatalf("encoding/json reads it: %v", err)
+			}
 			return
 		}
 		if !slices.IsSortedFunc(got.Entries, func(a, b Entry) int { return strings.Compare(a.Key, b.Key) }) {
 			t.Fatalf("not sorted: %q", got.Entries)
 		}
-		var want map[string]json.RawMessage
-		standard := json.Unmarshal(data, &want) == nil
 		if standard && len(want) != len(got.Entries) {
 			t.Fatalf("got %q, want %q", got.Entries, want)
 		}

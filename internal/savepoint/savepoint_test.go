@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/fixture"
@@ -151,8 +152,11 @@ func FuzzMetadata(f *testing.F) {
 				}
 			}
 			if encoded, err := m.encode(); err == nil {
-				_, err = decode(encoded)
+				again, err := decode(encoded)
 				must(t, err)
+				if diff := cmp.Diff(m, again, cmpopts.EquateEmpty()); diff != "" {
+					t.Fatalf("written and read again (-was +is):\n%s", diff)
+				}
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"encoding/binary"
 	"errors"
 	"reflect"
 	"strings"
@@ -57,6 +58,49 @@ func FuzzImage(f *testing.F) {
 				must(t, err)
 				equal(t, reflect.DeepEqual(again, im), true)
 			}
+		}
+	})
+}
+
+// sealed puts sound checksums around any body, which a fuzzer cannot do by chance.
+func sealed(first uint64, entries uint32, body []byte) []byte {
+	data := binary.LittleEndian.AppendUint64([]byte(batchMagic), first)
+	for _, n := range []uint32{entries, uint32(len(body)), checksum(body)} {
+		data = binary.LittleEndian.AppendUint32(data, n)
+	}
+	return append(binary.LittleEndian.AppendUint32(data, checksum(data)), body...)
+}
+
+func FuzzABatchWithSoundChecksumsComesBackOrIsRefused(f *testing.F) {
+	seed := batch{2, []entry{{1, []byte("b")}, {opSkip, nil}}}.appendTo(nil, 0)
+	equal(f, string(sealed(2, 2, seed[batchPrefixBytes:])), string(seed))
+	f.Add(uint64(2), uint32(2), seed[batchPrefixBytes:])
+	f.Fuzz(func(t *testing.T, first uint64, entries uint32, body []byte) {
+		data := sealed(first, entries, body)
+		b, size := decodeBatch(data, 0)
+		if size == 0 {
+			return
+		}
+		again, _ := decodeBatch(b.appendTo(nil, 7), 7)
+		if size != len(data) || b.first != first || len(b.entries) != int(entries) || !reflect.DeepEqual(again, b) {
+			t.Fatalf("%v, of %d bytes, came back as %v", b, size, again)
+		}
+		_, cut := decodeBatch(data[:len(data)-1], 0)
+		_, salted := decodeBatch(data, 7)
+		equal(t, cut+salted, 0)
+	})
+}
+
+func FuzzAHeaderWithASoundChecksumComesBackOrIsRefused(f *testing.F) {
+	body, _, err := unwrap(headerMagic, header{left, 1, 2, file{3, 4, 5}, file{6, 7, 8}, true, 9}.encode())
+	must(f, err)
+	f.Add(body)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if h, _, err := decodeHeader(wrap(headerMagic, body)); err == nil {
+			again, size, err := decodeHeader(h.encode())
+			must(t, err)
+			equal(t, again, h)
+			equal(t, size, len(h.encode()))
 		}
 	})
 }
