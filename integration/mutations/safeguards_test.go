@@ -57,8 +57,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the master's wait for a lease", in: "master",
-		from: "mayHoldLease && sleep(r.ctx, leaseWait(s.session)) != nil",
-		to:   "false",
+		from: "mayHoldLease && ",
+		to:   "false && ",
 		test: "TestMasterWaitsOutTheLeaseThatTheServerItselfHolds", testsIn: "integration/simulation",
 	},
 	{
@@ -83,13 +83,13 @@ var safeguards = []mutation{
 		name: "the term check of a row edit", in: "internal/rowstore",
 		from: "h.mark != mark{} && h.mark.below(l.mark)",
 		to:   "h.mark.term == l.mark.term && h.mark.below(l.mark)",
-		test: "TestMarksAndSealsAreCheckedInJournalOrder", testsIn: "internal/rowstore",
+		test: "TestSuccessorsRefuseAMarkThatEitherPredecessorWouldHave", testsIn: "internal/rowstore",
 	},
 	{
 		name: "the sequence check of a row edit", in: "internal/rowstore",
 		from: "h.mark != mark{} && h.mark.below(l.mark)",
 		to:   "h.mark != mark{} && h.mark.term < l.mark.term",
-		test: "TestMarksAndSealsAreCheckedInJournalOrder", testsIn: "internal/rowstore",
+		test: "TestSuccessorsRefuseAMarkThatEitherPredecessorWouldHave", testsIn: "internal/rowstore",
 	},
 	{
 		name: "the request-id check of a write", in: "internal/rowstore",
@@ -138,5 +138,17 @@ var safeguards = []mutation{
 		from: "slices.Reverse(edits)",
 		to:   "",
 		test: "TestNoReaderSeesAHoleBetweenTheRowWritesOfASplitOrMerge", testsIn: "integration/simulation",
+	},
+	{
+		name: "the limit on requests in flight", in: "internal/access",
+		from: "l.busy[la].Add(1) > l.most[la]",
+		to:   "l.busy[la].Add(1) < 0",
+		test: "TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers", testsIn: "integration/limits",
+	},
+	{
+		name: "the room that is kept for leases and the master", in: "internal/access",
+		from: "la := methods[name].lane",
+		to:   "la := laneRequests; ctx = context.Background()",
+		test: "TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers", testsIn: "integration/limits",
 	},
 }
