@@ -24,13 +24,13 @@ const (
 )
 
 // slice is what runs without flags: rounds of kinds that strike together. It leaves to the
-// directory whatever is the same on both stores.
+// directory whatever is the same on both stores, and to package processes whatever restarts Java.
 var slice = map[storeKind][][]string{
 	directory: {
-		{"kill", "clock forward"}, {"failed syncs", "cut from ZooKeeper"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader killed"},
+		{"kill", "clock forward"}, {"failed syncs", "cut from ZooKeeper"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"},
 		{"full cache", "cut from clients"}, {"freeze", "cut from the master"}, {"terminate", "cut from all"},
 	},
-	s3: {{"failed syncs", "clock back"}, {"cut from the store", "slow syncs"}, {"full store", "kill"}, {"ZooKeeper wipe"}},
+	s3: {{"failed syncs", "clock back"}, {"cut from the store", "slow syncs"}, {"full store", "kill"}},
 }
 
 // A campaign strikes one cluster.
