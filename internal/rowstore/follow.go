@@ -182,12 +182,19 @@ func (f *follower) catchUp(ctx context.Context, config shard.Config) (status sha
 			return status, err
 		}
 	}
-	for range mostRounds {
+	if f.loaded.Load() {
+		return f.shard.CatchUp(ctx)
+	}
+	for round := range mostRounds {
 		before := status
 		if status, err = f.shard.CatchUp(ctx); err != nil {
 			return status, err
 		}
-		if f.loaded.Load() || status.ImageID == before.ImageID && status.JournalID <= before.JournalID+fewEntries {
+		if round == 0 || status.ImageID != before.ImageID {
+			if err := f.state.host.cache.Settle(ctx); err != nil {
+				return status, err
+			}
+		} else if status.JournalID <= before.JournalID+fewEntries {
 			break
 		}
 	}

@@ -197,6 +197,9 @@ func (s *Store) Prepare(ctx context.Context, current region.Route, retiring bool
 			if err := a.flush(ctx); err != nil {
 				return err
 			}
+			if err := s.cache.Settle(ctx); err != nil {
+				return err
+			}
 			if a.state.charged.Load() > before/2 { // Writers keep pace, so another would gain nothing.
 				break
 			}

@@ -8,6 +8,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/rootmeta/rootmeta/internal/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -17,6 +18,9 @@ const (
 	mostHotPageBytes = 3 * pageBytes
 	// deletePause separates the transactions that delete chunks, so that they leave room for loads.
 	deletePause = 2 * time.Millisecond
+	// Settle looks every settlePause, up to settlePolls times.
+	settlePause = 10 * time.Millisecond
+	settlePolls = 50
 )
 
 // A shelf is where pages are kept.
@@ -24,6 +28,8 @@ type shelf interface {
 	put(id uint64, pages []page) error
 	get(key pageKey, length int) (page, error)
 	remove(id uint64, spans []Span) error
+	// busy reports whether earlier writes are still making work in the background.
+	busy() bool
 	close() error
 }
 
@@ -79,6 +85,17 @@ func (c *Cache) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.chunks)
+}
+
+// Settle waits, for half a second at most, until the work that new chunks have left is done.
+// That takes every core for a moment, so it should not fall in a pause that writers wait for.
+func (c *Cache) Settle(ctx context.Context) error {
+	for polls := 0; polls < settlePolls && c.shelf.busy(); polls++ {
+		if err := wait.Sleep(ctx, settlePause); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Acquire returns a reference to the named chunk, and calls fetch if the cache lacks it.

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"github.com/dgraph-io/badger/v4"
@@ -25,6 +27,8 @@ const (
 	pagesDir = "rootmeta-pages"
 	// Badger syncs each table that it writes, and a journal on the same disk waits behind that.
 	memTableBytes = 2 << 20
+	// flushTime is about how long Badger takes to write out its full memtables. It does not tell of that.
+	flushTime = 50 * time.Millisecond
 	// A long page is stored in parts, to keep it out of Badger's value log, which would need collecting.
 	partBytes = 64 << 10
 	// Pages are compressed. Those of an index, whose rows are much alike, shrink so far that packedPages
@@ -39,9 +43,10 @@ const (
 // disk is the shelf of a real server: one Badger, which is only ever read by exact key. So runs
 // of deleted keys slow nothing down.
 type disk struct {
-	dir    string
-	lock   *os.File
-	packed *lru.Cache[pageKey, []byte]
+	dir     string
+	lock    *os.File
+	packed  *lru.Cache[pageKey, []byte]
+	lastPut atomic.Pointer[time.Time]
 
 	mu sync.RWMutex // held for reading by each call, as Badger must not be closed under one
 	db *badger.DB
@@ -102,6 +107,7 @@ func partKey(key pageKey, offset int) []byte {
 }
 
 func (d *disk) put(id uint64, pages []page) error {
+	defer func() { d.lastPut.Store(new(time.Now())) }()
 	var parts []*badger.Entry
 	var plain, room []byte
 	for n, p := range pages {
@@ -206,6 +212,16 @@ func unpack(into, packed []byte) error {
 	}
 	_, err := s2.Decode(into, packed)
 	return err
+}
+
+func (d *disk) busy() bool {
+	if last := d.lastPut.Load(); last != nil && time.Since(*last) < flushTime {
+		return true
+	}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	// A level's score is one or more from when it is due for a compaction until that has ended.
+	return slices.ContainsFunc(d.db.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
 }
 
 func (d *disk) close() error {

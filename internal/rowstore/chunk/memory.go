@@ -35,4 +35,6 @@ func (m *memory) remove(id uint64, _ []Span) error {
 	return nil
 }
 
+func (m *memory) busy() bool { return false }
+
 func (m *memory) close() error { return nil }
