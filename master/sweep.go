@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -36,27 +37,45 @@ func (p sweepPlan) due(used time.Time) bool {
 	return time.Since(p.last) >= p.wait && (p.wait <= restAfter || used.After(p.last.Add(-restAfter)))
 }
 
+// sweepPlans has a plan for each retired shard, by its key.
+type sweepPlans map[string]sweepPlan
+
+// take returns the shards for one round, and plans their next turns. Those that have waited longest
+// come first, and equals at random: in any fixed order, shards whose chunks are still in use would
+// take every turn of a short reign.
+func (plans sweepPlans) take(used time.Time) (keys []string) {
+	for key, plan := range plans {
+		if plan.due(used) {
+			keys = append(keys, key)
+		}
+	}
+	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	slices.SortFunc(keys, func(a, b string) int { return plans[a].last.Compare(plans[b].last) })
+	keys = keys[:min(len(keys), sweepsARound)]
+	for _, key := range keys {
+		plans[key] = sweepPlan{time.Now(), min(max(2*plans[key].wait, sweepEvery), lastSweepWait)}
+	}
+	return keys
+}
+
 // sweep deletes what is no longer needed: the files of retired shards, and old outcomes.
 func (r *reign) sweep() {
-	plans := map[string]sweepPlan{}
+	plans := sweepPlans{}
 	var used time.Time
 	for epoch := uint64(0); wait.Sleep(r.ctx, sweepEvery) == nil; {
 		if now := r.counters.drawn().GetEpoch(); now != epoch || r.inUse() {
 			used, epoch = time.Now(), now
 		}
-		e, swept, kept := &edit{}, 0, map[string]sweepPlan{}
+		e, kept := &edit{}, sweepPlans{}
 		for key := range withPrefix(r.state.frozen(), keyRetired, "") {
-			plan := plans[key]
-			if swept < sweepsARound && plan.due(used) {
-				swept++
-				plan = sweepPlan{time.Now(), min(max(2*plan.wait, sweepEvery), lastSweepWait)}
-				if r.sweepShard(key) {
-					e.delete(key)
-				}
-			}
-			kept[key] = plan
+			kept[key] = plans[key]
 		}
 		plans = kept
+		for _, key := range plans.take(used) {
+			if r.sweepShard(key) {
+				e.delete(key)
+			}
+		}
 		for key, outcome := range records[wire.Outcome](r.state, keyOutcome, "") {
 			if r.clock.since(outcome.GetTime()) > outcomeLife {
 				e.delete(key)
