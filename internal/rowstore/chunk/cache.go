@@ -21,6 +21,8 @@ const (
 	// Settle looks every settlePause, up to settlePolls times.
 	settlePause = 10 * time.Millisecond
 	settlePolls = 50
+	// A deletion that fails, as on a full disk, is tried again after retryPause, and the others wait behind it.
+	retryPause = time.Second
 )
 
 // A shelf is where pages are kept.
@@ -217,14 +219,29 @@ func (c *Cache) sweep() {
 			for n := range chunk.Spans {
 				c.hot.Remove(pageKey{chunk.id, n})
 			}
-			if err := c.shelf.remove(chunk.id, chunk.Spans); err != nil {
-				c.log.Warn("cannot delete a chunk from the local cache", "chunk", chunk.name, "error", err)
-			}
-			select {
-			case <-time.After(deletePause):
-			case <-c.closing:
+			if !c.discard(chunk) {
 				return
 			}
+		}
+	}
+}
+
+// discard deletes a chunk's pages and pauses. It reports false if the cache closes first.
+func (c *Cache) discard(chunk *Chunk) bool {
+	for first := true; ; first = false {
+		pause, err := deletePause, c.shelf.remove(chunk.id, chunk.Spans)
+		if err != nil {
+			if pause = retryPause; first {
+				c.log.Warn("cannot delete a chunk from the local cache yet", "chunk", chunk.name, "error", err)
+			}
+		}
+		select {
+		case <-time.After(pause):
+			if err == nil {
+				return true
+			}
+		case <-c.closing:
+			return false
 		}
 	}
 }

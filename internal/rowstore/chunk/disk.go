@@ -47,13 +47,14 @@ type disk struct {
 	lock    *os.File
 	packed  *lru.Cache[pageKey, []byte]
 	lastPut atomic.Pointer[time.Time]
+	statfs  func(string, *syscall.Statfs_t) error
 
 	mu sync.RWMutex // held for reading by each call, as Badger must not be closed under one
 	db *badger.DB
 }
 
 func openDisk(parent string) (*disk, error) {
-	d := &disk{dir: filepath.Join(parent, pagesDir)}
+	d := &disk{dir: filepath.Join(parent, pagesDir), statfs: syscall.Statfs}
 	d.packed, _ = lru.New[pageKey, []byte](packedPages) // It fails only for a size below one.
 	if err := d.open(); err != nil {
 		if d.lock != nil {
@@ -90,7 +91,7 @@ func (d *disk) open() (err error) {
 
 func (d *disk) checkRoom(neededBytes uint64) error {
 	var stat syscall.Statfs_t
-	if err := syscall.Statfs(d.dir, &stat); err != nil {
+	if err := d.statfs(d.dir, &stat); err != nil {
 		return region.Errorf(region.ErrUnavailable, "check the free space of %s: %v", region.Escape(d.dir), err)
 	}
 	if free := stat.Bavail * uint64(stat.Bsize); free < neededBytes {
@@ -136,7 +137,20 @@ func (d *disk) remove(id uint64, spans []Span) error {
 			keys = append(keys, partKey(pageKey{id, n}, at))
 		}
 	}
+	if len(keys) == 0 || d.lacks(keys[0]) { // Its put was refused.
+		return nil
+	}
+	slices.Reverse(keys) // The first is the last to go.
 	return d.update(len(keys), func(txn *badger.Txn, i int) error { return txn.Delete(keys[i]) })
+}
+
+func (d *disk) lacks(key []byte) bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return errors.Is(d.db.View(func(txn *badger.Txn) error {
+		_, err := txn.Get(key)
+		return err
+	}), badger.ErrKeyNotFound)
 }
 
 // update takes n steps, in as many transactions as they need.
@@ -227,5 +241,9 @@ func (d *disk) busy() bool {
 func (d *disk) close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return errors.Join(d.db.Close(), os.RemoveAll(d.dir), d.lock.Close())
+	err := d.checkRoom(leastFreeBytes)
+	if err == nil { // Closing writes too. Without room, Badger is left open for the process to end.
+		err = d.db.Close()
+	}
+	return errors.Join(err, os.RemoveAll(d.dir), d.lock.Close())
 }
