@@ -126,6 +126,10 @@ func (s *Store) takeTurn(r region.Region) (release func(), busy <-chan struct{})
 }
 
 func (s *Store) retireOrphan(ctx context.Context, r region.Region, epoch uint64) (shard.Image, error) {
+	// A sister who failed here may have left a higher claim. It is this server's own, and nobody to wait for.
+	tried, _ := s.orphans.Get(r)
+	epoch = max(epoch, tried)
+	s.orphans.Add(r, epoch)
 	st := newState(s, r)
 	defer func() { s.park(st.close()) }()
 	sh, err := shard.Open(ctx, s.shardConfig(r), epoch, st)

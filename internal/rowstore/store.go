@@ -32,7 +32,8 @@ const (
 	// checkpointBytes of journal start a checkpoint, however few entries they are.
 	checkpointBytes = 32 << 20
 	// mostBlanks regions are remembered to have no files, which spares their readers a listing.
-	mostBlanks = 16_384
+	mostBlanks  = 16_384
+	mostOrphans = 1024
 	// mostRecoveries regions are recovered at once, besides those of the system tables.
 	mostRecoveries = 32
 	expireEvery    = time.Second
@@ -76,7 +77,9 @@ type Store struct {
 	cache  *chunk.Cache
 	owner  atomic.Pointer[Owner]
 	blanks *lru.Cache[assignment, struct{}]
-	holds  holds
+	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
+	orphans *lru.Cache[region.Region, uint64]
+	holds   holds
 	// claimant lets a claim that failed part-way be made again at the same epoch.
 	claimant uint64
 
@@ -116,6 +119,9 @@ func open(config Config, b bounds) (*Store, error) {
 		slots: map[region.Region]*slot{}, followers: map[region.Region]*follower{}, retiring: map[region.Region]chan struct{}{},
 	}
 	var err error
+	if s.orphans, err = lru.New[region.Region, uint64](mostOrphans); err != nil {
+		return nil, err
+	}
 	if s.blanks, err = lru.New[assignment, struct{}](mostBlanks); err != nil {
 		return nil, err
 	}
