@@ -82,6 +82,10 @@ func Portable(err error) error {
 	if err == nil {
 		return nil
 	}
+	// It is the node's own client that is closed, and the caller's can ask another node.
+	if errors.Is(err, ErrClosed) && !errors.Is(err, region.ErrUnknownOutcome) {
+		err = region.Errorf(region.ErrUnavailable, "the node is stopping")
+	}
 	return portable{err}
 }
 
