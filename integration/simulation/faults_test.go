@@ -11,6 +11,13 @@ type fault struct {
 	strike func()
 }
 
+// drawWeather leaves each kind of trouble out of most seeds. A seed with all of them spends its time
+// waiting for timeouts, and reaches few states.
+func drawWeather(random *rand.Rand) *weather {
+	sometimes := func(most float64) float64 { return most * random.Float64() * float64(random.IntN(4)/3) }
+	return &weather{drop: sometimes(0.02), repeat: sometimes(0.2), delay: sometimes(0.03), storeFault: sometimes(0.02)}
+}
+
 // drawFault picks a blow and its victim, who is the master more often than any other.
 func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, victim *process) {
 	all := w.all()

@@ -62,7 +62,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 		t.Fatal(err)
 	}
 	random := w.dice("faults")
-	w.weather.Store(&weather{drop: random.Float64() / 50, repeat: random.Float64() / 10, delay: random.Float64() / 30, storeFault: float64(seed%2) * random.Float64() / 100})
+	w.weather.Store(drawWeather(random))
 	traffic := w.startTraffic(table, keys, 150*time.Millisecond)
 
 	// Two shapers share the regions, so that their requests conflict, but not the boundaries.
