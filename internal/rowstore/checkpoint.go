@@ -15,6 +15,9 @@ import (
 // quickChunks is how many chunks' worth one file holds while writers wait, as each costs a durable write.
 const quickChunks = 8
 
+// A chunk of requests is a crumb if crumbsAChunk of them would fit in one.
+const crumbsAChunk = 64
+
 // A snapshot is a state as a checkpoint found it. It is a [shard.Snapshot].
 type snapshot struct {
 	state    *state
@@ -98,6 +101,7 @@ func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
 
 // writeRequests adds the new requests as a chunk, and drops the chunks that are all forgotten.
 // Unless it is quick, it folds smaller chunks into the new one, so there are few however often it comes.
+// It folds crumbs even if there are no new requests, since each retirement leaves one.
 func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 	type remembered struct {
 		piece
@@ -120,7 +124,7 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 		return true
 	})
 	for _, p := range older {
-		if quick || p.bytes > 2*bytes || p.bytes > ideal/2 {
+		if quick || p.bytes > max(2*bytes, ideal/crumbsAChunk) || p.bytes > ideal/2 {
 			p.Retain()
 			c.next.requests = append(c.next.requests, p.piece)
 			continue
@@ -148,6 +152,17 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 	})
 	c.next.floor = floorFor(c.next.requests, c.state.host.bounds.requestBytes)
 	return err
+}
+
+// isCluttered reports whether retirements, which merge nothing, have left too much behind.
+func (s *state) isCluttered() bool {
+	l, crumbs := s.current.Load().layout, 0
+	for _, p := range l.requests {
+		if p.Total.Bytes <= s.host.bounds.chunkBytes/crumbsAChunk {
+			crumbs++
+		}
+	}
+	return len(l.layers) >= 2*s.host.layersAllowed(s.region) || crumbs >= 2*mostLayers
 }
 
 // store writes a chunk to the store and to the cache.

@@ -191,7 +191,7 @@ func (sl *slot) recover(ctx context.Context) (err error) {
 	sl.state.own()
 	sl.active.Store(&active{sl.shard, sl.state})
 	// A retirement adds a layer and merges none, so they would pile up in a region that is seldom written.
-	if len(sl.state.current.Load().layout.layers) >= 2*sl.host.layersAllowed(sl.route.Region) {
+	if sl.state.isCluttered() {
 		sl.host.tasks.Go(sl.mergeLayers)
 	}
 	return nil
