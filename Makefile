@@ -10,7 +10,7 @@ STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stampe
 # package alone is not instrumented; all of rootmeta's code is, its callbacks included.
 RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 
-.PHONY: build bench test lint vet generate check-generated dist
+.PHONY: build bench soak test lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -18,9 +18,9 @@ build:
 
 # Every test, with the race detector and nothing skipped. Fetches what is missing.
 test:
-	scripts/fetch cc zookeeper chromium ip minio
+	scripts/fetch cc zookeeper chromium ip strace minio
 	ROOTMETA_TEST_ALL=1 go test $(RACE) -timeout 30m $(TESTFLAGS) ./...
-	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 40
+	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
 # The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
 # findings that the configuration excludes, in files of the other. So each checkout has its own.
@@ -43,6 +43,18 @@ check-generated:
 bench:
 	scripts/fetch zookeeper
 	go -C integration/bench run . $(BENCHFLAGS)
+
+# The campaigns of docs/reliability.md, for about two hours.
+SEED ?= 1
+SEEDS ?= 100000
+FAULTS ?= 1000
+soak:
+	scripts/fetch zookeeper ip strace minio
+	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
+	cd integration/simulation && GOMAXPROCS=1 GOGC=400 go test -run Seeds -timeout 0 -seed $(SEED) -seeds $(SEEDS)
+	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
+	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
+	scripts/fuzz
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, and `go install`.
 dist:
