@@ -14,6 +14,8 @@ const (
 	// mostCountedRegions, of one table on one server, keeps the balancer's sums from overflowing.
 	mostCountedRegions = 1 << 32
 	mostRate           = 1e15 // requests a second
+	// mostLoads is kept of one report. Package regionserver sends a few dozen.
+	mostLoads = 256
 )
 
 // mayServe reports whether a route could be one that the master gave this server. Only its row says that it is.
@@ -28,7 +30,7 @@ func (s *server) mayHold(table string) bool {
 
 // ownLoads drops the loads of others' regions.
 func (s *server) ownLoads(loads []*wire.Load) []*wire.Load {
-	return slices.DeleteFunc(loads, func(load *wire.Load) bool {
+	return slices.DeleteFunc(slices.Clone(loads[:min(len(loads), mostLoads)]), func(load *wire.Load) bool {
 		return !s.mayServe(rpc.Route(load.GetRoute())) || !isRate(load.GetRate())
 	})
 }

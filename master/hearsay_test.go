@@ -31,6 +31,14 @@ func TestAServerIsBelievedOnlyAboutWhatItWasAsked(t *testing.T) {
 	}
 }
 
+func TestOnlySoManyLoadsOfAReportAreKept(t *testing.T) {
+	s := newServer(&wire.ServerRecord{Server: "a:1", Group: "docs", StartCode: 7})
+	own := &wire.Load{Route: &wire.Route{Table: "t", Group: "docs", Server: "a:1", StartCode: 7}}
+	if got := s.ownLoads(slices.Repeat([]*wire.Load{own}, 4*mostLoads)); len(got) != mostLoads {
+		t.Errorf("kept %d", len(got))
+	}
+}
+
 func TestAGroupsCensusCannotSetTheBalancerAnEndlessTask(t *testing.T) {
 	s := newServer(&wire.ServerRecord{Group: "docs"})
 	census := s.ownCensus(&wire.Census{Regions: map[string]uint64{"t": 3, "u": 1 << 63, region.MetaTable: 1 << 30}})

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/rowstore"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -156,7 +157,7 @@ func (s *Savepoint) readChunk(ctx context.Context, t *Table, c Chunk) ([]*wire.R
 func sound(row *wire.Row) bool {
 	bytes, last := len(row.GetKey()), ""
 	for _, c := range row.GetColumns() {
-		if c.GetName() <= last {
+		if c.GetName() <= last || len(c.GetName()) > rowstore.MaxColumnNameBytes || len(row.GetColumns()) > rowstore.MaxColumns {
 			return false
 		}
 		bytes, last = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()

@@ -15,6 +15,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/internal/node"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -105,6 +106,20 @@ func TestABadChunkIsRefusedByName(t *testing.T) {
 				t.Errorf("a chunk that is %s: %v", fault, err)
 			}
 		}
+	}
+}
+
+func TestARowThatARestoreWouldRefuseIsNotSound(t *testing.T) {
+	row := func(columns, nameBytes int) *wire.Row {
+		row := &wire.Row{Key: []byte("k"), Version: 1}
+		for i := range columns {
+			row.Columns = append(row.Columns, &wire.Column{Name: fmt.Sprintf("%0*d", nameBytes, i)})
+		}
+		return row
+	}
+	got := []bool{sound(row(16_384, 5)), sound(row(16_385, 5)), sound(row(1, 1024)), sound(row(1, 1025))}
+	if diff := cmp.Diff([]bool{true, false, true, false}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 
