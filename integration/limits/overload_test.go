@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -66,6 +67,17 @@ func (c *crowd) offer(ctx context.Context, perSecond, seconds int) (result tally
 	return result
 }
 
+// ownGoroutines leaves out those that run only gRPC's code: a node may open a connection at any time.
+func ownGoroutines() (n int) {
+	stacks := make([]byte, 4<<20)
+	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
+		if strings.Contains(stack, "github.com/rootmeta/rootmeta/") {
+			n++
+		}
+	}
+	return n
+}
+
 func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const seconds = 3 * int(sessionTimeout/time.Second) // long enough to be declared dead for any reason
@@ -76,13 +88,13 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 			master := wire.NewAdminClient(c.pool.Conn(masterAddress))
 			return errOf(master.Split(ctx, &wire.KeyRequest{RequestId: key, Table: "other", Key: []byte(key)}))
 		}
-		must(t, splitOther("g")) // Every connection is made before goroutines are counted.
+		must(t, splitOther("g")) // Connections have goroutines, so most are made before those are counted.
 		route, err := c.Table("t").Locate(ctx, "")
 		must(t, err)
 		c.syncTime.Store(int64(syncTime))
 		load := &crowd{rows: wire.NewRowsClient(c.pool.Conn(route.Server)), target: targetOf(route)}
 		calm := load.offer(ctx, capacity/4, 1)
-		idle := runtime.NumGoroutine()
+		idle, ownIdle := runtime.NumGoroutine(), ownGoroutines()
 
 		split := make(chan error, 1)
 		go func() {
@@ -115,8 +127,8 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 			t.Errorf("a quarter of its capacity is refused: before, %v; after, %v", calm.refusals, after.refusals)
 		}
 		synctest.Wait()
-		if now := runtime.NumGoroutine(); now > idle+admitted {
-			t.Errorf("there were %d goroutines, and %d are left", idle, now)
+		if now := ownGoroutines(); now >= ownIdle+admitted {
+			t.Errorf("there were %d goroutines, and %d are left", ownIdle, now)
 		}
 		var stored []string
 		for row, err := range c.Table("t").Scan(ctx, region.Range{}) {
