@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"root"},
 	{"meta"},
 	{"region"},
-	{"internal/keysearch", "internal/tuple", "internal/version", "internal/wait"},
+	{"internal/keysearch", "internal/stripe", "internal/tuple", "internal/version", "internal/wait"},
 }
 
 // A listedPackage names this module's packages by their directories, and others by their import paths.

@@ -2,7 +2,8 @@ package locator
 
 import (
 	"sync/atomic"
-	"unsafe"
+
+	"github.com/rootmeta/rootmeta/internal/stripe"
 )
 
 // Stats counts what a [Locator] has done since it was made.
@@ -27,20 +28,13 @@ func (l *Locator) Stats() Stats {
 	}
 }
 
-const stripeBits = 7
-
 // A stripedCounter is exact, and cores that add to it at once seldom share a cache line.
-type stripedCounter [1 << stripeBits]struct {
+type stripedCounter [stripe.Count]struct {
 	_ [56]byte
 	n atomic.Uint64
 }
 
-func (c *stripedCounter) increment() {
-	// The address of a local variable is the cheapest thing that tells goroutines apart.
-	var local byte
-	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11 //nolint:gosec // It is only hashed.
-	c[stack*0x9E3779B97F4A7C15>>(64-stripeBits)].n.Add(1)
-}
+func (c *stripedCounter) increment() { c[stripe.Mine()].n.Add(1) }
 
 func (c *stripedCounter) sum() (total uint64) {
 	for i := range c {

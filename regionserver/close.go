@@ -39,10 +39,10 @@ func (l *life) release(ctx context.Context, regions []*owned, reason Reason) []e
 	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
 		what:    "Close",
 		size:    len(regions),
-		route:   func(i int) region.Route { return regions[i].route },
+		route:   func(i int) region.Route { return regions[i].route() },
 		persist: true,
 		call: func(ctx context.Context, i int) error {
-			regions[i].drain()
+			l.running.drain(regions[i])
 			reason := reason
 			if l.lease.revoked.Load() || ctx.Err() != nil { // The master has stopped waiting.
 				reason = Lost
@@ -66,7 +66,7 @@ func (s *Server) closeStuck(ctx context.Context, o *owned) {
 	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
 		what:  "Close",
 		size:  1,
-		route: func(int) region.Route { return o.route },
+		route: func(int) region.Route { return o.route() },
 		call:  func(ctx context.Context, _ int) error { return s.callClose(ctx, o, Lost) },
 		late:  done,
 	})
@@ -76,9 +76,9 @@ func (s *Server) closeStuck(ctx context.Context, o *owned) {
 }
 
 func (s *Server) callClose(ctx context.Context, o *owned, reason Reason) error {
-	err := s.handler.Close(ctx, Release{Route: o.route, Reason: reason})
+	err := s.handler.Close(ctx, Release{Route: o.route(), Reason: reason})
 	if err != nil {
-		s.log.Warn("the handler's Close failed; the region counts as closed", "table", o.route.Table, "region", o.route.Name(), "error", err)
+		s.log.Warn("the handler's Close failed; the region counts as closed", "table", o.table(), "region", o.route().Name(), "error", err)
 	}
 	return err
 }

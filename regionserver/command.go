@@ -208,7 +208,7 @@ func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool
 func (l *life) list(m *wire.Owned) *wire.Routes {
 	var packed rpc.Packer
 	for o := range l.regions.overlapping(m.GetTable(), rpc.Range(m.GetRange())) {
-		packed.Add(o.route)
+		packed.Add(o.route())
 		if len(packed.Routes().GetIds()) == int(m.GetLimit()) || packed.Bytes() > rpc.MaxMessageBytes*3/4 {
 			break
 		}

@@ -43,7 +43,7 @@ func (x *index) find(table, key string) *owned {
 
 // exactly returns r's region if it is here at r's epoch, or nil.
 func (x *index) exactly(r region.Route) *owned {
-	if o := x.find(r.Table, r.Start); o != nil && o.route.Epoch == r.Epoch && o.route.Region == r.Region {
+	if o := x.find(r.Table, r.Start); o != nil && o.epoch == r.Epoch && o.route().Region == r.Region {
 		return o
 	}
 	return nil
@@ -109,7 +109,9 @@ func compareRoutes(a, b *region.Route) int {
 	return cmp.Or(strings.Compare(a.Table, b.Table), strings.Compare(a.Start, b.Start))
 }
 
-func compareOwned(a, b *owned) int { return compareRoutes(&a.route, &b.route) }
+func compareOwned(a, b *owned) int {
+	return cmp.Or(strings.Compare(a.table(), b.table()), strings.Compare(a.start(), b.start()))
+}
 
 func (x *index) edit(regions []*owned, apply change) {
 	regions = slices.Clone(regions)
@@ -118,8 +120,8 @@ func (x *index) edit(regions []*owned, apply change) {
 	defer x.writing.Unlock()
 	tables, copied := x.snapshot(), false
 	for len(regions) > 0 {
-		table, n := regions[0].route.Table, 1
-		for n < len(regions) && regions[n].route.Table == table {
+		table, n := regions[0].table(), 1
+		for n < len(regions) && regions[n].table() == table {
 			n++
 		}
 		edited, slot := editTree(x.tree(table), regions[:n], apply), tables[table]

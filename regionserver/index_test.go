@@ -59,13 +59,13 @@ func TestTheIndexAgreesWithAList(t *testing.T) {
 			t.Fatalf("round %d: the index has %d regions, want %d", round, x.size(), len(list))
 		}
 		for _, o := range universe {
-			if found := x.find(o.route.Table, o.route.Start); (found == o) != in[o] || found != o && found != nil {
-				t.Fatalf("round %d: find(%q) = %v", round, o.route.Start, found)
+			if found := x.find(o.table(), o.start()); (found == o) != in[o] || found != o && found != nil {
+				t.Fatalf("round %d: find(%q) = %v", round, o.start(), found)
 			}
 		}
 		for range 5 {
 			keys := region.Range{Start: key(), End: key()}
-			want := slices.DeleteFunc(slices.Clone(list), func(o *owned) bool { return o.route.Table != "t" || !o.route.Overlaps(keys) })
+			want := slices.DeleteFunc(slices.Clone(list), func(o *owned) bool { return o.table() != "t" || !o.route().Overlaps(keys) })
 			if got := slices.Collect(x.overlapping("t", keys)); !slices.Equal(got, want) {
 				t.Fatalf("round %d: %d regions overlap %q, want %d", round, len(got), keys, len(want))
 			}

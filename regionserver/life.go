@@ -30,6 +30,7 @@ type life struct {
 	incarnation *wire.Incarnation
 	lease       lease
 	regions     index
+	running     running
 	meter       meter
 	summary     atomic.Pointer[summary]
 	retired     atomic.Pointer[[]region.Route] // the latest predecessors, newest first

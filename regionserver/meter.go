@@ -2,6 +2,7 @@ package regionserver
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"sync"
@@ -19,25 +20,27 @@ const (
 	mostRanked = 8
 	// mostMeasured bounds the regions that one tick measures. The others wait their turn.
 	mostMeasured = 512
+	// countedPerTick is about how many of a busy region's calls are counted. The rest write nothing to it.
+	countedPerTick = 48
 )
 
 // A meter turns the counts of calls into rates. Its work grows with the active regions, not with
 // all of them: the first call to an idle region pushes it on a list, and it is dropped once it has
 // been idle for a while. The zero value is ready.
 type meter struct {
-	woken atomic.Pointer[owned] // a stack, linked by owned.next
+	woken    atomic.Pointer[owned]      // a stack, linked by owned.next
+	samplers atomic.Pointer[[]*sampler] // of the busiest regions
 
 	mu      sync.Mutex
 	usages  map[*owned]*usage
 	stale   []*usage // used since they were last measured, longest first
-	busiest []*usage // only these have samplers
+	busiest []*usage
 	total   float64
 }
 
 // A usage is what is known of an active region.
 type usage struct {
 	region  *owned
-	calls   uint32  // in the last tick
 	counted float64 // requests a second
 	cost    float64 // the Handler's own figure, if it gives one
 	stale   bool
@@ -49,15 +52,32 @@ func (u *usage) rate() float64 { return cmp.Or(u.cost, u.counted) }
 
 // count notes a call that has been admitted.
 func (m *meter) count(o *owned, serial uint32, key string) {
-	if !o.active.Load() {
+	// Steps of the golden ratio spread evenly, and fall in with no cycle in the keys, as every n-th would.
+	const golden = 0x9E3779B9
+	oneIn := max(o.oneIn.Load(), 1)
+	if uint64(serial*golden)*uint64(oneIn) > math.MaxUint32 {
+		return
+	}
+	if o.calls.Add(oneIn); o.oneIn.Load() == 0 {
 		m.activate(o)
-	} else if s := o.sampler.Load(); s != nil {
-		s.offer(serial, key)
+	} else if s := m.samplerOf(o); s != nil {
+		s.offer(key)
 	}
 }
 
+func (m *meter) samplerOf(o *owned) *sampler {
+	if samplers := m.samplers.Load(); samplers != nil {
+		for _, s := range *samplers {
+			if s.region == o {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
 func (m *meter) activate(o *owned) {
-	if o.active.Swap(true) {
+	if !o.oneIn.CompareAndSwap(0, 1) {
 		return
 	}
 	for {
@@ -77,7 +97,7 @@ func (m *meter) rate(o *owned) float64 {
 }
 
 // tick updates the rates, and returns the regions that are due to be measured.
-func (m *meter) tick(elapsed time.Duration) (due []*owned) {
+func (m *meter) tick(elapsed time.Duration, seated iter.Seq[*owned]) (due []*owned) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.usages == nil {
@@ -96,6 +116,11 @@ func (m *meter) tick(elapsed time.Duration) (due []*owned) {
 		}
 	}
 	m.sample(busiest.best)
+	for o := range seated { // Only now, or a call that has been counted might be missed.
+		if u := m.usages[o]; u != nil {
+			u.unfinished = true
+		}
+	}
 
 	for _, u := range m.stale[:min(len(m.stale), mostMeasured)] {
 		u.stale, due = false, append(due, u.region)
@@ -107,23 +132,22 @@ func (m *meter) tick(elapsed time.Duration) (due []*owned) {
 // update takes in a region's new calls, and reports whether it is still active.
 func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
 	o := u.region
-	gate := o.gate.Load()
-	if gate&gateClosing != 0 {
+	if o.closing() {
 		delete(m.usages, o)
 		return false
 	}
-	u.calls, o.counted = uint32(gate/gateCall)-o.counted, uint32(gate/gateCall)
-	u.counted += weight * (float64(u.calls)/elapsed.Seconds() - u.counted)
-	if !u.stale && (u.calls > 0 || u.unfinished || u.cost > 0) {
+	calls := o.calls.Swap(0)
+	uncounted := o.oneIn.Swap(max(calls/countedPerTick, 1)) > 1
+	u.counted += weight * (float64(calls)/elapsed.Seconds() - u.counted)
+	if !u.stale && (calls > 0 || uncounted || u.unfinished || u.cost > 0) {
 		u.stale, m.stale = true, append(m.stale, u)
 	}
-	u.unfinished = gate&gateRunning != 0
+	u.unfinished = o.hasUnseated()
 	if u.stale || u.counted >= idleRate {
 		return true
 	}
 	delete(m.usages, o)
-	o.active.Store(false)
-	if o.gate.Load() != gate { // A call came in, and may have found the region still active.
+	if o.oneIn.Store(0); o.calls.Load() > 0 { // A call came in, and may have found the region still active.
 		m.activate(o)
 	}
 	return false
@@ -131,18 +155,15 @@ func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
 
 // sample moves the samplers to the regions that are now the busiest.
 func (m *meter) sample(busiest []*usage) {
-	for _, u := range m.busiest {
-		if !slices.Contains(busiest, u) {
-			u.region.sampler.Store(nil)
+	samplers := make([]*sampler, len(busiest))
+	for i, u := range busiest {
+		if samplers[i] = m.samplerOf(u.region); samplers[i] == nil {
+			samplers[i] = newSampler(u.region)
 		}
+		samplers[i].collect()
 	}
 	m.busiest = busiest
-	for _, u := range busiest {
-		if u.region.sampler.Load() == nil {
-			u.region.sampler.Store(newSampler())
-		}
-		u.region.sampler.Load().collect(u.calls)
-	}
+	m.samplers.Store(&samplers)
 }
 
 // setCost records the Handler's figure for a region's load.
@@ -176,7 +197,7 @@ func (m *meter) summary() (total float64, busiest []*owned) {
 func (m *meter) splitKey(o *owned) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := o.sampler.Load(); s != nil {
+	if s := m.samplerOf(o); s != nil {
 		return splitKey(s.keys)
 	}
 	return ""

@@ -3,7 +3,6 @@ package regionserver
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -32,12 +31,12 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	results := s.runBatch(ctx, &batch{
 		what:  "Open",
 		size:  len(fresh),
-		route: func(i int) region.Route { return fresh[i].route },
+		route: func(i int) region.Route { return fresh[i].route() },
 		call: func(ctx context.Context, i int) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			r := fresh[i].route
+			r := fresh[i].route()
 			return s.handler.Open(ctx, Assignment{Route: r, Predecessors: overlapped(predecessors, r)})
 		},
 		overdue: func(i int) { s.stuck.add(fresh[i]) },
@@ -61,7 +60,7 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	}
 	for _, o := range opened {
 		// One that was just split or moved here may be too large, though nobody uses it.
-		if len(predecessors) > 0 || (l.expected.Len() > 0 && l.expected.Remove(o.route.Hash())) {
+		if len(predecessors) > 0 || (l.expected.Len() > 0 && l.expected.Remove(o.route().Hash())) {
 			l.meter.activate(o)
 		}
 	}
@@ -71,23 +70,13 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	return errs
 }
 
-func newOwned(r region.Route) *owned {
-	// The keys of a command share one allocation, which a single long-lived region would pin.
-	var keys strings.Builder
-	keys.Grow(len(r.Start) + len(r.End))
-	keys.WriteString(r.Start)
-	keys.WriteString(r.End)
-	r.Start, r.End = keys.String()[:len(r.Start)], keys.String()[len(r.Start):]
-	return &owned{route: r}
-}
-
 // makeRoom sees to it that the Handler holds none of r's keys. What it holds at a lower epoch has
 // been superseded, and is closed.
 func (l *life) makeRoom(ctx context.Context, r region.Route) error {
 	var older []*owned
 	for o := range l.regions.overlapping(r.Table, r.Range) {
-		if o.route.Epoch >= r.Epoch {
-			return region.Errorf(region.ErrConflict, "cannot open %v: %v is open", r, o.route)
+		if o.epoch >= r.Epoch {
+			return region.Errorf(region.ErrConflict, "cannot open %v: %v is open", r, o.route())
 		}
 		older = append(older, o)
 	}
@@ -95,7 +84,7 @@ func (l *life) makeRoom(ctx context.Context, r region.Route) error {
 		l.release(ctx, older, Lost) // One that fails to close is stuck.
 	}
 	for o := range l.server.stuck.overlapping(r.Table, r.Range) {
-		return region.Errorf(region.ErrUnavailable, "cannot open %s: the handler has still not finished with %v", r.Name(), o.route)
+		return region.Errorf(region.ErrUnavailable, "cannot open %s: the handler has still not finished with %v", r.Name(), o.route())
 	}
 	return nil
 }

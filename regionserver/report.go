@@ -49,7 +49,7 @@ func (l *life) keepMeasuring(ctx context.Context) {
 	known := sizes{}
 	for last := time.Now(); wait.Sleep(ctx, tickEvery) == nil; {
 		now := time.Now()
-		due := l.meter.tick(now.Sub(last))
+		due := l.meter.tick(now.Sub(last), l.running.seated())
 		last = now
 		measured, errs := l.measure(ctx, due)
 		for i, o := range due {
@@ -86,15 +86,15 @@ func (l *life) measure(ctx context.Context, regions []*owned) ([]Size, []error) 
 	errs := l.server.runBatch(ctx, &batch{
 		what:  "Measure",
 		size:  len(regions),
-		route: func(i int) region.Route { return regions[i].route },
+		route: func(i int) region.Route { return regions[i].route() },
 		call: func(ctx context.Context, i int) (err error) {
 			switch {
 			case regions[i].closing():
-				return l.notOwner(regions[i].route.Table, regions[i].route.Start)
+				return l.notOwner(regions[i].table(), regions[i].start())
 			case l.server.stuckMeasures.Load() >= batchWorkers:
 				return overdueError{"an earlier Measure", l.server.config.HandlerTimeout}
 			}
-			written[i], err = measurer.Measure(ctx, regions[i].route)
+			written[i], err = measurer.Measure(ctx, regions[i].route())
 			return err
 		},
 		overdue: func(int) { l.server.stuckMeasures.Add(1) },
@@ -131,11 +131,11 @@ func (l *life) loads(ctx context.Context, routes []region.Route) []*wire.Load {
 }
 
 func (l *life) load(o *owned, size Size) *wire.Load {
-	load := &wire.Load{Route: rpc.WireRoute(o.route), Bytes: size.Bytes, Rows: size.Rows, Rate: l.meter.rate(o), RateSplitKey: []byte(l.meter.splitKey(o))}
+	load := &wire.Load{Route: rpc.WireRoute(o.route()), Bytes: size.Bytes, Rows: size.Rows, Rate: l.meter.rate(o), RateSplitKey: []byte(l.meter.splitKey(o))}
 	if cost := usable(size.Cost); cost > 0 {
 		load.Rate = cost
 	}
-	if size.SplitKey > o.route.Start && o.route.Contains(size.SplitKey) {
+	if size.SplitKey > o.start() && o.route().Contains(size.SplitKey) {
 		load.SizeSplitKey = []byte(size.SplitKey)
 	}
 	return load
@@ -157,7 +157,7 @@ func (known sizes) prune() {
 	}
 	slices.Sort(bytes)
 	maps.DeleteFunc(known, func(o *owned, size Size) bool {
-		return size.Bytes <= bytes[len(bytes)/2] && o.route.Table != region.MetaTable && !slices.Contains(keep, o)
+		return size.Bytes <= bytes[len(bytes)/2] && o.table() != region.MetaTable && !slices.Contains(keep, o)
 	})
 }
 
@@ -169,7 +169,7 @@ func (known sizes) largest() []*owned {
 	meta := byRows
 	for o := range known {
 		byBytes.offer(o)
-		if o.route.Table == region.MetaTable {
+		if o.table() == region.MetaTable {
 			meta.offer(o)
 		} else {
 			byRows.offer(o)

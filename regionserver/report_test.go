@@ -113,14 +113,14 @@ func TestARegionIsMeasuredAfterASplitAndAfterASlowCall(t *testing.T) {
 }
 
 func TestUsersRegionsDoNotHideTheLongestOfMeta(t *testing.T) {
-	known, index := sizes{}, &owned{route: region.Route{Region: region.Region{Table: region.MetaTable}}}
+	known, index := sizes{}, newOwned(region.Route{Region: region.Region{Table: region.MetaTable}})
 	known[index] = Size{Bytes: 1, Rows: 1}
 	for _, r := range evenRoutes(2 * mostSizes) {
-		known[&owned{route: r}] = Size{Bytes: 1 + r.Epoch, Rows: 1 + r.Epoch}
+		known[newOwned(r)] = Size{Bytes: 1 + r.Epoch, Rows: 1 + r.Epoch}
 	}
 	known.prune()
-	if largest := known.largest(); len(known) > mostSizes+1 || !slices.Contains(largest, index) || largest[0].route.Epoch != 2*mostSizes {
-		t.Errorf("%d sizes are kept, and the largest is %v", len(known), largest[0].route)
+	if largest := known.largest(); len(known) > mostSizes+1 || !slices.Contains(largest, index) || largest[0].epoch != 2*mostSizes {
+		t.Errorf("%d sizes are kept, and the largest is %v", len(known), largest[0].route())
 	}
 }
 

@@ -1,24 +1,21 @@
 package regionserver
 
 import (
-	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 const (
-	samplesPerTick  = 128
-	mostSamples     = 512 // kept from the latest ticks
-	leastSamples    = 32  // needed to name a split key
+	mostOffered     = 4 * countedPerTick // in one tick
+	mostSamples     = 512                // kept from the latest ticks
+	leastSamples    = 32                 // needed to name a split key
 	leastArenaBytes = 8 << 10
 	mostArenaBytes  = 1 << 20
 )
 
 // A sampler finds a key that divides a busy region's requests.
 type sampler struct {
-	// threshold is the share of calls to sample, out of 2^32.
-	threshold atomic.Uint32
+	region *owned
 
 	mu    sync.Mutex // Calls only ever try it.
 	arena []byte     // the keys offered since the last tick, copied so that nothing of the caller's is kept
@@ -28,15 +25,13 @@ type sampler struct {
 	keys []string // oldest first; guarded by the meter's lock
 }
 
-func newSampler() *sampler {
-	return &sampler{arena: make([]byte, 0, leastArenaBytes), ends: make([]int, 0, 2*samplesPerTick)}
+func newSampler(o *owned) *sampler {
+	return &sampler{region: o, arena: make([]byte, 0, leastArenaBytes), ends: make([]int, 0, mostOffered)}
 }
 
-// offer may keep the key of the call with this serial number.
-func (s *sampler) offer(serial uint32, key string) {
-	// Steps of the golden ratio spread evenly, and fall in with no cycle in the keys, as every n-th would.
-	const golden = 0x9E3779B9
-	if serial*golden > s.threshold.Load() || !s.mu.TryLock() {
+// offer keeps the key of a call, unless it would have to wait or allocate.
+func (s *sampler) offer(key string) {
+	if !s.mu.TryLock() {
 		return
 	}
 	if len(s.arena)+len(key) > cap(s.arena) {
@@ -48,9 +43,8 @@ func (s *sampler) offer(serial uint32, key string) {
 	s.mu.Unlock()
 }
 
-// collect takes in what was offered, and expects about as many calls again.
-func (s *sampler) collect(calls uint32) {
-	s.threshold.Store(uint32(math.MaxUint32 * min(1, samplesPerTick/float64(max(calls, 1)))))
+// collect takes in what was offered.
+func (s *sampler) collect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	start := 0

@@ -39,7 +39,7 @@ func (l *life) successors(table, key string) (routes []region.Route) {
 			break
 		}
 		if !o.closing() {
-			routes = append(routes, o.route)
+			routes = append(routes, o.route())
 		}
 	}
 	return routes

@@ -24,16 +24,16 @@ func (n *node) Key(i int) string {
 	case n.children != nil:
 		return n.children[i].first
 	case n.pieces[i] != nil:
-		return n.pieces[i].route.Start
+		return n.pieces[i].start()
 	default:
-		return n.pieces[i-1].route.End
+		return n.pieces[i-1].end()
 	}
 }
 
 // leaves packs regions, which are in order, into leaves.
 func leaves(regions []*owned) (level []*node) {
 	gapAfter := func(list []*owned, i int) bool {
-		return list[i].route.End != "" && (i == len(list)-1 || list[i].route.End != list[i+1].route.Start)
+		return list[i].end() != "" && (i == len(list)-1 || list[i].end() != list[i+1].start())
 	}
 	gaps := 0
 	for i := range regions {
@@ -44,7 +44,7 @@ func leaves(regions []*owned) (level []*node) {
 	// A leaf must have room for each of its regions, for the gaps among them, and for one at its end.
 	most := max(keysearch.Fanout/2, keysearch.Fanout-1-gaps)
 	for part := range keysearch.EvenParts(regions, most) {
-		leaf, n := &node{first: part[0].route.Start, size: len(part)}, 0
+		leaf, n := &node{first: part[0].start(), size: len(part)}, 0
 		for i, o := range part {
 			leaf.pieces[n] = o
 			if n++; gapAfter(part, i) {
@@ -89,7 +89,7 @@ func (n *node) walk(keys region.Range, yield func(*owned) bool) bool {
 		return !slices.ContainsFunc(n.children[from:], func(child *node) bool { return !child.walk(keys, yield) })
 	}
 	for _, o := range n.pieces[from:] {
-		if o != nil && (keys.End != "" && o.route.Start >= keys.End || o.route.Overlaps(keys) && !yield(o)) {
+		if o != nil && (keys.End != "" && o.start() >= keys.End || o.route().Overlaps(keys) && !yield(o)) {
 			return false
 		}
 	}
@@ -127,8 +127,8 @@ func (n *node) edit(regions []*owned, apply change) []*node {
 	var children []*node
 	next := 0
 	for len(regions) > 0 {
-		at, count := n.heads.Floor(n, regions[0].route.Start), 1
-		for count < len(regions) && n.heads.Floor(n, regions[count].route.Start) == at {
+		at, count := n.heads.Floor(n, regions[0].start()), 1
+		for count < len(regions) && n.heads.Floor(n, regions[count].start()) == at {
 			count++
 		}
 		children = append(append(children, n.children[next:at]...), n.children[at].edit(regions[:count], apply)...)

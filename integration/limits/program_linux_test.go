@@ -30,7 +30,7 @@ var binary string
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "rootmeta-limits-")
 	if err == nil {
-		defer os.RemoveAll(dir)
+		defer func() { _ = os.RemoveAll(dir) }()
 		binary, err = fleet.Build(context.Background(), dir)
 	}
 	if err != nil {
