@@ -162,9 +162,9 @@ func wipeZooKeeper(c *cluster, _ *member, _ *rand.Rand) fault {
 }
 
 // jump sets a wall clock wrong, and healing is a jump the other way. The Date of a reply shows what the member believes.
-func jump(sign time.Duration) func(*cluster, *member, *rand.Rand) fault {
+func jump(sign int) func(*cluster, *member, *rand.Rand) fault {
 	return func(c *cluster, m *member, random *rand.Rand) fault {
-		offset := sign * oneOf(random, 5*time.Second, 5*time.Minute, 2*time.Hour, 400*24*time.Hour)
+		offset := time.Duration(sign) * oneOf(random, 5*time.Second, 5*time.Minute, 2*time.Hour, 400*24*time.Hour)
 		m.clock.set(offset)
 		return fault{
 			detail: offset.String(),
