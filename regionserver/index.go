@@ -16,19 +16,40 @@ import (
 // beside the old, and swaps them in. The zero value is empty.
 type index struct {
 	writing sync.Mutex
-	tables  atomic.Pointer[map[string]*atomic.Pointer[node]]
+	forest  atomic.Pointer[forest]
+}
+
+// A forest is the root of each table's tree. It is replaced when a table comes or goes.
+type forest struct {
+	tables map[string]*atomic.Pointer[node]
+	// Most programs serve one table, and hashing its name is a good part of what a call costs.
+	soleTable string
+	sole      *atomic.Pointer[node]
+}
+
+func newForest(tables map[string]*atomic.Pointer[node]) *forest {
+	f := &forest{tables: tables}
+	if len(tables) == 1 {
+		for table, root := range tables {
+			f.soleTable, f.sole = table, root
+		}
+	}
+	return f
 }
 
 func (x *index) snapshot() map[string]*atomic.Pointer[node] {
-	if tables := x.tables.Load(); tables != nil {
-		return *tables
+	if f := x.forest.Load(); f != nil {
+		return f.tables
 	}
 	return nil
 }
 
 func (x *index) tree(table string) *node {
-	if t := x.snapshot()[table]; t != nil {
-		return t.Load()
+	if f := x.forest.Load(); f != nil && f.sole != nil && f.soleTable == table {
+		return f.sole.Load()
+	}
+	if root := x.snapshot()[table]; root != nil {
+		return root.Load()
 	}
 	return nil
 }
@@ -37,6 +58,14 @@ func (x *index) tree(table string) *node {
 func (x *index) find(table, key string) *owned {
 	if t := x.tree(table); t != nil {
 		return t.find(key)
+	}
+	return nil
+}
+
+// first returns a table's first region here, or nil.
+func (x *index) first(table string) *owned {
+	if t := x.tree(table); t != nil {
+		return t.find(t.first)
 	}
 	return nil
 }
@@ -142,5 +171,5 @@ func (x *index) edit(regions []*owned, apply change) {
 			tables[table].Store(edited)
 		}
 	}
-	x.tables.Store(&tables)
+	x.forest.Store(newForest(tables))
 }

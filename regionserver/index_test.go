@@ -33,7 +33,7 @@ func TestTheIndexAgreesWithAList(t *testing.T) {
 		for i, start := range keys[:len(keys)-1] {
 			r := route(start, keys[i+1], 1)
 			r.Table = table
-			universe = append(universe, newOwned(r))
+			universe = append(universe, newOwned(r, nil))
 		}
 	}
 

@@ -12,6 +12,7 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 	s := l.server
 	errs := make([]error, len(routes))
 	var fresh []*owned
+	var sibling *owned
 	var positions []int
 	var last *region.Route
 	for _, i := range inOrder(routes) {
@@ -24,7 +25,11 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 			continue
 		}
 		if errs[i] = l.makeRoom(ctx, *r); errs[i] == nil {
-			fresh, positions = append(fresh, newOwned(*r)), append(positions, i)
+			if sibling == nil || sibling.table() != r.Table {
+				sibling = l.regions.first(r.Table)
+			}
+			sibling = newOwned(*r, sibling)
+			fresh, positions = append(fresh, sibling), append(positions, i)
 		}
 	}
 

@@ -3,7 +3,6 @@ package regionserver
 import (
 	"strings"
 	"sync/atomic"
-	"unique"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -12,7 +11,7 @@ import (
 type owned struct {
 	keys       string // the start key, and then the end key
 	id, epoch  uint64
-	common     unique.Handle[region.Route] // the rest of the route, shared with its table's other regions
+	common     *common
 	startBytes uint32
 
 	// gate is gateClosing, plus the running calls that found no seat.
@@ -26,25 +25,41 @@ type owned struct {
 
 const gateClosing = 1 << 31
 
-func newOwned(r region.Route) *owned {
+// common is the part of a route that a server's regions of one table share.
+type common struct {
+	table, uid, group, server, endpoint string
+	startCode                           uint64
+}
+
+// newOwned shares what it can with a sibling, which may be nil.
+func newOwned(r region.Route, sibling *owned) *owned {
 	// The keys of a command share one allocation, which a single long-lived region would pin.
 	var keys strings.Builder
 	keys.Grow(len(r.Start) + len(r.End))
 	keys.WriteString(r.Start)
 	keys.WriteString(r.End)
 	o := &owned{keys: keys.String(), startBytes: uint32(len(r.Start)), id: r.ID, epoch: r.Epoch}
-	r.Range, r.ID, r.Epoch = region.Range{}, 0, 0
-	o.common = unique.Make(r)
+	if c := (common{r.Table, r.UID, r.Group, r.Server, r.Endpoint, r.StartCode}); sibling != nil && *sibling.common == c {
+		o.common = sibling.common
+	} else {
+		o.common = new(c)
+	}
 	return o
 }
 
-func (o *owned) route() region.Route {
-	r := o.common.Value()
+// read fills in r. Returning a route would copy it twice more, which shows in the cost of a call.
+func (o *owned) read(r *region.Route) {
+	c := o.common
+	r.Table, r.UID, r.Group, r.Server, r.Endpoint, r.StartCode = c.table, c.uid, c.group, c.server, c.endpoint, c.startCode
 	r.Start, r.End, r.ID, r.Epoch = o.start(), o.end(), o.id, o.epoch
+}
+
+func (o *owned) route() (r region.Route) {
+	o.read(&r)
 	return r
 }
 
-func (o *owned) table() string { return o.common.Value().Table }
+func (o *owned) table() string { return o.common.table }
 func (o *owned) start() string { return o.keys[:o.startBytes] }
 func (o *owned) end() string   { return o.keys[o.startBytes:] }
 

@@ -12,7 +12,7 @@ func TestADrainWaitsForCallsWithSeatsAndWithout(t *testing.T) {
 	for _, seatedLast := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			var calls running
-			o, other := newOwned(route("", "m", 1)), newOwned(route("m", "", 2))
+			o, other := newOwned(route("", "m", 1), nil), newOwned(route("m", "", 2), nil)
 			first, _ := calls.enter(o)
 			for i := range stripe.Count {
 				calls.seats[i].region.CompareAndSwap(nil, other)

@@ -24,6 +24,8 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	if o == nil {
 		return l.notOwner(table, key)
 	}
+	var route region.Route
+	o.read(&route) // First, so that its cache miss overlaps what follows.
 	seat, serial := l.running.enter(o)
 	defer l.running.leave(o, seat)
 	if o.closing() {
@@ -33,13 +35,13 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 		if l.lease.revoked.Load() {
 			return l.notOwner(table, key)
 		}
-		return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: its lease has lapsed", s.config.Endpoint, o.route().Name()))
+		return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: its lease has lapsed", s.config.Endpoint, route.Name()))
 	}
 	l.meter.count(o, serial, key)
 
-	err := f(ctx, o.route())
+	err := f(ctx, route)
 	if !l.lease.held() {
-		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s", s.config.Endpoint, o.route().Name()))
+		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s", s.config.Endpoint, route.Name()))
 	}
 	if err == nil {
 		return nil

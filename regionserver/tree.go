@@ -71,12 +71,12 @@ func branches(children []*node) (level []*node) {
 
 // find returns the region that holds key, or nil.
 func (n *node) find(key string) *owned {
-	first := n.first
+	root := n
 	for n.children != nil {
 		n = n.children[n.heads.Floor(n, key)]
 	}
 	i := n.heads.Floor(n, key)
-	if i == 0 && key < first { // Only the tree's first leaf is ever reached by a key below its own.
+	if i == 0 && key < root.first { // Only the tree's first leaf is ever reached by a key below its own.
 		return nil
 	}
 	return n.pieces[i]
