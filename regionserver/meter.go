@@ -33,6 +33,7 @@ type meter struct {
 
 	mu      sync.Mutex
 	usages  map[*owned]*usage
+	active  []*usage // the same, in the order of their allocation, which is the quickest to go through
 	stale   []*usage // used since they were last measured, longest first
 	busiest []*usage
 	total   float64
@@ -104,16 +105,16 @@ func (m *meter) tick(elapsed time.Duration, seated iter.Seq[*owned]) (due []*own
 		m.usages = map[*owned]*usage{}
 	}
 	for o := m.woken.Swap(nil); o != nil; o.next, o = nil, o.next {
-		m.usages[o] = &usage{region: o, unfinished: true}
+		u := &usage{region: o, unfinished: true}
+		m.usages[o], m.active = u, append(m.active, u)
 	}
 	weight := 1 - math.Exp(-elapsed.Seconds()/smoothing.Seconds())
 	busiest := ranking[*usage]{score: (*usage).rate}
 	m.total = 0
-	for _, u := range m.usages {
-		if m.update(u, elapsed, weight) {
-			busiest.offer(u)
-			m.total += u.rate()
-		}
+	m.active = slices.DeleteFunc(m.active, func(u *usage) bool { return !m.update(u, elapsed, weight) })
+	for _, u := range m.active {
+		busiest.offer(u)
+		m.total += u.rate()
 	}
 	m.sample(busiest.best)
 	for o := range seated { // Only now, or a call that has been counted might be missed.
@@ -137,7 +138,10 @@ func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
 		return false
 	}
 	calls := o.calls.Swap(0)
-	uncounted := o.oneIn.Swap(max(calls/countedPerTick, 1)) > 1
+	uncounted := o.oneIn.Load() > 1
+	if uncounted || calls > countedPerTick {
+		o.oneIn.Store(max(calls/countedPerTick, 1))
+	}
 	u.counted += weight * (float64(calls)/elapsed.Seconds() - u.counted)
 	if !u.stale && (calls > 0 || uncounted || u.unfinished || u.cost > 0) {
 		u.stale, m.stale = true, append(m.stale, u)

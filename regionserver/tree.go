@@ -1,6 +1,7 @@
 package regionserver
 
 import (
+	"runtime"
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/keysearch"
@@ -74,6 +75,9 @@ func (n *node) find(key string) *owned {
 	root := n
 	for n.children != nil {
 		n = n.children[n.heads.Floor(n, key)]
+	}
+	for i := 7; i < len(n.pieces); i += 8 { // Go has no prefetch. These loads miss the cache while the heads do, not after.
+		runtime.KeepAlive(n.pieces[i])
 	}
 	i := n.heads.Floor(n, key)
 	if i == 0 && key < root.first { // Only the tree's first leaf is ever reached by a key below its own.
