@@ -176,7 +176,7 @@ var badRequests = []struct {
 		return c.send(c.master, wire.Repair_StageRows_FullMethodName, &wire.StageEntriesRequest{Table: "t", Staging: strings.Repeat("s", 16), Index: 1 << 16})
 	}},
 	{"restored version or epoch", "rises with the server's clock", func(c caller) error {
-		return c.write("s", &wire.Mutation{Key: []byte("k"), SetVersion: uint64(time.Now().Add(time.Hour).UnixMicro())})
+		return c.write("s", &wire.Mutation{Key: []byte("k"), SetVersion: uint64(time.Now().AddDate(10, 0, 7).UnixMicro())})
 	}},
 	{"restored version or epoch", "rises with the master's clock", func(c caller) error {
 		request := &wire.BeginRestoreRequest{

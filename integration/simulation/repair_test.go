@@ -155,6 +155,18 @@ func (s *scene) strand(parent region.Route, text string, reshape func() error) {
 	time.Sleep(2 * sessionTimeout)
 }
 
+func TestARegionCanBeRepairedTwiceInARow(t *testing.T) {
+	stageOn(t, false, func(s *scene) {
+		for range 2 {
+			s.put("b", "doomed")
+			s.put("c", "after")
+			s.wreck(table, "", "doomed")
+			s.did(s.admin.Repair(s.ctx, table, ""))
+			s.expect("a", "kept")
+		}
+	})
+}
+
 func TestAMergedIndexRegionThatNeverOpenedIsRebuiltWhole(t *testing.T) {
 	stageOn(t, false, func(s *scene) {
 		cut := meta.Boundary(table, "f")

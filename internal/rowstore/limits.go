@@ -104,10 +104,11 @@ func checkMutation(table string, asked *wire.Mutation, sealed bool) (mutation, e
 	return m, region.CheckKey(table, m.key)
 }
 
-// mostVersion is the highest that a restore may give a row: the time in microseconds. A fixed limit
-// would not do. A region counts on from the highest version that it was given, so after a restore
-// at just that limit, every later savepoint of it would be past it.
-func mostVersion(now time.Time) uint64 { return uint64(max(now.UnixMicro(), 0)) }
+// mostVersion is the highest that a restore may give a row: the time in microseconds, ten years on.
+// A fixed limit would not do. A region counts on from the highest version that it was given, so after
+// a restore at just that limit, every later savepoint of it would be past it. The ten years are for
+// repairs, which start versions at or past the master's time, and for clocks that disagree.
+func mostVersion(now time.Time) uint64 { return uint64(max(now.AddDate(10, 0, 0).UnixMicro(), 0)) }
 
 // checkColumns appends a mutation's columns, in order of name.
 func checkColumns(table string, asked *wire.Mutation, columns []Column) ([]Column, error) {
