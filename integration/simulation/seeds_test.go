@@ -13,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 var (
@@ -43,12 +44,22 @@ func TestSeeds(t *testing.T) {
 	}
 	sum := tally{faults: map[string]int{}}
 	for seed := first; seed < first+count; seed++ {
-		if !t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed, &sum) }) }) {
-			t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20", seed)
-		}
+		trySeed(t, seed, &sum)
 	}
 	if *seedCount > 0 {
 		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, faults %v\n", first, first+count-1, sum.changes, sum.operations, sum.faults)
+	}
+}
+
+func TestWhatOnceFailedPasses(t *testing.T) {
+	for _, seed := range []uint64{5105, 6044} { // Each can end while a region waits for its next try at opening.
+		trySeed(t, seed, &tally{faults: map[string]int{}})
+	}
+}
+
+func trySeed(t *testing.T, seed uint64, sum *tally) {
+	if !t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed, sum) }) }) {
+		t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20", seed)
 	}
 }
 
@@ -85,9 +96,28 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 	if _, err := admin.Admin().PauseBalancer(ctx); err != nil {
 		t.Error(err)
 	}
+	awaitServers(admin)
 	for _, shaper := range shapers {
 		if err := shaper.Verify(ctx); err != nil {
 			t.Error(err)
+		}
+	}
+}
+
+// awaitServers gives the master time for its next try at a region that failed to open just before the
+// healing. No client has waited for that region if it holds none of their keys.
+func awaitServers(c *client.Client) {
+	const mostWait = 10 * time.Second // twice the longest pause between tries
+	deadline := time.Now().Add(mostWait)
+	for _, name := range []string{region.MetaTable, region.CatalogTable, region.HistoryTable, table} {
+		for waiting := true; waiting && time.Now().Before(deadline); {
+			waiting = false
+			for route, err := range c.Table(name).Routes(context.Background(), region.Range{}) {
+				if waiting = err != nil || route.Server == ""; waiting {
+					time.Sleep(100 * time.Millisecond)
+					break
+				}
+			}
 		}
 	}
 }
