@@ -17,9 +17,10 @@ build:
 	go build -trimpath -ldflags '$(STAMP)' -o rootmeta ./cmd/rootmeta
 
 # Every test, with the race detector and nothing skipped. Fetches what is missing.
+# Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
 test:
 	scripts/fetch cc zookeeper chromium ip strace minio
-	ROOTMETA_TEST_ALL=1 go test $(RACE) -timeout 30m $(TESTFLAGS) ./...
+	ROOTMETA_TEST_ALL=1 go test $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) ./...
 	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
 # The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
