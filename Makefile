@@ -40,7 +40,7 @@ generate:
 check-generated:
 	scripts/check-generated
 
-# rootmeta beside its peers, for about 20 minutes. BENCHFLAGS='-only put' picks suites.
+# rootmeta beside its peers, for about 12 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
 	scripts/fetch zookeeper
 	go -C integration/bench run . $(BENCHFLAGS)
