@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
@@ -96,11 +95,7 @@ func (s server) put(t *testing.T, key string) {
 
 func (s server) awaitLog(t *testing.T, text string) {
 	t.Helper()
-	for end := time.Now().Add(fleet.Patience); !strings.Contains(s.logged(t), text); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("the server never logged %q", text)
-		}
-	}
+	fleet.Eventually(t, "the server to log "+text, func() bool { return strings.Contains(s.logged(t), text) })
 }
 
 // endless returns head, and then unit for ever.
