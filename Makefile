@@ -16,7 +16,7 @@ RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 build:
 	go build -trimpath -ldflags '$(STAMP)' -o rootmeta ./cmd/rootmeta
 
-# Every test, with the race detector and nothing skipped. Fetches what is missing.
+# Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
 test:
 	scripts/fetch cc zookeeper chromium ip strace minio

@@ -19,7 +19,7 @@ type index struct {
 	forest  atomic.Pointer[forest]
 }
 
-// A forest is the root of each table's tree. It is replaced when a table comes or goes.
+// A forest is the root of each table's tree. Its map is copied when a table comes or goes.
 type forest struct {
 	tables map[string]*atomic.Pointer[node]
 	// Most programs serve one table, and hashing its name is a good part of what a call costs.
