@@ -3,7 +3,7 @@ export ROOTMETA_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rootmeta
 export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
-STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/version.stamped=$(VERSION))
+STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.stamped=$(VERSION))
 
 # go-zookeeper/zk 1.0.4 races with itself: on connecting, sendSetWatches reads lastZxid while recvLoop
 # may write it. No caller can order the two, and either value is one that the server has sent. So that

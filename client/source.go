@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/discover"
+	"github.com/rootmeta/rootmeta/internal/coord/discover"
 	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"

@@ -14,7 +14,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-      -ldflags "-s -w -X github.com/rootmeta/rootmeta/internal/version.stamped=$VERSION" -o /rootmeta ./cmd/rootmeta \
+      -ldflags "-s -w -X github.com/rootmeta/rootmeta/internal/base/version.stamped=$VERSION" -o /rootmeta ./cmd/rootmeta \
  && mkdir -p /skeleton/data /skeleton/tmp
 
 FROM scratch

@@ -14,20 +14,20 @@ import (
 var layers = [][]string{
 	{"cmd", "examples"},
 	{"integration"},
-	{"internal/cli"},
-	{"internal/demo"},
-	{"internal/node"},
-	{"internal/ui", "internal/metrics"},
-	{"internal/gateway", "internal/access"},
-	{"internal/ingest", "internal/savepoint"},
+	{"internal/app/cli"},
+	{"internal/app/demo"},
+	{"internal/app/node"},
+	{"internal/app/ui", "internal/app/metrics"},
+	{"internal/app/gateway", "internal/app/access"},
+	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
 	{"master"},
-	{"internal/index"},
-	{"internal/rowstore"},
-	{"internal/shard", "internal/identity"},
+	{"internal/engine/index"},
+	{"internal/engine/rowstore"},
+	{"internal/engine/shard"},
 	{"internal/store"},
 	{"regionserver"},
 	{"client"},
-	{"internal/catalog", "internal/discover", "internal/hatch"},
+	{"internal/catalog", "internal/coord/discover", "internal/hatch"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"root"},
 	{"meta"},
 	{"region"},
-	{"internal/keysearch", "internal/stripe", "internal/tuple", "internal/version", "internal/wait"},
+	{"internal/base/keysearch", "internal/base/stripe", "internal/base/tuple", "internal/base/version", "internal/base/wait"},
 }
 
 // A listedPackage names this module's packages by their directories, and others by their import paths.
@@ -135,7 +135,7 @@ func TestLayers(t *testing.T) {
 	})
 	t.Run("the row store has all the Badger code and knows nothing of the index", func(t *testing.T) {
 		for _, p := range packages {
-			if within(p.name, "internal/rowstore") {
+			if within(p.name, "internal/engine/rowstore") {
 				forbid(t, p, p.imports, "meta", "root")
 			} else {
 				forbid(t, p, p.imports, badger)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/rootmeta/rootmeta/internal/keysearch"
+	"github.com/rootmeta/rootmeta/internal/base/keysearch"
 	"github.com/rootmeta/rootmeta/region"
 )
 

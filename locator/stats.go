@@ -3,7 +3,7 @@ package locator
 import (
 	"sync/atomic"
 
-	"github.com/rootmeta/rootmeta/internal/stripe"
+	"github.com/rootmeta/rootmeta/internal/base/stripe"
 )
 
 // Stats counts what a [Locator] has done since it was made.

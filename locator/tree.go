@@ -4,7 +4,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/rootmeta/rootmeta/internal/keysearch"
+	"github.com/rootmeta/rootmeta/internal/base/keysearch"
 )
 
 const fanout = keysearch.Fanout

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/wait"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
-	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/region"
 )
 

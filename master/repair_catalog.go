@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rootmeta/rootmeta/internal/base/tuple"
 	"github.com/rootmeta/rootmeta/internal/catalog"
-	"github.com/rootmeta/rootmeta/internal/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
-	"github.com/rootmeta/rootmeta/internal/tuple"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
 )

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/index"
-	"github.com/rootmeta/rootmeta/internal/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/index"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/wait"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 )
 
 const (

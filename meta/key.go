@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rootmeta/rootmeta/internal/tuple"
+	"github.com/rootmeta/rootmeta/internal/base/tuple"
 	"github.com/rootmeta/rootmeta/region"
 )
 

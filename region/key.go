@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rootmeta/rootmeta/internal/tuple"
+	"github.com/rootmeta/rootmeta/internal/base/tuple"
 )
 
 // Escape returns key as text that is safe in a terminal or a log. Valid UTF-8 with nothing

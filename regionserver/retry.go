@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/wait"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 

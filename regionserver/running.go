@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
-	"github.com/rootmeta/rootmeta/internal/stripe"
-	"github.com/rootmeta/rootmeta/internal/wait"
+	"github.com/rootmeta/rootmeta/internal/base/stripe"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 )
 
 // running knows which regions have calls in progress, so that a close can wait for them.

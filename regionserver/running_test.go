@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"unsafe"
 
-	"github.com/rootmeta/rootmeta/internal/stripe"
+	"github.com/rootmeta/rootmeta/internal/base/stripe"
 )
 
 func TestADrainWaitsForCallsWithSeatsAndWithout(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/rootmeta/rootmeta/internal/keysearch"
+	"github.com/rootmeta/rootmeta/internal/base/keysearch"
 	"github.com/rootmeta/rootmeta/region"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/rootmeta/rootmeta/internal/cli"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

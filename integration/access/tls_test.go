@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rootmeta/rootmeta/internal/cli"
-	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
+	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/region"
 )
 

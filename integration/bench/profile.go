@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/cli"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
 )
 
 // This program runs itself again in one of these roles.

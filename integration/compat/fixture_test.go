@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/node"
-	"github.com/rootmeta/rootmeta/internal/savepoint"
+	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/region"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/ingest"
-	"github.com/rootmeta/rootmeta/internal/node"
-	"github.com/rootmeta/rootmeta/internal/savepoint"
+	"github.com/rootmeta/rootmeta/internal/app/ingest"
+	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -33,11 +33,11 @@ func TestCurrentFormatsHaveFixtures(t *testing.T) {
 	format := func(dir, name string) string {
 		return readPackage(t, dir).Scope().Lookup(name).(*types.Const).Val().String()
 	}
-	stores := "store-" + format("internal/identity", "format") + "-"
+	stores := "store-" + format("internal/app/identity", "format") + "-"
 	for name, writeFixture := range map[string]func(*testing.T, string){
 		stores + directoryLayout: func(t *testing.T, path string) { writeStore(t, path, directoryLayout) },
 		stores + s3Layout:        func(t *testing.T, path string) { writeStore(t, path, s3Layout) },
-		"savepoint-" + format("internal/savepoint", "formatVersion"): writeSavepoint,
+		"savepoint-" + format("internal/app/savepoint", "formatVersion"): writeSavepoint,
 	} {
 		path := filepath.Join(fixtures, name)
 		if _, err := os.Stat(path + ".zip"); err != nil && *write {

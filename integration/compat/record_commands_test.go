@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rootmeta/rootmeta/internal/cli"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
 )
 
 var (

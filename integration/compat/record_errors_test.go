@@ -30,7 +30,7 @@ func errorRecord(t *testing.T) (lines []string) {
 			t.Errorf("add region.%s to this test", name)
 		}
 	}
-	declared = readPackage(t, "internal/cli").Scope()
+	declared = readPackage(t, "internal/app/cli").Scope()
 	for _, name := range declared.Names() {
 		if c, ok := declared.Lookup(name).(*types.Const); ok && strings.HasPrefix(name, "exit") {
 			lines = append(lines, fmt.Sprintf("exit status %s: %s", c.Val(), strings.ToLower(name[len("exit"):])))

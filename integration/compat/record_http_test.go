@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/app/node"
 )
 
 var (
@@ -46,13 +46,13 @@ func httpRecord(t *testing.T) (lines []string) {
 			}
 		}
 	}
-	for _, route := range append(literals(t, "internal/node", `^GET /`), literals(t, "internal/ui", `^GET /`)...) {
+	for _, route := range append(literals(t, "internal/app/node", `^GET /`), literals(t, "internal/app/ui", `^GET /`)...) {
 		if path := strings.TrimSuffix(route[len("GET "):], "{$}"); !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/assets/") {
 			await(path)
 			lines = append(lines, "GET "+path)
 		}
 	}
-	for _, name := range literals(t, "internal/metrics", `^rootmeta_\w+$`) {
+	for _, name := range literals(t, "internal/app/metrics", `^rootmeta_\w+$`) {
 		for _, m := range typeLine.FindAllStringSubmatch(await("/metrics", "# TYPE "+name+" "), -1) {
 			if m[1] != name {
 				continue

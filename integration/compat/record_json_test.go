@@ -13,7 +13,7 @@ import (
 // jsonRecord follows the source of each command to the records that it prints. Running the commands
 // would miss the fields that appear only in a bad hour.
 func jsonRecord(t *testing.T) []string {
-	r := &jsonReader{t: t, source: readPackage(t, "internal/cli"), functions: map[types.Object]*ast.FuncDecl{}, seen: map[visit]bool{}}
+	r := &jsonReader{t: t, source: readPackage(t, "internal/app/cli"), functions: map[types.Object]*ast.FuncDecl{}, seen: map[visit]bool{}}
 	for _, file := range r.files {
 		for _, d := range file.Decls {
 			if f, ok := d.(*ast.FuncDecl); ok {
@@ -23,7 +23,7 @@ func jsonRecord(t *testing.T) []string {
 	}
 	r.follow(r.functions[r.Scope().Lookup("Run")], "")
 	// Should this reader lose its way, it must not go on to promise less in silence.
-	for _, tag := range literals(t, "internal/cli", `^json:"`) {
+	for _, tag := range literals(t, "internal/app/cli", `^json:"`) {
 		name, _, _ := strings.Cut(reflect.StructTag(tag).Get("json"), ",")
 		if !slices.ContainsFunc(r.lines, func(line string) bool { return strings.Contains(line, name+" ") }) {
 			t.Errorf("found no command that prints %s", tag)

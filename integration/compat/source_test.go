@@ -76,7 +76,7 @@ func parseDir(t *testing.T, set *token.FileSet, dir string) (files []*ast.File) 
 
 func checkTypes(t *testing.T, path string, set *token.FileSet, files ...*ast.File) *source {
 	t.Helper()
-	config := types.Config{Importer: imports, IgnoreFuncBodies: path != module+"internal/cli"} // Only jsonRecord reads them.
+	config := types.Config{Importer: imports, IgnoreFuncBodies: path != module+"internal/app/cli"} // Only jsonRecord reads them.
 	s := &source{files: files, Info: types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
 	}}

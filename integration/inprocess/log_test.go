@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/app/node"
 )
 
 func TestANewClusterResumesNothingAndARestartShowsItsProgress(t *testing.T) {

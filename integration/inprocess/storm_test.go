@@ -8,7 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 	"github.com/rootmeta/rootmeta/integration/internal/storm"
-	"github.com/rootmeta/rootmeta/internal/node"
+	"github.com/rootmeta/rootmeta/internal/app/node"
 )
 
 type cluster struct {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/integration/clustertest"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
-	"github.com/rootmeta/rootmeta/internal/cli"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
 )
 
 // commandLines returns the lines of a block that call rootmeta, without any prompt.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/node"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
 

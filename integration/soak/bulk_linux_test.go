@@ -12,8 +12,8 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
-	"github.com/rootmeta/rootmeta/internal/ingest"
-	"github.com/rootmeta/rootmeta/internal/savepoint"
+	"github.com/rootmeta/rootmeta/internal/app/ingest"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"

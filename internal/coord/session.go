@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/rootmeta/rootmeta/internal/wait"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 )
 
 const (

@@ -1,0 +1,133 @@
+package access
+
+import (
+	"errors"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/internal/base/tuple"
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func (c *call) needKey(r reach, right catalog.Right, table, key string) error {
+	switch {
+	case r.contains(key):
+		return nil
+	case r.some() && !region.IsSystem(table):
+		return c.denyKey(right, table, key)
+	}
+	return c.denyTable(right, table)
+}
+
+// needTarget keeps a request from being aimed at a hidden region, which its answer would betray.
+func (c *call) needTarget(r reach, right catalog.Right, target *wire.Target) error {
+	return c.needKey(r, right, target.GetTable(), string(target.GetKey()))
+}
+
+// seesRow is sees for a row of .META..
+func (c *call) seesRow(row *wire.Row) bool {
+	r, err := meta.Decode(string(row.GetKey()), func(yield func(name, value string) bool) {
+		for _, column := range row.GetColumns() {
+			if !yield(column.GetName(), string(column.GetValue())) {
+				return
+			}
+		}
+	})
+	return err == nil && c.sees(r)
+}
+
+// filtered reports whether the user sees only some of a table's rows, by the routes that they hold.
+func (c *call) filtered(table string) bool {
+	return table == region.MetaTable && c.user.everywhere < catalog.Read
+}
+
+func get(c *call, request *wire.GetRequest, handle next[wire.GetRequest, wire.Row]) (*wire.Row, error) {
+	table, key := request.GetTarget().GetTable(), string(request.GetTarget().GetKey())
+	if request.GetSeal() != "" {
+		return nil, c.needSecret()
+	}
+	if !c.filtered(table) {
+		if err := c.needKey(c.reach(table, catalog.Read), catalog.Read, table, key); err != nil {
+			return nil, err
+		}
+		return handle(request)
+	}
+	if err := c.needSight(meta.TableOf(key)); err != nil {
+		return nil, err
+	}
+	row, err := handle(request)
+	// Outside the user's views, a row that is absent must look like one that is hidden.
+	if about, start, _, _ := tuple.Decode(key); err == nil && !c.seesRow(row) || errors.Is(err, region.ErrNoRow) && !c.sight(about).contains(start) {
+		return nil, c.denyTable(catalog.Read, meta.TableOf(key))
+	}
+	return row, err
+}
+
+func scan(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire.ScanResponse]) (*wire.ScanResponse, error) {
+	table, keys := request.GetTarget().GetTable(), rpc.Range(request.GetRange())
+	switch {
+	case request.GetSeal() != "":
+		return nil, c.needSecret()
+	case c.filtered(table):
+		return scanIndex(c, request, handle)
+	}
+	r := c.reach(table, catalog.Read)
+	if !r.covers(keys) {
+		return nil, c.denyTable(catalog.Read, table)
+	}
+	if err := c.needTarget(r, catalog.Read, request.GetTarget()); err != nil {
+		return nil, err
+	}
+	return handle(request)
+}
+
+func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire.ScanResponse]) (*wire.ScanResponse, error) {
+	// A client cuts a scan to each region, so a span within one table may be part of a scan of
+	// them all. Only a user who can see nothing anywhere is denied.
+	if err := c.needSomeTable(); err != nil {
+		return nil, err
+	}
+	request = proto.CloneOf(request)
+	p := pager[*wire.Row]{
+		span: rpc.Range(request.GetRange()), reverse: request.GetReverse(), limit: request.GetLimit(),
+		keyOf: func(row *wire.Row) string { return string(row.GetKey()) },
+		read: func(rest region.Range, again bool) ([]*wire.Row, string, error) {
+			if again {
+				request.Range, request.Limit = rpc.WireRange(rest), 0
+			}
+			page, err := handle(request)
+			if page.GetSnapshot() != 0 {
+				request.Snapshot = page.GetSnapshot()
+			}
+			return slices.DeleteFunc(page.GetRows(), func(row *wire.Row) bool { return !c.seesRow(row) }), string(page.GetResume()), err
+		},
+	}
+	rows, resume, err := p.page()
+	return &wire.ScanResponse{Rows: rows, Resume: resume, Snapshot: request.GetSnapshot()}, err
+}
+
+// write lets a table's admin use a seal, for that is who restores it. Only the one who chose the seal knows it.
+func write(c *call, request *wire.WriteRequest) error {
+	table := request.GetTarget().GetTable()
+	if request.GetMark() != nil {
+		return c.needSecret()
+	}
+	if request.GetSeal() != "" {
+		return c.need(catalog.Admin, table)
+	}
+	r := c.reach(table, catalog.Write)
+	if r.whole {
+		return nil
+	}
+	for _, m := range request.GetMutations() {
+		if err := c.needKey(r, catalog.Write, table, string(m.GetKey())); err != nil {
+			return err
+		}
+	}
+	return c.needTarget(r, catalog.Write, request.GetTarget())
+}

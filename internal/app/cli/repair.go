@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type findingRecord struct {
+	Finding string `json:"finding"`
+	Table   string `json:"table"`
+	Region  string `json:"region"`
+	Detail  string `json:"detail"`
+	Changed bool   `json:"changed"`
+}
+
+func (p *program) repairCommand() *cobra.Command {
+	var yes bool
+	var location string
+	cmd := p.job(&cobra.Command{
+		Use:   "repair TABLE KEY",
+		Short: "Bring back the damaged region that holds a key",
+		Long: `Bring back the damaged region that holds a key, from its last good image and journal or from a
+savepoint. A region of -ROOT- or .META. is rebuilt from the servers and the store, and no table loses
+a row. Without --yes it only says what would be lost. The old files are kept under damaged/ in the store.`,
+		Example: `  rootmeta repair orders order-1042
+  rootmeta repair orders order-1042 --savepoint /backups/monday --yes
+  rootmeta repair .META. orders, --yes`,
+	}, func(ctx context.Context, admin *client.Admin, args []string) error {
+		table := args[0]
+		key, err := parseKey(table, args[1])
+		if err != nil {
+			return err
+		}
+		var repair client.Repair
+		switch {
+		case location != "":
+			repair, err = repairFromSavepoint(ctx, admin, table, key, location, yes)
+		case yes:
+			repair, err = admin.Repair(ctx, table, key)
+		default:
+			repair, err = admin.PlanRepair(ctx, table, key)
+		}
+		if err == nil {
+			err = p.printFindings(table, repair.Findings, yes)
+		}
+		if err != nil {
+			return err
+		} else if !yes {
+			return invalid("nothing was changed; add --yes to repair %s in this way", table)
+		}
+		return p.out.sentence("repaired the region of %s that holds %s", table, orStart(showKey(table, key)))
+	})
+	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead, and accept the loss")
+	cmd.Flags().StringVar(&location, "savepoint", "", "take the region's rows from the savepoint in `DIR`, or at s3://BUCKET/PREFIX")
+	return cmd
+}
+
+func (p *program) printFindings(table string, findings []client.Finding, changed bool) error {
+	p.out.table("FINDING", "REGION", "DETAIL")
+	for _, f := range findings {
+		if err := p.out.row(findingRecord{f.Kind, table, f.Region, f.Detail, changed}, f.Kind, f.Region, f.Detail); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// repairFromSavepoint reads all that it needs of the savepoint before anything changes.
+func repairFromSavepoint(ctx context.Context, admin *client.Admin, table, key, location string, yes bool) (client.Repair, error) {
+	if region.IsSystem(table) {
+		return client.Repair{}, invalid("no savepoint holds %s, which is a system table; leave out --savepoint", table)
+	}
+	saved, err := savepoint.Open(ctx, location)
+	if err != nil {
+		return client.Repair{}, err
+	}
+	repair, err := admin.PlanRepair(ctx, table, key)
+	if err != nil {
+		return repair, err
+	}
+	i := slices.IndexFunc(saved.Tables, func(t savepoint.Table) bool { return t.UID == repair.UID })
+	if i < 0 {
+		return repair, invalid("the savepoint %s has no table with the uid of %s, %s; `rootmeta savepoint inspect` lists its tables", region.Escape(location), table, repair.UID)
+	}
+	rows := savedRows(ctx, saved, &saved.Tables[i], repair.Range)
+	var count uint64
+	for _, err := range rows {
+		if count++; err != nil {
+			return repair, err
+		}
+	}
+	if yes {
+		if repair, err = admin.RepairFrom(ctx, table, key, client.Backup{UID: repair.UID, Range: repair.Range, Rows: rows}); err != nil {
+			return repair, err
+		}
+	}
+	// The master does not know the savepoint's time.
+	name, at := repair.Findings[0].Region, timestamp(saved.Time)
+	of := func(kind string) []client.Finding {
+		return slices.DeleteFunc(slices.Clone(repair.Findings), func(f client.Finding) bool { return f.Kind != kind })
+	}
+	repair.Findings = slices.Concat(of("damaged"), []client.Finding{
+		{Kind: "kept", Region: name, Detail: fmt.Sprintf("%s, as the savepoint of %s has them", counted(count, "row"), at)},
+		{Kind: "lost", Region: name, Detail: "every write since " + at},
+	}, of("evidence"))
+	return repair, nil
+}
+
+func savedRows(ctx context.Context, saved *savepoint.Savepoint, table *savepoint.Table, keys region.Range) iter.Seq2[client.Row, error] {
+	return func(yield func(client.Row, error) bool) {
+		enough := errors.New("the reader has stopped")
+		err := saved.Scan(ctx, table, keys, func(rows []*wire.Row) error {
+			for _, m := range rows {
+				row := client.Row{Key: string(m.GetKey()), Version: m.GetVersion(), Columns: map[string]string{}}
+				for _, c := range m.GetColumns() {
+					row.Columns[c.GetName()] = string(c.GetValue())
+				}
+				if !yield(row, nil) {
+					return enough
+				}
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, enough) {
+			yield(client.Row{}, err)
+		}
+	}
+}

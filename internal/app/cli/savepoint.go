@@ -1,0 +1,225 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func (p *program) savepointCommand() *cobra.Command {
+	return parentCommand("savepoint", "Copy tables to a directory or S3, look at such a copy, or restore it",
+		p.createSavepointCommand(), p.inspectSavepointCommand(), p.restoreSavepointCommand())
+}
+
+func (p *program) createSavepointCommand() *cobra.Command {
+	var names []string
+	cmd := p.connected(&cobra.Command{
+		Use:   "create DIR",
+		Short: "Copy tables and views out of the cluster, while writes go on",
+		Long: `Copy every database, table and view to DIR, which is an empty or new directory on this machine,
+or s3://BUCKET/PREFIX. Each region is as of one instant, and has every write that was acknowledged
+before the command began.`,
+		Example: "  rootmeta savepoint create backups/monday",
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		contents, err := savepoint.Select(ctx, c, names)
+		if err != nil {
+			return err
+		}
+		to, err := store.Open(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		bar := p.newProgress("saving rows")
+		defer bar.clear()
+		m, err := savepoint.Create(ctx, c, contents, to, bar.show)
+		if err != nil {
+			return err
+		}
+		record := struct {
+			ID     string `json:"id"`
+			Time   string `json:"time"`
+			Dir    string `json:"dir"`
+			Tables uint64 `json:"tables"`
+			Views  uint64 `json:"views"`
+			Rows   uint64 `json:"rows"`
+		}{m.ID, timestamp(m.Time), args[0], uint64(len(m.Tables)), uint64(len(m.Views)), 0}
+		for _, t := range m.Tables {
+			record.Rows += t.Size().Rows
+		}
+		return p.out.say(record, "saved %s, %s and %s to %s", counted(record.Tables, "table"), counted(record.Views, "view"), counted(record.Rows, "row"), args[0])
+	})
+	cmd.Flags().StringArrayVar(&names, "table", nil, "save only `TABLE`, or a view and what it rests on; repeat it for more")
+	return cmd
+}
+
+type savedTableRecord struct {
+	ID          string              `json:"id"`
+	Time        string              `json:"time"`
+	Table       string              `json:"table"`
+	UID         string              `json:"uid"`
+	Group       string              `json:"group"`
+	DataVersion uint64              `json:"data_version"`
+	Regions     int                 `json:"regions"`
+	Rows        uint64              `json:"rows"`
+	Bytes       uint64              `json:"bytes"`
+	Files       []string            `json:"files"`
+	Mapping     []savedRegionRecord `json:"mapping"` // the regions that have rows
+}
+
+type savedRegionRecord struct {
+	Start string   `json:"start"`
+	End   string   `json:"end"`
+	Rows  uint64   `json:"rows"`
+	Files []string `json:"files"`
+}
+
+func savedTableRecordOf(m *savepoint.Metadata, t *savepoint.Table) savedTableRecord {
+	size := t.Size()
+	record := savedTableRecord{m.ID, timestamp(m.Time), t.Name, t.UID, t.Group, t.DataVersion, len(t.Regions), size.Rows, size.Bytes, []string{}, []savedRegionRecord{}}
+	for i, r := range t.Regions {
+		first := len(record.Files)
+		for _, c := range r.Chunks {
+			record.Files = append(record.Files, t.Path(c))
+		}
+		if keys := t.Range(i); len(r.Chunks) > 0 {
+			record.Mapping = append(record.Mapping, savedRegionRecord{region.Escape(keys.Start), region.Escape(keys.End), r.Size().Rows, record.Files[first:]})
+		}
+	}
+	return record
+}
+
+func (p *program) inspectSavepointCommand() *cobra.Command {
+	var verify bool
+	cmd := &cobra.Command{
+		Use:     "inspect DIR",
+		Short:   "Show what a savepoint holds, and in which files; it needs no cluster",
+		Example: "  rootmeta savepoint inspect backups/monday --verify",
+		Args:    asInUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := savepoint.Open(cmd.Context(), args[0])
+			if err == nil && verify {
+				bar := p.newProgress("verifying rows")
+				err = s.Verify(cmd.Context(), bar.show)
+				bar.clear()
+			}
+			if err != nil {
+				return err
+			}
+			return p.printSavepoint(s.Metadata, verify)
+		},
+	}
+	cmd.Flags().BoolVar(&verify, "verify", false, "read every chunk, and check it")
+	return cmd
+}
+
+func (p *program) printSavepoint(m *savepoint.Metadata, verified bool) error {
+	if err := p.out.sentence("savepoint %s of %s%s", m.ID, timestamp(m.Time), either(verified, "; every chunk is sound", "")); err != nil {
+		return err
+	}
+	p.out.table("TABLE", "UID", "REGIONS", "ROWS", "FILES")
+	for _, t := range m.Tables {
+		r := savedTableRecordOf(m, &t)
+		if err := p.out.row(r, r.Table, r.UID, number(uint64(r.Regions)), number(r.Rows), number(uint64(len(r.Files)))); err != nil {
+			return err
+		}
+		for _, mapped := range r.Mapping {
+			keys, rows := orStart(mapped.Start)+" to "+orEnd(mapped.End), number(mapped.Rows)
+			for _, file := range mapped.Files {
+				if err := p.out.cells("", "", keys, rows, file); err != nil {
+					return err
+				}
+				keys, rows = "", ""
+			}
+		}
+	}
+	for _, v := range m.Views {
+		if err := p.out.cells(v.Name, v.UID, "a view of "+v.Base); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *program) restoreSavepointCommand() *cobra.Command {
+	var options savepoint.Options
+	var choices []string
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "restore DIR",
+		Short: "Make a savepoint's tables and views again, in this cluster",
+		Long: `Restore the databases, tables and views of a savepoint, with their uids, data versions and row
+versions. Every name and chunk is checked first. A table appears whole or not at all, and an existing
+one is never overwritten.`,
+		Example: "  rootmeta savepoint restore backups/monday --table orders=orders_monday --regions 16",
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&choices, "table", nil, "restore only `OLD[=NEW]`, a table or a view; NEW is a copy with a new uid; repeat it for more")
+	flags.Uint64Var(&options.Regions, "regions", 0, "cut each table's rows into `N` even regions")
+	flags.BoolVar(&dryRun, "dry-run", false, "check everything, show what would be restored, and change nothing")
+
+	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		if flags.Changed("regions") && options.Regions == 0 {
+			return invalid("--regions is 0; a table has at least one")
+		}
+		for _, text := range choices {
+			name, as, renamed := strings.Cut(text, "=")
+			if name == "" || renamed && as == "" {
+				return invalid("bad --table %.64q; give OLD or OLD=NEW", text)
+			}
+			options.Choices = append(options.Choices, savepoint.Choice{Name: name, As: as})
+		}
+		s, err := savepoint.Open(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		bar := p.newProgress("verifying rows")
+		defer bar.clear()
+		plan, err := savepoint.Prepare(ctx, c, s, options, bar.show)
+		if err == nil && !dryRun {
+			bar.title = "restoring rows"
+			err = plan.Restore(ctx, bar.show)
+		}
+		if err != nil {
+			return err
+		}
+		return p.printRestored(plan, dryRun)
+	})
+}
+
+type restoredRecord struct {
+	Table   string `json:"table"`
+	UID     string `json:"uid,omitempty"` // A copy has none until it is made.
+	From    string `json:"from"`
+	FromUID string `json:"from_uid"`
+	Base    string `json:"base,omitempty"`
+	Regions uint64 `json:"regions"`
+	Rows    uint64 `json:"rows"`
+	Changed bool   `json:"changed"`
+}
+
+func (p *program) printRestored(plan *savepoint.Plan, dryRun bool) error {
+	var records []restoredRecord
+	for _, t := range plan.Tables {
+		records = append(records, restoredRecord{t.Name, t.UID, t.From.Name, t.From.UID, "", t.Regions(), t.From.Size().Rows, !dryRun})
+	}
+	for _, v := range plan.Views {
+		records = append(records, restoredRecord{v.To.Name, v.To.UID, v.From.Name, v.From.UID, v.To.Base, 0, 0, !dryRun && !v.Present})
+	}
+	p.out.table("TABLE", "UID", "FROM", "HOLDS")
+	for _, r := range records {
+		if dryRun && r.UID != r.FromUID {
+			r.UID = ""
+		}
+		holds := either(r.Base == "", counted(r.Rows, "row")+" in "+counted(r.Regions, "region"), "a view of "+r.Base)
+		if err := p.out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds); err != nil {
+			return err
+		}
+	}
+	return p.out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
+}

@@ -1,0 +1,72 @@
+// Package metrics measures one process for Prometheus.
+//
+// No label holds a region, a key or any other text of a user's, so the number of series does not
+// grow with the data. Once a method has been called, measuring another call takes no lock and
+// allocates nothing. Whatever can be read off the process is read when it is scraped.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/rootmeta/rootmeta/internal/base/version"
+)
+
+const mostScrapes = 8 // in flight
+
+// A Registry holds the metrics of one process, which may run several servers.
+type Registry struct {
+	registry *prometheus.Registry
+
+	requests, staleRoutes        *prometheus.CounterVec
+	latency, journal, checkpoint *prometheus.HistogramVec
+}
+
+// New returns a registry that has the metrics of the Go runtime and of the process, and no server yet.
+func New() *Registry {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
+	quick := []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10}
+	slow := []float64{.005, .025, .1, .25, 1, 2.5, 10, 30, 120}
+	r := &Registry{
+		registry:    prometheus.NewRegistry(),
+		requests:    counter("rootmeta_requests_total", "Calls answered, by how they ended.", "server", "method", "outcome"),
+		staleRoutes: counter("rootmeta_stale_routes_total", "Requests and lookups refused because their route was stale.", "server"),
+		latency:     histogram("rootmeta_request_duration_seconds", "Time taken to answer a call.", quick, "server", "method"),
+		journal:     histogram("rootmeta_journal_write_duration_seconds", "Time taken to make a batch of writes durable.", quick, "server"),
+		checkpoint:  histogram("rootmeta_checkpoint_duration_seconds", "Time taken to write a region's image.", slow, "server"),
+	}
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "rootmeta_build_info", Help: "Always 1; the label has the version.", ConstLabels: prometheus.Labels{"version": version.String()},
+	})
+	build.Set(1)
+	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, build,
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return r
+}
+
+// Handler returns a handler for scrapes.
+func (r *Registry) Handler() http.Handler {
+	return promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes, ErrorHandling: promhttp.ContinueOnError})
+}
+
+// StoreHook returns what a server's row store tells of its "journal" writes and its "checkpoint"s.
+func (r *Registry) StoreHook(server string) func(what string, took time.Duration) {
+	journal, checkpoint := r.journal.WithLabelValues(server), r.checkpoint.WithLabelValues(server)
+	return func(what string, took time.Duration) {
+		switch what {
+		case "journal":
+			journal.Observe(took.Seconds())
+		case "checkpoint":
+			checkpoint.Observe(took.Seconds())
+		}
+	}
+}

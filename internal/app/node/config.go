@@ -1,0 +1,95 @@
+package node
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The defaults of a [Config].
+const (
+	DefaultMasterListen       = "127.0.0.1:7600"
+	DefaultRegionServerListen = "127.0.0.1:7610"
+	DefaultData               = "rootmeta-data"
+	DefaultServers            = 3
+)
+
+const (
+	mostServers         = 64 // in one process, where each has a Badger of its own
+	leastSessionTimeout = 100 * time.Millisecond
+	mostSessionTimeout  = 10 * time.Minute
+)
+
+// Config says how to run a node. Zero values are defaults, and a node ignores what is not for it.
+type Config struct {
+	// Listen is HOST:PORT; port 0 picks a free one.
+	Listen string
+	// Advertise is how others reach the node: HOST:PORT, or a host alone for the port that it listens on.
+	Advertise string
+	// HTTP, if set, is the HOST:PORT of the page, the metrics and the probes. Pprof adds Go's profiles there.
+	HTTP  string
+	Pprof bool
+
+	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper.
+	ZK    string
+	Store string
+	Adopt bool
+	// Cache is a region server's disposable directory. If empty, it makes a temporary one.
+	Cache string
+
+	// Data is a standalone cluster's directory, and Servers the number of its region servers.
+	Data    string
+	Servers int
+
+	SessionTimeout    time.Duration
+	CheckpointEntries int
+	SplitBytes        uint64
+	MetaSplitRows     uint64
+	SplitRate         float64
+	MergeAfter        time.Duration
+	BalanceEvery      time.Duration
+	// NoFollowers keeps region servers from holding warm copies of -ROOT- and .META..
+	NoFollowers bool
+
+	// Credentials are what the node presents to other nodes. The token is the cluster's secret: with
+	// one, every caller needs a token, and the cluster's nodes in ZooKeeper are protected.
+	Credentials rpc.Credentials
+	// Certificates, if set, secure every port, every call, and a ZooKeeper at zks://.
+	Certificates *rpc.Certificates
+	// Insecure allows listening beyond loopback without both Certificates and a token.
+	Insecure bool
+	// Limits are for each of the node's servers.
+	Limits access.Limits
+	// ServerOptions apply to each gRPC port, and DialOptions to each call that the node makes.
+	ServerOptions []grpc.ServerOption
+	DialOptions   []grpc.DialOption
+
+	Logger *slog.Logger
+}
+
+// complete fills in the defaults, and refuses what is out of range.
+func (c Config) complete(listen string) (Config, error) {
+	c.Listen = cmp.Or(c.Listen, listen)
+	c.Data = cmp.Or(c.Data, DefaultData)
+	c.Servers = cmp.Or(c.Servers, DefaultServers)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	switch {
+	case c.Servers < 1 || c.Servers > mostServers:
+		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, mostServers)
+	case c.SessionTimeout != 0 && (c.SessionTimeout < leastSessionTimeout || c.SessionTimeout > mostSessionTimeout):
+		return c, region.Errorf(region.ErrInvalid, "--session-timeout is %v; it must be from %v to %v", c.SessionTimeout, leastSessionTimeout, mostSessionTimeout)
+	case min(c.Limits.Requests, c.Limits.Watchers) < 0:
+		return c, region.Errorf(region.ErrInvalid, "--max-requests and --max-watchers cannot be negative")
+	case c.CheckpointEntries < 0:
+		return c, region.Errorf(region.ErrInvalid, "--checkpoint-entries is %d; it cannot be negative", c.CheckpointEntries)
+	case !(c.SplitRate >= 0) || c.MergeAfter < 0 || c.BalanceEvery < 0:
+		return c, region.Errorf(region.ErrInvalid, "the split rate, the wait before a merge and the period of balancing cannot be negative")
+	}
+	return c, nil
+}

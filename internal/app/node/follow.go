@@ -1,0 +1,68 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/followers"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	reviewFollowedEvery = 2 * time.Second
+	// A server that has gained or lost floodRegions between two reviews is in the middle of a mass
+	// change. Following it from the start would replay every row, and double its time and memory.
+	floodRegions = 1000
+)
+
+// keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
+// While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
+func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
+	for before := 0; wait.Sleep(ctx, reviewFollowedEvery) == nil; {
+		now := served()
+		flood := max(now-before, before-now) >= floodRegions
+		if before = now; flood {
+			continue
+		}
+		share, err := r.shareToFollow(ctx)
+		if err != nil {
+			log.Debug("cannot list the regions to follow", "error", err)
+			continue
+		}
+		rows.Follow(share, r.reportPosition)
+	}
+}
+
+func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err error) {
+	view, _ := r.parts.Coordinator.View()
+	servers := view.Servers(coord.RoleRegionServer)
+	for _, table := range []string{region.RootTable, region.MetaTable} {
+		for route, err := range r.client.Table(table).Routes(ctx, region.Range{}) {
+			if err != nil {
+				return nil, err
+			}
+			if followers.Of(route, servers) == r.Address() {
+				share = append(share, route)
+			}
+		}
+	}
+	return share, nil
+}
+
+// reportPosition asks the owner to keep its journal. Unheard, a follower only risks loading an image again.
+func (r *Role) reportPosition(ctx context.Context, at rowstore.Position) (latest bool) {
+	if at.Route.Server == "" {
+		return false
+	}
+	reply, _ := wire.NewIndexClient(r.pool.Conn(at.Route.Server)).Follow(ctx, &wire.FollowRequest{
+		Target:   rpc.Target(at.Route, at.Route.Start),
+		Follower: &wire.Follower{Server: r.Address(), JournalId: at.JournalID, ImageId: at.ImageID},
+	})
+	return reply.GetLatest()
+}

@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// checkExposure refuses to let other machines reach a port that is open to all, or in the clear.
+func (c Config) checkExposure(flag string, b binding) error {
+	if c.Insecure || strings.EqualFold(b.host, "localhost") || net.ParseIP(b.host).IsLoopback() {
+		return nil
+	}
+	var missing []string
+	if c.Certificates == nil {
+		missing = append(missing, "TLS (--tls-cert, --tls-key, --tls-ca)")
+	}
+	if c.Credentials.Token == "" {
+		missing = append(missing, "a secret (--token-file)")
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return region.Errorf(region.ErrInvalid, "%s %s is beyond loopback, which needs %s; or give --insecure",
+		flag, region.Escape(net.JoinHostPort(b.host, b.port)), strings.Join(missing, " and "))
+}
+
+// secure checks, before any socket is opened, that the node may listen where it is told to. Then it
+// has the node's calls show who makes them.
+func (c Config) secure(b, web binding) (Config, error) {
+	err := c.checkExposure("--listen", b)
+	if err == nil && c.HTTP != "" {
+		err = c.checkExposure("--http", web)
+	}
+	own := []grpc.DialOption{access.AsNode()}
+	if err == nil && c.Certificates != nil {
+		err = c.Certificates.Check(b.advertisedHost)
+		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
+	}
+	c.DialOptions = slices.Concat(own, c.DialOptions)
+	return c, err
+}
+
+// guard returns what stands between a station's port and its handlers. The limits come first,
+// since checking a token may have to wait.
+func (n *Node) guard(s *station) []grpc.ServerOption {
+	secret := n.config.Credentials.Token
+	limiter := access.NewLimiter(n.config.Limits, secret)
+	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(limiter.Unary), grpc.ChainStreamInterceptor(limiter.Stream)}
+	if n.config.Certificates != nil {
+		options = append(options, n.config.Certificates.ServerOption())
+	}
+	if secret == "" {
+		return options
+	}
+	s.gate = access.NewGate(secret, func(ctx context.Context, key string) (map[string]string, uint64, error) {
+		row, err := s.role.client.Table(region.CatalogTable).Get(ctx, key) // The port serves only once there is a role.
+		return row.Columns, row.Version, err
+	})
+	n.cleanups = append(n.cleanups, func() error {
+		s.gate.Close()
+		return nil
+	})
+	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary), grpc.ChainStreamInterceptor(s.gate.Stream))
+}

@@ -1,0 +1,111 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rootmeta/rootmeta/internal/app/gateway"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// NewMaster registers a master's services with the parts. It does no I/O.
+func NewMaster(config Config, parts Parts) (*Role, error) {
+	config, err := config.complete("")
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRole(config, parts, coord.RoleMaster)
+	if err != nil {
+		return nil, err
+	}
+	d := &masterDuty{session: &candidacy{Coordinator: parts.Coordinator}}
+	d.master, err = master.New(master.Config{
+		Address: parts.Address, Alone: parts.Alone,
+		Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
+		SessionTimeout: config.SessionTimeout, CheckpointEntries: config.CheckpointEntries,
+		SplitBytes: config.SplitBytes, MetaSplitRows: config.MetaSplitRows, SplitRate: config.SplitRate,
+		MergeAfter: config.MergeAfter, BalanceEvery: config.BalanceEvery,
+		Logger: config.Logger,
+	}, parts.Store, d.session)
+	if err != nil {
+		return nil, errors.Join(err, r.disconnect())
+	}
+	d.master.Register(parts.Services)
+	r.duty = d
+	return r, nil
+}
+
+// Leading reports whether the role is the reigning master.
+func (r *Role) Leading() bool {
+	d, ok := r.duty.(*masterDuty)
+	return ok && d.master.Leading()
+}
+
+// Settled returns once the role, a master, reigns over a cluster whose routes are all current.
+func (r *Role) Settled(ctx context.Context) error {
+	d, ok := r.duty.(*masterDuty)
+	if !ok {
+		return region.Errorf(region.ErrInvalid, "%s is not a master", r.Address())
+	}
+	ctx, cancel := r.until(ctx)
+	defer cancel()
+	err := d.master.Settled(ctx)
+	return cmp.Or(r.Err(), err)
+}
+
+type masterDuty struct {
+	master  *master.Master
+	session *candidacy
+	cancel  context.CancelFunc // nil until start
+	running sync.WaitGroup
+}
+
+func (d *masterDuty) start(ctx context.Context, fail func(error)) error {
+	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	d.running.Go(func() {
+		if err := d.master.Run(ctx); err != nil {
+			fail(err)
+		}
+	})
+	return nil
+}
+
+func (d *masterDuty) stop(ctx context.Context) error {
+	d.session.muted.Store(ctx.Err() != nil)
+	if d.cancel != nil {
+		d.cancel()
+	}
+	d.running.Wait()
+	return nil
+}
+
+func (d *masterDuty) describe(line *wire.ServerInfo) {
+	view, _ := d.session.View()
+	if elected := view.Connected && view.Master == line.GetServer(); !elected && !d.master.Leading() {
+		line.Role = gateway.RoleStandby
+	}
+}
+
+// A candidacy is a session that does not resign once it is muted, as a master that has crashed does not.
+type candidacy struct {
+	coord.Coordinator
+	muted atomic.Bool
+}
+
+func (s *candidacy) Campaign(ctx context.Context, server string) (<-chan struct{}, func(), error) {
+	lost, resign, err := s.Coordinator.Campaign(ctx, server)
+	if err != nil {
+		return nil, nil, err
+	}
+	return lost, func() {
+		if !s.muted.Load() {
+			resign()
+		}
+	}, nil
+}

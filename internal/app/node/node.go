@@ -1,0 +1,205 @@
+// Package node assembles each kind of server process from the other packages. It has no
+// handlers of its own.
+//
+// A [Node] owns what a process owns: the store's lock, the coordinator and the ports. A [Role] is
+// the master or region server inside, and runs as well on a simulation's [Parts].
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Node is a running master, region server or standalone cluster.
+type Node struct {
+	config Config
+	// stations holds one station, or a standalone cluster's master and then its region servers.
+	stations []*station
+	// connections are those of all the stations.
+	connections *connections
+	// cleanups run last, in reverse order.
+	cleanups []func() error
+
+	httpAddress string       // as advertised; empty if there is none
+	site        http.Handler // set before started
+	closeHTTP   func()
+	observer    observer
+
+	// Until started is set, only the goroutine that starts the node may look at its stations.
+	started, leaving atomic.Bool
+	ending
+	stopping sync.Once
+}
+
+// A station is a role with its port and its session. A failed start may leave any of them nil but the port.
+type station struct {
+	port    *port
+	role    *Role
+	gate    *access.Gate // nil if the cluster has no secret
+	observe func(what string, took time.Duration)
+	// leave ends the session with the coordinator; without a word, if ctx is done.
+	leave    func(ctx context.Context) error
+	stopping sync.Once
+}
+
+// start builds a node, and takes it apart again if that fails.
+func start(ctx context.Context, config Config, listen string, build func(context.Context, *Node, binding) error) (*Node, error) {
+	config, err := config.complete(listen)
+	if err != nil {
+		return nil, err
+	}
+	b, err := parseBinding(config.Listen, config.Advertise)
+	if err != nil {
+		return nil, err
+	}
+	web, err := b.forHTTP(config.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	if config, err = config.secure(b, web); err != nil {
+		return nil, err
+	}
+	n := &Node{config: config, connections: newGRPCConnections(config.Logger), closeHTTP: func() {}, ending: newEnding()}
+	ctx, cancel := n.until(ctx)
+	defer cancel()
+	if config.HTTP != "" {
+		err = n.listenHTTP(ctx, web)
+	}
+	if err == nil {
+		err = build(ctx, n, b)
+	}
+	if err != nil {
+		err = cmp.Or(n.Err(), err)
+		prompt, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		if err := n.Shutdown(prompt); err != nil {
+			config.Logger.Warn("cleaning up after a failed start", "error", err)
+		}
+		return nil, err
+	}
+	if config.HTTP != "" {
+		n.site = n.pages()
+	}
+	n.started.Store(true)
+	return n, nil
+}
+
+func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
+	listener, address, err := b.listen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	interceptors, hook := n.observe(address)
+	s := &station{observe: hook}
+	s.port = newPort(n.connections.bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
+	health.RegisterHealthServer(s.port.server, healthService{node: n})
+	n.stations = append(n.stations, s)
+	return s, nil
+}
+
+// staff gives a station its role, and opens its port to callers.
+func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), parts Parts) error {
+	parts.Address, parts.Services = s.port.address, s.port.server
+	parts.HTTP, parts.Observe = n.httpAddress, s.observe
+	role, err := newRole(n.config, parts)
+	if err != nil {
+		return err
+	}
+	s.role = role
+	context.AfterFunc(role.over, func() {
+		if err := role.Err(); err != nil {
+			n.end(err)
+		}
+	})
+	s.port.serve(n.end)
+	return nil
+}
+
+// Address returns the advertised address. A standalone cluster's is its master's.
+func (n *Node) Address() string { return n.stations[0].port.address }
+
+// Client returns a client that has the node's credentials. It closes when the node stops.
+func (n *Node) Client() *client.Client { return n.stations[0].role.client }
+
+// HTTPAddress returns the advertised address of the page, the metrics and the probes, if they are served.
+func (n *Node) HTTPAddress() string { return n.httpAddress }
+
+// Addresses returns [Node.Address], and then those of a standalone cluster's region servers.
+func (n *Node) Addresses() []string {
+	addresses := make([]string, len(n.stations))
+	for i, s := range n.stations {
+		addresses[i] = s.port.address
+	}
+	return addresses
+}
+
+// Shutdown stops the node. A region server first hands its regions over, for as long as ctx allows.
+// A standalone cluster has nobody to hand them to.
+func (n *Node) Shutdown(ctx context.Context) (err error) {
+	n.stopping.Do(func() {
+		n.leaving.Store(true)
+		errs := make([]error, len(n.stations))
+		var rest sync.WaitGroup
+		for i, s := range n.stations {
+			if i == 0 { // First, or a standalone cluster's master would fail its servers over.
+				errs[i] = s.stop(ctx, ctx)
+			} else {
+				rest.Go(func() { errs[i] = s.stop(doneContext(), ctx) })
+			}
+		}
+		rest.Wait()
+		err = errors.Join(errs...)
+		n.closeHTTP()
+		for _, cleanup := range slices.Backward(n.cleanups) {
+			err = errors.Join(err, cleanup())
+		}
+		n.end(nil)
+	})
+	return err
+}
+
+// Crash stops the node as abruptly as it can from within the process: nobody is told, and its
+// ZooKeeper session is left to expire.
+func (n *Node) Crash() {
+	_ = n.Shutdown(doneContext()) // A crash reports nothing.
+}
+
+// CrashServer is [Node.Crash] for one of [Node.Addresses] alone.
+func (n *Node) CrashServer(address string) error {
+	i := slices.Index(n.Addresses(), address)
+	if i < 0 {
+		return region.Errorf(region.ErrInvalid, "this process runs no server at %s", region.Escape(address))
+	}
+	_ = n.stations[i].stop(doneContext(), doneContext()) // A crash reports nothing.
+	return nil
+}
+
+// stop lets the role hand over while handOver lasts, and running calls finish while drain does.
+func (s *station) stop(handOver, drain context.Context) (err error) {
+	s.stopping.Do(func() {
+		if handOver.Err() != nil {
+			s.port.close(drain)
+		}
+		if s.role != nil {
+			err = s.role.Shutdown(handOver)
+		}
+		if s.leave != nil {
+			err = errors.Join(err, s.leave(handOver))
+		}
+		s.port.close(drain)
+	})
+	return err
+}

@@ -1,0 +1,59 @@
+package node
+
+import (
+	"net/http"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/app/gateway"
+	"github.com/rootmeta/rootmeta/internal/app/metrics"
+	"github.com/rootmeta/rootmeta/internal/app/ui"
+	"github.com/rootmeta/rootmeta/internal/coord"
+)
+
+// An observer holds what a node measures of itself. Its zero value is ready.
+type observer struct {
+	metrics *metrics.Registry // nil if nobody could scrape it
+}
+
+// observe is called once for each of the node's servers, before it serves. The interceptors see
+// every unary call, refused ones too, and the hook is the row store's. Either may be nil.
+func (n *Node) observe(address string) ([]grpc.UnaryServerInterceptor, func(what string, took time.Duration)) {
+	if n.config.HTTP == "" {
+		return nil, nil
+	}
+	if n.observer.metrics == nil {
+		n.observer.metrics = metrics.New()
+	}
+	m := n.observer.metrics
+	return []grpc.UnaryServerInterceptor{m.Interceptor(address)}, m.StoreHook(address)
+}
+
+// observeRoles adds what can be read off the started roles, and returns the handler for scrapes.
+func (n *Node) observeRoles() http.Handler {
+	m := n.observer.metrics
+	for _, s := range n.stations {
+		r := s.role
+		server := metrics.Server{Address: r.Address(), Coordinator: r.parts.Coordinator, Client: r.client, Pool: r.pool}
+		if r.member.Role == coord.RoleMaster {
+			m.AddMaster(server, r.Leading)
+			continue
+		}
+		m.AddRegionServer(server, func() (uint64, bool) {
+			line := r.self()
+			return line.GetRegions(), line.GetState() != gateway.StateDead
+		})
+	}
+	return m.Handler()
+}
+
+// mountPages adds what a node shows over HTTP. It runs once, when every role has started. Its
+// routes are reached only with the right to read the whole cluster.
+func (n *Node) mountPages(mux *http.ServeMux) {
+	r := n.stations[0].role
+	page := ui.New(ui.Config{Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator})
+	n.cleanups = append(n.cleanups, page.Close)
+	page.Mount(mux)
+	mux.Handle("GET /metrics", n.observeRoles())
+}

@@ -1,0 +1,93 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rootmeta/rootmeta/internal/app/gateway"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/engine/index"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/regionserver"
+)
+
+// NewRegionServer opens a row store, and registers a region server's services with the parts.
+func NewRegionServer(config Config, parts Parts) (*Role, error) {
+	config, err := config.complete("")
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRole(config, parts, coord.RoleRegionServer)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := rowstore.Open(rowstore.Config{
+		Store: parts.Store, CacheDir: parts.CacheDir, CheckpointEntries: config.CheckpointEntries,
+		Log: config.Logger.With("server", parts.Address), Observe: parts.Observe,
+	})
+	if err != nil {
+		return nil, errors.Join(err, r.disconnect())
+	}
+	d := &regionServerDuty{
+		config: regionserver.Config{
+			Cluster: parts.Address, Endpoint: parts.Address,
+			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
+			SessionTimeout: config.SessionTimeout, Logger: config.Logger,
+		},
+		role:      r,
+		rows:      rows,
+		follows:   !config.NoFollowers,
+		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
+	}
+	wire.RegisterRowsServer(parts.Services, rows.Service())
+	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
+	r.duty = d
+	return r, nil
+}
+
+type regionServerDuty struct {
+	config    regionserver.Config
+	role      *Role
+	rows      *rowstore.Store
+	follows   bool
+	expediter *expediter
+	server    atomic.Pointer[regionserver.Server] // nil until it has joined
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+}
+
+func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
+	server, err := regionserver.Join(ctx, d.config, d.rows)
+	if err != nil {
+		return err
+	}
+	d.rows.Attach(server)
+	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	d.running.Go(func() { d.expediter.run(ctx) })
+	if d.follows {
+		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, server.Regions, d.config.Logger) })
+	}
+	d.server.Store(server)
+	return nil
+}
+
+func (d *regionServerDuty) stop(ctx context.Context) (err error) {
+	if server := d.server.Load(); server != nil {
+		d.cancel()
+		d.running.Wait()
+		err = server.Shutdown(ctx)
+	}
+	return errors.Join(err, d.rows.Stop())
+}
+
+// describe calls a server without a lease dead, since it serves nothing.
+func (d *regionServerDuty) describe(line *wire.ServerInfo) {
+	if server := d.server.Load(); server != nil && server.Leased() {
+		line.Regions = uint64(server.Regions())
+	} else {
+		line.State = gateway.StateDead
+	}
+}

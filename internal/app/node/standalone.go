@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/app/identity"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// StartStandalone runs a master and several region servers on Data/store, with no ZooKeeper. It
+// returns once lookups get current routes; ctx has no effect after that.
+func StartStandalone(ctx context.Context, config Config) (*Node, error) {
+	return start(ctx, config, DefaultMasterListen, func(ctx context.Context, n *Node, b binding) error {
+		if err := n.assemble(ctx, b); err != nil {
+			return err
+		}
+		// The master spreads regions over the servers that it sees when it starts.
+		for _, s := range n.stations {
+			if err := s.role.Register(ctx); err != nil {
+				return err
+			}
+		}
+		joins, joining := errgroup.WithContext(ctx)
+		for _, s := range n.stations {
+			joins.Go(func() error { return s.role.Start(joining) })
+		}
+		if err := joins.Wait(); err != nil {
+			return err
+		}
+		return n.stations[0].role.Settled(ctx)
+	})
+}
+
+func (n *Node) assemble(ctx context.Context, b binding) error {
+	if strings.Contains(n.config.Data, "://") {
+		return region.Errorf(region.ErrInvalid, "--data %s is not a directory; for S3, run a master and region servers with --store", region.Escape(n.config.Data))
+	}
+	files, err := n.openStore(ctx, filepath.Join(n.config.Data, "store"), true)
+	if err != nil {
+		return err
+	}
+	hub := coord.NewEmbedded()
+	for i := range 1 + n.config.Servers {
+		s, err := n.listen(ctx, b)
+		if err != nil {
+			return err
+		}
+		session := hub.Session()
+		s.leave = func(context.Context) error { return session.Close() }
+		parts := Parts{Store: files, Coordinator: session, Alone: true}
+		if i == 0 {
+			if err = identity.Standalone(ctx, files); err == nil {
+				err = n.staff(s, NewMaster, parts)
+			}
+		} else {
+			parts.CacheDir = filepath.Join(n.config.Data, "cache", strconv.Itoa(i))
+			err = n.staff(s, NewRegionServer, parts)
+		}
+		if err != nil {
+			return err
+		}
+		b = b.sibling()
+	}
+	return nil
+}

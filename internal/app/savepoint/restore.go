@@ -1,0 +1,205 @@
+package savepoint
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/hatch"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	renewEvery    = time.Second
+	writesAtOnce  = 8
+	mostWriteRows = 20_000
+	// mostMisses bounds the lookups that may find no table, as one that races a split does while the table is hidden.
+	mostMisses = 10
+)
+
+// A restore is one run of a plan. Its id is the seal of its tables.
+type restore struct {
+	*Plan
+	id    string
+	meter *meter
+	// latest is the table that was begun last, and so is committed last.
+	latest atomic.Pointer[string]
+}
+
+// Restore carries out the plan, reporting rows to progress, which may be nil. No table is shown
+// until all have their rows. If it fails before that, or its process dies, none is left.
+func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) error {
+	for _, name := range p.Databases {
+		if err := p.client.Admin().CreateDatabase(ctx, name); err != nil && !errors.Is(err, region.ErrExists) {
+			return err
+		}
+	}
+	r := &restore{Plan: p, id: rand.Text(), meter: p.newMeter(progress)}
+	if err := r.restoreTables(ctx); err != nil {
+		return err
+	}
+	for _, v := range p.Views {
+		if v.Present {
+			continue
+		}
+		request := &wire.RestoreViewRequest{
+			RequestId: rand.Text(), Table: v.To.Name, Uid: v.To.UID, Base: v.To.Base, BaseUid: v.To.BaseUID,
+			Range: rpc.WireRange(region.Range{Start: string(v.To.From), End: string(v.To.To)}),
+		}
+		if err := r.run(ctx, v.To.Name, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+			return bulk.RestoreView(ctx, request)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) run(ctx context.Context, table string, call func(context.Context, wire.BulkClient) (*wire.Job, error)) error {
+	_, err := hatch.Open(r.client.Admin()).RunBulk(ctx, "restore "+table, call)
+	return err
+}
+
+func (r *restore) restoreTables(ctx context.Context) error {
+	var renewing sync.WaitGroup
+	working, stop := context.WithCancel(ctx)
+	renewing.Go(func() { r.keepRenewing(working) })
+	var hidden []string
+	defer func() {
+		stop()
+		renewing.Wait()
+		r.abandon(ctx, hidden)
+	}()
+	for _, t := range r.Tables {
+		hidden = append(hidden, t.Name)
+		t.begin.RequestId, t.begin.Restore = rand.Text(), r.id
+		if err := r.run(ctx, t.Name, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+			return bulk.BeginRestore(ctx, t.begin)
+		}); err != nil {
+			return err
+		}
+		r.latest.Store(&t.Name)
+		if err := r.fill(ctx, t); err != nil {
+			return r.explain(ctx, t.Name, err)
+		}
+	}
+	for ; len(hidden) > 0; hidden = hidden[1:] {
+		request := r.request(hidden[0])
+		err := r.run(ctx, hidden[0], func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+			return bulk.CommitRestore(ctx, request)
+		})
+		if done := len(r.Tables) - len(hidden); err != nil && done > 0 {
+			return fmt.Errorf("%w; the %d tables before it are restored", err, done)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) request(table string) *wire.RestoreRequest {
+	return &wire.RestoreRequest{RequestId: rand.Text(), Table: table, Restore: r.id}
+}
+
+func (r *restore) renew(ctx context.Context, table string) error {
+	return r.run(ctx, table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+		return bulk.RenewRestore(ctx, r.request(table))
+	})
+}
+
+func (r *restore) keepRenewing(ctx context.Context) {
+	for wait.Sleep(ctx, renewEvery) == nil {
+		if table := r.latest.Load(); table != nil {
+			_ = r.renew(ctx, *table) // If the master has given up, the next write or commit finds out.
+		}
+	}
+}
+
+// explain replaces the error of a write by its cause, if that is that the master has given up.
+func (r *restore) explain(ctx context.Context, table string, err error) error {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	if cause := r.renew(ctx, table); errors.Is(cause, region.ErrConflict) {
+		return cause
+	}
+	return err
+}
+
+// abandon only saves the master the wait, so it neither tries for long nor reports a failure.
+func (r *restore) abandon(ctx context.Context, tables []string) {
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	for _, table := range tables {
+		request := r.request(table)
+		_ = r.run(ctx, table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+			return bulk.AbandonRestore(ctx, request)
+		})
+	}
+}
+
+// fill writes a table's rows. It holds at most a chunk for each write in flight.
+func (r *restore) fill(ctx context.Context, t TablePlan) error {
+	table, splits := r.client.Table(t.Name), t.begin.GetSplitKeys()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writesAtOnce)
+	err := r.savepoint.Scan(ctx, t.From, region.Range{}, func(rows []*wire.Row) error {
+		for len(rows) > 0 {
+			var keys region.Range
+			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > string(rows[0].GetKey()) }); next < len(splits) {
+				keys.End = string(splits[next])
+			}
+			share := rows[:min(leading(rows, keys), mostWriteRows)]
+			rows = rows[len(share):]
+			group.Go(func() error { return r.write(ctx, table, share) })
+		}
+		return ctx.Err()
+	})
+	return cmp.Or(group.Wait(), err)
+}
+
+// leading returns how many of the first rows are in a range.
+func leading(rows []*wire.Row, keys region.Range) int {
+	return sort.Search(len(rows), func(i int) bool { return !keys.Contains(string(rows[i].GetKey())) })
+}
+
+// write gives each row its version, so it comes to the same however often it is done.
+func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.Row) error {
+	for misses := 0; len(rows) > 0; {
+		var sent int
+		err := hatch.Open(r.client.Admin()).CallRows(ctx, table.Name(), string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
+			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
+			sent = leading(rows, route.Range)
+			for _, row := range rows[:sent] {
+				request.Mutations = append(request.Mutations, &wire.Mutation{Op: wire.Mutation_OP_REPLACE, Key: row.GetKey(), Columns: row.GetColumns(), SetVersion: row.GetVersion()})
+			}
+			reply, err := owner.Write(ctx, request)
+			for _, result := range reply.GetResults() {
+				err = cmp.Or(err, rpc.Error(result.GetError()))
+			}
+			return err
+		})
+		switch {
+		case err == nil:
+			rows, misses = rows[sent:], 0
+			r.meter.add(sent)
+		case errors.Is(err, region.ErrNoTable) && misses < mostMisses && wait.Sleep(ctx, time.Millisecond<<misses) == nil:
+			misses++
+		default:
+			return err
+		}
+	}
+	return nil
+}

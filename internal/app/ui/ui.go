@@ -1,0 +1,135 @@
+// Package ui is the status page: static files, and the JSON that they read.
+//
+// The page changes nothing in the cluster, and loads nothing from elsewhere. Every answer has a
+// bounded size, and what is costly to find out is shared among all who are looking. Keys leave
+// here escaped, as the commands show them, and the scripts can only put them in text nodes.
+package ui
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// With Trusted Types on and no policy allowed, the browser refuses to parse any string as markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+const (
+	// patience bounds one question to the cluster: the page would rather say what is stuck than wait for it.
+	patience       = 3 * time.Second
+	requestTimeout = 45 * time.Second
+	mostRequests   = 64 // in flight
+)
+
+// Config is a node's ways into its cluster. They stay the caller's to close, after the page.
+type Config struct {
+	// Address is the node's own gRPC address.
+	Address     string
+	Client      *client.Client
+	Pool        *rpc.Pool
+	Coordinator coord.Coordinator
+}
+
+// A Page serves the status page of one node.
+type Page struct {
+	Config
+	requests wait.Semaphore
+
+	overviews *cache[struct{}, overview]
+	listings  *cache[struct{}, tableList]
+	bars      *cache[window, bar]
+	histories *cache[string, []client.HistoryEntry]
+	checker   *checker
+}
+
+// New returns a page. It does nothing until somebody looks.
+func New(config Config) *Page {
+	p := &Page{Config: config, requests: make(wait.Semaphore, mostRequests), checker: newChecker(config.Client.Admin().Check)}
+	p.overviews = newCache(1, p.readOverview)
+	p.listings = newCache(1, p.readTables)
+	p.bars = newCache(mostCachedBars, p.readBar)
+	p.bars.rest = bar.rest
+	p.histories = newCache(mostCachedHistories, p.readHistory)
+	return p
+}
+
+// Close abandons a running check.
+func (p *Page) Close() error {
+	p.checker.stop()
+	return nil
+}
+
+// Mount adds the page at /, with what it needs under /assets/ and /api/.
+func (p *Page) Mount(mux *http.ServeMux) {
+	files, _ := fs.Sub(assets, "assets") // It refuses only a malformed name.
+	for pattern, handler := range map[string]http.Handler{
+		"GET /{$}":           http.FileServerFS(files),
+		"GET /assets/{name}": http.FileServerFS(assets),
+		"GET /api/overview":  answer(p, p.overview),
+		"GET /api/tables":    answer(p, p.tables),
+		"GET /api/bar":       answer(p, p.bar),
+		"GET /api/path":      answer(p, p.path),
+		"GET /api/history":   answer(p, p.history),
+		"GET /api/check":     answer(p, p.checker.latest),
+		"POST /api/check":    http.NewCrossOriginProtection().Handler(answer(p, p.checker.start)),
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Security-Policy", contentPolicy)
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Referrer-Policy", "no-referrer")
+			w.Header().Set("Cache-Control", "no-store")
+			handler.ServeHTTP(w, r)
+		})
+	}
+}
+
+// answer serves what read returns as JSON.
+func answer[T any](p *Page, read func(context.Context, url.Values) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !p.requests.TryAcquire() {
+			refuse(w, region.Errorf(region.ErrUnavailable, "the page is answering %d requests, which is its limit", mostRequests))
+			return
+		}
+		defer p.requests.Release()
+		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		defer cancel()
+		reply, err := read(ctx, r.URL.Query())
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, reply)
+	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	writeJSON(w, region.HTTPStatus(err), map[string]string{"error": rpc.KindName(err), "message": err.Error()})
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(reply) // The caller has gone.
+}
+
+// message is for the part of an answer that failed while the rest did not.
+func message(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

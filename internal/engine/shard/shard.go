@@ -1,0 +1,207 @@
+// Package shard keeps one region's state durable in a store, as a journal and images of it.
+//
+// It promises that an entry whose Append returned nil is seen by every later owner, whatever is
+// killed, paused or cut off; that an owner with a lower epoch can commit nothing once a higher one
+// has opened; and that damage is an error that names a file, never a state with less in it.
+// None of this depends on a clock.
+//
+// The caller owes it epochs that rise from one owner to the next, and a lease for reads: an owner
+// that does not write does not learn that it was deposed. docs/storage.md has the whole argument.
+package shard
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Config says where a shard is, and when it checkpoints.
+type Config struct {
+	Store  store.Store
+	Region region.Region
+	// Claimant is a random number that tells this process from others. With the same one, an Open may
+	// be repeated at the same epoch, once the earlier has failed or been closed. Zero draws a new one.
+	Claimant uint64
+	// A checkpoint begins after so many entries (50,000 if zero) or bytes of them (32 MiB).
+	CheckpointEntries int
+	CheckpointBytes   int64
+	// Log may be nil.
+	Log *slog.Logger
+	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
+	Observe func(what string, took time.Duration)
+}
+
+func newReplica[R any](c Config, state State[R]) replica[R] {
+	c.Claimant = cmp.Or(c.Claimant, rand.Uint64()|1)
+	c.CheckpointEntries = cmp.Or(c.CheckpointEntries, defaultCheckpointEntries)
+	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, defaultCheckpointBytes)
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("table", c.Region.Table, "region", c.Region.Name())
+	if c.Observe == nil {
+		c.Observe = func(string, time.Duration) {}
+	}
+	return replica[R]{home: homeOf(c.Store, c.Region), config: c, state: state}
+}
+
+// A lock is a mutex that may be held across a wait for the store. Its errors have a kind.
+type lock wait.Semaphore
+
+func newLock() lock { return make(lock, 1) }
+
+func (l lock) acquire(ctx context.Context) error {
+	return withKind(wait.Semaphore(l).Acquire(ctx))
+}
+
+func (l lock) release() { <-l }
+
+// A Shard is an owner's handle. It is safe for concurrent use, and while idle it has no goroutine,
+// timer or open file.
+type Shard[R any] struct {
+	owner   claim
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	running sync.WaitGroup // added to under mu, while life lasts
+	failure atomic.Pointer[error]
+
+	// Locks are taken in the order in which they stand here.
+
+	imaging lock     // held for a checkpoint, a retirement or a recovery
+	history []uint64 // the ids of the last few bases
+
+	writing lock // held to use the journal or the state, or to change the replica
+	replica replica[R]
+	journal journal
+
+	mu         sync.Mutex
+	queue      queue[R]
+	sealed     bool // by Retire
+	background background
+	journalID  uint64
+	imageID    uint64
+	followers  map[string]sighting
+}
+
+// Open claims a shard at epoch, which is at least 1, and recovers it into state. Before it
+// serves, the caller asks [IsDead] about itself.
+//
+// It fails with [ErrFenced] if there is a higher claim, or another claimant's at the same epoch;
+// with [ErrRetired]; or with [region.ErrDamaged].
+func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R]) (*Shard[R], error) {
+	r := newReplica(c, state)
+	return r.own(ctx, epoch)
+}
+
+func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
+	if epoch == 0 {
+		return nil, region.Errorf(region.ErrInvalid, "%s cannot be claimed at epoch 0", r.home)
+	}
+	owner := claim{epoch: epoch, claimant: r.config.Claimant}
+	j, err := r.takeOver(ctx, owner)
+	if err != nil {
+		return nil, withKind(err)
+	}
+	life, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
+	return &Shard[R]{
+		owner: owner, life: life, end: end, imaging: newLock(), writing: newLock(),
+		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
+	}, nil
+}
+
+// Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
+// that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.
+func (s *Shard[R]) Err() error {
+	if s.life.Err() != nil {
+		return s.replica.refusal("is closed")
+	}
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (s *Shard[R]) fail(err error) {
+	err = recast(region.ErrUnavailable, err)
+	if s.failure.Swap(&err) == nil && s.life.Err() == nil {
+		s.replica.config.Log.Warn("the shard has stopped", "epoch", s.owner.epoch, "error", err)
+	}
+}
+
+// Recover reads a failed shard from the store again, at the same epoch, and so settles the writes
+// whose outcome was unknown. It fails as [Open] does. On a sound shard it does nothing.
+func (s *Shard[R]) Recover(ctx context.Context) error {
+	if s.Err() == nil {
+		return nil
+	}
+	ctx, done, err := s.exclusively(ctx, true)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if err := s.writing.acquire(ctx); err != nil {
+		return err
+	}
+	defer s.writing.release()
+	if s.Err() == nil {
+		return nil
+	}
+	s.replica.loaded = false
+	j, err := s.replica.takeOver(ctx, s.owner)
+	if err != nil {
+		s.fail(err)
+		return withKind(err)
+	}
+	s.journal = j
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.journalID, s.imageID, s.sealed = s.replica.at.id, s.replica.base.id, false
+	s.failure.Store(nil)
+	return nil
+}
+
+// exclusively takes the imaging lock; if urgent, it first abandons a background checkpoint.
+// Close ends the context that it returns, and waits for done.
+func (s *Shard[R]) exclusively(ctx context.Context, urgent bool) (_ context.Context, done func(), err error) {
+	s.mu.Lock()
+	if s.life.Err() != nil {
+		s.mu.Unlock()
+		return nil, nil, s.Err()
+	}
+	s.running.Add(1)
+	if urgent && s.background.abandon != nil {
+		s.background.abandon()
+	}
+	s.mu.Unlock()
+
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.life, cancel)
+	leave := func() {
+		stop()
+		cancel()
+		s.running.Done()
+	}
+	if err := s.imaging.acquire(ctx); err != nil {
+		leave()
+		return nil, nil, err
+	}
+	return ctx, func() {
+		s.imaging.release()
+		leave()
+	}, nil
+}
+
+// Close abandons whatever is running, and returns when the state will not be called again.
+// It writes nothing, so a close and a crash leave the same files.
+func (s *Shard[R]) Close() error {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.running.Wait()
+	return nil
+}
