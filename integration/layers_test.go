@@ -21,6 +21,15 @@ var layers = [][]string{
 	{"internal/app/gateway", "internal/app/access"},
 	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
 	{"master"},
+	{"master/internal/repair"},
+	{"master/internal/bulk", "master/internal/check", "master/internal/autopilot"},
+	{"master/internal/schema", "master/internal/failover", "master/internal/sweep"},
+	{"master/internal/reshape"},
+	{"master/internal/systable"},
+	{"master/internal/servers", "master/internal/keylock"},
+	{"master/internal/job"},
+	{"master/internal/state"},
+	{"master/internal/change", "master/internal/policy", "master/internal/wording"},
 	{"internal/engine/index"},
 	{"internal/engine/rowstore"},
 	{"internal/engine/shard"},
@@ -31,7 +40,7 @@ var layers = [][]string{
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
-	{"locator", "internal/followers"},
+	{"locator", "internal/followers", "internal/tiling"},
 	{"root"},
 	{"meta"},
 	{"region"},
@@ -74,16 +83,17 @@ func listPackages(t *testing.T) []listedPackage {
 
 func within(name, tree string) bool { return strings.HasPrefix(name+"/", tree+"/") }
 
-// layerOf returns a depth of -1 for a package that is in no layer.
+// layerOf finds the narrowest tree that has a package. The depth is -1 if there is none.
 func layerOf(name string) (depth int, tree string) {
-	for depth, trees := range layers {
-		for _, tree := range trees {
-			if within(name, tree) {
-				return depth, tree
+	depth = -1
+	for i, trees := range layers {
+		for _, candidate := range trees {
+			if within(name, candidate) && len(candidate) > len(tree) {
+				depth, tree = i, candidate
 			}
 		}
 	}
-	return -1, ""
+	return depth, tree
 }
 
 // forbid fails if any of the packages that p has reached is in one of the trees.
@@ -110,11 +120,11 @@ func TestLayers(t *testing.T) {
 	t.Run("imports point down", func(t *testing.T) {
 		for _, p := range packages {
 			depth, tree := layerOf(p.name)
-			if depth < 0 {
+			if depth < 0 || tree == "master" && p.name != tree {
 				t.Errorf("%s is in no layer: add it to this test", p.name)
 			}
 			for _, name := range p.imports {
-				if below, _ := layerOf(name); below >= 0 && below <= depth && !within(name, tree) {
+				if below, its := layerOf(name); below >= 0 && below <= depth && its != tree {
 					t.Errorf("%s imports %s, which is not below it", p.name, name)
 				}
 			}
@@ -130,6 +140,13 @@ func TestLayers(t *testing.T) {
 			forbid(t, p, p.imports, "os", "syscall", "google.golang.org/grpc")
 			if slices.Contains(p.imports, "net") {
 				t.Errorf("%s imports net", p.name)
+			}
+		}
+	})
+	t.Run("the master's decisions are given no store, server or state", func(t *testing.T) {
+		for _, p := range packages {
+			if p.name == "master/internal/change" || p.name == "master/internal/policy" {
+				forbid(t, p, p.imports, "context", "os", "net", "google.golang.org/grpc", "internal/store", "internal/coord", "internal/engine")
 			}
 		}
 	})

@@ -1,7 +1,9 @@
 package master
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -9,123 +11,113 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// admin is the service that users call. This file has the calls that start a job; report.go has the rest.
-type admin struct {
+// adminService is what users call. This file has the calls that start a job; report.go has the rest.
+type adminService struct {
 	wire.UnimplementedAdminServer
 	master *Master
 }
 
-// userName checks the name of a table or a view that is to be created or dropped.
-func userName(name string) (string, error) {
-	if region.IsSystem(name) {
-		return "", region.Errorf(region.ErrInvalid, "%s is a system table: it can only be read", name)
-	}
-	return catalog.Canonical(name), region.CheckTable(name)
+func (s adminService) CreateTable(ctx context.Context, req *wire.CreateTableRequest) (*wire.Job, error) {
+	name, fault := userTable(req.GetTable())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.tables.Create(ctx, name, req, t.restores.FreeName) })
 }
 
-// tableAndKey checks a key of a table, which may be a system table.
-func tableAndKey(table string, key []byte) (string, string, error) {
-	if err := region.CheckTable(table); err != nil {
-		return "", "", err
-	}
-	return catalog.Canonical(table), string(key), region.CheckKey(table, string(key))
+func (s adminService) DropTable(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	name, fault := userTable(req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.tables.Drop(ctx, name) })
 }
 
-// named runs a job on a name that has passed its check.
-func (a admin) named(ctx context.Context, req *wire.NameRequest, check func(string) (string, error), work func(*reign, context.Context, string) error) (*wire.Job, error) {
-	name, err := check(req.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return a.master.request(ctx, req.GetRequestId(), func(ctx context.Context, r *reign) error { return work(r, ctx, name) })
+func (s adminService) Split(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.SplitAt(ctx, table, key) })
 }
 
-func (a admin) keyed(ctx context.Context, id, table string, key []byte, work func(*reign, context.Context, string, string) error) (*wire.Job, error) {
-	table, at, err := tableAndKey(table, key)
-	if err != nil {
-		return nil, err
-	}
-	return a.master.request(ctx, id, func(ctx context.Context, r *reign) error { return work(r, ctx, table, at) })
+func (s adminService) Merge(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.MergeAt(ctx, table, key) })
 }
 
-func anyTable(name string) (string, error)     { return catalog.Canonical(name), region.CheckTable(name) }
-func databaseName(name string) (string, error) { return name, region.CheckName("database", name) }
-func serverName(name string) (string, error)   { return name, nil }
-
-func (a admin) CreateTable(ctx context.Context, req *wire.CreateTableRequest) (*wire.Job, error) {
-	name, err := userName(req.GetTable())
-	if err != nil {
-		return nil, err
-	}
-	return a.master.request(ctx, req.GetRequestId(), func(ctx context.Context, r *reign) error { return r.createTable(ctx, name, req) })
+func (s adminService) Move(ctx context.Context, req *wire.MoveRequest) (*wire.Job, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.MoveTo(ctx, table, key, req.GetServer()) })
 }
 
-func (a admin) DropTable(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, userName, (*reign).dropTable)
+func (s adminService) Drain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.balancer.Drain(ctx, req.GetName()) })
 }
 
-func (a admin) Split(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
-	return a.keyed(ctx, req.GetRequestId(), req.GetTable(), req.GetKey(), (*reign).splitAt)
+func (s adminService) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.balancer.Undrain(ctx, req.GetName()) })
 }
 
-func (a admin) Merge(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
-	return a.keyed(ctx, req.GetRequestId(), req.GetTable(), req.GetKey(), (*reign).mergeAt)
-}
-
-func (a admin) Move(ctx context.Context, req *wire.MoveRequest) (*wire.Job, error) {
-	return a.keyed(ctx, req.GetRequestId(), req.GetTable(), req.GetKey(), func(r *reign, ctx context.Context, table, key string) error {
-		return r.moveTo(ctx, table, key, req.GetServer())
-	})
-}
-
-func (a admin) Drain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, serverName, (*reign).drain)
-}
-
-func (a admin) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, serverName, (*reign).undrain)
-}
-
-func (a admin) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
-	return a.master.request(ctx, req.GetRequestId(), func(ctx context.Context, r *reign) error {
+func (s adminService) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error {
 		if req.GetMode() == wire.BalanceRequest_MODE_NOW {
-			return r.balanceNow(ctx)
+			return t.balancer.Balance(ctx)
 		}
-		return r.setPaused(ctx, req.GetMode() == wire.BalanceRequest_MODE_PAUSE)
+		return t.pause.Set(ctx, req.GetMode() == wire.BalanceRequest_MODE_PAUSE)
 	})
 }
 
-func (a admin) Checkpoint(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, anyTable, (*reign).checkpoint)
+func (s adminService) Checkpoint(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	name, fault := anyTable(req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.checker.Checkpoint(ctx, name) })
 }
 
-func (a admin) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Job, error) {
-	return a.master.request(ctx, req.GetRequestId(), func(ctx context.Context, r *reign) error { return r.check(ctx) })
+func (s adminService) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Job, error) {
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.checker.Check(ctx) })
 }
 
-func (a admin) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, databaseName, (*reign).createDatabase)
+func (s adminService) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	fault := region.CheckName("database", req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateDatabase(ctx, req.GetName()) })
 }
 
-func (a admin) DropDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, databaseName, (*reign).dropDatabase)
+func (s adminService) DropDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	fault := region.CheckName("database", req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropDatabase(ctx, req.GetName()) })
 }
 
-func (a admin) CreateView(ctx context.Context, req *wire.CreateViewRequest) (*wire.Job, error) {
-	name, nameErr := userName(req.GetView())
+func (s adminService) CreateView(ctx context.Context, req *wire.CreateViewRequest) (*wire.Job, error) {
+	name, nameErr := userTable(req.GetView())
 	base, baseErr := anyTable(req.GetBase())
 	if region.IsSystem(base) {
 		baseErr = region.Errorf(region.ErrInvalid, "%s is a system table: it cannot have views", base)
 	}
 	keys := rpc.Range(req.GetRange())
-	for _, err := range []error{nameErr, baseErr, region.CheckKey(base, keys.Start), region.CheckKey(base, keys.End)} {
-		if err != nil {
-			return nil, err
-		}
-	}
-	return a.master.request(ctx, req.GetRequestId(), func(ctx context.Context, r *reign) error { return r.createView(ctx, name, base, keys) })
+	fault := cmp.Or(nameErr, baseErr, region.CheckKey(base, keys.Start), region.CheckKey(base, keys.End))
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateView(ctx, name, base, keys) })
 }
 
-func (a admin) DropView(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return a.named(ctx, req, userName, (*reign).dropView)
+func (s adminService) DropView(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	name, fault := userTable(req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropView(ctx, name) })
+}
+
+func (s adminService) CreateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
+	if n := len(req.GetTokenHash()); n != sha256.Size {
+		return nil, region.Errorf(region.ErrInvalid, "the hash of a token is %d bytes, not %d", sha256.Size, n)
+	}
+	user := catalog.User{Name: req.GetUser(), TokenHash: [sha256.Size]byte(req.GetTokenHash())}
+	return s.master.job(ctx, req, region.CheckName("user", user.Name), func(ctx context.Context, t *term) error { return t.catalog.CreateUser(ctx, user) })
+}
+
+func (s adminService) DropUser(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+	fault := region.CheckName("user", req.GetName())
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropUser(ctx, req.GetName()) })
+}
+
+func (s adminService) Grant(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
+	g, fault := checkGrant(req)
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.Grant(ctx, req.GetUser(), g) })
+}
+
+func (s adminService) Revoke(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
+	g, fault := checkGrant(req)
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.Revoke(ctx, req.GetUser(), g) })
+}
+
+func checkGrant(req *wire.GrantRequest) (catalog.Grant, error) {
+	g, err := catalog.ParseGrant(req.GetRight(), req.GetScope())
+	return g, cmp.Or(err, region.CheckName("user", req.GetUser()))
 }

@@ -2,7 +2,6 @@ package master
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -13,19 +12,21 @@ import (
 // skipDead intercepts the calls of the master's own client. That client would wait for a frozen
 // server as any other does, and so hold up the very failover that replaces it.
 // The signature is gRPC's, which is why the messages are of any type.
-func (r *reign) skipDead(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	address := strings.TrimPrefix(conn.Target(), "passthrough:///")
-	lives := r.roster.list(func(s sighting) bool { return s.name == address && s.group == "" })
-	if len(lives) == 0 || address == r.config.Address { // The master may have the port of a server before it.
-		return invoke(ctx, method, request, reply, conn, options...)
-	}
-	if i := slices.IndexFunc(lives, func(s sighting) bool { return !s.dead() }); i >= 0 {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(lives[i].alive, cancel)()
-		if err := invoke(ctx, method, request, reply, conn, options...); err == nil || !lives[i].dead() {
-			return err
+func (m *Master) skipDead(t *term) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		address := strings.TrimPrefix(conn.Target(), "passthrough:///")
+		alive := t.roster.AliveAt(address)
+		if alive == nil || address == m.config.Address { // The master may have the port of a server before it.
+			return invoke(ctx, method, request, reply, conn, options...)
 		}
+		if alive.Err() == nil {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(alive, cancel)()
+			if err := invoke(ctx, method, request, reply, conn, options...); err == nil || alive.Err() == nil {
+				return err
+			}
+		}
+		return status.Error(codes.Unavailable, "it has been declared dead")
 	}
-	return status.Error(codes.Unavailable, "it has been declared dead")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -25,7 +26,7 @@ const (
 
 var errDeposed = errors.New("another master was elected")
 
-// Run stands by, reigns when elected, and stands by again, until ctx ends. It fails only if the
+// Run stands by, leads when elected, and stands by again, until ctx ends. It fails only if the
 // master's own shard is damaged.
 func (m *Master) Run(ctx context.Context) error {
 	pool := rpc.NewPool(rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, m.config.DialOptions...)
@@ -44,14 +45,14 @@ func (m *Master) Run(ctx context.Context) error {
 	}
 }
 
-// serveTerm waits to be elected, reigns, and returns why the reign ended.
+// serveTerm waits to be elected, leads, and returns why the term ended.
 func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) error {
-	state := newState(m.store)
-	config := shard.Config{Store: m.store, Region: stateRegion(), CheckpointEntries: m.config.CheckpointEntries, Log: m.config.Logger}
+	replica := state.NewReplica(m.store)
+	config := shard.Config{Store: m.store, Region: state.Region(), CheckpointEntries: m.config.CheckpointEntries, Log: m.config.Logger}
 
 	standingBy, elected := context.WithCancel(ctx)
 	followed := make(chan *shard.Follower[struct{}], 1)
-	go func() { followed <- m.follow(standingBy, pool, config, state) }()
+	go func() { followed <- m.follow(standingBy, pool, config, replica) }()
 	lost, resign, err := m.coordinator.Campaign(ctx, m.config.Address)
 	elected()
 	follower := <-followed
@@ -72,47 +73,28 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	defer watching.Wait()
 	defer end(nil)
 	watching.Go(func() { end(m.keepTerm(ctx, term, lost)) })
-	err = m.reignOver(ctx, pool, term, config, state, follower, alone)
-	return cmp.Or(context.Cause(ctx), err)
-}
-
-// reignOver claims the master's shard at a term, and reigns until ctx ends or the reign fails.
-func (m *Master) reignOver(ctx context.Context, pool *rpc.Pool, term uint64, config shard.Config, state *state, follower *shard.Follower[struct{}], alone bool) (err error) {
 	var journal *shard.Shard[struct{}]
 	if follower != nil {
 		journal, err = follower.Promote(ctx, term)
 	} else {
-		journal, err = shard.Open(ctx, config, term, state)
+		journal, err = shard.Open(ctx, config, term, replica)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		defer journal.Close()
+		err = m.lead(ctx, term, replica, journal, pool, alone)
 	}
-	defer journal.Close()
-
-	r, err := newReign(ctx, m, pool, term, state, journal)
-	if err != nil {
-		return err
-	}
-	defer r.stop()
-	if err := r.begin(alone); err != nil {
-		return err
-	}
-	m.reigning.Store(r)
-	defer m.reigning.Store(nil)
-	r.log.Info("elected master")
-	<-r.ctx.Done()
-	return context.Cause(r.ctx)
+	return cmp.Or(context.Cause(ctx), err)
 }
 
-// follow replays the reigning master's journal until ctx ends. It returns nil if it has no
+// follow replays the leading master's journal until ctx ends. It returns nil if it has no
 // sound position to be promoted from.
-func (m *Master) follow(ctx context.Context, pool *rpc.Pool, config shard.Config, state *state) *shard.Follower[struct{}] {
+func (m *Master) follow(ctx context.Context, pool *rpc.Pool, config shard.Config, replica *state.Replica) *shard.Follower[struct{}] {
 	var follower *shard.Follower[struct{}]
 	for wait.Sleep(ctx, followEvery) == nil {
 		var status shard.Status
 		var err error
 		if follower == nil {
-			follower, err = shard.Follow(ctx, config, state)
+			follower, err = shard.Follow(ctx, config, replica)
 		}
 		if err == nil {
 			status, err = follower.CatchUp(ctx)
@@ -134,7 +116,7 @@ func (m *Master) reportStandby(ctx context.Context, leader grpc.ClientConnInterf
 	_, _ = wire.NewMembershipClient(leader).Standby(ctx, position) // Unheard, a standby only risks loading an image again.
 }
 
-// keepTerm returns when the reign has to end. The coordinator may never say so to a master that
+// keepTerm returns when the term has to end. The coordinator may never say so to a master that
 // is cut off from it, so the master also looks in the store for a higher claim.
 func (m *Master) keepTerm(ctx context.Context, term uint64, lost <-chan struct{}) error {
 	ticker := time.NewTicker(claimCheckEvery)
@@ -162,5 +144,5 @@ func (m *Master) keepTerm(ctx context.Context, term uint64, lost <-chan struct{}
 func (m *Master) highestClaim(ctx context.Context, patience time.Duration) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return shard.HighestClaim(ctx, m.store, stateRegion())
+	return shard.HighestClaim(ctx, m.store, state.Region())
 }

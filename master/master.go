@@ -5,8 +5,10 @@
 // counters, procedures in flight, the route of -ROOT-) is one more shard, and a master's term is
 // its claim on that shard, so a deposed master can journal nothing and acts on nothing unjournalled.
 //
-// Every change of layout is the one state machine in change.go, run under a lock on its keys.
-// It is journalled before each step that could give a key an owner, and only ever rolls forward.
+// Every change of layout is one state machine, run under a lock on its keys. It is journalled
+// before each step that could give a key an owner, and only ever rolls forward.
+//
+// This package holds the election, the wiring of a term and the gRPC services. Each job is a package below it.
 //
 // A master is run by the rootmeta command, which supplies its store and its coordinator.
 package master
@@ -73,7 +75,7 @@ type Master struct {
 	config      Config
 	store       store.Store
 	coordinator coord.Coordinator
-	reigning    atomic.Pointer[reign]
+	leading     atomic.Pointer[term]
 }
 
 // New returns a master that does nothing until [Master.Run].
@@ -86,36 +88,24 @@ func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, 
 
 // Register adds the master's services to a gRPC server.
 func (m *Master) Register(server grpc.ServiceRegistrar) {
-	wire.RegisterAdminServer(server, admin{master: m})
-	wire.RegisterBulkServer(server, bulk{master: m})
-	wire.RegisterMembershipServer(server, membership{master: m})
-	wire.RegisterRepairServer(server, repairs{master: m})
+	wire.RegisterAdminServer(server, adminService{master: m})
+	wire.RegisterBulkServer(server, bulkService{master: m})
+	wire.RegisterMembershipServer(server, membershipService{master: m})
+	wire.RegisterRepairServer(server, repairService{master: m})
 }
 
-// Leading reports whether this master reigns.
-func (m *Master) Leading() bool { return m.reigning.Load() != nil }
+// Leading reports whether this master leads.
+func (m *Master) Leading() bool { return m.leading.Load() != nil }
 
-// Settled returns once this master reigns, the system tables exist, and no row that can be read
+// Settled returns once this master leads, the system tables exist, and no row that can be read
 // names a built-in server that is gone.
 func (m *Master) Settled(ctx context.Context) error {
 	for {
-		if r := m.reigning.Load(); r != nil && r.settled() {
+		if t := m.leading.Load(); t != nil && t.settled() {
 			return nil
 		}
 		if err := wait.Sleep(ctx, 5*time.Millisecond); err != nil {
 			return err
 		}
 	}
-}
-
-// current returns the reign that a request is for.
-func (m *Master) current() (*reign, error) {
-	if r := m.reigning.Load(); r != nil && r.ctx.Err() == nil {
-		return r, nil
-	}
-	return nil, m.notLeading()
-}
-
-func (m *Master) notLeading() error {
-	return region.Errorf(region.ErrUnavailable, "%s is a standby, not the master", m.config.Address)
 }

@@ -3,68 +3,79 @@ package master
 import (
 	"cmp"
 	"context"
-	"time"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const (
-	mostRequestIDBytes = 64
-	jobPollWait        = 500 * time.Millisecond
-)
+const maxRequestIDBytes = 64
 
-// request starts a caller's job unless it has been started, and waits a little for it to end.
-func (m *Master) request(ctx context.Context, id string, work func(context.Context, *reign) error) (*wire.Job, error) {
-	if id == "" || len(id) > mostRequestIDBytes {
-		return nil, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", mostRequestIDBytes, len(id))
+// current returns the term that a request is for.
+func (m *Master) current() (*term, error) {
+	if t := m.leading.Load(); t != nil && !t.ended() {
+		return t, nil
 	}
-	return m.pollJob(ctx, "request-"+id, work)
+	return nil, m.notLeading()
 }
 
-// pollJob is request for any job's id. Each kind of caller has its own prefix, so that none can
-// take, or read the outcome of, another kind's job.
-func (m *Master) pollJob(ctx context.Context, id string, work func(context.Context, *reign) error) (*wire.Job, error) {
-	r, err := m.current()
+func (m *Master) notLeading() error {
+	return region.Errorf(region.ErrUnavailable, "%s is a standby, not the master", m.config.Address)
+}
+
+// inTerm answers a request from the current term. If that ends meanwhile, a failure is its end's.
+func inTerm[Reply any](m *Master, answer func(*term) (*Reply, error)) (*Reply, error) {
+	t, err := m.current()
 	if err != nil {
 		return nil, err
 	}
-	j, isNew, err := r.jobs.attach(id, r.state)
-	if err != nil {
-		return nil, err
+	reply, err := answer(t)
+	if err != nil && t.ended() {
+		return nil, m.notLeading()
 	}
-	if j.notePoll(); isNew {
-		r.launch(j, func(ctx context.Context) error { return r.whileWanted(ctx, work) })
-	}
-	if err := wait.For(ctx, j.ended, jobPollWait); err != nil {
-		return nil, err
-	}
-	select {
-	case <-j.ended:
-		if j.err != nil && r.ctx.Err() != nil {
-			return nil, m.notLeading()
-		}
-		return j.report(), j.err
-	default:
-		status := j.report()
-		status.Done = false
-		return status, nil
-	}
+	return reply, err
 }
 
-// whileWanted runs a caller's work, and cancels it if the caller leaves, so that jobs that only wait
-// do not pile up to the limit. A caller that comes back starts it again.
-func (r *reign) whileWanted(ctx context.Context, work func(context.Context, *reign) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	r.spawn(func() {
-		for wait.Sleep(ctx, sweepEvery) == nil {
-			if jobOf(ctx).callOffIfLeft() {
-				cancel(errCalledOff)
-			}
-		}
+// An identified request has the id by which its caller polls for it.
+type identified interface{ GetRequestId() string }
+
+// job starts a caller's work unless it has been started, or a check of the request found a fault, and
+// waits a little for it to end. Each kind of caller has its own prefix, so that none can take, or read
+// the outcome of, another kind's job.
+func (m *Master) job(ctx context.Context, req identified, fault error, work func(context.Context, *term) error) (*wire.Job, error) {
+	id := req.GetRequestId()
+	if fault != nil {
+		return nil, fault
+	}
+	if id == "" || len(id) > maxRequestIDBytes {
+		return nil, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", maxRequestIDBytes, len(id))
+	}
+	return inTerm(m, func(t *term) (*wire.Job, error) {
+		return t.jobs.Poll(ctx, "request-"+id, func(ctx context.Context) error { return work(ctx, t) })
 	})
-	err := work(ctx, r)
-	return cmp.Or(context.Cause(ctx), err)
+}
+
+// now is job for work that is quick, and the same however often it is done.
+func (m *Master) now(fault error, work func(*term) error) (*wire.Job, error) {
+	if fault != nil {
+		return nil, fault
+	}
+	return inTerm(m, func(t *term) (*wire.Job, error) { return &wire.Job{Done: true}, work(t) })
+}
+
+// anyTable checks the name of a table or a view.
+func anyTable(name string) (string, error) { return catalog.Canonical(name), region.CheckTable(name) }
+
+// userTable also refuses a system table.
+func userTable(name string) (string, error) {
+	if region.IsSystem(name) {
+		return "", region.Errorf(region.ErrInvalid, "%s is a system table: it can only be read", name)
+	}
+	return anyTable(name)
+}
+
+// tableAndKey checks a key of any table.
+func tableAndKey(table string, key []byte) (name, at string, err error) {
+	name, err = anyTable(table)
+	return name, string(key), cmp.Or(err, region.CheckKey(table, string(key)))
 }

@@ -56,7 +56,7 @@ var safeguards = []mutation{
 		test: "TestADeposedOwnerCommitsNothing", testsIn: "internal/engine/shard",
 	},
 	{
-		name: "the master's wait for a lease", in: "master",
+		name: "the master's wait for a lease", in: "master/internal/servers",
 		from: "mayHoldLease && ",
 		to:   "false && ",
 		test: "TestMasterWaitsOutTheLeaseThatTheServerItselfHolds", testsIn: "integration/simulation",
@@ -104,9 +104,9 @@ var safeguards = []mutation{
 		test: "TestARequestOlderThanTheRegionRemembersHasAnUnknownOutcome", testsIn: "internal/engine/rowstore",
 	},
 	{
-		name: "the request-id check of a new master", in: "master",
-		from: "journalled.get(keyOutcome+id, outcome)",
-		to:   "false",
+		name: "the request-id check of a new master", in: "master/internal/job",
+		from: "r.state.Outcomes.Get(id); journalled",
+		to:   "r.state.Outcomes.Get(id); journalled && false",
 		test: "TestEveryChangeRollsForwardAfterACrashAtAnyStep", testsIn: "integration/simulation",
 	},
 	{
@@ -134,7 +134,7 @@ var safeguards = []mutation{
 		test: "TestLateRefusalDoesNotEvictANewerRoute", testsIn: "locator",
 	},
 	{
-		name: "the order of a split's row writes", in: "master",
+		name: "the order of a split's row writes", in: "master/internal/change",
 		from: "slices.Reverse(edits)",
 		to:   "",
 		test: "TestNoReaderSeesAHoleBetweenTheRowWritesOfASplitOrMerge", testsIn: "integration/simulation",

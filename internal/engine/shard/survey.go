@@ -34,6 +34,16 @@ func List(ctx context.Context, s store.Store, uid string) (hashes []string, err 
 	return hashes, withKind(err)
 }
 
+// Written is [List], as a set.
+func Written(ctx context.Context, s store.Store, uid string) (map[string]bool, error) {
+	hashes, err := List(ctx, s, uid)
+	written := make(map[string]bool, len(hashes))
+	for _, hash := range hashes {
+		written[hash] = true
+	}
+	return written, err
+}
+
 // Describe returns the region of a shard that [List] found, and whether it is retired or dropped.
 // Of a dropped shard, and of one that lost power in its first Open, only the UID may be known.
 func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {

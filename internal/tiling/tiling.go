@@ -1,0 +1,59 @@
+// Package tiling says how routes of one table, in order of start, fit together. It does no I/O.
+package tiling
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Extent returns the keys from the first of some routes to the last.
+func Extent(routes []region.Route) region.Range {
+	return region.Range{Start: routes[0].Start, End: routes[len(routes)-1].End}
+}
+
+// Covers reports whether routes meet end to start, and have every one of some keys.
+func Covers(routes []region.Route, keys region.Range) bool {
+	for i := 1; i < len(routes); i++ {
+		if routes[i-1].End != routes[i].Start {
+			return false
+		}
+	}
+	return len(routes) > 0 && Extent(routes).Intersect(keys) == keys
+}
+
+// Gaps returns the parts of keys that none of the routes, which are apart, covers.
+func Gaps(routes []region.Route, keys region.Range) (gaps []region.Range) {
+	add := func(flaw meta.Flaw, found bool) {
+		if gap := flaw.Intersect(keys); found && !gap.Empty() {
+			gaps = append(gaps, gap)
+		}
+	}
+	var coverage meta.Coverage
+	for _, route := range routes {
+		add(coverage.Add(route.Range))
+	}
+	add(coverage.End())
+	return gaps
+}
+
+// Add adds to tiles, which are apart, those of the routes that overlap none, the newest first.
+func Add(tiles []region.Route, routes ...region.Route) []region.Route {
+	slices.SortFunc(routes, func(a, b region.Route) int {
+		return cmp.Or(cmp.Compare(b.ID, a.ID), cmp.Compare(a.Start, b.Start), cmp.Compare(b.Epoch, a.Epoch))
+	})
+	for _, route := range routes {
+		i, _ := slices.BinarySearchFunc(tiles, route.Start, func(tile region.Route, start string) int { return cmp.Compare(tile.Start, start) })
+		if (i == 0 || !tiles[i-1].Overlaps(route.Range)) && (i == len(tiles) || !tiles[i].Overlaps(route.Range)) {
+			tiles = slices.Insert(tiles, i, route)
+		}
+	}
+	return tiles
+}
+
+// Overlapping returns those of the routes that have any of some keys.
+func Overlapping(routes []region.Route, keys region.Range) []region.Route {
+	return slices.DeleteFunc(slices.Clone(routes), func(r region.Route) bool { return !r.Overlaps(keys) })
+}

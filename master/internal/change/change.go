@@ -1,0 +1,185 @@
+// Package change is the state machine that makes every change of layout. It has no I/O and no clock.
+//
+// Its caller holds a lock on the change's keys, asks [Change.Next] what to do, does it, and gives
+// what came of that to [Change.After]. It must journal the change before it acts in a phase that
+// is [Phase.Journalled].
+package change
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Kind is what a change or a procedure is for. The names are stored, and shown to users.
+type Kind string
+
+// The kinds of change. Procedures have more.
+const (
+	Create   Kind = "create"
+	Drop     Kind = "drop"
+	Split    Kind = "split"
+	Merge    Kind = "merge"
+	Move     Kind = "move"
+	Failover Kind = "failover"
+	Repair   Kind = "repair"
+)
+
+// Retires reports whether a change retires its regions and makes successors.
+func (k Kind) Retires() bool { return k == Split || k == Merge }
+
+// A Phase is the step that a change takes next. Each is safe to repeat.
+//
+//	closing ─▶ placing ─▶ opening ──────────────────▶ publishing ─▶ done
+//	journalled            journalled └▶ abandoning ─┘
+//	                                    journalled
+//
+// After a crash a change goes on from the last phase that was journalled. So whoever may have been
+// told to open a region is on record, and closes it or is dead before another server is told.
+type Phase string
+
+// The phases. A change that creates begins by placing, and any other by closing.
+const (
+	Closing    Phase = "closing"
+	Placing    Phase = "placing"
+	opening    Phase = "opening"
+	abandoning Phase = "abandoning"
+	publishing Phase = "publishing"
+	done       Phase = "done"
+)
+
+// Journalled reports whether a change must be on record before it takes this step.
+func (p Phase) Journalled() bool { return p == Closing || p == opening || p == abandoning }
+
+// MaxReasons bounds how many failures of a change keep their explanation.
+const MaxReasons = 32
+
+// A Change replaces some rows of one table's index by others. With nothing to replace it creates,
+// with no replacement it drops; otherwise it splits, merges, moves or fails over, at either level.
+type Change struct {
+	Kind  Kind
+	Phase Phase
+	// From are the rows as they stand, in order.
+	From []region.Route
+	// To are the rows to be, in order. Until they are placed, each is only a [Placement].
+	To []region.Route
+	// Predecessors are the regions that those of To were split or merged from.
+	Predecessors []region.Route
+	// Failed are the assignments that did not open. Their regions are published with no server,
+	// so that a change always ends, and are tried again from there.
+	Failed []region.Route
+	// Reasons says why some of them failed, by the region's hash.
+	Reasons map[string]string
+}
+
+// Placement returns a region's route to be. The server is only preferred, and may be empty.
+func Placement(r region.Region, group, server string) region.Route {
+	return region.Route{Region: r, Group: group, Server: server}
+}
+
+// Next returns what to do, or nil when the change is done.
+func (c Change) Next() Action {
+	switch c.Phase {
+	case Closing:
+		return Close{c.From, c.closeReason()}
+	case Placing:
+		return Place{c.To}
+	case opening:
+		return Open{c.To, c.Predecessors}
+	case abandoning:
+		return Close{c.Failed, wire.Close_REASON_MOVING}
+	case publishing:
+		return Publish{c.edits()}
+	case done:
+	}
+	return nil
+}
+
+// After returns the change as it stands once the action from Next has ended in e.
+func (c Change) After(e Event) Change {
+	switch e := e.(type) {
+	case Closed:
+		// Epochs are drawn only now, so that they outrank whatever the old owners held.
+		if c.Phase == Closing && len(c.To) > 0 {
+			c.Phase = Placing
+		} else {
+			c.Phase = publishing
+		}
+	case Placed:
+		c.Phase, c.To = opening, e.Routes
+	case Opened:
+		c.Phase = publishing
+		if len(e.Failures) > 0 {
+			c = c.abandon(e)
+		}
+	case Published:
+		c.Phase = done
+	case Withheld:
+		c = Change{Kind: c.Kind, Phase: Closing, From: c.To}
+		for _, r := range c.From {
+			c.To = append(c.To, Placement(r.Region, r.Group, ""))
+		}
+	}
+	return c
+}
+
+func (c Change) abandon(e Opened) Change {
+	c.Phase, c.To, c.Reasons = abandoning, slices.Clone(c.To), map[string]string{}
+	for n, i := range slices.Sorted(maps.Keys(e.Failures)) {
+		tried := c.To[i]
+		c.Failed = append(c.Failed, tried)
+		c.To[i] = region.Route{Region: tried.Region, Group: tried.Group, Epoch: e.SpareEpochs + uint64(n)}
+		if why := e.Failures[i]; why != "" && len(c.Reasons) < MaxReasons {
+			c.Reasons[tried.Hash()] = why
+		}
+	}
+	return c
+}
+
+func (c Change) closeReason() wire.Close_Reason {
+	switch {
+	case c.Kind.Retires():
+		return wire.Close_REASON_RETIRING
+	case c.Kind == Drop:
+		return wire.Close_REASON_DROPPED
+	default:
+		return wire.Close_REASON_MOVING
+	}
+}
+
+// edits orders the row writes so that a reader never finds a hole. A split writes the right
+// daughter before the left, whose row hides the parent's; a merge deletes the right row last.
+// The rows that start at the same key come together, and so change at once.
+func (c Change) edits() []RowEdit {
+	edits := make([]RowEdit, 0, len(c.To))
+	for _, r := range c.To {
+		edits = append(edits, RowEdit{Route: r})
+	}
+	if c.Kind.Retires() {
+		slices.Reverse(edits)
+	}
+	if c.Kind.Retires() || c.Kind == Drop {
+		for _, r := range c.From {
+			edits = append(edits, RowEdit{Route: r, Delete: true})
+		}
+	}
+	return edits
+}
+
+// Subjects returns the routes whose keys the change is about.
+func (c Change) Subjects() []region.Route {
+	if len(c.To) > 0 {
+		return c.To
+	}
+	return c.From
+}
+
+// Claimed returns the rows that a journalled change counts on the index to have, or will write there.
+func (c Change) Claimed() []region.Route {
+	if c.Phase == opening || c.Phase == abandoning {
+		return c.To
+	}
+	return c.From
+}

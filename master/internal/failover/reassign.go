@@ -1,0 +1,76 @@
+package failover
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/followers"
+	"github.com/rootmeta/rootmeta/master/internal/change"
+	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	maxBatches = 4 // at once, for each pass
+	// batchPatience is how long a pass waits for its last batches before the next may start.
+	batchPatience = time.Second
+)
+
+// reassignAll finds a server for every row of a listing. It reports whether all of them were dealt
+// with, and any part of the index that it could not read.
+func (r *Reconciler) reassignAll(ctx context.Context, l systable.Listing, reason string) (clean bool, unread error) {
+	var missed atomic.Bool
+	batches := semaphore.NewWeighted(maxBatches)
+	for page, err := range r.tables.Pages(ctx, l) {
+		if err != nil {
+			unread = err
+			continue
+		}
+		for _, rows := range systable.ByTable(page) {
+			if batches.Acquire(ctx, 1) != nil {
+				return false, ctx.Err()
+			}
+			r.workers.Go(func(ctx context.Context) {
+				defer batches.Release(1)
+				if !r.reassign(ctx, rows, reason) {
+					missed.Store(true)
+				}
+			})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, batchPatience)
+	defer cancel()
+	return batches.Acquire(ctx, maxBatches) == nil && unread == nil && !missed.Load(), unread
+}
+
+// reassign fails over those of the rows that are free and unchanged, and reports whether that was all of them.
+func (r *Reconciler) reassign(ctx context.Context, rows []region.Route, reason string) (all bool) {
+	// A change has one list of predecessors, and a region inherits from whichever of those overlap it.
+	samePredecessors := func(a, b region.Route) bool {
+		return slices.Equal(r.procedures.Predecessors(a), r.procedures.Predecessors(b))
+	}
+	err := reshape.WithUnchanged(ctx, r.locks, r.tables, rows, func(taken []region.Route) error {
+		all = len(taken) == len(rows)
+		for _, run := range systable.Runs(taken, samePredecessors) { // Only under the lock are those settled.
+			c := r.procedures.Reassignment(change.Failover, run, func(i int) string { return r.followerOf(run[i]) })
+			if err := r.procedures.Run(c, reason); err != nil && ctx.Err() == nil {
+				r.log.Warn("failover fell short", "table", run[0].Table, "error", err)
+			}
+		}
+		return ctx.Err()
+	})
+	return all && err == nil
+}
+
+// followerOf returns who is best placed to take a region over from a dead server, if anybody is.
+func (r *Reconciler) followerOf(route region.Route) string {
+	if !region.IsIndex(route.Table) || route.Server == "" {
+		return ""
+	}
+	return followers.Of(route, r.detector.Registered())
+}

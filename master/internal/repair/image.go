@@ -1,0 +1,122 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/tiling"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/wording"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A repairedShard is the new state of a damaged shard.
+type repairedShard struct {
+	findings
+	// closed is the keys that nobody serves: the shard's, and those that it was to be merged with.
+	closed   region.Range
+	contents shard.Contents
+	chunks   store.Store
+	// edits must be journalled before the contents are stored.
+	edits []state.Edit
+}
+
+// build makes the new state, and changes nothing. Its new chunks are named for epoch.
+func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged region.Region, epoch uint64) (s *repairedShard, err error) {
+	staged := record.GetSavepoint()
+	s = &repairedShard{findings: findings{of: damaged}, closed: tiling.Extent(r.sources(rpc.Route(record.GetRow()))), chunks: store.NewMemory()}
+	var left shard.Remains
+	if staged == nil && !region.IsIndex(damaged.Table) {
+		if left, err = shard.Salvage(ctx, r.store, damaged, s.chunks); err != nil {
+			return nil, err
+		}
+	}
+	bench, err := newWorkbench(s.chunks, damaged, epoch, r.state.Mark())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, bench.close()) }()
+	if err := bench.seal(ctx, benchSeal); err != nil {
+		return nil, err
+	}
+	if staged != nil {
+		err = r.copyStaged(ctx, bench, staged, s)
+	} else if !region.IsIndex(damaged.Table) {
+		err = s.describe(ctx, bench, left)
+	}
+	// Nobody knows how many versions were given out in what is lost. But a region gives out fewer than
+	// a thousand a millisecond, and the stamp never goes back.
+	if err = errors.Join(err, bench.skipVersions(ctx, 1000*r.state.Counters.Stamp(time.Now()))); err == nil {
+		err = bench.seal(ctx, r.procedures.ClaimsOn(damaged.Table).Seal)
+	}
+	if err == nil && region.IsIndex(damaged.Table) {
+		var rows []region.Route
+		if rows, err = r.rebuildIndex(ctx, s); err == nil {
+			err = bench.putRoutes(ctx, rows)
+		}
+	}
+	if err == nil {
+		s.contents, err = bench.finish(ctx)
+	}
+	return s, err
+}
+
+// describe says what a salvage keeps and loses.
+func (s *repairedShard) describe(ctx context.Context, bench *workbench, left shard.Remains) error {
+	rows := 0
+	if err := bench.scan(ctx, region.Range{}, func(string, map[string]string) { rows++ }); err != nil {
+		return err
+	}
+	switch {
+	case !left.Found:
+		s.add(findingEmpty, "nothing in its shard is good: the region becomes empty, and all its rows are lost")
+		return nil
+	case len(left.Holes) > 0:
+		s.add(findingKept, "%s: the sound chunks of image.%d, since no image is whole", countOf(rows, "row"), left.ImageID)
+	default:
+		s.add(findingKept, "%s: the state is good up to journal id %d", countOf(rows, "row"), left.JournalID)
+	}
+	for _, hole := range left.Holes {
+		s.add(findingLost, "what a damaged chunk held of the keys %s; rows that it overwrote or deleted may be back", wording.Range(s.of.Table, hole))
+	}
+	if left.LastID > left.JournalID {
+		s.add(findingLost, "every write after journal id %d; the journal went on to at least %d", left.JournalID, left.LastID)
+	} else {
+		s.add(findingLost, "any write after journal id %d", left.JournalID)
+	}
+	return nil
+}
+
+// copyStaged fills the workbench with a savepoint's rows, which keep their versions.
+func (r *Repairer) copyStaged(ctx context.Context, bench *workbench, staged *wire.StagedRows, s *repairedShard) error {
+	switch {
+	case staged.GetUid() != s.of.UID:
+		return region.Errorf(region.ErrInvalid, "the savepoint is of a table with uid %.64q, and %s has uid %s", staged.GetUid(), s.of.Table, s.of.UID)
+	case rpc.Range(staged.GetRange()).Intersect(s.of.Range) != s.of.Range:
+		return region.Errorf(region.ErrConflict, "the rows that were sent do not cover %s; run the repair again", s.of.Name())
+	}
+	if err := r.staging.Check(staged.GetStaging()); err != nil && staged.GetBatches() > 0 {
+		return err
+	}
+	count := 0
+	for index := range staged.GetBatches() {
+		rows, err := r.staging.Get(ctx, staged.GetStaging(), index)
+		if err != nil {
+			return err
+		}
+		rows = slices.DeleteFunc(rows, func(row *wire.Row) bool { return !s.of.Contains(string(row.GetKey())) })
+		if err := bench.put(ctx, rows...); err != nil {
+			return err
+		}
+		count += len(rows)
+	}
+	s.add(findingKept, "%s of the savepoint", countOf(count, "row"))
+	s.add(findingLost, "every write since the savepoint")
+	return nil
+}

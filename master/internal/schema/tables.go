@@ -1,0 +1,66 @@
+// Package schema creates and drops what the catalog names: tables, views, databases, and users with their grants.
+package schema
+
+import (
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/change"
+	"github.com/rootmeta/rootmeta/master/internal/keylock"
+	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/servers"
+	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/root"
+)
+
+// Tables creates and drops tables.
+type Tables struct {
+	state      *state.State
+	store      store.Store
+	locks      *keylock.Locks
+	roster     *servers.Roster
+	system     *systable.Tables
+	procedures *reshape.Procedures
+}
+
+// NewTables registers the procedures that create and drop.
+func NewTables(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.Roster, system *systable.Tables, procedures *reshape.Procedures) *Tables {
+	t := &Tables{state: st, store: s, locks: locks, roster: roster, system: system, procedures: procedures}
+	nameLocks := func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToCreateOrDrop(p.Table) }
+	procedures.Register(change.Create, reshape.Kind{Locks: nameLocks, Finish: t.finishCreate, Claim: t.claimCreated})
+	procedures.Register(change.Drop, reshape.Kind{Locks: nameLocks, Finish: t.finishDrop, Claim: func(_ *reshape.Procedure, c *reshape.Claims) { c.Rows = nil }})
+	return t
+}
+
+// Bootstrap journals, in a new cluster, the procedures that create the system tables. Once they are
+// resumed, each waits for the level above it.
+func (t *Tables) Bootstrap() (isNew bool, err error) {
+	if t.state.Bootstrapped.IsSet() {
+		return false, nil
+	}
+	edits := []state.Edit{t.state.Bootstrapped.Set(true)}
+	for _, first := range root.Bootstrap() {
+		id := "bootstrap-" + first.UID
+		if !region.IsIndex(first.Table) {
+			first.ID = t.state.Counters.RegionID(first.Table, time.Now())
+		}
+		edits = append(edits, t.state.Procedures.Put(id, &wire.ProcedureRecord{
+			Id: id, Kind: string(change.Create), Table: first.Table, Uid: first.UID, RegionId: first.ID,
+			Total: 1, Started: time.Now().UnixMilli(), Reason: "new cluster",
+		}))
+	}
+	return true, t.state.Commit(edits...)
+}
+
+// Bootstrapping reports whether a system table is still being created.
+func (t *Tables) Bootstrapping() bool {
+	for _, p := range t.state.Procedures.All() {
+		if change.Kind(p.GetKind()) == change.Create && region.IsSystem(p.GetTable()) {
+			return true
+		}
+	}
+	return false
+}

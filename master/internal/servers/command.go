@@ -1,0 +1,159 @@
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/wording"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// ErrDead ends a command whose server has been declared dead, which is before its lease has run out.
+var ErrDead = errors.New("the server is dead")
+
+// send has a server run a command.
+func (ro *Roster) send(ctx context.Context, startCode uint64, command *wire.Command) (*wire.FinishRequest, error) {
+	s := ro.Get(startCode)
+	if s == nil || s.Dead() {
+		return nil, ErrDead
+	}
+	pending := s.mailbox.post(command, ro.state.Mark)
+	defer s.mailbox.take(command.GetMark())
+	select {
+	case result := <-pending.result:
+		return result, nil
+	case <-s.alive.Done():
+		return nil, ErrDead
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Each runs f side by side for each server that the routes name, with the indexes of its routes.
+func Each(routes []region.Route, f func(startCode uint64, indexes []int) error) error {
+	byServer := map[uint64][]int{}
+	for i, r := range routes {
+		if r.Server != "" {
+			byServer[r.StartCode] = append(byServer[r.StartCode], i)
+		}
+	}
+	var group errgroup.Group
+	for startCode, indexes := range byServer {
+		group.Go(func() error { return f(startCode, indexes) })
+	}
+	return group.Wait()
+}
+
+func pack(routes []region.Route, indexes []int) *wire.Routes {
+	var packer rpc.Packer
+	for _, i := range indexes {
+		packer.Add(routes[i])
+	}
+	return packer.Routes()
+}
+
+// Close returns once no server can serve the routes: each has confirmed, or is gone.
+func (ro *Roster) Close(ctx context.Context, routes []region.Route, reason wire.Close_Reason) error {
+	return Each(routes, func(startCode uint64, indexes []int) error {
+		s := ro.Get(startCode)
+		if s == nil {
+			return nil
+		}
+		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: pack(routes, indexes), Reason: reason}}})
+		if err == nil && len(result.GetFailures()) == 0 {
+			return nil
+		}
+		if err == nil {
+			ro.declareDead(s, "it could not close a region", true)
+		}
+		return s.AwaitGone(ctx)
+	})
+}
+
+// Open returns, by index, why each route that did not open failed: nothing, if its server died.
+func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route, moving bool) (map[int]string, error) {
+	var mu sync.Mutex
+	failures, packed := map[int]string{}, rpc.Pack(predecessors)
+	return failures, Each(routes, func(startCode uint64, indexes []int) error {
+		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed}}})
+		died := errors.Is(err, ErrDead)
+		if err != nil && !died {
+			return err
+		}
+		if s := ro.Get(startCode); s != nil && len(result.GetFailures()) > 0 {
+			ro.update(s, func(status *Status) {
+				if status.Load.FailedOpen = time.Now(); moving {
+					status.FailedMove = status.Load.FailedOpen
+				}
+			})
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for n, i := range indexes {
+			if failure, failed := result.GetFailures()[uint32(n)]; failed {
+				failures[i] = wording.Printable(fmt.Sprintf("%s: %s", region.Escape(routes[i].Server), failure.GetMessage()))
+			} else if died {
+				failures[i] = ""
+			}
+		}
+		return nil
+	})
+}
+
+// Prepare has a server do the slow part of a change while the regions still serve. Nothing is
+// journalled or closed yet, so this is the last point at which a change can be called off.
+// A server that dies is no reason to: the change copes with that.
+func (ro *Roster) Prepare(ctx context.Context, startCode uint64, routes []region.Route, retiring bool) error {
+	command := &wire.Command_Prepare{Prepare: &wire.Prepare{Routes: rpc.Pack(routes), Retiring: retiring}}
+	result, err := ro.send(ctx, startCode, &wire.Command{Command: command})
+	if errors.Is(err, ErrDead) {
+		return nil
+	}
+	for i := range routes {
+		if failure, failed := result.GetFailures()[uint32(i)]; failed {
+			return rpc.Error(failure)
+		}
+	}
+	return err
+}
+
+// Measure asks the owners how large and busy the routes are. A route whose owner cannot say has an error in its load.
+func (ro *Roster) Measure(ctx context.Context, routes ...region.Route) ([]*wire.Load, error) {
+	loads := make([]*wire.Load, len(routes))
+	err := Each(routes, func(startCode uint64, indexes []int) error {
+		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}})
+		if len(result.GetLoads()) == len(indexes) {
+			for n, i := range indexes {
+				loads[i] = result.GetLoads()[n]
+			}
+		}
+		if errors.Is(err, ErrDead) {
+			return nil
+		}
+		return err
+	})
+	for i, route := range routes {
+		if loads[i] == nil {
+			loads[i] = &wire.Load{Error: rpc.WireError(region.Errorf(region.ErrUnavailable, "%s has no live server", route.Name()))}
+		}
+		loads[i].Route = rpc.WireRoute(route)
+	}
+	return loads, err
+}
+
+// Owned asks a server for the first regions of a table that it serves within a range.
+func (ro *Roster) Owned(ctx context.Context, startCode uint64, table string, keys region.Range, limit int) ([]region.Route, error) {
+	command := &wire.Command_Owned{Owned: &wire.Owned{Table: table, Range: rpc.WireRange(keys), Limit: uint32(limit)}}
+	result, err := ro.send(ctx, startCode, &wire.Command{Command: command})
+	if err != nil {
+		return nil, err
+	}
+	return rpc.Unpack(result.GetRoutes())
+}

@@ -1,0 +1,30 @@
+package servers
+
+import (
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/wire"
+)
+
+// Describe returns each server's latest incarnation, as `status` shows it.
+func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
+	all := ro.List(func(Snapshot) bool { return true })
+	for i, s := range all {
+		if i+1 < len(all) && all[i+1].Name == s.Name {
+			continue
+		}
+		info := &wire.ServerInfo{Role: coord.RoleRegionServer, Server: s.Name, State: "dead", Version: s.version, Group: s.Group}
+		if infos = append(infos, info); s.Dead() {
+			continue
+		}
+		info.State, info.Regions, info.Rate, info.Busiest = "up", uint64(s.Load.Total), s.Load.Rate, map[uint64]float64{}
+		if s.Draining {
+			info.State = "draining"
+		}
+		for _, load := range s.Load.Loads {
+			if load.GetRate() > 0 {
+				info.Busiest[load.GetRoute().GetEpoch()] = load.GetRate()
+			}
+		}
+	}
+	return infos
+}

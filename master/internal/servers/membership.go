@@ -1,0 +1,118 @@
+package servers
+
+import (
+	"context"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/wording"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	pollWait     = 500 * time.Millisecond
+	maxNameBytes = 512
+	minSession   = 100 * time.Millisecond
+	maxSession   = 10 * time.Minute
+)
+
+// CheckJoin refuses a request that no master would take.
+func CheckJoin(req *wire.JoinRequest) error {
+	if n := len(req.GetServer()); n == 0 || n > maxNameBytes {
+		return region.Errorf(region.ErrInvalid, "a server's endpoint is 1 to %d bytes, not %d", maxNameBytes, n)
+	}
+	if name := req.GetServer(); region.Escape(name) != name { // Routes carry it to every client, and to shells that complete it.
+		return region.Errorf(region.ErrInvalid, "the endpoint %s is not printable text", region.Escape(name))
+	}
+	if millis := req.GetSessionTimeoutMillis(); millis < uint64(minSession.Milliseconds()) || millis > uint64(maxSession.Milliseconds()) {
+		return region.Errorf(region.ErrInvalid, "a session timeout is %v to %v, not %d ms", minSession, maxSession, millis)
+	}
+	if req.GetGroup() != "" {
+		return region.CheckName("group", req.GetGroup())
+	}
+	return nil
+}
+
+// Join starts an incarnation, for a request that has passed [CheckJoin], and ends any other of that name.
+func (ro *Roster) Join(req *wire.JoinRequest) (startCode uint64, err error) {
+	s, replaced, err := ro.admit(newServer(&wire.ServerRecord{
+		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
+		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
+	}))
+	if err != nil {
+		return 0, err
+	}
+	if replaced != nil {
+		ro.declareDead(replaced, "it has started again", true)
+	}
+	// The server's own lease goes on record before it can hold one: the master assumes nothing about it.
+	return s.StartCode, ro.save(s)
+}
+
+// admit adds a server, and returns the live one of the same name that it replaces, if any. If that
+// one made the same request, it is returned as the server and nothing is added.
+func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
+	ro.mu.Lock()
+	defer ro.mu.Unlock()
+	for _, other := range ro.servers {
+		switch {
+		case other.Name != s.Name || other.Dead():
+		case other.Group != s.Group && s.Group != "": // A group cannot keep a built-in server out by taking its name.
+			return nil, nil, region.Errorf(region.ErrExists, "a server of another group has joined as %s", region.Escape(s.Name))
+		case other.Group == s.Group && other.nonce == s.nonce:
+			return other, nil, nil
+		default:
+			replaced = other
+		}
+	}
+	if len(ro.servers) >= maxServers {
+		return nil, nil, region.Errorf(region.ErrUnavailable, "the cluster has its limit of %d servers", maxServers)
+	}
+	ro.servers[s.StartCode] = s
+	return s, replaced, nil
+}
+
+// Caller returns the live server that a request is from.
+func (ro *Roster) Caller(who *wire.Incarnation) (*Server, error) {
+	s := ro.Get(who.GetStartCode())
+	if s == nil || s.Dead() || s.Name != who.GetServer() || s.Group != who.GetGroup() {
+		return nil, region.Errorf(region.ErrConflict, "%s with start code %d has been declared dead", region.Escape(who.GetServer()), who.GetStartCode())
+	}
+	return s, nil
+}
+
+// Poll takes a server's heartbeat and report, and waits a little for commands that it has not seen.
+func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([]*wire.Command, error) {
+	first := false
+	ro.update(s, func(status *Status) {
+		first = !status.Polled
+		status.heard, status.Polled, status.hungUp = time.Now(), true, false
+		s.believeReport(req.GetReport())
+	})
+	if first {
+		ro.log.Info("server joined", "server", region.Escape(s.Name), "group", s.Group, "start_code", s.StartCode)
+		ro.changed.Notify()
+	}
+	posted := s.mailbox.posted.Next()
+	if commands := s.mailbox.after(req.GetAdmitted()); len(commands) > 0 {
+		return commands, nil
+	}
+	if err := wait.For(ctx, posted, min(pollWait, s.session/4)); err != nil {
+		ro.update(s, func(status *Status) { status.hungUp = true })
+		ro.changed.Notify()
+		return nil, err
+	}
+	return s.mailbox.after(req.GetAdmitted()), nil
+}
+
+// Finish takes the result of a command.
+func (ro *Roster) Finish(s *Server, req *wire.FinishRequest) {
+	if pending := s.mailbox.take(req.GetMark()); pending != nil {
+		ro.update(s, func(*Status) { s.believeCensus(req.GetCensus()) })
+		pending.result <- req
+	}
+}
+
+// Leave ends a server that has closed its regions, and so holds no lease.
+func (ro *Roster) Leave(s *Server) { ro.declareDead(s, "it has shut down", false) }

@@ -1,0 +1,69 @@
+package servers
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A server of a group is a user's program, so what a server says is believed only of itself.
+
+const (
+	// maxCountedRegions, of one table on one server, keeps the balancer's sums from overflowing.
+	maxCountedRegions = 1 << 32
+	maxRate           = 1e15 // requests a second
+	// maxLoads is kept of one report. Package regionserver sends a few dozen.
+	maxLoads = 256
+	// rateWeight is how much the latest report counts in a server's smoothed rate.
+	rateWeight = 0.2
+)
+
+// believeReport takes what could be true of a report into the status. It needs the roster's lock.
+func (s *Server) believeReport(report *wire.Report) {
+	s.believeCensus(report.GetCensus())
+	s.status.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
+	loads := report.GetLoads()
+	s.status.Load.Loads = slices.DeleteFunc(slices.Clone(loads[:min(len(loads), maxLoads)]), func(load *wire.Load) bool {
+		return !s.mayServe(rpc.Route(load.GetRoute())) || !isRate(load.GetRate())
+	})
+	if isRate(report.GetRate()) {
+		s.status.Load.Rate += rateWeight * (report.GetRate() - s.status.Load.Rate)
+	}
+}
+
+// believeCensus is believeReport for the counts of regions, unless it has had later ones.
+func (s *Server) believeCensus(census *wire.Census) {
+	if census.GetNumber() <= s.status.census {
+		return
+	}
+	regions, total := map[string]int{}, 0
+	for table, n := range census.GetRegions() {
+		if s.mayHold(table) && n <= maxCountedRegions {
+			regions[table], total = int(n), total+int(n)
+		}
+	}
+	s.status.census, s.status.Load.Regions, s.status.Load.Total = census.GetNumber(), regions, total
+}
+
+// Credible keeps, of the server's answer to [Roster.Owned], what was asked for and could be true.
+func (s *Server) Credible(routes []region.Route, table string, keys region.Range, lastEpoch uint64) []region.Route {
+	return slices.DeleteFunc(routes, func(route region.Route) bool {
+		return !s.mayServe(route) || route.Table != table || !route.Overlaps(keys) || route.Epoch > lastEpoch
+	})
+}
+
+// mayServe reports whether a route could be one that the master gave this server. Only its row says that it is.
+func (s *Server) mayServe(route region.Route) bool {
+	return route.StartCode == s.StartCode && route.Server == s.Name && route.Group == s.Group && s.mayHold(route.Table) && !route.Empty()
+}
+
+// mayHold minds that check and the balancer look up every table that a server names.
+func (s *Server) mayHold(table string) bool {
+	return s.Group == "" || !region.IsSystem(table) && region.CheckTable(table) == nil
+}
+
+// isRate is false for NaN too, which would stay in an average for ever.
+func isRate(rate float64) bool { return 0 <= rate && rate <= maxRate }

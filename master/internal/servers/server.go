@@ -1,0 +1,114 @@
+// Package servers knows the region servers: which have joined, what they report, what they have been
+// told to do, and which are dead.
+//
+// A wrong verdict of death costs a failover, never safety: a notice in the store stops the server
+// from renewing its lease, and it does not count as [Server.Gone] until that has run out.
+package servers
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/policy"
+)
+
+// A Server is one incarnation of a region server.
+type Server struct {
+	Name, Group string
+	StartCode   uint64
+
+	version string
+	nonce   uint64
+	session time.Duration
+
+	// alive ends when it is declared dead, and gone closes once it also can no longer serve.
+	alive   context.Context
+	die     context.CancelFunc
+	gone    chan struct{}
+	mailbox mailbox
+	// saving keeps its journal entries in the order in which they were made.
+	saving *semaphore.Weighted
+
+	status Status // under the roster's lock
+}
+
+// Status is what changes about a server. Copies are safe to keep: its map and slice are replaced, never written.
+type Status struct {
+	Load     policy.ServerLoad
+	Draining bool
+	// Polled says that it has called in this term, and so is known to hold its lease.
+	Polled bool
+	// FailedMove is when a region that was being moved last failed to open there.
+	FailedMove time.Time
+
+	// heard is when it last called, or when the term began.
+	heard time.Time
+	// unanswered is when a change or a recovery last called it, unless a call has succeeded since.
+	unanswered time.Time
+	// hungUp says that its last poll was cut short.
+	hungUp, probing bool
+	lapsed          time.Duration
+	census          uint64 // the number of the one that gave Load.Regions
+}
+
+// A Snapshot is a server as it stood at one moment.
+type Snapshot struct {
+	*Server
+	Status
+}
+
+func newServer(record *wire.ServerRecord) *Server {
+	s := &Server{
+		Name: record.GetServer(), Group: record.GetGroup(), StartCode: record.GetStartCode(),
+		version: record.GetVersion(), nonce: record.GetNonce(), session: time.Duration(record.GetSessionTimeoutMillis()) * time.Millisecond,
+		gone: make(chan struct{}), saving: semaphore.NewWeighted(1),
+	}
+	s.status = Status{Load: policy.ServerLoad{Name: s.Name, StartCode: s.StartCode}, Draining: record.GetDraining(), heard: time.Now()}
+	s.alive, s.die = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *Server) record(draining bool) *wire.ServerRecord {
+	return &wire.ServerRecord{
+		Server: s.Name, Group: s.Group, Version: s.version, StartCode: s.StartCode, Nonce: s.nonce,
+		SessionTimeoutMillis: uint64(s.session.Milliseconds()), Dead: s.Dead(), Draining: draining,
+	}
+}
+
+func (s *Server) key() string { return strconv.FormatUint(s.StartCode, 10) }
+
+// Dead reports whether it has been declared dead. It may still be serving.
+func (s *Server) Dead() bool { return s.alive.Err() != nil }
+
+// Gone reports whether it is dead and can no longer serve.
+func (s *Server) Gone() bool {
+	select {
+	case <-s.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// AwaitGone returns once it is gone, or ctx has ended.
+func (s *Server) AwaitGone(ctx context.Context) error {
+	select {
+	case <-s.gone:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Loads returns what package policy goes by.
+func Loads(servers []Snapshot) []policy.ServerLoad {
+	loads := make([]policy.ServerLoad, len(servers))
+	for i, s := range servers {
+		loads[i] = s.Load
+	}
+	return loads
+}

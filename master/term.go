@@ -1,0 +1,144 @@
+package master
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/autopilot"
+	"github.com/rootmeta/rootmeta/master/internal/bulk"
+	"github.com/rootmeta/rootmeta/master/internal/change"
+	"github.com/rootmeta/rootmeta/master/internal/check"
+	"github.com/rootmeta/rootmeta/master/internal/failover"
+	"github.com/rootmeta/rootmeta/master/internal/job"
+	"github.com/rootmeta/rootmeta/master/internal/keylock"
+	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/repair"
+	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/schema"
+	"github.com/rootmeta/rootmeta/master/internal/servers"
+	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/sweep"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
+)
+
+// A term is the parts that one master leads with. None outlives it: the next begins from the journal.
+// The term only wires them together, and is given to none of them.
+type term struct {
+	number  uint64
+	journal *shard.Shard[struct{}]
+	client  *client.Client
+
+	workers    *job.Workers
+	jobs       *job.Runner
+	roster     *servers.Roster
+	root       *systable.RootPointer
+	system     *systable.Tables
+	history    *systable.History
+	procedures *reshape.Procedures
+	failover   *failover.Reconciler
+	tables     *schema.Tables
+	catalog    *schema.Catalog
+	pause      *autopilot.Pause
+	balancer   *autopilot.Balancer
+	checker    *check.Checker
+	staging    *bulk.Staging
+	restores   *bulk.Restores
+	migrations *bulk.Migrations
+	repairer   *repair.Repairer
+}
+
+// lead runs a term, on the master's shard as it was claimed for that, until ctx ends or the term fails.
+func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica, journal *shard.Shard[struct{}], pool *rpc.Pool, alone bool) (err error) {
+	ctx, resign := context.WithCancelCause(ctx)
+	t := &term{number: number, journal: journal, workers: job.NewWorkers(ctx, func() { resign(nil) })}
+	log := m.config.Logger.With("term", number)
+	st := state.Lead(ctx, resign, number, replica, journal)
+	t.client, err = client.Dial(ctx, m.config.Address, client.WithToken(m.config.Token), client.WithTLS(m.config.TLS), client.WithTimeout(systable.TryTimeout),
+		client.WithDialOptions(append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(m.skipDead(t))}, m.config.DialOptions...)...))
+	if err != nil {
+		return err
+	}
+	defer t.client.Close()
+	defer t.workers.Stop()
+	t.roster = servers.NewRoster(t.workers, st, m.store, log, alone)
+	if err := m.begin(t, st, pool, log); err != nil {
+		return err
+	}
+	m.leading.Store(t)
+	defer m.leading.Store(nil)
+	log.Info("elected master")
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// begin builds the term's parts, from the bottom up, and takes up what earlier masters left.
+func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logger) error {
+	c, locks := m.config, &keylock.Locks{}
+	limits := policy.Thresholds{SplitBytes: c.SplitBytes, MetaSplitRows: c.MetaSplitRows, SplitRate: c.SplitRate, MergeAfter: c.MergeAfter, BalanceEvery: c.BalanceEvery}
+
+	t.jobs = job.NewRunner(t.workers, st)
+	detector := servers.NewDetector(t.roster, m.coordinator, pool, t.jobs.Busy)
+	t.root = systable.NewRootPointer(st, m.coordinator)
+	t.system = systable.New(t.client, pool, t.roster, st, t.root)
+	t.history = systable.NewHistory(t.system, log)
+	placer := reshape.NewPlacer(st, t.roster, detector)
+	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history)
+	sweeper := sweep.New(st, m.store, locks, t.roster, t.system, log)
+	t.failover = failover.New(t.workers, st, locks, t.roster, detector, t.system, t.procedures, log)
+	t.tables = schema.NewTables(st, m.store, locks, t.roster, t.system, t.procedures)
+	t.catalog = schema.NewCatalog(locks, t.system, t.procedures)
+	t.pause = autopilot.NewPause(st, t.jobs, log)
+	t.balancer = autopilot.NewBalancer(limits.MinLoadGap(), locks, t.roster, detector, t.system, t.procedures)
+	pilot := autopilot.New(limits, t.workers, t.pause, st, t.roster, t.system, t.procedures, t.balancer, t.inFlux)
+	t.checker = check.New(&st.Counters, m.store, locks, t.roster, placer, t.system, t.inFlux)
+	t.staging = bulk.NewStaging(st, m.store, locks, log)
+	seals := bulk.NewSeals(st, m.store, locks, t.roster, t.system, log)
+	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals)
+	t.migrations = bulk.NewMigrations(st, locks, t.system, t.procedures, t.tables, seals, t.staging)
+	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
+
+	isNew, err := t.tables.Bootstrap()
+	if err == nil { // Procedures get their locks back before anything else runs.
+		err = t.procedures.Resume(func(p *reshape.Procedure) {
+			if !isNew {
+				log.Info("resuming a procedure", "kind", p.Kind, "table", p.Table, "id", p.Id)
+			}
+		})
+	}
+	if err != nil {
+		return err
+	}
+	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.failover.Run, t.failover.RunExpedited} {
+		t.workers.Go(loop)
+	}
+	t.workers.Every(autopilot.SplitEvery, pilot.Split)
+	t.workers.Every(c.BalanceEvery, pilot.BalanceAndMerge)
+	t.workers.Every(sweep.Every, sweeper.Round)
+	t.workers.Every(time.Second, st.Expire)
+	t.workers.Every(time.Second, t.restores.DropAbandoned)
+	t.workers.Every(2*time.Second, seals.UnsealLeftovers)
+	t.workers.Every(time.Minute, t.staging.Sweep)
+	return nil
+}
+
+func (t *term) ended() bool { return t.workers.Context().Err() != nil }
+
+// settled reports whether every lookup that can be answered gets a route to a live built-in server.
+func (t *term) settled() bool {
+	return !t.tables.Bootstrapping() && t.failover.Settled() && t.root.Published()
+}
+
+// inFlux reports whether servers are being recovered, or tables created or dropped.
+func (t *term) inFlux() bool {
+	return t.failover.Recovering() || slices.ContainsFunc(t.jobs.Procedures(), func(p *wire.ProcedureInfo) bool {
+		return change.Kind(p.GetKind()) == change.Create || change.Kind(p.GetKind()) == change.Drop
+	})
+}
