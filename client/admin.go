@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -20,23 +20,15 @@ import (
 // The keys of -ROOT- and .META. are those of package meta, such as a meta.Boundary.
 type Admin struct {
 	c        *Client
+	session  *session.Session
 	progress func(Progress)
-	bulkHatch
 }
 
 // Admin returns the client's administrative calls.
-func (c *Client) Admin() *Admin { return newAdmin(c, nil) }
-
-func newAdmin(c *Client, progress func(Progress)) *Admin {
-	a := &Admin{c: c, progress: progress}
-	a.bulkHatch = hatch.New(bulkCalls{a})
-	return a
-}
+func (c *Client) Admin() *Admin { return &Admin{c: c, session: c.session()} }
 
 // WithProgress returns an Admin whose long jobs call report about once a second.
-func (a *Admin) WithProgress(report func(Progress)) *Admin {
-	return newAdmin(a.c, report)
-}
+func (a *Admin) WithProgress(report func(Progress)) *Admin { return &Admin{a.c, a.session, report} }
 
 // A TableSpec says how to create a table. The zero value is one region of the built-in row store.
 type TableSpec struct {
@@ -98,7 +90,7 @@ func (a *Admin) Merge(ctx context.Context, table, key string) (Change, error) {
 	return a.reshape(ctx, "merge", table, key, wire.AdminClient.Merge)
 }
 
-func (a *Admin) reshape(ctx context.Context, verb, table, key string, method adminMethod[wire.KeyRequest, wire.Job]) (Change, error) {
+func (a *Admin) reshape(ctx context.Context, verb, table, key string, method jobMethod[wire.KeyRequest]) (Change, error) {
 	if err := checkTableAndKey(table, key); err != nil {
 		return Change{}, err
 	}
@@ -124,7 +116,7 @@ func (a *Admin) change(job *wire.Job, key string) Change {
 	for _, m := range job.GetRoutes() {
 		r := rpc.Route(m)
 		change.Routes = append(change.Routes, r)
-		cache := a.c.locator.Table(r.Table)
+		cache := a.session.Locator().Table(r.Table)
 		for _, key := range []string{r.Start, key} {
 			if old, hit := cache.Cached(key); hit && old.Epoch < r.Epoch && old.Overlaps(r.Range) {
 				cache.Invalidate(old)
@@ -200,7 +192,7 @@ func (a *Admin) DropView(ctx context.Context, view string) error {
 }
 
 // runNamed runs a job about one name, unless the name has a fault.
-func (a *Admin) runNamed(ctx context.Context, verb, name string, fault error, method adminMethod[wire.NameRequest, wire.Job]) (changed bool, err error) {
+func (a *Admin) runNamed(ctx context.Context, verb, name string, fault error, method jobMethod[wire.NameRequest]) (changed bool, err error) {
 	if fault != nil {
 		return false, fault
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -52,7 +53,7 @@ func (a *Admin) describe(ctx context.Context, table string, count bool) (TableIn
 	if err := region.CheckTable(table); err != nil {
 		return TableInfo{}, err
 	}
-	m, err := readGateway(ctx, a.c, "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Count: count})
+	m, err := session.ReadGateway(ctx, a.session, "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Count: count})
 	return tableInfoOf(m), err
 }
 
@@ -69,7 +70,7 @@ func (a *Admin) Tables(ctx context.Context, options ListOptions) iter.Seq2[Table
 	return func(yield func(TableInfo, error) bool) {
 		request := &wire.TablesRequest{System: options.System, Count: options.Count}
 		for {
-			page, err := readGateway(ctx, a.c, "list tables", wire.GatewayClient.Tables, request)
+			page, err := session.ReadGateway(ctx, a.session, "list tables", wire.GatewayClient.Tables, request)
 			if err != nil {
 				yield(TableInfo{}, err)
 				return

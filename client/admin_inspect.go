@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -40,7 +41,7 @@ func (a *Admin) Loads(ctx context.Context, table string, keys region.Range) iter
 		table, keys, err := a.beneathViews(ctx, table, keys)
 		for err == nil && !keys.Empty() {
 			var page *wire.StatsResponse
-			page, err = callMaster(ctx, a.c, "measure "+table, wire.AdminClient.Stats, &wire.StatsRequest{Table: table, Range: rpc.WireRange(keys)})
+			page, err = session.CallMaster(ctx, a.session, "measure "+table, wire.AdminClient.Stats, &wire.StatsRequest{Table: table, Range: rpc.WireRange(keys)})
 			keys.Start = ""
 			for _, m := range page.GetLoads() {
 				load := loadOf(m)
@@ -97,7 +98,7 @@ func (a *Admin) Inspect(ctx context.Context, table, key string) (Inspection, err
 	}
 	if m == nil {
 		ownerErr := err
-		m, err = callMaster(ctx, a.c, "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: table, Key: []byte(key)})
+		m, err = session.CallMaster(ctx, a.session, "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: table, Key: []byte(key)})
 		if ownerErr != nil && errors.Is(err, region.ErrUnavailable) && ctx.Err() == nil {
 			err = region.Errorf(region.ErrUnavailable, "%v; nor did the owner answer: %v", err, ownerErr)
 		}
@@ -115,11 +116,11 @@ func (a *Admin) inspectOwner(ctx context.Context, table, key string) (m *wire.In
 	if err := checkTableAndKey(table, key); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(ownerPatience, cmp.Or(a.c.timeout/2, ownerPatience)))
+	ctx, cancel := context.WithTimeout(ctx, min(ownerPatience, cmp.Or(a.session.Timeout()/2, ownerPatience)))
 	defer cancel()
 	err = a.c.Table(table).Do(ctx, key, func(ctx context.Context, r region.Route) (err error) {
 		if r.Group == "" {
-			m, err = wire.NewRowsClient(a.c.pool.Conn(r.Server)).Inspect(ctx, rpc.Target(r, key))
+			m, err = wire.NewRowsClient(a.session.Conn(r.Server)).Inspect(ctx, rpc.Target(r, key))
 		}
 		return err
 	})

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"iter"
 
-	"google.golang.org/grpc"
-
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -47,7 +46,7 @@ type Backup struct {
 // PlanRepair says what [Admin.Repair] would keep and lose, and changes nothing.
 func (a *Admin) PlanRepair(ctx context.Context, table, key string) (Repair, error) {
 	plan, err := a.repair(ctx, &wire.RepairRequest{Table: table, Key: []byte(key)})
-	return plan, repeatable(err)
+	return plan, session.Repeatable(err)
 }
 
 // Repair makes the damaged region that holds key serve again, with what is still good of it; the
@@ -67,10 +66,8 @@ func (a *Admin) RepairFrom(ctx context.Context, table, key string, from Backup) 
 	send := func() error {
 		request := &wire.StageEntriesRequest{Table: table, Staging: staged.GetStaging(), Index: staged.GetBatches(), Batch: batch}
 		staged.Batches, batch, bytes = staged.GetBatches()+1, &wire.RowBatch{}, 0
-		_, err := a.pollJob(ctx, "send rows of "+table, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
-			return wire.NewRepairClient(master).StageRows(ctx, request)
-		})
-		return repeatable(err)
+		_, err := a.session.RunJob(ctx, "send rows of "+table, session.Bind(wire.NewRepairClient, wire.RepairClient.StageRows, request), a.report)
+		return session.Repeatable(err)
 	}
 	for row, err := range from.Rows {
 		if err != nil {
@@ -101,9 +98,7 @@ func (a *Admin) repair(ctx context.Context, request *wire.RepairRequest) (Repair
 		return Repair{}, err
 	}
 	request.RequestId = newJobID()
-	job, err := a.pollJob(ctx, "repair a region of "+table, func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
-		return wire.NewRepairClient(master).RepairRegion(ctx, request)
-	})
+	job, err := a.session.RunJob(ctx, "repair a region of "+table, session.Bind(wire.NewRepairClient, wire.RepairClient.RepairRegion, request), a.report)
 	if err != nil {
 		return Repair{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -27,13 +28,13 @@ type ServerInfo struct {
 
 // Status lists the masters and region servers, as well as any node can. It needs no master.
 func (a *Admin) Status(ctx context.Context) ([]ServerInfo, error) {
-	reply, err := readGateway(ctx, a.c, "read the status", wire.GatewayClient.Status, &wire.StatusRequest{})
+	reply, err := session.ReadGateway(ctx, a.session, "read the status", wire.GatewayClient.Status, &wire.StatusRequest{})
 	return convertAll(reply.GetServers(), serverInfoOf), err
 }
 
 // Servers lists the servers as the master sees them.
 func (a *Admin) Servers(ctx context.Context) ([]ServerInfo, error) {
-	reply, err := callMaster(ctx, a.c, "list servers", wire.AdminClient.Servers, &wire.ServersRequest{})
+	reply, err := session.CallMaster(ctx, a.session, "list servers", wire.AdminClient.Servers, &wire.ServersRequest{})
 	return convertAll(reply.GetServers(), serverInfoOf), err
 }
 
@@ -57,7 +58,7 @@ type Procedure struct {
 
 // Procedures lists the changes in flight.
 func (a *Admin) Procedures(ctx context.Context) ([]Procedure, error) {
-	reply, err := callMaster(ctx, a.c, "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{})
+	reply, err := session.CallMaster(ctx, a.session, "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{})
 	return convertAll(reply.GetProcedures(), func(m *wire.ProcedureInfo) Procedure {
 		return Procedure{
 			ID: m.GetId(), Kind: m.GetKind(), Table: m.GetTable(), Region: m.GetRegion(), Step: m.GetStep(), Reason: m.GetReason(),
@@ -92,7 +93,7 @@ func (a *Admin) history(ctx context.Context, request *wire.HistoryRequest) ([]Hi
 	if err := checkTableAndKey(request.GetTable(), string(request.GetKey())); err != nil {
 		return nil, err
 	}
-	reply, err := callMaster(ctx, a.c, "read the history of "+request.GetTable(), wire.AdminClient.History, request)
+	reply, err := session.CallMaster(ctx, a.session, "read the history of "+request.GetTable(), wire.AdminClient.History, request)
 	return convertAll(reply.GetEvents(), func(m *wire.Event) HistoryEntry {
 		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()), Reason: m.GetReason(), Parents: m.GetParents()}
 	}), err
@@ -112,7 +113,7 @@ func (a *Admin) Check(ctx context.Context) ([]Fault, error) {
 	job, err := runJob(ctx, a, "check", wire.AdminClient.Check, &wire.CheckRequest{RequestId: newJobID()})
 	return convertAll(job.GetFaults(), func(m *wire.Fault) Fault {
 		return Fault{Kind: m.GetFault(), Table: m.GetTable(), Region: m.GetRegion(), Detail: m.GetDetail()}
-	}), repeatable(err)
+	}), session.Repeatable(err)
 }
 
 func convertAll[From, To any](messages []From, convert func(From) To) (all []To) {

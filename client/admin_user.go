@@ -55,7 +55,7 @@ func (a *Admin) Revoke(ctx context.Context, user string, g Grant) (changed bool,
 	return a.editGrants(ctx, "revoke from ", user, g, wire.AdminClient.Revoke)
 }
 
-func (a *Admin) editGrants(ctx context.Context, verb, user string, g Grant, method adminMethod[wire.GrantRequest, wire.Job]) (bool, error) {
+func (a *Admin) editGrants(ctx context.Context, verb, user string, g Grant, method jobMethod[wire.GrantRequest]) (bool, error) {
 	if err := region.CheckName("user", user); err != nil {
 		return false, err
 	}

@@ -11,126 +11,88 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/coord/discover"
-	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/locator"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const defaultTimeout = 30 * time.Second
 
 // A Client talks to one cluster. It is safe for concurrent use, and a program needs only one.
-type Client struct {
-	pool    *rpc.Pool
-	finder  *discover.Finder
-	source  *source
-	locator *locator.Locator
-	views   *lru.Cache[string, *view]
-	timeout time.Duration // 0 for none
-	log     *slog.Logger
-	retries atomic.Uint64
-	close   func() error
-}
+type Client session.Session
+
+func (c *Client) session() *session.Session { return (*session.Session)(c) }
 
 // An Option adjusts a [Client].
 type Option func(*settings)
 
-type settings struct {
-	credentials   rpc.Credentials
-	dialOptions   []grpc.DialOption
-	cacheRoutes   int
-	timeout       time.Duration
-	followerReads bool
-	log           *slog.Logger
-}
+type settings session.Config
 
 // WithTLS connects over TLS.
 func WithTLS(config *tls.Config) Option {
-	return func(s *settings) { s.credentials.TLS = config }
+	return func(s *settings) { s.Credentials.TLS = config }
 }
 
 // WithToken sends a user's token, or the cluster's secret, with every call.
 func WithToken(token string) Option {
-	return func(s *settings) { s.credentials.Token = token }
+	return func(s *settings) { s.Credentials.Token = token }
 }
 
 // WithCacheRoutes sets how many routes are cached. The default is two million.
 // Memory is taken only for routes that have been looked up.
 func WithCacheRoutes(n int) Option {
-	return func(s *settings) { s.cacheRoutes = n }
+	return func(s *settings) { s.CacheRoutes = n }
 }
 
 // WithTimeout bounds each operation, retries included, and each page of one that has many.
 // The default is 30 seconds. With 0, only the context bounds them.
 func WithTimeout(d time.Duration) Option {
-	return func(s *settings) { s.timeout = d }
+	return func(s *settings) { s.Timeout = d }
 }
 
 // WithFollowerReads sends lookups to the followers of -ROOT- and .META., to spare the owners.
 // A follower may be behind, which costs a refusal and a second lookup, never a wrong row.
 func WithFollowerReads() Option {
-	return func(s *settings) { s.followerReads = true }
+	return func(s *settings) { s.FollowerReads = true }
 }
 
 // WithLogger logs retries, at debug level.
 func WithLogger(log *slog.Logger) Option {
-	return func(s *settings) { s.log = log }
+	return func(s *settings) { s.Log = log }
 }
 
 // WithDialOptions adds options to every gRPC connection.
 func WithDialOptions(options ...grpc.DialOption) Option {
-	return func(s *settings) { s.dialOptions = append(s.dialOptions, options...) }
+	return func(s *settings) { s.DialOptions = append(s.DialOptions, options...) }
 }
 
 // Dial returns a client for a cluster, given some of its nodes as "HOST:PORT[,…]" or its ZooKeeper as
 // "zk://HOST:PORT[,…]/PATH". It checks the address and does not wait for the network.
 func Dial(ctx context.Context, cluster string, options ...Option) (*Client, error) {
-	s := settings{timeout: defaultTimeout}
+	s := settings{Timeout: defaultTimeout}
 	for _, option := range options {
 		option(&s)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case s.timeout < 0:
-		return nil, region.Errorf(region.ErrInvalid, "the timeout cannot be negative: %v", s.timeout)
-	case s.cacheRoutes < 0:
-		return nil, region.Errorf(region.ErrInvalid, "the size of the cache cannot be negative: %d", s.cacheRoutes)
+	case s.Timeout < 0:
+		return nil, region.Errorf(region.ErrInvalid, "the timeout cannot be negative: %v", s.Timeout)
+	case s.CacheRoutes < 0:
+		return nil, region.Errorf(region.ErrInvalid, "the size of the cache cannot be negative: %d", s.CacheRoutes)
 	}
-	c := &Client{
-		pool:    rpc.NewPool(s.credentials, s.dialOptions...),
-		timeout: s.timeout,
-		log:     cmp.Or(s.log, slog.New(slog.DiscardHandler)),
-	}
-	var err error
-	if c.finder, err = discover.New(cluster, c.pool, c.log, discover.WithTLS(s.credentials.TLS)); err != nil {
-		return nil, err // The pool has no connection yet.
-	}
-	c.views, _ = lru.New[string, *view](mostViews) // It refuses only a size below 1.
-	c.source = newSource(c.finder, c.pool, s.followerReads)
-	c.locator = locator.New(c.source, s.cacheRoutes)
-	c.close = sync.OnceValue(func() error {
-		err := errors.Join(c.pool.Close(), c.finder.Close())
-		c.source.batcher.wait()
-		return err
-	})
-	return c, nil
+	dialled, err := session.Dial(cluster, session.Config(s))
+	return (*Client)(dialled), err
 }
 
 // Close ends the client's connections. Operations that need one fail from then on.
-func (c *Client) Close() error { return c.close() }
+func (c *Client) Close() error { return c.session().Close() }
 
 // Stats counts what a [Client] has done.
 type Stats struct {
@@ -148,9 +110,9 @@ type Stats struct {
 
 // Stats returns the counts since [Dial].
 func (c *Client) Stats() Stats {
-	cache := c.locator.Stats()
+	cache := c.session().Locator().Stats()
 	return Stats{
 		Hits: cache.Hits, Misses: cache.Misses, Lookups: cache.Lookups, Evictions: cache.Evictions,
-		Retries: c.retries.Load(), Routes: cache.Routes,
+		Retries: c.session().Retries(), Routes: cache.Routes,
 	}
 }

@@ -55,7 +55,7 @@ func cachedTable(b *testing.B, regions int, draw func(*rand.Rand) string) (*Tabl
 	}
 	table := c.Table("t")
 	for page := range slices.Chunk(routes, 20_000) {
-		table.routes.Learn(page)
+		table.of.Routes.Learn(page)
 	}
 	return table, routes, keys
 }
@@ -98,7 +98,7 @@ func BenchmarkHitWhileReplacing(b *testing.B) {
 				i := random.IntN(len(routes))
 				routes[i].Epoch++
 				routes[i].ID++
-				table.routes.Learn(routes[i : i+1])
+				table.of.Routes.Learn(routes[i : i+1])
 			}
 		}
 	})

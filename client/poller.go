@@ -9,6 +9,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -31,9 +32,9 @@ type news struct {
 
 // reach waits for the region of the index where span starts to answer, and returns its part of
 // the span at its present version.
-func (c *Client) reach(ctx context.Context, table string, span region.Range) (f feed, err error) {
-	err = c.retry(ctx, "watch "+table, func(ctx context.Context) error {
-		index, reply, err := c.listIndex(ctx, table, span, 1)
+func reach(ctx context.Context, c *session.Session, table string, span region.Range) (f feed, err error) {
+	err = c.Retry(ctx, "watch "+table, func(ctx context.Context) error {
+		index, reply, err := c.ListIndex(ctx, table, span, 1)
 		f = feed{span: span.Intersect(index.Range), version: reply.GetVersion()}
 		return err
 	})
@@ -42,7 +43,7 @@ func (c *Client) reach(ctx context.Context, table string, span region.Range) (f 
 
 // A poller follows feeds, each on a goroutine of its own, and funnels their news into one channel.
 type poller struct {
-	client  *Client
+	session *session.Session
 	table   string
 	news    chan news
 	running sync.WaitGroup
@@ -66,19 +67,19 @@ func (p *poller) start(ctx context.Context, f feed) {
 // next polls until one is answered. A server with its limit of watchers lists but refuses polls, so
 // reach alone would never give up. Only the pauses count: a poll may be held for long before it fails.
 func (p *poller) next(ctx context.Context, f *feed) news {
-	backoff := wait.Backoff{First: 5 * shortestPause, Longest: longestPause}
+	backoff := wait.Backoff{First: 5 * session.ShortestPause, Longest: session.LongestPause}
 	for paused := time.Duration(0); ; {
 		n := p.poll(ctx, f)
-		if !transient(n.err) {
+		if !session.Transient(n.err) {
 			return n
 		}
-		if timeout := p.client.timeout; timeout > 0 && paused >= timeout {
-			return news{err: giveUp(ctx, "watch "+p.table, paused, n.err)}
+		if timeout := p.session.Timeout(); timeout > 0 && paused >= timeout {
+			return news{err: session.GiveUp(ctx, "watch "+p.table, paused, n.err)}
 		}
 		pause := backoff.Next()
 		paused += pause
 		_ = wait.Sleep(ctx, pause) // reach sees the same error.
-		if _, err := p.client.reach(ctx, p.table, f.span); err != nil {
+		if _, err := reach(ctx, p.session, p.table, f.span); err != nil {
 			return news{err: err}
 		}
 	}
@@ -87,9 +88,9 @@ func (p *poller) next(ctx context.Context, f *feed) news {
 // poll waits for the next changes of a feed. If its region has split, the rest of the span becomes
 // a new feed: successors carry on the versions of the region that they came from.
 func (p *poller) poll(ctx context.Context, f *feed) news {
-	index := p.client.indexOf(p.table)
-	brief, cancel := context.WithTimeout(ctx, shortestAttempt)
-	r, err := locateIndex(brief, index, f.span.Start)
+	index := p.session.IndexOf(p.table)
+	brief, cancel := context.WithTimeout(ctx, session.ShortestAttempt)
+	r, err := session.LocateIndex(brief, index, f.span.Start)
 	cancel()
 	if err != nil {
 		return news{err: err}
@@ -101,14 +102,14 @@ func (p *poller) poll(ctx context.Context, f *feed) news {
 	long, cancel := context.WithTimeout(ctx, longPollWait)
 	defer cancel()
 	var reply *wire.ChangesResponse
-	err = p.client.send(long, index, r, longPollCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+	err = p.session.Send(long, index, r, session.LongPollCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
 		request := &wire.ChangesRequest{Target: rpc.Target(r, f.span.Start), Range: rpc.WireRange(f.span), AfterVersion: f.version}
 		reply, err = wire.NewIndexClient(conn).Changes(ctx, request)
 		return err
 	})
 	switch {
 	case err != nil:
-		return news{err: repeatable(err)}
+		return news{err: session.Repeatable(err)}
 	case reply.GetBehind():
 		return news{err: errBehind}
 	}

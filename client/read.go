@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -28,19 +29,10 @@ func rowOf(m *wire.Row) Row {
 
 // Get returns the row at key, or [region.ErrNoRow].
 func (t *Table) Get(ctx context.Context, key string) (Row, error) {
-	if err := t.check(key); err != nil {
-		return Row{}, err
-	}
 	var reply *wire.Row
-	err := t.attempt(ctx, "get from ", func(ctx context.Context, s scope) error {
-		r, err := s.locateRow(ctx, key)
-		if err != nil {
-			return err
-		}
-		return repeatable(t.client.rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {
-			reply, err = rows.Get(ctx, &wire.GetRequest{Target: rpc.Target(r, key)})
-			return err
-		}))
+	err := t.of.CallRows(ctx, "get from ", key, func(ctx context.Context, r region.Route, rows wire.RowsClient) (err error) {
+		reply, err = rows.Get(ctx, &wire.GetRequest{Target: rpc.Target(r, key)})
+		return err
 	})
 	if err != nil {
 		return Row{}, err
@@ -95,9 +87,9 @@ func (t *Table) Scan(ctx context.Context, keys region.Range, options ...ScanOpti
 		}
 		for err == nil && !sc.done {
 			var page []*wire.Row
-			err = t.attempt(ctx, "scan ", func(ctx context.Context, s scope) (err error) {
-				page, err = sc.next(ctx, t.client, s)
-				return repeatable(err)
+			err = t.of.Attempt(ctx, "scan ", func(ctx context.Context, s session.Scope) (err error) {
+				page, err = sc.next(ctx, t.of.Session, s)
+				return session.Repeatable(err)
 			})
 			for _, row := range page {
 				if !yield(rowOf(row), nil) {
@@ -115,18 +107,18 @@ func (t *Table) Scan(ctx context.Context, keys region.Range, options ...ScanOpti
 // how a caller says "just after this key".
 func (t *Table) checkRange(keys region.Range) error {
 	for _, end := range []string{keys.Start, keys.End} {
-		if t.check(end[:max(0, len(end)-1)]) != nil {
-			return t.check(end)
+		if t.of.Check(end[:max(0, len(end)-1)]) != nil {
+			return t.of.Check(end)
 		}
 	}
 	return nil
 }
 
 // next reads one page, and moves past it.
-func (sc *scan) next(ctx context.Context, c *Client, s scope) ([]*wire.Row, error) {
-	left := sc.left.Intersect(s.keys)
+func (sc *scan) next(ctx context.Context, c *session.Session, s session.Scope) ([]*wire.Row, error) {
+	left := sc.left.Intersect(s.Keys)
 	if left.Empty() {
-		_, err := s.bound(s.routes.Locate(ctx, s.keys.Start)) // The table still has to exist.
+		_, err := s.Bound(s.Routes.Locate(ctx, s.Keys.Start)) // The table still has to exist.
 		sc.done = err == nil
 		return nil, err
 	}
@@ -135,7 +127,7 @@ func (sc *scan) next(ctx context.Context, c *Client, s scope) ([]*wire.Row, erro
 		return nil, err
 	}
 	if sc.snapshot != 0 && r.Epoch != sc.snapshotEpoch {
-		return nil, region.Errorf(region.ErrConflict, "the snapshot of a region of %s was lost: it is now %v", s.name, r)
+		return nil, region.Errorf(region.ErrConflict, "the snapshot of a region of %s was lost: it is now %v", s.Name, r)
 	}
 	here := left.Intersect(r.Range)
 	request := &wire.ScanRequest{
@@ -143,13 +135,13 @@ func (sc *scan) next(ctx context.Context, c *Client, s scope) ([]*wire.Row, erro
 		Limit: uint32(min(sc.limit, math.MaxInt32)), Hold: sc.hold, Snapshot: sc.snapshot,
 	}
 	var reply *wire.ScanResponse
-	if err := c.rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {
+	if err := c.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {
 		reply, err = rows.Scan(ctx, request)
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	if err := sameTable(&sc.uid, r); err != nil {
+	if err := session.SameTable(&sc.uid, r); err != nil {
 		return nil, err
 	}
 	sc.advance(left, here, string(reply.GetResume()))
@@ -165,12 +157,12 @@ func (sc *scan) next(ctx context.Context, c *Client, s scope) ([]*wire.Row, erro
 	return page, nil
 }
 
-func (sc *scan) locate(ctx context.Context, s scope, left region.Range) (region.Route, error) {
+func (sc *scan) locate(ctx context.Context, s session.Scope, left region.Range) (region.Route, error) {
 	if !sc.reverse {
-		return s.locateRow(ctx, left.Start)
+		return s.LocateRow(ctx, left.Start)
 	}
-	r, err := s.routes.Before(ctx, left.End)
-	return s.stored(ctx, r, err)
+	r, err := s.Routes.Before(ctx, left.End)
+	return s.Stored(ctx, r, err)
 }
 
 // advance takes what a page covered off what was left. The page was asked to cover here.

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -26,7 +27,7 @@ func (t *Table) Routes(ctx context.Context, keys region.Range) iter.Seq2[region.
 				return
 			}
 			for _, r := range page {
-				r.Range = r.Intersect(l.scope.keys)
+				r.Range = r.Intersect(l.scope.Keys)
 				r.Start, reached = max(r.Start, reached), r.End
 				if !yield(r, nil) {
 					return
@@ -44,7 +45,7 @@ func (t *Table) Warm(ctx context.Context, keys region.Range) (int, error) {
 		if err != nil {
 			return n, err
 		}
-		l.scope.routes.Learn(page)
+		l.scope.Routes.Learn(page)
 		n += len(page)
 	}
 	return n, nil
@@ -61,7 +62,7 @@ type listing struct {
 	thorough bool
 	ahead    []region.Route
 
-	scope   scope
+	scope   session.Scope
 	uid     string
 	last    region.Route // the latest in order of key; zero at first
 	from    string       // the index key to page from; empty if a lookup comes next
@@ -75,9 +76,9 @@ func (l *listing) pages(ctx context.Context) iter.Seq2[[]region.Route, error] {
 		err := l.table.checkRange(l.keys)
 		for err == nil && !l.done {
 			var page []region.Route
-			err = l.table.attempt(ctx, "list the routes of ", func(ctx context.Context, s scope) (err error) {
+			err = l.table.of.Attempt(ctx, "list the routes of ", func(ctx context.Context, s session.Scope) (err error) {
 				if l.uid != "" && s != l.scope {
-					return region.Errorf(region.ErrNoTable, "%s was dropped while it was being listed; another has its name now", s.name)
+					return region.Errorf(region.ErrNoTable, "%s was dropped while it was being listed; another has its name now", s.Name)
 				}
 				if l.scope = s; l.from == "" {
 					page, err = l.lookUp(ctx)
@@ -97,12 +98,12 @@ func (l *listing) pages(ctx context.Context) iter.Seq2[[]region.Route, error] {
 }
 
 // wanted is the range being listed.
-func (l *listing) wanted() region.Range { return l.keys.Intersect(l.scope.keys) }
+func (l *listing) wanted() region.Range { return l.keys.Intersect(l.scope.Keys) }
 
 func (l *listing) lookUp(ctx context.Context) ([]region.Route, error) {
-	r, err := l.scope.bound(l.scope.routes.Current(ctx, max(l.wanted().Start, l.last.End)))
+	r, err := l.scope.Bound(l.scope.Routes.Current(ctx, max(l.wanted().Start, l.last.End)))
 	if err == nil {
-		err = sameTable(&l.uid, r)
+		err = session.SameTable(&l.uid, r)
 	}
 	if err != nil {
 		return nil, err
@@ -124,7 +125,7 @@ func (l *listing) accept(r *region.Route) {
 
 func (l *listing) list(ctx context.Context) ([]region.Route, error) {
 	span := region.Range{Start: l.from, End: meta.Span(l.last.Table, l.wanted()).End}
-	index, reply, err := l.table.client.listIndex(ctx, l.last.Table, span, 0)
+	index, reply, err := l.table.of.Session.ListIndex(ctx, l.last.Table, span, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +137,7 @@ func (l *listing) list(ctx context.Context) ([]region.Route, error) {
 	for i := range rows {
 		switch r := &rows[i]; {
 		case r.UID != l.uid:
-			return nil, sameTable(&l.uid, *r)
+			return nil, session.SameTable(&l.uid, *r)
 		case l.covered || r.End != "" && r.End <= l.last.End: // the other side of a split or merge in flight
 			if l.thorough && r.Epoch > l.last.Epoch {
 				l.ahead = append(l.ahead, *r)

@@ -3,11 +3,10 @@ package client
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -15,39 +14,23 @@ import (
 // A Table is a handle on a table or a view. It is cheap to make and safe for concurrent use.
 //
 // Through a view, a key outside its range is [region.ErrInvalid], and routes name the base table.
-type Table struct {
-	client *Client
-	name   string
-	err    error          // what is wrong with the name
-	routes *locator.Table // stays empty if the name is a view's
-	view   atomic.Pointer[view]
-}
+type Table struct{ of *session.Table }
 
 // Table returns a handle on "name" or "database:name". It makes no call: a name that is bad, or
 // is nobody's, fails each operation.
 func (c *Client) Table(name string) *Table {
-	name = catalog.Canonical(name)
-	return &Table{client: c, name: name, err: region.CheckTable(name), routes: c.locator.Table(name)}
+	return &Table{c.session().Table(name)}
 }
 
 // Name returns the name of the table or view.
-func (t *Table) Name() string { return t.name }
-
-// check returns what is wrong with the table's name or with a key.
-func (t *Table) check(keys ...string) error {
-	err := t.err
-	for i := 0; err == nil && i < len(keys); i++ {
-		err = region.CheckKey(t.name, keys[i])
-	}
-	return err
-}
+func (t *Table) Name() string { return t.of.Name }
 
 // Locate returns the route of key. The route may be stale; if so, its server refuses it.
 // While the key's region has no server, Locate waits for one.
 func (t *Table) Locate(ctx context.Context, key string) (r region.Route, err error) {
 	if len(key) <= region.MaxKeyBytes {
 		var hit bool
-		if r, hit = t.routes.Cached(key); hit {
+		if r, hit = t.of.Routes.Cached(key); hit {
 			return r, nil
 		}
 	}
@@ -55,16 +38,14 @@ func (t *Table) Locate(ctx context.Context, key string) (r region.Route, err err
 }
 
 func (t *Table) locate(ctx context.Context, key string) (r region.Route, err error) {
-	if err := t.check(key); err != nil {
+	if err := t.of.Check(key); err != nil {
 		return r, err
 	}
-	if v := t.freshView(); v != nil && v.keys.Contains(key) {
-		if r, hit := v.routes.Cached(key); hit && r.UID == v.uid {
-			return r, nil
-		}
+	if r, hit := t.of.CachedInView(key); hit {
+		return r, nil
 	}
-	err = t.attempt(ctx, "locate in ", func(ctx context.Context, s scope) (err error) {
-		r, err = s.locate(ctx, key)
+	err = t.of.Attempt(ctx, "locate in ", func(ctx context.Context, s session.Scope) (err error) {
+		r, err = s.Locate(ctx, key)
 		return err
 	})
 	return r, err
@@ -81,10 +62,10 @@ type Hop struct {
 // Explain is [Table.Locate], and also returns the calls that it made: three on a new client,
 // none for a cached route.
 func (t *Table) Explain(ctx context.Context, key string) (region.Route, []Hop, error) {
-	const mostHops = 64 // a long outage makes any number
+	const maxHops = 64 // a long outage makes any number
 	var hops []Hop
 	r, err := t.Locate(locator.Trace(ctx, func(hop locator.Hop) {
-		hops = append(hops[max(0, len(hops)+1-mostHops):], Hop(hop))
+		hops = append(hops[max(0, len(hops)+1-maxHops):], Hop(hop))
 	}), key)
 	return r, hops, err
 }
@@ -92,15 +73,15 @@ func (t *Table) Explain(ctx context.Context, key string) (region.Route, []Hop, e
 // LocateMany returns the route of each key, in the order given. The keys that are not cached cost
 // one call for each region of .META. that they fall in.
 func (t *Table) LocateMany(ctx context.Context, keys []string) ([]region.Route, error) {
-	if err := t.check(keys...); err != nil {
+	if err := t.of.Check(keys...); err != nil {
 		return nil, err
 	}
 	routes := make([]region.Route, len(keys))
 	for len(keys) > 0 {
 		var progress bool
-		err := t.attempt(ctx, "locate in ", func(ctx context.Context, s scope) error {
-			found, err := s.locateMissing(ctx, keys, routes)
-			if progress = found > 0 && transient(err); progress {
+		err := t.of.Attempt(ctx, "locate in ", func(ctx context.Context, s session.Scope) error {
+			found, err := s.LocateMissing(ctx, keys, routes)
+			if progress = found > 0 && session.Transient(err); progress {
 				return nil // The timeout starts again.
 			}
 			return err
@@ -118,10 +99,7 @@ func (t *Table) LocateMany(ctx context.Context, keys []string) ([]region.Route, 
 // Invalidate evicts a route that its server has refused, unless the cache has moved on to another
 // epoch. Only the route's Epoch and Start count, and Start may be any key of the region.
 func (t *Table) Invalidate(r region.Route) {
-	t.routes.Invalidate(r)
-	if v := t.knownView(); v != nil {
-		v.routes.Invalidate(r)
-	}
+	t.of.Invalidate(r)
 }
 
 // Do calls f with the route of key, for f to call the server. It looks up again and repeats f after
@@ -130,7 +108,7 @@ func (t *Table) Invalidate(r region.Route) {
 //
 // f runs under ctx itself. Do cannot know that f is safe to repeat, so it never cuts f short.
 func (t *Table) Do(ctx context.Context, key string, f func(context.Context, region.Route) error) error {
-	if err := t.check(key); err != nil {
+	if err := t.of.Check(key); err != nil {
 		return err
 	}
 	call := func(routes *locator.Table, r region.Route) error {
@@ -139,30 +117,30 @@ func (t *Table) Do(ctx context.Context, key string, f func(context.Context, regi
 			return nil
 		}
 		routes.Failed(r, err)
-		if errors.Is(err, region.ErrUnknownOutcome) || !transient(err) {
-			return final{err}
+		if errors.Is(err, region.ErrUnknownOutcome) || !session.Transient(err) {
+			return session.FinalError{Err: err}
 		}
-		return atServer(r, err)
+		return session.AtServer(r, err)
 	}
 	// A hit whose call succeeds needs no timer.
 	var first error
-	if r, hit := t.routes.Cached(key); hit && ctx.Err() == nil {
-		if first = call(t.routes, r); first == nil {
+	if r, hit := t.of.Routes.Cached(key); hit && ctx.Err() == nil {
+		if first = call(t.of.Routes, r); first == nil {
 			return nil
 		}
-		if f, ok := errors.AsType[final](first); ok {
-			return f.error
+		if f, ok := errors.AsType[session.FinalError](first); ok {
+			return f.Err
 		}
 	}
-	return t.attempt(ctx, "call a server of ", func(limited context.Context, s scope) error {
+	return t.of.Attempt(ctx, "call a server of ", func(limited context.Context, s session.Scope) error {
 		if err := first; err != nil {
 			first = nil
 			return err
 		}
-		r, err := s.locate(limited, key)
+		r, err := s.Locate(limited, key)
 		if err != nil {
 			return err
 		}
-		return call(s.routes, r)
+		return call(s.Routes, r)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -87,7 +88,7 @@ type watch struct {
 	keys  region.Range
 	yield func(Event, error) bool
 
-	scope    scope
+	scope    session.Scope
 	uid      string
 	reported *locator.Table // only its cache is used
 }
@@ -113,14 +114,14 @@ func (w *watch) run(ctx context.Context) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	p := poller{client: w.table.client, table: w.scope.routes.Name(), news: make(chan news)}
+	p := poller{session: w.table.of.Session, table: w.scope.Routes.Name(), news: make(chan news)}
 	defer p.running.Wait()
 	defer cancel()
 	for _, f := range feeds {
 		p.start(ctx, f)
 	}
 	var check <-chan time.Time
-	if w.scope.uid != "" || len(feeds) == 0 {
+	if w.scope.UID != "" || len(feeds) == 0 {
 		check = time.Tick(watchCheckEvery)
 	}
 	for err == nil {
@@ -133,7 +134,7 @@ func (w *watch) run(ctx context.Context) error {
 				err = w.report(ctx, news{routes: []region.Route{r}})
 			}
 		case <-ctx.Done():
-			err = interrupted{error: region.Errorf(region.ErrUnavailable, "watch %s: %v", w.table.name, ctx.Err()), cause: ctx.Err()}
+			err = session.Interrupted(region.Errorf(region.ErrUnavailable, "watch %s: %v", w.table.of.Name, ctx.Err()), ctx.Err())
 		}
 	}
 	return err
@@ -142,15 +143,15 @@ func (w *watch) run(ctx context.Context) error {
 // verify returns the first route of the range, or [region.ErrNoTable] if the name no longer stands
 // for what it did when the watch began.
 func (w *watch) verify(ctx context.Context) (r region.Route, err error) {
-	err = w.table.attempt(ctx, "watch ", func(ctx context.Context, s scope) (err error) {
-		if r, err = s.bound(s.routes.Current(ctx, w.keys.Intersect(s.keys).Start)); err != nil {
+	err = w.table.of.Attempt(ctx, "watch ", func(ctx context.Context, s session.Scope) (err error) {
+		if r, err = s.Bound(s.Routes.Current(ctx, w.keys.Intersect(s.Keys).Start)); err != nil {
 			return err
 		}
 		if w.uid != "" && s != w.scope {
-			return region.Errorf(region.ErrNoTable, "%s has been replaced", s.name)
+			return region.Errorf(region.ErrNoTable, "%s has been replaced", s.Name)
 		}
 		w.scope = s
-		return sameTable(&w.uid, r)
+		return session.SameTable(&w.uid, r)
 	})
 	return r, err
 }
@@ -158,12 +159,12 @@ func (w *watch) verify(ctx context.Context) (r region.Route, err error) {
 // feeds returns one feed for each region of the index that can hold a row of the range. They start
 // at the table's first row, since a merge can carry the row of a key any distance back.
 func (w *watch) feeds(ctx context.Context) (feeds []feed, err error) {
-	table := w.scope.routes.Name()
+	table := w.scope.Routes.Name()
 	if table == region.RootTable {
 		return nil, nil
 	}
-	for left := meta.Span(table, region.Range{End: w.keys.Intersect(w.scope.keys).End}); !left.Empty(); {
-		f, err := w.table.client.reach(ctx, table, left)
+	for left := meta.Span(table, region.Range{End: w.keys.Intersect(w.scope.Keys).End}); !left.Empty(); {
+		f, err := reach(ctx, w.table.of.Session, table, left)
 		if err != nil {
 			return nil, err
 		}
@@ -173,16 +174,16 @@ func (w *watch) feeds(ctx context.Context) (feeds []feed, err error) {
 }
 
 func (w *watch) list(ctx context.Context) error {
-	w.reported = locator.New(nil, watchMemoryRoutes).Table(w.scope.routes.Name())
+	w.reported = locator.New(nil, watchMemoryRoutes).Table(w.scope.Routes.Name())
 	l := listing{table: w.table, keys: w.keys, thorough: true}
 	for page, err := range l.pages(ctx) {
 		if err == nil && len(page) > 0 {
-			err = sameTable(&w.uid, page[0])
+			err = session.SameTable(&w.uid, page[0])
 		}
 		if err != nil {
 			return err
 		}
-		w.scope.routes.Learn(page)
+		w.scope.Routes.Learn(page)
 		w.reported.Learn(page)
 		for _, r := range page {
 			if err := w.emitRoute(r); err != nil {
@@ -197,7 +198,7 @@ func (w *watch) list(ctx context.Context) error {
 }
 
 func (w *watch) emitRoute(r region.Route) error {
-	r.Range = r.Intersect(w.scope.keys)
+	r.Range = r.Intersect(w.scope.Keys)
 	return w.emit(Event{Kind: EventRoute, Route: r})
 }
 
@@ -205,15 +206,15 @@ func (w *watch) report(ctx context.Context, n news) error {
 	if n.err != nil {
 		return n.err
 	}
-	wanted := w.keys.Intersect(w.scope.keys)
+	wanted := w.keys.Intersect(w.scope.Keys)
 	for i, r := range n.routes {
-		if err := sameTable(&w.uid, r); err != nil {
+		if err := session.SameTable(&w.uid, r); err != nil {
 			return err
 		}
 		if seen, ok := w.reported.Cached(r.Start); !r.Overlaps(wanted) || ok && (seen == r || seen.Epoch > r.Epoch) {
 			continue
 		}
-		w.scope.routes.Learn(n.routes[i : i+1])
+		w.scope.Routes.Learn(n.routes[i : i+1])
 		w.reported.Learn(n.routes[i : i+1])
 		if err := w.emitRoute(r); err != nil {
 			return err

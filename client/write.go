@@ -13,14 +13,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
 	// A request holds up to so many mutations, and is closed once it holds rpc.PageBytes.
-	mostRequestMutations = 2048
-	mostRequestsInFlight = 16 // for one Write
+	maxRequestMutations = 2048
+	maxRequestsInFlight = 16 // for one Write
 )
 
 // A Mutation changes one row.
@@ -108,18 +109,18 @@ type write struct {
 }
 
 func (t *Table) writable() error {
-	if region.IsSystem(t.name) {
-		return region.Errorf(region.ErrInvalid, "%s is a system table: it can be read, never written", t.name)
+	if region.IsSystem(t.of.Name) {
+		return region.Errorf(region.ErrInvalid, "%s is a system table: it can be read, never written", t.of.Name)
 	}
-	return t.err
+	return t.of.Check()
 }
 
 func (t *Table) prepare(m Mutation, result *Result) (write, error) {
-	if err := cmp.Or(t.writable(), t.check(m.Key)); err != nil {
+	if err := cmp.Or(t.writable(), t.of.Check(m.Key)); err != nil {
 		return write{}, err
 	}
 	if m.Key == "" {
-		return write{}, region.Errorf(region.ErrInvalid, "the empty key cannot be written: it stands for the start of table %s", t.name)
+		return write{}, region.Errorf(region.ErrInvalid, "the empty key cannot be written: it stands for the start of table %s", t.of.Name)
 	}
 	w := write{key: m.Key, mutation: &wire.Mutation{Key: []byte(m.Key), IfVersion: m.IfVersion}, bytes: len(m.Key), result: result}
 	if m.Delete {
@@ -162,8 +163,8 @@ func (t *Table) plan(ctx context.Context, writes []write) (requests [][]write, e
 		return nil, nil
 	}
 	// A table in a group is refused here, rather than waited for.
-	if err := t.attempt(ctx, "write to ", func(ctx context.Context, s scope) error {
-		_, err := s.locateRow(ctx, keys[0])
+	if err := t.of.Attempt(ctx, "write to ", func(ctx context.Context, s session.Scope) error {
+		_, err := s.LocateRow(ctx, keys[0])
 		return err
 	}); err != nil {
 		return nil, err
@@ -174,7 +175,7 @@ func (t *Table) plan(ctx context.Context, writes []write) (requests [][]write, e
 	}
 	from, bytes := 0, 0
 	for i, w := range writes {
-		if i-from == mostRequestMutations || bytes >= rpc.PageBytes || w.round != writes[from].round || !routes[from].Contains(w.key) {
+		if i-from == maxRequestMutations || bytes >= rpc.PageBytes || w.round != writes[from].round || !routes[from].Contains(w.key) {
 			requests, from, bytes = append(requests, writes[from:i]), i, 0
 		}
 		bytes += w.bytes
@@ -188,7 +189,7 @@ func (t *Table) commitAll(ctx context.Context, requests [][]write) error {
 	var mu sync.Mutex
 	var failure error
 	var group errgroup.Group
-	group.SetLimit(mostRequestsInFlight)
+	group.SetLimit(maxRequestsInFlight)
 	for i, request := range requests {
 		if i > 0 && request[0].round != requests[i-1][0].round {
 			_ = group.Wait() // Errors go to failure.
@@ -220,31 +221,31 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 	var id []byte
 	uncertain := 0 // how many of the first writes an attempt may have applied
 	for len(writes) > 0 {
-		err := t.attempt(ctx, "write to ", func(ctx context.Context, s scope) error {
-			r, err := s.locateRow(ctx, writes[0].key)
+		err := t.of.Attempt(ctx, "write to ", func(ctx context.Context, s session.Scope) error {
+			r, err := s.LocateRow(ctx, writes[0].key)
 			if err != nil {
 				return err
 			}
 			if id == nil {
 				id = rpc.NewRequestID()
 			}
-			here, _ := slices.BinarySearchFunc(writes, r.Intersect(s.keys), func(w write, keys region.Range) int {
+			here, _ := slices.BinarySearchFunc(writes, r.Intersect(s.Keys), func(w write, keys region.Range) int {
 				if keys.Contains(w.key) {
 					return -1
 				}
 				return 1
 			})
-			if err = t.client.sendWrites(ctx, s, r, id, writes[:here]); err == nil {
+			if err = t.sendWrites(ctx, s, r, id, writes[:here]); err == nil {
 				writes, uncertain = writes[here:], max(0, uncertain-here)
 			} else if errors.Is(err, region.ErrUnknownOutcome) || rpc.KindName(err) == "failed" && !errors.Is(err, rpc.ErrClosed) {
 				uncertain = max(uncertain, here)
 			}
-			return repeatable(err)
+			return session.Repeatable(err)
 		})
 		if err != nil {
 			fail(writes[uncertain:], err)
 			if uncertain > 0 {
-				err = unknownOutcome(err)
+				err = session.UnknownOutcome(err)
 				fail(writes[:uncertain], err)
 			}
 			return err
@@ -253,12 +254,12 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 	return nil
 }
 
-func (c *Client) sendWrites(ctx context.Context, s scope, r region.Route, id []byte, writes []write) error {
+func (t *Table) sendWrites(ctx context.Context, s session.Scope, r region.Route, id []byte, writes []write) error {
 	request := &wire.WriteRequest{Target: rpc.Target(r, writes[0].key), RequestId: id, Mutations: make([]*wire.Mutation, len(writes))}
 	for i, w := range writes {
 		request.Mutations[i] = w.mutation
 	}
-	return c.rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) error {
+	return t.of.Session.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) error {
 		reply, err := rows.Write(ctx, request)
 		if err != nil {
 			return err

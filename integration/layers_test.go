@@ -31,18 +31,23 @@ var layers = [][]string{
 	{"master/internal/state"},
 	{"master/internal/change", "master/internal/policy", "master/internal/wording"},
 	{"internal/engine/index"},
-	{"internal/engine/rowstore"},
+	{"internal/engine/rows"},
+	{"internal/engine/host"},
 	{"internal/engine/shard"},
+	{"internal/store/location"},
+	{"internal/store/s3"},
 	{"internal/store"},
 	{"regionserver"},
 	{"client"},
-	{"internal/catalog", "internal/coord/discover", "internal/hatch"},
+	{"internal/session"},
+	{"internal/catalog", "internal/coord/discover"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
 	{"locator", "internal/followers", "internal/tiling"},
 	{"root"},
 	{"meta"},
+	{"internal/routerow"},
 	{"region"},
 	{"internal/base/keysearch", "internal/base/stripe", "internal/base/tuple", "internal/base/version", "internal/base/wait"},
 }
@@ -150,12 +155,20 @@ func TestLayers(t *testing.T) {
 			}
 		}
 	})
-	t.Run("the row store has all the Badger code and knows nothing of the index", func(t *testing.T) {
+	t.Run("Badger and the S3 SDK each have one package", func(t *testing.T) {
 		for _, p := range packages {
-			if within(p.name, "internal/engine/rowstore") {
-				forbid(t, p, p.imports, "meta", "root")
-			} else {
+			if p.name != "internal/engine/rows/chunk/disk" {
 				forbid(t, p, p.imports, badger)
+			}
+			if p.name != "internal/store/s3" && !within(p.name, "integration") {
+				forbid(t, p, p.imports, awsSDK)
+			}
+		}
+	})
+	t.Run("the rows know nothing of the index", func(t *testing.T) {
+		for _, p := range packages {
+			if within(p.name, "internal/engine/rows") || within(p.name, "internal/engine/host") {
+				forbid(t, p, p.imports, "meta", "root")
 			}
 		}
 	})

@@ -10,8 +10,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostOwners bounds the table that lets routes share an owner. Emptying it costs only some sharing.
-const mostOwners = 1 << 14
+// maxOwners bounds the table that lets routes share an owner. Emptying it costs only some sharing.
+const maxOwners = 1 << 14
 
 // A cache bounds the routes of any number of tables, and is the one writer of their trees.
 //
@@ -41,7 +41,7 @@ func newCache(capacity int) *cache {
 func (c *cache) intern(o owner) *owner {
 	shared := c.owners[o]
 	if shared == nil {
-		if len(c.owners) == mostOwners {
+		if len(c.owners) == maxOwners {
 			clear(c.owners)
 		}
 		shared = new(o)

@@ -19,8 +19,8 @@ const (
 	metaPrefetchRows = 2
 	readAheadRows    = 31
 	rootPrefetchRows = 64
-	// mostProbeBytes bounds the probes of one query.
-	mostProbeBytes = 4 << 20
+	// maxProbeBytes bounds the probes of one query.
+	maxProbeBytes = 4 << 20
 )
 
 // A place is a key, or the keys just below one.
@@ -166,7 +166,7 @@ func probes(wants []want) []string {
 			continue
 		}
 		list = append(list, w.from)
-		if size += len(w.from); size >= mostProbeBytes {
+		if size += len(w.from); size >= maxProbeBytes {
 			break
 		}
 	}

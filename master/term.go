@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/autopilot"
 	"github.com/rootmeta/rootmeta/master/internal/bulk"
@@ -34,7 +33,7 @@ import (
 type term struct {
 	number  uint64
 	journal *shard.Shard[struct{}]
-	client  *client.Client
+	session *session.Session
 
 	workers    *job.Workers
 	jobs       *job.Runner
@@ -61,12 +60,19 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 	t := &term{number: number, journal: journal, workers: job.NewWorkers(ctx, func() { resign(nil) })}
 	log := m.config.Logger.With("term", number)
 	st := state.Lead(ctx, resign, number, replica, journal)
-	t.client, err = client.Dial(ctx, m.config.Address, client.WithToken(m.config.Token), client.WithTLS(m.config.TLS), client.WithTimeout(systable.TryTimeout),
-		client.WithDialOptions(append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(m.skipDead(t))}, m.config.DialOptions...)...))
+	t.session, err = session.Dial(m.config.Address, session.Config{
+		Credentials: rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, DialOptions: m.config.DialOptions, Timeout: systable.TryTimeout,
+		Alive: func(address string) context.Context {
+			if address == m.config.Address { // The master may have the port of a server before it.
+				return nil
+			}
+			return t.roster.AliveAt(address)
+		},
+	})
 	if err != nil {
 		return err
 	}
-	defer t.client.Close()
+	defer t.session.Close()
 	defer t.workers.Stop()
 	t.roster = servers.NewRoster(t.workers, st, m.store, log, alone)
 	if err := m.begin(t, st, pool, log); err != nil {
@@ -87,7 +93,7 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.jobs = job.NewRunner(t.workers, st)
 	detector := servers.NewDetector(t.roster, m.coordinator, pool, t.jobs.Busy)
 	t.root = systable.NewRootPointer(st, m.coordinator)
-	t.system = systable.New(t.client, pool, t.roster, st, t.root)
+	t.system = systable.New((*client.Client)(t.session), pool, t.roster, st, t.root)
 	t.history = systable.NewHistory(t.system, log)
 	placer := reshape.NewPlacer(st, t.roster, detector)
 	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history)

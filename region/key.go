@@ -82,9 +82,9 @@ func CheckKey(table, key string) error {
 
 // quote puts the start of a user's text in quotes, for an error message.
 func quote(text string) string {
-	const mostRunes = 48
+	const maxRunes = 48
 	for i := range text {
-		if utf8.RuneCountInString(text[:i]) == mostRunes {
+		if utf8.RuneCountInString(text[:i]) == maxRunes {
 			text = text[:i] + "..."
 			break
 		}

@@ -44,7 +44,7 @@ type Route struct {
 	Group string
 	// Server is the owner's advertised address. It is empty while the region waits for one.
 	Server string
-	// StartCode tells one life of the server from the next.
+	// StartCode tells one incarnation of the server from the next.
 	StartCode uint64
 	// Endpoint is where the owner's own program listens, for a table in a group.
 	Endpoint string

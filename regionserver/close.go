@@ -9,42 +9,42 @@ import (
 )
 
 // close closes those of routes that are open, and returns the error of each.
-func (l *life) close(ctx context.Context, routes []region.Route, reason Reason) []error {
+func (in *incarnation) close(ctx context.Context, routes []region.Route, reason Reason) []error {
 	errs := make([]error, len(routes))
 	var open []*owned
 	var positions []int
 	for i, r := range routes {
-		if o := l.regions.exactly(r); o != nil && !o.closing() {
+		if o := in.regions.exactly(r); o != nil && !o.closing() {
 			o.shut()
 			open, positions = append(open, o), append(positions, i)
-		} else if o := l.server.stuck.exactly(r); o != nil && o.closing() {
+		} else if o := in.server.stuck.exactly(r); o != nil && o.closing() {
 			errs[i] = fmt.Errorf("an earlier Close of %s has still not ended", r.Name())
 		}
 	}
-	for i, err := range l.release(ctx, open, reason) {
+	for i, err := range in.release(ctx, open, reason) {
 		errs[positions[i]] = err
 	}
-	l.server.logFailures("cannot close a region", routes, errs)
+	in.server.logFailures("cannot close a region", routes, errs)
 	return errs
 }
 
 // release stops serving regions, waits for their calls and has the Handler close them. It goes on
 // after ctx has ended. An error means that the region is stuck, and will be closed when it can be.
-func (l *life) release(ctx context.Context, regions []*owned, reason Reason) []error {
-	s := l.server
+func (in *incarnation) release(ctx context.Context, regions []*owned, reason Reason) []error {
+	s := in.server
 	for _, o := range regions {
 		o.shut()
 	}
-	l.regions.remove(regions...)
+	in.regions.remove(regions...)
 	errs := s.runBatch(context.WithoutCancel(ctx), &batch{
 		what:    "Close",
 		size:    len(regions),
 		route:   func(i int) region.Route { return regions[i].route() },
 		persist: true,
 		call: func(ctx context.Context, i int) error {
-			l.running.drain(regions[i])
+			in.running.drain(regions[i])
 			reason := reason
-			if l.lease.revoked.Load() || ctx.Err() != nil { // The master has stopped waiting.
+			if in.lease.revoked.Load() || ctx.Err() != nil { // The master has stopped waiting.
 				reason = Lost
 			}
 			return s.callClose(ctx, regions[i], reason)

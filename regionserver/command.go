@@ -7,15 +7,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostCommands bounds the commands that have been admitted and not yet reported. The master offers
+// maxCommands bounds the commands that have been admitted and not yet reported. The master offers
 // the rest again.
-const mostCommands = 256
+const maxCommands = 256
 
 // A command is one order of the master's, from its admission until its result has been delivered.
 type command struct {
@@ -29,11 +30,11 @@ type command struct {
 
 // keepPolling is the heartbeat. It admits commands in order of mark, and returns when ctx has
 // ended and they all have.
-func (l *life) keepPolling(ctx context.Context) {
+func (in *incarnation) keepPolling(ctx context.Context) {
 	var (
 		admitted *wire.Mark
 		claims   []*command // those that may still be opening or closing regions
-		slots    = make(wait.Semaphore, mostCommands)
+		slots    = semaphore.NewWeighted(maxCommands)
 		running  sync.WaitGroup
 		backoff  = newBackoff()
 		answered = time.Now()
@@ -41,15 +42,15 @@ func (l *life) keepPolling(ctx context.Context) {
 	)
 	defer running.Wait()
 	for ctx.Err() == nil {
-		reply, err := askMaster(ctx, l.server, wire.MembershipClient.Poll, &wire.PollRequest{Incarnation: l.incarnation, Admitted: admitted, Report: l.report()})
+		reply, err := askMaster(ctx, in.server, wire.MembershipClient.Poll, &wire.PollRequest{Incarnation: in.id, Admitted: admitted, Report: in.report()})
 		if errors.Is(err, region.ErrConflict) {
-			l.end(err)
+			in.end(err)
 			return
 		}
 		if err == nil {
 			answered, missed = time.Now(), false
 		} else if !missed && time.Since(answered) > masterPatience && ctx.Err() == nil {
-			l.server.log.Warn("no master answers; serving goes on", "cause", err)
+			in.server.log.Warn("no master answers; serving goes on", "cause", err)
 			missed = true
 		}
 		before := admitted
@@ -57,7 +58,7 @@ func (l *life) keepPolling(ctx context.Context) {
 			if rpc.CompareMarks(m.GetMark(), admitted) <= 0 {
 				continue
 			}
-			if !slots.TryAcquire() {
+			if !slots.TryAcquire(1) {
 				break
 			}
 			admitted = m.GetMark()
@@ -68,8 +69,8 @@ func (l *life) keepPolling(ctx context.Context) {
 				claims = append(claims, c)
 			}
 			running.Go(func() {
-				l.finish(ctx, l.runAfter(ctx, c, earlier))
-				slots.Release()
+				in.finish(ctx, in.runAfter(ctx, c, earlier))
+				slots.Release(1)
 			})
 		}
 		claims = slices.DeleteFunc(claims, (*command).hasRun)
@@ -129,7 +130,7 @@ func (c *command) collides(other *command) bool {
 
 // runAfter runs c once the earlier commands that touch its keys have run. It returns nil if there
 // is no honest result to report.
-func (l *life) runAfter(ctx context.Context, c *command, earlier []*command) *wire.FinishRequest {
+func (in *incarnation) runAfter(ctx context.Context, c *command, earlier []*command) *wire.FinishRequest {
 	defer close(c.ran)
 	for _, other := range earlier {
 		if c.collides(other) {
@@ -139,35 +140,35 @@ func (l *life) runAfter(ctx context.Context, c *command, earlier []*command) *wi
 	if ctx.Err() != nil {
 		return nil
 	}
-	result, err := l.execute(ctx, c)
+	result, err := in.execute(ctx, c)
 	if err != nil {
-		// A result without failures would say that the work was done, so the life has to end instead.
-		l.end(region.Errorf(region.ErrInvalid, "cannot understand a command of the master's: %v", err))
+		// A result without failures would say that the work was done, so the incarnation has to end instead.
+		in.end(region.Errorf(region.ErrInvalid, "cannot understand a command of the master's: %v", err))
 	}
 	return result
 }
 
-func (l *life) execute(ctx context.Context, c *command) (*wire.FinishRequest, error) {
+func (in *incarnation) execute(ctx context.Context, c *command) (*wire.FinishRequest, error) {
 	if c.malformed != nil {
 		return nil, c.malformed
 	}
-	result := &wire.FinishRequest{Incarnation: l.incarnation, Mark: c.GetMark(), Failures: map[uint32]*wire.Error{}}
+	result := &wire.FinishRequest{Incarnation: in.id, Mark: c.GetMark(), Failures: map[uint32]*wire.Error{}}
 	var errs []error
 	switch order := c.GetCommand().(type) {
 	case *wire.Command_Prepare:
-		errs = l.prepare(ctx, c.routes, order.Prepare.GetRetiring())
+		errs = in.prepare(ctx, c.routes, order.Prepare.GetRetiring())
 	case *wire.Command_Open:
 		predecessors, err := rpc.Unpack(order.Open.GetPredecessors())
 		if err != nil {
 			return nil, err
 		}
-		errs = l.open(ctx, c.routes, predecessors)
+		errs = in.open(ctx, c.routes, predecessors)
 	case *wire.Command_Close:
-		errs = l.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
+		errs = in.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
 	case *wire.Command_Measure:
-		result.Loads = l.loads(ctx, c.routes)
+		result.Loads = in.loads(ctx, c.routes)
 	case *wire.Command_Owned:
-		result.Routes = l.list(order.Owned)
+		result.Routes = in.list(order.Owned)
 	}
 	for i, err := range errs {
 		if err != nil {
@@ -188,15 +189,15 @@ func reasonOf(m wire.Close_Reason) Reason {
 	}
 }
 
-func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool) []error {
+func (in *incarnation) prepare(ctx context.Context, routes []region.Route, retiring bool) []error {
 	for i := 0; i < len(routes) && !retiring; i++ {
-		l.expected.Add(routes[i].Hash(), struct{}{})
+		in.expected.Add(routes[i].Hash(), struct{}{})
 	}
-	preparer, ok := l.server.handler.(Preparer)
+	preparer, ok := in.server.handler.(Preparer)
 	if !ok {
 		return nil
 	}
-	return l.server.runBatch(ctx, &batch{
+	return in.server.runBatch(ctx, &batch{
 		what:  "Prepare",
 		size:  len(routes),
 		route: func(i int) region.Route { return routes[i] },
@@ -205,9 +206,9 @@ func (l *life) prepare(ctx context.Context, routes []region.Route, retiring bool
 }
 
 // list answers an Owned command. It stops at the limit, if there is one, or else when the reply is full.
-func (l *life) list(m *wire.Owned) *wire.Routes {
+func (in *incarnation) list(m *wire.Owned) *wire.Routes {
 	var packed rpc.Packer
-	for o := range l.regions.overlapping(m.GetTable(), rpc.Range(m.GetRange())) {
+	for o := range in.regions.overlapping(m.GetTable(), rpc.Range(m.GetRange())) {
 		packed.Add(o.route())
 		if len(packed.Routes().GetIds()) == int(m.GetLimit()) || packed.Bytes() > rpc.MaxMessageBytes*3/4 {
 			break
@@ -217,16 +218,16 @@ func (l *life) list(m *wire.Owned) *wire.Routes {
 }
 
 // finish delivers a result to whichever master answers first.
-func (l *life) finish(ctx context.Context, result *wire.FinishRequest) {
+func (in *incarnation) finish(ctx context.Context, result *wire.FinishRequest) {
 	backoff := newBackoff()
 	for result != nil && ctx.Err() == nil {
-		result.Census = l.census()
-		_, err := askMaster(ctx, l.server, wire.MembershipClient.Finish, result)
+		result.Census = in.census()
+		_, err := askMaster(ctx, in.server, wire.MembershipClient.Finish, result)
 		switch {
 		case err == nil:
 			return
 		case errors.Is(err, region.ErrConflict), errors.Is(err, region.ErrInvalid):
-			l.end(err) // A master that cannot be told would wait for ever.
+			in.end(err) // A master that cannot be told would wait for ever.
 		}
 		_ = backoff.Sleep(ctx) // The loop's condition sees the same error.
 	}

@@ -276,11 +276,11 @@ func TestCommandsPastTheLimitWaitTheirTurn(t *testing.T) {
 		release := make(chan struct{})
 		s.handler.onOpen = func(context.Context, Assignment) error { <-release; return nil }
 		var results []<-chan *wire.FinishRequest
-		for _, r := range evenRoutes(mostCommands + 10) {
+		for _, r := range evenRoutes(maxCommands + 10) {
 			results = append(results, s.open(r))
 		}
 		time.Sleep(time.Second)
-		if started := len(s.handler.take()); started != mostCommands {
+		if started := len(s.handler.take()); started != maxCommands {
 			s.Errorf("%d commands are running", started)
 		}
 		close(release)

@@ -14,8 +14,8 @@ import (
 const (
 	defaultSessionTimeout = 6 * time.Second
 	defaultHandlerTimeout = 30 * time.Second
-	leastSessionTimeout   = 100 * time.Millisecond
-	mostEndpointBytes     = 512
+	minSessionTimeout     = 100 * time.Millisecond
+	maxEndpointBytes      = 512
 )
 
 // Config says which cluster to join, and as what.
@@ -53,12 +53,12 @@ func (c Config) complete() (Config, error) {
 	switch {
 	case c.Endpoint == "":
 		return c, region.Errorf(region.ErrInvalid, "a region server needs an Endpoint: the address at which clients reach it")
-	case len(c.Endpoint) > mostEndpointBytes:
-		return c, region.Errorf(region.ErrInvalid, "the endpoint is %d bytes long; the limit is %d", len(c.Endpoint), mostEndpointBytes)
+	case len(c.Endpoint) > maxEndpointBytes:
+		return c, region.Errorf(region.ErrInvalid, "the endpoint is %d bytes long; the limit is %d", len(c.Endpoint), maxEndpointBytes)
 	case region.Escape(c.Endpoint) != c.Endpoint:
 		return c, region.Errorf(region.ErrInvalid, "the endpoint %s is not printable text", region.Escape(c.Endpoint))
-	case c.SessionTimeout < leastSessionTimeout:
-		return c, region.Errorf(region.ErrInvalid, "the session timeout is %v; the least is %v", c.SessionTimeout, leastSessionTimeout)
+	case c.SessionTimeout < minSessionTimeout:
+		return c, region.Errorf(region.ErrInvalid, "the session timeout is %v; the least is %v", c.SessionTimeout, minSessionTimeout)
 	case c.HandlerTimeout < 0:
 		return c, region.Errorf(region.ErrInvalid, "the handler timeout is %v; it cannot be negative", c.HandlerTimeout)
 	case c.Group != "":

@@ -47,48 +47,48 @@ func (l *lease) lapsed() time.Duration {
 
 func (c Config) leaseLength() time.Duration { return c.SessionTimeout / 4 }
 
-// keepLease renews the lease every quarter of its length, and ends the life if it is told to.
-func (l *life) keepLease(ctx context.Context) {
-	length := l.server.config.leaseLength()
+// keepLease renews the lease every quarter of its length, and ends the incarnation if it is told to.
+func (in *incarnation) keepLease(ctx context.Context) {
+	length := in.server.config.leaseLength()
 	var lapsed bool
-	for pause := time.Until(l.lease.expiry.Load().monotonic) - length*3/4; ; {
+	for pause := time.Until(in.lease.expiry.Load().monotonic) - length*3/4; ; {
 		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 		began := time.Now()
-		err := l.renew(ctx)
+		err := in.renew(ctx)
 		pause = length/4 - time.Since(began)
 		switch {
 		case errors.Is(err, errDead):
-			l.end(err)
+			in.end(err)
 			return
 		case err != nil:
-			pause = min(pause, mostPause)
-			if !lapsed && l.lease.lapsed() > 0 {
-				l.server.log.Warn("the lease has lapsed; serving nothing until it is renewed", "error", err)
+			pause = min(pause, maxPause)
+			if !lapsed && in.lease.lapsed() > 0 {
+				in.server.log.Warn("the lease has lapsed; serving nothing until it is renewed", "error", err)
 				lapsed = true
 			}
 		case lapsed:
-			l.server.log.Info("the lease is renewed")
+			in.server.log.Info("the lease is renewed")
 			lapsed = false
 		}
 	}
 }
 
 // renew makes one attempt to extend the lease.
-func (l *life) renew(ctx context.Context) error {
-	s := l.server
+func (in *incarnation) renew(ctx context.Context) error {
+	s := in.server
 	length := s.config.leaseLength()
 	ask := func(ctx context.Context, conn grpc.ClientConnInterface) error {
 		began := time.Now()
-		reply, err := wire.NewGatewayClient(conn).Lease(ctx, l.incarnation)
+		reply, err := wire.NewGatewayClient(conn).Lease(ctx, in.id)
 		switch {
 		case err != nil:
 			return err
 		case reply.GetDead():
 			return errDead
 		}
-		l.lease.extend(began.Add(length))
+		in.lease.extend(began.Add(length))
 		return nil
 	}
 	if s.config.Group == "" {

@@ -16,10 +16,10 @@ const (
 	smoothing = 2 * time.Second
 	// A region whose rate has faded below idleRate requests a second is no longer looked at.
 	idleRate = 0.05
-	// mostRanked is how many regions a report names for each of rate, bytes and rows.
-	mostRanked = 8
-	// mostMeasured bounds the regions that one tick measures. The others wait their turn.
-	mostMeasured = 512
+	// maxRanked is how many regions a report names for each of rate, bytes and rows.
+	maxRanked = 8
+	// maxMeasured bounds the regions that one tick measures. The others wait their turn.
+	maxMeasured = 512
 	// countedPerTick is about how many of a busy region's calls are counted. The rest write nothing to it.
 	countedPerTick = 48
 )
@@ -123,7 +123,7 @@ func (m *meter) tick(elapsed time.Duration, seated iter.Seq[*owned]) (due []*own
 		}
 	}
 
-	for _, u := range m.stale[:min(len(m.stale), mostMeasured)] {
+	for _, u := range m.stale[:min(len(m.stale), maxMeasured)] {
 		u.stale, due = false, append(due, u.region)
 	}
 	m.stale = m.stale[len(due):]
@@ -218,7 +218,7 @@ func (r *ranking[T]) offer(item T) {
 	for at > 0 && r.score(r.best[at-1]) < score {
 		at--
 	}
-	if score > 0 && at < mostRanked {
-		r.best = slices.Insert(r.best[:min(len(r.best), mostRanked-1)], at, item)
+	if score > 0 && at < maxRanked {
+		r.best = slices.Insert(r.best[:min(len(r.best), maxRanked-1)], at, item)
 	}
 }

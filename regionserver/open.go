@@ -8,8 +8,8 @@ import (
 )
 
 // open opens routes, and returns the error of each. No other command touches their keys meanwhile.
-func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []error {
-	s := l.server
+func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route) []error {
+	s := in.server
 	errs := make([]error, len(routes))
 	var fresh []*owned
 	var sibling *owned
@@ -21,12 +21,12 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 			errs[i] = region.Errorf(region.ErrInvalid, "cannot open %s together with %s, which it overlaps", r.Name(), last.Name())
 			continue
 		}
-		if last = r; l.regions.exactly(*r) != nil {
+		if last = r; in.regions.exactly(*r) != nil {
 			continue
 		}
-		if errs[i] = l.makeRoom(ctx, *r); errs[i] == nil {
+		if errs[i] = in.makeRoom(ctx, *r); errs[i] == nil {
 			if sibling == nil || sibling.table() != r.Table {
-				sibling = l.regions.first(r.Table)
+				sibling = in.regions.first(r.Table)
 			}
 			sibling = newOwned(*r, sibling)
 			fresh, positions = append(fresh, sibling), append(positions, i)
@@ -59,14 +59,14 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 			opened = append(opened, fresh[i])
 		}
 	}
-	l.regions.add(opened...)
+	in.regions.add(opened...)
 	if len(predecessors) > 0 {
-		l.remember(predecessors)
+		in.remember(predecessors)
 	}
 	for _, o := range opened {
 		// One that was just split or moved here may be too large, though nobody uses it.
-		if len(predecessors) > 0 || (l.expected.Len() > 0 && l.expected.Remove(o.route().Hash())) {
-			l.meter.activate(o)
+		if len(predecessors) > 0 || (in.expected.Len() > 0 && in.expected.Remove(o.route().Hash())) {
+			in.meter.activate(o)
 		}
 	}
 	if ctx.Err() == nil {
@@ -77,18 +77,18 @@ func (l *life) open(ctx context.Context, routes, predecessors []region.Route) []
 
 // makeRoom sees to it that the Handler holds none of r's keys. What it holds at a lower epoch has
 // been superseded, and is closed.
-func (l *life) makeRoom(ctx context.Context, r region.Route) error {
+func (in *incarnation) makeRoom(ctx context.Context, r region.Route) error {
 	var older []*owned
-	for o := range l.regions.overlapping(r.Table, r.Range) {
+	for o := range in.regions.overlapping(r.Table, r.Range) {
 		if o.epoch >= r.Epoch {
 			return region.Errorf(region.ErrConflict, "cannot open %v: %v is open", r, o.route())
 		}
 		older = append(older, o)
 	}
 	if len(older) > 0 {
-		l.release(ctx, older, Lost) // One that fails to close is stuck.
+		in.release(ctx, older, Lost) // One that fails to close is stuck.
 	}
-	for o := range l.server.stuck.overlapping(r.Table, r.Range) {
+	for o := range in.server.stuck.overlapping(r.Table, r.Range) {
 		return region.Errorf(region.ErrUnavailable, "cannot open %s: the handler has still not finished with %v", r.Name(), o.route())
 	}
 	return nil

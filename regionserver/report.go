@@ -12,8 +12,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostSizes bounds the sizes that are remembered. Past it, the smaller half is forgotten.
-const mostSizes = 8192
+// maxSizes bounds the sizes that are remembered. Past it, the smaller half is forgotten.
+const maxSizes = 8192
 
 // A summary is the part of a report that takes measuring.
 type summary struct {
@@ -24,9 +24,9 @@ type summary struct {
 
 // report returns what a poll tells the master. It calls no code of the program's, so a Measure
 // that hangs cannot stop the heartbeat.
-func (l *life) report() *wire.Report {
-	report := &wire.Report{Census: l.census(), LapsedMillis: uint64(l.lease.lapsed().Milliseconds())}
-	if s := l.summary.Load(); s != nil {
+func (in *incarnation) report() *wire.Report {
+	report := &wire.Report{Census: in.census(), LapsedMillis: uint64(in.lease.lapsed().Milliseconds())}
+	if s := in.summary.Load(); s != nil {
 		report.Rate = s.rate
 		for i, o := range s.regions {
 			if !o.closing() {
@@ -37,23 +37,23 @@ func (l *life) report() *wire.Report {
 	return report
 }
 
-func (l *life) census() *wire.Census {
-	l.counting.Lock()
-	defer l.counting.Unlock()
-	l.censuses++
-	return &wire.Census{Regions: l.regions.counts(), Number: l.censuses}
+func (in *incarnation) census() *wire.Census {
+	in.counting.Lock()
+	defer in.counting.Unlock()
+	in.censuses++
+	return &wire.Census{Regions: in.regions.counts(), Number: in.censuses}
 }
 
 // keepMeasuring refreshes the summary until ctx ends.
-func (l *life) keepMeasuring(ctx context.Context) {
+func (in *incarnation) keepMeasuring(ctx context.Context) {
 	known := sizes{}
 	for last := time.Now(); wait.Sleep(ctx, tickEvery) == nil; {
 		now := time.Now()
-		due := l.meter.tick(now.Sub(last), l.running.seated())
+		due := in.meter.tick(now.Sub(last), in.running.seated())
 		last = now
-		measured, errs := l.measure(ctx, due)
+		measured, errs := in.measure(ctx, due)
 		for i, o := range due {
-			if l.meter.setCost(o, measured[i].Cost); errs[i] == nil && measured[i] != (Size{}) {
+			if in.meter.setCost(o, measured[i].Cost); errs[i] == nil && measured[i] != (Size{}) {
 				known[o] = measured[i]
 			} else if errs[i] == nil {
 				delete(known, o)
@@ -62,43 +62,43 @@ func (l *life) keepMeasuring(ctx context.Context) {
 		known.prune()
 
 		s := &summary{}
-		s.rate, s.regions = l.meter.summary()
+		s.rate, s.regions = in.meter.summary()
 		for _, o := range known.largest() {
 			if !slices.Contains(s.regions, o) {
 				s.regions = append(s.regions, o)
 			}
 		}
 		for _, o := range s.regions {
-			s.loads = append(s.loads, l.load(o, known[o]))
+			s.loads = append(s.loads, in.load(o, known[o]))
 		}
-		l.summary.Store(s)
+		in.summary.Store(s)
 	}
 }
 
 // measure asks the Handler for the size of each region. Without a Measurer, all are zero.
-func (l *life) measure(ctx context.Context, regions []*owned) ([]Size, []error) {
+func (in *incarnation) measure(ctx context.Context, regions []*owned) ([]Size, []error) {
 	measured := make([]Size, len(regions))
-	measurer, ok := l.server.handler.(Measurer)
+	measurer, ok := in.server.handler.(Measurer)
 	if !ok || len(regions) == 0 {
 		return measured, make([]error, len(regions))
 	}
 	written := make([]Size, len(regions)) // An overdue call may still write to this.
-	errs := l.server.runBatch(ctx, &batch{
+	errs := in.server.runBatch(ctx, &batch{
 		what:  "Measure",
 		size:  len(regions),
 		route: func(i int) region.Route { return regions[i].route() },
 		call: func(ctx context.Context, i int) (err error) {
 			switch {
 			case regions[i].closing():
-				return l.notOwner(regions[i].table(), regions[i].start())
-			case l.server.stuckMeasures.Load() >= batchWorkers:
-				return overdueError{"an earlier Measure", l.server.config.HandlerTimeout}
+				return in.notOwner(regions[i].table(), regions[i].start())
+			case in.server.stuckMeasures.Load() >= batchWorkers:
+				return overdueError{"an earlier Measure", in.server.config.HandlerTimeout}
 			}
 			written[i], err = measurer.Measure(ctx, regions[i].route())
 			return err
 		},
-		overdue: func(int) { l.server.stuckMeasures.Add(1) },
-		late:    func(int, error) { l.server.stuckMeasures.Add(-1) },
+		overdue: func(int) { in.server.stuckMeasures.Add(1) },
+		late:    func(int, error) { in.server.stuckMeasures.Add(-1) },
 	})
 	for i, err := range errs {
 		if err == nil {
@@ -109,29 +109,29 @@ func (l *life) measure(ctx context.Context, regions []*owned) ([]Size, []error) 
 }
 
 // loads answers a Measure command.
-func (l *life) loads(ctx context.Context, routes []region.Route) []*wire.Load {
+func (in *incarnation) loads(ctx context.Context, routes []region.Route) []*wire.Load {
 	loads := make([]*wire.Load, len(routes))
 	var open []*owned
 	var positions []int
 	for i, r := range routes {
-		if o := l.regions.exactly(r); o != nil {
+		if o := in.regions.exactly(r); o != nil {
 			open, positions = append(open, o), append(positions, i)
 		} else {
-			err := region.Errorf(region.ErrStaleRoute, "%s does not serve %v", l.server.config.Endpoint, r)
+			err := region.Errorf(region.ErrStaleRoute, "%s does not serve %v", in.server.config.Endpoint, r)
 			loads[i] = &wire.Load{Route: rpc.WireRoute(r), Error: rpc.WireError(err)}
 		}
 	}
-	measured, errs := l.measure(ctx, open)
+	measured, errs := in.measure(ctx, open)
 	for i, o := range open {
-		load := l.load(o, measured[i])
+		load := in.load(o, measured[i])
 		load.Error = rpc.WireError(errs[i])
 		loads[positions[i]] = load
 	}
 	return loads
 }
 
-func (l *life) load(o *owned, size Size) *wire.Load {
-	load := &wire.Load{Route: rpc.WireRoute(o.route()), Bytes: size.Bytes, Rows: size.Rows, Rate: l.meter.rate(o), RateSplitKey: []byte(l.meter.splitKey(o))}
+func (in *incarnation) load(o *owned, size Size) *wire.Load {
+	load := &wire.Load{Route: rpc.WireRoute(o.route()), Bytes: size.Bytes, Rows: size.Rows, Rate: in.meter.rate(o), RateSplitKey: []byte(in.meter.splitKey(o))}
 	if cost := usable(size.Cost); cost > 0 {
 		load.Rate = cost
 	}
@@ -147,7 +147,7 @@ type sizes map[*owned]Size
 
 func (known sizes) prune() {
 	maps.DeleteFunc(known, func(o *owned, _ Size) bool { return o.closing() })
-	if len(known) <= mostSizes {
+	if len(known) <= maxSizes {
 		return
 	}
 	keep := known.largest()

@@ -115,11 +115,11 @@ func TestARegionIsMeasuredAfterASplitAndAfterASlowCall(t *testing.T) {
 func TestUsersRegionsDoNotHideTheLongestOfMeta(t *testing.T) {
 	known, index := sizes{}, newOwned(region.Route{Region: region.Region{Table: region.MetaTable}}, nil)
 	known[index] = Size{Bytes: 1, Rows: 1}
-	for _, r := range evenRoutes(2 * mostSizes) {
+	for _, r := range evenRoutes(2 * maxSizes) {
 		known[newOwned(r, nil)] = Size{Bytes: 1 + r.Epoch, Rows: 1 + r.Epoch}
 	}
 	known.prune()
-	if largest := known.largest(); len(known) > mostSizes+1 || !slices.Contains(largest, index) || largest[0].epoch != 2*mostSizes {
+	if largest := known.largest(); len(known) > maxSizes+1 || !slices.Contains(largest, index) || largest[0].epoch != 2*maxSizes {
 		t.Errorf("%d sizes are kept, and the largest is %v", len(known), largest[0].route())
 	}
 }

@@ -10,11 +10,11 @@ import (
 
 // A new master waits for every server to report, so the pauses between attempts stay short.
 const (
-	leastPause = 20 * time.Millisecond
-	mostPause  = 100 * time.Millisecond
+	minPause = 20 * time.Millisecond
+	maxPause = 100 * time.Millisecond
 )
 
-func newBackoff() *wait.Backoff { return &wait.Backoff{First: leastPause, Longest: mostPause} }
+func newBackoff() *wait.Backoff { return &wait.Backoff{First: minPause, Longest: maxPause} }
 
 // transient reports whether the same call might succeed later.
 func transient(err error) bool {

@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	mostOffered     = 4 * countedPerTick // in one tick
-	mostSamples     = 512                // kept from the latest ticks
-	leastSamples    = 32                 // needed to name a split key
-	leastArenaBytes = 8 << 10
-	mostArenaBytes  = 1 << 20
+	maxOffered    = 4 * countedPerTick // in one tick
+	maxSamples    = 512                // kept from the latest ticks
+	minSamples    = 32                 // needed to name a split key
+	minArenaBytes = 8 << 10
+	maxArenaBytes = 1 << 20
 )
 
 // A sampler finds a key that divides a busy region's requests.
@@ -26,7 +26,7 @@ type sampler struct {
 }
 
 func newSampler(o *owned) *sampler {
-	return &sampler{region: o, arena: make([]byte, 0, leastArenaBytes), ends: make([]int, 0, mostOffered)}
+	return &sampler{region: o, arena: make([]byte, 0, minArenaBytes), ends: make([]int, 0, maxOffered)}
 }
 
 // offer keeps the key of a call, unless it would have to wait or allocate.
@@ -51,8 +51,8 @@ func (s *sampler) collect() {
 	for _, end := range s.ends {
 		s.keys, start = append(s.keys, string(s.arena[start:end])), end
 	}
-	s.keys = slices.Delete(s.keys, 0, max(0, len(s.keys)-mostSamples))
-	if s.full && cap(s.arena) < mostArenaBytes {
+	s.keys = slices.Delete(s.keys, 0, max(0, len(s.keys)-maxSamples))
+	if s.full && cap(s.arena) < maxArenaBytes {
 		s.arena = make([]byte, 0, 4*cap(s.arena))
 	}
 	s.arena, s.ends, s.full = s.arena[:0], s.ends[:0], false
@@ -61,7 +61,7 @@ func (s *sampler) collect() {
 // splitKey returns the key that best halves samples, which are in order of time, or "" if a split
 // would not spread the load: one key takes most of it, or it is moving through the keys.
 func splitKey(samples []string) string {
-	if len(samples) < leastSamples {
+	if len(samples) < minSamples {
 		return ""
 	}
 	sorted, half := slices.Sorted(slices.Values(samples)), len(samples)/2
@@ -87,12 +87,12 @@ func splitKey(samples []string) string {
 
 // divides reports whether a fair share of samples lies on each side of key.
 func divides(key string, samples []string) bool {
-	const leastShare = 8 // One in this many.
+	const minShare = 8 // One in this many.
 	below := 0
 	for _, sample := range samples {
 		if sample < key {
 			below++
 		}
 	}
-	return leastShare*min(below, len(samples)-below) >= len(samples)
+	return minShare*min(below, len(samples)-below) >= len(samples)
 }

@@ -19,28 +19,28 @@ import (
 // These errors, and any of f's that match a kind of package region, keep their kinds when a gRPC
 // handler returns them. For HTTP, see [region.HTTPStatus].
 func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Context, region.Route) error) error {
-	l := s.current.Load()
-	o := l.regions.find(table, key)
+	in := s.current.Load()
+	o := in.regions.find(table, key)
 	if o == nil {
-		return l.notOwner(table, key)
+		return in.notOwner(table, key)
 	}
 	var route region.Route
 	o.read(&route) // First, so that its cache miss overlaps what follows.
-	seat, serial := l.running.enter(o)
-	defer l.running.leave(o, seat)
+	seat, serial := in.running.enter(o)
+	defer in.running.leave(o, seat)
 	if o.closing() {
-		return l.notOwner(table, key)
+		return in.notOwner(table, key)
 	}
-	if !l.lease.held() {
-		if l.lease.revoked.Load() {
-			return l.notOwner(table, key)
+	if !in.lease.held() {
+		if in.lease.revoked.Load() {
+			return in.notOwner(table, key)
 		}
 		return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: its lease has lapsed", s.config.Endpoint, route.Name()))
 	}
-	l.meter.count(o, serial, key)
+	in.meter.count(o, serial, key)
 
 	err := f(ctx, route)
-	if !l.lease.held() {
+	if !in.lease.held() {
 		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s", s.config.Endpoint, route.Name()))
 	}
 	if err == nil {
@@ -52,10 +52,10 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	return err
 }
 
-func (l *life) notOwner(table, key string) error {
+func (in *incarnation) notOwner(table, key string) error {
 	return rpc.Portable(&region.Error{
 		Kind:    region.ErrStaleRoute,
-		Message: l.server.config.Endpoint + " does not own key " + region.FormatKey(table, key) + " of " + region.Escape(table),
-		Newer:   l.successors(table, key),
+		Message: in.server.config.Endpoint + " does not own key " + region.FormatKey(table, key) + " of " + region.Escape(table),
+		Newer:   in.successors(table, key),
 	})
 }

@@ -31,7 +31,7 @@ import (
 const (
 	// masterPatience is how long a master may be silent before that is logged, or Shutdown does without it.
 	masterPatience = 2 * time.Second
-	// rejoinEvery is the least time from the start of one life to the next.
+	// rejoinEvery is the least time from the start of one incarnation to the next.
 	rejoinEvery = time.Second
 )
 
@@ -43,9 +43,9 @@ type Server struct {
 	pool    *rpc.Pool
 	finder  *discover.Finder
 
-	current atomic.Pointer[life]
+	current atomic.Pointer[incarnation]
 	// stuck holds the regions whose Open or Close ran out of time and has still not returned.
-	// It outlasts a life, as those calls do.
+	// It outlasts an incarnation, as those calls do.
 	stuck         index
 	stuckMeasures atomic.Int32
 
@@ -89,27 +89,27 @@ func Join(ctx context.Context, config Config, handler Handler) (*Server, error) 
 	return s, nil
 }
 
-// run lives one life after another, until the server is shut down.
-func (s *Server) run(ctx context.Context, l *life) {
+// run serves as one incarnation after another, until the server is shut down.
+func (s *Server) run(ctx context.Context, in *incarnation) {
 	defer close(s.stopped)
 	for {
 		born := time.Now()
-		l.run(ctx)
-		// Two programs with one endpoint end each other's lives, and must not do so at full speed.
+		in.run(ctx)
+		// Two programs with one endpoint end each other's incarnations, and must not do so at full speed.
 		if wait.Sleep(ctx, rejoinEvery-time.Since(born)) != nil {
 			return
 		}
-		for l = nil; l == nil; {
+		for in = nil; in == nil; {
 			if ctx.Err() != nil || s.leaving.Load() {
 				return
 			}
 			var err error
-			if l, err = s.join(ctx); err != nil && ctx.Err() == nil {
+			if in, err = s.join(ctx); err != nil && ctx.Err() == nil {
 				s.log.Error("cannot join again", "error", err)
 				_ = wait.Sleep(ctx, rejoinEvery) // The next round sees the same error.
 			}
 		}
-		s.current.Store(l)
+		s.current.Store(in)
 	}
 }
 
@@ -125,9 +125,9 @@ func (s *Server) Leased() bool {
 
 // Rate returns the recent requests a second of a region, or 0 if it is not open here.
 func (s *Server) Rate(r region.Route) float64 {
-	l := s.current.Load()
-	if o := l.regions.exactly(r); o != nil {
-		return l.meter.rate(o)
+	in := s.current.Load()
+	if o := in.regions.exactly(r); o != nil {
+		return in.meter.rate(o)
 	}
 	return 0
 }
@@ -183,7 +183,7 @@ func (s *Server) handOver(ctx context.Context) error {
 }
 
 func (s *Server) leave(ctx context.Context, closed bool) (done bool, err error) {
-	request := &wire.LeaveRequest{Incarnation: s.current.Load().incarnation, Closed: closed}
+	request := &wire.LeaveRequest{Incarnation: s.current.Load().id, Closed: closed}
 	reply, err := askMaster(ctx, s, wire.MembershipClient.Leave, request)
 	return reply.GetDone(), err
 }

@@ -8,34 +8,34 @@ import (
 
 // remember notes regions that have just been succeeded here, so that a client which still has
 // their routes can be told the new ones.
-func (l *life) remember(predecessors []region.Route) {
-	const mostRemembered = 64
+func (in *incarnation) remember(predecessors []region.Route) {
+	const maxRemembered = 64
 	for {
-		old := l.retired.Load()
+		old := in.retired.Load()
 		retired := slices.Clone(predecessors)
 		if old != nil {
 			retired = append(retired, *old...)
 		}
-		retired = retired[:min(len(retired), mostRemembered)]
-		if l.retired.CompareAndSwap(old, &retired) {
+		retired = retired[:min(len(retired), maxRemembered)]
+		if in.retired.CompareAndSwap(old, &retired) {
 			return
 		}
 	}
 }
 
 // successors returns what is open here of the region that last held key, if that was split lately.
-func (l *life) successors(table, key string) (routes []region.Route) {
-	const mostSuccessors = 8
-	retired := l.retired.Load()
-	if retired == nil || !l.lease.held() {
+func (in *incarnation) successors(table, key string) (routes []region.Route) {
+	const maxSuccessors = 8
+	retired := in.retired.Load()
+	if retired == nil || !in.lease.held() {
 		return nil
 	}
 	i := slices.IndexFunc(*retired, func(r region.Route) bool { return r.Table == table && r.Contains(key) })
 	if i < 0 {
 		return nil
 	}
-	for o := range l.regions.overlapping(table, (*retired)[i].Range) {
-		if len(routes) == mostSuccessors {
+	for o := range in.regions.overlapping(table, (*retired)[i].Range) {
+		if len(routes) == maxSuccessors {
 			break
 		}
 		if !o.closing() {

@@ -23,6 +23,7 @@ import (
 
 // zooKeeper returns the address of a ZooKeeper whose one port is its secureClientPort, and the command that runs it.
 func (s *site) zooKeeper() (string, *exec.Cmd) {
+	fixture.SkipIfShort(s.t)
 	jar := cmp.Or(os.Getenv("ROOTMETA_ZOOKEEPER_JAR"), "/usr/share/java/zookeeper.jar")
 	_, noJar := os.Stat(jar)
 	if err := cmp.Or(errOf(exec.LookPath("java")), noJar); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const mostRouteBytes = 100
+const maxRouteBytes = 100
 
 // cached compares Table.Locate with client-go's LocateKey. The client is warmed from a real
 // cluster, which is then killed: no lookup can be anything but a hit, and the machine is quiet.
@@ -137,7 +137,7 @@ func (c *caches) memory() []row {
 	work := fmt.Sprintf("client memory a route: %s, %s", counted(len(c.layout.starts), "region"), c.shape.name)
 	rows := []row{{work, byteSize, c.routeBytes, c.peerBytes, "client-go", target{}}}
 	if c.shape.name == binaryKeys.name {
-		rows = append(rows, limited(work+" (16 bytes)", byteSize, c.routeBytes, mostRouteBytes))
+		rows = append(rows, limited(work+" (16 bytes)", byteSize, c.routeBytes, maxRouteBytes))
 	}
 	return rows
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	mostPauseWrites = 50
+	maxPauseWrites = 50
 	// writesAround is how many writes come before a change, and after it: the first to reach a new
 	// region may be the slow one.
 	writesAround = 200
@@ -74,7 +74,7 @@ func pause(ctx context.Context, t *trial) error {
 			work := fmt.Sprintf("%s in a %s: %s", what, r.name, kibibytes(largeKiB))
 			t.report(row{work, seconds, large[what], small[what], kibibytes(smallKiB), atMost(2)})
 			// The small region's are the writes that no checkpoint of the filling slows.
-			t.report(row{work, seconds, large[what], mostPauseWrites * small["write"], counted(mostPauseWrites, "durable write"), atMost(1)})
+			t.report(row{work, seconds, large[what], maxPauseWrites * small["write"], counted(maxPauseWrites, "durable write"), atMost(1)})
 		}
 		end()
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 )
 
-const mostStandaloneBytes = 2 << 30
+const maxStandaloneBytes = 2 << 30
 
 // scale takes a large table through its life, on a standalone with default settings.
 func scale(ctx context.Context, t *trial) error {
@@ -23,7 +23,7 @@ func scale(ctx context.Context, t *trial) error {
 	}
 	t.report(row{"drop: " + size, seconds, large["drop"], small["drop"], counted(regions/10, "region"), target{}})
 	t.report(row{"uncached lookup next to a dropped table: " + size, seconds, large["next"], large["far"], "other tables", atMost(1.25)})
-	t.report(limited("peak memory of standalone: "+size, byteSize, large["peak"], mostStandaloneBytes))
+	t.report(limited("peak memory of standalone: "+size, byteSize, large["peak"], maxStandaloneBytes))
 	return nil
 }
 

@@ -30,7 +30,7 @@ import (
 
 const (
 	defaultServers        = 3
-	mostServers           = 64
+	maxServers            = 64
 	defaultSessionTimeout = 2 * time.Second
 	patience              = 30 * time.Second
 )
@@ -81,8 +81,8 @@ func Start(t testing.TB, config Config) *Cluster {
 // New is [Start] for TestMain or an example, which must call [Cluster.Close].
 func New(config Config) (*Cluster, error) {
 	servers := cmp.Or(config.Servers, defaultServers)
-	if servers < 1 || servers > mostServers {
-		return nil, region.Errorf(region.ErrInvalid, "Servers is %d; it must be from 1 to %d", servers, mostServers)
+	if servers < 1 || servers > maxServers {
+		return nil, region.Errorf(region.ErrInvalid, "Servers is %d; it must be from 1 to %d", servers, maxServers)
 	}
 	dir, err := os.MkdirTemp("", "rootmeta-clustertest-")
 	if err != nil {
@@ -104,7 +104,7 @@ func New(config Config) (*Cluster, error) {
 func (c *Cluster) start(servers int) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if c.files, err = store.Open(ctx, filepath.Join(c.dir, "store")); err != nil {
+	if c.files, err = store.OpenDirectory(filepath.Join(c.dir, "store")); err != nil {
 		return err
 	}
 	if err := identity.Standalone(ctx, c.files); err != nil {

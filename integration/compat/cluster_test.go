@@ -60,7 +60,7 @@ func startStandalone(t *testing.T, data string) cluster {
 // addresses, which the store keeps, are no machine's.
 func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	t.Helper()
-	files, err := store.Open(t.Context(), filepath.Join(data, "store"))
+	files, err := store.OpenDirectory(filepath.Join(data, "store"))
 	must(t, err)
 	if layout == s3Layout {
 		files = store.WithoutAppend(files)

@@ -78,7 +78,7 @@ func writeSavepoint(t *testing.T, path string) {
 
 func save(t *testing.T, c cluster, tables ...string) (dir string) {
 	dir = t.TempDir()
-	to, err := store.Open(t.Context(), dir)
+	to, err := store.OpenDirectory(dir)
 	must(t, err)
 	chosen, err := savepoint.Select(t.Context(), c.Client, tables)
 	must(t, err)

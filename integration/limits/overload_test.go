@@ -37,8 +37,8 @@ type crowd struct {
 
 // A tally is what came of one spell of load.
 type tally struct {
-	served, mostWaiting, mostGoroutines int
-	refusals                            []error
+	served, maxWaiting, maxGoroutines int
+	refusals                          []error
 }
 
 func (c *crowd) offer(ctx context.Context, perSecond, seconds int) (result tally) {
@@ -49,7 +49,7 @@ func (c *crowd) offer(ctx context.Context, perSecond, seconds int) (result tally
 		request := &wire.WriteRequest{Target: c.target, RequestId: requestID(time.Now(), c.serial), Mutations: []*wire.Mutation{{Key: []byte(key)}}}
 		c.mu.Lock()
 		c.waiting++
-		result.mostWaiting, result.mostGoroutines = max(result.mostWaiting, c.waiting), max(result.mostGoroutines, runtime.NumGoroutine())
+		result.maxWaiting, result.maxGoroutines = max(result.maxWaiting, c.waiting), max(result.maxGoroutines, runtime.NumGoroutine())
 		c.mu.Unlock()
 		callers.Go(func() {
 			_, err := c.rows.Write(ctx, request)
@@ -104,7 +104,7 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 		storm := load.offer(ctx, 10*capacity, seconds)
 		must(t, <-split)
 		t.Logf("served %d of %d; at most %d waited, and %d goroutines ran beside the usual %d",
-			storm.served, 10*capacity*seconds, storm.mostWaiting, storm.mostGoroutines-idle, idle)
+			storm.served, 10*capacity*seconds, storm.maxWaiting, storm.maxGoroutines-idle, idle)
 		// At worst a write waits out the sync before its own.
 		if most := capacity * seconds; storm.served < most/2 || storm.served > most+admitted {
 			t.Errorf("it served %d, and has capacity for %d", storm.served, most)
@@ -115,8 +115,8 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 				break
 			}
 		}
-		if storm.mostWaiting > admitted+2 || storm.mostGoroutines > idle+8*admitted {
-			t.Errorf("%d callers waited at once, and goroutines rose from %d to %d", storm.mostWaiting, idle, storm.mostGoroutines)
+		if storm.maxWaiting > admitted+2 || storm.maxGoroutines > idle+8*admitted {
+			t.Errorf("%d callers waited at once, and goroutines rose from %d to %d", storm.maxWaiting, idle, storm.maxGoroutines)
 		}
 		if daughter, err := c.Table("other").Locate(ctx, "m"); err != nil || daughter.Start != "m" {
 			t.Errorf("the master's split did not end during the storm: %v, %v", daughter, err)

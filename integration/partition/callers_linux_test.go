@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// mostSurveys allows for /proc/net/tcp leaving out a line when it changes while being read.
-const mostSurveys = 3
+// maxSurveys allows for /proc/net/tcp leaving out a line when it changes while being read.
+const maxSurveys = 3
 
 // callers tells, from /proc, which party made a connection on loopback. A survey is slow, so one
 // serves for all the connections that were open when it began.
@@ -35,7 +35,7 @@ func (c *callers) add(pid int, name party) {
 func (c *callers) of(conn net.Conn, accepted time.Time) party {
 	port := func(address net.Addr) string { return fmt.Sprintf("%04X", address.(*net.TCPAddr).Port) }
 	far, after := ports{port(conn.RemoteAddr()), port(conn.LocalAddr())}, accepted
-	for range mostSurveys {
+	for range maxSurveys {
 		c.mu.Lock()
 		if !c.surveyed.After(after) {
 			c.survey()

@@ -19,7 +19,7 @@ const (
 	stormSeed      = 1
 	stormPause     = 40 * time.Millisecond
 	// A starved server may be given up with all its links whole, which spoils a scenario that expects it to stay.
-	mostTries = 3
+	maxTries = 3
 )
 
 // A party is one end of a link: a process, or one of these.
@@ -121,7 +121,7 @@ func (c *cluster) play(t *testing.T, scenario scenario) {
 		if err == nil {
 			return
 		}
-		if t.Logf("try %d: %v", try, err); try == mostTries {
+		if t.Logf("try %d: %v", try, err); try == maxTries {
 			t.FailNow()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/integration/internal/bridge"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 )
@@ -40,6 +41,7 @@ func memoryDir() (string, bool) {
 }
 
 func TestPromisesHoldAsEachLinkIsCut(t *testing.T) {
+	fixture.SkipIfShort(t)
 	if bridge.Isolated() {
 		run(t, namespaces{bridge.New[party](t, clients)}, scenarios)
 	} else if err := bridge.Try(t.Context()); err != nil {

@@ -112,7 +112,7 @@ func (s *scene) up(master party) (up []party) {
 	return up
 }
 
-// standsBy reports whether a master answers, to say that it does not reign.
+// standsBy reports whether a master answers, to say that it does not lead.
 func (s *scene) standsBy(master party) bool {
 	_, err := s.roster(master)
 	return errors.Is(err, region.ErrUnavailable) && !errors.Is(err, rpc.ErrNoReply)

@@ -11,7 +11,7 @@ import (
 
 var showLog = flag.Bool("log", false, "print what the simulated processes log, even if the test passes")
 
-const mostLogLines = 2000
+const maxLogLines = 2000
 
 // A logbook keeps what the processes of a world log, and prints it if the test fails. A replay may
 // take another course, so the failing run's own log is the one to read.
@@ -54,7 +54,7 @@ func (s scribe) Handle(_ context.Context, line slog.Record) error {
 	line.AddAttrs(s.attrs...)
 	s.book.mu.Lock()
 	defer s.book.mu.Unlock()
-	if len(s.book.lines) < mostLogLines {
+	if len(s.book.lines) < maxLogLines {
 		s.book.lines = append(s.book.lines, line)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 // The clock is simulated and work takes none of it, so all that this adds up is timeouts and pauses.
 func TestNobodyWaitsForAFrozenServerOnceItsLeaseIsOver(t *testing.T) {
-	const mostWait = sessionTimeout + sessionTimeout/4 + 600*time.Millisecond
+	const maxWait = sessionTimeout + sessionTimeout/4 + 600*time.Millisecond
 	keys := []string{"0", "1", "2", "3"}
 	for _, victim := range []string{serverA, serverB, serverC} {
 		t.Run(victim, func(t *testing.T) {
@@ -34,8 +34,8 @@ func TestNobodyWaitsForAFrozenServerOnceItsLeaseIsOver(t *testing.T) {
 				for _, wait := range writes {
 					wait()
 				}
-				if waited := time.Since(began); waited > mostWait {
-					t.Errorf("writes waited %v, want at most %v", waited, mostWait)
+				if waited := time.Since(began); waited > maxWait {
+					t.Errorf("writes waited %v, want at most %v", waited, maxWait)
 				}
 			})
 		})

@@ -26,7 +26,7 @@ const (
 	usualSeeds = 16
 	// Most seeds have one fault, and each fault has one chance in anotherFault of being followed by another.
 	anotherFault = 3
-	mostFaults   = 12
+	maxFaults    = 12
 )
 
 // A tally says how much the seeds did.
@@ -82,7 +82,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 		{Client: admin, Table: table, Keys: keys[3:], Random: w.dice("shaper")},
 	}
 	stopShaping := startShaping(t, shapers)
-	for n := 0; n == 0 || n < mostFaults && random.IntN(anotherFault) == 0; n++ {
+	for n := 0; n == 0 || n < maxFaults && random.IntN(anotherFault) == 0; n++ {
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++
 		}
@@ -107,8 +107,8 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 // awaitServers gives the master time for its next try at a region that failed to open just before the
 // healing. No client has waited for that region if it holds none of their keys.
 func awaitServers(c *client.Client) {
-	const mostWait = 10 * time.Second // twice the longest pause between tries
-	deadline := time.Now().Add(mostWait)
+	const maxWait = 10 * time.Second // twice the longest pause between tries
+	deadline := time.Now().Add(maxWait)
 	for _, name := range []string{region.MetaTable, region.CatalogTable, region.HistoryTable, table} {
 		for waiting := true; waiting && time.Now().Before(deadline); {
 			waiting = false

@@ -9,10 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
-	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -24,12 +26,13 @@ func TestOfRestoresThatBringOneUIDOnlyOneSucceeds(t *testing.T) {
 		for i := range restores {
 			name, id := fmt.Sprint("copy", i), rand.Text()
 			go func() {
-				_, err := hatch.Open(s.admin).RunBulk(s.ctx, "restore", func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
+				_, err := (*session.Session)(s.client).RunJob(s.ctx, "restore", func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+					bulk := wire.NewBulkClient(master)
 					if i%2 == 0 {
 						return bulk.RestoreView(ctx, &wire.RestoreViewRequest{RequestId: id, Table: name, Uid: uid, Base: table, BaseUid: baseUID})
 					}
 					return bulk.BeginRestore(ctx, &wire.BeginRestoreRequest{RequestId: id, Table: name, Uid: uid, Restore: id})
-				})
+				}, nil)
 				results <- err
 			}()
 		}

@@ -67,7 +67,7 @@ func (w *workload) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	to, err := store.Open(w.ctx, dir)
+	to, err := store.OpenDirectory(dir)
 	if err == nil {
 		_, err = savepoint.Create(w.ctx, w.client, contents, to, nil)
 	}

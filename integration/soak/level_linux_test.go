@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// leastSamples is how many checks it takes to tell a slope from noise.
-	leastSamples = 8
+	// minSamples is how many checks it takes to tell a slope from noise.
+	minSamples = 8
 	// The store is meant to keep a row or a receipt for each write, and a few events for each change,
 	// in two images. Their limits are beyond a campaign.
 	writeBytes, changeBytes = 128, 1 << 10
@@ -129,8 +129,8 @@ func (c *campaign) levels(i int) (early, late gauge) {
 }
 
 func (c *campaign) expectLevel() {
-	if len(c.samples) < leastSamples {
-		c.t.Logf("levels are judged only after %d faults on a store", leastSamples*windowFaults)
+	if len(c.samples) < minSamples {
+		c.t.Logf("levels are judged only after %d faults on a store", minSamples*windowFaults)
 		return
 	}
 	for i, g := range c.samples[len(c.samples)-1] {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/integration/internal/bridge"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
 )
@@ -47,6 +48,7 @@ func buildSkewed(ctx context.Context, dir string) (string, error) {
 }
 
 func TestSoak(t *testing.T) {
+	fixture.SkipIfShort(t)
 	stores := []storeKind{directory, s3}
 	if only := storeKind(*storeFlag); only == directory || only == s3 {
 		stores = []storeKind{only}

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 
 // write says when each call has returned, which puts that moment in the trace.
 func write(ctx context.Context, root string) error {
-	files, err := store.Open(ctx, root)
+	files, err := store.OpenDirectory(root)
 	if err != nil {
 		return err
 	}
@@ -65,6 +65,7 @@ var (
 // trace returns what write did to its files, and what it printed.
 func trace(t *testing.T, options ...string) (calls []string, printed string) {
 	t.Helper()
+	fixture.SkipIfShort(t)
 	if _, err := exec.LookPath("strace"); err != nil {
 		fixture.Missing(t, "strace")
 	}

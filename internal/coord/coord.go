@@ -17,7 +17,7 @@ type Coordinator interface {
 	// View returns what was last seen, without I/O, and a channel that closes at the next change.
 	// The caller must not modify the view's members.
 	View() (View, <-chan struct{})
-	// Register lists a member until Close, across sessions. It takes the place of an earlier life
+	// Register lists a member until Close, across sessions. It takes the place of an earlier incarnation
 	// with the same role and address. The view shows the member when it returns.
 	Register(ctx context.Context, m Member) error
 	// Campaign blocks until server is elected; ctx bounds only that wait. Then lost closes when

@@ -38,7 +38,7 @@ var suite = map[string]func(t *testing.T, connect func() coord.Coordinator){
 		must(t, a.Close())
 		awaitMembers(t, reader, server("a:1"))
 	},
-	"a restart takes the place of a life that has not expired": func(t *testing.T, connect func() coord.Coordinator) {
+	"a restart takes the place of an incarnation that has not expired": func(t *testing.T, connect func() coord.Coordinator) {
 		old, restarted := connect(), connect()
 		register(t, old, server("a:1"))
 		lost, _ := campaign(t, old, "a:1")
@@ -48,7 +48,7 @@ var suite = map[string]func(t *testing.T, connect func() coord.Coordinator){
 		receive(t, lost)
 		must(t, old.Close())
 		if view, _ := connect().View(); view.Master != "a:1" || !slices.Equal(view.Members, []coord.Member{upgraded}) || isClosed(stillLost) {
-			t.Errorf("the end of the old life disturbed the new: %+v", view)
+			t.Errorf("the end of the old incarnation disturbed the new: %+v", view)
 		}
 	},
 	"the root pointer never lowers its epoch": func(t *testing.T, connect func() coord.Coordinator) {

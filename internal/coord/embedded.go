@@ -125,7 +125,7 @@ func (s *embeddedSession) Campaign(ctx context.Context, server string) (<-chan s
 	return nil, nil, ctx.Err()
 }
 
-// take fills the seat if it is empty or an earlier life of the server has it, and returns its holder.
+// take fills the seat if it is empty or an earlier incarnation of the server has it, and returns its holder.
 func (s *embeddedSession) take(seat *embeddedSeat) *embeddedSeat {
 	e := s.hub
 	if e.seat != nil && e.seat.server == seat.server && !s.hasLed {

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	mostReadsInFlight = 16
-	mostRacesInARow   = 3
+	maxReadsInFlight = 16
+	maxRacesInARow   = 3
 )
 
-// A keeper makes ZooKeeper agree with the process's wishes, and the view with ZooKeeper, for the
+// A keeper makes ZooKeeper agree with the process's desired, and the view with ZooKeeper, for the
 // length of one session. Every pass reads before it writes, so a lost reply needs no special care.
 type keeper struct {
 	*ZooKeeper
@@ -57,7 +57,7 @@ func (k *keeper) serve(ctx context.Context) error {
 				return region.Errorf(region.ErrDenied, "ZooKeeper at %s denies access: its nodes were made with another token, or by another user", k.address)
 			case errors.Is(err, region.ErrInvalid), errors.Is(err, region.ErrDenied), errors.Is(err, region.ErrDamaged):
 				return err
-			case raced(err) && races < mostRacesInARow:
+			case raced(err) && races < maxRacesInARow:
 				races++
 				continue
 			default:
@@ -117,7 +117,7 @@ func (k *keeper) pass(ctx context.Context) error {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.asked == asked { // Otherwise a newer wish has asked for another pass.
+	if k.asked == asked { // Otherwise a newer edit has asked for another pass.
 		close(k.settled)
 		k.settled = make(chan struct{})
 	}
@@ -125,7 +125,7 @@ func (k *keeper) pass(ctx context.Context) error {
 }
 
 // prepare does what a session needs only once.
-func (k *keeper) prepare(ctx context.Context, want wishes) error {
+func (k *keeper) prepare(ctx context.Context, want desired) error {
 	if !k.authenticated {
 		if err := k.session.authenticate(ctx); err != nil {
 			return err
@@ -170,7 +170,7 @@ func (k *keeper) furnish(ctx context.Context) error {
 }
 
 // reconcile sets each watch before it reads, so that no change falls between the two.
-func (k *keeper) reconcile(ctx context.Context, want wishes) (err error) {
+func (k *keeper) reconcile(ctx context.Context, want desired) (err error) {
 	view, _ := k.board.read()
 	if k.membersWatch == nil {
 		if k.membersWatch, err = k.session.watchChildren(ctx, k.address.Path+membersNode); err != nil {
@@ -228,7 +228,7 @@ func (k *keeper) keepMembers(ctx context.Context, own []Member) ([]Member, error
 	}
 	members := make([]Member, len(names))
 	var reads errgroup.Group
-	reads.SetLimit(mostReadsInFlight)
+	reads.SetLimit(maxReadsInFlight)
 	for i, name := range names {
 		reads.Go(func() error {
 			node, err := k.session.get(ctx, dir+"/"+name)
@@ -246,7 +246,7 @@ func (k *keeper) keepMembers(ctx context.Context, own []Member) ([]Member, error
 
 // keepRoot returns the pointer. Any member puts back the last that it saw, so that clients find
 // -ROOT- after a wipe even if there is no master.
-func (k *keeper) keepRoot(ctx context.Context, want wishes, seen root.Pointer) (root.Pointer, error) {
+func (k *keeper) keepRoot(ctx context.Context, want desired, seen root.Pointer) (root.Pointer, error) {
 	node, err := k.session.get(ctx, k.address.Path+rootNode)
 	if err != nil {
 		return root.Pointer{}, err
@@ -278,7 +278,7 @@ func (k *keeper) keepSeat(ctx context.Context, c *campaign) (master string, elec
 	}
 	path := k.address.Path + masterNode
 	node, err := k.session.get(ctx, path)
-	if holder := node.presence(); err != nil || holder.Life != k.life {
+	if holder := node.presence(); err != nil || holder.Incarnation != k.incarnation {
 		return holder.Server, false, err
 	}
 	return "", false, k.session.do(ctx, func(c *zk.Conn) error { return c.Delete(path, node.stat.Version) })
@@ -287,14 +287,14 @@ func (k *keeper) keepSeat(ctx context.Context, c *campaign) (master string, elec
 // occupy makes an ephemeral node this session's if it can, and returns who then has it. It creates
 // one that is absent only if create is set.
 //
-// It takes over from this life's earlier sessions, and once from another life at the same address.
-// That life is most likely dead; if it is not, once keeps the two from fighting.
+// It takes over from this incarnation's earlier sessions, and once from another incarnation at the same address.
+// That incarnation is most likely dead; if it is not, once keeps the two from fighting.
 func (k *keeper) occupy(ctx context.Context, name string, m Member, create bool) (holder Member, held bool, err error) {
 	node, err := k.session.get(ctx, k.address.Path+name)
 	if err != nil {
 		return Member{}, false, err
 	}
-	found, own := node.presence(), presence{m, k.life}
+	found, own := node.presence(), presence{m, k.incarnation}
 	switch {
 	case node.stat == nil:
 		if !create {
@@ -303,7 +303,7 @@ func (k *keeper) occupy(ctx context.Context, name string, m Member, create bool)
 	case found == own && node.stat.EphemeralOwner == k.session.conn.SessionID():
 		k.created[name] = true
 		return m, true, nil
-	case found.Life != k.life && (found.Server != m.Server || k.created[name]):
+	case found.Incarnation != k.incarnation && (found.Server != m.Server || k.created[name]):
 		return found.Member, false, nil
 	}
 	data, err := json.Marshal(own)

@@ -31,7 +31,7 @@ const (
 // A presence is what an ephemeral node holds.
 type presence struct {
 	Member
-	Life string `json:"life"`
+	Incarnation string `json:"life"`
 }
 
 func memberNode(m Member) string {

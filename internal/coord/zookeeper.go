@@ -41,32 +41,32 @@ type Options struct {
 // goroutine makes ZooKeeper agree, in this session and in each that follows, so an expiry, a
 // restart and a wipe all take the path that a first start takes.
 type ZooKeeper struct {
-	address   Address
-	options   Options
-	life      string // tells this process's ephemeral nodes from those of others at its address
-	board     board
-	wake      chan struct{}
-	stop      context.CancelFunc
-	abandoned atomic.Bool
-	done      chan struct{}
-	err       error           // set before done closes
-	created   map[string]bool // the ephemeral nodes that this life has ever held; the goroutine's own
+	address     Address
+	options     Options
+	incarnation string // tells this process's ephemeral nodes from those of others at its address
+	board       board
+	wake        chan struct{}
+	stop        context.CancelFunc
+	abandoned   atomic.Bool
+	done        chan struct{}
+	err         error           // set before done closes
+	created     map[string]bool // the ephemeral nodes that this incarnation has ever held; the goroutine's own
 
 	mu      sync.Mutex
-	want    wishes
-	asked   uint64        // counts the wishes
-	settled chan struct{} // closes when a pass has met every wish so far
+	want    desired
+	asked   uint64        // counts the desired
+	settled chan struct{} // closes when a pass has met every edit so far
 	trouble error         // why ZooKeeper was last out of reach
 }
 
-// wishes are what a process wants ZooKeeper to hold.
-type wishes struct {
+// desired are what a process wants ZooKeeper to hold.
+type desired struct {
 	members  []Member
 	campaign *campaign
 	root     root.Pointer
 }
 
-func (w wishes) writes() bool { return len(w.members) > 0 || w.campaign != nil || w.root.Server != "" }
+func (w desired) writes() bool { return len(w.members) > 0 || w.campaign != nil || w.root.Server != "" }
 
 type campaign struct {
 	server string
@@ -87,7 +87,7 @@ func Open(address string, options Options) (*ZooKeeper, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	z := &ZooKeeper{
-		address: parsed, options: options, life: rand.Text(), stop: stop, created: map[string]bool{},
+		address: parsed, options: options, incarnation: rand.Text(), stop: stop, created: map[string]bool{},
 		wake: make(chan struct{}, 1), done: make(chan struct{}), settled: make(chan struct{}),
 	}
 	go z.run(ctx)
@@ -114,12 +114,12 @@ func (z *ZooKeeper) View() (View, <-chan struct{}) { return z.board.read() }
 
 // Sync waits until the view is that of a live session. Its error says what is in the way.
 func (z *ZooKeeper) Sync(ctx context.Context) error {
-	return z.await(ctx, z.wish(func(*wishes) {}))
+	return z.await(ctx, z.desire(func(*desired) {}))
 }
 
 // Register implements [Coordinator]. If ctx ends first, the member is still listed when it can be.
 func (z *ZooKeeper) Register(ctx context.Context, m Member) error {
-	return z.await(ctx, z.wish(func(w *wishes) {
+	return z.await(ctx, z.desire(func(w *desired) {
 		others := slices.DeleteFunc(slices.Clone(w.members), func(old Member) bool { return compareMembers(old, m) == 0 })
 		w.members = slices.Concat(others, []Member{m})
 	}))
@@ -127,7 +127,7 @@ func (z *ZooKeeper) Register(ctx context.Context, m Member) error {
 
 // SetRoot implements [Coordinator]. If ctx ends first, the pointer is still published when it can be.
 func (z *ZooKeeper) SetRoot(ctx context.Context, p root.Pointer) error {
-	return z.await(ctx, z.wish(func(w *wishes) {
+	return z.await(ctx, z.desire(func(w *desired) {
 		if p.Epoch > w.root.Epoch {
 			w.root = p
 		}
@@ -137,7 +137,7 @@ func (z *ZooKeeper) SetRoot(ctx context.Context, p root.Pointer) error {
 // Campaign implements [Coordinator].
 func (z *ZooKeeper) Campaign(ctx context.Context, server string) (lost <-chan struct{}, resign func(), err error) {
 	c := &campaign{server: server, won: make(chan struct{}), lost: make(chan struct{})}
-	z.wish(func(w *wishes) {
+	z.desire(func(w *desired) {
 		if w.campaign != nil {
 			err = errCampaigning()
 			return
@@ -155,7 +155,7 @@ func (z *ZooKeeper) Campaign(ctx context.Context, server string) (lost <-chan st
 }
 
 func (z *ZooKeeper) withdraw(c *campaign) {
-	z.wish(func(w *wishes) {
+	z.desire(func(w *desired) {
 		if c != nil && w.campaign == c {
 			w.campaign = nil
 			close(c.lost)
@@ -188,8 +188,8 @@ func (z *ZooKeeper) Abandon() {
 	<-z.done
 }
 
-// wish edits the wishes, and returns a channel that closes when ZooKeeper agrees with them.
-func (z *ZooKeeper) wish(edit func(*wishes)) <-chan struct{} {
+// desire edits the desired state, and returns a channel that closes when ZooKeeper agrees with it.
+func (z *ZooKeeper) desire(edit func(*desired)) <-chan struct{} {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	edit(&z.want)

@@ -17,7 +17,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const mostCredentialBytes = 4 << 20
+const maxCredentialBytes = 4 << 20
 
 // Certificates are a node's certificate, key and authorities, as their files have them. Each
 // handshake looks for a change. Files that do not load, such as a half-written pair, change nothing.
@@ -155,14 +155,14 @@ func cutShort(data []byte) bool {
 func readCredential(flag, name string) (data []byte, err error) {
 	file, err := os.Open(name)
 	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(file, mostCredentialBytes+1))
+		data, err = io.ReadAll(io.LimitReader(file, maxCredentialBytes+1))
 		err = errors.Join(err, file.Close())
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, region.Errorf(region.ErrInvalid, "cannot read %s %s: %v", flag, region.Escape(name), e.Err)
 	}
-	if len(data) > mostCredentialBytes {
-		return nil, region.Errorf(region.ErrInvalid, "%s %s is past the limit of %d MiB", flag, region.Escape(name), mostCredentialBytes>>20)
+	if len(data) > maxCredentialBytes {
+		return nil, region.Errorf(region.ErrInvalid, "%s %s is past the limit of %d MiB", flag, region.Escape(name), maxCredentialBytes>>20)
 	}
 	return data, err
 }

@@ -14,11 +14,11 @@ import (
 // A limit on a request's bytes does not bound its memory: an empty message is two bytes on the wire
 // and over a hundred once decoded. So a large request's parts are counted first.
 const (
-	mostNestedMessages = 1 << 20
-	mostValues         = 10_000_000
+	maxNestedMessages = 1 << 20
+	maxValues         = 10_000_000
 
 	// No message takes less than two bytes, so a request of this size cannot pass either limit.
-	uncountedBytes = 2 * mostNestedMessages
+	uncountedBytes = 2 * maxNestedMessages
 )
 
 // A countingCodec is gRPC's own, but for those limits.
@@ -67,10 +67,10 @@ func (p *parts) count(data []byte, of protoreflect.MessageDescriptor) error {
 		case field.IsList():
 			p.values++
 		}
-		if p.messages > mostNestedMessages {
-			return fmt.Errorf("the request holds too many messages; the limit is %d", mostNestedMessages)
-		} else if p.values > mostValues {
-			return fmt.Errorf("the request's lists hold too many values; the limit is %d", mostValues)
+		if p.messages > maxNestedMessages {
+			return fmt.Errorf("the request holds too many messages; the limit is %d", maxNestedMessages)
+		} else if p.values > maxValues {
+			return fmt.Errorf("the request's lists hold too many values; the limit is %d", maxValues)
 		}
 	}
 	return nil

@@ -35,10 +35,10 @@ const (
 	keepaliveEvery = 10 * time.Second
 	windowBytes    = 4 << 20 // Fixed windows also spare each call the pings that size them.
 	// An error travels in trailers, with its keys and routes. gRPC's own limit is due to fall to 8 KiB.
-	mostTrailerBytes = 16 << 20
-	// Past mostConns, a pool closes the connections that have not been used for connIdle.
-	mostConns = 256
-	connIdle  = time.Minute
+	maxTrailerBytes = 16 << 20
+	// Past maxConns, a pool closes the connections that have not been used for connIdle.
+	maxConns = 256
+	connIdle = time.Minute
 )
 
 // Credentials say how to call other nodes. The zero value is plain text with no token.
@@ -49,6 +49,9 @@ type Credentials struct {
 
 // A Pool keeps one connection to each address.
 type Pool struct {
+	// Alive, if it is set before the first call, returns a context that ends when the server at an
+	// address is declared dead, or nil if nothing is known. A call to a frozen server then ends too.
+	Alive   func(address string) context.Context
 	options []grpc.DialOption
 
 	mu    sync.Mutex
@@ -75,7 +78,7 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 			MinConnectTimeout: 3 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveEvery, Timeout: keepaliveEvery}),
-		grpc.WithMaxHeaderListSize(mostTrailerBytes),
+		grpc.WithMaxHeaderListSize(maxTrailerBytes),
 		grpc.WithStaticStreamWindowSize(windowBytes),
 		grpc.WithStaticConnWindowSize(4 * windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
@@ -144,7 +147,7 @@ func (p *Pool) get(address string) (*grpc.ClientConn, error) {
 }
 
 func (p *Pool) closeIdle() {
-	if len(p.conns) < mostConns {
+	if len(p.conns) < maxConns {
 		return
 	}
 	for address, c := range p.conns {
@@ -167,7 +170,9 @@ func (c conn) Invoke(ctx context.Context, method string, request, reply any, opt
 		return err
 	}
 	var reached peer.Peer // gRPC sets it only once the call has a stream.
-	if err := cc.Invoke(ctx, method, request, reply, append(options, grpc.Peer(&reached))...); err != nil {
+	if err := c.whileAlive(ctx, func(ctx context.Context) error {
+		return cc.Invoke(ctx, method, request, reply, append(options, grpc.Peer(&reached))...)
+	}); err != nil {
 		// gRPC encodes a request only once it has a stream, and so reports a bad one as it would a lost one.
 		if m, ok := request.(proto.Message); ok && status.Code(err) == codes.Internal {
 			if _, err := proto.Marshal(m); err != nil {
@@ -177,6 +182,25 @@ func (c conn) Invoke(ctx context.Context, method string, request, reply any, opt
 		return callError(err, c.address, reached.Addr != nil)
 	}
 	return nil
+}
+
+func (c conn) whileAlive(ctx context.Context, call func(context.Context) error) error {
+	var alive context.Context
+	if c.pool.Alive != nil {
+		alive = c.pool.Alive(c.address)
+	}
+	if alive == nil {
+		return call(ctx)
+	}
+	if alive.Err() == nil {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(alive, cancel)()
+		if err := call(ctx); err == nil || alive.Err() == nil {
+			return err
+		}
+	}
+	return status.Error(codes.Unavailable, "it has been declared dead")
 }
 
 func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {

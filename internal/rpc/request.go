@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"time"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // NewRequestID returns the id of a write: the time, by which a region forgets the oldest first, and
@@ -11,4 +13,13 @@ import (
 func NewRequestID() []byte {
 	id := binary.BigEndian.AppendUint64(make([]byte, 0, 16), uint64(time.Now().UnixMicro()))
 	return binary.BigEndian.AppendUint64(id, rand.Uint64())
+}
+
+// Restoring returns the mutations that bring rows back, with their versions.
+func Restoring(rows []*wire.Row) []*wire.Mutation {
+	mutations := make([]*wire.Mutation, len(rows))
+	for i, row := range rows {
+		mutations[i] = &wire.Mutation{Op: wire.Mutation_OP_REPLACE, Key: row.GetKey(), Columns: row.GetColumns(), SetVersion: row.GetVersion()}
+	}
+	return mutations
 }

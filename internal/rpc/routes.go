@@ -63,9 +63,9 @@ func (p *Packer) Add(r region.Route) {
 }
 
 func (p *Packer) owner(key ownerKey) uint32 {
-	const mostSearched = 8
+	const maxSearched = 8
 	owners := p.routes.Owners
-	for i, o := range owners[:min(len(owners), mostSearched)] {
+	for i, o := range owners[:min(len(owners), maxSearched)] {
 		if o.StartCode == key.startCode && keyOf(o) == key {
 			return uint32(i)
 		}
@@ -73,7 +73,7 @@ func (p *Packer) owner(key ownerKey) uint32 {
 	if i, ok := p.owners[key]; ok {
 		return i
 	}
-	if len(owners) >= mostSearched {
+	if len(owners) >= maxSearched {
 		if p.owners == nil {
 			p.owners = map[ownerKey]uint32{}
 		}

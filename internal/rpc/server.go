@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// mostStreams is for one connection. A caller past it would wait without a word, so it is
+	// maxStreams is for one connection. A caller past it would wait without a word, so it is
 	// above what a node admits, and the node's refusal comes first.
-	mostStreams      = 1 << 16
-	mostHeaderBytes  = 16 << 10
+	maxStreams       = 1 << 16
+	maxHeaderBytes   = 16 << 10
 	handshakeTimeout = 10 * time.Second
 )
 
@@ -26,8 +26,8 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.ChainStreamInterceptor(keepStreamKinds),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.ForceServerCodecV2(newCountingCodec()),
-		grpc.MaxConcurrentStreams(mostStreams),
-		grpc.MaxHeaderListSize(mostHeaderBytes),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(windowBytes),

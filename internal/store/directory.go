@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// temporaryPrefix begins the name of a file that Create has not yet published.
-	temporaryPrefix = ".tmp-"
+	// TemporaryPrefix begins the name of a file that Create has not yet published.
+	TemporaryPrefix = ".tmp-"
 	// abandonedAfter is the age at which such a file is taken to be left over from a crash.
 	abandonedAfter = time.Hour
 	// maxRootedDirs bounds the memory of which directories are durable. Forgetting costs an fsync.
@@ -36,7 +36,8 @@ type directory struct {
 	rooted map[string]bool // directories whose own names are known to be durable
 }
 
-func openDirectory(location string) (Store, error) {
+// OpenDirectory opens a store in a directory, which it creates if need be.
+func OpenDirectory(location string) (Store, error) {
 	root, err := filepath.Abs(location)
 	if err == nil {
 		err = makeRoot(root)
@@ -67,11 +68,11 @@ func (d *directory) String() string { return d.root }
 func (d *directory) path(name string) string { return d.root + "/" + name }
 
 func (d *directory) Create(ctx context.Context, name string, data []byte) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	dir := filepath.Dir(d.path(name))
-	temporary := filepath.Join(dir, temporaryPrefix+rand.Text())
+	temporary := filepath.Join(dir, TemporaryPrefix+rand.Text())
 	err := writeNew(temporary, data, (*os.File).Sync)
 	if err == nil {
 		err = os.Link(temporary, d.path(name)) // unlike a rename, it never replaces
@@ -91,7 +92,7 @@ func (d *directory) Create(ctx context.Context, name string, data []byte) error 
 }
 
 func (d *directory) Mark(ctx context.Context, name string, data []byte) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	return writeNew(d.path(name), data, func(*os.File) error { return nil })
@@ -147,21 +148,21 @@ func syncDir(dir string) error {
 }
 
 func (d *directory) WriteAt(ctx context.Context, name string, offset int64, data []byte) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	return writeDurably(d.path(name), offset, data)
 }
 
 func (d *directory) Get(ctx context.Context, name string) ([]byte, error) {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(d.path(name))
 }
 
 func (d *directory) ReadAt(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error) {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return nil, err
 	}
 	file, err := os.Open(d.path(name))
@@ -182,7 +183,7 @@ func (d *directory) ReadAt(ctx context.Context, name string, offset, limitBytes 
 }
 
 func (d *directory) Has(ctx context.Context, name string) (bool, error) {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return false, err
 	}
 	_, err := os.Lstat(d.path(name))
@@ -193,7 +194,7 @@ func (d *directory) Has(ctx context.Context, name string) (bool, error) {
 }
 
 func (d *directory) List(ctx context.Context, dir string) ([]string, error) {
-	prefix, err := admitDir(ctx, dir)
+	prefix, err := AdmitDir(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +213,7 @@ func list(dir string, justOne bool) (names []string, err error) {
 	}
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case strings.HasPrefix(name, temporaryPrefix):
+		case strings.HasPrefix(name, TemporaryPrefix):
 			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
 				_ = os.Remove(dir + name) // at worst it stays, unseen
 			}
@@ -236,7 +237,7 @@ func list(dir string, justOne bool) (names []string, err error) {
 
 func (d *directory) Delete(ctx context.Context, names ...string) error {
 	for _, name := range names {
-		if err := admit(ctx, name); err != nil {
+		if err := Admit(ctx, name); err != nil {
 			return err
 		}
 		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {

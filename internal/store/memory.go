@@ -140,7 +140,7 @@ func (m *Memory) call(op, name string, effect func() error) error {
 
 // with is call for a file that must exist.
 func (m *Memory) with(ctx context.Context, op, name string, effect func(*memoryFile)) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	return m.call(op, name, func() error {
@@ -170,7 +170,7 @@ func (m *Memory) String() string { return "memory" }
 
 // Create implements [Store].
 func (m *Memory) Create(ctx context.Context, name string, data []byte) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	return m.call("create", name, func() error {
@@ -184,7 +184,7 @@ func (m *Memory) Create(ctx context.Context, name string, data []byte) error {
 
 // Mark implements [Appender].
 func (m *Memory) Mark(ctx context.Context, name string, data []byte) error {
-	if err := admit(ctx, name); err != nil {
+	if err := Admit(ctx, name); err != nil {
 		return err
 	}
 	return m.call("mark", name, func() error { return m.add(name, &memoryFile{seen: slices.Clone(data)}) })
@@ -226,7 +226,7 @@ func (m *Memory) Has(ctx context.Context, name string) (bool, error) {
 
 // List implements [Store].
 func (m *Memory) List(ctx context.Context, dir string) (names []string, err error) {
-	prefix, err := admitDir(ctx, dir)
+	prefix, err := AdmitDir(ctx, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -46,32 +46,19 @@ type Appender interface {
 	Has(ctx context.Context, name string) (bool, error)
 }
 
-// Open opens "s3://BUCKET/PREFIX", or a directory, which it creates if need be.
-func Open(ctx context.Context, location string) (Store, error) {
-	switch {
-	case location == "":
-		return nil, region.Errorf(region.ErrInvalid, "no store given: name a directory or s3://BUCKET/PREFIX")
-	case strings.HasPrefix(location, s3Scheme):
-		return openBucket(ctx, location)
-	case strings.Contains(location, "://"):
-		return nil, region.Errorf(region.ErrInvalid, "bad store %s: name a directory or s3://BUCKET/PREFIX", region.Escape(location))
-	}
-	return openDirectory(location)
-}
-
-// admit refuses a call whose context has ended, or whose name could lead out of the store.
-func admit(ctx context.Context, name string) error {
-	if name == "." || !fs.ValidPath(name) || strings.Contains(name, temporaryPrefix) {
+// Admit refuses a call whose context has ended, or whose name could lead out of the store.
+func Admit(ctx context.Context, name string) error {
+	if name == "." || !fs.ValidPath(name) || strings.Contains(name, TemporaryPrefix) {
 		return region.Errorf(region.ErrInvalid, `bad file name "%s"`, region.Escape(name))
 	}
 	return ctx.Err()
 }
 
-// admitDir is admit for a directory. It returns the prefix of the names in it.
-func admitDir(ctx context.Context, dir string) (prefix string, err error) {
+// AdmitDir is Admit for a directory. It returns the prefix of the names in it.
+func AdmitDir(ctx context.Context, dir string) (prefix string, err error) {
 	if dir == "" || dir == "." {
 		return "", ctx.Err()
 	}
 	dir = strings.TrimSuffix(dir, "/")
-	return dir + "/", admit(ctx, dir)
+	return dir + "/", Admit(ctx, dir)
 }

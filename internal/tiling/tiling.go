@@ -14,14 +14,21 @@ func Extent(routes []region.Route) region.Range {
 	return region.Range{Start: routes[0].Start, End: routes[len(routes)-1].End}
 }
 
-// Covers reports whether routes meet end to start, and have every one of some keys.
-func Covers(routes []region.Route, keys region.Range) bool {
-	for i := 1; i < len(routes); i++ {
-		if routes[i-1].End != routes[i].Start {
+// A Part is a range, or a region or a route that has one.
+type Part interface {
+	Intersect(region.Range) region.Range
+}
+
+// Covers reports whether each of some keys is in just one of the parts, which are in order of start.
+func Covers[P Part](parts []P, keys region.Range) bool {
+	var coverage meta.Coverage
+	for _, part := range parts {
+		if flaw, found := coverage.Add(part.Intersect(region.Range{})); found && flaw.Overlaps(keys) {
 			return false
 		}
 	}
-	return len(routes) > 0 && Extent(routes).Intersect(keys) == keys
+	hole, found := coverage.End()
+	return !found || !hole.Overlaps(keys)
 }
 
 // Gaps returns the parts of keys that none of the routes, which are apart, covers.

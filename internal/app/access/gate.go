@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
@@ -26,8 +27,8 @@ import (
 )
 
 const (
-	mostAccounts = 16_384
-	mostSubjects = 65_536
+	maxAccounts = 16_384
+	maxSubjects = 65_536
 )
 
 // A Reader reads one row of the catalog, as a [catalog.RowGetter] does.
@@ -40,7 +41,7 @@ type Gate struct {
 	subjects *recent[catalog.Subject]
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
 	// denial. They are apart so that no flood of bad tokens delays a new grant.
-	strangers, appeals budget
+	strangers, appeals *rate.Limiter
 	stop               context.CancelFunc
 	reading            sync.WaitGroup
 }
@@ -48,12 +49,12 @@ type Gate struct {
 // NewGate returns a gate for a cluster that has a secret.
 func NewGate(clusterSecret string, read Reader) *Gate {
 	ctx, stop := context.WithCancel(context.Background())
-	g := &Gate{secret: catalog.HashToken(clusterSecret), stop: stop}
+	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secret: catalog.HashToken(clusterSecret), stop: stop}
 	spawn := func(f func(context.Context)) { g.reading.Go(func() { f(ctx) }) }
-	g.accounts = newRecent(mostAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
+	g.accounts = newRecent(maxAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
 		return readAccount(ctx, read, name)
 	})
-	g.subjects = newRecent(mostSubjects, spawn, func(ctx context.Context, scope string) (catalog.Subject, error) {
+	g.subjects = newRecent(maxSubjects, spawn, func(ctx context.Context, scope string) (catalog.Subject, error) {
 		return catalog.SubjectOf(scope, func(key string) (map[string]string, uint64, error) { return read(ctx, key) })
 	})
 	return g
@@ -103,7 +104,7 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 		return nil, errBadToken
 	}
 	if known := g.accounts.peek(name); known == nil || !known.token.is(hash) {
-		if !g.strangers.spend() {
+		if !g.strangers.Allow() {
 			return nil, region.Errorf(region.ErrUnavailable, "this node is checking its limit of %d unknown tokens a second", readsPerSecond)
 		}
 		since = time.Now()
@@ -163,9 +164,12 @@ func (g *Gate) authorize(ctx context.Context, token string, m method, request an
 		} else if err == nil {
 			return reply, nil
 		}
-		if _, denied := errors.AsType[denial](err); !denied || !since.IsZero() || !g.appeals.spend() {
+		if _, denied := errors.AsType[denial](err); !denied || !since.IsZero() || !g.appeals.Allow() {
 			return nil, c.redact(err)
 		}
 		since = time.Now()
 	}
 }
+
+// readsPerSecond is how often each of a gate's budgets lets it read the catalog.
+const readsPerSecond = 200

@@ -19,10 +19,10 @@ const (
 )
 
 const (
-	mostMemberCalls = 16_384
-	mostStreams     = 64
-	mostProbes      = 256
-	mostNodeCalls   = 16_384
+	maxMemberCalls = 16_384
+	maxStreams     = 64
+	maxProbes      = 256
+	maxNodeCalls   = 16_384
 )
 
 // Limits bound what one server has in flight. Zero values are defaults.
@@ -32,78 +32,78 @@ type Limits struct {
 	Watchers int
 }
 
-// A lane is a kind of call that has room of its own, so that no other kind can crowd it out.
-type lane int
+// A class is a kind of call that has room of its own, so that no other kind can crowd it out.
+type class int
 
 const (
-	laneRequests lane = iota
-	laneWatchers
-	laneMembers // leases, heartbeats, and asking where the master is
-	laneStreams
-	laneProbes
-	laneNodes // what the cluster's own nodes ask when its usual lane is full
-	lanes
+	classRequests class = iota
+	classWatchers
+	classMembers // leases, heartbeats, and asking where the master is
+	classStreams
+	classProbes
+	classNodes // what the cluster's own nodes ask when its usual class is full
+	classes
 )
 
-var laneNames = [lanes]string{
-	laneRequests: "requests in flight (--max-requests)", laneWatchers: "watchers (--max-watchers)", laneMembers: "calls from region servers",
-	laneStreams: "streams", laneProbes: "probes", laneNodes: "calls from other nodes",
+var classNames = [classes]string{
+	classRequests: "requests in flight (--max-requests)", classWatchers: "watchers (--max-watchers)", classMembers: "calls from region servers",
+	classStreams: "streams", classProbes: "probes", classNodes: "calls from other nodes",
 }
 
 // A Limiter refuses at once what a server has no room for. A call costs it two atomic additions.
 type Limiter struct {
-	most   [lanes]int64
-	busy   [lanes]atomic.Int64
+	limit  [classes]int64
+	busy   [classes]atomic.Int64
 	secret secret
 	open   bool // The cluster has no secret, so a node's word is taken.
 }
 
 // NewLimiter returns a limiter. The secret may be empty.
 func NewLimiter(limits Limits, clusterSecret string) *Limiter {
-	return &Limiter{secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", most: [lanes]int64{
-		laneRequests: int64(cmp.Or(limits.Requests, DefaultRequests)), laneWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
-		laneMembers: mostMemberCalls, laneStreams: mostStreams, laneProbes: mostProbes, laneNodes: mostNodeCalls,
+	return &Limiter{secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", limit: [classes]int64{
+		classRequests: int64(cmp.Or(limits.Requests, DefaultRequests)), classWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
+		classMembers: maxMemberCalls, classStreams: maxStreams, classProbes: maxProbes, classNodes: maxNodeCalls,
 	}}
 }
 
-func (l *Limiter) take(la lane) bool {
-	if l.busy[la].Add(1) > l.most[la] {
-		l.busy[la].Add(-1)
+func (l *Limiter) take(c class) bool {
+	if l.busy[c].Add(1) > l.limit[c] {
+		l.busy[c].Add(-1)
 		return false
 	}
 	return true
 }
 
-func (l *Limiter) enter(ctx context.Context, name string) (lane, error) {
-	la := methods[name].lane
-	if l.take(la) {
-		return la, nil
+func (l *Limiter) enter(ctx context.Context, name string) (class, error) {
+	c := methods[name].class
+	if l.take(c) {
+		return c, nil
 	}
 	if l.fromNode(ctx) {
-		if la = laneNodes; l.take(la) {
-			return la, nil
+		if c = classNodes; l.take(c) {
+			return c, nil
 		}
 	}
-	return la, region.Errorf(region.ErrUnavailable, "the server is overloaded: it has its limit of %d %s", l.most[la], laneNames[la])
+	return c, region.Errorf(region.ErrUnavailable, "the server is overloaded: it has its limit of %d %s", l.limit[c], classNames[c])
 }
 
 // Unary is the interceptor for calls. Its messages are of any type because gRPC's are.
 func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	la, err := l.enter(ctx, info.FullMethod)
+	c, err := l.enter(ctx, info.FullMethod)
 	if err != nil {
 		return nil, err
 	}
-	defer l.busy[la].Add(-1)
+	defer l.busy[c].Add(-1)
 	return handler(ctx, request)
 }
 
 // Stream is the interceptor for streams.
 func (l *Limiter) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	la, err := l.enter(stream.Context(), info.FullMethod)
+	c, err := l.enter(stream.Context(), info.FullMethod)
 	if err != nil {
 		return err
 	}
-	defer l.busy[la].Add(-1)
+	defer l.busy[c].Add(-1)
 	return handler(server, stream)
 }
 

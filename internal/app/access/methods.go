@@ -14,8 +14,8 @@ import (
 
 // A method is how one RPC is guarded. The cluster's secret passes every rule.
 type method struct {
-	rule rule
-	lane lane
+	rule  rule
+	class class
 	// public needs no token.
 	public bool
 	// current goes by the catalog as it is, not as it was a moment ago. It is for calls that read it anyway.
@@ -23,15 +23,15 @@ type method struct {
 }
 
 var methods = map[string]method{
-	health.Health_Check_FullMethodName: {public: true, lane: laneProbes},
+	health.Health_Check_FullMethodName: {public: true, class: classProbes},
 	health.Health_List_FullMethodName:  {rule: anyUser},
-	health.Health_Watch_FullMethodName: {rule: anyUser, lane: laneStreams},
+	health.Health_Watch_FullMethodName: {rule: anyUser, class: classStreams},
 
-	reflection.ServerReflection_ServerReflectionInfo_FullMethodName:      {rule: anyUser, lane: laneStreams},
-	reflectionalpha.ServerReflection_ServerReflectionInfo_FullMethodName: {rule: anyUser, lane: laneStreams},
+	reflection.ServerReflection_ServerReflectionInfo_FullMethodName:      {rule: anyUser, class: classStreams},
+	reflectionalpha.ServerReflection_ServerReflectionInfo_FullMethodName: {rule: anyUser, class: classStreams},
 
-	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser, lane: laneMembers},
-	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation]), lane: laneMembers},
+	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser, class: classMembers},
+	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation]), class: classMembers},
 	wire.Gateway_Locate_FullMethodName:   {rule: around(locate)},
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
 	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true},
@@ -39,7 +39,7 @@ var methods = map[string]method{
 
 	wire.Index_Lookup_FullMethodName:  {rule: around(lookup)},
 	wire.Index_List_FullMethodName:    {rule: around(list)},
-	wire.Index_Changes_FullMethodName: {rule: around(changes), lane: laneWatchers},
+	wire.Index_Changes_FullMethodName: {rule: around(changes), class: classWatchers},
 	wire.Index_Edit_FullMethodName:    {rule: noUser},
 	wire.Index_Follow_FullMethodName:  {rule: noUser},
 
@@ -50,10 +50,10 @@ var methods = map[string]method{
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
-	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest]), lane: laneMembers},
-	wire.Membership_Poll_FullMethodName:     {rule: before(member), lane: laneMembers},
-	wire.Membership_Finish_FullMethodName:   {rule: before(member), lane: laneMembers},
-	wire.Membership_Leave_FullMethodName:    {rule: before(member), lane: laneMembers},
+	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest]), class: classMembers},
+	wire.Membership_Poll_FullMethodName:     {rule: before(member), class: classMembers},
+	wire.Membership_Finish_FullMethodName:   {rule: before(member), class: classMembers},
+	wire.Membership_Leave_FullMethodName:    {rule: before(member), class: classMembers},
 	wire.Membership_Expedite_FullMethodName: {rule: noUser},
 	wire.Membership_Standby_FullMethodName:  {rule: noUser},
 

@@ -16,7 +16,7 @@ type faultRecord struct {
 	Detail string `json:"detail"`
 }
 
-func (p *program) checkCommand() *cobra.Command {
+func checkCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:   "check",
 		Short: "Look for holes, overlaps, and routes that are wrong",

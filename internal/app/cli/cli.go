@@ -3,7 +3,7 @@
 // Every command prints an aligned table, or with --json one object a line, and fails with one line
 // on standard error. No key or value reaches a terminal as a control sequence.
 //
-// To add a command, write a method of program that returns it, in a file named for it or its
+// To add a command, write a function that returns it, in a file named for it or its
 // family, and list it in commands. Its flags get their ROOTMETA_ variables by themselves. It gets
 // a client from [program.connected], prints through p.out, and returns errors of package region's
 // kinds, which decide the exit status.
@@ -26,7 +26,7 @@ type Environment struct {
 	Getenv         func(name string) string
 }
 
-// A program is one run of the command.
+// A program is what every command is given: its process, its output, and the way to its cluster.
 type program struct {
 	Environment
 	out        *output
@@ -63,14 +63,14 @@ type section struct {
 
 func (p *program) commands() []section {
 	return []section{
-		{"Servers:", []*cobra.Command{p.demoCommand(), p.standaloneCommand(), p.masterCommand(), p.regionServerCommand()}},
-		{"Routes:", []*cobra.Command{p.locateCommand(), p.routesCommand()}},
-		{"Tables:", []*cobra.Command{p.createCommand(), p.dropCommand(), p.tablesCommand(), p.describeCommand(), p.databaseCommand(), p.viewCommand()}},
-		{"Rows:", []*cobra.Command{p.putCommand(), p.getCommand(), p.deleteCommand(), p.scanCommand(), p.checkpointCommand()}},
-		{"Files:", []*cobra.Command{p.loadCommand(), p.migrateCommand(), p.savepointCommand()}},
-		{"Access:", []*cobra.Command{p.userCommand(), p.grantCommand(), p.revokeCommand()}},
-		{"Layout:", []*cobra.Command{p.splitCommand(), p.mergeCommand(), p.moveCommand(), p.drainCommand(), p.undrainCommand(), p.balanceCommand()}},
-		{"Diagnosis:", []*cobra.Command{p.statusCommand(), p.inspectCommand(), p.proceduresCommand(), p.historyCommand(), p.checkCommand(), p.repairCommand(), p.versionCommand()}},
+		{"Servers:", []*cobra.Command{demoCommand(p), standaloneCommand(p), masterCommand(p), regionServerCommand(p)}},
+		{"Routes:", []*cobra.Command{locateCommand(p), routesCommand(p)}},
+		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), databaseCommand(p), viewCommand(p)}},
+		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},
+		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
+		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p)}},
+		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p)}},
+		{"Diagnosis:", []*cobra.Command{statusCommand(p), inspectCommand(p), proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
 	}
 }
 
@@ -109,6 +109,6 @@ ROOTMETA_CLUSTER, and so on.`,
 			root.AddCommand(cmd)
 		}
 	}
-	p.addCompletion(root)
+	addCompletion(p, root)
 	return root
 }

@@ -10,9 +10,9 @@ import (
 
 // addCompletion has every command complete the arguments that its Use line calls TABLE, BASE, VIEW
 // and SERVER, and leaves FILE and DIR to the shell.
-func (p *program) addCompletion(cmd *cobra.Command) {
+func addCompletion(p *program, cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		p.addCompletion(sub)
+		addCompletion(p, sub)
 	}
 	if cmd.HasSubCommands() || cmd.ValidArgsFunction != nil {
 		return
@@ -25,12 +25,12 @@ func (p *program) addCompletion(cmd *cobra.Command) {
 		if kind := kinds[len(args)]; kind == "FILE" || kind == "DIR" {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		names := p.candidates(cmd, kinds[len(args)])
+		names := candidates(p, cmd, kinds[len(args)])
 		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-func (p *program) candidates(cmd *cobra.Command, kind string) (names []string) {
+func candidates(p *program, cmd *cobra.Command, kind string) (names []string) {
 	if !slices.Contains([]string{"TABLE", "BASE", "VIEW", "SERVER"}, kind) || p.applyVariables(cmd) != nil {
 		return nil
 	}

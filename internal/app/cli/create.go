@@ -12,16 +12,16 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostSplitBytes bounds the split keys of one table, which travel in one message. Each counts for
+// maxSplitBytes bounds the split keys of one table, which travel in one message. Each counts for
 // splitKeyOverhead bytes more than its length.
 const (
-	mostSplitBytes   = rpc.MaxMessageBytes - 1<<20
+	maxSplitBytes    = rpc.MaxMessageBytes - 1<<20
 	splitKeyOverhead = 3
 )
 
 var algorithms = []string{"hex", "decimal", "uniform"}
 
-func (p *program) createCommand() *cobra.Command {
+func createCommand(p *program) *cobra.Command {
 	var spec client.TableSpec
 	var splits []string
 	var splitsFile string
@@ -57,7 +57,7 @@ decimal for decimal digits, uniform for random bytes.`,
 		case spec.Algorithm != "" && !slices.Contains(algorithms, spec.Algorithm):
 			return invalid("unknown --algorithm %.48q; give one of: %s", spec.Algorithm, strings.Join(algorithms, ", "))
 		case flags.Changed("splits-file"):
-			if spec.SplitKeys, err = p.readSplits(ctx, table, splitsFile); err != nil {
+			if spec.SplitKeys, err = readSplits(ctx, p, table, splitsFile); err != nil {
 				return err
 			}
 		}
@@ -76,11 +76,11 @@ decimal for decimal digits, uniform for random bytes.`,
 		if err := admin.CreateTable(ctx, table, spec); err != nil {
 			return err
 		}
-		return p.printCreated(ctx, admin, table, spec)
+		return printCreated(ctx, p.out, admin, table, spec)
 	})
 }
 
-func (p *program) printCreated(ctx context.Context, admin *client.Admin, table string, spec client.TableSpec) error {
+func printCreated(ctx context.Context, out *output, admin *client.Admin, table string, spec client.TableSpec) error {
 	record := struct {
 		Table   string `json:"table"`
 		Regions uint64 `json:"regions"`
@@ -94,10 +94,10 @@ func (p *program) printCreated(ctx context.Context, admin *client.Admin, table s
 			waiting = "; it waits for a server to join group " + spec.Group
 		}
 	}
-	return p.out.say(record, "created %s with %s%s", table, counted(record.Regions, "region"), waiting)
+	return out.say(record, "created %s with %s%s", table, counted(record.Regions, "region"), waiting)
 }
 
-func (p *program) readSplits(ctx context.Context, table, path string) (keys []string, err error) {
+func readSplits(ctx context.Context, p *program, table, path string) (keys []string, err error) {
 	if err := region.CheckTable(table); err != nil {
 		return nil, err
 	}
@@ -111,8 +111,8 @@ func (p *program) readSplits(ctx context.Context, table, path string) (keys []st
 		if err != nil {
 			return nil, err
 		}
-		if bytes += len(line.key) + splitKeyOverhead; bytes > mostSplitBytes {
-			return nil, invalid("%s, line %d: too many split keys; the limit is %v of them", name, line.number, byteSize(mostSplitBytes))
+		if bytes += len(line.key) + splitKeyOverhead; bytes > maxSplitBytes {
+			return nil, invalid("%s, line %d: too many split keys; the limit is %v of them", name, line.number, byteSize(maxSplitBytes))
 		}
 		if padded == 0 && line.padded() {
 			padded = line.number

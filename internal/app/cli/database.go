@@ -8,7 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 )
 
-func (p *program) databaseCommand() *cobra.Command {
+func databaseCommand(p *program) *cobra.Command {
 	command := func(verb, past, short string, run func(*client.Admin, context.Context, string) error) *cobra.Command {
 		return p.job(&cobra.Command{Use: verb + " NAME", Short: short, Example: "  rootmeta database " + verb + " shop"},
 			func(ctx context.Context, admin *client.Admin, args []string) error {

@@ -6,7 +6,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/demo"
 )
 
-func (p *program) demoCommand() *cobra.Command {
+func demoCommand(p *program) *cobra.Command {
 	return &cobra.Command{
 		Use:     "demo",
 		Short:   "Watch a real cluster route keys, split, merge, lose a server and restart",

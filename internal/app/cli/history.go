@@ -16,7 +16,7 @@ type historyRecord struct {
 	Parents []string `json:"parents,omitempty"`
 }
 
-func (p *program) historyCommand() *cobra.Command {
+func historyCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:     "history TABLE [KEY]",
 		Short:   "List a table's latest changes of layout, or those that touched a key",

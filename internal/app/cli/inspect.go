@@ -28,7 +28,7 @@ type followerRecord struct {
 	Lag       uint64 `json:"lag"`
 }
 
-func (p *program) inspectCommand() *cobra.Command {
+func inspectCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:   "inspect TABLE KEY",
 		Short: "Show the state of the region that holds a key, and why",

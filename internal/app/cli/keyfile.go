@@ -18,8 +18,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostLineBytes has room for the longest key, with every byte escaped.
-const mostLineBytes = 4*region.MaxKeyBytes + 1024
+// maxLineBytes has room for the longest key, with every byte escaped.
+const maxLineBytes = 4*region.MaxKeyBytes + 1024
 
 // openInput opens a file that the user named; "-" is standard input. It returns what to call it.
 func (p *program) openInput(ctx context.Context, path string) (in io.ReadCloser, name string, err error) {
@@ -70,7 +70,7 @@ func readKeys(in io.Reader, name, table string) iter.Seq2[keyLine, error] {
 	return func(yield func(keyLine, error) bool) {
 		decoded, wide := decodeUTF16(in)
 		lines := bufio.NewScanner(decoded)
-		lines.Buffer(nil, mostLineBytes)
+		lines.Buffer(nil, maxLineBytes)
 		lines.Split(anyLineEnd())
 		number := 1
 		for ; lines.Scan(); number++ {

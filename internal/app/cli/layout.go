@@ -10,7 +10,7 @@ import (
 
 // reshaping completes a command that changes the region at TABLE KEY. Its sentences are formats
 // for the table and the key.
-func (p *program) reshaping(cmd *cobra.Command, done, needless string,
+func reshaping(p *program, cmd *cobra.Command, done, needless string,
 	run func(ctx context.Context, admin *client.Admin, table, key string, rest []string) (client.Change, error),
 ) *cobra.Command {
 	cmd.Long = cmd.Short + ". A key of .META. is written table,key."
@@ -42,8 +42,8 @@ func (p *program) reshaping(cmd *cobra.Command, done, needless string,
 	})
 }
 
-func (p *program) splitCommand() *cobra.Command {
-	return p.reshaping(&cobra.Command{
+func splitCommand(p *program) *cobra.Command {
+	return reshaping(p, &cobra.Command{
 		Use:   "split TABLE KEY",
 		Short: "Start a new region at a key",
 		Example: `  rootmeta split orders order-5000
@@ -54,8 +54,8 @@ func (p *program) splitCommand() *cobra.Command {
 		})
 }
 
-func (p *program) mergeCommand() *cobra.Command {
-	return p.reshaping(&cobra.Command{
+func mergeCommand(p *program) *cobra.Command {
+	return reshaping(p, &cobra.Command{
 		Use:     "merge TABLE KEY",
 		Short:   "Join the two regions that meet at a key",
 		Example: "  rootmeta merge orders order-5000",
@@ -65,8 +65,8 @@ func (p *program) mergeCommand() *cobra.Command {
 		})
 }
 
-func (p *program) moveCommand() *cobra.Command {
-	return p.reshaping(&cobra.Command{
+func moveCommand(p *program) *cobra.Command {
+	return reshaping(p, &cobra.Command{
 		Use:     "move TABLE KEY SERVER",
 		Short:   "Give the region that holds a key to another server",
 		Example: "  rootmeta move orders order-5000 127.0.0.1:7610",
@@ -76,7 +76,7 @@ func (p *program) moveCommand() *cobra.Command {
 		})
 }
 
-func (p *program) drainCommand() *cobra.Command {
+func drainCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "drain SERVER",
 		Short:   "Move every region off a server, until it restarts or is undrained",
@@ -90,7 +90,7 @@ func (p *program) drainCommand() *cobra.Command {
 	})
 }
 
-func (p *program) undrainCommand() *cobra.Command {
+func undrainCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "undrain SERVER",
 		Short:   "Let a drained server take regions again",
@@ -104,7 +104,7 @@ func (p *program) undrainCommand() *cobra.Command {
 	})
 }
 
-func (p *program) balanceCommand() *cobra.Command {
+func balanceCommand(p *program) *cobra.Command {
 	var pause, resume bool
 	cmd := p.job(&cobra.Command{
 		Use:   "balance",

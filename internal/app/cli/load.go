@@ -10,7 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/ingest"
 )
 
-func (p *program) loadCommand() *cobra.Command {
+func loadCommand(p *program) *cobra.Command {
 	var options ingest.LoadOptions
 	cmd := &cobra.Command{
 		Use:   "load TABLE FILE",
@@ -68,11 +68,11 @@ the place of the header are worked out; flags settle them where they cannot be.`
 			}
 		}
 		bar.clear()
-		return p.printLoaded(table, name, source, created, *dryRun)
+		return printLoaded(p, table, name, source, created, *dryRun)
 	})
 }
 
-func (p *program) printLoaded(table, name string, source *ingest.Source, created, dryRun bool) error {
+func printLoaded(p *program, table, name string, source *ingest.Source, created, dryRun bool) error {
 	record := struct {
 		Table   string   `json:"table"`
 		Rows    uint64   `json:"rows"`

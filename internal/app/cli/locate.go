@@ -26,7 +26,7 @@ type hopRecord struct {
 	Micros int64  `json:"micros"`
 }
 
-func (p *program) locateCommand() *cobra.Command {
+func locateCommand(p *program) *cobra.Command {
 	var explain bool
 	cmd := p.connected(&cobra.Command{
 		Use:   "locate TABLE KEY...",

@@ -35,7 +35,7 @@ func migrationRecordOf(m ingest.Migration, file string) migrationRecord {
 }
 
 func (r migrationRecord) String() string {
-	const mostNamed = 16
+	const maxNamed = 16
 	if !r.Changed {
 		return fmt.Sprintf("%s was already migrated at %s; nothing was changed", r.Table, r.MigratedAt) + map[ingest.FileState]string{
 			ingest.FileChanged: ", though " + r.File + " has changed since",
@@ -44,12 +44,12 @@ func (r migrationRecord) String() string {
 	}
 	text := fmt.Sprintf("migrated %s from %s to %s", counted(uint64(r.Rows), "row"), either(r.Member == "", r.File, r.Member+" of "+r.File), r.Table)
 	if n := len(r.LeftOut); n > 0 {
-		text += "; left out: " + strings.Join(r.LeftOut[:min(n, mostNamed)], ", ") + either(n > mostNamed, fmt.Sprintf(" and %d more", n-mostNamed), "")
+		text += "; left out: " + strings.Join(r.LeftOut[:min(n, maxNamed)], ", ") + either(n > maxNamed, fmt.Sprintf(" and %d more", n-maxNamed), "")
 	}
 	return text
 }
 
-func (p *program) migrateCommand() *cobra.Command {
+func migrateCommand(p *program) *cobra.Command {
 	var member string
 	cmd := p.connected(&cobra.Command{
 		Use:   "migrate TABLE FILE",
@@ -77,7 +77,7 @@ Leave --entries out for RocketMQ's offsetTable, subscriptionGroupTable or topicC
 
 // migrateAtStart runs the migrations of a server's --migrate flags, which [server.check] has passed.
 // The cluster may still be coming up, so it waits for as long as that takes.
-func (p *program) migrateAtStart(ctx context.Context, c *client.Client, pairs []string, log *slog.Logger) error {
+func migrateAtStart(ctx context.Context, out *output, c *client.Client, pairs []string, log *slog.Logger) error {
 	for len(pairs) > 0 {
 		table, file, _ := strings.Cut(pairs[0], "=")
 		switch m, err := ingest.Migrate(ctx, c, table, file, "", nil); {

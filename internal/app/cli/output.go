@@ -15,8 +15,8 @@ const (
 	// A table is aligned a page at a time, so that one of any length takes little memory.
 	pageRows  = 1000
 	pageBytes = 1 << 20
-	// mostColumnWidth keeps one long key from pushing every other row off the screen.
-	mostColumnWidth = 100
+	// maxColumnWidth keeps one long key from pushing every other row off the screen.
+	maxColumnWidth = 100
 )
 
 var errOutput = errors.New("cannot write the output")
@@ -139,7 +139,7 @@ func (o *output) hold(cells []string) {
 		}
 		row[i] = printable(cell)
 		o.bytes += len(row[i])
-		if w := width(row[i]); w <= mostColumnWidth {
+		if w := width(row[i]); w <= maxColumnWidth {
 			o.widths[i] = max(o.widths[i], w)
 		}
 	}

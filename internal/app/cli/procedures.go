@@ -21,7 +21,7 @@ type procedureRecord struct {
 	Reason   string `json:"reason"`
 }
 
-func (p *program) proceduresCommand() *cobra.Command {
+func proceduresCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:     "procedures",
 		Short:   "List the changes that the master is making, and what holds them up",

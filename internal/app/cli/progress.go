@@ -30,7 +30,7 @@ func (p *program) newProgress(title string) *progress {
 
 // show draws the line. A failure to draw is no reason to stop a job, so errors are dropped.
 func (p *progress) show(now client.Progress) {
-	const mostWaitingRunes = 40 // A line that wraps cannot be redrawn.
+	const maxWaitingRunes = 40 // A line that wraps cannot be redrawn.
 	if p.terminal == nil {
 		return
 	}
@@ -46,7 +46,7 @@ func (p *progress) show(now client.Progress) {
 	}
 	title := p.title
 	if waiting := []rune(printable(now.Waiting)); len(waiting) > 0 {
-		title = "waiting: " + string(waiting[:min(len(waiting), mostWaitingRunes)])
+		title = "waiting: " + string(waiting[:min(len(waiting), maxWaitingRunes)])
 	}
 	p.bar.Describe(title)
 	_ = p.bar.Set64(int64(now.Done))

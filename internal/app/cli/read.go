@@ -23,7 +23,7 @@ type rowRecord struct {
 
 var rowHeaders = []string{"KEY", "VERSION", "COLUMN", "VALUE"}
 
-func (p *program) getCommand() *cobra.Command {
+func getCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:   "get TABLE KEY",
 		Short: "Show a row",
@@ -39,11 +39,11 @@ func (p *program) getCommand() *cobra.Command {
 			return err
 		}
 		p.out.table(rowHeaders...)
-		return p.printRow(args[0], row)
+		return printRow(p.out, args[0], row)
 	})
 }
 
-func (p *program) scanCommand() *cobra.Command {
+func scanCommand(p *program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan TABLE",
 		Short: "List rows in order of key",
@@ -77,7 +77,7 @@ func (p *program) scanCommand() *cobra.Command {
 		p.out.table(rowHeaders...)
 		for row, err := range c.Table(args[0]).Scan(ctx, keys.Intersect(prefixed), options...) {
 			if err == nil {
-				err = p.printRow(args[0], row)
+				err = printRow(p.out, args[0], row)
 			}
 			if err != nil {
 				return err
@@ -88,7 +88,7 @@ func (p *program) scanCommand() *cobra.Command {
 }
 
 // printRow prints one object, or a line for each column.
-func (p *program) printRow(table string, row client.Row) error {
+func printRow(out *output, table string, row client.Row) error {
 	if region.IsIndex(table) {
 		// A row that holds no route is shown as it is stored.
 		if route, err := meta.Decode(row.Key, maps.All(row.Columns)); err == nil {
@@ -96,11 +96,11 @@ func (p *program) printRow(table string, row client.Row) error {
 		}
 	}
 	key, version := showRowKey(table, row.Key), number(row.Version)
-	if p.out.json || len(row.Columns) == 0 {
-		return p.out.row(rowRecordOf(key, row), key, version)
+	if out.json || len(row.Columns) == 0 {
+		return out.row(rowRecordOf(key, row), key, version)
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Columns)) {
-		if err := p.out.cells(key, version, name, row.Columns[name]); err != nil {
+		if err := out.cells(key, version, name, row.Columns[name]); err != nil {
 			return err
 		}
 		key, version = "", ""

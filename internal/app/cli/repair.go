@@ -23,7 +23,7 @@ type findingRecord struct {
 	Changed bool   `json:"changed"`
 }
 
-func (p *program) repairCommand() *cobra.Command {
+func repairCommand(p *program) *cobra.Command {
 	var yes bool
 	var location string
 	cmd := p.job(&cobra.Command{
@@ -51,7 +51,7 @@ a row. Without --yes it only says what would be lost. The old files are kept und
 			repair, err = admin.PlanRepair(ctx, table, key)
 		}
 		if err == nil {
-			err = p.printFindings(table, repair.Findings, yes)
+			err = printFindings(p.out, table, repair.Findings, yes)
 		}
 		if err != nil {
 			return err
@@ -65,10 +65,10 @@ a row. Without --yes it only says what would be lost. The old files are kept und
 	return cmd
 }
 
-func (p *program) printFindings(table string, findings []client.Finding, changed bool) error {
-	p.out.table("FINDING", "REGION", "DETAIL")
+func printFindings(out *output, table string, findings []client.Finding, changed bool) error {
+	out.table("FINDING", "REGION", "DETAIL")
 	for _, f := range findings {
-		if err := p.out.row(findingRecord{f.Kind, table, f.Region, f.Detail, changed}, f.Kind, f.Region, f.Detail); err != nil {
+		if err := out.row(findingRecord{f.Kind, table, f.Region, f.Detail, changed}, f.Kind, f.Region, f.Detail); err != nil {
 			return err
 		}
 	}

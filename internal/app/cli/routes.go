@@ -55,7 +55,7 @@ func loadRecordOf(load client.Load) loadRecord {
 	return record
 }
 
-func (p *program) routesCommand() *cobra.Command {
+func routesCommand(p *program) *cobra.Command {
 	var bounds rangeFlags
 	var watch, stats bool
 	cmd := p.connected(&cobra.Command{
@@ -72,14 +72,14 @@ func (p *program) routesCommand() *cobra.Command {
 		case watch && stats:
 			return invalid("give --watch or --stats, not both")
 		case watch:
-			return p.watchRoutes(ctx, c, args[0], keys)
+			return watchRoutes(ctx, p.out, c, args[0], keys)
 		case stats:
-			return p.listLoads(ctx, c, args[0], keys)
+			return listLoads(ctx, p.out, c, args[0], keys)
 		}
 		p.out.table(routeHeaders...)
 		for route, err := range c.Table(args[0]).Routes(ctx, keys) {
 			if err == nil {
-				err = p.printRoute(route)
+				err = printRoute(p.out, route)
 			}
 			if err != nil {
 				return err
@@ -93,14 +93,14 @@ func (p *program) routesCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *program) printRoute(route region.Route) error {
+func printRoute(out *output, route region.Route) error {
 	record := routeRecordOf(route)
-	return p.out.row(record, record.cells()...)
+	return out.row(record, record.cells()...)
 }
 
-func (p *program) listLoads(ctx context.Context, c *client.Client, table string, keys region.Range) error {
+func listLoads(ctx context.Context, out *output, c *client.Client, table string, keys region.Range) error {
 	const beforeRegion = 4
-	p.out.table(slices.Insert(slices.Clone(routeHeaders), beforeRegion, "SIZE", "ROWS", "RATE")...)
+	out.table(slices.Insert(slices.Clone(routeHeaders), beforeRegion, "SIZE", "ROWS", "RATE")...)
 	for load, err := range c.Admin().Loads(ctx, table, keys) {
 		if err != nil {
 			return err
@@ -110,25 +110,25 @@ func (p *program) listLoads(ctx context.Context, c *client.Client, table string,
 		if load.Err != nil {
 			figures = []string{"?", "?", "?"}
 		}
-		if err := p.out.row(r, append(slices.Insert(r.cells(), beforeRegion, figures...), r.Error)...); err != nil {
+		if err := out.row(r, append(slices.Insert(r.cells(), beforeRegion, figures...), r.Error)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *program) watchRoutes(ctx context.Context, c *client.Client, table string, keys region.Range) error {
-	p.out.table(append([]string{"EVENT"}, routeHeaders...)...)
+func watchRoutes(ctx context.Context, out *output, c *client.Client, table string, keys region.Range) error {
+	out.table(append([]string{"EVENT"}, routeHeaders...)...)
 	listing := true
 	for event, err := range c.Table(table).Watch(ctx, keys) {
 		if err == nil {
-			err = p.printEvent(table, event)
+			err = printEvent(out, table, event)
 		}
 		if event.Kind != client.EventRoute {
 			listing = event.Kind == client.EventReset
 		}
 		if err == nil && (!listing || event.Kind == client.EventReset) {
-			err = p.out.flush()
+			err = out.flush()
 		}
 		if err != nil {
 			return err
@@ -137,14 +137,14 @@ func (p *program) watchRoutes(ctx context.Context, c *client.Client, table strin
 	return nil
 }
 
-func (p *program) printEvent(table string, event client.Event) error {
+func printEvent(out *output, table string, event client.Event) error {
 	kind := event.Kind.String()
 	if event.Kind != client.EventRoute {
-		return p.out.row(map[string]string{"event": kind, "table": table}, kind)
+		return out.row(map[string]string{"event": kind, "table": table}, kind)
 	}
 	record := struct {
 		Event string `json:"event"`
 		routeRecord
 	}{kind, routeRecordOf(event.Route)}
-	return p.out.row(record, append([]string{kind}, record.cells()...)...)
+	return out.row(record, append([]string{kind}, record.cells()...)...)
 }

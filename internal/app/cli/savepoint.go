@@ -8,16 +8,16 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
-	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-func (p *program) savepointCommand() *cobra.Command {
+func savepointCommand(p *program) *cobra.Command {
 	return parentCommand("savepoint", "Copy tables to a directory or S3, look at such a copy, or restore it",
-		p.createSavepointCommand(), p.inspectSavepointCommand(), p.restoreSavepointCommand())
+		createSavepointCommand(p), inspectSavepointCommand(p), restoreSavepointCommand(p))
 }
 
-func (p *program) createSavepointCommand() *cobra.Command {
+func createSavepointCommand(p *program) *cobra.Command {
 	var names []string
 	cmd := p.connected(&cobra.Command{
 		Use:   "create DIR",
@@ -31,7 +31,7 @@ before the command began.`,
 		if err != nil {
 			return err
 		}
-		to, err := store.Open(ctx, args[0])
+		to, err := location.Open(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func savedTableRecordOf(m *savepoint.Metadata, t *savepoint.Table) savedTableRec
 	return record
 }
 
-func (p *program) inspectSavepointCommand() *cobra.Command {
+func inspectSavepointCommand(p *program) *cobra.Command {
 	var verify bool
 	cmd := &cobra.Command{
 		Use:     "inspect DIR",
@@ -111,27 +111,27 @@ func (p *program) inspectSavepointCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return p.printSavepoint(s.Metadata, verify)
+			return printSavepoint(p.out, s.Metadata, verify)
 		},
 	}
 	cmd.Flags().BoolVar(&verify, "verify", false, "read every chunk, and check it")
 	return cmd
 }
 
-func (p *program) printSavepoint(m *savepoint.Metadata, verified bool) error {
-	if err := p.out.sentence("savepoint %s of %s%s", m.ID, timestamp(m.Time), either(verified, "; every chunk is sound", "")); err != nil {
+func printSavepoint(out *output, m *savepoint.Metadata, verified bool) error {
+	if err := out.sentence("savepoint %s of %s%s", m.ID, timestamp(m.Time), either(verified, "; every chunk is sound", "")); err != nil {
 		return err
 	}
-	p.out.table("TABLE", "UID", "REGIONS", "ROWS", "FILES")
+	out.table("TABLE", "UID", "REGIONS", "ROWS", "FILES")
 	for _, t := range m.Tables {
 		r := savedTableRecordOf(m, &t)
-		if err := p.out.row(r, r.Table, r.UID, number(uint64(r.Regions)), number(r.Rows), number(uint64(len(r.Files)))); err != nil {
+		if err := out.row(r, r.Table, r.UID, number(uint64(r.Regions)), number(r.Rows), number(uint64(len(r.Files)))); err != nil {
 			return err
 		}
 		for _, mapped := range r.Mapping {
 			keys, rows := orStart(mapped.Start)+" to "+orEnd(mapped.End), number(mapped.Rows)
 			for _, file := range mapped.Files {
-				if err := p.out.cells("", "", keys, rows, file); err != nil {
+				if err := out.cells("", "", keys, rows, file); err != nil {
 					return err
 				}
 				keys, rows = "", ""
@@ -139,14 +139,14 @@ func (p *program) printSavepoint(m *savepoint.Metadata, verified bool) error {
 		}
 	}
 	for _, v := range m.Views {
-		if err := p.out.cells(v.Name, v.UID, "a view of "+v.Base); err != nil {
+		if err := out.cells(v.Name, v.UID, "a view of "+v.Base); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *program) restoreSavepointCommand() *cobra.Command {
+func restoreSavepointCommand(p *program) *cobra.Command {
 	var options savepoint.Options
 	var choices []string
 	var dryRun bool
@@ -188,7 +188,7 @@ one is never overwritten.`,
 		if err != nil {
 			return err
 		}
-		return p.printRestored(plan, dryRun)
+		return printRestored(p.out, plan, dryRun)
 	})
 }
 
@@ -203,7 +203,7 @@ type restoredRecord struct {
 	Changed bool   `json:"changed"`
 }
 
-func (p *program) printRestored(plan *savepoint.Plan, dryRun bool) error {
+func printRestored(out *output, plan *savepoint.Plan, dryRun bool) error {
 	var records []restoredRecord
 	for _, t := range plan.Tables {
 		records = append(records, restoredRecord{t.Name, t.UID, t.From.Name, t.From.UID, "", t.Regions(), t.From.Size().Rows, !dryRun})
@@ -211,15 +211,15 @@ func (p *program) printRestored(plan *savepoint.Plan, dryRun bool) error {
 	for _, v := range plan.Views {
 		records = append(records, restoredRecord{v.To.Name, v.To.UID, v.From.Name, v.From.UID, v.To.Base, 0, 0, !dryRun && !v.Present})
 	}
-	p.out.table("TABLE", "UID", "FROM", "HOLDS")
+	out.table("TABLE", "UID", "FROM", "HOLDS")
 	for _, r := range records {
 		if dryRun && r.UID != r.FromUID {
 			r.UID = ""
 		}
 		holds := either(r.Base == "", counted(r.Rows, "row")+" in "+counted(r.Regions, "region"), "a view of "+r.Base)
-		if err := p.out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds); err != nil {
+		if err := out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds); err != nil {
 			return err
 		}
 	}
-	return p.out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
+	return out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
 }

@@ -13,9 +13,9 @@ import (
 const handOverPatience = time.Minute
 
 // serve says that n is ready, and shuts it down when ctx ends or it fails.
-func (p *program) serve(ctx context.Context, s *server, n *node.Node) error {
+func serve(ctx context.Context, p *program, s *server, n *node.Node) error {
 	log := s.config.Logger
-	failure := p.attend(ctx, s, n)
+	failure := attend(ctx, p, s, n)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverPatience)
 	defer cancel()
 	// Whatever was acknowledged is in the store, so an untidy stop is worth a line and no more.
@@ -26,7 +26,7 @@ func (p *program) serve(ctx context.Context, s *server, n *node.Node) error {
 }
 
 // attend returns when n should stop, with the reason if that is a failure.
-func (p *program) attend(ctx context.Context, s *server, n *node.Node) error {
+func attend(ctx context.Context, p *program, s *server, n *node.Node) error {
 	log := s.config.Logger
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -40,14 +40,14 @@ func (p *program) attend(ctx context.Context, s *server, n *node.Node) error {
 		}
 	})
 	if s.migratesFirst {
-		if err := p.migrateAtStart(running, n.Client(), s.migrations, log); running.Err() != nil {
+		if err := migrateAtStart(running, p.out, n.Client(), s.migrations, log); running.Err() != nil {
 			return n.Err()
 		} else if err != nil {
 			return err
 		}
 	} else { // A migration needs region servers, which may be waiting for this master's ready line.
 		background.Go(func() {
-			if err := p.migrateAtStart(running, n.Client(), s.migrations, log); err != nil && running.Err() == nil {
+			if err := migrateAtStart(running, p.out, n.Client(), s.migrations, log); err != nil && running.Err() == nil {
 				log.Error("--migrate failed; the master carries on", "error", err)
 			}
 		})

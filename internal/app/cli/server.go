@@ -26,7 +26,7 @@ type server struct {
 }
 
 // newServer completes cmd with the flags that every server has, and runs what start starts.
-func (p *program) newServer(cmd *cobra.Command, listen string, start func(context.Context, node.Config) (*node.Node, error)) *server {
+func newServer(p *program, cmd *cobra.Command, listen string, start func(context.Context, node.Config) (*node.Node, error)) *server {
 	s := &server{Command: cmd, followers: true}
 	flags := cmd.Flags()
 	flags.StringVar(&s.config.Listen, "listen", listen, "the `HOST:PORT` to listen on; port 0 picks a free one")
@@ -61,7 +61,7 @@ func (p *program) newServer(cmd *cobra.Command, listen string, start func(contex
 			}
 			return err
 		}
-		return p.serve(cmd.Context(), s, n)
+		return serve(cmd.Context(), p, s, n)
 	}
 	return s
 }
@@ -136,8 +136,8 @@ func (p *program) logger(name string) (*slog.Logger, error) {
 	return slog.New(slog.NewTextHandler(p.Stderr, options)), nil
 }
 
-func (p *program) standaloneCommand() *cobra.Command {
-	s := p.newServer(&cobra.Command{
+func standaloneCommand(p *program) *cobra.Command {
+	s := newServer(p, &cobra.Command{
 		Use:   "standalone",
 		Short: "Run a whole cluster in this process, with no ZooKeeper",
 		Long: `Run a master and several region servers in this process, with no ZooKeeper. It prints
@@ -153,8 +153,8 @@ func (p *program) standaloneCommand() *cobra.Command {
 	return s.Command
 }
 
-func (p *program) masterCommand() *cobra.Command {
-	s := p.newServer(&cobra.Command{
+func masterCommand(p *program) *cobra.Command {
+	s := newServer(p, &cobra.Command{
 		Use:     "master --zk HOST:PORT --store DIR",
 		Short:   "Run a master, or a standby if there is one already",
 		Example: "  rootmeta master --zk zk1:2181,zk2:2181,zk3:2181 --store s3://metadata/prod",
@@ -165,8 +165,8 @@ func (p *program) masterCommand() *cobra.Command {
 	return s.Command
 }
 
-func (p *program) regionServerCommand() *cobra.Command {
-	s := p.newServer(&cobra.Command{
+func regionServerCommand(p *program) *cobra.Command {
+	s := newServer(p, &cobra.Command{
 		Use:     "regionserver --zk HOST:PORT --store DIR",
 		Short:   "Run a region server of the built-in row store",
 		Long:    "Run a region server of the built-in row store. On SIGTERM it hands its regions to the others.",

@@ -19,7 +19,7 @@ type serverRecord struct {
 	Rate    rate   `json:"rate"`
 }
 
-func (p *program) statusCommand() *cobra.Command {
+func statusCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:        "status",
 		Short:      "List the masters and region servers; needs no master",

@@ -15,7 +15,7 @@ import (
 // A suggestion or a completion is a courtesy, and not worth a long wait.
 const (
 	suggestionPatience = time.Second
-	mostCandidates     = 10_000
+	maxCandidates      = 10_000
 )
 
 // closest returns the candidate that typed is most likely a slip for.
@@ -67,7 +67,7 @@ func tableNames(ctx context.Context, c *client.Client, onlyViews bool) (names []
 	ctx, cancel := context.WithTimeout(ctx, suggestionPatience)
 	defer cancel()
 	for info, err := range c.Admin().Tables(ctx, client.ListOptions{System: true}) {
-		if err != nil || len(names) == mostCandidates {
+		if err != nil || len(names) == maxCandidates {
 			break
 		}
 		if info.View != nil || !onlyViews {

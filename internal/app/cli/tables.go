@@ -10,7 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-func (p *program) dropCommand() *cobra.Command {
+func dropCommand(p *program) *cobra.Command {
 	var yes bool
 	cmd := p.job(&cobra.Command{
 		Use:     "drop TABLE --yes",
@@ -70,7 +70,7 @@ func (r tableRecord) state() string {
 	}
 }
 
-func (p *program) tablesCommand() *cobra.Command {
+func tablesCommand(p *program) *cobra.Command {
 	var all bool
 	cmd := p.connected(&cobra.Command{
 		Use:        "tables",
@@ -94,7 +94,7 @@ func (p *program) tablesCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *program) describeCommand() *cobra.Command {
+func describeCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:   "describe TABLE",
 		Short: "Show what the catalog says of a table or a view",
@@ -118,7 +118,7 @@ func (p *program) describeCommand() *cobra.Command {
 	})
 }
 
-func (p *program) checkpointCommand() *cobra.Command {
+func checkpointCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:        "checkpoint TABLE",
 		Short:      "Write an image of each written region now",

@@ -26,11 +26,11 @@ type grantRecord struct {
 	Changed bool   `json:"changed"`
 }
 
-func (p *program) userCommand() *cobra.Command {
-	return parentCommand("user", "Create, drop or list users", p.createUserCommand(), p.dropUserCommand(), p.listUsersCommand())
+func userCommand(p *program) *cobra.Command {
+	return parentCommand("user", "Create, drop or list users", createUserCommand(p), dropUserCommand(p), listUsersCommand(p))
 }
 
-func (p *program) createUserCommand() *cobra.Command {
+func createUserCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "create NAME",
 		Short:   "Create a user, and print the token, once",
@@ -45,7 +45,7 @@ func (p *program) createUserCommand() *cobra.Command {
 	})
 }
 
-func (p *program) dropUserCommand() *cobra.Command {
+func dropUserCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "drop NAME",
 		Short:   "Remove a user, with the token and the grants",
@@ -58,7 +58,7 @@ func (p *program) dropUserCommand() *cobra.Command {
 	})
 }
 
-func (p *program) listUsersCommand() *cobra.Command {
+func listUsersCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:     "list",
 		Short:   "List the users and their grants",
@@ -81,8 +81,8 @@ func (p *program) listUsersCommand() *cobra.Command {
 	})
 }
 
-func (p *program) grantCommand() *cobra.Command {
-	return p.grantsCommand(&cobra.Command{
+func grantCommand(p *program) *cobra.Command {
+	return grantsCommand(p, &cobra.Command{
 		Use:   "grant USER RIGHT SCOPE",
 		Short: "Give a user read, write or admin on a scope, or serve on a group",
 		Long: `Give a user a right. RIGHT is read, write or admin, each of which includes those before it, and
@@ -92,8 +92,8 @@ program may join. A grant does not pass to another table, view or database that 
 	}, (*client.Admin).Grant, "%s now has %s on %s", "%s already has %s on %s")
 }
 
-func (p *program) revokeCommand() *cobra.Command {
-	return p.grantsCommand(&cobra.Command{
+func revokeCommand(p *program) *cobra.Command {
+	return grantsCommand(p, &cobra.Command{
 		Use:     "revoke USER RIGHT SCOPE",
 		Short:   "Take back one grant",
 		Long:    "Take back one grant, within a few seconds. The user's other grants stay, even those that include this one.",
@@ -102,7 +102,7 @@ func (p *program) revokeCommand() *cobra.Command {
 }
 
 // grantsCommand completes a command that edits grants. Its sentences take the user, the right and the scope.
-func (p *program) grantsCommand(cmd *cobra.Command, edit func(*client.Admin, context.Context, string, client.Grant) (bool, error), done, needless string) *cobra.Command {
+func grantsCommand(p *program, cmd *cobra.Command, edit func(*client.Admin, context.Context, string, client.Grant) (bool, error), done, needless string) *cobra.Command {
 	return p.job(cmd, func(ctx context.Context, admin *client.Admin, args []string) error {
 		user, right, scope := args[0], args[1], args[2]
 		changed, err := edit(admin, ctx, user, client.Grant{Right: right, Scope: scope})

@@ -8,7 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/version"
 )
 
-func (p *program) versionCommand() *cobra.Command {
+func versionCommand(out *output) *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Show the version of this program",
@@ -20,7 +20,7 @@ func (p *program) versionCommand() *cobra.Command {
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			return p.out.say(r, "rootmeta %s (%s, %s)", r.Version, r.Go, r.Platform)
+			return out.say(r, "rootmeta %s (%s, %s)", r.Version, r.Go, r.Platform)
 		},
 	}
 }

@@ -28,11 +28,11 @@ func viewRecordOf(info client.TableInfo) *viewRecord {
 
 func (v *viewRecord) state() string { return either(v.Active, "active", "inactive: "+v.Reason) }
 
-func (p *program) viewCommand() *cobra.Command {
-	return parentCommand("view", "Create, drop or list names for ranges of keys", p.createViewCommand(), p.dropViewCommand(), p.listViewsCommand())
+func viewCommand(p *program) *cobra.Command {
+	return parentCommand("view", "Create, drop or list names for ranges of keys", createViewCommand(p), dropViewCommand(p), listViewsCommand(p))
 }
 
-func (p *program) createViewCommand() *cobra.Command {
+func createViewCommand(p *program) *cobra.Command {
 	var bounds rangeFlags
 	cmd := p.job(&cobra.Command{
 		Use:     "create NAME BASE",
@@ -52,7 +52,7 @@ func (p *program) createViewCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *program) dropViewCommand() *cobra.Command {
+func dropViewCommand(p *program) *cobra.Command {
 	return p.job(&cobra.Command{
 		Use:     "drop VIEW",
 		Short:   "Remove a view, and leave the rows",
@@ -65,7 +65,7 @@ func (p *program) dropViewCommand() *cobra.Command {
 	})
 }
 
-func (p *program) listViewsCommand() *cobra.Command {
+func listViewsCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:     "list",
 		Short:   "List the views, and say why any is inactive",

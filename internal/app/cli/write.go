@@ -23,7 +23,7 @@ func addCondition(cmd *cobra.Command) func() []client.WriteOption {
 	}
 }
 
-func (p *program) putCommand() *cobra.Command {
+func putCommand(p *program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "put TABLE KEY [COLUMN=VALUE...]",
 		Short: "Set columns of a row, and leave the others",
@@ -39,7 +39,7 @@ func (p *program) putCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		columns, err := p.parseColumns(ctx, args[2:], *files)
+		columns, err := parseColumns(ctx, p, args[2:], *files)
 		if err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func (p *program) putCommand() *cobra.Command {
 	})
 }
 
-func (p *program) parseColumns(ctx context.Context, literals, files []string) (map[string]string, error) {
+func parseColumns(ctx context.Context, p *program, literals, files []string) (map[string]string, error) {
 	columns := map[string]string{}
 	for i, assignment := range slices.Concat(literals, files) {
 		fromFile := i >= len(literals)
@@ -69,7 +69,7 @@ func (p *program) parseColumns(ctx context.Context, literals, files []string) (m
 		}
 		if fromFile {
 			var err error
-			if value, err = p.readValue(ctx, value); err != nil {
+			if value, err = readValue(ctx, p, value); err != nil {
 				return nil, err
 			}
 		}
@@ -81,7 +81,7 @@ func (p *program) parseColumns(ctx context.Context, literals, files []string) (m
 	return columns, nil
 }
 
-func (p *program) readValue(ctx context.Context, path string) (string, error) {
+func readValue(ctx context.Context, p *program, path string) (string, error) {
 	in, name, err := p.openInput(ctx, path)
 	if err != nil {
 		return "", err
@@ -97,7 +97,7 @@ func (p *program) readValue(ctx context.Context, path string) (string, error) {
 	return string(value), nil
 }
 
-func (p *program) deleteCommand() *cobra.Command {
+func deleteCommand(p *program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "delete TABLE KEY",
 		Short:      "Remove a row",

@@ -16,7 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const mostLocateKeys = 10_000
+const maxLocateKeys = 10_000
 
 // Config is what a gateway borrows from its node.
 type Config struct {
@@ -56,8 +56,8 @@ func (s *service) Lease(ctx context.Context, server *wire.Incarnation) (*wire.Le
 }
 
 func (s *service) Locate(ctx context.Context, request *wire.LocateRequest) (*wire.LocateResponse, error) {
-	if n := len(request.GetKeys()); n > mostLocateKeys {
-		return nil, region.Errorf(region.ErrInvalid, "%d keys in one call; the limit is %d", n, mostLocateKeys)
+	if n := len(request.GetKeys()); n > maxLocateKeys {
+		return nil, region.Errorf(region.ErrInvalid, "%d keys in one call; the limit is %d", n, maxLocateKeys)
 	}
 	if err := region.CheckTable(request.GetTable()); err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ const (
 
 const (
 	statusPatience = time.Second
-	mostProbes     = 256 // in flight
+	maxProbes      = 256 // in flight
 )
 
 // Status takes the master's word for the servers that it knows, and asks the coordinator's other
@@ -43,7 +43,7 @@ func (s *service) Status(ctx context.Context, request *wire.StatusRequest) (*wir
 
 	probed := make([]*wire.ServerInfo, len(view.Members))
 	var probes errgroup.Group
-	probes.SetLimit(mostProbes)
+	probes.SetLimit(maxProbes)
 	for i, member := range view.Members {
 		switch line := known[member.Server]; {
 		case line != nil && member.Role == coord.RoleRegionServer:

@@ -15,7 +15,7 @@ import (
 
 const (
 	pageEntries = 256 // A view has four keys, so this keeps a page within a message.
-	mostCounts  = 8   // in flight
+	maxCounts   = 8   // in flight
 )
 
 func (s *service) Describe(ctx context.Context, request *wire.DescribeRequest) (*wire.TableInfo, error) {
@@ -68,7 +68,7 @@ func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wir
 		return reply, nil
 	}
 	counts, ctx := errgroup.WithContext(ctx)
-	counts.SetLimit(mostCounts)
+	counts.SetLimit(maxCounts)
 	for _, info := range reply.GetTables() {
 		counts.Go(func() error { return s.count(ctx, info) })
 	}

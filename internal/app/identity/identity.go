@@ -31,7 +31,7 @@ import (
 const (
 	standalone = "standalone"
 
-	mostLooks = 16
+	maxLooks = 16
 	// A process at an unrecorded address waits this long for another, started with it, to stamp it.
 	stampWait = 2 * time.Second
 	stampPoll = 100 * time.Millisecond
@@ -82,7 +82,7 @@ func (g *Guard) Admit(ctx context.Context, stamp Stamp) error {
 		case err == nil:
 			g.adopt, g.made = false, nil
 			return nil
-		case errors.Is(err, errChanged) && looks < mostLooks:
+		case errors.Is(err, errChanged) && looks < maxLooks:
 			looks++
 		case errors.Is(err, errElsewhere) && time.Now().Before(giveUp):
 			if err := wait.Sleep(ctx, stampPoll); err != nil {
@@ -192,7 +192,7 @@ func elsewhere(s store.Store, stored identity, address string) error {
 // Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. It adopts
 // the store, so that a copy which has gone its own way cannot later pass for the original.
 func Standalone(ctx context.Context, s store.Store) error {
-	for range mostLooks {
+	for range maxLooks {
 		stored, err := read(ctx, s)
 		switch {
 		case err != nil:

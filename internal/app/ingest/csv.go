@@ -58,8 +58,8 @@ func (r *fieldReader) cut() (err error) {
 	r.text, r.ends = r.text[:0], r.ends[:0]
 	separator, rest := []byte(r.separator), r.lines.text
 	for more := true; more; {
-		if len(r.ends) == mostColumns {
-			return atLine(r.lines.number, "there are too many fields; the limit is %d", mostColumns)
+		if len(r.ends) == maxColumns {
+			return atLine(r.lines.number, "there are too many fields; the limit is %d", maxColumns)
 		}
 		if r.padded && len(r.ends) > 0 {
 			rest = bytes.TrimPrefix(rest, []byte(" "))
@@ -94,8 +94,8 @@ func (r *fieldReader) unquote(rest []byte) ([]byte, error) {
 			return after, nil
 		default:
 			r.text = append(r.text, r.lines.end...)
-			if len(r.text) > mostRecordBytes {
-				return nil, atLine(opened, "the quote that opens field %d is not closed within a record; the limit is %d bytes (8 MiB), and the file may need --no-quotes", len(r.ends)+1, mostRecordBytes)
+			if len(r.text) > maxRecordBytes {
+				return nil, atLine(opened, "the quote that opens field %d is not closed within a record; the limit is %d bytes (8 MiB), and the file may need --no-quotes", len(r.ends)+1, maxRecordBytes)
 			}
 			if err := r.lines.next(); errors.Is(err, io.EOF) {
 				return nil, atLine(opened, "the quote that opens field %d is not closed; the file may be cut short, or need --no-quotes", len(r.ends)+1)

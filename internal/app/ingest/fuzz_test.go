@@ -27,7 +27,7 @@ func FuzzFieldsAreThoseOfEncodingCSV(f *testing.F) {
 		}
 		want, err := standard.ReadAll()
 		// The two differ on purpose over CR, marks and records with nothing in them.
-		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x1A"+byteOrderMark) || len(text) >= mostColumns {
+		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x1A"+byteOrderMark) || len(text) >= maxColumns {
 			return
 		}
 		want = slices.DeleteFunc(want, func(fields []string) bool { return blank(strings.Join(fields, "")) })

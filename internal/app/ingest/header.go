@@ -14,14 +14,14 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 )
 
 const (
-	mostColumns         = rowstore.MaxColumns
-	mostColumnNameBytes = rowstore.MaxColumnNameBytes
-	// mostTitleLines bounds the search for a header, in lines that are not blank.
-	mostTitleLines = 100
+	maxColumns         = rows.MaxColumns
+	maxColumnNameBytes = rows.MaxColumnNameBytes
+	// maxTitleLines bounds the search for a header, in lines that are not blank.
+	maxTitleLines = 100
 )
 
 // A header is a line that names columns, as one dialect reads it.
@@ -94,7 +94,7 @@ type headerSearch struct {
 func (s *headerSearch) try(lines *lineReader, separator string) error {
 	fields := fieldReader{lines: lines}
 	above := header{}
-	for titles := 0; titles < mostTitleLines || lines.number < s.options.HeaderLine; {
+	for titles := 0; titles < maxTitleLines || lines.number < s.options.HeaderLine; {
 		if err := lines.nextFilled(); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -158,7 +158,7 @@ func matches(names []string, key string) (indexes []int) {
 	}
 	key = looseName(key)
 	for i, name := range names {
-		if len(name) <= mostColumnNameBytes && key != "" && looseName(name) == key {
+		if len(name) <= maxColumnNameBytes && key != "" && looseName(name) == key {
 			indexes = append(indexes, i)
 		}
 	}
@@ -221,8 +221,8 @@ func checkColumnName(name string) error {
 	switch {
 	case name == "" || !utf8.ValidString(name):
 		return errors.New("a column's name is empty, or is not UTF-8")
-	case len(name) > mostColumnNameBytes:
-		return fmt.Errorf("the name of column %s is %d bytes long; the limit is %d", excerpt(name), len(name), mostColumnNameBytes)
+	case len(name) > maxColumnNameBytes:
+		return fmt.Errorf("the name of column %s is %d bytes long; the limit is %d", excerpt(name), len(name), maxColumnNameBytes)
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// mostDepth bounds the nesting of arrays and objects.
-const mostDepth = 256
+// maxDepth bounds the nesting of arrays and objects.
+const maxDepth = 256
 
 // A flaw is what is wrong with a text, and where.
 type flaw struct {
@@ -159,8 +159,8 @@ func (s *scanner) value() error {
 
 // sequence reads an array or an object, from its opening bracket.
 func (s *scanner) sequence(closing byte, element func() error) error {
-	if s.depth++; s.depth > mostDepth {
-		return &flaw{s.at, fmt.Sprintf("values are nested too deeply; the limit is %d levels", mostDepth)}
+	if s.depth++; s.depth > maxDepth {
+		return &flaw{s.at, fmt.Sprintf("values are nested too deeply; the limit is %d levels", maxDepth)}
 	}
 	s.take("{[")
 	for more := s.peek() != closing; more; {

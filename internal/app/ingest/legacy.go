@@ -23,8 +23,8 @@ const (
 	// WholeObject stands for the member when the entries are the members of the file's own object.
 	WholeObject = "."
 
-	mostLegacyBytes   = 1 << 30
-	mostLegacyEntries = 10_000_000
+	maxLegacyBytes   = 1 << 30
+	maxLegacyEntries = 10_000_000
 )
 
 // A Legacy is what a JSON metadata file holds.
@@ -74,7 +74,7 @@ func readBounded(path string) ([]byte, error) {
 	defer file.Close()
 	info, err := file.Stat()
 	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		if file, err = spool(io.LimitReader(file, mostLegacyBytes+1)); err != nil {
+		if file, err = spool(io.LimitReader(file, maxLegacyBytes+1)); err != nil {
 			return nil, fmt.Errorf("copying it to a temporary file: %s", err.Error())
 		}
 		defer file.Close()
@@ -83,8 +83,8 @@ func readBounded(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() > mostLegacyBytes {
-		return nil, fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", mostLegacyBytes)
+	if info.Size() > maxLegacyBytes {
+		return nil, fmt.Errorf("it is too large; the limit is %d bytes (1 GiB)", maxLegacyBytes)
 	}
 	data := make([]byte, info.Size())
 	_, err = file.ReadAt(data, 0)
@@ -199,13 +199,13 @@ func readMembers(s *scanner) ([]located, error) {
 
 // checkMemberCount refuses too many before any is kept. Few texts have the commas to need the extra pass.
 func checkMemberCount(s scanner) error {
-	if bytes.Count(s.text[s.at:], []byte(",")) < mostLegacyEntries {
+	if bytes.Count(s.text[s.at:], []byte(",")) < maxLegacyEntries {
 		return nil
 	}
 	count := 0
 	return s.eachField(func(f field) error {
-		if count++; count > mostLegacyEntries {
-			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", mostLegacyEntries)}
+		if count++; count > maxLegacyEntries {
+			return &flaw{f.offset, fmt.Sprintf("there are too many entries; the limit is %d", maxLegacyEntries)}
 		}
 		return nil
 	})

@@ -151,7 +151,7 @@ func TestABadLegacyFileIsRefusedWithItsNameAndThePlace(t *testing.T) {
 
 func TestAnOversizedLegacyFileIsRefusedUnread(t *testing.T) {
 	path := savedAs(t, "huge.json", "")
-	if err := os.Truncate(path, mostLegacyBytes+1); err != nil {
+	if err := os.Truncate(path, maxLegacyBytes+1); err != nil {
 		t.Fatal(err)
 	}
 	_, err := ReadLegacy(path, "")

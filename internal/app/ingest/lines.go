@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// mostRecordBytes has room for the largest row with every byte escaped.
-const mostRecordBytes = 8 << 20
+// maxRecordBytes has room for the largest row with every byte escaped.
+const maxRecordBytes = 8 << 20
 
 var errNotText = errors.New("this is not text in the encoding that the file was read in; give its --encoding, such as windows-1251, shift_jis or gbk")
 
@@ -41,7 +41,7 @@ type lineReader struct {
 
 func newLineReader(in io.Reader, comment string) *lineReader {
 	r := &lineReader{scanner: bufio.NewScanner(in), comment: comment}
-	r.scanner.Buffer(make([]byte, 64<<10), mostRecordBytes)
+	r.scanner.Buffer(make([]byte, 64<<10), maxRecordBytes)
 	r.scanner.Split(splitAfterLine)
 	return r
 }
@@ -63,7 +63,7 @@ func splitAfterLine(data []byte, atEOF bool) (advance int, line []byte, err erro
 func (r *lineReader) next() error {
 	if !r.scanner.Scan() {
 		if err := r.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
-			return atLine(r.number+1, "the line is too long; the limit is %d bytes (8 MiB)", mostRecordBytes)
+			return atLine(r.number+1, "the line is too long; the limit is %d bytes (8 MiB)", maxRecordBytes)
 		} else if err != nil {
 			return err
 		}

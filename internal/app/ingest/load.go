@@ -19,7 +19,7 @@ const (
 	loadBatchBytes  = 4 << 20
 	loadBatchValues = 128 << 10
 
-	mostLoadBatchesInFlight = 3
+	maxLoadBatchesInFlight = 3
 )
 
 // CheckLoadable refuses the name of a table that nothing can be loaded into, so that a caller need
@@ -39,7 +39,7 @@ func (s *Source) Load(ctx context.Context, c *client.Client, table string) (crea
 	}
 	rows := &sorter{runBytes: sortRunBytes}
 	defer rows.close()
-	err = s.each(ctx, func(r record) error { return rows.add(r.key, r.columns()) })
+	err = s.each(ctx, func(r record) error { return rows.add(encodeRow(r.key, r.columns())) })
 	if err := cmp.Or(ctx.Err(), s.refusal(cmp.Or(s.unchanged(), err))); err != nil {
 		return false, err
 	}
@@ -76,7 +76,7 @@ func (s *Source) prepareTable(ctx context.Context, admin *client.Admin, table st
 func (s *Source) write(ctx context.Context, table *client.Table, rows *sorter) (written uint64, err error) {
 	// A failure stops the reading, but not the batches in flight, whose outcomes would become unknown.
 	writers, reading := errgroup.WithContext(ctx)
-	writers.SetLimit(mostLoadBatchesInFlight)
+	writers.SetLimit(maxLoadBatchesInFlight)
 	if s.options.LastWins {
 		writers.SetLimit(1)
 	}
@@ -102,7 +102,8 @@ func (s *Source) write(ctx context.Context, table *client.Table, rows *sorter) (
 			return err
 		})
 	}
-	err = rows.each(func(m client.Mutation) error {
+	err = rows.each(func(key, columns []byte) error {
+		m := decodeRow(key, columns)
 		batch, bytes, values = append(batch, m), bytes+len(m.Key), values+len(m.Columns)
 		for name, value := range m.Columns {
 			bytes += len(name) + len(value)

@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/hatch"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -69,11 +69,13 @@ func Migrate(ctx context.Context, c *client.Client, table, path, member string, 
 		return Migration{}, err
 	}
 	request := &wire.MigrateRequest{RequestId: rand.Text(), Table: table, Staging: rand.Text(), Hash: legacy.Hash}
-	if request.Batches, err = stageEntries(ctx, c.Admin(), request, legacy.Entries, progress); err != nil {
+	if request.Batches, err = stageEntries(ctx, (*session.Session)(c), request, legacy.Entries, progress); err != nil {
 		return Migration{}, err
 	}
-	job, err := hatch.Open(c.Admin().WithProgress(progress)).RunBulk(ctx, "migrate "+table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-		return bulk.Migrate(ctx, request)
+	job, err := (*session.Session)(c).RunJob(ctx, "migrate "+table, session.Bind(wire.NewBulkClient, wire.BulkClient.Migrate, request), func(job *wire.Job) {
+		if progress != nil {
+			progress(client.Progress{Done: job.GetProgress(), Total: job.GetTotal(), Waiting: job.GetWaiting()})
+		}
 	})
 	if err != nil {
 		return Migration{}, err
@@ -89,7 +91,7 @@ func Migrate(ctx context.Context, c *client.Client, table, path, member string, 
 }
 
 // stageEntries sends the entries to the master, and returns in how many batches: at least one.
-func stageEntries(ctx context.Context, admin *client.Admin, of *wire.MigrateRequest, entries []Entry, progress func(client.Progress)) (batches uint32, err error) {
+func stageEntries(ctx context.Context, s *session.Session, of *wire.MigrateRequest, entries []Entry, progress func(client.Progress)) (batches uint32, err error) {
 	for sent := 0; sent < len(entries) || batches == 0; batches++ {
 		batch := &wire.RowBatch{}
 		for bytes := 0; sent < len(entries) && bytes < stagedBatchBytes && len(batch.Rows) < stagedBatchEntries; sent++ {
@@ -98,9 +100,7 @@ func stageEntries(ctx context.Context, admin *client.Admin, of *wire.MigrateRequ
 			bytes += len(e.Key) + len(e.JSON)
 		}
 		request := &wire.StageEntriesRequest{Table: of.GetTable(), Staging: of.GetStaging(), Index: batches, Batch: batch}
-		_, err := hatch.Open(admin).RunBulk(ctx, "send the entries for "+of.GetTable(), func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-			return bulk.StageEntries(ctx, request)
-		})
+		_, err := s.RunJob(ctx, "send the entries for "+of.GetTable(), session.Bind(wire.NewBulkClient, wire.BulkClient.StageEntries, request), nil)
 		if errors.Is(err, region.ErrUnknownOutcome) { // Staged or not, nothing comes of it.
 			return 0, region.Errorf(region.ErrUnavailable, "nothing was migrated: %v", err)
 		} else if err != nil {
@@ -122,7 +122,7 @@ func compareFile(path, hash string) (FileState, error) {
 	}
 	defer file.Close()
 	digest := sha256.New()
-	if _, err := io.Copy(digest, io.LimitReader(file, mostLegacyBytes+1)); err != nil {
+	if _, err := io.Copy(digest, io.LimitReader(file, maxLegacyBytes+1)); err != nil {
 		return "", cannotRead(region.Escape(path), err)
 	}
 	if hex.EncodeToString(digest.Sum(nil)) != hash {

@@ -89,8 +89,8 @@ func readJSONLines(lines *lineReader, key string, note func(string, ...any)) rec
 		keyAt         int
 	)
 	add := func(f field) error {
-		if len(names) == mostColumns {
-			return &flaw{f.offset, fmt.Sprintf("there are too many members; the limit is %d", mostColumns)}
+		if len(names) == maxColumns {
+			return &flaw{f.offset, fmt.Sprintf("there are too many members; the limit is %d", maxColumns)}
 		}
 		var value string
 		whole := true

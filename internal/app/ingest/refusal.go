@@ -22,8 +22,8 @@ func cannotRead(name string, err error) error {
 
 // excerpt quotes the start of a user's text, for a message.
 func excerpt(text string) string {
-	const mostRunes = 48
-	if short := fmt.Sprintf("%.*s", mostRunes, text); short != text {
+	const maxRunes = 48
+	if short := fmt.Sprintf("%.*s", maxRunes, text); short != text {
 		text = short + "..."
 	}
 	return `"` + region.Escape(text) + `"`

@@ -24,7 +24,7 @@ const (
 // order fill one chunk of a region after another; scattered, each checkpoint rewrites them all.
 //
 // It holds one run in memory, and the rest in a temporary file. Every string is a uvarint length
-// and its bytes, and a row is one string that holds its key and then each column's name and value.
+// and its bytes, and a row is one string that holds its key and then the rest.
 type sorter struct {
 	runBytes int
 	rows     []sortedRow
@@ -49,7 +49,7 @@ func cutString(from []byte) (s, rest []byte) {
 	return from[n : n+int(length)], from[n+int(length):]
 }
 
-func (s *sorter) add(key string, columns map[string]string) error {
+func encodeRow(key string, columns map[string]string) []byte {
 	size := len(key) + binary.MaxVarintLen16
 	for name, value := range columns {
 		size += len(name) + len(value) + 2*binary.MaxVarintLen16
@@ -58,10 +58,26 @@ func (s *sorter) add(key string, columns map[string]string) error {
 	for name, value := range columns {
 		whole = appendString(appendString(whole, name), value)
 	}
-	stored, _ := cutString(whole)
-	s.rows = append(s.rows, sortedRow{stored, whole, len(s.rows)})
+	return whole
+}
+
+func decodeRow(key, columns []byte) client.Mutation {
+	m := client.Mutation{Key: string(key), Columns: map[string]string{}}
+	for len(columns) > 0 {
+		var name, value []byte
+		name, columns = cutString(columns)
+		value, columns = cutString(columns)
+		m.Columns[string(name)] = string(value)
+	}
+	return m
+}
+
+// add takes a row, which begins with its key.
+func (s *sorter) add(whole []byte) error {
+	key, _ := cutString(whole)
+	s.rows = append(s.rows, sortedRow{key, whole, len(s.rows)})
 	const rowOverheadBytes = 56
-	if s.bytes += size + rowOverheadBytes; s.bytes < s.runBytes {
+	if s.bytes += cap(whole) + rowOverheadBytes; s.bytes < s.runBytes {
 		return nil
 	}
 	if err := s.spill(); err != nil {
@@ -100,7 +116,7 @@ func (s *sorter) close() {
 }
 
 // each yields all the rows, once, until yield returns an error.
-func (s *sorter) each(yield func(client.Mutation) error) error {
+func (s *sorter) each(yield func(key, rest []byte) error) error {
 	var heads runHeads
 	for i, run := range append(s.runs, bytes.NewReader(s.takeRun())) {
 		head := &runHead{reader: bufio.NewReaderSize(run, sortBufferBytes), order: i}
@@ -111,7 +127,7 @@ func (s *sorter) each(yield func(client.Mutation) error) error {
 		}
 	}
 	for heap.Init(&heads); len(heads) > 0; {
-		if err := yield(heads[0].mutation()); err != nil {
+		if err := yield(heads[0].key, heads[0].columns); err != nil {
 			return err
 		}
 		if more, err := heads[0].advance(); err != nil {
@@ -146,17 +162,6 @@ func (h *runHead) advance() (more bool, err error) {
 	}
 	h.key, h.columns = cutString(h.whole)
 	return true, nil
-}
-
-func (h *runHead) mutation() client.Mutation {
-	m := client.Mutation{Key: string(h.key), Columns: map[string]string{}}
-	for rest := h.columns; len(rest) > 0; {
-		var name, value []byte
-		name, rest = cutString(rest)
-		value, rest = cutString(rest)
-		m.Columns[string(name)] = string(value)
-	}
-	return m
 }
 
 // runHeads is a [heap.Interface], whose signatures are why it takes values of any type.

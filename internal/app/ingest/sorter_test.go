@@ -22,11 +22,11 @@ func TestSorterKeepsEveryRowAndTheOrderOfRepeatsAcrossRuns(t *testing.T) {
 		for i := range 300 {
 			columns := map[string]string{"n": fmt.Sprint(i), "empty": "", "long": strings.Repeat("\x00", random.IntN(400))}
 			want = append(want, client.Mutation{Key: fmt.Sprint(random.IntN(100)), Columns: columns})
-			if err := s.add(want[i].Key, columns); err != nil {
+			if err := s.add(encodeRow(want[i].Key, columns)); err != nil {
 				t.Fatal(err)
 			}
 		}
-		err := s.each(func(m client.Mutation) error { got = append(got, m); return nil })
+		err := s.each(func(key, rest []byte) error { got = append(got, decodeRow(key, rest)); return nil })
 		s.close()
 		slices.SortStableFunc(want, func(a, b client.Mutation) int { return strings.Compare(a.Key, b.Key) })
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {

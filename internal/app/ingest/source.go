@@ -244,7 +244,7 @@ func (s *Source) each(ctx context.Context, visit func(record) error) error {
 }
 
 func (s *Source) check(ctx context.Context) error {
-	repeats := newRepeatFinder(runSightings)
+	repeats := newRepeatFinder(repeatRunBytes)
 	defer repeats.close()
 	var last record
 	s.Rows = 0
@@ -265,7 +265,7 @@ func (s *Source) check(ctx context.Context) error {
 		if s.options.LastWins {
 			return nil
 		}
-		return repeats.add(r.key, r.line)
+		return repeats.note(r.key, r.line)
 	})
 	if err != nil {
 		return err

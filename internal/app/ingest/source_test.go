@@ -130,24 +130,24 @@ func TestABadRecordIsRefusedByLine(t *testing.T) {
 }
 
 func longText(bytes int) string { return strings.Repeat("x", bytes) }
-func longCommas() string        { return strings.Repeat(",", mostColumns) }
+func longCommas() string        { return strings.Repeat(",", maxColumns) }
 
 func TestARepeatIsFoundAcrossSpilledRuns(t *testing.T) {
 	for _, repeat := range []bool{false, true} {
-		f := newRepeatFinder(7)
+		f := newRepeatFinder(560)
 		defer f.close()
 		for line := 1; line <= 100; line++ {
 			key := line
 			if repeat && line > 60 {
 				key = 100 - line
 			}
-			if err := f.add(fmt.Sprint(key), line); err != nil {
+			if err := f.note(fmt.Sprint(key), line); err != nil {
 				t.Fatal(err)
 			}
 		}
 		first, again, err := f.earliest()
-		if err != nil || repeat && (first != 39 || again != 61) || !repeat && again != 0 || cap(f.run) > 8 {
-			t.Errorf("repeat %v: got lines %d and %d, %v, with room for %d keys", repeat, first, again, err, cap(f.run))
+		if err != nil || repeat && (first != 39 || again != 61) || !repeat && again != 0 || cap(f.rows) > 10 {
+			t.Errorf("repeat %v: got lines %d and %d, %v, with room for %d keys", repeat, first, again, err, cap(f.rows))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 )
@@ -20,8 +21,8 @@ func spool(in io.Reader) (*os.File, error) {
 	return file, nil
 }
 
-// mostSpooledLineBytes is what the longest line can take in any encoding.
-const mostSpooledLineBytes = 4 * mostRecordBytes
+// maxSpooledLineBytes is what the longest line can take in any encoding.
+const maxSpooledLineBytes = 4 * maxRecordBytes
 
 // untilLongLine ends a stream within a line that is sure to be refused, so that one with no line
 // end does not first fill the disk. What is wrong with the copy is then reported as for a file.
@@ -31,7 +32,7 @@ type untilLongLine struct {
 }
 
 func (r *untilLongLine) Read(p []byte) (int, error) {
-	if r.lineBytes > mostSpooledLineBytes {
+	if r.lineBytes > maxSpooledLineBytes {
 		return 0, io.EOF
 	}
 	n, err := r.in.Read(p)
@@ -39,4 +40,16 @@ func (r *untilLongLine) Read(p []byte) (int, error) {
 		r.lineBytes = 0
 	}
 	return n, err
+}
+
+// namelessFile returns a temporary file that vanishes when it is closed, or the process is killed.
+func namelessFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "rootmeta-load-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }

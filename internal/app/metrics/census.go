@@ -21,7 +21,7 @@ const (
 	// After reading the index the census rests this many times as long, but for at most longestRest.
 	restFactor  = 50
 	longestRest = time.Minute
-	mostReads   = 4 // regions of the index at once
+	maxReads    = 4 // regions of the index at once
 )
 
 // A census reports the cluster as a whole. Only the leading master takes it, so nothing is counted twice.
@@ -130,7 +130,7 @@ func (c *census) readIndex(ctx context.Context) (total indexState) {
 	}
 	states := make([]indexState, len(routes))
 	var reads errgroup.Group
-	reads.SetLimit(mostReads)
+	reads.SetLimit(maxReads)
 	for i, route := range routes {
 		reads.Go(func() error { return c.readRegion(ctx, route, &states[i]) })
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/version"
 )
 
-const mostScrapes = 8 // in flight
+const maxScrapes = 8 // in flight
 
 // A Registry holds the metrics of one process, which may run several servers.
 type Registry struct {
@@ -55,7 +55,7 @@ func New() *Registry {
 
 // Handler returns a handler for scrapes.
 func (r *Registry) Handler() http.Handler {
-	return promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes, ErrorHandling: promhttp.ContinueOnError})
+	return promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
 }
 
 // StoreHook returns what a server's row store tells of its "journal" writes and its "checkpoint"s.

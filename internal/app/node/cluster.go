@@ -19,7 +19,7 @@ func StartMaster(ctx context.Context, config Config) (*Node, error) {
 		if err != nil {
 			return err
 		}
-		if err := n.staff(s, NewMaster, parts); err != nil {
+		if err := n.attach(s, NewMaster, parts); err != nil {
 			return err
 		}
 		return s.role.Start(ctx)
@@ -40,7 +40,7 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 			}
 			n.cleanups = append(n.cleanups, func() error { return os.RemoveAll(parts.CacheDir) })
 		}
-		if err := n.staff(s, NewRegionServer, parts); err != nil {
+		if err := n.attach(s, NewRegionServer, parts); err != nil {
 			return err
 		}
 		if view, _ := parts.Coordinator.View(); view.Master == "" {
@@ -52,7 +52,7 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 
 // enter returns once the store and ZooKeeper are known to belong together. The port is taken first,
 // so that a process which cannot listen founds no cluster, but it answers nobody yet.
-func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*station, Parts, error) {
+func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*instance, Parts, error) {
 	if n.config.ZK == "" {
 		return nil, Parts{}, region.Errorf(region.ErrInvalid, "no ZooKeeper given: pass --zk HOST:PORT[,…][/PATH], or run `rootmeta standalone`")
 	}

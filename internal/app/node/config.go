@@ -21,9 +21,9 @@ const (
 )
 
 const (
-	mostServers         = 64 // in one process, where each has a Badger of its own
-	leastSessionTimeout = 100 * time.Millisecond
-	mostSessionTimeout  = 10 * time.Minute
+	maxServers        = 64 // in one process, where each has a Badger of its own
+	minSessionTimeout = 100 * time.Millisecond
+	maxSessionTimeout = 10 * time.Minute
 )
 
 // Config says how to run a node. Zero values are defaults, and a node ignores what is not for it.
@@ -80,10 +80,10 @@ func (c Config) complete(listen string) (Config, error) {
 	c.Servers = cmp.Or(c.Servers, DefaultServers)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {
-	case c.Servers < 1 || c.Servers > mostServers:
-		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, mostServers)
-	case c.SessionTimeout != 0 && (c.SessionTimeout < leastSessionTimeout || c.SessionTimeout > mostSessionTimeout):
-		return c, region.Errorf(region.ErrInvalid, "--session-timeout is %v; it must be from %v to %v", c.SessionTimeout, leastSessionTimeout, mostSessionTimeout)
+	case c.Servers < 1 || c.Servers > maxServers:
+		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, maxServers)
+	case c.SessionTimeout != 0 && (c.SessionTimeout < minSessionTimeout || c.SessionTimeout > maxSessionTimeout):
+		return c, region.Errorf(region.ErrInvalid, "--session-timeout is %v; it must be from %v to %v", c.SessionTimeout, minSessionTimeout, maxSessionTimeout)
 	case min(c.Limits.Requests, c.Limits.Watchers) < 0:
 		return c, region.Errorf(region.ErrInvalid, "--max-requests and --max-watchers cannot be negative")
 	case c.CheckpointEntries < 0:

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	mostGRPCConns = 16_384
-	mostHTTPConns = 1024
+	maxGRPCConns = 16_384
+	maxHTTPConns = 1024
 
 	roomEvery = 50 * time.Millisecond
 	warnEvery = time.Minute
@@ -45,11 +45,11 @@ type connections struct {
 }
 
 func newGRPCConnections(log *slog.Logger) *connections {
-	return &connections{kind: "gRPC", most: min(mostGRPCConns, descriptors()/2), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
+	return &connections{kind: "gRPC", most: min(maxGRPCConns, descriptors()/2), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
 }
 
 func newHTTPConnections(log *slog.Logger) *connections {
-	return &connections{kind: "HTTP", most: min(mostHTTPConns, descriptors()/8), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
+	return &connections{kind: "HTTP", most: min(maxHTTPConns, descriptors()/8), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
 }
 
 // admit counts a connection, if there is room.

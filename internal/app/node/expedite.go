@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	mostExpedited   = 128 // routes waiting to be sent
+	maxExpedited    = 128 // routes waiting to be sent
 	expediteEvery   = 50 * time.Millisecond
 	expediteTimeout = time.Second
 )
@@ -29,7 +29,7 @@ type expediter struct {
 }
 
 func newExpediter(coordinator coord.Coordinator, pool *rpc.Pool, log *slog.Logger) *expediter {
-	return &expediter{coordinator, pool, log, make(chan region.Route, mostExpedited)}
+	return &expediter{coordinator, pool, log, make(chan region.Route, maxExpedited)}
 }
 
 // add never blocks.

@@ -29,7 +29,7 @@ func TestAFloodOfWaitingClientsIsOneShortCallToTheMaster(t *testing.T) {
 			}))
 		defer pool.Close()
 		e := newExpediter(session, pool, slog.New(slog.DiscardHandler))
-		for i := range uint64(10 * mostExpedited) {
+		for i := range uint64(10 * maxExpedited) {
 			e.add(region.Route{Epoch: i % 3})
 		}
 		go e.run(t.Context())

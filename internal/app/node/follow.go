@@ -7,7 +7,8 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -23,7 +24,7 @@ const (
 
 // keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
 // While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
-func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
+func (r *Role) keepFollowing(ctx context.Context, rows *rows.Store, served func() int, log *slog.Logger) {
 	for before := 0; wait.Sleep(ctx, reviewFollowedEvery) == nil; {
 		now := served()
 		flood := max(now-before, before-now) >= floodRegions
@@ -56,7 +57,7 @@ func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err err
 }
 
 // reportPosition asks the owner to keep its journal. Unheard, a follower only risks loading an image again.
-func (r *Role) reportPosition(ctx context.Context, at rowstore.Position) (latest bool) {
+func (r *Role) reportPosition(ctx context.Context, at host.Position) (latest bool) {
 	if at.Route.Server == "" {
 		return false
 	}

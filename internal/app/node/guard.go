@@ -47,9 +47,9 @@ func (c Config) secure(b, web binding) (Config, error) {
 	return c, err
 }
 
-// guard returns what stands between a station's port and its handlers. The limits come first,
+// guard returns what stands between an instance's port and its handlers. The limits come first,
 // since checking a token may have to wait.
-func (n *Node) guard(s *station) []grpc.ServerOption {
+func (n *Node) guard(s *instance) []grpc.ServerOption {
 	secret := n.config.Credentials.Token
 	limiter := access.NewLimiter(n.config.Limits, secret)
 	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(limiter.Unary), grpc.ChainStreamInterceptor(limiter.Stream)}

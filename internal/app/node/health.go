@@ -17,7 +17,7 @@ func (n *Node) unready() error {
 		return errors.New("starting")
 	case n.leaving.Load() || n.over.Err() != nil:
 		return errors.New("stopping")
-	case n.stations[0].role.self().GetState() == gateway.StateDead:
+	case n.instances[0].role.self().GetState() == gateway.StateDead:
 		return errors.New("no lease")
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	mostHeaderBytes    = 16 << 10
-	mostBodyBytes      = 1 << 20
+	maxHeaderBytes     = 16 << 10
+	maxBodyBytes       = 1 << 20
 	httpReadTimeout    = 10 * time.Second
 	httpWriteTimeout   = time.Minute
 	httpIdleConnection = time.Minute
@@ -38,8 +38,8 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 	mux.HandleFunc("/", n.servePage)
 	requests, hangUp := context.WithCancel(n.over)
 	server := &http.Server{
-		Handler:        http.MaxBytesHandler(mux, mostBodyBytes),
-		MaxHeaderBytes: mostHeaderBytes,
+		Handler:        http.MaxBytesHandler(mux, maxBodyBytes),
+		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    httpReadTimeout, ReadHeaderTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleConnection,
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
@@ -78,7 +78,7 @@ func probe(check func() error) http.HandlerFunc {
 func (n *Node) pages() http.Handler {
 	mux := http.NewServeMux()
 	n.mountPages(mux)
-	gate := n.stations[0].gate
+	gate := n.instances[0].gate
 	if n.config.Pprof {
 		profiles := http.NewServeMux()
 		profiles.HandleFunc("/debug/pprof/", pprof.Index)

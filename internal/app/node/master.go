@@ -24,7 +24,7 @@ func NewMaster(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &masterDuty{session: &candidacy{Coordinator: parts.Coordinator}}
+	d := &masterService{session: &candidacy{Coordinator: parts.Coordinator}}
 	d.master, err = master.New(master.Config{
 		Address: parts.Address, Alone: parts.Alone,
 		Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
@@ -37,19 +37,19 @@ func NewMaster(config Config, parts Parts) (*Role, error) {
 		return nil, errors.Join(err, r.disconnect())
 	}
 	d.master.Register(parts.Services)
-	r.duty = d
+	r.service = d
 	return r, nil
 }
 
-// Leading reports whether the role is the reigning master.
+// Leading reports whether the role is the active master.
 func (r *Role) Leading() bool {
-	d, ok := r.duty.(*masterDuty)
+	d, ok := r.service.(*masterService)
 	return ok && d.master.Leading()
 }
 
-// Settled returns once the role, a master, reigns over a cluster whose routes are all current.
+// Settled returns once the role, a master, leads a cluster whose routes are all current.
 func (r *Role) Settled(ctx context.Context) error {
-	d, ok := r.duty.(*masterDuty)
+	d, ok := r.service.(*masterService)
 	if !ok {
 		return region.Errorf(region.ErrInvalid, "%s is not a master", r.Address())
 	}
@@ -59,14 +59,14 @@ func (r *Role) Settled(ctx context.Context) error {
 	return cmp.Or(r.Err(), err)
 }
 
-type masterDuty struct {
+type masterService struct {
 	master  *master.Master
 	session *candidacy
 	cancel  context.CancelFunc // nil until start
 	running sync.WaitGroup
 }
 
-func (d *masterDuty) start(ctx context.Context, fail func(error)) error {
+func (d *masterService) start(ctx context.Context, fail func(error)) error {
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() {
 		if err := d.master.Run(ctx); err != nil {
@@ -76,7 +76,7 @@ func (d *masterDuty) start(ctx context.Context, fail func(error)) error {
 	return nil
 }
 
-func (d *masterDuty) stop(ctx context.Context) error {
+func (d *masterService) stop(ctx context.Context) error {
 	d.session.muted.Store(ctx.Err() != nil)
 	if d.cancel != nil {
 		d.cancel()
@@ -85,7 +85,7 @@ func (d *masterDuty) stop(ctx context.Context) error {
 	return nil
 }
 
-func (d *masterDuty) describe(line *wire.ServerInfo) {
+func (d *masterService) describe(line *wire.ServerInfo) {
 	view, _ := d.session.View()
 	if elected := view.Connected && view.Master == line.GetServer(); !elected && !d.master.Leading() {
 		line.Role = gateway.RoleStandby

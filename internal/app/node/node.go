@@ -26,9 +26,9 @@ import (
 // A Node is a running master, region server or standalone cluster.
 type Node struct {
 	config Config
-	// stations holds one station, or a standalone cluster's master and then its region servers.
-	stations []*station
-	// connections are those of all the stations.
+	// instances holds one instance, or a standalone cluster's master and then its region servers.
+	instances []*instance
+	// connections are those of all the instances.
 	connections *connections
 	// cleanups run last, in reverse order.
 	cleanups []func() error
@@ -38,14 +38,14 @@ type Node struct {
 	closeHTTP   func()
 	observer    observer
 
-	// Until started is set, only the goroutine that starts the node may look at its stations.
+	// Until started is set, only the goroutine that starts the node may look at its instances.
 	started, leaving atomic.Bool
 	ending
 	stopping sync.Once
 }
 
-// A station is a role with its port and its session. A failed start may leave any of them nil but the port.
-type station struct {
+// An instance is a role with its port and its session. A failed start may leave any of them nil but the port.
+type instance struct {
 	port    *port
 	role    *Role
 	gate    *access.Gate // nil if the cluster has no secret
@@ -97,21 +97,21 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	return n, nil
 }
 
-func (n *Node) listen(ctx context.Context, b binding) (*station, error) {
+func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 	listener, address, err := b.listen(ctx)
 	if err != nil {
 		return nil, err
 	}
 	interceptors, hook := n.observe(address)
-	s := &station{observe: hook}
+	s := &instance{observe: hook}
 	s.port = newPort(n.connections.bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
 	health.RegisterHealthServer(s.port.server, healthService{node: n})
-	n.stations = append(n.stations, s)
+	n.instances = append(n.instances, s)
 	return s, nil
 }
 
-// staff gives a station its role, and opens its port to callers.
-func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), parts Parts) error {
+// attach gives an instance its role, and opens its port to callers.
+func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.port.server
 	parts.HTTP, parts.Observe = n.httpAddress, s.observe
 	role, err := newRole(n.config, parts)
@@ -129,18 +129,18 @@ func (n *Node) staff(s *station, newRole func(Config, Parts) (*Role, error), par
 }
 
 // Address returns the advertised address. A standalone cluster's is its master's.
-func (n *Node) Address() string { return n.stations[0].port.address }
+func (n *Node) Address() string { return n.instances[0].port.address }
 
 // Client returns a client that has the node's credentials. It closes when the node stops.
-func (n *Node) Client() *client.Client { return n.stations[0].role.client }
+func (n *Node) Client() *client.Client { return n.instances[0].role.client }
 
 // HTTPAddress returns the advertised address of the page, the metrics and the probes, if they are served.
 func (n *Node) HTTPAddress() string { return n.httpAddress }
 
 // Addresses returns [Node.Address], and then those of a standalone cluster's region servers.
 func (n *Node) Addresses() []string {
-	addresses := make([]string, len(n.stations))
-	for i, s := range n.stations {
+	addresses := make([]string, len(n.instances))
+	for i, s := range n.instances {
 		addresses[i] = s.port.address
 	}
 	return addresses
@@ -151,9 +151,9 @@ func (n *Node) Addresses() []string {
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	n.stopping.Do(func() {
 		n.leaving.Store(true)
-		errs := make([]error, len(n.stations))
+		errs := make([]error, len(n.instances))
 		var rest sync.WaitGroup
-		for i, s := range n.stations {
+		for i, s := range n.instances {
 			if i == 0 { // First, or a standalone cluster's master would fail its servers over.
 				errs[i] = s.stop(ctx, ctx)
 			} else {
@@ -183,12 +183,12 @@ func (n *Node) CrashServer(address string) error {
 	if i < 0 {
 		return region.Errorf(region.ErrInvalid, "this process runs no server at %s", region.Escape(address))
 	}
-	_ = n.stations[i].stop(doneContext(), doneContext()) // A crash reports nothing.
+	_ = n.instances[i].stop(doneContext(), doneContext()) // A crash reports nothing.
 	return nil
 }
 
 // stop lets the role hand over while handOver lasts, and running calls finish while drain does.
-func (s *station) stop(handOver, drain context.Context) (err error) {
+func (s *instance) stop(handOver, drain context.Context) (err error) {
 	s.stopping.Do(func() {
 		if handOver.Err() != nil {
 			s.port.close(drain)

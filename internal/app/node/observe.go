@@ -33,7 +33,7 @@ func (n *Node) observe(address string) ([]grpc.UnaryServerInterceptor, func(what
 // observeRoles adds what can be read off the started roles, and returns the handler for scrapes.
 func (n *Node) observeRoles() http.Handler {
 	m := n.observer.metrics
-	for _, s := range n.stations {
+	for _, s := range n.instances {
 		r := s.role
 		server := metrics.Server{Address: r.Address(), Coordinator: r.parts.Coordinator, Client: r.client, Pool: r.pool}
 		if r.member.Role == coord.RoleMaster {
@@ -51,7 +51,7 @@ func (n *Node) observeRoles() http.Handler {
 // mountPages adds what a node shows over HTTP. It runs once, when every role has started. Its
 // routes are reached only with the right to read the whole cluster.
 func (n *Node) mountPages(mux *http.ServeMux) {
-	r := n.stations[0].role
+	r := n.instances[0].role
 	page := ui.New(ui.Config{Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator})
 	n.cleanups = append(n.cleanups, page.Close)
 	page.Mount(mux)

@@ -9,7 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/index"
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -24,14 +24,14 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := rowstore.Open(rowstore.Config{
+	rows, err := rows.Open(rows.Config{
 		Store: parts.Store, CacheDir: parts.CacheDir, CheckpointEntries: config.CheckpointEntries,
 		Log: config.Logger.With("server", parts.Address), Observe: parts.Observe,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.disconnect())
 	}
-	d := &regionServerDuty{
+	d := &regionServerService{
 		config: regionserver.Config{
 			Cluster: parts.Address, Endpoint: parts.Address,
 			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
@@ -44,14 +44,14 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	}
 	wire.RegisterRowsServer(parts.Services, rows.Service())
 	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
-	r.duty = d
+	r.service = d
 	return r, nil
 }
 
-type regionServerDuty struct {
+type regionServerService struct {
 	config    regionserver.Config
 	role      *Role
-	rows      *rowstore.Store
+	rows      *rows.Store
 	follows   bool
 	expediter *expediter
 	server    atomic.Pointer[regionserver.Server] // nil until it has joined
@@ -59,7 +59,7 @@ type regionServerDuty struct {
 	running   sync.WaitGroup
 }
 
-func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
+func (d *regionServerService) start(ctx context.Context, _ func(error)) error {
 	server, err := regionserver.Join(ctx, d.config, d.rows)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (d *regionServerDuty) start(ctx context.Context, _ func(error)) error {
 	return nil
 }
 
-func (d *regionServerDuty) stop(ctx context.Context) (err error) {
+func (d *regionServerService) stop(ctx context.Context) (err error) {
 	if server := d.server.Load(); server != nil {
 		d.cancel()
 		d.running.Wait()
@@ -84,7 +84,7 @@ func (d *regionServerDuty) stop(ctx context.Context) (err error) {
 }
 
 // describe calls a server without a lease dead, since it serves nothing.
-func (d *regionServerDuty) describe(line *wire.ServerInfo) {
+func (d *regionServerService) describe(line *wire.ServerInfo) {
 	if server := d.server.Load(); server != nil && server.Leased() {
 		line.Regions = uint64(server.Regions())
 	} else {

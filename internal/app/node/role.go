@@ -39,17 +39,17 @@ type Parts struct {
 // A Role is one master or one region server, with its gateway and without a listener. A [Node] runs
 // roles on real ports; a simulation runs them on parts of its own.
 type Role struct {
-	parts  Parts
-	member coord.Member
-	duty   duty
-	pool   *rpc.Pool
-	client *client.Client
+	parts   Parts
+	member  coord.Member
+	service service
+	pool    *rpc.Pool
+	client  *client.Client
 	ending
 	stopping sync.Once
 }
 
-// A duty is what sets a master apart from a region server.
-type duty interface {
+// A service is what sets a master apart from a region server.
+type service interface {
 	// start returns once the process has joined. It calls fail if it later cannot go on.
 	start(ctx context.Context, fail func(error)) error
 	// stop hands over what it can. With ctx done, it tells nobody.
@@ -80,7 +80,7 @@ func newRole(config Config, parts Parts, name string) (*Role, error) {
 
 func (r *Role) self() *wire.ServerInfo {
 	line := &wire.ServerInfo{Role: r.member.Role, Server: r.member.Server, State: gateway.StateUp, Version: r.member.Version, Http: r.member.HTTP}
-	r.duty.describe(line)
+	r.service.describe(line)
 	return line
 }
 
@@ -99,13 +99,13 @@ func (r *Role) Start(ctx context.Context) error {
 	if err := r.Register(ctx); err != nil {
 		return err
 	}
-	return r.duty.start(ctx, r.end)
+	return r.service.start(ctx, r.end)
 }
 
 // Shutdown stops the role: a master resigns, and a region server hands its regions over.
 func (r *Role) Shutdown(ctx context.Context) (err error) {
 	r.stopping.Do(func() {
-		err = errors.Join(r.duty.stop(ctx), r.disconnect())
+		err = errors.Join(r.service.stop(ctx), r.disconnect())
 		r.end(nil)
 	})
 	return err

@@ -21,19 +21,19 @@ func StartStandalone(ctx context.Context, config Config) (*Node, error) {
 			return err
 		}
 		// The master spreads regions over the servers that it sees when it starts.
-		for _, s := range n.stations {
+		for _, s := range n.instances {
 			if err := s.role.Register(ctx); err != nil {
 				return err
 			}
 		}
 		joins, joining := errgroup.WithContext(ctx)
-		for _, s := range n.stations {
+		for _, s := range n.instances {
 			joins.Go(func() error { return s.role.Start(joining) })
 		}
 		if err := joins.Wait(); err != nil {
 			return err
 		}
-		return n.stations[0].role.Settled(ctx)
+		return n.instances[0].role.Settled(ctx)
 	})
 }
 
@@ -56,11 +56,11 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 		parts := Parts{Store: files, Coordinator: session, Alone: true}
 		if i == 0 {
 			if err = identity.Standalone(ctx, files); err == nil {
-				err = n.staff(s, NewMaster, parts)
+				err = n.attach(s, NewMaster, parts)
 			}
 		} else {
 			parts.CacheDir = filepath.Join(n.config.Data, "cache", strconv.Itoa(i))
-			err = n.staff(s, NewRegionServer, parts)
+			err = n.attach(s, NewRegionServer, parts)
 		}
 		if err != nil {
 			return err

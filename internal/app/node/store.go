@@ -9,13 +9,14 @@ import (
 	"strings"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 )
 
 // openStore opens and locks a store. If it has to make a directory that then stays empty, as a
 // mistyped one does, it removes that again when the node stops.
-func (n *Node) openStore(ctx context.Context, location string, exclusive bool) (store.Store, error) {
-	made := missingDirs(location)
-	files, err := store.Open(ctx, location)
+func (n *Node) openStore(ctx context.Context, where string, exclusive bool) (store.Store, error) {
+	made := missingDirs(where)
+	files, err := location.Open(ctx, where)
 	if err != nil {
 		return nil, err
 	}
@@ -32,11 +33,11 @@ func (n *Node) openStore(ctx context.Context, location string, exclusive bool) (
 }
 
 // missingDirs returns a directory and its parents, as far as they do not exist.
-func missingDirs(location string) (dirs []string) {
-	if strings.Contains(location, "://") {
+func missingDirs(where string) (dirs []string) {
+	if strings.Contains(where, "://") {
 		return nil
 	}
-	for dir := filepath.Clean(location); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Clean(where); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -26,8 +26,8 @@ import (
 
 const (
 	regionsAtOnce = 8
-	// mostRereads bounds how often in a row one region may move, split or merge while it is being read.
-	mostRereads  = 32
+	// maxRereads bounds how often in a row one region may move, split or merge while it is being read.
+	maxRereads   = 32
 	tidyPatience = 10 * time.Second
 )
 
@@ -151,7 +151,7 @@ func (w *writer) add(t *Table, r Region, epoch uint64) {
 func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) error {
 	for rereads := 0; ; {
 		saved, route, err := w.saveRegion(ctx, t, keys)
-		if errors.Is(err, region.ErrConflict) && rereads < mostRereads {
+		if errors.Is(err, region.ErrConflict) && rereads < maxRereads {
 			rereads, err = rereads+1, w.discard(ctx, t, saved)
 			if err == nil {
 				continue
@@ -173,7 +173,7 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 	saved.Start = Key(keys.Start)
 	for snapshot := uint64(0); ; {
 		var page *wire.ScanResponse
-		err := hatch.Open(w.client.Admin()).CallRows(ctx, t.Name, string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
+		err := (*session.Session)(w.client).Table(t.Name).CallRows(ctx, "reach the rows of ", string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
 			if snapshot != 0 && route.Epoch != read.Epoch {
 				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
 			}

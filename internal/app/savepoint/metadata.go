@@ -43,10 +43,10 @@ const (
 	formatVersion = 1
 	metadataName  = "_metadata"
 
-	mostMetadataBytes = 1 << 30
-	mostChunkBytes    = 16 << 20
-	// mostNumber leaves a restored counter room to go on without passing 2^53.
-	mostNumber = 1 << 52
+	maxMetadataBytes = 1 << 30
+	maxChunkBytes    = 16 << 20
+	// maxNumber leaves a restored counter room to go on without passing 2^53.
+	maxNumber = 1 << 52
 )
 
 var (
@@ -171,8 +171,8 @@ func (m *Metadata) encode() ([]byte, error) {
 		return nil, err
 	}
 	data := fmt.Appendf(nil, "{\"format\":%d,\"sha256\":%q,\"savepoint\":%s}\n", formatVersion, hashOf(body), body)
-	if len(data) > mostMetadataBytes {
-		return nil, invalid("%s would be %d bytes; the limit is %d: save fewer tables at a time", metadataName, len(data), mostMetadataBytes)
+	if len(data) > maxMetadataBytes {
+		return nil, invalid("%s would be %d bytes; the limit is %d: save fewer tables at a time", metadataName, len(data), maxMetadataBytes)
 	}
 	return data, nil
 }
@@ -201,7 +201,7 @@ func decode(data []byte) (*Metadata, error) {
 
 // check trusts nothing to the checksum, which anyone can compute.
 func (m *Metadata) check() error {
-	err := cmp.Or(match("id", m.ID, chunkPattern), within("epoch", m.Epoch, mostNumber))
+	err := cmp.Or(match("id", m.ID, chunkPattern), within("epoch", m.Epoch, maxNumber))
 	for _, name := range m.Databases {
 		err = cmp.Or(err, region.CheckName("database", name))
 	}
@@ -223,7 +223,7 @@ func (m *Metadata) check() error {
 }
 
 func (t *Table) check() error {
-	err := within("data_version", t.DataVersion, mostNumber)
+	err := within("data_version", t.DataVersion, maxNumber)
 	if t.Group != "" {
 		err = cmp.Or(err, region.CheckName("group", t.Group), within("the number of files of a table in a group", t.Size().Files, 0))
 	}
@@ -239,7 +239,7 @@ func (t *Table) check() error {
 		}
 		for _, c := range r.Chunks {
 			err = cmp.Or(err, match("chunk name", c.Name, chunkPattern), match("checksum", c.SHA256, hashPattern),
-				within("the size of a chunk", uint64(c.Bytes), mostChunkBytes), within("the number of a chunk's rows", uint64(c.Rows), uint64(c.Bytes)))
+				within("the size of a chunk", uint64(c.Bytes), maxChunkBytes), within("the number of a chunk's rows", uint64(c.Rows), uint64(c.Bytes)))
 		}
 	}
 	return err

@@ -14,8 +14,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mostLayoutBytes bounds the boundaries of a restored table, which travel in one message.
-const mostLayoutBytes = rpc.MaxMessageBytes - 1<<20
+// maxLayoutBytes bounds the boundaries of a restored table, which travel in one message.
+const maxLayoutBytes = rpc.MaxMessageBytes - 1<<20
 
 // A Choice names a table or a view of a savepoint. With As, a copy of it is made, under a new uid.
 type Choice struct{ Name, As string }
@@ -216,8 +216,8 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 		m.add(len(rows))
 		return nil
 	})
-	if err == nil && proto.Size(t.begin) > mostLayoutBytes {
-		return invalid("the boundaries of %s are over the limit of %d bytes; restore it with fewer --regions", t.Name, mostLayoutBytes)
+	if err == nil && proto.Size(t.begin) > maxLayoutBytes {
+		return invalid("the boundaries of %s are over the limit of %d bytes; restore it with fewer --regions", t.Name, maxLayoutBytes)
 	}
 	return err
 }

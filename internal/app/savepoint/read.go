@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
-	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -32,11 +32,11 @@ type Savepoint struct {
 }
 
 // Open reads the metadata of the savepoint in a directory, or at s3://BUCKET/PREFIX.
-func Open(ctx context.Context, location string) (*Savepoint, error) {
-	if location != "" && !strings.Contains(location, "://") {
-		return Read(ctx, directory(location))
+func Open(ctx context.Context, where string) (*Savepoint, error) {
+	if where != "" && !strings.Contains(where, "://") {
+		return Read(ctx, directory(where))
 	}
-	files, err := store.Open(ctx, location)
+	files, err := location.Open(ctx, where)
 	if err != nil {
 		return nil, err
 	}
@@ -91,12 +91,12 @@ func (d directory) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	mostBytes := int64(mostChunkBytes)
+	maxBytes := int64(maxChunkBytes)
 	if name == metadataName {
-		mostBytes = mostMetadataBytes
+		maxBytes = maxMetadataBytes
 	}
-	if !info.Mode().IsRegular() || info.Size() > mostBytes {
-		return nil, fmt.Errorf("it is not a file of at most %d bytes", mostBytes)
+	if !info.Mode().IsRegular() || info.Size() > maxBytes {
+		return nil, fmt.Errorf("it is not a file of at most %d bytes", maxBytes)
 	}
 	file, err := root.Open(name)
 	if err != nil {
@@ -157,12 +157,12 @@ func (s *Savepoint) readChunk(ctx context.Context, t *Table, c Chunk) ([]*wire.R
 func sound(row *wire.Row) bool {
 	bytes, last := len(row.GetKey()), ""
 	for _, c := range row.GetColumns() {
-		if c.GetName() <= last || len(c.GetName()) > rowstore.MaxColumnNameBytes || len(row.GetColumns()) > rowstore.MaxColumns {
+		if c.GetName() <= last || len(c.GetName()) > rows.MaxColumnNameBytes || len(row.GetColumns()) > rows.MaxColumns {
 			return false
 		}
 		bytes, last = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()
 	}
-	return len(row.GetKey()) <= region.MaxKeyBytes && bytes <= region.MaxRowBytes && row.GetVersion() > 0 && row.GetVersion() <= mostNumber
+	return len(row.GetKey()) <= region.MaxKeyBytes && bytes <= region.MaxRowBytes && row.GetVersion() > 0 && row.GetVersion() <= maxNumber
 }
 
 // Verify reads every chunk. It reports rows to progress, which may be nil.

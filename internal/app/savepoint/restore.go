@@ -15,18 +15,18 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/hatch"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	renewEvery    = time.Second
-	writesAtOnce  = 8
-	mostWriteRows = 20_000
-	// mostMisses bounds the lookups that may find no table, as one that races a split does while the table is hidden.
-	mostMisses = 10
+	renewEvery   = time.Second
+	writesAtOnce = 8
+	maxWriteRows = 20_000
+	// maxMisses bounds the lookups that may find no table, as one that races a split does while the table is hidden.
+	maxMisses = 10
 )
 
 // A restore is one run of a plan. Its id is the seal of its tables.
@@ -58,17 +58,15 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 			RequestId: rand.Text(), Table: v.To.Name, Uid: v.To.UID, Base: v.To.Base, BaseUid: v.To.BaseUID,
 			Range: rpc.WireRange(region.Range{Start: string(v.To.From), End: string(v.To.To)}),
 		}
-		if err := r.run(ctx, v.To.Name, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-			return bulk.RestoreView(ctx, request)
-		}); err != nil {
+		if err := r.run(ctx, v.To.Name, session.Bind(wire.NewBulkClient, wire.BulkClient.RestoreView, request)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *restore) run(ctx context.Context, table string, call func(context.Context, wire.BulkClient) (*wire.Job, error)) error {
-	_, err := hatch.Open(r.client.Admin()).RunBulk(ctx, "restore "+table, call)
+func (r *restore) run(ctx context.Context, table string, request session.Request[wire.Job]) error {
+	_, err := (*session.Session)(r.client).RunJob(ctx, "restore "+table, request, nil)
 	return err
 }
 
@@ -85,9 +83,7 @@ func (r *restore) restoreTables(ctx context.Context) error {
 	for _, t := range r.Tables {
 		hidden = append(hidden, t.Name)
 		t.begin.RequestId, t.begin.Restore = rand.Text(), r.id
-		if err := r.run(ctx, t.Name, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-			return bulk.BeginRestore(ctx, t.begin)
-		}); err != nil {
+		if err := r.run(ctx, t.Name, session.Bind(wire.NewBulkClient, wire.BulkClient.BeginRestore, t.begin)); err != nil {
 			return err
 		}
 		r.latest.Store(&t.Name)
@@ -97,9 +93,7 @@ func (r *restore) restoreTables(ctx context.Context) error {
 	}
 	for ; len(hidden) > 0; hidden = hidden[1:] {
 		request := r.request(hidden[0])
-		err := r.run(ctx, hidden[0], func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-			return bulk.CommitRestore(ctx, request)
-		})
+		err := r.run(ctx, hidden[0], session.Bind(wire.NewBulkClient, wire.BulkClient.CommitRestore, request))
 		if done := len(r.Tables) - len(hidden); err != nil && done > 0 {
 			return fmt.Errorf("%w; the %d tables before it are restored", err, done)
 		} else if err != nil {
@@ -114,9 +108,7 @@ func (r *restore) request(table string) *wire.RestoreRequest {
 }
 
 func (r *restore) renew(ctx context.Context, table string) error {
-	return r.run(ctx, table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-		return bulk.RenewRestore(ctx, r.request(table))
-	})
+	return r.run(ctx, table, session.Bind(wire.NewBulkClient, wire.BulkClient.RenewRestore, r.request(table)))
 }
 
 func (r *restore) keepRenewing(ctx context.Context) {
@@ -144,9 +136,7 @@ func (r *restore) abandon(ctx context.Context, tables []string) {
 	defer cancel()
 	for _, table := range tables {
 		request := r.request(table)
-		_ = r.run(ctx, table, func(ctx context.Context, bulk wire.BulkClient) (*wire.Job, error) {
-			return bulk.AbandonRestore(ctx, request)
-		})
+		_ = r.run(ctx, table, session.Bind(wire.NewBulkClient, wire.BulkClient.AbandonRestore, request))
 	}
 }
 
@@ -161,7 +151,7 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > string(rows[0].GetKey()) }); next < len(splits) {
 				keys.End = string(splits[next])
 			}
-			share := rows[:min(leading(rows, keys), mostWriteRows)]
+			share := rows[:min(leading(rows, keys), maxWriteRows)]
 			rows = rows[len(share):]
 			group.Go(func() error { return r.write(ctx, table, share) })
 		}
@@ -179,12 +169,10 @@ func leading(rows []*wire.Row, keys region.Range) int {
 func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.Row) error {
 	for misses := 0; len(rows) > 0; {
 		var sent int
-		err := hatch.Open(r.client.Admin()).CallRows(ctx, table.Name(), string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
+		err := (*session.Session)(r.client).Table(table.Name()).CallRows(ctx, "reach the rows of ", string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
 			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
 			sent = leading(rows, route.Range)
-			for _, row := range rows[:sent] {
-				request.Mutations = append(request.Mutations, &wire.Mutation{Op: wire.Mutation_OP_REPLACE, Key: row.GetKey(), Columns: row.GetColumns(), SetVersion: row.GetVersion()})
-			}
+			request.Mutations = rpc.Restoring(rows[:sent])
 			reply, err := owner.Write(ctx, request)
 			for _, result := range reply.GetResults() {
 				err = cmp.Or(err, rpc.Error(result.GetError()))
@@ -195,7 +183,7 @@ func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.R
 		case err == nil:
 			rows, misses = rows[sent:], 0
 			r.meter.add(sent)
-		case errors.Is(err, region.ErrNoTable) && misses < mostMisses && wait.Sleep(ctx, time.Millisecond<<misses) == nil:
+		case errors.Is(err, region.ErrNoTable) && misses < maxMisses && wait.Sleep(ctx, time.Millisecond<<misses) == nil:
 			misses++
 		default:
 			return err

@@ -14,7 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/internal/app/node"
-	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 }
 
 // saved starts a cluster with a table t of 100 regions, of which two have rows, and saves it.
-func saved(t *testing.T, location string) (c *client.Client, data string, s *Savepoint) {
+func saved(t *testing.T, where string) (c *client.Client, data string, s *Savepoint) {
 	ctx, data := t.Context(), t.TempDir()
 	n, err := node.StartStandalone(ctx, node.Config{Data: data, Listen: "127.0.0.1:0", Servers: 1})
 	must(t, err)
@@ -40,11 +40,11 @@ func saved(t *testing.T, location string) (c *client.Client, data string, s *Sav
 	must(t, err)
 	contents, err := Select(ctx, c, nil)
 	must(t, err)
-	to, err := store.Open(ctx, location)
+	to, err := location.Open(ctx, where)
 	must(t, err)
 	_, err = Create(ctx, c, contents, to, nil)
 	must(t, err)
-	s, err = Open(ctx, location)
+	s, err = Open(ctx, where)
 	must(t, err)
 	return c, data, s
 }

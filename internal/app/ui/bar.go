@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	mostBuckets    = 128 // even
-	mostShares     = 10  // servers named for one bucket
-	mostCachedBars = 128
+	maxBuckets    = 128 // even
+	maxShares     = 10  // servers named for one bucket
+	maxCachedBars = 128
 	// pagePatience is for a listing that is under way, which is too costly to give up lightly.
 	pagePatience = 15 * time.Second
 	// restPerRegion is for how long a bar is kept: half a minute for a million regions.
@@ -83,7 +83,7 @@ func (p *Page) readBar(ctx context.Context, w window) (bar, error) {
 		if t.add(route, o.rates[route.Epoch]); t.regions == w.regions {
 			break
 		}
-		if t.regions%mostBuckets == 0 {
+		if t.regions%maxBuckets == 0 {
 			stalled.Reset(pagePatience)
 		}
 	}
@@ -108,7 +108,7 @@ type heap struct {
 }
 
 func (t *tally) add(r region.Route, rate float64) {
-	if t.regions == mostBuckets<<t.doubling {
+	if t.regions == maxBuckets<<t.doubling {
 		t.joinPairs()
 	}
 	if t.regions == len(t.heaps)<<t.doubling {
@@ -124,7 +124,7 @@ func (t *tally) add(r region.Route, rate float64) {
 }
 
 func (t *tally) joinPairs() {
-	for i := range mostBuckets / 2 {
+	for i := range maxBuckets / 2 {
 		left, right := t.heaps[2*i], t.heaps[2*i+1]
 		left.regions += right.regions
 		left.rate += right.rate
@@ -133,7 +133,7 @@ func (t *tally) joinPairs() {
 		}
 		t.heaps[i] = left
 	}
-	t.heaps = t.heaps[:mostBuckets/2]
+	t.heaps = t.heaps[:maxBuckets/2]
 	t.doubling++
 }
 
@@ -153,7 +153,7 @@ func (h heap) shares() []share {
 		named = names[1:]
 	}
 	slices.SortStableFunc(named, func(a, b string) int { return h.servers[b] - h.servers[a] })
-	names = names[:min(len(names), mostShares)]
+	names = names[:min(len(names), maxShares)]
 	slices.Sort(names)
 	shares := make([]share, len(names))
 	for i, name := range names {

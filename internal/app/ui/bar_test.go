@@ -11,7 +11,7 @@ import (
 
 func TestATallyLosesNoRegionAndStaysSmall(t *testing.T) {
 	servers := []string{"a:1", "b:1", "c:1"}
-	for _, n := range []int{1, mostBuckets, mostBuckets + 1, 4 * mostBuckets, 1_000_000} {
+	for _, n := range []int{1, maxBuckets, maxBuckets + 1, 4 * maxBuckets, 1_000_000} {
 		var tally tally
 		hot := n * 2 / 3
 		for i := range n {
@@ -22,7 +22,7 @@ func TestATallyLosesNoRegionAndStaysSmall(t *testing.T) {
 			tally.add(r, rate)
 		}
 		b := tally.bar("t")
-		if b.Regions != n || len(b.Buckets) > mostBuckets || len(b.Buckets) < min(n, mostBuckets/2) {
+		if b.Regions != n || len(b.Buckets) > maxBuckets || len(b.Buckets) < min(n, maxBuckets/2) {
 			t.Fatalf("%d regions became %d in %d buckets", n, b.Regions, len(b.Buckets))
 		}
 		reached := 0
@@ -49,7 +49,7 @@ func TestABucketNamesItsLargestSharesAndAlwaysTheUnassigned(t *testing.T) {
 		h.servers[fmt.Sprintf("s%02d", i)] = 10 + i
 	}
 	want := []share{{"", 1}}
-	for i := 100 - mostShares + 1; i < 100; i++ {
+	for i := 100 - maxShares + 1; i < 100; i++ {
 		want = append(want, share{fmt.Sprintf("s%02d", i), 10 + i})
 	}
 	if got := h.shares(); !slices.Equal(got, want) {

@@ -11,7 +11,7 @@ import (
 
 const (
 	checkTimeout = 30 * time.Minute
-	mostFaults   = 200
+	maxFaults    = 200
 )
 
 // A checker runs one check at a time. A check can outlast a request, so the page starts it and then polls.
@@ -69,7 +69,7 @@ func (c *checker) start(ctx context.Context, _ url.Values) (report, error) {
 
 func (c *checker) finish(faults []client.Fault, err error) {
 	r := report{Finished: time.Now().UTC(), Found: len(faults), Error: message(err)}
-	for _, f := range faults[:min(len(faults), mostFaults)] {
+	for _, f := range faults[:min(len(faults), maxFaults)] {
 		r.Faults = append(r.Faults, fault(f))
 	}
 	c.mu.Lock()

@@ -33,9 +33,9 @@ func TestOneCheckRunsAtATimeAndOutlivesItsRequest(t *testing.T) {
 		}
 		press(1, true)
 		press(1, true)
-		finish <- make([]client.Fault, mostFaults+1)
+		finish <- make([]client.Fault, maxFaults+1)
 		synctest.Wait()
-		if r, _ := c.latest(gone, nil); r.Running || r.Found != mostFaults+1 || len(r.Faults) != mostFaults {
+		if r, _ := c.latest(gone, nil); r.Running || r.Found != maxFaults+1 || len(r.Faults) != maxFaults {
 			t.Errorf("running: %t, with %d faults listed of %d", r.Running, len(r.Faults), r.Found)
 		}
 		press(2, true)

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	mostEvents          = 50
-	mostAncestors       = 32
-	mostCachedHistories = 8
+	maxEvents          = 50
+	maxAncestors       = 32
+	maxCachedHistories = 8
 )
 
 // A history is the past of the region that holds a key.
@@ -60,12 +60,12 @@ func (p *Page) history(ctx context.Context, query url.Values) (h history, err er
 		if e.Event == "create" || len(e.Parents) > 0 {
 			births[e.Route.Name()] = e
 		}
-		if e.Route.Contains(key) && len(h.Events) < mostEvents {
+		if e.Route.Contains(key) && len(h.Events) < maxEvents {
 			h.Events = append(h.Events, event{e.Time.UTC(), e.Event, e.Route.Name(), e.Route.Server, e.Reason})
 			h.Current = h.Current || e.Route.Epoch == route.Epoch
 		}
 	}
-	room := mostAncestors
+	room := maxAncestors
 	h.Ancestry = ancestryOf(route.Name(), births, &room)
 	return h, nil
 }

@@ -18,7 +18,7 @@ func TestACommonAncestorIsToldOnce(t *testing.T) {
 		{"left", "split", []ancestor{{Region: "first", Origin: "create"}}},
 		{"right", "split", []ancestor{{Region: "first"}}},
 	}}
-	if diff := cmp.Diff(want, ancestryOf("merged", births, new(mostAncestors))); diff != "" {
+	if diff := cmp.Diff(want, ancestryOf("merged", births, new(maxAncestors))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -29,10 +29,10 @@ func TestALongAncestryIsCutShort(t *testing.T) {
 		births[strconv.Itoa(i)] = client.HistoryEntry{Event: "split", Parents: []string{strconv.Itoa(i + 1)}}
 	}
 	depth := 0
-	for a := ancestryOf("0", births, new(mostAncestors)); a.Parents != nil; a = a.Parents[0] {
+	for a := ancestryOf("0", births, new(maxAncestors)); a.Parents != nil; a = a.Parents[0] {
 		depth++
 	}
-	if depth != mostAncestors {
-		t.Errorf("it goes back %d generations, want %d", depth, mostAncestors)
+	if depth != maxAncestors {
+		t.Errorf("it goes back %d generations, want %d", depth, maxAncestors)
 	}
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	mostProcedures = 50
-	mostTables     = 2000
+	maxProcedures = 50
+	maxTables     = 2000
 )
 
 type overview struct {
@@ -91,7 +91,7 @@ func (o *overview) addProcedures(ctx context.Context, master string, admin wire.
 	}
 	all := reply.GetProcedures() // oldest first
 	o.Master, o.Running = master, len(all)
-	for _, m := range all[:min(len(all), mostProcedures)] {
+	for _, m := range all[:min(len(all), maxProcedures)] {
 		o.Procedures = append(o.Procedures, procedure{
 			Kind: m.GetKind(), Table: m.GetTable(), Region: m.GetRegion(), Step: m.GetStep(), Reason: m.GetReason(), Waiting: m.GetWaiting(),
 			Seconds: time.Since(time.UnixMilli(m.GetStarted())).Seconds(), Done: m.GetProgress(), Total: m.GetTotal(),
@@ -116,7 +116,7 @@ func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err 
 		if err != nil {
 			return tableList{}, err
 		}
-		if list.More = len(list.Names) == mostTables; list.More {
+		if list.More = len(list.Names) == maxTables; list.More {
 			break
 		}
 		if info.View == nil {

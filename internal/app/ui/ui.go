@@ -14,8 +14,9 @@ import (
 	"net/url"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -32,7 +33,7 @@ const (
 	// patience bounds one question to the cluster: the page would rather say what is stuck than wait for it.
 	patience       = 3 * time.Second
 	requestTimeout = 45 * time.Second
-	mostRequests   = 64 // in flight
+	maxRequests    = 64 // in flight
 )
 
 // Config is a node's ways into its cluster. They stay the caller's to close, after the page.
@@ -47,7 +48,7 @@ type Config struct {
 // A Page serves the status page of one node.
 type Page struct {
 	Config
-	requests wait.Semaphore
+	requests *semaphore.Weighted
 
 	overviews *cache[struct{}, overview]
 	listings  *cache[struct{}, tableList]
@@ -58,12 +59,12 @@ type Page struct {
 
 // New returns a page. It does nothing until somebody looks.
 func New(config Config) *Page {
-	p := &Page{Config: config, requests: make(wait.Semaphore, mostRequests), checker: newChecker(config.Client.Admin().Check)}
+	p := &Page{Config: config, requests: semaphore.NewWeighted(maxRequests), checker: newChecker(config.Client.Admin().Check)}
 	p.overviews = newCache(1, p.readOverview)
 	p.listings = newCache(1, p.readTables)
-	p.bars = newCache(mostCachedBars, p.readBar)
+	p.bars = newCache(maxCachedBars, p.readBar)
 	p.bars.rest = bar.rest
-	p.histories = newCache(mostCachedHistories, p.readHistory)
+	p.histories = newCache(maxCachedHistories, p.readHistory)
 	return p
 }
 
@@ -100,11 +101,11 @@ func (p *Page) Mount(mux *http.ServeMux) {
 // answer serves what read returns as JSON.
 func answer[T any](p *Page, read func(context.Context, url.Values) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !p.requests.TryAcquire() {
-			refuse(w, region.Errorf(region.ErrUnavailable, "the page is answering %d requests, which is its limit", mostRequests))
+		if !p.requests.TryAcquire(1) {
+			refuse(w, region.Errorf(region.ErrUnavailable, "the page is answering %d requests, which is its limit", maxRequests))
 			return
 		}
-		defer p.requests.Release()
+		defer p.requests.Release(1)
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		reply, err := read(ctx, r.URL.Query())

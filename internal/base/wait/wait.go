@@ -1,4 +1,4 @@
-// Package wait holds the ways in which one goroutine waits: for a time, for a change, for a turn.
+// Package wait holds the ways in which one goroutine waits: for a time, or for a change.
 //
 // Every wait ends with its context, and is made on channels. So a fake clock moves on during it,
 // as it does not while a goroutine waits for a [sync.Mutex].

@@ -36,11 +36,7 @@ func TestASignalWakesOnlyThoseWhoAskedBeforeIt(t *testing.T) {
 func TestEveryWaitEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	turn := make(wait.Semaphore, 1)
-	if !turn.TryAcquire() || turn.TryAcquire() {
-		t.Fatal("a semaphore of one did not give just one turn")
-	}
-	for i, err := range []error{wait.Sleep(ctx, time.Hour), turn.Acquire(ctx)} {
+	for i, err := range []error{wait.Sleep(ctx, time.Hour), wait.For(ctx, nil, time.Hour)} {
 		if !errors.Is(err, context.Canceled) {
 			t.Errorf("wait %d = %v", i, err)
 		}

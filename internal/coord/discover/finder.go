@@ -27,7 +27,7 @@ import (
 
 const (
 	zooKeeperWait = 2 * time.Second
-	mostAsked     = 4 // nodes, in one call of Cluster
+	maxAsked      = 4 // nodes, in one call of Cluster
 )
 
 // A Finder finds the nodes of one cluster. It is safe for concurrent use.
@@ -141,7 +141,7 @@ func (f *Finder) peek() (view coord.View, stranded bool) {
 
 func (f *Finder) askNodes(ctx context.Context) (*wire.ClusterResponse, string, error) {
 	var tried, failures []string
-	for len(tried) < mostAsked {
+	for len(tried) < maxAsked {
 		f.mu.Lock()
 		address, patience := f.nodes.informer(f.informer, f.doubted, tried)
 		f.mu.Unlock()

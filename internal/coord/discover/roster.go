@@ -14,7 +14,7 @@ const (
 	shunFor = 30 * time.Second
 	// The wait for a node's answer doubles with each failure in a row, so a slow node is heard in the end.
 	firstPatience = time.Second
-	mostDoublings = 2
+	maxDoublings  = 2
 )
 
 // A roster is the known nodes, and how each has behaved.
@@ -86,7 +86,7 @@ func (r *roster) informer(last string, doubted bool, tried []string) (string, ti
 		from++
 	}
 	address := r.best(from, tried)
-	return address, firstPatience << min(r.failures[address].inARow, mostDoublings)
+	return address, firstPatience << min(r.failures[address].inARow, maxDoublings)
 }
 
 // best returns the first node, going round from an index, that is not shunned; or else the one

@@ -16,7 +16,7 @@ import (
 // routes in 20 regions of .META..
 func BenchmarkMillion(b *testing.B) {
 	const regions, rowsEach, editRows = 20, 50_000, 5000
-	files, err := store.Open(b.Context(), b.TempDir())
+	files, err := store.OpenDirectory(b.TempDir())
 	c := &cluster{TB: b, files: files}
 	c.must(err)
 	s, routes := c.start(b.TempDir()), c.cut("t", numbered(regions*rowsEach-1)...)

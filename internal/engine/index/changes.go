@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -43,9 +43,9 @@ func (s *service) Changes(ctx context.Context, request *wire.ChangesRequest) (*w
 
 func (s *service) changes(ctx context.Context, request *wire.ChangesRequest, after uint64) (*wire.ChangesResponse, error) {
 	var l listing
-	var news rowstore.News
-	err := s.read(ctx, request.GetTarget(), func(route region.Route, v *rowstore.View) (err error) {
-		news, err = v.Changes(rpc.Range(request.GetRange()).Intersect(route.Range), after, func(row rowstore.Row) bool {
+	var news rows.News
+	err := s.read(ctx, request.GetTarget(), func(route region.Route, v *rows.View) (err error) {
+		news, err = v.Changes(rpc.Range(request.GetRange()).Intersect(route.Range), after, func(row rows.Row) bool {
 			return l.err != nil || l.add(row)
 		})
 		return cmp.Or(err, l.err)

@@ -5,7 +5,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
@@ -13,9 +13,9 @@ import (
 	"github.com/rootmeta/rootmeta/root"
 )
 
-// mostFieldBytes bounds each part of a row, so that none can reach the limit on a row and be
+// maxFieldBytes bounds each part of a row, so that none can reach the limit on a row and be
 // refused while the rest of its edit is carried out.
-const mostFieldBytes = region.MaxRowBytes / 4
+const maxFieldBytes = region.MaxRowBytes / 4
 
 func (s *service) Edit(ctx context.Context, request *wire.EditRequest) (*wire.EditResponse, error) {
 	if err := checkTarget(request.GetTarget()); err != nil {
@@ -32,7 +32,7 @@ func (s *service) Edit(ctx context.Context, request *wire.EditRequest) (*wire.Ed
 }
 
 // editBatch puts the deletes first, so a row that is both deleted and put is there afterwards.
-func editBatch(request *wire.EditRequest) (*rowstore.Batch, error) {
+func editBatch(request *wire.EditRequest) (*rows.Batch, error) {
 	index := request.GetTarget().GetTable()
 	puts, err := unpack(index, request.GetPut())
 	if err != nil {
@@ -43,32 +43,36 @@ func editBatch(request *wire.EditRequest) (*rowstore.Batch, error) {
 		return nil, err
 	}
 	origin, assignment := request.GetOrigin(), request.GetAssignment()
-	if n := max(len(origin), len(assignment)); n > mostFieldBytes {
-		return nil, region.Errorf(region.ErrInvalid, "a historian column is %d bytes long; the limit is %d", n, mostFieldBytes)
+	if n := max(len(origin), len(assignment)); n > maxFieldBytes {
+		return nil, region.Errorf(region.ErrInvalid, "a historian column is %d bytes long; the limit is %d", n, maxFieldBytes)
 	}
-	var columns []rowstore.Column
-	if index != region.RootTable {
-		columns = append(columns, rowstore.Column{Name: meta.ColumnAssignment, Value: assignment})
-		if origin != "" {
-			columns = append(columns, rowstore.Column{Name: meta.ColumnOrigin, Value: origin})
-		}
-	}
-	historian := len(columns)
-
 	const usualRowBytes = 224 // besides its keys and its history
-	batch := &rowstore.Batch{}
+	batch := &rows.Batch{}
 	batch.Grow(len(request.GetPut().GetKeys()) + len(puts)*(usualRowBytes+len(origin)+len(assignment)))
 	for _, r := range deletes {
 		batch.Delete(meta.Key(r.Region))
 	}
-	for _, r := range puts {
+	PutRoutes(batch, index, puts, origin, assignment)
+	return batch, nil
+}
+
+// PutRoutes adds the rows of routes to a batch for an index. Without an origin, a row keeps its own.
+func PutRoutes(batch *rows.Batch, index string, routes []region.Route, origin, assignment string) {
+	var columns []rows.Column
+	if index != region.RootTable {
+		columns = append(columns, rows.Column{Name: meta.ColumnAssignment, Value: assignment})
+		if origin != "" {
+			columns = append(columns, rows.Column{Name: meta.ColumnOrigin, Value: origin})
+		}
+	}
+	historian := len(columns)
+	for _, r := range routes {
 		columns = columns[:historian]
 		for name, value := range meta.Columns(r) {
-			columns = append(columns, rowstore.Column{Name: name, Value: value})
+			columns = append(columns, rows.Column{Name: name, Value: value})
 		}
 		batch.Put(meta.Key(r.Region), columns)
 	}
-	return batch, nil
 }
 
 // unpack returns routes that belong in an index, and that will read back as they were written.
@@ -80,7 +84,7 @@ func unpack(index string, m *wire.Routes) ([]region.Route, error) {
 		if above, _ := root.Above(o.GetTable()); above != index {
 			return nil, region.Errorf(region.ErrInvalid, "%s holds no routes of %s", index, o.GetTable())
 		}
-		if strings.Contains(o.GetUid(), ",") || strings.Contains(o.GetGroup(), ",") || len(o.GetUid())+len(o.GetGroup())+len(o.GetServer()) > mostFieldBytes {
+		if strings.Contains(o.GetUid(), ",") || strings.Contains(o.GetGroup(), ",") || len(o.GetUid())+len(o.GetGroup())+len(o.GetServer()) > maxFieldBytes {
 			return nil, region.Errorf(region.ErrInvalid, "a route of %s has a uid, group or server that a row cannot hold", o.GetTable())
 		}
 	}

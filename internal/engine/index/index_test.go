@@ -11,8 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore/rowstoretest"
+	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -73,16 +74,16 @@ func numbered(n int) (keys []string) {
 
 type server struct {
 	*cluster
-	rows  *rowstore.Store
-	owner *rowstoretest.Owner
+	rows  *rows.Store
+	owner *hosttest.Owner
 	index wire.IndexServer
 }
 
 func (c *cluster) start(cacheDir string) *server {
-	rows, err := rowstore.Open(rowstore.Config{Store: c.files, CacheDir: cacheDir})
+	rows, err := rows.Open(rows.Config{Store: c.files, CacheDir: cacheDir})
 	c.must(err)
 	c.Cleanup(func() { c.must(rows.Stop()) })
-	s := &server{c, rows, &rowstoretest.Owner{Handler: rows}, NewService(rows, func(r region.Route) { c.stuck = append(c.stuck, r) })}
+	s := &server{c, rows, &hosttest.Owner{Handler: rows}, NewService(rows, func(r region.Route) { c.stuck = append(c.stuck, r) })}
 	rows.Attach(s.owner)
 	return s
 }
@@ -377,7 +378,7 @@ func TestAWatcherThatFallsTooFarBehindIsToldSo(t *testing.T) {
 func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		p, follower, routes := c.start("").openMeta("", ""), c.start(""), c.cut("t", "m")
-		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at rowstore.Position) bool {
+		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at host.Position) bool {
 			reply, _ := p.index.Follow(ctx, &wire.FollowRequest{Target: rpc.Target(at.Route, ""), Follower: &wire.Follower{Server: "f", JournalId: at.JournalID, ImageId: at.ImageID}})
 			return reply.GetLatest()
 		})

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -16,7 +16,7 @@ func (s *service) List(ctx context.Context, request *wire.ListRequest) (*wire.Li
 		l.startCodes[code] = true
 	}
 	reply := &wire.ListResponse{}
-	err := s.read(ctx, request.GetTarget(), func(route region.Route, v *rowstore.View) error {
+	err := s.read(ctx, request.GetTarget(), func(route region.Route, v *rows.View) error {
 		resume, err := v.Page(rpc.Range(request.GetRange()).Intersect(route.Range), request.GetReverse(), l.add)
 		reply.Routes, reply.Resume, reply.Version, reply.Count = l.routes.Routes(), []byte(resume), v.Version(), l.count
 		return cmp.Or(err, l.err)
@@ -40,7 +40,7 @@ type listing struct {
 	err    error
 }
 
-func (l *listing) add(row rowstore.Row) (full bool) {
+func (l *listing) add(row rows.Row) (full bool) {
 	if filtered := len(l.startCodes) > 0; filtered || !l.request.GetCountOnly() {
 		var route region.Route
 		if route, l.err = decode(row); l.err != nil {

@@ -6,19 +6,19 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const mostQueries = 16_384
+const maxQueries = 16_384
 
 func (s *service) Lookup(ctx context.Context, request *wire.LookupRequest) (*wire.LookupResponse, error) {
 	queries := request.GetQueries()
-	if len(queries) > mostQueries {
-		return nil, region.Errorf(region.ErrInvalid, "a lookup has %d queries; the limit is %d", len(queries), mostQueries)
+	if len(queries) > maxQueries {
+		return nil, region.Errorf(region.ErrInvalid, "a lookup has %d queries; the limit is %d", len(queries), maxQueries)
 	}
 	reply := &wire.LookupResponse{Answers: make([]*wire.Answer, len(queries))}
 	room := rpc.PageBytes
@@ -54,7 +54,7 @@ func (s *service) answerAsFollower(ctx context.Context, l *lookup, refusal error
 		return false
 	}
 	l.stuck = nil // A copy may be behind, so an old epoch in it is no news.
-	followed, err := s.rows.ReadFollowed(table, key, func(r region.Region, v *rowstore.View) error { return l.run(r.Range, v) })
+	followed, err := s.rows.ReadFollowed(table, key, func(r region.Region, v *rows.View) error { return l.run(r.Range, v) })
 	return followed && err == nil
 }
 
@@ -70,9 +70,9 @@ type lookup struct {
 	err      error
 }
 
-func (l *lookup) read(route region.Route, v *rowstore.View) error { return l.run(route.Range, v) }
+func (l *lookup) read(route region.Route, v *rows.View) error { return l.run(route.Range, v) }
 
-func (l *lookup) run(keys region.Range, v *rowstore.View) error {
+func (l *lookup) run(keys region.Range, v *rows.View) error {
 	l.routes, l.last, l.answered, l.err = rpc.Packer{}, "", 0, nil
 	var previous string
 	for _, asked := range l.query.GetProbes() {
@@ -92,10 +92,10 @@ func (l *lookup) run(keys region.Range, v *rowstore.View) error {
 	return nil
 }
 
-func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error {
+func (l *lookup) probe(keys region.Range, v *rows.View, probe string) error {
 	// The scans stay within the probe's table: next to it may lie all the tombstones of a dropped one.
 	keys = keys.Intersect(region.Prefix(meta.TableOf(probe) + "\x00"))
-	err := v.Scan(region.Range{End: probe}.Intersect(keys), true, func(row rowstore.Row) bool {
+	err := v.Scan(region.Range{End: probe}.Intersect(keys), true, func(row rows.Row) bool {
 		l.add(row)
 		l.checkStuck(row, probe)
 		return false
@@ -104,7 +104,7 @@ func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error 
 	if err != nil || l.err != nil || left == 0 {
 		return cmp.Or(err, l.err)
 	}
-	err = v.Scan(region.Range{Start: probe}.Intersect(keys), false, func(row rowstore.Row) bool {
+	err = v.Scan(region.Range{Start: probe}.Intersect(keys), false, func(row rows.Row) bool {
 		if l.routes.Bytes() >= l.room {
 			return false
 		}
@@ -116,7 +116,7 @@ func (l *lookup) probe(keys region.Range, v *rowstore.View, probe string) error 
 }
 
 // add appends a row, unless an earlier probe has.
-func (l *lookup) add(row rowstore.Row) {
+func (l *lookup) add(row rows.Row) {
 	if row.Key <= l.last {
 		return
 	}
@@ -127,13 +127,13 @@ func (l *lookup) add(row rowstore.Row) {
 	}
 	l.routes.Add(route)
 	if prefetch := l.query.GetPrefetch(); l.last == "" && prefetch > 0 {
-		const mostReserved = 64
-		reserve(&l.routes, int(min(prefetch, mostReserved)))
+		const maxReserved = 64
+		reserve(&l.routes, int(min(prefetch, maxReserved)))
 	}
 	l.last = row.Key
 }
 
-func (l *lookup) checkStuck(row rowstore.Row, probe string) {
+func (l *lookup) checkStuck(row rows.Row, probe string) {
 	if l.stuck == nil || l.query.GetRefusedEpoch() == 0 {
 		return
 	}

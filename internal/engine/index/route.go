@@ -2,47 +2,23 @@ package index
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/rootmeta/rootmeta/internal/base/tuple"
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/routerow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// decode is [meta.Decode] without the allocations that handing it an iterator costs, which would be
-// most of the time of a listing. It leaves any row that is not plainly a route to meta.Decode.
-func decode(row rowstore.Row) (region.Route, error) {
-	var r region.Route
-	var info, startCode, epoch string
+func decode(row rows.Row) (region.Route, error) {
+	var fields routerow.Fields
 	for name, value := range row.Columns {
-		switch name {
-		case meta.ColumnRegionInfo:
-			info = value
-		case meta.ColumnServer:
-			r.Server = value
-		case meta.ColumnStartCode:
-			startCode = value
-		case meta.ColumnEpoch:
-			epoch = value
-		}
+		fields.Set(name, value)
 	}
-	var keyOK, infoOK bool
-	var startCodeErr, epochErr error
-	r.Table, r.Start, r.ID, keyOK = tuple.Decode(row.Key)
-	r.UID, info, _ = strings.Cut(info, ",")
-	r.Group, r.End, infoOK = strings.Cut(info, ",")
-	r.StartCode, startCodeErr = strconv.ParseUint(startCode, 10, 64)
-	r.Epoch, epochErr = strconv.ParseUint(epoch, 10, 64)
-	if !keyOK || !infoOK || startCodeErr != nil || epochErr != nil {
-		return meta.Decode(row.Key, row.Columns)
+	if r, ok := fields.Route(row.Key); ok {
+		return r, nil
 	}
-	if r.Group != "" {
-		r.Endpoint = r.Server
-	}
-	return r, nil
+	return meta.Decode(row.Key, row.Columns) // for its error
 }
 
 // reserve makes room for so many more routes like those that p has, which must be at least one.

@@ -8,20 +8,20 @@ package index
 import (
 	"context"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 type service struct {
 	wire.UnimplementedIndexServer
-	rows  *rowstore.Store
+	rows  *rows.Store
 	stuck func(region.Route)
 }
 
 // NewService returns the Index service over a server's regions. It calls stuck, which may be nil
 // and must not block, with a route that a caller could not use and that its row still holds.
-func NewService(rows *rowstore.Store, stuck func(region.Route)) wire.IndexServer {
+func NewService(rows *rows.Store, stuck func(region.Route)) wire.IndexServer {
 	return &service{rows: rows, stuck: stuck}
 }
 
@@ -32,7 +32,7 @@ func checkTarget(t *wire.Target) error {
 	return nil
 }
 
-func (s *service) read(ctx context.Context, t *wire.Target, read func(region.Route, *rowstore.View) error) error {
+func (s *service) read(ctx context.Context, t *wire.Target, read func(region.Route, *rows.View) error) error {
 	if err := checkTarget(t); err != nil {
 		return err
 	}
@@ -40,9 +40,9 @@ func (s *service) read(ctx context.Context, t *wire.Target, read func(region.Rou
 }
 
 func (s *service) Follow(ctx context.Context, request *wire.FollowRequest) (*wire.FollowResponse, error) {
-	const mostAddressBytes = 512
-	if n := len(request.GetFollower().GetServer()); n == 0 || n > mostAddressBytes {
-		return nil, region.Errorf(region.ErrInvalid, "a follower's address is %d bytes long, and must be 1 to %d", n, mostAddressBytes)
+	const maxAddressBytes = 512
+	if n := len(request.GetFollower().GetServer()); n == 0 || n > maxAddressBytes {
+		return nil, region.Errorf(region.ErrInvalid, "a follower's address is %d bytes long, and must be 1 to %d", n, maxAddressBytes)
 	}
 	latest, err := s.rows.Followed(ctx, request.GetTarget(), request.GetFollower())
 	return &wire.FollowResponse{Latest: latest}, err

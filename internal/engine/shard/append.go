@@ -74,7 +74,7 @@ func (s *Shard[R]) Append(ctx context.Context, op Op, data []byte) (R, error) {
 
 // accepting needs mu.
 func (s *Shard[R]) accepting() error {
-	if err := s.Err(); err != nil || !s.sealed {
+	if err := s.Err(); err != nil || !s.retiring {
 		return err
 	}
 	return s.replica.refusal("is being split or merged")
@@ -89,7 +89,7 @@ func (s *Shard[R]) enqueue(r *request[R]) error {
 	q := &s.queue
 	if len(q.waiting) == maxQueuedEntries || q.bytes+len(r.data) > maxQueuedBytes {
 		return region.Errorf(region.ErrUnavailable, "%s is overloaded: at most %d writes or %d bytes may wait",
-			s.replica.home, maxQueuedEntries, maxQueuedBytes)
+			s.replica.shardDir, maxQueuedEntries, maxQueuedBytes)
 	}
 	q.waiting, q.bytes = append(q.waiting, r), q.bytes+len(r.data)
 	if q.gathered != nil && (len(q.waiting) >= q.expected || q.bytes >= maxBatchBytes) {
@@ -128,7 +128,7 @@ func (s *Shard[R]) drain() {
 			entries[i] = r.entry
 		}
 		began := time.Now()
-		err := s.commit(s.life, entries, func(i int, result R) { requests[i].result = result })
+		err := s.commit(s.ctx, entries, func(i int, result R) { requests[i].result = result })
 		took := time.Since(began)
 		s.checkpointIfDue()
 		s.writing.release()
@@ -142,7 +142,7 @@ func (s *Shard[R]) drain() {
 			select {
 			case <-gathered:
 			case <-time.After(min(took/4, maxLinger)):
-			case <-s.life.Done():
+			case <-s.ctx.Done():
 			}
 		}
 	}

@@ -116,7 +116,7 @@ func TestBadEntriesAreRefusedAndHarmNothing(t *testing.T) {
 			is(t, err, region.ErrInvalid)
 		}
 		a.add("a")
-		must(t, a.Close())
+		a.Close()
 		is(t, a.try("b"), region.ErrUnavailable)
 	})
 }

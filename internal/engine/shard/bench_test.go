@@ -13,7 +13,7 @@ import (
 
 func tempStore(tb testing.TB) store.Store {
 	tb.Helper()
-	s, err := store.Open(tb.Context(), tb.TempDir())
+	s, err := store.OpenDirectory(tb.TempDir())
 	must(tb, err)
 	return s
 }
@@ -102,7 +102,7 @@ func BenchmarkMove(b *testing.B) {
 		f, state := follow(b, s, whole)
 		o.add(hundredBytes)
 		b.StartTimer()
-		must(b, o.Close())
+		o.Close()
 		o = promote(b, f, state, epoch)
 		o.add(hundredBytes)
 	}

@@ -73,7 +73,7 @@ func (s *Shard[R]) checkpointIfDue() {
 	if s.background.abandon != nil || s.accepting() != nil || time.Now().Before(s.background.notBefore) {
 		return
 	}
-	ctx, abandon := context.WithCancel(s.life)
+	ctx, abandon := context.WithCancel(s.ctx)
 	s.background.abandon = abandon
 	s.running.Go(func() {
 		defer abandon()

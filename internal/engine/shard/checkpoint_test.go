@@ -135,7 +135,7 @@ func TestCloseAndRetireAbandonABackgroundCheckpoint(t *testing.T) {
 			if retire {
 				_, err = s.Retire(t.Context())
 			} else {
-				err = s.Close()
+				s.Close()
 			}
 			must(t, err)
 			equal(t, l.pending, 0)

@@ -190,7 +190,7 @@ func rival(t *testing.T, w world, random *rand.Rand, seen *witness, epochs *atom
 				break
 			}
 		}
-		sound(o.Close())
+		o.Close()
 		if l.pending != 0 {
 			t.Errorf("%d snapshots were never done", l.pending)
 		}

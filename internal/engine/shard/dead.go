@@ -11,7 +11,7 @@ import (
 
 func deadPath(startCode uint64) string { return "dead/" + strconv.FormatUint(startCode, 10) }
 
-// DeclareDead records, for good, that one life of a server is over. It may be repeated.
+// DeclareDead records, for good, that one incarnation of a server is over. It may be repeated.
 func DeclareDead(ctx context.Context, s store.Store, startCode uint64) error {
 	return withKind(unlessExists(s.Create(ctx, deadPath(startCode), nil)))
 }

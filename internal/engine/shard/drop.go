@@ -63,14 +63,14 @@ func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
 		if epochs[i] > epoch || epochs[i] == 0 && restored {
 			return nil
 		}
-		return homeAt(s, uid, hashes[i]).drop(ctx, epoch)
+		return dirAt(s, uid, hashes[i]).drop(ctx, epoch)
 	})
 }
 
 func highestEpochs(ctx context.Context, s store.Store, uid string, hashes []string) ([]uint64, error) {
 	epochs := make([]uint64, len(hashes))
 	return epochs, eachShard(ctx, hashes, func(ctx context.Context, i int) error {
-		files, err := homeAt(s, uid, hashes[i]).list(ctx)
+		files, err := dirAt(s, uid, hashes[i]).list(ctx)
 		epochs[i] = files.highestEpoch()
 		return err
 	})
@@ -85,7 +85,7 @@ func eachShard(ctx context.Context, hashes []string, visit func(context.Context,
 	return withKind(group.Wait())
 }
 
-func (h home) drop(ctx context.Context, epoch uint64) error {
+func (h shardDir) drop(ctx context.Context, epoch uint64) error {
 	files, err := h.list(ctx)
 	if err != nil {
 		return err

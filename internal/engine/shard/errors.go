@@ -43,16 +43,16 @@ func withKind(err error) error {
 	return recast(region.ErrUnavailable, err)
 }
 
-func (h home) refusal(why string, causes ...error) error {
+func (h shardDir) refusal(why string, causes ...error) error {
 	return &causedError{region.Errorf(region.ErrUnavailable, "%s %s", h, why), causes}
 }
 
-func (h home) fenced() error  { return h.refusal("has been claimed by another owner", ErrFenced) }
-func (h home) retired() error { return h.refusal("has been retired", ErrRetired) }
-func (h home) dropped() error { return h.refusal("has been dropped", ErrRetired, ErrFenced) }
+func (h shardDir) fenced() error  { return h.refusal("has been claimed by another owner", ErrFenced) }
+func (h shardDir) retired() error { return h.refusal("has been retired", ErrRetired) }
+func (h shardDir) dropped() error { return h.refusal("has been dropped", ErrRetired, ErrFenced) }
 
 // damaged reports what is wrong with one of the shard's files.
-func (h home) damaged(base string, fault error) error {
+func (h shardDir) damaged(base string, fault error) error {
 	kind := region.ErrDamaged
 	if errors.Is(fault, errNewerFormat) {
 		kind = region.ErrInvalid // no older image may stand in for it

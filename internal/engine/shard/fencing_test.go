@@ -188,7 +188,7 @@ func TestRecoveryFencesTheOwnersOwnWriteInFlight(t *testing.T) {
 		tr := w.trap()
 		a := open(t, tr.Store, whole, 1)
 		a.add("a")
-		delayed := homeOf(w, whole).path(file{first: 2}.name())
+		delayed := dirOf(w, whole).path(file{first: 2}.name())
 		tr.failAt(store.Call{Op: "create", Name: delayed})
 		is(t, a.try("delayed"), region.ErrUnknownOutcome)
 		must(t, a.Recover(t.Context()))

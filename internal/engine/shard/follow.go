@@ -30,7 +30,7 @@ func (f *Follower[R]) enter(ctx context.Context) error {
 	}
 	if f.promoted {
 		f.busy.release()
-		return region.Errorf(region.ErrInvalid, "the follower of %s has been promoted", f.replica.home)
+		return region.Errorf(region.ErrInvalid, "the follower of %s has been promoted", f.replica.shardDir)
 	}
 	return nil
 }
@@ -48,7 +48,7 @@ func (f *Follower[R]) CatchUp(ctx context.Context) (Status, error) {
 		err = r.ended(files)
 	}
 	if err == nil {
-		_, err = r.catchUp(ctx, newJournal(r.home, claim{}), files, r.ended)
+		_, err = r.catchUp(ctx, newJournal(r.shardDir, claim{}), files, r.ended)
 	}
 	return Status{JournalID: r.at.id, ImageID: r.base.id}, withKind(err)
 }

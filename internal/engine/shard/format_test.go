@@ -20,7 +20,7 @@ func FuzzJournal(f *testing.F) {
 	f.Add(append(header{self: file{first: 2}}.encode(), second...), false)
 	f.Fuzz(func(t *testing.T, data []byte, appends bool) {
 		w := world{store.NewMemory(), t, appends}
-		h, self := homeOf(w, whole), file{first: 1}
+		h, self := dirOf(w, whole), file{first: 1}
 		if appends {
 			self.epoch = 1
 		}

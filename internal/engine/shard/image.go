@@ -58,7 +58,7 @@ func decodeImage(data []byte) (Image, error) {
 	return im, nil
 }
 
-func (h home) readImage(ctx context.Context, id uint64) (Image, error) {
+func (h shardDir) readImage(ctx context.Context, id uint64) (Image, error) {
 	data, err := h.get(ctx, imageName(id))
 	if err != nil {
 		return Image{}, err
@@ -73,7 +73,7 @@ func (h home) readImage(ctx context.Context, id uint64) (Image, error) {
 	return im, nil
 }
 
-func (h home) writeImage(ctx context.Context, im Image) error {
+func (h shardDir) writeImage(ctx context.Context, im Image) error {
 	data := im.encode()
 	if len(data) > maxImageBytes {
 		return region.Errorf(region.ErrInvalid, "the image of %s is %d bytes long; the limit is %d", h, len(data), maxImageBytes)
@@ -81,7 +81,7 @@ func (h home) writeImage(ctx context.Context, im Image) error {
 	return h.store.Create(ctx, h.path(imageName(im.ID)), data)
 }
 
-func (h home) writeChunk(ctx context.Context, epoch uint64, data []byte) (Chunk, error) {
+func (h shardDir) writeChunk(ctx context.Context, epoch uint64, data []byte) (Chunk, error) {
 	name := h.path(fmt.Sprintf("chunk.%d.%d", epoch, rand.Uint64()))
 	if err := h.store.Create(ctx, name, data); err != nil {
 		return Chunk{}, recast(region.ErrUnavailable, err)
@@ -105,7 +105,7 @@ func ReadChunk(ctx context.Context, s store.Store, c Chunk) ([]byte, error) {
 	default:
 		return data, nil
 	}
-	return nil, home{store: s, dir: path.Dir(c.Name)}.damaged(path.Base(c.Name), err)
+	return nil, shardDir{store: s, dir: path.Dir(c.Name)}.damaged(path.Base(c.Name), err)
 }
 
 // A base is what a shard remembers of the image that its state rests on.

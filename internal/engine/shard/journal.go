@@ -50,11 +50,11 @@ type journal interface {
 	obsolete(ctx context.Context, files listing, id uint64) ([]string, error)
 }
 
-func newJournal(h home, owner claim) journal {
+func newJournal(h shardDir, owner claim) journal {
 	if appender, ok := h.store.(store.Appender); ok {
-		return &segments{home: h, appender: appender, owner: owner}
+		return &segments{shardDir: h, appender: appender, owner: owner}
 	}
-	return &objects{home: h, owner: owner}
+	return &objects{shardDir: h, owner: owner}
 }
 
 // A position is how far a journal has been read.
@@ -125,7 +125,7 @@ func decodeHeader(data []byte) (h header, size int, err error) {
 }
 
 // checkHeader decodes the header of a journal file, which must be the one that it is named as.
-func (h home) checkHeader(f file, data []byte) (head header, size int, err error) {
+func (h shardDir) checkHeader(f file, data []byte) (head header, size int, err error) {
 	head, size, err = decodeHeader(data)
 	foreign := head.region.Table != "" && h.region.Table != "" && head.region != h.region
 	if err == nil && (head.self != f || foreign) {
@@ -138,7 +138,7 @@ func (h home) checkHeader(f file, data []byte) (head header, size int, err error
 }
 
 // checkOrigin refuses to replay a successor's journal over nothing, which would lose what it inherited.
-func (h home) checkOrigin(head header, files listing, at position) error {
+func (h shardDir) checkOrigin(head header, files listing, at position) error {
 	if at.id == 0 && head.derived && !files.derived() {
 		return h.damaged(imageName(0), errMissing)
 	}

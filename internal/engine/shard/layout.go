@@ -34,32 +34,32 @@ const retiredName = "retired"
 func tableDir(uid string) string { return "shards/" + uid }
 func imageName(id uint64) string { return "image." + strconv.FormatUint(id, 10) }
 
-// A home is the directory of one shard.
-type home struct {
+// A shardDir is the directory of one shard.
+type shardDir struct {
 	store  store.Store
 	dir    string
 	region region.Region // only its UID, if the shard was found by listing
 }
 
-func homeOf(s store.Store, r region.Region) home {
-	return home{s, tableDir(r.UID) + "/" + r.Hash(), r}
+func dirOf(s store.Store, r region.Region) shardDir {
+	return shardDir{s, tableDir(r.UID) + "/" + r.Hash(), r}
 }
 
-func homeAt(s store.Store, uid, hash string) home {
-	return home{s, tableDir(uid) + "/" + hash, region.Region{UID: uid}}
+func dirAt(s store.Store, uid, hash string) shardDir {
+	return shardDir{s, tableDir(uid) + "/" + hash, region.Region{UID: uid}}
 }
 
-func (h home) String() string {
+func (h shardDir) String() string {
 	if h.region.Table == "" {
 		return region.Escape(h.dir)
 	}
 	return "region " + h.region.Name()
 }
 
-func (h home) path(base string) string { return h.dir + "/" + base }
+func (h shardDir) path(base string) string { return h.dir + "/" + base }
 
 // get reads a file that must exist.
-func (h home) get(ctx context.Context, base string) ([]byte, error) {
+func (h shardDir) get(ctx context.Context, base string) ([]byte, error) {
 	data, err := h.store.Get(ctx, h.path(base))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, h.damaged(base, errMissing)
@@ -67,7 +67,7 @@ func (h home) get(ctx context.Context, base string) ([]byte, error) {
 	return data, err
 }
 
-func (h home) delete(ctx context.Context, bases ...string) error {
+func (h shardDir) delete(ctx context.Context, bases ...string) error {
 	names := make([]string, len(bases))
 	for i, base := range bases {
 		names[i] = h.path(base)
@@ -129,7 +129,7 @@ type listing struct {
 	retired bool
 }
 
-func (h home) list(ctx context.Context) (listing, error) {
+func (h shardDir) list(ctx context.Context) (listing, error) {
 	names, err := h.store.List(ctx, h.dir)
 	if err != nil {
 		return listing{}, err
@@ -203,7 +203,7 @@ func (l listing) highestEpoch() uint64 {
 }
 
 // ended returns an error if the shard will never have another owner.
-func (h home) ended(files listing) error {
+func (h shardDir) ended(files listing) error {
 	switch {
 	case files.dropped():
 		return h.dropped()
@@ -214,7 +214,7 @@ func (h home) ended(files listing) error {
 }
 
 // held returns an error if files show that owner, whose claim once counted, has lost the shard.
-func (h home) held(files listing, owner claim) error {
+func (h shardDir) held(files listing, owner claim) error {
 	if owner.claimant != dropper {
 		if err := h.ended(files); err != nil {
 			return err
@@ -227,7 +227,7 @@ func (h home) held(files listing, owner claim) error {
 }
 
 // claimable returns an error if files show that owner may not claim the shard.
-func (h home) claimable(files listing, owner claim) error {
+func (h shardDir) claimable(files listing, owner claim) error {
 	if err := h.held(files, owner); err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const (
 // object follows it; and no fence is ever trimmed.
 // A claim file, made before its fence, tells the trimmer which that is.
 type objects struct {
-	home
+	shardDir
 	owner claim
 	next  file
 }

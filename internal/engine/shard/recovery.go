@@ -15,7 +15,7 @@ const maxListings = 8
 
 // A replica is a State and its place in the journal. Owners and followers recover through it alike.
 type replica[R any] struct {
-	home
+	shardDir
 	config Config
 	state  State[R]
 
@@ -32,7 +32,7 @@ type backlog struct{ entries, batches, bytes int64 }
 
 // takeOver claims the shard, reads it to its end, and returns the journal ready for writing.
 func (r *replica[R]) takeOver(ctx context.Context, owner claim) (journal, error) {
-	j := newJournal(r.home, owner)
+	j := newJournal(r.shardDir, owner)
 	files, err := j.claim(ctx)
 	if err != nil {
 		return nil, err
@@ -165,7 +165,7 @@ func (r *replica[R]) apply(b batch, yield func(int, R)) error {
 		}
 		if err != nil {
 			r.loaded = false
-			return fmt.Errorf("%s: entry %d: %w", r.home, b.first+uint64(i), err)
+			return fmt.Errorf("%s: entry %d: %w", r.shardDir, b.first+uint64(i), err)
 		}
 		r.backlog.bytes += int64(len(e.data))
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mender is the claimant of [Replace]. It is the same for all, since any of them may finish the job.
-const mender = 2
+// repairer is the claimant of [Replace]. It is the same for all, since any of them may finish the job.
+const repairer = 2
 
 // Quarantine returns the directory in which [Replace] at epoch keeps a shard's old files.
 func Quarantine(r region.Region, epoch uint64) string {
@@ -27,7 +27,7 @@ func Quarantine(r region.Region, epoch uint64) string {
 // contents and a store that has their chunks. The image is the point of no return, so Replace may
 // be repeated with the same epoch and id until the shard is next opened; after that it is [ErrFenced].
 func Replace(ctx context.Context, s store.Store, r region.Region, epoch, id uint64, fill func() (Contents, store.Store, error)) error {
-	h, owner := homeOf(s, r), claim{epoch: epoch, claimant: mender}
+	h, owner := dirOf(s, r), claim{epoch: epoch, claimant: repairer}
 	files, err := h.list(ctx)
 	switch {
 	case err != nil:
@@ -56,7 +56,7 @@ func Replace(ctx context.Context, s store.Store, r region.Region, epoch, id uint
 }
 
 // condemn copies the files aside, and fences any earlier owner.
-func (h home) condemn(ctx context.Context, files listing, owner claim) error {
+func (h shardDir) condemn(ctx context.Context, files listing, owner claim) error {
 	var names []string
 	for _, name := range files.names {
 		names = append(names, h.path(name))
@@ -92,7 +92,7 @@ func (h home) condemn(ctx context.Context, files listing, owner claim) error {
 }
 
 // adopt writes an image, and those of its chunks that only source has.
-func (h home) adopt(ctx context.Context, im Image, source store.Store) error {
+func (h shardDir) adopt(ctx context.Context, im Image, source store.Store) error {
 	for _, c := range im.Chunks {
 		data, err := ReadChunk(ctx, source, c)
 		if err == nil {
@@ -107,7 +107,7 @@ func (h home) adopt(ctx context.Context, im Image, source store.Store) error {
 
 // beginAnew starts a journal that continues no other. It is marked as derived, so that without its
 // image it is never taken for an empty region's.
-func (h home) beginAnew(ctx context.Context, owner claim, first uint64) error {
+func (h shardDir) beginAnew(ctx context.Context, owner claim, first uint64) error {
 	if j, ok := newJournal(h, owner).(*segments); ok {
 		j.tail.derived = true
 		return unlessExists(j.begin(ctx, batch{first: first}))
@@ -123,7 +123,7 @@ func (h home) beginAnew(ctx context.Context, owner claim, first uint64) error {
 
 // forgetBefore deletes the images and the journal before an image. Chunks are left to the next
 // checkpoint: a predecessor's may still be in use, and a late caller cannot know which.
-func (h home) forgetBefore(ctx context.Context, id uint64) error {
+func (h shardDir) forgetBefore(ctx context.Context, id uint64) error {
 	files, err := h.list(ctx)
 	if err != nil {
 		return err

@@ -18,18 +18,18 @@ func (s *Shard[R]) Retire(ctx context.Context) (Image, error) {
 		return Image{}, err
 	}
 	defer done()
-	s.seal(true)
+	s.setRetiring(true)
 	im, err := s.retire(ctx)
 	if err != nil && !s.replica.finished {
-		s.seal(false)
+		s.setRetiring(false)
 	}
 	return im, withKind(err)
 }
 
-func (s *Shard[R]) seal(sealed bool) {
+func (s *Shard[R]) setRetiring(retiring bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sealed = sealed
+	s.retiring = retiring
 }
 
 func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
@@ -66,7 +66,7 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 
 // markRetired publishes the retire entry id, which must be committed. Others go by this file, since
 // they cannot tell whether the last entry of a journal counts, and since it outlives the journal.
-func (h home) markRetired(ctx context.Context, owner claim, id uint64) error {
+func (h shardDir) markRetired(ctx context.Context, owner claim, id uint64) error {
 	return unlessExists(h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode()))
 }
 
@@ -74,7 +74,7 @@ func (h home) markRetired(ctx context.Context, owner claim, id uint64) error {
 // died in [Shard.Retire] may count as retired only after an [Open]. Once [Sweep] has finished with
 // it, the image is gone.
 func Retired(ctx context.Context, s store.Store, r region.Region) (Image, bool, error) {
-	h := homeOf(s, r)
+	h := dirOf(s, r)
 	data, err := s.Get(ctx, h.path(retiredName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return Image{}, false, nil
@@ -92,7 +92,7 @@ func Retired(ctx context.Context, s store.Store, r region.Region) (Image, bool, 
 // Derive writes the first image of a successor, even an empty one: that is what tells it from
 // a region that was never written. It does nothing if the shard has had an image.
 func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) error {
-	h := homeOf(s, r)
+	h := dirOf(s, r)
 	files, err := h.list(ctx)
 	switch {
 	case err != nil:

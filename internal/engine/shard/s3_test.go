@@ -4,13 +4,13 @@ import (
 	"testing"
 
 	"github.com/rootmeta/rootmeta/integration/fixture"
-	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/s3"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 func TestAShardLivesItsWholeLifeOnARealBucket(t *testing.T) {
 	_, bucket := fixture.MinIO(t)
-	s, err := store.Open(t.Context(), "s3://"+bucket+"/cluster")
+	s, err := s3.Open(t.Context(), "s3://"+bucket+"/cluster")
 	must(t, err)
 	a := open(t, s, whole, 1)
 	a.add("a")

@@ -37,9 +37,9 @@ type Remains struct {
 // region once had, or might have had. Failing that it is the sound chunks of the newest image, and
 // no journal, since entries mean something else over other rows.
 func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.Store) (Remains, error) {
-	t := &tape{store: s, scratch: scratch}
+	t := &recorder{store: s, scratch: scratch}
 	from := newReplica(Config{Store: s, Region: r}, t)
-	j := newJournal(from.home, claim{})
+	j := newJournal(from.shardDir, claim{})
 	files, err := from.list(ctx)
 	if err == nil {
 		files, err = from.catchUp(ctx, j, files, func(listing) error { return nil })
@@ -51,7 +51,7 @@ func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.
 	if errors.Is(err, region.ErrDamaged) {
 		cause := err
 		if left.Found, err = readUpToDamage(ctx, &from, j, files); err == nil && !left.Found {
-			left.Found, left.Holes, err = t.loadInPart(ctx, from.home, files)
+			left.Found, left.Holes, err = t.loadInPart(ctx, from.shardDir, files)
 		}
 		if left.Damage = t.damage; !slices.ContainsFunc(t.damage, func(d string) bool { return strings.Contains(cause.Error(), d) }) {
 			left.Damage = append(left.Damage, cause.Error())
@@ -96,7 +96,7 @@ func readUpToDamage(ctx context.Context, r *replica[struct{}], j journal, files 
 }
 
 // lastID looks past the damage, only to tell an operator how much is lost.
-func (h home) lastID(ctx context.Context, files listing) uint64 {
+func (h shardDir) lastID(ctx context.Context, files listing) uint64 {
 	last := newest(files.images)
 	if len(files.journal) == 0 {
 		return last

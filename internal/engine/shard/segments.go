@@ -28,7 +28,7 @@ const (
 // the one that it continues, and the id that it takes over from; the journal is the chain that
 // leads back from the segment of the highest epoch.
 type segments struct {
-	home
+	shardDir
 	appender store.Appender
 	owner    claim
 

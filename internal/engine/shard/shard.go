@@ -18,7 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -47,16 +46,21 @@ func newReplica[R any](c Config, state State[R]) replica[R] {
 	if c.Observe == nil {
 		c.Observe = func(string, time.Duration) {}
 	}
-	return replica[R]{home: homeOf(c.Store, c.Region), config: c, state: state}
+	return replica[R]{shardDir: dirOf(c.Store, c.Region), config: c, state: state}
 }
 
 // A lock is a mutex that may be held across a wait for the store. Its errors have a kind.
-type lock wait.Semaphore
+type lock chan struct{}
 
 func newLock() lock { return make(lock, 1) }
 
 func (l lock) acquire(ctx context.Context) error {
-	return withKind(wait.Semaphore(l).Acquire(ctx))
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return withKind(ctx.Err())
+	}
 }
 
 func (l lock) release() { <-l }
@@ -65,9 +69,9 @@ func (l lock) release() { <-l }
 // timer or open file.
 type Shard[R any] struct {
 	owner   claim
-	life    context.Context // ends at Close
+	ctx     context.Context // ends at Close
 	end     context.CancelFunc
-	running sync.WaitGroup // added to under mu, while life lasts
+	running sync.WaitGroup // added to under mu, while ctx lasts
 	failure atomic.Pointer[error]
 
 	// Locks are taken in the order in which they stand here.
@@ -81,11 +85,11 @@ type Shard[R any] struct {
 
 	mu         sync.Mutex
 	queue      queue[R]
-	sealed     bool // by Retire
+	retiring   bool // by Retire
 	background background
 	journalID  uint64
 	imageID    uint64
-	followers  map[string]sighting
+	followers  map[string]followerReport
 }
 
 // Open claims a shard at epoch, which is at least 1, and recovers it into state. Before it
@@ -100,16 +104,16 @@ func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R]) (*
 
 func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
 	if epoch == 0 {
-		return nil, region.Errorf(region.ErrInvalid, "%s cannot be claimed at epoch 0", r.home)
+		return nil, region.Errorf(region.ErrInvalid, "%s cannot be claimed at epoch 0", r.shardDir)
 	}
 	owner := claim{epoch: epoch, claimant: r.config.Claimant}
 	j, err := r.takeOver(ctx, owner)
 	if err != nil {
 		return nil, withKind(err)
 	}
-	life, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
+	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
 	return &Shard[R]{
-		owner: owner, life: life, end: end, imaging: newLock(), writing: newLock(),
+		owner: owner, ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 	}, nil
 }
@@ -117,7 +121,7 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
 // that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.
 func (s *Shard[R]) Err() error {
-	if s.life.Err() != nil {
+	if s.ctx.Err() != nil {
 		return s.replica.refusal("is closed")
 	}
 	if failure := s.failure.Load(); failure != nil {
@@ -128,7 +132,7 @@ func (s *Shard[R]) Err() error {
 
 func (s *Shard[R]) fail(err error) {
 	err = recast(region.ErrUnavailable, err)
-	if s.failure.Swap(&err) == nil && s.life.Err() == nil {
+	if s.failure.Swap(&err) == nil && s.ctx.Err() == nil {
 		s.replica.config.Log.Warn("the shard has stopped", "epoch", s.owner.epoch, "error", err)
 	}
 }
@@ -160,7 +164,7 @@ func (s *Shard[R]) Recover(ctx context.Context) error {
 	s.journal = j
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.journalID, s.imageID, s.sealed = s.replica.at.id, s.replica.base.id, false
+	s.journalID, s.imageID, s.retiring = s.replica.at.id, s.replica.base.id, false
 	s.failure.Store(nil)
 	return nil
 }
@@ -169,7 +173,7 @@ func (s *Shard[R]) Recover(ctx context.Context) error {
 // Close ends the context that it returns, and waits for done.
 func (s *Shard[R]) exclusively(ctx context.Context, urgent bool) (_ context.Context, done func(), err error) {
 	s.mu.Lock()
-	if s.life.Err() != nil {
+	if s.ctx.Err() != nil {
 		s.mu.Unlock()
 		return nil, nil, s.Err()
 	}
@@ -180,7 +184,7 @@ func (s *Shard[R]) exclusively(ctx context.Context, urgent bool) (_ context.Cont
 	s.mu.Unlock()
 
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.life, cancel)
+	stop := context.AfterFunc(s.ctx, cancel)
 	leave := func() {
 		stop()
 		cancel()
@@ -198,10 +202,9 @@ func (s *Shard[R]) exclusively(ctx context.Context, urgent bool) (_ context.Cont
 
 // Close abandons whatever is running, and returns when the state will not be called again.
 // It writes nothing, so a close and a crash leave the same files.
-func (s *Shard[R]) Close() error {
+func (s *Shard[R]) Close() {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
 	s.running.Wait()
-	return nil
 }

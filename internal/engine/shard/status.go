@@ -26,7 +26,7 @@ type FollowerStatus struct {
 	JournalID, ImageID uint64
 }
 
-type sighting struct {
+type followerReport struct {
 	FollowerStatus
 	when time.Time
 }
@@ -51,13 +51,13 @@ func (s *Shard[R]) Followed(f FollowerStatus) {
 	defer s.mu.Unlock()
 	s.forgetFollowers()
 	if s.followers == nil {
-		s.followers = map[string]sighting{}
+		s.followers = map[string]followerReport{}
 	}
 	if _, known := s.followers[f.Server]; known || len(s.followers) < maxFollowers {
-		s.followers[f.Server] = sighting{f, time.Now()}
+		s.followers[f.Server] = followerReport{f, time.Now()}
 	}
 }
 
 func (s *Shard[R]) forgetFollowers() {
-	maps.DeleteFunc(s.followers, func(_ string, f sighting) bool { return time.Since(f.when) > followerTimeout })
+	maps.DeleteFunc(s.followers, func(_ string, f followerReport) bool { return time.Since(f.when) > followerTimeout })
 }

@@ -13,13 +13,13 @@ import (
 
 // Exists reports whether a shard has any file.
 func Exists(ctx context.Context, s store.Store, r region.Region) (bool, error) {
-	files, err := homeOf(s, r).list(ctx)
+	files, err := dirOf(s, r).list(ctx)
 	return len(files.names) > 0, withKind(err)
 }
 
 // HighestClaim returns the highest epoch at which a shard has been claimed, or 0.
 func HighestClaim(ctx context.Context, s store.Store, r region.Region) (uint64, error) {
-	files, err := homeOf(s, r).list(ctx)
+	files, err := dirOf(s, r).list(ctx)
 	return files.highestEpoch(), withKind(err)
 }
 
@@ -47,7 +47,7 @@ func Written(ctx context.Context, s store.Store, uid string) (map[string]bool, e
 // Describe returns the region of a shard that [List] found, and whether it is retired or dropped.
 // Of a dropped shard, and of one that lost power in its first Open, only the UID may be known.
 func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {
-	h := homeAt(s, uid, hash)
+	h := dirAt(s, uid, hash)
 	files, err := h.list(ctx)
 	if err != nil {
 		return region.Region{}, false, withKind(err)

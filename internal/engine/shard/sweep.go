@@ -1,11 +1,13 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -13,7 +15,7 @@ import (
 // now, and none of them may split or merge meanwhile. The chunks that their images name stay.
 // It reports whether only fences are left. If it cannot read all those images, it deletes nothing.
 func Sweep(ctx context.Context, s store.Store, retired region.Region, live []region.Region) (finished bool, err error) {
-	h := homeOf(s, retired)
+	h := dirOf(s, retired)
 	files, err := h.list(ctx)
 	if err != nil {
 		return false, withKind(err)
@@ -39,25 +41,26 @@ func Sweep(ctx context.Context, s store.Store, retired region.Region, live []reg
 
 // inherited returns the chunks that the images of live name. An image that is yet to be written
 // names no chunk of another shard that these do not.
-func (h home) inherited(ctx context.Context, live []region.Region) (map[string]bool, error) {
-	if !covers(live, h.region.Range) {
+func (h shardDir) inherited(ctx context.Context, live []region.Region) (map[string]bool, error) {
+	slices.SortFunc(live, func(a, b region.Region) int { return cmp.Compare(a.Start, b.Start) })
+	if !tiling.Covers(live, h.region.Range) {
 		return nil, region.Errorf(region.ErrInvalid, "%s cannot be swept: the live regions do not cover it", h)
 	}
 	named := map[string]bool{}
 	for _, r := range live {
-		heir := homeOf(h.store, r)
-		files, err := heir.list(ctx)
+		successor := dirOf(h.store, r)
+		files, err := successor.list(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if len(files.images) == 0 || files.retired {
-			return nil, h.refusal("cannot be swept yet: " + heir.String() + " has not taken over from it")
+			return nil, h.refusal("cannot be swept yet: " + successor.String() + " has not taken over from it")
 		}
 		for _, id := range files.images {
-			im, err := heir.readImage(ctx, id)
+			im, err := successor.readImage(ctx, id)
 			if err != nil {
-				if fresh, listErr := heir.list(ctx); listErr == nil && !slices.Contains(fresh.images, id) {
-					return nil, h.refusal("cannot be swept now: " + heir.String() + " is in a checkpoint")
+				if fresh, listErr := successor.list(ctx); listErr == nil && !slices.Contains(fresh.images, id) {
+					return nil, h.refusal("cannot be swept now: " + successor.String() + " is in a checkpoint")
 				}
 				return nil, err
 			}
@@ -67,18 +70,6 @@ func (h home) inherited(ctx context.Context, live []region.Region) (map[string]b
 		}
 	}
 	return named, nil
-}
-
-func covers(regions []region.Region, keys region.Range) bool {
-	for {
-		i := slices.IndexFunc(regions, func(r region.Region) bool { return r.Contains(keys.Start) })
-		if i < 0 {
-			return false
-		}
-		if keys.Start = regions[i].End; keys.Start == "" || keys.Empty() {
-			return true
-		}
-	}
 }
 
 // spent returns all the files that are not fences.

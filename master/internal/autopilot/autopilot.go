@@ -17,7 +17,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 )
 
-// An Autopilot's rounds of each kind must come one at a time.
+// An Autopilot splits, merges and moves regions unasked. Its rounds of each kind must come one at a time.
 type Autopilot struct {
 	limits     policy.Thresholds
 	workers    *job.Workers

@@ -63,13 +63,13 @@ func EvenCounts(servers []ServerLoad, strict bool) []Transfer {
 		if servers[from].Total-servers[to].Total <= slack {
 			return transfers
 		}
-		table, surplus := mostUneven(servers[from], servers[to])
+		table, surplus := maxUneven(servers[from], servers[to])
 		move(Transfer{from, to, table, max(1, min(surplus/2, servers[from].Total-share-1, share-servers[to].Total))})
 	}
 }
 
-// mostUneven returns the table of which one server has most more than another. Users' tables win ties.
-func mostUneven(from, to ServerLoad) (table string, surplus int) {
+// maxUneven returns the table of which one server has most more than another. Users' tables win ties.
+func maxUneven(from, to ServerLoad) (table string, surplus int) {
 	for _, name := range slices.Sorted(maps.Keys(from.Regions)) {
 		more := from.Regions[name] - to.Regions[name]
 		if more > surplus || (more == surplus && more > 0 && region.IsSystem(table)) {

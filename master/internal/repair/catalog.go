@@ -3,7 +3,6 @@ package repair
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/tiling"
@@ -75,19 +75,21 @@ func (r *Repairer) salvageEntries(ctx context.Context, from region.Region, keys 
 	if err != nil {
 		return nil, false, err
 	}
-	bench, err := newWorkbench(scratch, from, trialEpoch, nil)
+	image, err := rows.NewBuilder(ctx, scratch, from, trialEpoch, nil)
 	if err != nil {
 		return nil, false, err
 	}
+	defer image.Close()
 	damaged = len(left.Damage) > 0
-	err = bench.scan(ctx, catalog.Entries("").Intersect(keys), func(key string, columns map[string]string) {
-		if e, err := catalog.Decode(key, columns); err != nil {
+	err = image.Scan(catalog.Entries("").Intersect(keys), func(row rows.Row) bool {
+		if e, err := catalog.Decode(row.Key, maps.Collect(row.Columns)); err != nil {
 			damaged = true
 		} else if !e.IsView() {
 			entries = append(entries, e)
 		}
+		return true
 	})
-	return entries, damaged, errors.Join(err, bench.close())
+	return entries, damaged, err
 }
 
 const describedAtOnce = 16

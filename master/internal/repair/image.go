@@ -2,10 +2,11 @@ package repair
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/engine/index"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -27,6 +28,9 @@ type repairedShard struct {
 	edits []state.Edit
 }
 
+// trialEpoch is for an image that is not kept. A salvaged shard is claimed just below it.
+const trialEpoch = 2
+
 // build makes the new state, and changes nothing. Its new chunks are named for epoch.
 func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged region.Region, epoch uint64) (s *repairedShard, err error) {
 	staged := record.GetSavepoint()
@@ -37,40 +41,47 @@ func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged
 			return nil, err
 		}
 	}
-	bench, err := newWorkbench(s.chunks, damaged, epoch, r.state.Mark())
+	image, err := rows.NewBuilder(ctx, s.chunks, damaged, epoch, r.state.Mark())
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, bench.close()) }()
-	if err := bench.seal(ctx, benchSeal); err != nil {
-		return nil, err
-	}
+	defer image.Close()
 	if staged != nil {
-		err = r.copyStaged(ctx, bench, staged, s)
+		err = r.copyStaged(ctx, image, staged, s)
 	} else if !region.IsIndex(damaged.Table) {
-		err = s.describe(ctx, bench, left)
+		err = s.describe(image, left)
 	}
 	// Nobody knows how many versions were given out in what is lost. But a region gives out fewer than
 	// a thousand a millisecond, and the stamp never goes back.
-	if err = errors.Join(err, bench.skipVersions(ctx, 1000*r.state.Counters.Stamp(time.Now()))); err == nil {
-		err = bench.seal(ctx, r.procedures.ClaimsOn(damaged.Table).Seal)
-	}
+	image.SkipVersions(1000 * r.state.Counters.Stamp(time.Now()))
 	if err == nil && region.IsIndex(damaged.Table) {
-		var rows []region.Route
-		if rows, err = r.rebuildIndex(ctx, s); err == nil {
-			err = bench.putRoutes(ctx, rows)
-		}
+		err = r.copyRoutes(ctx, image, s)
 	}
 	if err == nil {
-		s.contents, err = bench.finish(ctx)
+		s.contents, err = image.Finish(ctx, r.procedures.ClaimsOn(damaged.Table).Seal)
 	}
 	return s, err
 }
 
+// copyRoutes fills a region of an index with the routes that can be found for it.
+func (r *Repairer) copyRoutes(ctx context.Context, image *rows.Builder, s *repairedShard) error {
+	const batchRoutes = 256
+	routes, err := r.rebuildIndex(ctx, s)
+	now := time.Now().UTC().Format(time.RFC3339)
+	for some := range slices.Chunk(routes, batchRoutes) {
+		if err == nil {
+			var batch rows.Batch
+			index.PutRoutes(&batch, s.of.Table, some, now+" found by a repair", now)
+			err = image.Write(ctx, &batch)
+		}
+	}
+	return err
+}
+
 // describe says what a salvage keeps and loses.
-func (s *repairedShard) describe(ctx context.Context, bench *workbench, left shard.Remains) error {
-	rows := 0
-	if err := bench.scan(ctx, region.Range{}, func(string, map[string]string) { rows++ }); err != nil {
+func (s *repairedShard) describe(image *rows.Builder, left shard.Remains) error {
+	count := 0
+	if err := image.Scan(region.Range{}, func(rows.Row) bool { count++; return true }); err != nil {
 		return err
 	}
 	switch {
@@ -78,9 +89,9 @@ func (s *repairedShard) describe(ctx context.Context, bench *workbench, left sha
 		s.add(findingEmpty, "nothing in its shard is good: the region becomes empty, and all its rows are lost")
 		return nil
 	case len(left.Holes) > 0:
-		s.add(findingKept, "%s: the sound chunks of image.%d, since no image is whole", countOf(rows, "row"), left.ImageID)
+		s.add(findingKept, "%s: the sound chunks of image.%d, since no image is whole", countOf(count, "row"), left.ImageID)
 	default:
-		s.add(findingKept, "%s: the state is good up to journal id %d", countOf(rows, "row"), left.JournalID)
+		s.add(findingKept, "%s: the state is good up to journal id %d", countOf(count, "row"), left.JournalID)
 	}
 	for _, hole := range left.Holes {
 		s.add(findingLost, "what a damaged chunk held of the keys %s; rows that it overwrote or deleted may be back", wording.Range(s.of.Table, hole))
@@ -93,8 +104,8 @@ func (s *repairedShard) describe(ctx context.Context, bench *workbench, left sha
 	return nil
 }
 
-// copyStaged fills the workbench with a savepoint's rows, which keep their versions.
-func (r *Repairer) copyStaged(ctx context.Context, bench *workbench, staged *wire.StagedRows, s *repairedShard) error {
+// copyStaged fills the image with a savepoint's rows, which keep their versions.
+func (r *Repairer) copyStaged(ctx context.Context, image *rows.Builder, staged *wire.StagedRows, s *repairedShard) error {
 	switch {
 	case staged.GetUid() != s.of.UID:
 		return region.Errorf(region.ErrInvalid, "the savepoint is of a table with uid %.64q, and %s has uid %s", staged.GetUid(), s.of.Table, s.of.UID)
@@ -105,16 +116,16 @@ func (r *Repairer) copyStaged(ctx context.Context, bench *workbench, staged *wir
 		return err
 	}
 	count := 0
-	for index := range staged.GetBatches() {
-		rows, err := r.staging.Get(ctx, staged.GetStaging(), index)
+	for n := range staged.GetBatches() {
+		batch, err := r.staging.Get(ctx, staged.GetStaging(), n)
 		if err != nil {
 			return err
 		}
-		rows = slices.DeleteFunc(rows, func(row *wire.Row) bool { return !s.of.Contains(string(row.GetKey())) })
-		if err := bench.put(ctx, rows...); err != nil {
+		batch = slices.DeleteFunc(batch, func(row *wire.Row) bool { return !s.of.Contains(string(row.GetKey())) })
+		if err := image.Restore(ctx, batch); err != nil {
 			return err
 		}
-		count += len(rows)
+		count += len(batch)
 	}
 	s.add(findingKept, "%s of the savepoint", countOf(count, "row"))
 	s.add(findingLost, "every write since the savepoint")

@@ -14,7 +14,7 @@ func putUser(u catalog.User) *wire.Mutation {
 	return systable.ReplaceRow(catalog.UserKey(u.Name), u.Columns())
 }
 
-// CreateUser, like the other edits of a user, locks the key of the row, which is no table's name.
+// CreateUser adds a user. Like the other edits of one, it locks the key of the row, which is no table's name.
 func (c *Catalog) CreateUser(ctx context.Context, u catalog.User) error {
 	key := catalog.UserKey(u.Name)
 	return c.edit(ctx, key, "create user", func() (*wire.Mutation, error) {

@@ -1,0 +1,101 @@
+package host
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/regionserver"
+)
+
+// Before a retirement, checkpoints are taken while more than smallBacklogBytes are left in memory.
+const (
+	maxPreparations   = 2
+	smallBacklogBytes = 512 << 10
+)
+
+// Open takes up a region. Unless it has predecessors or was being followed, that takes no I/O and
+// no memory: the first request does the rest.
+func (h *Host[R, S]) Open(ctx context.Context, a regionserver.Assignment) error {
+	if len(a.Predecessors) > 0 {
+		if err := h.derive(ctx, a); err != nil {
+			return err
+		}
+	} else if !h.preloaded(a.Route.Region) {
+		return nil
+	}
+	r, err := h.ForWriting(a.Route)
+	if err != nil {
+		return err
+	}
+	// Another server would find the same store, so a failure is for the region's requests to report.
+	_, _ = r.Activate(ctx)
+	return nil
+}
+
+// Close lets go of a region. If retiring it fails, its successors' Open does that.
+func (h *Host[R, S]) Close(ctx context.Context, release regionserver.Release) (err error) {
+	if release.Reason == regionserver.Retiring {
+		err = h.retire(ctx, release.Route)
+	}
+	h.blanks.Remove(assignment{release.Route.Region, release.Route.Epoch})
+	r := h.hosted(release.Route)
+	if r == nil {
+		return err
+	}
+	r.close(release.Reason == regionserver.Retiring || release.Reason == regionserver.Moving)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.regions, release.Route.Region)
+	return err
+}
+
+func (h *Host[R, S]) retire(ctx context.Context, route region.Route) error {
+	r, err := h.ForWriting(route)
+	if err != nil {
+		return err
+	}
+	r.endBackground()
+	a, err := r.Activate(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = a.Shard.Retire(ctx)
+	return err
+}
+
+// Prepare does what would otherwise lengthen the pause of a change. It checkpoints a region that is
+// served here and is to retire, and loads and follows one that is served elsewhere.
+func (h *Host[R, S]) Prepare(ctx context.Context, current region.Route, retiring bool) error {
+	var r *Region[R, S]
+	err := h.Serve(ctx, rpc.Target(current, current.Start), func(route region.Route) (err error) {
+		if retiring {
+			r, err = h.ForWriting(route)
+		}
+		return err
+	})
+	if errors.Is(err, region.ErrStaleRoute) {
+		return h.preload(ctx, current)
+	} else if err != nil || !retiring {
+		return err
+	}
+	return r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) error {
+		for range maxPreparations {
+			before := r.memory.Load()
+			if before <= smallBacklogBytes {
+				break
+			}
+			if _, _, err := a.Shard.Checkpoint(ctx); err != nil {
+				return err
+			}
+			if err := h.engine.Settle(ctx); err != nil {
+				return err
+			}
+			if r.memory.Load() > before/2 { // Writers keep pace, so another would gain nothing.
+				break
+			}
+		}
+		return nil
+	})
+}

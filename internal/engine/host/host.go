@@ -1,0 +1,176 @@
+// Package host keeps a [shard.State] for each region that a server is given. It is the
+// [regionserver.Handler] of the built-in servers, and knows nothing of what a state holds.
+//
+// A region that was never written has no file, and costs nothing here. One that has files is
+// recovered by its first request, or ahead of a move or a failover by following its owner. A
+// successor's first image is derived from its predecessors' last. A damaged region stops alone.
+package host
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// maxBlanks regions are remembered to have no files, which spares their readers a listing.
+	maxBlanks  = 16_384
+	maxOrphans = 1024
+	// maxRecoveries regions are recovered at once, besides those of the system tables.
+	maxRecoveries = 32
+	// The chunks of a retired region stay in the cache for a while, for its successors. So do those of
+	// one that moves, as deleting them takes work, in proportion to the region, just when writers wait.
+	parkedFor = 30 * time.Second
+	maxParked = 256
+)
+
+// A State is a region's contents, and R the result of one entry of its journal.
+type State[R any] interface {
+	shard.State[R]
+	// Own says that the region is served here. From then on the state tells use how many bytes of
+	// memory a checkpoint would free.
+	Own(use func(bytes int64))
+	// Blank reports whether nothing has ever been written.
+	Blank() bool
+	// Untidy reports whether the image is due to be rewritten though nothing is new, and returns an
+	// entry that changes nothing, so that there is something to checkpoint.
+	Untidy() (noOp shard.Op, untidy bool)
+	// Close ends the state. What it has cached stays until release is called, if that is not nil.
+	Close() (release func())
+}
+
+// An Engine makes states of one kind.
+type Engine[S any] interface {
+	NewState(region.Region) S
+	// Inherit returns the first image of a successor, given its predecessors' last.
+	Inherit(successor region.Range, predecessors []shard.Image) (shard.Contents, error)
+	// Settle waits a little for the work that loads and checkpoints have left in the background.
+	Settle(context.Context) error
+}
+
+// Config says how a server's shards are kept.
+type Config struct {
+	// Shard is for every region. Its Region and Claimant are the host's to fill in.
+	Shard shard.Config
+	// MemoryBytes is the budget for writes that await a checkpoint, in all regions together.
+	MemoryBytes int64
+}
+
+// A Host holds the regions of one server.
+type Host[R any, S State[R]] struct {
+	engine Engine[S]
+	shard  shard.Config
+	log    *slog.Logger
+	owner  atomic.Pointer[Owner]
+	blanks *lru.Cache[assignment, struct{}]
+	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
+	orphans *lru.Cache[region.Region, uint64]
+	memory  budget
+
+	ctx        context.Context // ends at Stop
+	cancel     context.CancelFunc
+	tasks      sync.WaitGroup
+	recoveries *semaphore.Weighted
+
+	mu        sync.RWMutex
+	regions   map[region.Region]*Region[R, S]
+	followers map[region.Region]*follower[R, S]
+	retiring  map[region.Region]chan struct{} // predecessors being retired here; closed at the end
+	parked    []parked
+}
+
+// An assignment is one spell of a region on this server.
+type assignment struct {
+	region region.Region
+	epoch  uint64
+}
+
+// New returns a host with no regions. It serves nothing until [Host.Attach].
+func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
+	h := &Host[R, S]{
+		engine: engine, shard: config.Shard, log: cmp.Or(config.Shard.Log, slog.New(slog.DiscardHandler)),
+		memory: budget{limit: config.MemoryBytes, pressure: make(chan struct{}, 1)}, recoveries: semaphore.NewWeighted(maxRecoveries),
+		regions: map[region.Region]*Region[R, S]{}, followers: map[region.Region]*follower[R, S]{}, retiring: map[region.Region]chan struct{}{},
+	}
+	h.shard.Claimant = rand.Uint64() | 1                      // So a claim that failed part-way can be made again at the same epoch.
+	h.orphans, _ = lru.New[region.Region, uint64](maxOrphans) // It refuses only a size below 1.
+	h.blanks, _ = lru.New[assignment, struct{}](maxBlanks)
+	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
+	h.tasks.Go(h.relieve)
+	h.tasks.Go(h.expire)
+	return h
+}
+
+// Stop closes every region. It writes nothing to the store.
+func (h *Host[R, S]) Stop() {
+	h.mu.Lock()
+	h.cancel() // Under the lock, so that no region or follower is added after it.
+	regions := h.regions
+	h.regions = nil
+	h.mu.Unlock()
+	for _, r := range regions {
+		r.close(false)
+	}
+	h.tasks.Wait()
+}
+
+// Usage is what a host holds.
+type Usage struct {
+	Regions, Followers int
+	MemoryBytes        int64
+}
+
+// Usage returns what the host holds now. Regions that nobody has asked for do not count.
+func (h *Host[R, S]) Usage() Usage {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return Usage{len(h.regions), len(h.followers), h.memory.used.Load()}
+}
+
+func (h *Host[R, S]) shardConfig(r region.Region) shard.Config {
+	config := h.shard
+	config.Region = r
+	return config
+}
+
+func (h *Host[R, S]) expire() {
+	for wait.Sleep(h.ctx, time.Second) == nil {
+		h.unpark()
+	}
+}
+
+type parked struct {
+	release func()
+	until   time.Time
+}
+
+// park closes a state, and lets go of its cache only after a while.
+func (h *Host[R, S]) park(state S) {
+	if release := state.Close(); release != nil {
+		h.mu.Lock()
+		h.parked = append(h.parked, parked{release, time.Now().Add(parkedFor)})
+		h.mu.Unlock()
+		h.unpark()
+	}
+}
+
+func (h *Host[R, S]) unpark() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for len(h.parked) > maxParked || len(h.parked) > 0 && time.Now().After(h.parked[0].until) {
+		h.parked[0].release()
+		h.parked = slices.Delete(h.parked, 0, 1)
+	}
+}

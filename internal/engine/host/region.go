@@ -1,0 +1,264 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	recoveryTimeout = 10 * time.Minute
+	// After a failed recovery, requests get its error for a while before the store is tried again.
+	retryFailedAfter  = 100 * time.Millisecond
+	retryDamagedAfter = 2 * time.Second
+)
+
+// A Region is served here and has files, or is about to. While it is idle it has no goroutine or timer.
+type Region[R any, S State[R]] struct {
+	host  *Host[R, S]
+	route region.Route
+	state S
+	// active is nil during a recovery, and a new pointer after it.
+	active atomic.Pointer[Active[R, S]]
+	memory atomic.Int64 // bytes that a checkpoint would free
+	ctx    context.Context
+	cancel context.CancelFunc
+	// background ends when a retirement begins, so that writers do not wait for a full checkpoint.
+	background    context.Context
+	endBackground context.CancelFunc
+
+	closeOnce sync.Once
+
+	mu       sync.Mutex
+	recovery *recovery // the latest
+
+	// These belong to the running recovery.
+	follower *follower[R, S]
+	shard    *shard.Shard[R]
+}
+
+// An Active region is claimed and recovered.
+type Active[R any, S State[R]] struct {
+	Shard *shard.Shard[R]
+	State S
+}
+
+type recovery struct {
+	done  chan struct{}
+	err   error
+	ended time.Time
+}
+
+// due reports whether another recovery should follow this one.
+func (r *recovery) due() bool {
+	select {
+	case <-r.done:
+	default:
+		return false
+	}
+	switch {
+	case r.err == nil:
+		return true
+	case errors.Is(r.err, region.ErrStaleRoute):
+		return false
+	case errors.Is(r.err, region.ErrDamaged):
+		return time.Since(r.ended) >= retryDamagedAfter
+	default:
+		return time.Since(r.ended) >= retryFailedAfter
+	}
+}
+
+// ready returns the region if it may answer now.
+func (r *Region[R, S]) ready() *Active[R, S] {
+	if a := r.active.Load(); a != nil && a.Shard.Err() == nil {
+		return a
+	}
+	return nil
+}
+
+// Activate recovers the region unless it may answer. The recovery does not end with ctx, or a large
+// region would never open for impatient callers.
+func (r *Region[R, S]) Activate(ctx context.Context) (*Active[R, S], error) {
+	if a := r.ready(); a != nil {
+		return a, nil
+	}
+	r.mu.Lock()
+	if r.ctx.Err() != nil {
+		r.mu.Unlock()
+		return nil, ErrClosing(r.route.Region)
+	}
+	if r.recovery == nil || r.recovery.due() {
+		var earlier error
+		if r.recovery != nil {
+			earlier = r.recovery.err
+		}
+		r.recovery = &recovery{done: make(chan struct{})}
+		go r.run(r.recovery, earlier)
+	}
+	latest := r.recovery
+	r.mu.Unlock()
+	select {
+	case <-latest.done:
+		if latest.err != nil {
+			return nil, latest.err
+		}
+		if a := r.ready(); a != nil {
+			return a, nil
+		}
+	case <-ctx.Done():
+	}
+	return nil, r.errRecovering()
+}
+
+// Confirm fails if a recovery has begun since a was returned. What was read of its state meanwhile
+// may then be from the middle of a replay.
+func (r *Region[R, S]) Confirm(a *Active[R, S]) error {
+	if r.active.Load() != a {
+		return r.errRecovering()
+	}
+	return nil
+}
+
+func (r *Region[R, S]) errRecovering() error {
+	return region.Errorf(region.ErrUnavailable, "region %s is being recovered from the store", r.route.Name())
+}
+
+func (r *Region[R, S]) warn(message string, err error) {
+	r.host.log.Warn(message, "table", r.route.Table, "region", r.route.Name(), "error", err)
+}
+
+func (r *Region[R, S]) run(this *recovery, earlier error) {
+	defer close(this.done)
+	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
+	defer cancel()
+	this.err, this.ended = refusal(r.route.Region, r.recover(ctx)), time.Now()
+	if this.err != nil && r.ctx.Err() == nil && (earlier == nil || earlier.Error() != this.err.Error()) {
+		r.warn("cannot serve a region", this.err)
+	}
+}
+
+func (r *Region[R, S]) recover(ctx context.Context) (err error) {
+	if r.ready() != nil {
+		return nil
+	}
+	r.active.Store(nil)
+	if !region.IsSystem(r.route.Table) { // Everything else waits on those, so they wait on nothing.
+		if err := r.host.recoveries.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer r.host.recoveries.Release(1)
+	}
+	if r.shard == nil {
+		r.shard, err = r.claim(ctx)
+	} else if err = r.shard.Err(); err != nil && !errors.Is(err, shard.ErrFenced) {
+		err = r.shard.Recover(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	// A successor that found no files claimed nothing, and a drop fences only shards that have files.
+	// Either came after this server was declared dead, so asking after the claim closes both gaps.
+	if dead, err := shard.IsDead(ctx, r.host.shard.Store, r.route.StartCode); err != nil {
+		return err
+	} else if dead {
+		return region.Errorf(region.ErrStaleRoute, "%s no longer owns region %s: it has been declared dead", r.route.Server, r.route.Name())
+	}
+	r.state.Own(r.use)
+	r.active.Store(&Active[R, S]{r.shard, r.state})
+	// A retirement rewrites nothing, so what it adds would pile up in a region that is seldom written.
+	if noOp, untidy := r.state.Untidy(); untidy {
+		r.host.tasks.Go(func() { r.tidy(noOp) })
+	}
+	return nil
+}
+
+func (r *Region[R, S]) tidy(noOp shard.Op) {
+	err := r.inBackground(r.ctx, func(ctx context.Context, a *Active[R, S]) error {
+		_, err := a.Shard.Append(ctx, noOp, nil)
+		return err
+	})
+	if err == nil {
+		_, err = r.Checkpoint(r.ctx)
+	}
+	if err != nil && r.background.Err() == nil {
+		r.warn("cannot merge the layers of a region", err)
+	}
+}
+
+func (r *Region[R, S]) claim(ctx context.Context) (*shard.Shard[R], error) {
+	if f := r.follower; f != nil {
+		defer context.AfterFunc(ctx, f.cancel)()
+		<-f.done
+		f.cancel()
+		if r.follower = nil; f.shard != nil {
+			return f.shard.Promote(ctx, r.route.Epoch)
+		}
+	}
+	return shard.Open(ctx, r.host.shardConfig(r.route.Region), r.route.Epoch, r.state)
+}
+
+// inBackground runs slow work outside Serve, where a close would wait for it. The claim fences what it writes.
+func (r *Region[R, S]) inBackground(ctx context.Context, work func(context.Context, *Active[R, S]) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.background, cancel)()
+	a, err := r.Activate(ctx)
+	if err != nil {
+		return err
+	}
+	return refusal(r.route.Region, work(ctx, a))
+}
+
+// Checkpoint writes an image, unless nothing is new. It is for outside Serve.
+func (r *Region[R, S]) Checkpoint(ctx context.Context) (written bool, err error) {
+	err = r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) (err error) {
+		_, written, err = a.Shard.Checkpoint(ctx)
+		return err
+	})
+	return written, err
+}
+
+// Append journals an entry in a region that has been activated, and returns what came of it.
+func (r *Region[R, S]) Append(ctx context.Context, op shard.Op, data []byte) (result R, err error) {
+	a := r.active.Load()
+	if a == nil {
+		return result, r.errRecovering()
+	}
+	result, err = a.Shard.Append(ctx, op, data)
+	if err == nil || errors.Is(err, region.ErrUnknownOutcome) || errors.Is(err, region.ErrInvalid) {
+		return result, err
+	}
+	return result, refusal(r.route.Region, err)
+}
+
+// close stops the region. If it lives on elsewhere, what it has cached is parked.
+func (r *Region[R, S]) close(livesOn bool) {
+	r.closeOnce.Do(func() {
+		r.mu.Lock()
+		r.cancel()
+		latest := r.recovery
+		r.mu.Unlock()
+		if latest != nil {
+			<-latest.done
+		}
+		r.active.Store(nil)
+		if f := r.follower; f != nil {
+			f.cancel()
+			<-f.done
+		}
+		if r.shard != nil {
+			r.shard.Close()
+		}
+		if livesOn {
+			r.host.park(r.state)
+		} else if release := r.state.Close(); release != nil {
+			release()
+		}
+		r.use(0)
+	})
+}

@@ -1,0 +1,96 @@
+package rows
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// minVersionSkip is for a region whose versions are already ahead of the cluster's clock.
+const minVersionSkip = 1 << 32
+
+// A Builder makes the image of one region outside any server, for a repair. It begins with whatever
+// its store holds of the region, and leaves its chunks there.
+type Builder struct {
+	state *state
+	shard *shard.Shard[applied]
+	// header keeps out what an earlier master sent, as its mark stays in the image.
+	header header
+}
+
+// NewBuilder claims a region in a scratch store. Its new chunks are named for epoch.
+func NewBuilder(ctx context.Context, scratch store.Store, r region.Region, epoch uint64, m *wire.Mark) (_ *Builder, err error) {
+	e := &engine{files: scratch, cache: chunk.NewCache(chunk.InMemory(), slog.New(slog.DiscardHandler)), bounds: defaultBounds}
+	e.bounds.layers = 1 // A layer that has lost a chunk from under it counts its rows wrongly until it is merged.
+	b := &Builder{state: e.NewState(r), header: header{mark: markOf(m)}}
+	if b.shard, err = shard.Open(ctx, shard.Config{Store: scratch, Region: r}, epoch, b.state); err != nil {
+		return nil, errors.Join(err, e.cache.Close())
+	}
+	b.header.seal = b.state.seal
+	return b, nil
+}
+
+// Close lets go of the builder's memory.
+func (b *Builder) Close() {
+	b.shard.Close()
+	_ = b.state.engine.cache.Close() // One in memory cannot fail to.
+}
+
+// Scan yields the rows within keys.
+func (b *Builder) Scan(keys region.Range, yield func(Row) bool) error {
+	v := b.state.view()
+	defer v.release()
+	return v.Scan(keys, false, yield)
+}
+
+// Write carries out a batch.
+func (b *Builder) Write(ctx context.Context, batch *Batch) error {
+	if err := batch.check(b.state.region); err != nil {
+		return err
+	}
+	result, err := b.shard.Append(ctx, opWrite, b.header.encode(batch))
+	for _, o := range result.results {
+		err = cmp.Or(err, rpc.Error(o.result(b.state.region.Table, []byte(batch.lowest)).GetError()))
+	}
+	return cmp.Or(err, result.refused)
+}
+
+// Restore adds rows, in rising order, with the versions that they have.
+func (b *Builder) Restore(ctx context.Context, rows []*wire.Row) error {
+	batch, err := checkMutations(b.state.region.Table, rpc.Restoring(rows), true)
+	if err != nil {
+		return err
+	}
+	return b.Write(ctx, batch)
+}
+
+// SkipVersions makes every later version higher than least, and than any that may have been lost.
+func (b *Builder) SkipVersions(least uint64) {
+	s := b.state
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clock = max(least, s.clock+minVersionSkip) + 1
+	s.lastDelete = s.clock
+}
+
+// Finish returns the region as an image, under a seal or none.
+func (b *Builder) Finish(ctx context.Context, seal string) (shard.Contents, error) {
+	b.header.seal = seal
+	result, err := b.shard.Append(ctx, opSeal, b.header.encode(&Batch{}))
+	if err = cmp.Or(err, result.refused); err == nil {
+		_, _, err = b.shard.Checkpoint(ctx)
+	}
+	if err != nil {
+		return shard.Contents{}, err
+	}
+	image, err := b.shard.Retire(ctx)
+	return image.Contents, err
+}

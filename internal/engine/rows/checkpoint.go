@@ -1,0 +1,177 @@
+package rows
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tidwall/btree"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+)
+
+// quickChunks is how many chunks' worth one file holds while writers wait, as each costs a durable write.
+const quickChunks = 8
+
+// A chunk of requests is a crumb if crumbsAChunk of them would fit in one.
+const crumbsAChunk = 64
+
+// A snapshot is a state as a checkpoint found it. It is a [shard.Snapshot].
+type snapshot struct {
+	state    *state
+	view     *View       // nil if the state was closed
+	size     chunk.Tally // of the memtable's rows
+	requests *btree.Map[string, string]
+
+	put  func(context.Context, []byte) (shard.Chunk, error)
+	next *layout // what the checkpoint is making
+}
+
+// Snapshot begins a checkpoint.
+func (s *state) Snapshot() shard.Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running = &snapshot{state: s, view: s.view(), size: s.recent.size, requests: s.recent.requests.Copy()}
+	s.newer = newMemtable()
+	return s.running
+}
+
+// Write stores the chunks that the image needs and the store lacks.
+func (c *snapshot) Write(ctx context.Context, put func(context.Context, []byte) (shard.Chunk, error), quick bool) (shard.Contents, error) {
+	if c.view == nil {
+		return shard.Contents{}, host.ErrClosing(c.state.region)
+	}
+	c.put, c.next = put, newLayout()
+	var both errgroup.Group
+	if !quick {
+		both.SetLimit(1)
+	}
+	both.Go(func() error { return c.writeRows(ctx, quick) })
+	both.Go(func() error { return c.writeRequests(ctx, quick) })
+	err := both.Wait()
+	return shard.Contents{Chunks: c.next.files(), Extra: c.view.encode()}, err
+}
+
+// Done moves readers on to the new chunks, and frees the memory that they stand in for.
+func (c *snapshot) Done(committed bool) {
+	s := c.state
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == c { // Otherwise the state has been loaded again, or closed.
+		if committed && c.next != nil {
+			s.replace(c.next, s.newer)
+			c.next = nil
+		}
+		s.running, s.newer = nil, nil
+	}
+	if c.next != nil {
+		c.next.release()
+	}
+	if c.view != nil {
+		c.view.release()
+	}
+}
+
+// writeRows makes a new layer of the memtable, and of the newest layers if they are due to be merged.
+// A quick checkpoint merges none, so its work does not depend on the size of the region.
+func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
+	e, layers := c.state.engine, c.view.layout.layers
+	keep, chunkBytes := len(layers), quickChunks*e.bounds.chunkBytes
+	if !quick {
+		var sizes []chunk.Tally
+		for _, l := range layers {
+			sizes = append(sizes, l.size())
+		}
+		keep, chunkBytes = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region)), e.bounds.chunkBytes
+	}
+	for _, l := range layers[:keep] {
+		for _, r := range l {
+			r.Retain()
+		}
+		c.next.push(l)
+	}
+	m := merger{stack: stack{layers[keep:], c.view.recent}, bottom: keep == 0, chunkBytes: chunkBytes}
+	m.store = func(data []byte) (piece, error) { return c.store(ctx, data) }
+	err := m.write()
+	c.next.push(m.made)
+	return err
+}
+
+// writeRequests adds the new requests as a chunk, and drops the chunks that are all forgotten.
+// Unless it is quick, it folds smaller chunks into the new one, so there are few however often it comes.
+// It folds crumbs even if there are no new requests, since each retirement leaves one.
+func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
+	type remembered struct {
+		piece
+		bytes int64
+	}
+	var older []remembered
+	for _, p := range c.view.layout.requests {
+		gone, err := p.Below(c.view.floor)
+		if err != nil {
+			return err
+		}
+		if gone != p.Total {
+			older = append(older, remembered{p, p.Total.Bytes - gone.Bytes})
+		}
+	}
+	slices.SortStableFunc(older, func(a, b remembered) int { return cmp.Compare(a.bytes, b.bytes) })
+	all, bytes, ideal := &memtable{requests: c.requests}, int64(0), c.state.engine.bounds.chunkBytes
+	c.requests.Scan(func(id, receipts string) bool {
+		bytes += int64(len(id) + len(receipts))
+		return true
+	})
+	for _, p := range older {
+		if quick || p.bytes > max(2*bytes, ideal/crumbsAChunk) || p.bytes > ideal/2 {
+			p.Retain()
+			c.next.requests = append(c.next.requests, p.piece)
+			continue
+		}
+		bytes += p.bytes
+		cursor := p.Seek(c.view.floor)
+		for r, ok := cursor.Next(); ok; r, ok = cursor.Next() {
+			all.remember(r.Key, r.Value)
+		}
+		if err := cursor.Err(); err != nil {
+			return err
+		}
+	}
+	var builder chunk.Builder
+	var err error
+	last, _, _ := c.requests.Max()
+	c.requests.Ascend(c.view.floor, func(id, receipts string) bool {
+		if builder.Add(chunk.Record{Key: id, Value: receipts}); id == last || int64(builder.Len()) >= 2*ideal {
+			var p piece
+			if p, err = c.store(ctx, builder.Finish()); err == nil {
+				c.next.requests = append(c.next.requests, p)
+			}
+		}
+		return err == nil
+	})
+	c.next.floor = floorFor(c.next.requests, c.state.engine.bounds.requestBytes)
+	return err
+}
+
+// Untidy reports whether retirements, which merge nothing, have left too much behind.
+func (s *state) Untidy() (shard.Op, bool) {
+	l, crumbs := s.current.Load().layout, 0
+	for _, p := range l.requests {
+		if p.Total.Bytes <= s.engine.bounds.chunkBytes/crumbsAChunk {
+			crumbs++
+		}
+	}
+	return opNudge, len(l.layers) >= 2*s.engine.layersAllowed(s.region) || crumbs >= 2*maxLayers
+}
+
+// store writes a chunk to the store and to the cache.
+func (c *snapshot) store(ctx context.Context, data []byte) (p piece, err error) {
+	if p.file, err = c.put(ctx, data); err != nil {
+		return piece{}, err
+	}
+	p.file.Range = c.state.region.Range
+	p.Chunk, err = c.state.engine.cache.Acquire(ctx, p.file.Name, func() ([]byte, error) { return data, nil })
+	return p, err
+}

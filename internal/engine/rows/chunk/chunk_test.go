@@ -1,0 +1,132 @@
+package chunk
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func openCache(t *testing.T) *Cache {
+	t.Helper()
+	cache := NewCache(InMemory(), slog.New(slog.DiscardHandler))
+	t.Cleanup(func() {
+		if err := cache.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return cache
+}
+
+func build(values ...string) []byte {
+	var b Builder
+	for i, value := range values {
+		b.Add(Record{Key: fmt.Sprintf("key%05d", i), Value: value, Hides: int64(i % 3 * 100)})
+	}
+	return b.Finish()
+}
+
+// checkReads compares every way of reading a chunk with a walk through its file.
+func checkReads(t *testing.T, cache *Cache, data []byte) {
+	t.Helper()
+	c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) { return data, nil })
+	pages, parseErr := parse(data)
+	if parseErr != nil && (errors.Is(err, region.ErrDamaged) || errors.Is(err, region.ErrInvalid) && data[0] > format) {
+		return
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Release()
+	var tally Tally
+	var previous string
+	forward := c.Seek("")
+	for _, p := range pages {
+		for i := range p.count() {
+			r := p.record(i)
+			got, found, getErr := c.Get(r.Key)
+			below, belowErr := c.Below(r.Key)
+			next, _ := forward.Next()
+			back := c.Seek(r.Key)
+			before, _ := back.Prev()
+			if err := errors.Join(getErr, belowErr); err != nil || !found || got != r.Value || below != tally || next != r || before.Key != previous {
+				t.Fatalf("at %q: value %.20q, tally %v, next %q, previous %q, %v", r.Key, got, below, next.Key, before.Key, err)
+			}
+			tally, previous = tally.Plus(r.Tally()), r.Key
+		}
+	}
+	if _, more := forward.Next(); more || tally != c.Total || previous != c.Last {
+		t.Fatalf("more: %v; %v records up to %q", more, c.Total, c.Last)
+	}
+}
+
+func TestAFilterSparesMostReadsForAbsentKeys(t *testing.T) {
+	const keys = 5000
+	f, passed := newFilter(keys), 0
+	for i := range keys {
+		f.add(fmt.Sprint("present", i))
+	}
+	for i := range keys {
+		if f.mayHold(fmt.Sprint("absent", i)) {
+			passed++
+		}
+	}
+	if passed > keys/40 {
+		t.Errorf("%d of %d absent keys passed", passed, keys)
+	}
+}
+
+func TestRecordsOfEverySizeComeBackFromBadger(t *testing.T) {
+	var values []string
+	for i := range 300 {
+		values = append(values, strings.Repeat("v", i))
+	}
+	values[7], values[8], values[299] = strings.Repeat("a", 1<<20+9), strings.Repeat("b", 1<<20), strings.Repeat("c", PageBytes)
+	data := build(values...)
+	if _, err := parse(data); err != nil {
+		t.Fatal(err)
+	}
+	checkReads(t, openCache(t), data)
+}
+
+func FuzzAChunkIsReadConsistentlyOrCalledDamaged(f *testing.F) {
+	f.Add(build("a", "", "ccc"))
+	f.Add(build(strings.Repeat("a", PageBytes), "b"))
+	f.Add(build("a", "b")[:12])
+	f.Fuzz(func(t *testing.T, data []byte) { checkReads(t, openCache(t), data) })
+}
+
+func TestAChunkIsFetchedOnceAndDeletedAfterItsLastReference(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, fetches := openCache(t), 0
+		got := make(chan *Chunk)
+		for range 2 {
+			go func() {
+				c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) {
+					fetches++
+					time.Sleep(time.Second)
+					return build("v"), nil
+				})
+				if err != nil {
+					t.Error(err)
+				}
+				got <- c
+			}()
+		}
+		(<-got).Release()
+		c := <-got
+		time.Sleep(time.Second)
+		if value, _, err := c.Get("key00000"); value != "v" || fetches != 1 {
+			t.Errorf("got %q, %v after %d fetches", value, err, fetches)
+		}
+		c.Release()
+		time.Sleep(time.Second)
+		if _, err := cache.page(c, 0); err == nil {
+			t.Error("its page is still there")
+		}
+	})
+}

@@ -1,0 +1,54 @@
+package rows
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+)
+
+// A layout is the chunks of one image. It never changes, and keeps them in the cache for as long
+// as anything refers to it.
+type layout struct {
+	layers   []layer     // oldest first, and none is empty
+	size     chunk.Tally // of all the layers
+	requests []piece     // which may overlap
+	// floor is the request id below which the region should forget, to keep within its bound.
+	floor string
+	refs  atomic.Int64
+}
+
+func newLayout() *layout {
+	l := &layout{}
+	l.refs.Store(1)
+	return l
+}
+
+// retain adds a reference, unless the last has gone.
+func (l *layout) retain() bool {
+	for n := l.refs.Load(); n > 0; n = l.refs.Load() {
+		if l.refs.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *layout) release() {
+	if l.refs.Add(-1) > 0 {
+		return
+	}
+	for _, r := range slices.Concat(l.layers...) {
+		r.Release()
+	}
+	for _, p := range l.requests {
+		p.Release()
+	}
+}
+
+// push lays a layer over the others, while the layout is being made. It takes over the references.
+func (l *layout) push(top layer) {
+	if len(top) > 0 {
+		l.layers, l.size = append(l.layers, top), l.size.Plus(top.size())
+	}
+}

@@ -1,0 +1,111 @@
+// Package rows keeps the rows of the regions that a server is given, the system tables' like any
+// other, and answers the Rows service. Package host opens, follows and closes them.
+//
+// It promises that operations on a row are linearizable, that each (request id, row) takes effect
+// once, and that a row's version never repeats, across restarts, moves, splits and merges.
+//
+// A region's rows are the layers of immutable chunks in its last image, read a page at a time from
+// a local cache, under a copy-on-write B-tree of the writes since. So a reader never waits for a
+// writer, a checkpoint mostly writes just what is new, and a split, a merge or a move copies no rows.
+package rows
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/regionserver"
+)
+
+// Config says where a server's rows are kept.
+type Config struct {
+	Store store.Store
+	// CacheDir is where chunks are cached. What an earlier run left there is wiped.
+	// If it is empty they are cached in memory, without Badger, which suits a simulation.
+	CacheDir string
+	// CheckpointEntries is how many entries start a checkpoint; 0 is the shard's default.
+	CheckpointEntries int
+	Log               *slog.Logger
+	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
+	Observe func(what string, took time.Duration)
+}
+
+// A Store holds the rows of one server.
+type Store struct {
+	engine *engine
+	host   *host.Host[applied, *state]
+	holds  holds
+	stop   func() error
+}
+
+// A hosted region is one of a store's that has files, or is about to.
+type hosted = host.Region[applied, *state]
+
+var _ interface {
+	regionserver.Handler
+	regionserver.Preparer
+	regionserver.Measurer
+} = (*Store)(nil)
+
+// Open returns a store with no regions. It serves nothing until [Store.Attach].
+func Open(config Config) (*Store, error) { return open(config, defaultBounds) }
+
+func open(config Config, b bounds) (_ *Store, err error) {
+	log, pages := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), chunk.InMemory()
+	if config.CacheDir != "" {
+		if pages, err = disk.Open(config.CacheDir); err != nil {
+			return nil, err
+		}
+	}
+	s := &Store{engine: &engine{files: config.Store, cache: chunk.NewCache(pages, log), bounds: b}}
+	s.host = host.New[applied](host.Config{
+		Shard:       shard.Config{Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe},
+		MemoryBytes: b.memoryBytes,
+	}, s.engine)
+	s.stop = sync.OnceValue(func() error {
+		s.host.Stop()
+		s.engine.announce(region.MetaTable)
+		return s.engine.cache.Close()
+	})
+	return s, nil
+}
+
+// Attach tells the store who knows what it owns.
+func (s *Store) Attach(owner host.Owner) { s.host.Attach(owner) }
+
+// Stop closes every region and discards the cache. It writes nothing to the store.
+func (s *Store) Stop() error { return s.stop() }
+
+// Open is [host.Host.Open].
+func (s *Store) Open(ctx context.Context, a regionserver.Assignment) error {
+	return s.host.Open(ctx, a)
+}
+
+// Prepare is [host.Host.Prepare].
+func (s *Store) Prepare(ctx context.Context, current region.Route, retiring bool) error {
+	return s.host.Prepare(ctx, current, retiring)
+}
+
+// Close is [host.Host.Close]. It also ends the region's watches, and its scans' snapshots.
+func (s *Store) Close(ctx context.Context, r regionserver.Release) error {
+	s.engine.announce(r.Route.Table)
+	defer s.holds.dropAll(r.Route)
+	return s.host.Close(ctx, r)
+}
+
+// Follow is [host.Host.Follow].
+func (s *Store) Follow(routes []region.Route, report host.Reporter) { s.host.Follow(routes, report) }
+
+// Followed is [host.Host.Followed].
+func (s *Store) Followed(ctx context.Context, t *wire.Target, f *wire.Follower) (latest bool, err error) {
+	return s.host.Followed(ctx, t, f)
+}

@@ -1,0 +1,62 @@
+package rows
+
+import (
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A View is a region's rows at one moment. It never changes, so reading it takes no lock of the
+// region's. It is valid only until the function that it was passed to returns.
+type View struct {
+	layout *layout
+	recent *btree.Map[string, written] // overrides the layout
+	regionHeader
+	size    chunk.Tally
+	changes changeLog
+	middle  atomic.Pointer[string] // the split key, once someone has asked
+}
+
+func (v *View) release() { v.layout.release() }
+
+func (v *View) stack() stack { return stack{v.layout.layers, v.recent} }
+
+// Version returns the highest row version that the region has given out.
+func (v *View) Version() uint64 { return v.clock }
+
+// Get returns the row at key.
+func (v *View) Get(key string) (row Row, found bool, err error) {
+	stored, err := v.stack().get(key)
+	return decodeRow(key, stored), stored != "", err
+}
+
+// Scan yields the rows within keys, in order or in reverse, until yield returns false.
+func (v *View) Scan(keys region.Range, reverse bool, yield func(Row) bool) error {
+	return v.scan(keys, reverse, func(key, stored string) bool { return yield(decodeRow(key, stored)) })
+}
+
+func (v *View) scan(keys region.Range, reverse bool, yield func(key, stored string) bool) error {
+	return v.stack().merge(keys, reverse, func(r chunk.Record) bool { return r.Value == "" || yield(r.Key, r.Value) })
+}
+
+// Page yields the rows within keys until yield reports that the page is full. It returns where the
+// next page starts, or in reverse ends, and "" if no row is left.
+func (v *View) Page(keys region.Range, reverse bool, add func(Row) (full bool)) (resume string, err error) {
+	var last string
+	var full bool
+	err = v.scan(keys, reverse, func(key, stored string) bool {
+		if !full {
+			last, full = key, add(decodeRow(key, stored))
+			return true
+		}
+		// Not the next row's key: a later page may read a later view, which may have rows before that.
+		if resume = last; !reverse {
+			resume += "\x00"
+		}
+		return false
+	})
+	return resume, err
+}

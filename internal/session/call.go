@@ -1,0 +1,74 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/locator"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// While a call has no reply, its route is looked up again this often.
+const (
+	slowCallCheckEvery = 150 * time.Millisecond
+	LongPollCheckEvery = time.Second
+)
+
+// A call is one request to a region's owner. It must be safe to send twice.
+type call func(context.Context, grpc.ClientConnInterface) error
+
+// Send makes a call to r's server, and tells the cache if the route was to blame.
+//
+// A frozen server says nothing, and its regions are given to others. So the call is abandoned as
+// soon as the index has a newer route, rather than at its deadline.
+func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Route, checkEvery time.Duration, f call) error {
+	watched, cancel := context.WithCancel(ctx)
+	var checking sync.WaitGroup
+	checking.Add(1)
+	timer := time.AfterFunc(checkEvery, func() {
+		defer checking.Done()
+		for !replaced(watched, routes, r) && wait.Sleep(watched, checkEvery) == nil {
+		}
+		cancel()
+	})
+	err := f(watched, s.pool.Conn(r.Server))
+	cancel()
+	if !timer.Stop() {
+		checking.Wait()
+	}
+	if !Transient(Repeatable(err)) {
+		return err
+	}
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		routes.Failed(r, err)
+	}
+	return AtServer(r, err)
+}
+
+// replaced reports whether the index has a newer route for r's first key.
+func replaced(ctx context.Context, routes *locator.Table, r region.Route) bool {
+	const lookupWait = 200 * time.Millisecond // The index may be frozen too.
+	ctx, cancel := context.WithTimeout(ctx, lookupWait)
+	defer cancel()
+	now, err := routes.Current(ctx, r.Start)
+	return err == nil && now.Epoch > r.Epoch
+}
+
+// Rows makes a call to the row store that owns r.
+func (s *Session) Rows(ctx context.Context, in Scope, r region.Route, f func(context.Context, wire.RowsClient) error) error {
+	return s.Send(ctx, in.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
+		return f(ctx, wire.NewRowsClient(conn))
+	})
+}
+
+// AtServer adds where a call went to an error that will be retried, for the message of a timeout.
+func AtServer(r region.Route, err error) error {
+	return fmt.Errorf("calling %s at %s: %w", r.Table, region.Escape(r.Server), err)
+}

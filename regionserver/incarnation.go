@@ -1,0 +1,126 @@
+package regionserver
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const maxExpected = 1024
+
+// Why an incarnation ends, besides the master's refusal.
+var (
+	errDead      = errors.New("the server has been declared dead")
+	errLeaving   = errors.New("the server is leaving")
+	errAbandoned = errors.New("the server is stopping at once")
+)
+
+// An incarnation is one run of a server: a start code, and all that was granted to it. Nothing
+// passes from one incarnation to the next, so no late reply or call can revive what was lost.
+type incarnation struct {
+	server   *Server
+	id       *wire.Incarnation
+	lease    lease
+	regions  index
+	running  running
+	meter    meter
+	summary  atomic.Pointer[summary]
+	retired  atomic.Pointer[[]region.Route] // the latest predecessors, newest first
+	expected *lru.Cache[string, struct{}]   // by hash, the regions that are about to move here
+	end      context.CancelCauseFunc        // set by run
+
+	counting sync.Mutex
+	censuses uint64
+}
+
+// join starts an incarnation that holds its lease.
+func (s *Server) join(ctx context.Context) (*incarnation, error) {
+	request := &wire.JoinRequest{
+		Server:               s.config.Endpoint,
+		Group:                s.config.Group,
+		SessionTimeoutMillis: uint64(s.config.SessionTimeout.Milliseconds()),
+		Version:              version.String(),
+		Nonce:                rand.Uint64(),
+	}
+	backoff := newBackoff()
+	var cause error
+	for {
+		in, err := s.tryJoin(ctx, request)
+		switch {
+		case err == nil:
+			s.log.Info("joined", "start_code", in.id.GetStartCode())
+			return in, nil
+		case errors.Is(err, errDead), errors.Is(err, region.ErrConflict):
+			request.Nonce = rand.Uint64()
+		case !transient(err):
+			return nil, err
+		}
+		if cause == nil {
+			s.log.Info("waiting to join", "cause", err)
+		}
+		if cause == nil || ctx.Err() == nil { // An attempt that was cut short says little.
+			cause = err
+		}
+		if backoff.Sleep(ctx) != nil {
+			return nil, &joinError{region.Errorf(region.ErrUnavailable, "cannot join %s: %v", s.config.Cluster, cause), ctx.Err()}
+		}
+	}
+}
+
+// A joinError also matches the error of the context that ended the wait.
+type joinError struct{ cause, ended error }
+
+func (e *joinError) Error() string   { return e.cause.Error() }
+func (e *joinError) Unwrap() []error { return []error{e.cause, e.ended} }
+
+func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incarnation, error) {
+	reply, err := askMaster(ctx, s, wire.MembershipClient.Join, request)
+	if err != nil {
+		return nil, err
+	}
+	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode()}}
+	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.
+	return in, in.renew(ctx)
+}
+
+// run serves until ctx ends or the incarnation is declared dead, and closes every region.
+func (in *incarnation) run(ctx context.Context) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	in.end = func(cause error) {
+		in.lease.revoke()
+		cancel(cause)
+	}
+	// The lease is renewed to the very end, so that calls which a graceful close waits for succeed.
+	leaseCtx, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	var renewing, working sync.WaitGroup
+	renewing.Go(func() { in.keepLease(leaseCtx) })
+	working.Go(func() { in.keepMeasuring(ctx) })
+	working.Go(func() { in.keepPolling(ctx) })
+	<-ctx.Done()
+
+	cause := context.Cause(ctx)
+	if !errors.Is(cause, errLeaving) {
+		in.lease.revoke()
+		if !errors.Is(cause, errAbandoned) {
+			in.server.log.Warn("giving up every region", "regions", in.regions.size(), "cause", cause)
+		}
+	}
+	working.Wait()
+	reason := Lost
+	if in.lease.held() {
+		reason = Moving
+	}
+	in.release(ctx, in.regions.all(), reason)
+
+	in.end(cause)
+	stopRenewing()
+	renewing.Wait()
+}
