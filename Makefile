@@ -10,11 +10,15 @@ STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.s
 # package alone is not instrumented; all of rootmeta's code is, its callbacks included.
 RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 
-.PHONY: build bench soak test lint vet generate check-generated dist
+.PHONY: build quick bench soak test lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
 	go build -trimpath -ldflags '$(STAMP)' -o rootmeta ./cmd/rootmeta
+
+# The inner loop: every test that needs no outside program, without the race detector.
+quick:
+	go test -short -p 3 $(TESTFLAGS) ./...
 
 # Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
@@ -52,6 +56,7 @@ FAULTS ?= 1000
 soak:
 	scripts/fetch zookeeper ip strace minio
 	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
+	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	cd integration/simulation && GOMAXPROCS=1 GOGC=400 go test -run Seeds -timeout 0 -seed $(SEED) -seeds $(SEEDS)
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow

@@ -1,6 +1,7 @@
 package processes
 
 import (
+	"flag"
 	"math/rand/v2"
 	"syscall"
 	"testing"
@@ -12,9 +13,14 @@ import (
 	"github.com/rootmeta/rootmeta/integration/internal/storm"
 )
 
+var long = flag.Bool("long", false, "run the storm on S3 too, where the slice of package soak otherwise stands in for it")
+
 func TestStormUnderKillsAndFreezesIsLinearizable(t *testing.T) {
 	for _, kind := range []string{"directory", "S3"} {
 		t.Run(kind, func(t *testing.T) {
+			if kind == "S3" && !*long {
+				t.Skip("it runs under -long")
+			}
 			zk := fixture.ZooKeeperEnsemble(t, 3)
 			f := newFleet(t, zk)
 			if kind == "S3" {

@@ -16,21 +16,18 @@ import (
 const (
 	// windowFaults is how many faults pass between two checks.
 	windowFaults = 20
-	// A fault that has not bitten after mostWaitForBite is healed, and does not count. The slice, which
+	// A fault that has not bitten after maxWaitForBite is healed, and does not count. The slice, which
 	// needs every one of its own, plays it again.
-	mostWaitForBite = 2 * sessionTimeout
-	mostReplays     = 20
-	pollEvery       = 50 * time.Millisecond
+	maxWaitForBite = 2 * sessionTimeout
+	maxReplays     = 20
+	pollEvery      = 50 * time.Millisecond
 )
 
-// slice is what runs without flags: rounds of kinds that strike together. It leaves to the
-// directory whatever is the same on both stores, and to package processes whatever restarts Java.
+// slice is what runs without flags: rounds of kinds that strike together. It leaves cut links to
+// package partition, and to package processes signals on a directory and whatever restarts Java.
 var slice = map[storeKind][][]string{
-	directory: {
-		{"kill", "clock forward"}, {"failed syncs", "cut from ZooKeeper"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"},
-		{"full cache", "cut from clients"}, {"freeze", "cut from the master"}, {"terminate", "cut from all"},
-	},
-	s3: {{"failed syncs", "clock back"}, {"cut from the store", "slow syncs"}, {"full store", "kill"}},
+	directory: {{"failed syncs", "clock forward"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"}, {"full cache"}},
+	s3:        {{"failed syncs", "clock back"}, {"freeze", "slow syncs"}, {"full store", "kill"}},
 }
 
 // A campaign strikes one cluster.
@@ -106,7 +103,7 @@ func (c *campaign) playSlice() {
 	for _, names := range slice[c.kind] {
 		round := slices.DeleteFunc(slices.Clone(c.kinds), func(k kind) bool { return !slices.Contains(names, k.name) })
 		for replays := 0; len(round) > 0; replays++ {
-			if replays == mostReplays {
+			if replays == maxReplays {
 				c.t.Fatalf("the fault %q never bit", round[0].name)
 			}
 			c.play(round, 0)
@@ -197,7 +194,7 @@ func (c *campaign) play(round []kind, hold time.Duration) {
 				b.sustain()
 			}
 			b.bitten = b.bitten || b.bit()
-			over = over && (b.bitten || !b.sure && time.Since(struck) >= mostWaitForBite)
+			over = over && (b.bitten || !b.sure && time.Since(struck) >= maxWaitForBite)
 		}
 		return over
 	})
