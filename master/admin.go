@@ -65,7 +65,11 @@ func (s adminService) Checkpoint(ctx context.Context, req *wire.NameRequest) (*w
 }
 
 func (s adminService) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Job, error) {
-	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.checker.Check(ctx) })
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.checker.Check(ctx, req.GetDeep()) })
+}
+
+func (s adminService) Upgrade(ctx context.Context, req *wire.UpgradeRequest) (*wire.Job, error) {
+	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.upgrader.Upgrade(ctx) })
 }
 
 func (s adminService) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/rebuild"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -24,17 +25,23 @@ const (
 	claimCheckEvery = time.Second
 )
 
-var errDeposed = errors.New("another master was elected")
+var (
+	errDeposed  = errors.New("another master was elected")
+	errOwnState = errors.New("the master's own state")
+)
 
 // Run stands by, leads when elected, and stands by again, until ctx ends. It fails only if the
-// master's own shard is damaged.
+// master's own shard, or the file that names the cluster, is damaged.
 func (m *Master) Run(ctx context.Context) error {
 	pool := rpc.NewPool(rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, m.config.DialOptions...)
 	defer pool.Close()
 	for alone := m.config.Alone; ; alone = false {
 		err := m.serveTerm(ctx, pool, alone)
 		if errors.Is(err, region.ErrDamaged) {
-			return fmt.Errorf("the master's own state: %w", err)
+			if !errors.Is(err, errOwnState) {
+				return err
+			}
+			return fmt.Errorf("%w; start one master with --repair, which makes that again from the rest of the store", err)
 		}
 		if ctx.Err() == nil {
 			m.config.Logger.Warn("standing by", "reason", err)
@@ -69,21 +76,60 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 
 	// The term is watched from the start: while this master takes it up, no other can be elected.
 	ctx, end := context.WithCancelCause(ctx)
-	var watching sync.WaitGroup
-	defer watching.Wait()
 	defer end(nil)
-	watching.Go(func() { end(m.keepTerm(ctx, term, lost)) })
-	var journal *shard.Shard[struct{}]
-	if follower != nil {
-		journal, err = follower.Promote(ctx, term)
-	} else {
-		journal, err = shard.Open(ctx, config, term, replica)
+	var watching sync.WaitGroup
+	watched, stopWatching := context.WithCancel(ctx)
+	defer watching.Wait()
+	defer stopWatching()
+	watching.Go(func() {
+		if why := m.keepTerm(watched, term, lost); watched.Err() == nil {
+			end(why)
+		}
+	})
+	journal, err := m.claim(ctx, config, term, replica, follower)
+	if errors.Is(err, region.ErrDamaged) {
+		err = fmt.Errorf("%w: %w", errOwnState, err)
+		if m.config.Repair {
+			stopWatching()
+			return m.repair(ctx, term, err)
+		}
 	}
 	if err == nil {
-		defer journal.Close()
+		defer journal.Release(context.WithoutCancel(ctx))
 		err = m.lead(ctx, term, replica, journal, pool, alone)
 	}
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+// claim takes the master's shard at a term, and sees that it is not an older copy.
+func (m *Master) claim(ctx context.Context, config shard.Config, term uint64, replica *state.Replica, follower *shard.Follower[struct{}]) (journal *shard.Shard[struct{}], err error) {
+	witnessed, err := state.Witnessed(ctx, m.store) // First, as the last master may go on until the claim.
+	switch {
+	case err != nil:
+	case follower != nil:
+		journal, err = follower.Promote(ctx, term)
+	default:
+		journal, err = shard.Open(ctx, config, term, replica)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := state.CheckWitness(m.store, journal.Status().JournalID, witnessed); err != nil {
+		journal.Close()
+		return nil, err
+	}
+	return journal, nil
+}
+
+// repair gives the master's shard a new state, for the next term to lead from. It returns why this one ends.
+func (m *Master) repair(ctx context.Context, term uint64, damage error) error {
+	m.config.Logger.Warn("repairing", "error", damage)
+	view, _ := m.coordinator.View()
+	evidence, err := rebuild.State(ctx, m.store, term, view.Root, m.config.SessionTimeout)
+	if err != nil {
+		return fmt.Errorf("cannot repair the master's own state: %w", err)
+	}
+	return fmt.Errorf("the master's own state has been made again, and its old files are in %s", evidence)
 }
 
 // follow replays the leading master's journal until ctx ends. It returns nil if it has no

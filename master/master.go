@@ -55,7 +55,9 @@ type Config struct {
 	BalanceEvery time.Duration
 	// Alone says that no other process can be using the store, so that the built-in servers which
 	// it remembers are gone, and their leases need not be waited out.
-	Alone  bool
+	Alone bool
+	// Repair lets a master whose own state is damaged, missing or an older copy make it again from the store.
+	Repair bool
 	Logger *slog.Logger
 }
 

@@ -22,7 +22,7 @@ func (s membershipService) Join(_ context.Context, req *wire.JoinRequest) (*wire
 	}
 	return inTerm(s.master, func(t *term) (*wire.JoinResponse, error) {
 		startCode, err := t.roster.Join(req)
-		return &wire.JoinResponse{StartCode: startCode}, err
+		return &wire.JoinResponse{StartCode: startCode, Format: t.state.Format()}, err
 	})
 }
 
@@ -42,8 +42,11 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 		return nil, s.master.notLeading() // It has heard from a later master than this one.
 	}
 	return fromServer(s.master, req.GetIncarnation(), func(t *term, caller *servers.Server) (*wire.PollResponse, error) {
+		if caller.Group == "" {
+			t.sweeper.Hint(req.GetReport().GetReleased())
+		}
 		commands, err := t.roster.Poll(ctx, caller, req)
-		return &wire.PollResponse{Commands: commands}, err
+		return &wire.PollResponse{Commands: commands, Format: t.state.Format()}, err
 	})
 }
 

@@ -26,12 +26,14 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/sweep"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/master/internal/upgrade"
 )
 
 // A term is the parts that one master leads with. None outlives it: the next begins from the journal.
 // The term only wires them together, and is given to none of them.
 type term struct {
 	number  uint64
+	state   *state.State
 	journal *shard.Shard[struct{}]
 	session *session.Session
 
@@ -52,6 +54,8 @@ type term struct {
 	restores   *bulk.Restores
 	migrations *bulk.Migrations
 	repairer   *repair.Repairer
+	upgrader   *upgrade.Upgrader
+	sweeper    *sweep.Sweeper
 }
 
 // lead runs a term, on the master's shard as it was claimed for that, until ctx ends or the term fails.
@@ -60,6 +64,10 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 	t := &term{number: number, journal: journal, workers: job.NewWorkers(ctx, func() { resign(nil) })}
 	log := m.config.Logger.With("term", number)
 	st := state.Lead(ctx, resign, number, replica, journal)
+	t.state = st
+	if err := upgrade.Resume(ctx, st, m.store); err != nil {
+		return err
+	}
 	t.session, err = session.Dial(m.config.Address, session.Config{
 		Credentials: rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, DialOptions: m.config.DialOptions, Timeout: systable.TryTimeout,
 		Alive: func(address string) context.Context {
@@ -90,26 +98,27 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	c, locks := m.config, &keylock.Locks{}
 	limits := policy.Thresholds{SplitBytes: c.SplitBytes, MetaSplitRows: c.MetaSplitRows, SplitRate: c.SplitRate, MergeAfter: c.MergeAfter, BalanceEvery: c.BalanceEvery}
 
-	t.jobs = job.NewRunner(t.workers, st)
+	t.jobs = job.NewRunner(t.workers, st, log)
 	detector := servers.NewDetector(t.roster, m.coordinator, pool, t.jobs.Busy)
 	t.root = systable.NewRootPointer(st, m.coordinator)
 	t.system = systable.New((*client.Client)(t.session), pool, t.roster, st, t.root)
 	t.history = systable.NewHistory(t.system, log)
 	placer := reshape.NewPlacer(st, t.roster, detector)
 	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history)
-	sweeper := sweep.New(st, m.store, locks, t.roster, t.system, log)
+	t.sweeper = sweep.New(st, m.store, t.roster, t.system, log)
 	t.failover = failover.New(t.workers, st, locks, t.roster, detector, t.system, t.procedures, log)
 	t.tables = schema.NewTables(st, m.store, locks, t.roster, t.system, t.procedures)
 	t.catalog = schema.NewCatalog(locks, t.system, t.procedures)
 	t.pause = autopilot.NewPause(st, t.jobs, log)
 	t.balancer = autopilot.NewBalancer(limits.MinLoadGap(), locks, t.roster, detector, t.system, t.procedures)
 	pilot := autopilot.New(limits, t.workers, t.pause, st, t.roster, t.system, t.procedures, t.balancer, t.inFlux)
-	t.checker = check.New(&st.Counters, m.store, locks, t.roster, placer, t.system, t.inFlux)
+	t.checker = check.New(&st.Counters, m.store, locks, t.roster, placer, t.system, t.jobs, t.inFlux)
 	t.staging = bulk.NewStaging(st, m.store, locks, log)
 	seals := bulk.NewSeals(st, m.store, locks, t.roster, t.system, log)
 	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals)
 	t.migrations = bulk.NewMigrations(st, locks, t.system, t.procedures, t.tables, seals, t.staging)
 	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
+	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster)
 
 	isNew, err := t.tables.Bootstrap()
 	if err == nil { // Procedures get their locks back before anything else runs.
@@ -125,9 +134,10 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.failover.Run, t.failover.RunExpedited} {
 		t.workers.Go(loop)
 	}
+	t.workers.Go(func(ctx context.Context) { st.KeepWitness(ctx, m.store) })
 	t.workers.Every(autopilot.SplitEvery, pilot.Split)
 	t.workers.Every(c.BalanceEvery, pilot.BalanceAndMerge)
-	t.workers.Every(sweep.Every, sweeper.Round)
+	t.workers.Every(sweep.Every, t.sweeper.Round)
 	t.workers.Every(time.Second, st.Expire)
 	t.workers.Every(time.Second, t.restores.DropAbandoned)
 	t.workers.Every(2*time.Second, seals.UnsealLeftovers)

@@ -18,6 +18,9 @@ import (
 // the rest again.
 const maxCommands = 256
 
+// censusEvery is the least time between polls that count the regions. A command that changes them reports its own census.
+const censusEvery = 100 * time.Millisecond
+
 // A command is one order of the master's, from its admission until its result has been delivered.
 type command struct {
 	*wire.Command
@@ -38,11 +41,20 @@ func (in *incarnation) keepPolling(ctx context.Context) {
 		running  sync.WaitGroup
 		backoff  = newBackoff()
 		answered = time.Now()
+		counted  time.Time
 		missed   bool // The master's absence has been logged.
 	)
 	defer running.Wait()
 	for ctx.Err() == nil {
-		reply, err := askMaster(ctx, in.server, wire.MembershipClient.Poll, &wire.PollRequest{Incarnation: in.id, Admitted: admitted, Report: in.report()})
+		request := &wire.PollRequest{Incarnation: in.id, Admitted: admitted, Report: in.report(), Capabilities: in.server.capabilities(), Format: in.server.format.Load()}
+		// A census is as long as the list of tables, and a poll follows each command. So it is not in every one.
+		if time.Since(counted) >= censusEvery {
+			request.Report.Census, counted = in.census(), time.Now()
+		}
+		reply, err := askMaster(ctx, in.server, wire.MembershipClient.Poll, request)
+		if in.server.useFormat(reply.GetFormat()); err != nil {
+			counted = time.Time{} // The next may be to another master.
+		}
 		if errors.Is(err, region.ErrConflict) {
 			in.end(err)
 			return
@@ -69,7 +81,7 @@ func (in *incarnation) keepPolling(ctx context.Context) {
 				claims = append(claims, c)
 			}
 			running.Go(func() {
-				in.finish(ctx, in.runAfter(ctx, c, earlier))
+				in.finish(ctx, in.runAfter(ctx, c, earlier), len(c.claim) > 0)
 				slots.Release(1)
 			})
 		}
@@ -90,6 +102,8 @@ func newCommand(m *wire.Command) *command {
 		c.routes, c.malformed = rpc.Unpack(order.Prepare.GetRoutes())
 	case *wire.Command_Measure:
 		c.routes, c.malformed = rpc.Unpack(order.Measure)
+	case *wire.Command_Verify:
+		c.routes, c.malformed = rpc.Unpack(order.Verify.GetRoutes())
 	case *wire.Command_Open:
 		c.routes, c.malformed = rpc.Unpack(order.Open.GetRoutes())
 		c.claim = inOrder(c.routes)
@@ -165,6 +179,8 @@ func (in *incarnation) execute(ctx context.Context, c *command) (*wire.FinishReq
 		errs = in.open(ctx, c.routes, predecessors)
 	case *wire.Command_Close:
 		errs = in.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
+	case *wire.Command_Verify:
+		errs = in.server.verify(ctx, c.routes, order.Verify.GetMode())
 	case *wire.Command_Measure:
 		result.Loads = in.loads(ctx, c.routes)
 	case *wire.Command_Owned:
@@ -218,10 +234,12 @@ func (in *incarnation) list(m *wire.Owned) *wire.Routes {
 }
 
 // finish delivers a result to whichever master answers first.
-func (in *incarnation) finish(ctx context.Context, result *wire.FinishRequest) {
+func (in *incarnation) finish(ctx context.Context, result *wire.FinishRequest, changedRegions bool) {
 	backoff := newBackoff()
 	for result != nil && ctx.Err() == nil {
-		result.Census = in.census()
+		if changedRegions {
+			result.Census = in.census()
+		}
 		_, err := askMaster(ctx, in.server, wire.MembershipClient.Finish, result)
 		switch {
 		case err == nil:

@@ -49,6 +49,7 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		SessionTimeoutMillis: uint64(s.config.SessionTimeout.Milliseconds()),
 		Version:              version.String(),
 		Nonce:                rand.Uint64(),
+		Capabilities:         s.capabilities(),
 	}
 	backoff := newBackoff()
 	var cause error
@@ -86,6 +87,7 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incar
 	if err != nil {
 		return nil, err
 	}
+	s.useFormat(reply.GetFormat())
 	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode()}}
 	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.
 	return in, in.renew(ctx)

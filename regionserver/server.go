@@ -43,6 +43,7 @@ type Server struct {
 	pool    *rpc.Pool
 	finder  *discover.Finder
 
+	format  atomic.Uint64 // of the store
 	current atomic.Pointer[incarnation]
 	// stuck holds the regions whose Open or Close ran out of time and has still not returned.
 	// It outlasts an incarnation, as those calls do.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -41,7 +42,7 @@ func (c *Cluster) launch(ctx context.Context, address string, master bool) (*pro
 	if master {
 		newRole = node.NewMaster
 	}
-	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: c.files, Coordinator: p.session, CacheDir: cache})
+	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: c.files, Coordinator: p.session, Share: node.Share{Cache: disk.Config{Dir: cache}}})
 	p.serving.Go(func() { _ = p.port.Serve(listener) }) // It ends with Stop, and closes the listener.
 	if err == nil {
 		err = p.role.Register(ctx)

@@ -33,7 +33,7 @@ func TestCurrentFormatsHaveFixtures(t *testing.T) {
 	format := func(dir, name string) string {
 		return readPackage(t, dir).Scope().Lookup(name).(*types.Const).Val().String()
 	}
-	stores := "store-" + format("internal/app/identity", "format") + "-"
+	stores := "store-" + format("internal/store/format", "Current") + "-"
 	for name, writeFixture := range map[string]func(*testing.T, string){
 		stores + directoryLayout: func(t *testing.T, path string) { writeStore(t, path, directoryLayout) },
 		stores + s3Layout:        func(t *testing.T, path string) { writeStore(t, path, s3Layout) },

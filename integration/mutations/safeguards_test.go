@@ -57,8 +57,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the master's wait for a lease", in: "master/internal/servers",
-		from: "mayHoldLease && ",
-		to:   "false && ",
+		from: "mayHoldLease && wait.",
+		to:   "false && wait.",
 		test: "TestMasterWaitsOutTheLeaseThatTheServerItselfHolds", testsIn: "integration/simulation",
 	},
 	{
@@ -150,5 +150,35 @@ var safeguards = []mutation{
 		from: "c := methods[name].class",
 		to:   "c := classRequests; ctx = context.Background()",
 		test: "TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers", testsIn: "integration/limits",
+	},
+	{
+		name: "the checksum of a cached page", in: "internal/engine/rows/chunk",
+		from: "p.checksum() != span.checksum",
+		to:   "false",
+		test: "TestAPageThatIsDamagedOrGoneIsFetchedAgainAndNeverServed", testsIn: "internal/engine/rows/chunk",
+	},
+	{
+		name: "the note of a journal's end", in: "internal/engine/shard",
+		from: "newest(files.images), newest(files.ends).id; {",
+		to:   "newest(files.images), uint64(0); {",
+		test: "TestAnAcknowledgedEndIsNeverTakenForATornTail", testsIn: "internal/engine/shard",
+	},
+	{
+		name: "the doubt that keeps an owner from confirming its close", in: "internal/engine/shard",
+		from: "ok && s.failure.Load() == nil {",
+		to:   "ok {",
+		test: "TestOnlyAnOwnerWithNoWriteInDoubtLetsItsFenceBeTrimmed", testsIn: "internal/engine/shard",
+	},
+	{
+		name: "the fence against an owner that may wake", in: "internal/engine/shard",
+		from: `r.Table != "" && closed(r) {`,
+		to:   `r.Table != "" {`,
+		test: "TestAFenceStaysAgainstAnOwnerThatNeverConfirmedItsClose", testsIn: "integration/simulation",
+	},
+	{
+		name: "the witness of the master's journal", in: "master/internal/state",
+		from: "journalID >= witnessed",
+		to:   "true",
+		test: "TestAMastersShardThatIsOldLostOrDamagedIsRefusedUntilItIsRepaired", testsIn: "integration/simulation",
 	},
 }

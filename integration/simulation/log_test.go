@@ -5,6 +5,7 @@ import (
 	"flag"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -58,4 +59,11 @@ func (s scribe) Handle(_ context.Context, line slog.Record) error {
 		s.book.lines = append(s.book.lines, line)
 	}
 	return nil
+}
+
+// said reports whether a process has logged a message that begins so.
+func (b *logbook) said(message string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(b.lines, func(line slog.Record) bool { return strings.HasPrefix(line.Message, message) })
 }

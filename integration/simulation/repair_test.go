@@ -2,14 +2,12 @@ package simulation
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -46,15 +44,8 @@ func (s *scene) wreck(table, key, text string) {
 	})
 }
 
-// stageOn is stage on either kind of store, and with no followers to hide damage from a new owner.
-func stageOn(t *testing.T, objects bool, test func(*scene)) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1, node.Config{NoFollowers: true}, objects)
-		c := w.dial("admin")
-		s := &scene{w, context.Background(), c, c.Admin(), c.Table(table), rpc.NewPool(rpc.Credentials{}, w.dialOptions(newProcess("probe"))...)}
-		t.Cleanup(func() { _ = s.pool.Close() })
-		s.did(s.admin.PauseBalancer(s.ctx))
-		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{SplitKeys: []string{"k"}}))
+func stageTwoRegions(t *testing.T, objects bool, test func(*scene)) {
+	stageOn(t, objects, node.Config{NoFollowers: true}, client.TableSpec{SplitKeys: []string{"k"}}, func(s *scene) {
 		s.put("a", "kept")
 		s.put("z", "kept")
 		test(s)
@@ -73,7 +64,7 @@ func TestARepairRollsForwardAfterACrashAtAnyStep(t *testing.T) {
 			t.Run(fmt.Sprintf("%s/objects=%t", damaged, objects), func(t *testing.T) {
 				step := (4*i + 2*j) % *repairStride
 				for struck := true; struck && !t.Failed(); step += *repairStride {
-					stageOn(t, objects, func(s *scene) { struck = s.crashInRepair(damaged, step) })
+					stageTwoRegions(t, objects, func(s *scene) { struck = s.crashInRepair(damaged, step) })
 				}
 				if step -= *repairStride; step < 12 {
 					t.Errorf("the repair had only %d steps", step)
@@ -156,7 +147,7 @@ func (s *scene) strand(parent region.Route, text string, reshape func() error) {
 }
 
 func TestARegionCanBeRepairedTwiceInARow(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		for range 2 {
 			s.put("b", "doomed")
 			s.put("c", "after")
@@ -168,7 +159,7 @@ func TestARegionCanBeRepairedTwiceInARow(t *testing.T) {
 }
 
 func TestAMergedIndexRegionThatNeverOpenedIsRebuiltWhole(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		cut := meta.Boundary(table, "f")
 		s.did(s.admin.Split(s.ctx, region.MetaTable, cut))
 		s.strand(s.route(region.MetaTable, cut), "RMim", func() error {
@@ -184,7 +175,7 @@ func TestAMergedIndexRegionThatNeverOpenedIsRebuiltWhole(t *testing.T) {
 
 func TestRepairOfARegionThatNeverOpenedMendsItsPredecessor(t *testing.T) {
 	for _, indexToo := range []bool{false, true} {
-		stageOn(t, false, func(s *scene) {
+		stageTwoRegions(t, false, func(s *scene) {
 			s.strandDaughters()
 			if indexToo {
 				s.wreck(region.MetaTable, "", everyJournal)
@@ -199,7 +190,7 @@ func TestRepairOfARegionThatNeverOpenedMendsItsPredecessor(t *testing.T) {
 }
 
 func TestASplitThatIsStuckOnADamagedIndexFinishesAfterItsRepair(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.gather(serverA)
 		s.did(s.admin.Move(s.ctx, table, "a", serverB))
 		s.put("g", "kept")
@@ -222,7 +213,7 @@ func TestASplitThatIsStuckOnADamagedIndexFinishesAfterItsRepair(t *testing.T) {
 }
 
 func TestARebuiltIndexGivesNoKeyTwoOwners(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.gather(serverA)
 		s.did(s.admin.Move(s.ctx, table, "a", serverB))
 		s.did(s.admin.Move(s.ctx, table, "z", serverC))
@@ -245,7 +236,7 @@ func TestARebuiltIndexGivesNoKeyTwoOwners(t *testing.T) {
 }
 
 func TestARebuiltIndexRefusesWhatWasSentBeforeItsRepair(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		before := s.route(table, "a")
 		s.wreck(region.MetaTable, "", everyJournal)
 		s.tapMessages(func(m message) error { // No later edit may raise the mark.

@@ -29,17 +29,31 @@ type scene struct {
 
 // stage runs a test in a scene. Unless the config sets the balancer's period, the autopilot is paused.
 func stage(t *testing.T, config node.Config, spec client.TableSpec, test func(*scene)) {
+	stageOn(t, false, config, spec, test)
+}
+
+// onBothStores is stage on a directory, and then on S3.
+func onBothStores(t *testing.T, config node.Config, spec client.TableSpec, test func(*scene)) {
+	t.Run("directory", func(t *testing.T) { stageOn(t, false, config, spec, test) })
+	t.Run("S3", func(t *testing.T) { stageOn(t, true, config, spec, test) })
+}
+
+func stageOn(t *testing.T, objects bool, config node.Config, spec client.TableSpec, test func(*scene)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1, config, false)
-		c := w.dial("admin")
-		s := &scene{w, context.Background(), c, c.Admin(), c.Table(table), rpc.NewPool(rpc.Credentials{}, w.dialOptions(newProcess("probe"))...)}
-		t.Cleanup(func() { _ = s.pool.Close() })
+		s := newScene(t, newWorld(t, 1, config, objects))
 		if config.BalanceEvery == 0 {
 			s.did(s.admin.PauseBalancer(s.ctx))
 		}
 		s.must(s.admin.CreateTable(s.ctx, table, spec))
 		test(s)
 	})
+}
+
+func newScene(t *testing.T, w *world) *scene {
+	c := w.dial("admin")
+	s := &scene{w, context.Background(), c, c.Admin(), c.Table(table), rpc.NewPool(rpc.Credentials{}, w.dialOptions(newProcess("probe"))...)}
+	t.Cleanup(func() { _ = s.pool.Close() })
+	return s
 }
 
 func (s *scene) must(err error) {

@@ -78,7 +78,7 @@ func (s *scene) soon() context.Context {
 }
 
 func TestRepairOvertakesACreateThatWaitsForAStuckMigration(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.put("b", "doomed")
 		s.put("d", "after")
 		release, migrated := s.holdMigration(copying)
@@ -99,7 +99,7 @@ func TestRepairOvertakesACreateThatWaitsForAStuckMigration(t *testing.T) {
 }
 
 func TestWaitingDropIsCalledOffOnceItsCallerHasLeft(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		release, migrated := s.holdMigration(copying)
 		if s.admin.DropTable(s.soon(), table) == nil {
 			s.t.Fatal("a table was dropped during its migration")
@@ -113,7 +113,7 @@ func TestWaitingDropIsCalledOffOnceItsCallerHasLeft(t *testing.T) {
 }
 
 func TestMigrationCopiesAgainWhatARepairRolledBack(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.put("b", "doomed")
 		release, migrated := s.holdMigration(versioning)
 		s.wreck(table, "", "doomed")
@@ -126,7 +126,7 @@ func TestMigrationCopiesAgainWhatARepairRolledBack(t *testing.T) {
 }
 
 func TestRegionTooDamagedToUnsealIsUnsealedOnceItsFileIsBack(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.put("b", "doomed")
 		release, migrated := s.holdMigration(unsealing)
 		s.wreck(table, "", "doomed")
@@ -174,7 +174,7 @@ func (s *scene) expectFailure(_ any, err error) {
 }
 
 func TestVacantRegionIsNotGivenItsNeighboursPredecessor(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.did(s.admin.Move(s.ctx, table, "a", serverA))
 		s.tapOpens(func(route region.Route, _ []region.Route) bool { return route.Start == "f" })
 		s.expectFailure(s.admin.Split(s.ctx, table, "f"))
@@ -193,7 +193,7 @@ func TestVacantRegionIsNotGivenItsNeighboursPredecessor(t *testing.T) {
 }
 
 func TestFailoverGoesOnPastAnIndexRegionThatCannotOpen(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.gather(serverA)
 		s.did(s.admin.Move(s.ctx, table, "z", serverB))
 		stuck := meta.Boundary(table, "")
@@ -255,7 +255,7 @@ func TestServerCutFromTheMasterServesUntilSomethingWaitsForIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stageOn(t, false, func(s *scene) {
+			stageTwoRegions(t, false, func(s *scene) {
 				s.gather(serverA)
 				s.did(s.admin.Move(s.ctx, table, "a", serverB))
 				s.did(s.admin.Move(s.ctx, table, "z", serverB))
@@ -266,7 +266,7 @@ func TestServerCutFromTheMasterServesUntilSomethingWaitsForIt(t *testing.T) {
 }
 
 func TestMoveSaysSoIfItsTargetDiesWhileItPrepares(t *testing.T) {
-	stageOn(t, false, func(s *scene) {
+	stageTwoRegions(t, false, func(s *scene) {
 		s.gather(serverA)
 		s.did(s.admin.Move(s.ctx, table, "a", serverA))
 		s.tapMessages(func(m message) error {

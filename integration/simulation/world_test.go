@@ -34,7 +34,11 @@ type world struct {
 	onStep atomic.Pointer[func()]
 	// onMessage, if set, sees each call before it is sent and after it is handled. It may block.
 	// Its error is the caller's, in place of the call or of the reply.
-	onMessage  atomic.Pointer[func(message) error]
+	onMessage atomic.Pointer[func(message) error]
+	// onStore, if set, is the same for each call to the store.
+	onStore atomic.Pointer[func(*process, store.Call) error]
+	// onGiveUp, if set, is told why a process has ended by itself, which otherwise fails the test.
+	onGiveUp   atomic.Pointer[func(error)]
 	storeCalls atomic.Int64
 	log        *logbook
 
@@ -82,7 +86,7 @@ func (p *process) isMaster() bool { return strings.HasPrefix(p.address, "master"
 var addresses = []string{"master-a:1", "master-b:1", "server-a:1", "server-b:1", "server-c:1"}
 
 // newWorld starts two masters and three region servers, and stops them when the test ends.
-func newWorld(t *testing.T, seed uint64, config node.Config, objects bool) *world {
+func newWorld(t *testing.T, seed uint64, config node.Config, objects bool, prepare ...func(*world)) *world {
 	w := &world{
 		t: t, seed: seed, config: config, objects: objects, disk: store.NewMemory(), hub: coord.NewEmbedded(),
 		owners: newOwners(t), processes: map[string]*process{}, rolls: map[uint64]uint64{}, cutUntil: map[link]time.Time{},
@@ -96,6 +100,9 @@ func newWorld(t *testing.T, seed uint64, config node.Config, objects bool) *worl
 		close(w.ended)
 		w.background.Wait()
 	})
+	for _, step := range prepare {
+		step(w)
+	}
 	w.heal()
 	return w
 }
@@ -136,6 +143,11 @@ func (w *world) storeFor(p *process) store.Store {
 			w.step()
 		}
 		w.storeCalls.Add(1)
+		if hook := w.onStore.Load(); hook != nil {
+			if err := (*hook)(p, call); err != nil {
+				return err
+			}
+		}
 		if !p.run() {
 			return errors.New("the process is dead")
 		}
@@ -175,7 +187,12 @@ func (w *world) start(address string) {
 		select {
 		case <-p.life.Done():
 		case <-p.role.Done():
-			w.t.Errorf("%s gave up: %v", address, p.role.Err())
+			if heard := w.onGiveUp.Load(); heard != nil {
+				(*heard)(p.role.Err())
+				p.kill()
+			} else {
+				w.t.Errorf("%s gave up: %v", address, p.role.Err())
+			}
 		}
 		p.role.Crash()
 		time.Sleep(w.session())

@@ -43,6 +43,8 @@ type Member struct {
 	Server  string `json:"server"`
 	HTTP    string `json:"http,omitempty"`
 	Version string `json:"version,omitempty"`
+	// Format is the newest format of a store that it reads. The first release gives none.
+	Format uint64 `json:"format,omitempty"`
 }
 
 func errClosed() error {

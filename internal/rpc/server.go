@@ -13,7 +13,9 @@ import (
 const (
 	// maxStreams is for one connection. A caller past it would wait without a word, so it is
 	// above what a node admits, and the node's refusal comes first.
-	maxStreams       = 1 << 16
+	maxStreams = 1 << 16
+	// unreadBytes of a request may be sent before its handler reads it. It is the least that gRPC allows.
+	unreadBytes      = 64 << 10
 	maxHeaderBytes   = 16 << 10
 	handshakeTimeout = 10 * time.Second
 )
@@ -30,7 +32,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true}),
-		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticStreamWindowSize(unreadBytes),
 		grpc.StaticConnWindowSize(4 * windowBytes),
 		// Workers keep their grown stacks, which a new goroutine for each call would grow again.
 		grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))),

@@ -9,6 +9,7 @@ import (
 	"context"
 	"io/fs"
 	"strings"
+	"syscall"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -44,6 +45,13 @@ type Appender interface {
 	Mark(ctx context.Context, name string, data []byte) error
 	// Has reports whether a file exists.
 	Has(ctx context.Context, name string) (bool, error)
+}
+
+// Prune removes what a store keeps of a directory that is empty, and will have no file that matters again.
+func Prune(s Store, dir string) {
+	if d, ok := s.(*directory); ok && fs.ValidPath(dir) {
+		_ = syscall.Rmdir(d.path(dir)) // At worst it stays, unseen.
+	}
 }
 
 // Admit refuses a call whose context has ended, or whose name could lead out of the store.

@@ -64,3 +64,33 @@ func Add(tiles []region.Route, routes ...region.Route) []region.Route {
 func Overlapping(routes []region.Route, keys region.Range) []region.Route {
 	return slices.DeleteFunc(slices.Clone(routes), func(r region.Route) bool { return !r.Overlaps(keys) })
 }
+
+// Groups sorts routes, and cuts them wherever none that comes before overlaps the next.
+func Groups(routes []region.Route) (groups [][]region.Route) {
+	slices.SortFunc(routes, func(a, b region.Route) int { return cmp.Or(cmp.Compare(a.UID, b.UID), cmp.Compare(a.Start, b.Start)) })
+	var keys region.Range
+	for i, r := range routes {
+		if i == 0 || r.UID != routes[i-1].UID || !keys.Contains(r.Start) {
+			groups, keys = append(groups, nil), r.Range
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], r)
+		keys.End = laterEnd(keys.End, r.End)
+	}
+	return groups
+}
+
+// Hull returns the least range that has all of some routes, in order of start, which may overlap.
+func Hull(routes []region.Route) region.Range {
+	keys := routes[0].Range
+	for _, r := range routes {
+		keys.End = laterEnd(keys.End, r.End)
+	}
+	return keys
+}
+
+func laterEnd(a, b string) string {
+	if a == "" || b == "" {
+		return ""
+	}
+	return max(a, b)
+}

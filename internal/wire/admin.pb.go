@@ -83,7 +83,9 @@ type Job struct {
 	// For split, merge and move: the routes that resulted.
 	Routes []*Route `protobuf:"bytes,6,rep,name=routes,proto3" json:"routes,omitempty"`
 	// For check.
-	Faults        []*Fault `protobuf:"bytes,7,rep,name=faults,proto3" json:"faults,omitempty"`
+	Faults []*Fault `protobuf:"bytes,7,rep,name=faults,proto3" json:"faults,omitempty"`
+	// For upgrade.
+	Format        uint64 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,9 +169,17 @@ func (x *Job) GetFaults() []*Fault {
 	return nil
 }
 
+func (x *Job) GetFormat() uint64 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type Fault struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// hole, overlap, unassigned, not_served, stray, orphan, retired, damaged or truncated.
+	// hole, overlap, unassigned, not_served, stray, orphan, retired, damaged, unreadable, unwritable,
+	// stuck or truncated.
 	Fault         string `protobuf:"bytes,1,opt,name=fault,proto3" json:"fault,omitempty"`
 	Table         string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	Region        string `protobuf:"bytes,3,opt,name=region,proto3" json:"region,omitempty"`
@@ -555,8 +565,10 @@ func (x *BalanceRequest) GetMode() BalanceRequest_Mode {
 }
 
 type CheckRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Also read every chunk, for its checksum.
+	Deep          bool `protobuf:"varint,2,opt,name=deep,proto3" json:"deep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +610,57 @@ func (x *CheckRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *CheckRequest) GetDeep() bool {
+	if x != nil {
+		return x.Deep
+	}
+	return false
+}
+
+type UpgradeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpgradeRequest) Reset() {
+	*x = UpgradeRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradeRequest) ProtoMessage() {}
+
+func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
+func (*UpgradeRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UpgradeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 type CreateViewRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -610,7 +673,7 @@ type CreateViewRequest struct {
 
 func (x *CreateViewRequest) Reset() {
 	*x = CreateViewRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +685,7 @@ func (x *CreateViewRequest) String() string {
 func (*CreateViewRequest) ProtoMessage() {}
 
 func (x *CreateViewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +698,7 @@ func (x *CreateViewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateViewRequest.ProtoReflect.Descriptor instead.
 func (*CreateViewRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateViewRequest) GetRequestId() string {
@@ -680,7 +743,7 @@ type CreateUserRequest struct {
 
 func (x *CreateUserRequest) Reset() {
 	*x = CreateUserRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +755,7 @@ func (x *CreateUserRequest) String() string {
 func (*CreateUserRequest) ProtoMessage() {}
 
 func (x *CreateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +768,7 @@ func (x *CreateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateUserRequest.ProtoReflect.Descriptor instead.
 func (*CreateUserRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateUserRequest) GetRequestId() string {
@@ -743,7 +806,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +818,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +831,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GrantRequest) GetRequestId() string {
@@ -807,7 +870,7 @@ type ServersRequest struct {
 
 func (x *ServersRequest) Reset() {
 	*x = ServersRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +882,7 @@ func (x *ServersRequest) String() string {
 func (*ServersRequest) ProtoMessage() {}
 
 func (x *ServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +895,7 @@ func (x *ServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServersRequest.ProtoReflect.Descriptor instead.
 func (*ServersRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 type ProceduresRequest struct {
@@ -843,7 +906,7 @@ type ProceduresRequest struct {
 
 func (x *ProceduresRequest) Reset() {
 	*x = ProceduresRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +918,7 @@ func (x *ProceduresRequest) String() string {
 func (*ProceduresRequest) ProtoMessage() {}
 
 func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +931,7 @@ func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresRequest.ProtoReflect.Descriptor instead.
 func (*ProceduresRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type ProceduresResponse struct {
@@ -880,7 +943,7 @@ type ProceduresResponse struct {
 
 func (x *ProceduresResponse) Reset() {
 	*x = ProceduresResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +955,7 @@ func (x *ProceduresResponse) String() string {
 func (*ProceduresResponse) ProtoMessage() {}
 
 func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +968,7 @@ func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresResponse.ProtoReflect.Descriptor instead.
 func (*ProceduresResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProceduresResponse) GetProcedures() []*ProcedureInfo {
@@ -924,18 +987,20 @@ type ProcedureInfo struct {
 	Region string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
 	Step   string `protobuf:"bytes,5,opt,name=step,proto3" json:"step,omitempty"`
 	// Unix milliseconds.
-	Started       int64  `protobuf:"varint,6,opt,name=started,proto3" json:"started,omitempty"`
-	Progress      uint64 `protobuf:"varint,7,opt,name=progress,proto3" json:"progress,omitempty"`
-	Total         uint64 `protobuf:"varint,8,opt,name=total,proto3" json:"total,omitempty"`
-	Waiting       string `protobuf:"bytes,9,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	Started  int64  `protobuf:"varint,6,opt,name=started,proto3" json:"started,omitempty"`
+	Progress uint64 `protobuf:"varint,7,opt,name=progress,proto3" json:"progress,omitempty"`
+	Total    uint64 `protobuf:"varint,8,opt,name=total,proto3" json:"total,omitempty"`
+	Waiting  string `protobuf:"bytes,9,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Reason   string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A step keeps failing in a way that waiting is not likely to mend.
+	Stuck         bool `protobuf:"varint,11,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcedureInfo) Reset() {
 	*x = ProcedureInfo{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1012,7 @@ func (x *ProcedureInfo) String() string {
 func (*ProcedureInfo) ProtoMessage() {}
 
 func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1025,7 @@ func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcedureInfo.ProtoReflect.Descriptor instead.
 func (*ProcedureInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProcedureInfo) GetId() string {
@@ -1033,6 +1098,13 @@ func (x *ProcedureInfo) GetReason() string {
 	return ""
 }
 
+func (x *ProcedureInfo) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
+}
+
 type HistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1044,7 +1116,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1128,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1141,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HistoryRequest) GetTable() string {
@@ -1096,7 +1168,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1180,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1193,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HistoryResponse) GetEvents() []*Event {
@@ -1148,7 +1220,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1232,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1245,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Event) GetTime() int64 {
@@ -1221,7 +1293,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1305,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1318,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatsRequest) GetTable() string {
@@ -1273,7 +1345,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1357,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1370,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatsResponse) GetLoads() []*Load {
@@ -1312,7 +1384,7 @@ var File_rootmeta_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17rootmeta/v1/admin.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xd7\x01\n" +
+	"\x17rootmeta/v1/admin.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xef\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12\x1a\n" +
@@ -1320,7 +1392,8 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05total\x18\x04 \x01(\x04R\x05total\x12\x18\n" +
 	"\awaiting\x18\x05 \x01(\tR\awaiting\x12*\n" +
 	"\x06routes\x18\x06 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\x12*\n" +
-	"\x06faults\x18\a \x03(\v2\x12.rootmeta.v1.FaultR\x06faults\"c\n" +
+	"\x06faults\x18\a \x03(\v2\x12.rootmeta.v1.FaultR\x06faults\x12\x16\n" +
+	"\x06format\x18\b \x01(\x04R\x06format\"c\n" +
 	"\x05Fault\x12\x14\n" +
 	"\x05fault\x18\x01 \x01(\tR\x05fault\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
@@ -1359,8 +1432,12 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\bMODE_NOW\x10\x00\x12\x0e\n" +
 	"\n" +
 	"MODE_PAUSE\x10\x01\x12\x0f\n" +
-	"\vMODE_RESUME\x10\x02\"-\n" +
+	"\vMODE_RESUME\x10\x02\"A\n" +
 	"\fCheckRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04deep\x18\x02 \x01(\bR\x04deep\"/\n" +
+	"\x0eUpgradeRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\"\x84\x01\n" +
 	"\x11CreateViewRequest\x12\x1d\n" +
@@ -1386,7 +1463,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x12ProceduresResponse\x12:\n" +
 	"\n" +
 	"procedures\x18\x01 \x03(\v2\x1a.rootmeta.v1.ProcedureInfoR\n" +
-	"procedures\"\xf3\x01\n" +
+	"procedures\"\x89\x02\n" +
 	"\rProcedureInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1398,7 +1475,8 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05total\x18\b \x01(\x04R\x05total\x12\x18\n" +
 	"\awaiting\x18\t \x01(\tR\awaiting\x12\x16\n" +
 	"\x06reason\x18\n" +
-	" \x01(\tR\x06reason\"E\n" +
+	" \x01(\tR\x06reason\x12\x14\n" +
+	"\x05stuck\x18\v \x01(\bR\x05stuck\"E\n" +
 	"\x0eHistoryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x15\n" +
 	"\x03key\x18\x02 \x01(\fH\x00R\x03key\x88\x01\x01B\x06\n" +
@@ -1415,8 +1493,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"8\n" +
 	"\rStatsResponse\x12'\n" +
-	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads2\xe8\n" +
-	"\n" +
+	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads2\xa2\v\n" +
 	"\x05Admin\x12@\n" +
 	"\vCreateTable\x12\x1f.rootmeta.v1.CreateTableRequest\x1a\x10.rootmeta.v1.Job\x127\n" +
 	"\tDropTable\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
@@ -1438,7 +1515,8 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"CreateUser\x12\x1e.rootmeta.v1.CreateUserRequest\x1a\x10.rootmeta.v1.Job\x126\n" +
 	"\bDropUser\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x124\n" +
 	"\x05Grant\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x125\n" +
-	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
+	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x128\n" +
+	"\aUpgrade\x12\x1b.rootmeta.v1.UpgradeRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
 	"\aServers\x12\x1b.rootmeta.v1.ServersRequest\x1a\x1b.rootmeta.v1.StatusResponse\x12M\n" +
 	"\n" +
 	"Procedures\x12\x1e.rootmeta.v1.ProceduresRequest\x1a\x1f.rootmeta.v1.ProceduresResponse\x12D\n" +
@@ -1459,7 +1537,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -1470,34 +1548,35 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*MoveRequest)(nil),        // 6: rootmeta.v1.MoveRequest
 	(*BalanceRequest)(nil),     // 7: rootmeta.v1.BalanceRequest
 	(*CheckRequest)(nil),       // 8: rootmeta.v1.CheckRequest
-	(*CreateViewRequest)(nil),  // 9: rootmeta.v1.CreateViewRequest
-	(*CreateUserRequest)(nil),  // 10: rootmeta.v1.CreateUserRequest
-	(*GrantRequest)(nil),       // 11: rootmeta.v1.GrantRequest
-	(*ServersRequest)(nil),     // 12: rootmeta.v1.ServersRequest
-	(*ProceduresRequest)(nil),  // 13: rootmeta.v1.ProceduresRequest
-	(*ProceduresResponse)(nil), // 14: rootmeta.v1.ProceduresResponse
-	(*ProcedureInfo)(nil),      // 15: rootmeta.v1.ProcedureInfo
-	(*HistoryRequest)(nil),     // 16: rootmeta.v1.HistoryRequest
-	(*HistoryResponse)(nil),    // 17: rootmeta.v1.HistoryResponse
-	(*Event)(nil),              // 18: rootmeta.v1.Event
-	(*StatsRequest)(nil),       // 19: rootmeta.v1.StatsRequest
-	(*StatsResponse)(nil),      // 20: rootmeta.v1.StatsResponse
-	(*Route)(nil),              // 21: rootmeta.v1.Route
-	(*Range)(nil),              // 22: rootmeta.v1.Range
-	(*Load)(nil),               // 23: rootmeta.v1.Load
-	(*StatusResponse)(nil),     // 24: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 25: rootmeta.v1.Inspection
+	(*UpgradeRequest)(nil),     // 9: rootmeta.v1.UpgradeRequest
+	(*CreateViewRequest)(nil),  // 10: rootmeta.v1.CreateViewRequest
+	(*CreateUserRequest)(nil),  // 11: rootmeta.v1.CreateUserRequest
+	(*GrantRequest)(nil),       // 12: rootmeta.v1.GrantRequest
+	(*ServersRequest)(nil),     // 13: rootmeta.v1.ServersRequest
+	(*ProceduresRequest)(nil),  // 14: rootmeta.v1.ProceduresRequest
+	(*ProceduresResponse)(nil), // 15: rootmeta.v1.ProceduresResponse
+	(*ProcedureInfo)(nil),      // 16: rootmeta.v1.ProcedureInfo
+	(*HistoryRequest)(nil),     // 17: rootmeta.v1.HistoryRequest
+	(*HistoryResponse)(nil),    // 18: rootmeta.v1.HistoryResponse
+	(*Event)(nil),              // 19: rootmeta.v1.Event
+	(*StatsRequest)(nil),       // 20: rootmeta.v1.StatsRequest
+	(*StatsResponse)(nil),      // 21: rootmeta.v1.StatsResponse
+	(*Route)(nil),              // 22: rootmeta.v1.Route
+	(*Range)(nil),              // 23: rootmeta.v1.Range
+	(*Load)(nil),               // 24: rootmeta.v1.Load
+	(*StatusResponse)(nil),     // 25: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 26: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	21, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	22, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	22, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
-	15, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
-	18, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	21, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	22, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	23, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	23, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	16, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
+	19, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
+	22, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	23, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	24, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
 	5,  // 9: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
 	3,  // 10: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
 	4,  // 11: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
@@ -1510,42 +1589,44 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	8,  // 18: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
 	3,  // 19: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
 	3,  // 20: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
-	9,  // 21: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
+	10, // 21: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
 	3,  // 22: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	10, // 23: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	11, // 23: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
 	3,  // 24: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	11, // 25: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	11, // 26: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
-	12, // 27: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	13, // 28: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	16, // 29: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	19, // 30: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 31: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	1,  // 32: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 33: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 34: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 35: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 36: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 37: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 38: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 39: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 40: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 41: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 42: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 43: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 44: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 45: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	1,  // 46: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
-	1,  // 47: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
-	1,  // 48: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
-	1,  // 49: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
-	24, // 50: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	14, // 51: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	17, // 52: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	20, // 53: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	25, // 54: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	32, // [32:55] is the sub-list for method output_type
-	9,  // [9:32] is the sub-list for method input_type
+	12, // 25: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	12, // 26: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	9,  // 27: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
+	13, // 28: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	14, // 29: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	17, // 30: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	20, // 31: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 32: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	1,  // 33: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 34: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 35: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 36: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 37: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 38: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 39: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 40: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 41: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 42: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 43: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 44: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 45: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 46: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 47: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 48: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 49: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 50: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	1,  // 51: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
+	25, // 52: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	15, // 53: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	18, // 54: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	21, // 55: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	26, // 56: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	33, // [33:57] is the sub-list for method output_type
+	9,  // [9:33] is the sub-list for method input_type
 	9,  // [9:9] is the sub-list for extension type_name
 	9,  // [9:9] is the sub-list for extension extendee
 	0,  // [0:9] is the sub-list for field type_name
@@ -1559,14 +1640,14 @@ func file_rootmeta_v1_admin_proto_init() {
 	file_rootmeta_v1_gateway_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	file_rootmeta_v1_rows_proto_init()
-	file_rootmeta_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
+	file_rootmeta_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -37,6 +37,7 @@ const (
 	Admin_DropUser_FullMethodName       = "/rootmeta.v1.Admin/DropUser"
 	Admin_Grant_FullMethodName          = "/rootmeta.v1.Admin/Grant"
 	Admin_Revoke_FullMethodName         = "/rootmeta.v1.Admin/Revoke"
+	Admin_Upgrade_FullMethodName        = "/rootmeta.v1.Admin/Upgrade"
 	Admin_Servers_FullMethodName        = "/rootmeta.v1.Admin/Servers"
 	Admin_Procedures_FullMethodName     = "/rootmeta.v1.Admin/Procedures"
 	Admin_History_FullMethodName        = "/rootmeta.v1.Admin/History"
@@ -74,6 +75,8 @@ type AdminClient interface {
 	DropUser(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error)
 	Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
 	Revoke(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
+	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
+	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*Job, error)
 	Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	Procedures(ctx context.Context, in *ProceduresRequest, opts ...grpc.CallOption) (*ProceduresResponse, error)
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
@@ -271,6 +274,16 @@ func (c *adminClient) Revoke(ctx context.Context, in *GrantRequest, opts ...grpc
 	return out, nil
 }
 
+func (c *adminClient) Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Upgrade_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -351,6 +364,8 @@ type AdminServer interface {
 	DropUser(context.Context, *NameRequest) (*Job, error)
 	Grant(context.Context, *GrantRequest) (*Job, error)
 	Revoke(context.Context, *GrantRequest) (*Job, error)
+	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
+	Upgrade(context.Context, *UpgradeRequest) (*Job, error)
 	Servers(context.Context, *ServersRequest) (*StatusResponse, error)
 	Procedures(context.Context, *ProceduresRequest) (*ProceduresResponse, error)
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
@@ -421,6 +436,9 @@ func (UnimplementedAdminServer) Grant(context.Context, *GrantRequest) (*Job, err
 }
 func (UnimplementedAdminServer) Revoke(context.Context, *GrantRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
+}
+func (UnimplementedAdminServer) Upgrade(context.Context, *UpgradeRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Upgrade not implemented")
 }
 func (UnimplementedAdminServer) Servers(context.Context, *ServersRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Servers not implemented")
@@ -782,6 +800,24 @@ func _Admin_Revoke_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Upgrade_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpgradeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Upgrade(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Upgrade_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Upgrade(ctx, req.(*UpgradeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Servers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ServersRequest)
 	if err := dec(in); err != nil {
@@ -950,6 +986,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Revoke",
 			Handler:    _Admin_Revoke_Handler,
+		},
+		{
+			MethodName: "Upgrade",
+			Handler:    _Admin_Upgrade_Handler,
 		},
 		{
 			MethodName: "Servers",

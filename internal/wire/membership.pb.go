@@ -71,6 +71,57 @@ func (Close_Reason) EnumDescriptor() ([]byte, []int) {
 	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9, 0}
 }
 
+type Verify_Mode int32
+
+const (
+	Verify_MODE_QUICK Verify_Mode = 0
+	// Also read every chunk, for its checksum.
+	Verify_MODE_DEEP Verify_Mode = 1
+	// First write the region afresh, from the server's own copy.
+	Verify_MODE_REWRITE Verify_Mode = 2
+)
+
+// Enum value maps for Verify_Mode.
+var (
+	Verify_Mode_name = map[int32]string{
+		0: "MODE_QUICK",
+		1: "MODE_DEEP",
+		2: "MODE_REWRITE",
+	}
+	Verify_Mode_value = map[string]int32{
+		"MODE_QUICK":   0,
+		"MODE_DEEP":    1,
+		"MODE_REWRITE": 2,
+	}
+)
+
+func (x Verify_Mode) Enum() *Verify_Mode {
+	p := new(Verify_Mode)
+	*p = x
+	return p
+}
+
+func (x Verify_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verify_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_rootmeta_v1_membership_proto_enumTypes[1].Descriptor()
+}
+
+func (Verify_Mode) Type() protoreflect.EnumType {
+	return &file_rootmeta_v1_membership_proto_enumTypes[1]
+}
+
+func (x Verify_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verify_Mode.Descriptor instead.
+func (Verify_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11, 0}
+}
+
 type JoinRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The advertised address; for a server in a group, its endpoint.
@@ -80,7 +131,9 @@ type JoinRequest struct {
 	SessionTimeoutMillis uint64 `protobuf:"varint,3,opt,name=session_timeout_millis,json=sessionTimeoutMillis,proto3" json:"session_timeout_millis,omitempty"`
 	Version              string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
 	// Random, and the same in a retry, so that a retry gets the same start code.
-	Nonce         uint64 `protobuf:"varint,5,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	Nonce uint64 `protobuf:"varint,5,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	// What it can do beyond the first release. The master sends nothing that needs one which it lacks.
+	Capabilities  []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,10 +203,19 @@ func (x *JoinRequest) GetNonce() uint64 {
 	return 0
 }
 
+func (x *JoinRequest) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the cluster.
-	StartCode     uint64 `protobuf:"varint,1,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
+	StartCode uint64 `protobuf:"varint,1,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
+	// The format of the cluster's store. A master of the first release sends 0, which means 1.
+	Format        uint64 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,12 +257,23 @@ func (x *JoinResponse) GetStartCode() uint64 {
 	return 0
 }
 
+func (x *JoinResponse) GetFormat() uint64 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type PollRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation *Incarnation           `protobuf:"bytes,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The highest mark that the server has admitted.
-	Admitted      *Mark   `protobuf:"bytes,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
-	Report        *Report `protobuf:"bytes,3,opt,name=report,proto3" json:"report,omitempty"`
+	Admitted *Mark   `protobuf:"bytes,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
+	Report   *Report `protobuf:"bytes,3,opt,name=report,proto3" json:"report,omitempty"`
+	// As in Join, which a master that did not know of them may have answered.
+	Capabilities []string `protobuf:"bytes,4,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// The highest format that a master has told it of.
+	Format        uint64 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,15 +329,32 @@ func (x *PollRequest) GetReport() *Report {
 	return nil
 }
 
+func (x *PollRequest) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
+func (x *PollRequest) GetFormat() uint64 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type Report struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Census *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It may be left out while it is the same as the last that a master took.
+	Census *Census `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
 	// Requests a second.
 	Rate float64 `protobuf:"fixed64,2,opt,name=rate,proto3" json:"rate,omitempty"`
 	// The few busiest regions, those with most bytes and those with most rows.
 	Loads []*Load `protobuf:"bytes,3,rep,name=loads,proto3" json:"loads,omitempty"`
 	// For how long the server has been unable to renew its lease.
-	LapsedMillis  uint64 `protobuf:"varint,4,opt,name=lapsed_millis,json=lapsedMillis,proto3" json:"lapsed_millis,omitempty"`
+	LapsedMillis uint64 `protobuf:"varint,4,opt,name=lapsed_millis,json=lapsedMillis,proto3" json:"lapsed_millis,omitempty"`
+	// Retired shards, as "uid/hash", some of whose chunks a region here has ceased to need. Only a hint.
+	Released      []string `protobuf:"bytes,5,rep,name=released,proto3" json:"released,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -327,6 +417,13 @@ func (x *Report) GetLapsedMillis() uint64 {
 	return 0
 }
 
+func (x *Report) GetReleased() []string {
+	if x != nil {
+		return x.Released
+	}
+	return nil
+}
+
 // How many regions a server serves.
 type Census struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -387,6 +484,7 @@ type PollResponse struct {
 	// In order of mark. The server ignores any at or below the highest that it has admitted.
 	// It may run them side by side, but those that open or close the same region take turns, in order.
 	Commands      []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
+	Format        uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +526,13 @@ func (x *PollResponse) GetCommands() []*Command {
 	return nil
 }
 
+func (x *PollResponse) GetFormat() uint64 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Mark  *Mark                  `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
@@ -438,6 +543,7 @@ type Command struct {
 	//	*Command_Close
 	//	*Command_Measure
 	//	*Command_Owned
+	//	*Command_Verify
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -532,6 +638,15 @@ func (x *Command) GetOwned() *Owned {
 	return nil
 }
 
+func (x *Command) GetVerify() *Verify {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Verify); ok {
+			return x.Verify
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -557,6 +672,11 @@ type Command_Owned struct {
 	Owned *Owned `protobuf:"bytes,6,opt,name=owned,proto3,oneof"`
 }
 
+type Command_Verify struct {
+	// Needs the capability "verify".
+	Verify *Verify `protobuf:"bytes,7,opt,name=verify,proto3,oneof"`
+}
+
 func (*Command_Prepare) isCommand_Command() {}
 
 func (*Command_Open) isCommand_Command() {}
@@ -566,6 +686,8 @@ func (*Command_Close) isCommand_Command() {}
 func (*Command_Measure) isCommand_Command() {}
 
 func (*Command_Owned) isCommand_Command() {}
+
+func (*Command_Verify) isCommand_Command() {}
 
 // Prepare does the slow part of a change while the regions still serve. It promises nothing.
 type Prepare struct {
@@ -791,16 +913,70 @@ func (x *Owned) GetLimit() uint32 {
 	return 0
 }
 
+// Verify fails for each region that cannot be read, written, or recovered from the store.
+type Verify struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Routes        *Routes                `protobuf:"bytes,1,opt,name=routes,proto3" json:"routes,omitempty"`
+	Mode          Verify_Mode            `protobuf:"varint,2,opt,name=mode,proto3,enum=rootmeta.v1.Verify_Mode" json:"mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verify) Reset() {
+	*x = Verify{}
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verify) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verify) ProtoMessage() {}
+
+func (x *Verify) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verify.ProtoReflect.Descriptor instead.
+func (*Verify) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Verify) GetRoutes() *Routes {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
+func (x *Verify) GetMode() Verify_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return Verify_MODE_QUICK
+}
+
 type FinishRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation *Incarnation           `protobuf:"bytes,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Mark        *Mark                  `protobuf:"bytes,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// For prepare, open and close: by index into the command's routes.
+	// For prepare, open, close and verify: by index into the command's routes.
 	Failures map[uint32]*Error `protobuf:"bytes,3,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For measure: one for each route.
 	Loads []*Load `protobuf:"bytes,4,rep,name=loads,proto3" json:"loads,omitempty"`
 	// For owned.
-	Routes        *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
+	Routes *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
+	// After open and close.
 	Census        *Census `protobuf:"bytes,6,opt,name=census,proto3" json:"census,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -808,7 +984,7 @@ type FinishRequest struct {
 
 func (x *FinishRequest) Reset() {
 	*x = FinishRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +996,7 @@ func (x *FinishRequest) String() string {
 func (*FinishRequest) ProtoMessage() {}
 
 func (x *FinishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1009,7 @@ func (x *FinishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRequest.ProtoReflect.Descriptor instead.
 func (*FinishRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FinishRequest) GetIncarnation() *Incarnation {
@@ -886,7 +1062,7 @@ type FinishResponse struct {
 
 func (x *FinishResponse) Reset() {
 	*x = FinishResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +1074,7 @@ func (x *FinishResponse) String() string {
 func (*FinishResponse) ProtoMessage() {}
 
 func (x *FinishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1087,7 @@ func (x *FinishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishResponse.ProtoReflect.Descriptor instead.
 func (*FinishResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
 }
 
 type LeaveRequest struct {
@@ -925,7 +1101,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1113,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1126,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LeaveRequest) GetIncarnation() *Incarnation {
@@ -977,7 +1153,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1165,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1178,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LeaveResponse) GetDone() bool {
@@ -1020,7 +1196,7 @@ type ExpediteResponse struct {
 
 func (x *ExpediteResponse) Reset() {
 	*x = ExpediteResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1208,7 @@ func (x *ExpediteResponse) String() string {
 func (*ExpediteResponse) ProtoMessage() {}
 
 func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1221,7 @@ func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpediteResponse.ProtoReflect.Descriptor instead.
 func (*ExpediteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
 }
 
 type StandbyResponse struct {
@@ -1056,7 +1232,7 @@ type StandbyResponse struct {
 
 func (x *StandbyResponse) Reset() {
 	*x = StandbyResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1244,7 @@ func (x *StandbyResponse) String() string {
 func (*StandbyResponse) ProtoMessage() {}
 
 func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,47 +1257,54 @@ func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandbyResponse.ProtoReflect.Descriptor instead.
 func (*StandbyResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{17}
 }
 
 var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xa1\x01\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xc5\x01\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
 	"\x16session_timeout_millis\x18\x03 \x01(\x04R\x14sessionTimeoutMillis\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x14\n" +
-	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\"-\n" +
+	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\"\n" +
+	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\"E\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
-	"start_code\x18\x01 \x01(\x04R\tstartCode\"\xa5\x01\n" +
+	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\xe1\x01\n" +
 	"\vPollRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12-\n" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
-	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\"\x97\x01\n" +
+	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\"\n" +
+	"\fcapabilities\x18\x04 \x03(\tR\fcapabilities\x12\x16\n" +
+	"\x06format\x18\x05 \x01(\x04R\x06format\"\xb3\x01\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
 	"\x05loads\x18\x03 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\x12#\n" +
-	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\"\x98\x01\n" +
+	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\x12\x1a\n" +
+	"\breleased\x18\x05 \x03(\tR\breleased\"\x98\x01\n" +
 	"\x06Census\x12:\n" +
 	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Census.RegionsEntryR\aregions\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"@\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"X\n" +
 	"\fPollResponse\x120\n" +
-	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\"\x9f\x02\n" +
+	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\xce\x02\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
 	"\x04open\x18\x03 \x01(\v2\x11.rootmeta.v1.OpenH\x00R\x04open\x12*\n" +
 	"\x05close\x18\x04 \x01(\v2\x12.rootmeta.v1.CloseH\x00R\x05close\x12/\n" +
 	"\ameasure\x18\x05 \x01(\v2\x13.rootmeta.v1.RoutesH\x00R\ameasure\x12*\n" +
-	"\x05owned\x18\x06 \x01(\v2\x12.rootmeta.v1.OwnedH\x00R\x05ownedB\t\n" +
+	"\x05owned\x18\x06 \x01(\v2\x12.rootmeta.v1.OwnedH\x00R\x05owned\x12-\n" +
+	"\x06verify\x18\a \x01(\v2\x13.rootmeta.v1.VerifyH\x00R\x06verifyB\t\n" +
 	"\acommand\"R\n" +
 	"\aPrepare\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12\x1a\n" +
@@ -1139,7 +1322,15 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05Owned\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x8c\x03\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x9c\x01\n" +
+	"\x06Verify\x12+\n" +
+	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12,\n" +
+	"\x04mode\x18\x02 \x01(\x0e2\x18.rootmeta.v1.Verify.ModeR\x04mode\"7\n" +
+	"\x04Mode\x12\x0e\n" +
+	"\n" +
+	"MODE_QUICK\x10\x00\x12\r\n" +
+	"\tMODE_DEEP\x10\x01\x12\x10\n" +
+	"\fMODE_REWRITE\x10\x02\"\x8c\x03\n" +
 	"\rFinishRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12%\n" +
 	"\x04mark\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x12D\n" +
@@ -1179,82 +1370,87 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_membership_proto_rawDescData
 }
 
-var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
-	(*JoinRequest)(nil),      // 1: rootmeta.v1.JoinRequest
-	(*JoinResponse)(nil),     // 2: rootmeta.v1.JoinResponse
-	(*PollRequest)(nil),      // 3: rootmeta.v1.PollRequest
-	(*Report)(nil),           // 4: rootmeta.v1.Report
-	(*Census)(nil),           // 5: rootmeta.v1.Census
-	(*PollResponse)(nil),     // 6: rootmeta.v1.PollResponse
-	(*Command)(nil),          // 7: rootmeta.v1.Command
-	(*Prepare)(nil),          // 8: rootmeta.v1.Prepare
-	(*Open)(nil),             // 9: rootmeta.v1.Open
-	(*Close)(nil),            // 10: rootmeta.v1.Close
-	(*Owned)(nil),            // 11: rootmeta.v1.Owned
-	(*FinishRequest)(nil),    // 12: rootmeta.v1.FinishRequest
-	(*FinishResponse)(nil),   // 13: rootmeta.v1.FinishResponse
-	(*LeaveRequest)(nil),     // 14: rootmeta.v1.LeaveRequest
-	(*LeaveResponse)(nil),    // 15: rootmeta.v1.LeaveResponse
-	(*ExpediteResponse)(nil), // 16: rootmeta.v1.ExpediteResponse
-	(*StandbyResponse)(nil),  // 17: rootmeta.v1.StandbyResponse
-	nil,                      // 18: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 19: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 20: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 21: rootmeta.v1.Mark
-	(*Load)(nil),             // 22: rootmeta.v1.Load
-	(*Routes)(nil),           // 23: rootmeta.v1.Routes
-	(*Range)(nil),            // 24: rootmeta.v1.Range
-	(*Error)(nil),            // 25: rootmeta.v1.Error
-	(*Follower)(nil),         // 26: rootmeta.v1.Follower
+	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
+	(*JoinRequest)(nil),      // 2: rootmeta.v1.JoinRequest
+	(*JoinResponse)(nil),     // 3: rootmeta.v1.JoinResponse
+	(*PollRequest)(nil),      // 4: rootmeta.v1.PollRequest
+	(*Report)(nil),           // 5: rootmeta.v1.Report
+	(*Census)(nil),           // 6: rootmeta.v1.Census
+	(*PollResponse)(nil),     // 7: rootmeta.v1.PollResponse
+	(*Command)(nil),          // 8: rootmeta.v1.Command
+	(*Prepare)(nil),          // 9: rootmeta.v1.Prepare
+	(*Open)(nil),             // 10: rootmeta.v1.Open
+	(*Close)(nil),            // 11: rootmeta.v1.Close
+	(*Owned)(nil),            // 12: rootmeta.v1.Owned
+	(*Verify)(nil),           // 13: rootmeta.v1.Verify
+	(*FinishRequest)(nil),    // 14: rootmeta.v1.FinishRequest
+	(*FinishResponse)(nil),   // 15: rootmeta.v1.FinishResponse
+	(*LeaveRequest)(nil),     // 16: rootmeta.v1.LeaveRequest
+	(*LeaveResponse)(nil),    // 17: rootmeta.v1.LeaveResponse
+	(*ExpediteResponse)(nil), // 18: rootmeta.v1.ExpediteResponse
+	(*StandbyResponse)(nil),  // 19: rootmeta.v1.StandbyResponse
+	nil,                      // 20: rootmeta.v1.Census.RegionsEntry
+	nil,                      // 21: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 22: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 23: rootmeta.v1.Mark
+	(*Load)(nil),             // 24: rootmeta.v1.Load
+	(*Routes)(nil),           // 25: rootmeta.v1.Routes
+	(*Range)(nil),            // 26: rootmeta.v1.Range
+	(*Error)(nil),            // 27: rootmeta.v1.Error
+	(*Follower)(nil),         // 28: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	20, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	21, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
-	4,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
-	5,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	22, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
-	18, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
-	7,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	21, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	8,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	9,  // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	10, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	23, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	11, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	23, // 13: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	23, // 14: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	23, // 15: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	23, // 16: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 17: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	24, // 18: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	20, // 19: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	21, // 20: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	19, // 21: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	22, // 22: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	23, // 23: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	5,  // 24: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	20, // 25: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	25, // 26: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	1,  // 27: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	3,  // 28: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	12, // 29: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	14, // 30: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	23, // 31: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	26, // 32: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	2,  // 33: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	6,  // 34: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	13, // 35: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	15, // 36: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	16, // 37: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	17, // 38: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	33, // [33:39] is the sub-list for method output_type
-	27, // [27:33] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	22, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	23, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
+	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
+	24, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	20, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
+	23, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	9,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	10, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	11, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	25, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	12, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	13, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	25, // 14: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	25, // 15: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	25, // 16: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	25, // 17: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 18: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	26, // 19: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	25, // 20: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 21: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	22, // 22: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	23, // 23: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	21, // 24: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	24, // 25: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	25, // 26: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 27: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	22, // 28: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	27, // 29: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 30: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 31: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	14, // 32: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	16, // 33: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	25, // 34: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	28, // 35: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 36: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 37: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	15, // 38: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	17, // 39: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	18, // 40: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	19, // 41: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	36, // [36:42] is the sub-list for method output_type
+	30, // [30:36] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1271,14 +1467,15 @@ func file_rootmeta_v1_membership_proto_init() {
 		(*Command_Close)(nil),
 		(*Command_Measure)(nil),
 		(*Command_Owned)(nil),
+		(*Command_Verify)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   19,
+			NumEnums:      2,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,14 +8,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // The defaults of [Limits].
 const (
-	DefaultRequests = 4096
-	DefaultWatchers = 16_384
+	DefaultRequests     = 4096
+	DefaultWatchers     = 16_384
+	DefaultRequestBytes = 32 << 20
 )
 
 const (
@@ -30,6 +32,9 @@ type Limits struct {
 	Requests int
 	// Watchers counts open polls. A watch has one for each region of .META. that it follows.
 	Watchers int
+	// RequestBytes is for the requests that can be large, and Memory is the process's. It may be nil.
+	RequestBytes int64
+	Memory       *memlimit.Gauge
 }
 
 // A class is a kind of call that has room of its own, so that no other kind can crowd it out.
@@ -54,13 +59,15 @@ var classNames = [classes]string{
 type Limiter struct {
 	limit  [classes]int64
 	busy   [classes]atomic.Int64
+	bytes  *byteBudget
+	memory *memlimit.Gauge
 	secret secret
 	open   bool // The cluster has no secret, so a node's word is taken.
 }
 
 // NewLimiter returns a limiter. The secret may be empty.
 func NewLimiter(limits Limits, clusterSecret string) *Limiter {
-	return &Limiter{secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", limit: [classes]int64{
+	return &Limiter{bytes: newByteBudget(cmp.Or(limits.RequestBytes, DefaultRequestBytes)), memory: cmp.Or(limits.Memory, &memlimit.Gauge{}), secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", limit: [classes]int64{
 		classRequests: int64(cmp.Or(limits.Requests, DefaultRequests)), classWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
 		classMembers: maxMemberCalls, classStreams: maxStreams, classProbes: maxProbes, classNodes: maxNodeCalls,
 	}}
@@ -76,6 +83,9 @@ func (l *Limiter) take(c class) bool {
 
 func (l *Limiter) enter(ctx context.Context, name string) (class, error) {
 	c := methods[name].class
+	if methods[name].size != small && l.memory.Near() && !l.fromNode(ctx) {
+		return c, region.Errorf(region.ErrUnavailable, "the server is overloaded: it is near its limit of %d MiB of memory", l.memory.LimitBytes>>20)
+	}
 	if l.take(c) {
 		return c, nil
 	}

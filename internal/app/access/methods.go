@@ -16,6 +16,7 @@ import (
 type method struct {
 	rule  rule
 	class class
+	size  size
 	// public needs no token.
 	public bool
 	// current goes by the catalog as it is, not as it was a moment ago. It is for calls that read it anyway.
@@ -38,14 +39,14 @@ var methods = map[string]method{
 	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Read)},
 
 	wire.Index_Lookup_FullMethodName:  {rule: around(lookup)},
-	wire.Index_List_FullMethodName:    {rule: around(list)},
+	wire.Index_List_FullMethodName:    {rule: around(list), size: largeReply},
 	wire.Index_Changes_FullMethodName: {rule: around(changes), class: classWatchers},
 	wire.Index_Edit_FullMethodName:    {rule: noUser},
 	wire.Index_Follow_FullMethodName:  {rule: noUser},
 
-	wire.Rows_Get_FullMethodName:        {rule: around(get)},
-	wire.Rows_Scan_FullMethodName:       {rule: around(scan)},
-	wire.Rows_Write_FullMethodName:      {rule: before(write)},
+	wire.Rows_Get_FullMethodName:        {rule: around(get), size: largeReply},
+	wire.Rows_Scan_FullMethodName:       {rule: around(scan), size: largeReply},
+	wire.Rows_Write_FullMethodName:      {rule: before(write), size: largeRequest},
 	wire.Rows_Inspect_FullMethodName:    {rule: onTable(catalog.Read)},
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
@@ -57,7 +58,7 @@ var methods = map[string]method{
 	wire.Membership_Expedite_FullMethodName: {rule: noUser},
 	wire.Membership_Standby_FullMethodName:  {rule: noUser},
 
-	wire.Admin_CreateTable_FullMethodName:    {rule: onTable(catalog.Admin), current: true},
+	wire.Admin_CreateTable_FullMethodName:    {rule: onTable(catalog.Admin), current: true, size: largeRequest},
 	wire.Admin_DropTable_FullMethodName:      {rule: before(adminOfName), current: true},
 	wire.Admin_Split_FullMethodName:          {rule: onTable(catalog.Admin), current: true},
 	wire.Admin_Merge_FullMethodName:          {rule: onTable(catalog.Admin), current: true},
@@ -70,6 +71,7 @@ var methods = map[string]method{
 	wire.Admin_Drain_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Undrain_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Balance_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_Upgrade_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Check_FullMethodName:          {rule: onEverything(catalog.Read), current: true},
 	wire.Admin_CreateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},
@@ -81,16 +83,16 @@ var methods = map[string]method{
 	wire.Admin_Stats_FullMethodName:          {rule: around(stats), current: true},
 	wire.Admin_InspectRegion_FullMethodName:  {rule: onTable(catalog.Read), current: true},
 
-	wire.Bulk_BeginRestore_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
+	wire.Bulk_BeginRestore_FullMethodName:   {rule: onTable(catalog.Admin), current: true, size: largeRequest},
 	wire.Bulk_RenewRestore_FullMethodName:   {rule: onTable(catalog.Admin)},
 	wire.Bulk_CommitRestore_FullMethodName:  {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_AbandonRestore_FullMethodName: {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_RestoreView_FullMethodName:    {rule: before(restoreView), current: true},
-	wire.Bulk_StageEntries_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
+	wire.Bulk_StageEntries_FullMethodName:   {rule: onTable(catalog.Admin), current: true, size: largeRequest},
 	wire.Bulk_Migrate_FullMethodName:        {rule: onTable(catalog.Admin), current: true},
 
 	wire.Repair_RepairRegion_FullMethodName: {rule: onTable(catalog.Admin), current: true},
-	wire.Repair_StageRows_FullMethodName:    {rule: onTable(catalog.Admin), current: true},
+	wire.Repair_StageRows_FullMethodName:    {rule: onTable(catalog.Admin), current: true, size: largeRequest},
 }
 
 // A rule answers a user's request: with a denial, or with what the user may see of the handler's reply.

@@ -17,15 +17,20 @@ type faultRecord struct {
 }
 
 func checkCommand(p *program) *cobra.Command {
-	return p.job(&cobra.Command{
+	var deep bool
+	cmd := p.job(&cobra.Command{
 		Use:   "check",
-		Short: "Look for holes, overlaps, and routes that are wrong",
+		Short: "Look for wrong routes, and for regions that cannot be read, written or recovered",
 		Long: `Let running changes end, then verify that the index covers each key once, and matches what is
-served and what is stored. The exit status is 1 if there is any fault.`,
+served, and that each region can be read, written, and recovered from the store. The exit status is 1 if there is any fault.`,
 		Example:    "  rootmeta check",
 		SuggestFor: []string{"hbck", "fsck"},
 	}, func(ctx context.Context, admin *client.Admin, _ []string) error {
-		faults, err := admin.Check(ctx)
+		check := admin.Check
+		if deep {
+			check = admin.DeepCheck
+		}
+		faults, err := check(ctx)
 		if err != nil {
 			return err
 		}
@@ -40,4 +45,6 @@ served and what is stored. The exit status is 1 if there is any fault.`,
 		}
 		return region.Errorf(errFaults, "check found %s", counted(uint64(len(faults)), "fault"))
 	})
+	cmd.Flags().BoolVar(&deep, "deep", false, "also read every chunk in the store, and verify its checksum")
+	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 )
@@ -54,6 +55,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 		if err := s.loadCredentials(p.connection); err != nil {
 			return err
 		}
+		s.config.MemoryBytes = memlimit.Heed()
 		n, err := start(cmd.Context(), s.config)
 		if err != nil {
 			if cmd.Context().Err() != nil { // It was told to stop, and has.
@@ -92,11 +94,13 @@ func (s *server) addPolicyFlags() {
 	flags.Float64Var(&s.config.SplitRate, "split-rate", 2500, "split a region that keeps getting more than `N` requests a second")
 	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
+	flags.BoolVar(&s.config.Repair, "repair", false, "if the master's own state is damaged, missing or an older copy, make it again from the rest of the store")
 	flags.StringArrayVar(&s.migrations, "migrate", nil, "migrate a legacy file at start, unless that has been done: `TABLE=FILE`; may be repeated")
 }
 
 // addRowFlags adds the flags of a process that holds region servers.
 func (s *server) addRowFlags() {
+	s.Flags().Var((*byteSize)(&s.config.CacheBytes), "cache-size", "the most that the local copy of rows may take; by default, all but 64MiB of its disk")
 	s.Flags().BoolVar(&s.followers, "followers", true, "keep warm copies of -ROOT- and .META., for quick failover; --followers=false does not")
 }
 

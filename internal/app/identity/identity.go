@@ -3,7 +3,7 @@
 // A store says which cluster it is, and which coordinator it belongs to; ZooKeeper holds a stamp
 // that repeats both. Each is one line of JSON:
 //
-//	store      cluster                   {"format": 1, "id": ID}
+//	store      cluster                   see package format
 //	store      coordinator/<generation>  {"address": "zk://HOSTS/PATH" or "standalone"}; the highest counts
 //	ZooKeeper  PATH/cluster              {"id": ID, "generation": N}
 //
@@ -25,6 +25,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -114,7 +115,7 @@ func (g *Guard) try(ctx context.Context, stamp Stamp) error {
 
 	switch {
 	case stored.id == "":
-		return g.wrote(clusterFile, found(ctx, g.store))
+		return g.wrote(format.File, found(ctx, g.store))
 	case stored.generation == 0 || g.adopt && stored.address != address:
 		return g.wrote(coordinatorFile(stored.generation+1), record(ctx, g.store, stored.generation+1, address))
 	case stamped.Generation == stored.generation:
@@ -159,7 +160,7 @@ func (g *Guard) wrote(name string, err error) error {
 	if err != nil {
 		return err
 	}
-	if name == clusterFile || len(g.made) == 1 && name == coordinatorFile(1) {
+	if name == format.File || len(g.made) == 1 && name == coordinatorFile(1) {
 		g.made = append(g.made, name)
 	}
 	return errChanged
@@ -190,7 +191,8 @@ func elsewhere(s store.Store, stored identity, address string) error {
 }
 
 // Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. It adopts
-// the store, so that a copy which has gone its own way cannot later pass for the original.
+// the store, so that a copy which has gone its own way cannot later pass for the original. No other node can
+// be running, so it also raises the format.
 func Standalone(ctx context.Context, s store.Store) error {
 	for range maxLooks {
 		stored, err := read(ctx, s)
@@ -201,7 +203,7 @@ func Standalone(ctx context.Context, s store.Store) error {
 		case stored.address != standalone:
 			err = record(ctx, s, stored.generation+1, standalone)
 		default:
-			return nil
+			return format.Raise(ctx, s)
 		}
 		if err != nil && !errors.Is(err, errChanged) {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -30,7 +31,7 @@ type census struct {
 	Server
 	leading func() bool
 
-	servers, procedures, oldest, readable, unassigned, lag *prometheus.Desc
+	servers, procedures, stuck, oldest, readable, unassigned, lag *prometheus.Desc
 
 	turn  chan struct{} // held to use the fields below
 	index indexState
@@ -52,6 +53,7 @@ func newCensus(s Server, leading func() bool) *census {
 		Server: s, leading: leading, turn: make(chan struct{}, 1),
 		servers:    describe("rootmeta_region_servers", "Region servers of every group that the master knows.", "state"),
 		procedures: describe("rootmeta_procedures_running", "Changes that the master is making."),
+		stuck:      describe("rootmeta_procedures_stuck", "Procedures with a step that keeps failing; `rootmeta check` says why."),
 		oldest:     describe("rootmeta_oldest_procedure_age_seconds", "Age of the oldest running procedure; 0 if there is none."),
 		readable:   describe("rootmeta_index_readable", "1 if every region of -ROOT- and .META. answered the master."),
 		unassigned: describe("rootmeta_regions_unassigned", "Regions whose row names no server."),
@@ -60,7 +62,7 @@ func newCensus(s Server, leading func() bool) *census {
 }
 
 func (c *census) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{c.servers, c.procedures, c.oldest, c.readable, c.unassigned, c.lag} {
+	for _, d := range []*prometheus.Desc{c.servers, c.procedures, c.stuck, c.oldest, c.readable, c.unassigned, c.lag} {
 		out <- d
 	}
 }
@@ -85,12 +87,14 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 			report(c.servers, count, state)
 		}
 	}
-	if procedures, err := c.Client.Admin().Procedures(ctx); err == nil {
+	if reply, err := session.CallMaster(ctx, (*session.Session)(c.Client), "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{}); err == nil {
 		var oldest time.Duration
-		for _, p := range procedures {
-			oldest = max(oldest, time.Since(p.Started))
+		var stuck float64
+		for _, p := range reply.GetProcedures() {
+			oldest, stuck = max(oldest, time.Since(time.UnixMilli(p.GetStarted()))), stuck+oneIf(p.GetStuck())
 		}
-		report(c.procedures, float64(len(procedures)))
+		report(c.procedures, float64(len(reply.GetProcedures())))
+		report(c.stuck, stuck)
 		report(c.oldest, oldest.Seconds())
 	}
 	index := c.recentIndex()

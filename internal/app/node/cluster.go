@@ -34,12 +34,14 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 		if err != nil {
 			return err
 		}
-		if parts.CacheDir = config.Cache; parts.CacheDir == "" {
-			if parts.CacheDir, err = os.MkdirTemp("", "rootmeta-cache-"); err != nil {
+		dir := config.Cache
+		if dir == "" {
+			if dir, err = os.MkdirTemp("", "rootmeta-cache-"); err != nil {
 				return fmt.Errorf("no --cache was given, and a temporary one cannot be made: %w", err)
 			}
-			n.cleanups = append(n.cleanups, func() error { return os.RemoveAll(parts.CacheDir) })
+			n.cleanups = append(n.cleanups, func() error { return os.RemoveAll(dir) })
 		}
+		parts.Share = n.config.share(1, dir)
 		if err := n.attach(s, NewRegionServer, parts); err != nil {
 			return err
 		}

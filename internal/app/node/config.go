@@ -40,8 +40,14 @@ type Config struct {
 	ZK    string
 	Store string
 	Adopt bool
+	// Repair lets a master make its own state again, if that is damaged.
+	Repair bool
 	// Cache is a region server's disposable directory. If empty, it makes a temporary one.
 	Cache string
+	// CacheBytes bounds the cache, and MemoryBytes is the limit of the process. A standalone cluster's
+	// servers share them. Zero is no bound.
+	CacheBytes  uint64
+	MemoryBytes int64
 
 	// Data is a standalone cluster's directory, and Servers the number of its region servers.
 	Data    string

@@ -51,8 +51,8 @@ func (c Config) secure(b, web binding) (Config, error) {
 // since checking a token may have to wait.
 func (n *Node) guard(s *instance) []grpc.ServerOption {
 	secret := n.config.Credentials.Token
-	limiter := access.NewLimiter(n.config.Limits, secret)
-	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(limiter.Unary), grpc.ChainStreamInterceptor(limiter.Stream)}
+	s.limiter = access.NewLimiter(n.limits(), secret)
+	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.limiter.Unary), grpc.ChainStreamInterceptor(s.limiter.Stream)}
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.ServerOption())
 	}

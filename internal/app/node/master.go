@@ -26,7 +26,7 @@ func NewMaster(config Config, parts Parts) (*Role, error) {
 	}
 	d := &masterService{session: &candidacy{Coordinator: parts.Coordinator}}
 	d.master, err = master.New(master.Config{
-		Address: parts.Address, Alone: parts.Alone,
+		Address: parts.Address, Alone: parts.Alone, Repair: config.Repair,
 		Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
 		SessionTimeout: config.SessionTimeout, CheckpointEntries: config.CheckpointEntries,
 		SplitBytes: config.SplitBytes, MetaSplitRows: config.MetaSplitRows, SplitRate: config.SplitRate,

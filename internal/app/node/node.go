@@ -20,6 +20,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -28,6 +29,8 @@ type Node struct {
 	config Config
 	// instances holds one instance, or a standalone cluster's master and then its region servers.
 	instances []*instance
+	servers   int // how many of them share the process's limits
+	memory    *memlimit.Gauge
 	// connections are those of all the instances.
 	connections *connections
 	// cleanups run last, in reverse order.
@@ -48,6 +51,7 @@ type Node struct {
 type instance struct {
 	port    *port
 	role    *Role
+	limiter *access.Limiter
 	gate    *access.Gate // nil if the cluster has no secret
 	observe func(what string, took time.Duration)
 	// leave ends the session with the coordinator; without a word, if ctx is done.
@@ -72,7 +76,8 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	if config, err = config.secure(b, web); err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, connections: newGRPCConnections(config.Logger), closeHTTP: func() {}, ending: newEnding()}
+	n := &Node{config: config, servers: 1, memory: &memlimit.Gauge{LimitBytes: config.MemoryBytes},
+		connections: newGRPCConnections(config.Logger), closeHTTP: func() {}, ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
@@ -112,7 +117,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 
 // attach gives an instance its role, and opens its port to callers.
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), parts Parts) error {
-	parts.Address, parts.Services = s.port.address, s.port.server
+	parts.Address, parts.Services = s.port.address, s.limiter.Weighing(s.port.server, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe = n.httpAddress, s.observe
 	role, err := newRole(n.config, parts)
 	if err != nil {

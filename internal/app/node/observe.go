@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -28,6 +29,17 @@ func (n *Node) observe(address string) ([]grpc.UnaryServerInterceptor, func(what
 	}
 	m := n.observer.metrics
 	return []grpc.UnaryServerInterceptor{m.Interceptor(address)}, m.StoreHook(address)
+}
+
+// observeRefusal returns what counts the calls that a server refuses unread, which no interceptor sees.
+func (n *Node) observeRefusal(address string) func(method string, err error) {
+	if n.observer.metrics == nil {
+		return func(string, error) {}
+	}
+	count := n.observer.metrics.Interceptor(address)
+	return func(method string, err error) {
+		_, _ = count(context.Background(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) { return nil, err })
+	}
 }
 
 // observeRoles adds what can be read off the started roles, and returns the handler for scrapes.

@@ -25,7 +25,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		return nil, err
 	}
 	rows, err := rows.Open(rows.Config{
-		Store: parts.Store, CacheDir: parts.CacheDir, CheckpointEntries: config.CheckpointEntries,
+		Store: parts.Store, Cache: parts.Share.Cache, MemoryBytes: parts.Share.MemtableBytes, CheckpointEntries: config.CheckpointEntries,
 		Log: config.Logger.With("server", parts.Address), Observe: parts.Observe,
 	})
 	if err != nil {

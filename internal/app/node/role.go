@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -27,8 +28,8 @@ type Parts struct {
 	Services    grpc.ServiceRegistrar
 	Store       store.Store
 	Coordinator coord.Coordinator
-	// CacheDir is where a region server keeps Badger. If it is empty, rows stay in memory.
-	CacheDir string
+	// Share is a region server's. If its cache has no directory, rows stay in memory.
+	Share Share
 	// Alone tells a master that no earlier built-in server can still be running.
 	Alone bool
 	// HTTP is the address to publish for the node's page, and Observe the row store's hook. Both are optional.
@@ -67,7 +68,7 @@ func newRole(config Config, parts Parts, name string) (*Role, error) {
 	}
 	r := &Role{
 		parts:  parts,
-		member: coord.Member{Role: name, Server: parts.Address, HTTP: parts.HTTP, Version: version.String()},
+		member: coord.Member{Role: name, Server: parts.Address, HTTP: parts.HTTP, Version: version.String(), Format: format.Current},
 		pool:   rpc.NewPool(config.Credentials, config.DialOptions...),
 		client: c,
 		ending: newEnding(),

@@ -45,6 +45,7 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 	if err != nil {
 		return err
 	}
+	n.servers = n.config.Servers
 	hub := coord.NewEmbedded()
 	for i := range 1 + n.config.Servers {
 		s, err := n.listen(ctx, b)
@@ -59,7 +60,7 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 				err = n.attach(s, NewMaster, parts)
 			}
 		} else {
-			parts.CacheDir = filepath.Join(n.config.Data, "cache", strconv.Itoa(i))
+			parts.Share = n.config.share(n.servers, filepath.Join(n.config.Data, "cache", strconv.Itoa(i)))
 			err = n.attach(s, NewRegionServer, parts)
 		}
 		if err != nil {

@@ -192,11 +192,7 @@ func (h *Host[R, S]) catchUp(ctx context.Context, f *follower[R, S]) (status sha
 		if status, err = f.shard.CatchUp(ctx); err != nil {
 			return status, err
 		}
-		if round == 0 || status.ImageID != before.ImageID {
-			if err := h.engine.Settle(ctx); err != nil {
-				return status, err
-			}
-		} else if status.JournalID <= before.JournalID+fewEntries {
+		if round > 0 && status.ImageID == before.ImageID && status.JournalID <= before.JournalID+fewEntries {
 			break
 		}
 	}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -39,16 +40,22 @@ func (h *Host[R, S]) Close(ctx context.Context, release regionserver.Release) (e
 	if release.Reason == regionserver.Retiring {
 		err = h.retire(ctx, release.Route)
 	}
-	h.blanks.Remove(assignment{release.Route.Region, release.Route.Epoch})
+	defer h.resting.Remove(assignment{release.Route.Region, release.Route.Epoch})
 	r := h.hosted(release.Route)
 	if r == nil {
 		return err
 	}
 	r.close(release.Reason == regionserver.Retiring || release.Reason == regionserver.Moving)
+	h.forget(r)
+	return err
+}
+
+func (h *Host[R, S]) forget(r *Region[R, S]) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.regions, release.Route.Region)
-	return err
+	if h.regions[r.route.Region] == r {
+		delete(h.regions, r.route.Region)
+	}
 }
 
 func (h *Host[R, S]) retire(ctx context.Context, route region.Route) error {
@@ -89,13 +96,27 @@ func (h *Host[R, S]) Prepare(ctx context.Context, current region.Route, retiring
 			if _, _, err := a.Shard.Checkpoint(ctx); err != nil {
 				return err
 			}
-			if err := h.engine.Settle(ctx); err != nil {
-				return err
-			}
 			if r.memory.Load() > before/2 { // Writers keep pace, so another would gain nothing.
 				break
 			}
 		}
 		return nil
 	})
+}
+
+// Measure returns a region's size. It does not keep the region from being let go.
+func (h *Host[R, S]) Measure(ctx context.Context, route region.Route) (size regionserver.Size, err error) {
+	if known, ok := h.resting.Get(assignment{route.Region, route.Epoch}); ok && h.hosted(route) == nil {
+		return known.size, nil
+	}
+	r, err := h.outsideServe(ctx, route)
+	if err != nil || r == nil {
+		return size, err
+	}
+	a, err := r.Activate(ctx)
+	if err == nil {
+		size, err = a.State.Measure()
+		err = cmp.Or(err, r.Confirm(a))
+	}
+	return size, err
 }

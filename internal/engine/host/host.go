@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -19,14 +20,17 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 const (
-	// maxBlanks regions are remembered to have no files, which spares their readers a listing.
-	maxBlanks  = 16_384
+	// maxResting regions that are not hosted have their size remembered, or that they have no files.
+	maxResting = 16_384
 	maxOrphans = 1024
 	// maxRecoveries regions are recovered at once, besides those of the system tables.
 	maxRecoveries = 32
@@ -44,9 +48,14 @@ type State[R any] interface {
 	Own(use func(bytes int64))
 	// Blank reports whether nothing has ever been written.
 	Blank() bool
-	// Untidy reports whether the image is due to be rewritten though nothing is new, and returns an
-	// entry that changes nothing, so that there is something to checkpoint.
-	Untidy() (noOp shard.Op, untidy bool)
+	// Measure returns the region's size, and the key that halves it.
+	Measure() (regionserver.Size, error)
+	// Untidy reports whether an image would be worth writing though nothing is new.
+	Untidy() bool
+	// Waste returns the bytes of what shows, and of what has been overwritten or deleted but is still kept.
+	Waste() (live, dead int64)
+	// Compact has the next checkpoint keep nothing dead; or with afresh, no chunk that is in the store.
+	Compact(afresh bool)
 	// Close ends the state. What it has cached stays until release is called, if that is not nil.
 	Close() (release func())
 }
@@ -56,8 +65,6 @@ type Engine[S any] interface {
 	NewState(region.Region) S
 	// Inherit returns the first image of a successor, given its predecessors' last.
 	Inherit(successor region.Range, predecessors []shard.Image) (shard.Contents, error)
-	// Settle waits a little for the work that loads and checkpoints have left in the background.
-	Settle(context.Context) error
 }
 
 // Config says how a server's shards are kept.
@@ -70,11 +77,11 @@ type Config struct {
 
 // A Host holds the regions of one server.
 type Host[R any, S State[R]] struct {
-	engine Engine[S]
-	shard  shard.Config
-	log    *slog.Logger
-	owner  atomic.Pointer[Owner]
-	blanks *lru.Cache[assignment, struct{}]
+	engine  Engine[S]
+	shard   shard.Config
+	log     *slog.Logger
+	owner   atomic.Pointer[Owner]
+	resting *lru.Cache[assignment, rest]
 	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
 	orphans *lru.Cache[region.Region, uint64]
 	memory  budget
@@ -89,12 +96,19 @@ type Host[R any, S State[R]] struct {
 	followers map[region.Region]*follower[R, S]
 	retiring  map[region.Region]chan struct{} // predecessors being retired here; closed at the end
 	parked    []parked
+	released  map[string]bool
 }
 
 // An assignment is one spell of a region on this server.
 type assignment struct {
 	region region.Region
 	epoch  uint64
+}
+
+// A rest is what is known of a region that is served here, but not hosted.
+type rest struct {
+	blank bool
+	size  regionserver.Size
 }
 
 // New returns a host with no regions. It serves nothing until [Host.Attach].
@@ -106,23 +120,23 @@ func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
 	}
 	h.shard.Claimant = rand.Uint64() | 1                      // So a claim that failed part-way can be made again at the same epoch.
 	h.orphans, _ = lru.New[region.Region, uint64](maxOrphans) // It refuses only a size below 1.
-	h.blanks, _ = lru.New[assignment, struct{}](maxBlanks)
+	h.resting, _ = lru.New[assignment, rest](maxResting)
+	h.shard.Released = h.noteReleased
 	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
 	h.tasks.Go(h.relieve)
 	h.tasks.Go(h.expire)
+	h.tasks.Go(h.keepTidy)
 	return h
 }
 
-// Stop closes every region. It writes nothing to the store.
+// Stop closes every region that is left.
 func (h *Host[R, S]) Stop() {
 	h.mu.Lock()
 	h.cancel() // Under the lock, so that no region or follower is added after it.
 	regions := h.regions
 	h.regions = nil
 	h.mu.Unlock()
-	for _, r := range regions {
-		r.close(false)
-	}
+	each(slices.Collect(maps.Values(regions)), func(r *Region[R, S]) { r.close(false) })
 	h.tasks.Wait()
 }
 
@@ -143,6 +157,32 @@ func (h *Host[R, S]) shardConfig(r region.Region) shard.Config {
 	config := h.shard
 	config.Region = r
 	return config
+}
+
+// each works on some regions side by side, since the work is mostly a wait for the store.
+func each[R any, S State[R]](regions []*Region[R, S], work func(*Region[R, S])) {
+	const atOnce = 16
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, r := range regions {
+		group.Go(func() error {
+			work(r)
+			return nil
+		})
+	}
+	_ = group.Wait() // No work fails.
+}
+
+// all returns the regions that are recovered.
+func (h *Host[R, S]) all() (regions []*Region[R, S]) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, r := range h.regions {
+		if r.ready() != nil {
+			regions = append(regions, r)
+		}
+	}
+	return regions
 }
 
 func (h *Host[R, S]) expire() {

@@ -32,6 +32,9 @@ type Region[R any, S State[R]] struct {
 	background    context.Context
 	endBackground context.CancelFunc
 
+	touched atomic.Bool // by a request, since the last round of tidying
+	upkeep  upkeep
+
 	closeOnce sync.Once
 
 	mu       sync.Mutex
@@ -71,6 +74,13 @@ func (r *recovery) due() bool {
 	default:
 		return time.Since(r.ended) >= retryFailedAfter
 	}
+}
+
+func (r *Region[R, S]) touch() *Region[R, S] {
+	if !r.touched.Load() { // A store by every request would have the cores fight over the line.
+		r.touched.Store(true)
+	}
+	return r
 }
 
 // ready returns the region if it may answer now.
@@ -136,13 +146,13 @@ func (r *Region[R, S]) run(this *recovery, earlier error) {
 	defer close(this.done)
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	defer cancel()
-	this.err, this.ended = refusal(r.route.Region, r.recover(ctx)), time.Now()
+	this.err, this.ended = refusal(r.route.Region, r.recover(ctx, earlier)), time.Now()
 	if this.err != nil && r.ctx.Err() == nil && (earlier == nil || earlier.Error() != this.err.Error()) {
 		r.warn("cannot serve a region", this.err)
 	}
 }
 
-func (r *Region[R, S]) recover(ctx context.Context) (err error) {
+func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 	if r.ready() != nil {
 		return nil
 	}
@@ -154,7 +164,7 @@ func (r *Region[R, S]) recover(ctx context.Context) (err error) {
 		defer r.host.recoveries.Release(1)
 	}
 	if r.shard == nil {
-		r.shard, err = r.claim(ctx)
+		r.shard, err = r.claim(ctx, earlier)
 	} else if err = r.shard.Err(); err != nil && !errors.Is(err, shard.ErrFenced) {
 		err = r.shard.Recover(ctx)
 	}
@@ -171,26 +181,13 @@ func (r *Region[R, S]) recover(ctx context.Context) (err error) {
 	r.state.Own(r.use)
 	r.active.Store(&Active[R, S]{r.shard, r.state})
 	// A retirement rewrites nothing, so what it adds would pile up in a region that is seldom written.
-	if noOp, untidy := r.state.Untidy(); untidy {
-		r.host.tasks.Go(func() { r.tidy(noOp) })
+	if r.state.Untidy() || r.shard.Untidy() {
+		r.host.tasks.Go(func() { r.rewrite("cannot tidy a region", 1) })
 	}
 	return nil
 }
 
-func (r *Region[R, S]) tidy(noOp shard.Op) {
-	err := r.inBackground(r.ctx, func(ctx context.Context, a *Active[R, S]) error {
-		_, err := a.Shard.Append(ctx, noOp, nil)
-		return err
-	})
-	if err == nil {
-		_, err = r.Checkpoint(r.ctx)
-	}
-	if err != nil && r.background.Err() == nil {
-		r.warn("cannot merge the layers of a region", err)
-	}
-}
-
-func (r *Region[R, S]) claim(ctx context.Context) (*shard.Shard[R], error) {
+func (r *Region[R, S]) claim(ctx context.Context, earlier error) (*shard.Shard[R], error) {
 	if f := r.follower; f != nil {
 		defer context.AfterFunc(ctx, f.cancel)()
 		<-f.done
@@ -199,7 +196,15 @@ func (r *Region[R, S]) claim(ctx context.Context) (*shard.Shard[R], error) {
 			return f.shard.Promote(ctx, r.route.Epoch)
 		}
 	}
-	return shard.Open(ctx, r.host.shardConfig(r.route.Region), r.route.Epoch, r.state)
+	config := r.host.shardConfig(r.route.Region)
+	if !errors.Is(earlier, region.ErrDamaged) {
+		return shard.Open(ctx, config, r.route.Epoch, r.state)
+	}
+	copied, err := shard.Follow(ctx, config, r.state) // Each claim leaves a fence, so none is made in vain.
+	if err != nil {
+		return nil, err
+	}
+	return copied.Promote(ctx, r.route.Epoch)
 }
 
 // inBackground runs slow work outside Serve, where a close would wait for it. The claim fences what it writes.
@@ -252,7 +257,7 @@ func (r *Region[R, S]) close(livesOn bool) {
 			<-f.done
 		}
 		if r.shard != nil {
-			r.shard.Close()
+			r.shard.Release(context.WithoutCancel(r.ctx))
 		}
 		if livesOn {
 			r.host.park(r.state)

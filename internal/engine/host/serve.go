@@ -63,7 +63,7 @@ func (h *Host[R, S]) hosted(route region.Route) *Region[R, S] {
 // a Close is still to come.
 func (h *Host[R, S]) ForWriting(route region.Route) (*Region[R, S], error) {
 	if r := h.hosted(route); r != nil {
-		return r, nil
+		return r.touch(), nil
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -83,13 +83,14 @@ func (h *Host[R, S]) ForWriting(route region.Route) (*Region[R, S], error) {
 		r.state = h.engine.NewState(route.Region)
 	}
 	h.regions[route.Region] = r
+	h.resting.Remove(assignment{route.Region, route.Epoch})
 	return r, nil
 }
 
 // ForReading is ForWriting, but returns nil if the region has no files.
 func (h *Host[R, S]) ForReading(ctx context.Context, route region.Route) (*Region[R, S], error) {
 	if r := h.hosted(route); r != nil {
-		return r, nil
+		return r.touch(), nil
 	}
 	if blank, err := h.blank(ctx, route); err != nil || blank {
 		return nil, err
@@ -97,16 +98,16 @@ func (h *Host[R, S]) ForReading(ctx context.Context, route region.Route) (*Regio
 	return h.ForWriting(route)
 }
 
-// ForMeasuring is ForReading from outside Serve. That would count a request, so it is entered only
-// for a region that nobody has asked for.
-func (h *Host[R, S]) ForMeasuring(ctx context.Context, route region.Route) (r *Region[R, S], err error) {
+// outsideServe is ForReading for work that is no request. Serve would count one, so it is entered
+// only for a region that is not hosted.
+func (h *Host[R, S]) outsideServe(ctx context.Context, route region.Route) (r *Region[R, S], err error) {
 	if r = h.hosted(route); r != nil {
 		return r, nil
 	}
 	if blank, err := h.blank(ctx, route); err != nil || blank {
 		return nil, err
 	}
-	err = h.Serve(ctx, rpc.Target(route, route.Start), func(route region.Route) (err error) {
+	err = h.Observe(ctx, rpc.Target(route, route.Start), func(route region.Route) (err error) {
 		r, err = h.ForWriting(route)
 		return err
 	})
@@ -117,14 +118,14 @@ func (h *Host[R, S]) ForMeasuring(ctx context.Context, route region.Route) (r *R
 // an earlier owner that claims it later finds itself dead before it writes.
 func (h *Host[R, S]) blank(ctx context.Context, route region.Route) (bool, error) {
 	key := assignment{route.Region, route.Epoch}
-	if _, blank := h.blanks.Get(key); blank {
-		return true, nil
+	if known, ok := h.resting.Get(key); ok {
+		return known.blank, nil
 	}
 	exists, err := shard.Exists(ctx, h.shard.Store, route.Region)
 	if err != nil || exists {
 		return false, refusal(route.Region, err)
 	}
-	h.blanks.Add(key, struct{}{})
+	h.resting.ContainsOrAdd(key, rest{blank: true})
 	return true, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -80,7 +81,7 @@ type server struct {
 }
 
 func (c *cluster) start(cacheDir string) *server {
-	rows, err := rows.Open(rows.Config{Store: c.files, CacheDir: cacheDir})
+	rows, err := rows.Open(rows.Config{Store: c.files, Cache: disk.Config{Dir: cacheDir}})
 	c.must(err)
 	c.Cleanup(func() { c.must(rows.Stop()) })
 	s := &server{c, rows, &hosttest.Owner{Handler: rows}, NewService(rows, func(r region.Route) { c.stuck = append(c.stuck, r) })}

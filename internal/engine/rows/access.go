@@ -3,8 +3,12 @@ package rows
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
+	"errors"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -19,8 +23,22 @@ func (s *Store) Read(ctx context.Context, t *wire.Target, read func(region.Route
 			return err
 		}
 		defer v.release()
-		return read(route, v)
+		return s.afterRead(ctx, route, v, read(route, v))
 	})
+}
+
+// afterRead deals with a chunk that had to be fetched again, and was damaged. If the region still rests on
+// it, that is recovered, which may find an older image. Otherwise it was deleted from under an old view.
+func (s *Store) afterRead(ctx context.Context, route region.Route, v *View, err error) error {
+	if err == nil || !errors.Is(err, chunk.ErrLost) {
+		return err
+	}
+	if r, _ := s.host.ForReading(ctx, route); r != nil {
+		if a, _ := r.Activate(ctx); a != nil && a.State.restsOn(v.layout) {
+			a.Shard.Fail(err)
+		}
+	}
+	return region.Errorf(region.ErrUnavailable, "region %s is being read from the store again: %v", route.Name(), err)
 }
 
 // ReadFollowed calls read with this server's copy of the region that holds key, and reports whether
@@ -79,8 +97,11 @@ func (s *Store) Write(ctx context.Context, t *wire.Target, m *wire.Mark, batch *
 // journal appends an entry, and returns the outcome of each of its mutations.
 func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h header, batch *Batch) ([]outcome, error) {
 	var result applied
+	if err := s.host.AwaitMemory(ctx, t.GetTable()); err != nil {
+		return nil, err
+	}
 	err := s.host.Serve(ctx, t, func(route region.Route) error {
-		if err := cmp.Or(batch.check(route.Region), s.host.CheckMemory(route.Table)); err != nil {
+		if err := batch.check(route.Region); err != nil {
 			return err
 		}
 		r, err := s.host.ForWriting(route)
@@ -93,13 +114,34 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 		}
 		// Apply decides, in journal order. This only keeps what is sure to be refused out of the journal.
 		err = v.admit(route.Region, op, h)
-		if v.layout.floor > v.floor {
-			h.floor = v.layout.floor
+		if err == nil {
+			h.floor, err = v.nextFloor(h.requestID, s.engine.bounds.requestBytes, time.Now())
 		}
 		if v.release(); err == nil {
+			err = s.outrankEarlierLife(ctx, r, route, v.clock)
+		}
+		if err == nil {
 			result, err = r.Append(ctx, op, h.encode(batch))
 		}
 		return cmp.Or(err, result.refused)
 	})
 	return result.results, err
+}
+
+// outrankEarlierLife keeps a table that was restored, or dropped and made again, from repeating a
+// version. A region's id is the time of its making, in milliseconds, and none gives out a thousand
+// versions in one. So those of an earlier life are all below a thousand times the id.
+func (s *Store) outrankEarlierLife(ctx context.Context, r *hosted, route region.Route, clock uint64) error {
+	floor := 1000 * route.ID
+	if clock >= floor || s.engine.format.Load() < 2 {
+		return nil
+	}
+	a, err := r.Activate(ctx)
+	if err != nil || !a.Shard.Reborn() {
+		return err
+	}
+	if _, err = r.Append(ctx, opRaise, binary.AppendUvarint(nil, floor)); errors.Is(err, region.ErrUnknownOutcome) {
+		return region.Errorf(region.ErrUnavailable, "%v", err) // The caller's own write was not begun.
+	}
+	return err
 }

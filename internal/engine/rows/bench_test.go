@@ -21,7 +21,7 @@ func BenchmarkPause(b *testing.B) {
 			c.bounds.chunkBytes = 1 << 20
 			var servers [2]*server
 			for i := range servers {
-				c.config.CacheDir = b.TempDir()
+				c.config.Cache.Dir = b.TempDir()
 				servers[i] = c.start()
 			}
 			rows, random := mib<<10, rand.New(rand.NewPCG(1, 2))

@@ -72,13 +72,16 @@ func (b *Builder) Restore(ctx context.Context, rows []*wire.Row) error {
 	return b.Write(ctx, batch)
 }
 
-// SkipVersions makes every later version higher than least, and than any that may have been lost.
-func (b *Builder) SkipVersions(least uint64) {
+// SkipVersions makes every later version higher than any that may have been lost, given one that is
+// so unless the region's are ahead of the cluster's clock.
+func (b *Builder) SkipVersions(now uint64) {
 	s := b.state
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.clock = max(least, s.clock+minVersionSkip) + 1
-	s.lastDelete = s.clock
+	if s.clock >= now {
+		now = s.clock + minVersionSkip
+	}
+	s.clock, s.lastDelete = now, now
 }
 
 // Finish returns the region as an image, under a seal or none.

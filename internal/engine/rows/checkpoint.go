@@ -21,20 +21,45 @@ const crumbsAChunk = 64
 
 // A snapshot is a state as a checkpoint found it. It is a [shard.Snapshot].
 type snapshot struct {
-	state    *state
-	view     *View       // nil if the state was closed
-	size     chunk.Tally // of the memtable's rows
-	requests *btree.Map[string, string]
+	state      *state
+	view       *View       // nil if the state was closed
+	size       chunk.Tally // of the memtable's rows
+	requests   *btree.Map[string, string]
+	compaction compaction
 
 	put  func(context.Context, []byte) (shard.Chunk, error)
 	next *layout // what the checkpoint is making
+}
+
+// A compaction says how much a checkpoint rewrites.
+type compaction int
+
+const (
+	asDue     compaction = iota // the layers that [layersToKeep] does not
+	allLayers                   // so that nothing dead is left
+	afresh                      // every chunk, as some are damaged in the store
+)
+
+func (s *state) Compact(everyChunk bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.compaction = max(s.compaction, allLayers); everyChunk {
+		s.compaction = afresh
+	}
+}
+
+func (s *state) Waste() (live, dead int64) {
+	if v := s.current.Load(); v != nil {
+		return v.size.Bytes, v.size.Stored - v.size.Bytes
+	}
+	return 0, 0
 }
 
 // Snapshot begins a checkpoint.
 func (s *state) Snapshot() shard.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running = &snapshot{state: s, view: s.view(), size: s.recent.size, requests: s.recent.requests.Copy()}
+	s.running = &snapshot{state: s, view: s.view(), size: s.recent.size, requests: s.recent.requests.Copy(), compaction: s.compaction}
 	s.newer = newMemtable()
 	return s.running
 }
@@ -44,7 +69,9 @@ func (c *snapshot) Write(ctx context.Context, put func(context.Context, []byte) 
 	if c.view == nil {
 		return shard.Contents{}, host.ErrClosing(c.state.region)
 	}
-	c.put, c.next = put, newLayout()
+	if c.put, c.next = put, newLayout(); quick {
+		c.compaction = asDue
+	}
 	var both errgroup.Group
 	if !quick {
 		both.SetLimit(1)
@@ -63,7 +90,9 @@ func (c *snapshot) Done(committed bool) {
 	if s.running == c { // Otherwise the state has been loaded again, or closed.
 		if committed && c.next != nil {
 			s.replace(c.next, s.newer)
-			c.next = nil
+			if c.next = nil; s.compaction == c.compaction {
+				s.compaction = asDue
+			}
 		}
 		s.running, s.newer = nil, nil
 	}
@@ -87,13 +116,16 @@ func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
 		}
 		keep, chunkBytes = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region)), e.bounds.chunkBytes
 	}
+	if c.compaction != asDue {
+		keep = 0
+	}
 	for _, l := range layers[:keep] {
 		for _, r := range l {
 			r.Retain()
 		}
 		c.next.push(l)
 	}
-	m := merger{stack: stack{layers[keep:], c.view.recent}, bottom: keep == 0, chunkBytes: chunkBytes}
+	m := merger{stack: stack{layers[keep:], c.view.recent}, bottom: keep == 0, afresh: c.compaction == afresh, chunkBytes: chunkBytes}
 	m.store = func(data []byte) (piece, error) { return c.store(ctx, data) }
 	err := m.write()
 	c.next.push(m.made)
@@ -125,7 +157,7 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 		return true
 	})
 	for _, p := range older {
-		if quick || p.bytes > max(2*bytes, ideal/crumbsAChunk) || p.bytes > ideal/2 {
+		if c.compaction != afresh && (quick || p.bytes > max(2*bytes, ideal/crumbsAChunk) || p.bytes > ideal/2) {
 			p.Retain()
 			c.next.requests = append(c.next.requests, p.piece)
 			continue
@@ -156,14 +188,14 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 }
 
 // Untidy reports whether retirements, which merge nothing, have left too much behind.
-func (s *state) Untidy() (shard.Op, bool) {
+func (s *state) Untidy() bool {
 	l, crumbs := s.current.Load().layout, 0
 	for _, p := range l.requests {
 		if p.Total.Bytes <= s.engine.bounds.chunkBytes/crumbsAChunk {
 			crumbs++
 		}
 	}
-	return opNudge, len(l.layers) >= 2*s.engine.layersAllowed(s.region) || crumbs >= 2*maxLayers
+	return len(l.layers) >= 2*s.engine.layersAllowed(s.region) || crumbs >= 2*maxLayers
 }
 
 // store writes a chunk to the store and to the cache.
@@ -172,6 +204,6 @@ func (c *snapshot) store(ctx context.Context, data []byte) (p piece, err error) 
 		return piece{}, err
 	}
 	p.file.Range = c.state.region.Range
-	p.Chunk, err = c.state.engine.cache.Acquire(ctx, p.file.Name, func() ([]byte, error) { return data, nil })
+	p.Chunk, err = c.state.engine.acquire(ctx, p.file, data)
 	return p, err
 }

@@ -2,9 +2,11 @@ package rows
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -15,6 +17,7 @@ type engine struct {
 	cache        *chunk.Cache
 	bounds       bounds
 	indexChanged wait.Signal
+	format       atomic.Uint64 // of the store
 }
 
 // bounds are the sizes that a small test has to shrink in order to reach.
@@ -33,4 +36,7 @@ func (e *engine) NewState(r region.Region) *state {
 	return s
 }
 
-func (e *engine) Settle(ctx context.Context) error { return e.cache.Settle(ctx) }
+// acquire returns a chunk from the cache. The caller may have its data, or else passes nil.
+func (e *engine) acquire(ctx context.Context, file shard.Chunk, data []byte) (*chunk.Chunk, error) {
+	return e.cache.Acquire(ctx, file.Name, data, func(ctx context.Context) ([]byte, error) { return shard.ReadChunk(ctx, e.files, file) })
+}

@@ -14,7 +14,8 @@ import (
 //
 //	opWrite  = header  mutation*
 //	opSeal   = header                     its seal is the new one
-//	opNudge  =                            changes nothing, so that there is something to checkpoint
+//	opNudge  =                            changes nothing; the first release wrote it
+//	opRaise  = version:uvarint            in format 2: later versions are higher than this
 //	header   = term:uvarint sequence:uvarint seal:string request id:string floor:string
 //	mutation = flags:uvarint key:string [if version:uvarint] [set version:uvarint] columns:string
 //
@@ -24,6 +25,7 @@ const (
 	opWrite shard.Op = 1 + iota
 	opSeal
 	opNudge
+	opRaise
 )
 
 // The flags of a mutation.

@@ -20,7 +20,7 @@ func FuzzAnEntryIsAppliedOrCalledDamaged(f *testing.F) {
 	f.Fuzz(func(t *testing.T, op byte, entry []byte) {
 		s := (&engine{}).NewState(region.Region{Table: region.MetaTable})
 		for range 2 {
-			if _, err := s.Apply(shard.Op(op), entry); errors.Is(err, region.ErrDamaged) || shard.Op(op) > opNudge && errors.Is(err, region.ErrInvalid) {
+			if _, err := s.Apply(shard.Op(op), entry); errors.Is(err, region.ErrDamaged) || shard.Op(op) > opRaise && errors.Is(err, region.ErrInvalid) {
 				return
 			} else if err != nil {
 				t.Fatal(err)

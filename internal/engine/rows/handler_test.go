@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -120,7 +121,7 @@ func TestOpeningASuccessorAgainKeepsItsWritesAfterItsParentIsSwept(t *testing.T)
 			left.checkpoint()
 			right.checkpoint()
 		}
-		finished, err := shard.Sweep(c.ctx, c.files, parent.route.Region, []region.Region{left.route.Region, right.route.Region})
+		finished, err := shard.NewSweep(c.files).Shard(c.ctx, parent.route.Region, []region.Region{left.route.Region, right.route.Region}, false)
 		if !finished || err != nil {
 			t.Fatalf("Sweep: %v, %v", finished, err)
 		}
@@ -139,7 +140,7 @@ func TestADaughterRewritesNothingThatHerIdleSisterNeeds(t *testing.T) {
 			left.fill(0, 10, 20)
 			left.checkpoint()
 		}
-		_, err := shard.Sweep(c.ctx, c.files, parent.route.Region, []region.Region{left.route.Region, right.route.Region})
+		_, err := shard.NewSweep(c.files).Shard(c.ctx, parent.route.Region, []region.Region{left.route.Region, right.route.Region}, false)
 		c.must(err)
 		right.move(c.start()).expectRows(10)
 	})
@@ -158,7 +159,7 @@ func TestARegionNeverListsAChunkOfAShardThatItDoesNotOverlap(t *testing.T) {
 			left.fill(0, 100, 1)
 			left.checkpoint()
 		}
-		_, err := shard.Sweep(c.ctx, c.files, first.route.Region, []region.Region{left.route.Region})
+		_, err := shard.NewSweep(c.files).Shard(c.ctx, first.route.Region, []region.Region{left.route.Region}, false)
 		c.must(err)
 		right.move(c.start()).expect("z", "1")
 	})
@@ -180,7 +181,7 @@ func TestPredecessorsThatOverlapOrLeaveAGapAreRefused(t *testing.T) {
 
 func TestAnOwnerCutOffBeforeItsFirstWriteAcknowledgesNothing(t *testing.T) {
 	for name, meanwhile := range map[string]func(c *cluster, p placed){
-		"dropped":  func(c *cluster, p placed) { c.must(shard.Drop(c.ctx, c.files, p.route.UID, c.next())) },
+		"dropped":  func(c *cluster, p placed) { c.must(shard.Drop(c.ctx, c.files, p.route.UID, c.next(), inDoubt)) },
 		"replaced": func(c *cluster, p placed) { c.start().open(p.route.Region).expectRows(0) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -349,10 +350,10 @@ func TestWhatTheOwnerWritesWhileAMoveIsPreparedIsNotLeftForThePause(t *testing.T
 func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cluster) {
 		s := c.start().rows.engine.NewState(c.region("t", "", ""))
-		_, err := s.Apply(opNudge+1, nil)
+		_, err := s.Apply(opRaise+1, nil)
 		c.refused(err, region.ErrInvalid, "newer format")
 		c.refused(s.Load(c.ctx, shard.Image{Contents: shard.Contents{Extra: []byte{headerFormat + 1}}}), region.ErrInvalid, "newer format")
-		_, err = s.engine.cache.Acquire(c.ctx, "c", func() ([]byte, error) { return []byte{2}, nil })
+		_, err = s.engine.cache.Acquire(c.ctx, "c", nil, func(context.Context) ([]byte, error) { return []byte{2}, nil })
 		c.refused(err, region.ErrInvalid, "newer format")
 	})
 }
@@ -407,7 +408,6 @@ func TestWritesAreRefusedWhileCheckpointsCannotKeepUp(t *testing.T) {
 		p.fill(0, 100, 1000)
 		c.refused(p.try(put("a", "1")), region.ErrUnavailable, "overloaded")
 		full.Store(false)
-		c.refused(p.try(put("a", "1")), region.ErrUnavailable, "overloaded")
 		time.Sleep(time.Second)
 		p.put("a", "1")
 	})
@@ -426,3 +426,6 @@ func TestARegionLoadedForAMoveThatNeverComesIsLetGo(t *testing.T) {
 		}
 	})
 }
+
+// inDoubt says of any region that an owner may not have confirmed its close.
+func inDoubt(region.Region) bool { return false }

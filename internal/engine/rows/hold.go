@@ -57,7 +57,7 @@ func (hs *holds) view(route region.Route, id uint64) (*View, error) {
 	defer hs.mu.Unlock()
 	h := hs.byID[id]
 	if h == nil || h.of != route {
-		return nil, region.Errorf(region.ErrConflict, "the scan's snapshot of region %s has gone; start the scan again", route.Name())
+		return nil, errSnapshotGone(route)
 	}
 	h.view.layout.retain()
 	return h.view, nil
@@ -89,4 +89,8 @@ func (hs *holds) dropAll(of region.Route) {
 			hs.drop(id)
 		}
 	}
+}
+
+func errSnapshotGone(route region.Route) error {
+	return region.Errorf(region.ErrConflict, "the scan's snapshot of region %s has gone; start the scan again", route.Name())
 }

@@ -82,9 +82,7 @@ func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, e
 		group.Go(func() (err error) {
 			r := &runs[i]
 			r.file = file
-			r.Chunk, err = s.engine.cache.Acquire(ctx, file.Name, func() ([]byte, error) {
-				return shard.ReadChunk(ctx, s.engine.files, file)
-			})
+			r.Chunk, err = s.engine.acquire(ctx, file, nil)
 			if kind, _, _ := decodeMeta(file.Meta); err == nil && kind == kindRows {
 				r.size, err = r.tally(file.Range)
 			}

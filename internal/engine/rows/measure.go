@@ -1,24 +1,20 @@
 package rows
 
 import (
-	"context"
 	"sort"
 	"strings"
 
+	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
-// Measure returns a region's exact size, and the key that divides its bytes most evenly.
-func (s *Store) Measure(ctx context.Context, route region.Route) (regionserver.Size, error) {
-	r, err := s.host.ForMeasuring(ctx, route)
-	if err != nil || r == nil {
-		return regionserver.Size{}, err
-	}
-	v, err := viewOf(ctx, r)
-	if err != nil {
-		return regionserver.Size{}, err
+// Measure returns the exact size, and the key that divides the bytes most evenly.
+func (s *state) Measure() (regionserver.Size, error) {
+	v := s.view()
+	if v == nil {
+		return regionserver.Size{}, host.ErrClosing(s.region)
 	}
 	defer v.release()
 	return v.measure()

@@ -54,6 +54,7 @@ type merger struct {
 	stack
 	// bottom says that nothing lies under the stack, so there is nothing to hide or delete.
 	bottom     bool
+	afresh     bool // no run is kept
 	chunkBytes int64
 	store      func(data []byte) (piece, error)
 	made       layer // holds a reference to each chunk, even after an error
@@ -69,7 +70,7 @@ func (m *merger) write() error {
 	var rest region.Range
 	for _, r := range runs {
 		keys := r.file.Range
-		if keys.Start < rest.Start || scrap(r.size) || m.bottom && r.size.Stored != r.size.Bytes {
+		if m.afresh || keys.Start < rest.Start || scrap(r.size) || m.bottom && r.size.Stored != r.size.Bytes {
 			continue
 		}
 		if all, err := m.tally(keys); err != nil {

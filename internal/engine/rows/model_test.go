@@ -209,7 +209,7 @@ func (m *model) sweep(retired ...region.Region) {
 				live = append(live, p.route.Region)
 			}
 		}
-		finished, err := shard.Sweep(m.ctx, m.files, r, live)
+		finished, err := shard.NewSweep(m.files).Shard(m.ctx, r, live, false)
 		if !errors.Is(err, region.ErrUnavailable) { // A checkpoint in the background puts it off.
 			m.must(err)
 		}

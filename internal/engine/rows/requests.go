@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -25,6 +26,12 @@ const (
 	// requestMemoryBytes is how much a region remembers in chunks: about 280,000 single writes,
 	// or 700,000 rows of large batches.
 	requestMemoryBytes = 8 << 20
+	// Whatever that takes, no id is forgotten until it is this old by the server's clock, which is a
+	// client's default timeout. So a writer whose clock is fast cannot have others' ids forgotten.
+	minRemembered = 30 * time.Second
+	// Its own stay for longer. Once they take overrunFactor times the bytes, ids from ahead are refused.
+	overrunFactor  = 8
+	maxOverrunLead = 5 * time.Second
 )
 
 // An outcome is what came of one mutation: a verdict in the low bits, and a number above them.
@@ -150,8 +157,25 @@ func joinReceipts(a, b string) string {
 	return string(joined)
 }
 
+// nextFloor returns the floor that an entry should carry, if any, or refuses its request id.
+func (v *View) nextFloor(id string, keepBytes int64, now time.Time) (string, error) {
+	if v.layout.floor <= v.floor {
+		return "", nil
+	}
+	idAt := func(t time.Time) string {
+		return string(binary.BigEndian.AppendUint64(nil, uint64(max(t.UnixMicro(), 0))))
+	}
+	var bytes int64
+	for _, p := range v.layout.requests {
+		bytes += p.Total.Bytes
+	}
+	if bytes > overrunFactor*keepBytes && id > idAt(now.Add(maxOverrunLead)) {
+		return "", region.Errorf(region.ErrUnavailable, "the region remembers its limit of %d MiB of requests, and this one is from ahead of the server's clock; check both clocks", overrunFactor*keepBytes>>20)
+	}
+	return min(v.layout.floor, idAt(now.Add(-minRemembered))), nil
+}
+
 // floorFor returns the id below which chunks must be forgotten for the rest to fit in keepBytes.
-// It goes by pages, not whole chunks, so one writer's fast clock does not drag it past the others'.
 func floorFor(requests []piece, keepBytes int64) string {
 	type page struct {
 		start string

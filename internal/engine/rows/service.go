@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -99,8 +100,10 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		if err := v.unlock(route.Region, request.GetSeal()); err != nil {
 			return err
 		}
-		if err := fillPage(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); err != nil {
-			return err
+		if err := fillPage(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); held != 0 && errors.Is(err, chunk.ErrLost) {
+			return errSnapshotGone(route)
+		} else if err != nil {
+			return s.store.afterRead(ctx, route, v, err)
 		}
 		switch wanted := request.GetHold() && len(reply.Resume) > 0; {
 		case wanted && held == 0:

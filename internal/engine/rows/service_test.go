@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -239,7 +240,7 @@ func TestAHeldSnapshotOutlivesCheckpointsButNotItsTime(t *testing.T) {
 
 func TestConditionalIncrementsAreNotLostWhileCheckpointsRunOnBadger(t *testing.T) {
 	c := newCluster(t)
-	c.config = Config{CacheDir: t.TempDir(), CheckpointEntries: 5}
+	c.config = Config{Cache: disk.Config{Dir: t.TempDir()}, CheckpointEntries: 5}
 	p := c.start().open(c.region("t", "", ""))
 	p.fill(0, 500, 100)
 	p.put("n", "0")

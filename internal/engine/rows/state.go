@@ -23,10 +23,11 @@ type state struct {
 	regionHeader
 	changes changeLog
 	// While a checkpoint runs, writes go to newer too, which replaces recent if it commits.
-	running *snapshot
-	newer   *memtable
-	use     func(bytes int64) // nil unless the region is served here
-	scratch []byte
+	running    *snapshot
+	newer      *memtable
+	compaction compaction        // asked of the next
+	use        func(bytes int64) // nil unless the region is served here
+	scratch    []byte
 }
 
 // applied is what came of an entry.
@@ -42,6 +43,11 @@ func (s *state) view() *View {
 			return v
 		}
 	}
+}
+
+func (s *state) restsOn(l *layout) bool {
+	v := s.current.Load()
+	return v != nil && v.layout == l
 }
 
 // publish shows readers everything so far. The caller holds mu.
@@ -87,7 +93,10 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	if op == opNudge {
 		return applied{}, nil
 	}
-	if op > opNudge {
+	if op == opRaise {
+		return applied{}, s.raise(fields{rest: string(data)})
+	}
+	if op > opRaise {
 		return applied{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
 	}
 	entry := fields{rest: string(data)}
@@ -113,6 +122,19 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	}
 	s.publish()
 	return result, nil
+}
+
+func (s *state) raise(entry fields) error {
+	version := entry.number()
+	if entry.bad {
+		return s.unreadable(opRaise)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clock = max(s.clock, version)
+	s.changes = changeLog{since: s.clock}
+	s.publish()
+	return nil
 }
 
 func (s *state) unreadable(op shard.Op) error {

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
@@ -29,9 +30,11 @@ import (
 // Config says where a server's rows are kept.
 type Config struct {
 	Store store.Store
-	// CacheDir is where chunks are cached. What an earlier run left there is wiped.
-	// If it is empty they are cached in memory, without Badger, which suits a simulation.
-	CacheDir string
+	// Cache says where chunks are cached. What an earlier run left there is wiped.
+	// With no directory they are cached in memory, without Badger, which suits a simulation.
+	Cache disk.Config
+	// MemoryBytes is the budget for writes that await a checkpoint; 0 is the default, which is also the most.
+	MemoryBytes int64
 	// CheckpointEntries is how many entries start a checkpoint; 0 is the shard's default.
 	CheckpointEntries int
 	Log               *slog.Logger
@@ -54,15 +57,20 @@ var _ interface {
 	regionserver.Handler
 	regionserver.Preparer
 	regionserver.Measurer
+	capability.Builtin
 } = (*Store)(nil)
 
 // Open returns a store with no regions. It serves nothing until [Store.Attach].
-func Open(config Config) (*Store, error) { return open(config, defaultBounds) }
+func Open(config Config) (*Store, error) {
+	b := defaultBounds
+	b.memoryBytes = min(b.memoryBytes, cmp.Or(config.MemoryBytes, b.memoryBytes))
+	return open(config, b)
+}
 
 func open(config Config, b bounds) (_ *Store, err error) {
 	log, pages := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), chunk.InMemory()
-	if config.CacheDir != "" {
-		if pages, err = disk.Open(config.CacheDir); err != nil {
+	if config.Cache.Dir != "" {
+		if pages, err = disk.Open(config.Cache); err != nil {
 			return nil, err
 		}
 	}
@@ -82,7 +90,7 @@ func open(config Config, b bounds) (_ *Store, err error) {
 // Attach tells the store who knows what it owns.
 func (s *Store) Attach(owner host.Owner) { s.host.Attach(owner) }
 
-// Stop closes every region and discards the cache. It writes nothing to the store.
+// Stop closes every region and discards the cache.
 func (s *Store) Stop() error { return s.stop() }
 
 // Open is [host.Host.Open].
@@ -101,6 +109,22 @@ func (s *Store) Close(ctx context.Context, r regionserver.Release) error {
 	defer s.holds.dropAll(r.Route)
 	return s.host.Close(ctx, r)
 }
+
+// Measure is [host.Host.Measure].
+func (s *Store) Measure(ctx context.Context, route region.Route) (regionserver.Size, error) {
+	return s.host.Measure(ctx, route)
+}
+
+// Verify is [host.Host.Verify].
+func (s *Store) Verify(ctx context.Context, route region.Route, mode wire.Verify_Mode) error {
+	return s.host.Verify(ctx, route, mode)
+}
+
+// Released is [host.Host.Released].
+func (s *Store) Released() []string { return s.host.Released() }
+
+// UseFormat lets the store write what that format has.
+func (s *Store) UseFormat(format uint64) { s.engine.format.Store(format) }
 
 // Follow is [host.Host.Follow].
 func (s *Store) Follow(routes []region.Route, report host.Reporter) { s.host.Follow(routes, report) }

@@ -196,13 +196,18 @@ func (s *Shard[R]) commit(ctx context.Context, entries []entry, yield func(int, 
 		err = s.replica.apply(b, yield)
 	}
 	if err != nil {
-		s.fail(err)
+		s.Fail(err)
 		return recast(region.ErrUnknownOutcome, err)
 	}
 	s.replica.at.id = b.next() - 1
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.journalID = s.replica.at.id
+	s.journalID, s.notes.acknowledged = s.replica.at.id, s.replica.at.id
+	if _, perBatch := s.journal.(*objects); perBatch {
+		s.noteSoon(noteObjectsAfter)
+	} else {
+		s.noteSoon(noteSegmentsAfter)
+	}
 	return nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/rootmeta/rootmeta/region"
@@ -17,6 +17,8 @@ const (
 	checkpointObjects = 2000
 	// checkpointRetryDelay is the least time between a failed background checkpoint and the next.
 	checkpointRetryDelay = time.Second
+	// maxClaimFiles is how many files of the journal a claim may read before that is [Shard.Untidy].
+	maxClaimFiles = 16
 	// maxImageAttempts bounds the search for a journal id that has no image yet.
 	maxImageAttempts = 3
 	// maxHeldImages is how many checkpoints a follower may lag and still hold the journal back.
@@ -45,19 +47,44 @@ func (s *Shard[R]) Checkpoint(ctx context.Context) (imageID uint64, written bool
 		return previous.id, false, nil
 	}
 	began := time.Now()
+	gone, err := s.olderBase(ctx)
+	if err != nil {
+		return 0, false, err
+	}
 	im, err := s.writeImage(ctx, false)
 	if err != nil {
 		return 0, false, withKind(err)
 	}
+	s.leftovers.older = previous
+	defer s.replica.release(gone, previous)
 	s.replica.config.Observe("checkpoint", time.Since(began))
 	if err := s.trim(ctx, previous); errors.Is(err, ErrFenced) {
-		s.fail(err)
+		s.Fail(err)
 		return 0, false, err
 	} else if err != nil && ctx.Err() == nil {
 		s.replica.config.Log.Warn("obsolete files stay until the next checkpoint", "error", err)
 	}
 	return im.ID, true, nil
 }
+
+// Rewrite is Checkpoint, even if nothing is new.
+func (s *Shard[R]) Rewrite(ctx context.Context) error {
+	_, done, err := s.exclusively(ctx, false)
+	if err != nil {
+		return err
+	}
+	if !s.replica.finished {
+		_, err = s.record(s.ctx, opSkip) // To cut a write short would stop the shard.
+	}
+	if done(); err == nil {
+		_, _, err = s.Checkpoint(ctx)
+	}
+	return withKind(err)
+}
+
+// Untidy reports whether the shard, as it was claimed, is worth a [Shard.Rewrite] for its own sake: its
+// newest image was damaged, or its journal is in so many files that each claim reads more than the last.
+func (s *Shard[R]) Untidy() bool { return s.untidy }
 
 // checkpointIfDue needs the writing lock.
 func (s *Shard[R]) checkpointIfDue() {
@@ -108,6 +135,9 @@ func (s *Shard[R]) writeImage(ctx context.Context, quick bool) (Image, error) {
 
 func (s *Shard[R]) tryImage(ctx context.Context, quick bool) (im Image, err error) {
 	r := &s.replica
+	if err := s.leftovers.settle(ctx, r.shardDir); err != nil {
+		return Image{}, err
+	}
 	if err := s.writing.acquire(ctx); err != nil {
 		return Image{}, err
 	}
@@ -122,16 +152,33 @@ func (s *Shard[R]) tryImage(ctx context.Context, quick bool) (im Image, err erro
 	}
 	s.writing.release()
 
+	var mu sync.Mutex
+	var written []string
 	im.Contents, err = snapshot.Write(ctx, func(ctx context.Context, data []byte) (Chunk, error) {
-		return r.writeChunk(ctx, s.owner.epoch, data)
+		c, err := r.writeChunk(ctx, s.owner.epoch, data)
+		mu.Lock()
+		defer mu.Unlock()
+		written = append(written, c.Name)
+		return c, err
 	}, quick)
+	inDoubt := false
 	if err == nil {
 		err = r.writeImage(ctx, im)
+		inDoubt = err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, region.ErrInvalid)
 	}
 	snapshot.Done(err == nil)
-	if err != nil {
+	switch {
+	case err != nil && ctx.Err() != nil: // It was called off, and the next trim or the sweep sees to its chunks.
+		return Image{}, err
+	case inDoubt:
+		s.leftovers.image = new(im)
+		return Image{}, err
+	case err != nil:
+		s.leftovers.chunks = written
+		_ = s.leftovers.settle(ctx, r.shardDir) // The next checkpoint begins with that.
 		return Image{}, err
 	}
+	s.leftovers.journalBytes = covered.bytes
 
 	s.writing <- struct{}{} // the state rests on the image now, so this step cannot be given up
 	defer s.writing.release()
@@ -141,58 +188,4 @@ func (s *Shard[R]) tryImage(ctx context.Context, quick bool) (im Image, err erro
 	defer s.mu.Unlock()
 	s.imageID = im.ID
 	return im, nil
-}
-
-// trim deletes all that neither the base nor the one before it needs. It needs the imaging lock.
-//
-// The listing is also the check of the claim. An owner that it does not show will find the new
-// image, and rest on one of these two; and nothing that such an owner writes can be chosen here.
-func (s *Shard[R]) trim(ctx context.Context, previous base) error {
-	r := &s.replica
-	files, err := r.list(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.held(files, s.owner); err != nil {
-		return err
-	}
-	var images, chunks []string
-	for _, id := range files.images {
-		if id < r.base.id && (id != previous.id || !previous.exists) {
-			images = append(images, imageName(id))
-		}
-	}
-	named := map[string]bool{}
-	for _, name := range slices.Concat(previous.chunks, r.base.chunks) {
-		named[name] = true
-	}
-	for _, name := range files.chunks {
-		if _, numbers := parseName(name); numbers[0] <= s.owner.epoch && !named[r.path(name)] {
-			chunks = append(chunks, name)
-		}
-	}
-	if err := r.delete(ctx, images...); err != nil {
-		return err
-	}
-	if err := r.delete(ctx, chunks...); err != nil {
-		return err
-	}
-	journal, err := s.journal.obsolete(ctx, files, s.trimPoint(previous.id))
-	if errors.Is(err, region.ErrDamaged) {
-		return nil // a follower holds on to what is gone already, or a segment has just begun
-	} else if err != nil {
-		return err
-	}
-	return r.delete(ctx, journal...)
-}
-
-// trimPoint returns the id after which the journal must stay, given that of the previous image.
-func (s *Shard[R]) trimPoint(id uint64) uint64 {
-	s.history = append(s.history[max(0, len(s.history)-maxHeldImages+1):], id)
-	for _, f := range s.Status().Followers {
-		if f.ImageID >= s.history[0] {
-			id = min(id, f.ImageID)
-		}
-	}
-	return id
 }

@@ -81,7 +81,7 @@ func lifetime(t *testing.T, s store.Store, random *rand.Rand, seen *witness) err
 		err = Derive(t.Context(), s, heir, im.Contents)
 	}
 	if err == nil {
-		_, err = Sweep(t.Context(), s, whole, []region.Region{heir})
+		_, err = NewSweep(s).Shard(t.Context(), whole, []region.Region{heir}, false)
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"strconv"
 
@@ -29,13 +28,24 @@ func droppedAt(ctx context.Context, s store.Store, uid string) (highest uint64, 
 	return highest, withKind(err)
 }
 
+func markDropped(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+	return withKind(unlessExists(s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)))
+}
+
+// MarkReborn makes [Shard.Reborn] true of a table that has no shard yet. It is a drop at an epoch
+// below any that a user's table can have.
+func MarkReborn(ctx context.Context, s store.Store, uid string) error {
+	return markDropped(ctx, s, uid, 1)
+}
+
 // Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
 // but the fences. A restore may then bring the uid back, with new regions and higher epochs.
 // Drop leaves those alone, so it may be repeated at any time.
-func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
-	err := s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return withKind(err)
+//
+// A shard needs no fence, and is erased, if closed says that its every owner has confirmed its close.
+func Drop(ctx context.Context, s store.Store, uid string, epoch uint64, closed func(region.Region) bool) error {
+	if err := markDropped(ctx, s, uid, epoch); err != nil {
+		return err
 	}
 	hashes, err := List(ctx, s, uid)
 	if err != nil {
@@ -63,7 +73,7 @@ func Drop(ctx context.Context, s store.Store, uid string, epoch uint64) error {
 		if epochs[i] > epoch || epochs[i] == 0 && restored {
 			return nil
 		}
-		return dirAt(s, uid, hashes[i]).drop(ctx, epoch)
+		return dirAt(s, uid, hashes[i]).drop(ctx, epoch, closed)
 	})
 }
 
@@ -85,10 +95,15 @@ func eachShard(ctx context.Context, hashes []string, visit func(context.Context,
 	return withKind(group.Wait())
 }
 
-func (h shardDir) drop(ctx context.Context, epoch uint64) error {
+func (h shardDir) drop(ctx context.Context, epoch uint64, closed func(region.Region) bool) error {
 	files, err := h.list(ctx)
 	if err != nil {
 		return err
+	}
+	if r, err := h.identify(ctx, files); err != nil {
+		return err
+	} else if r.Table != "" && closed(r) {
+		return h.erase(ctx, files)
 	}
 	if done := files.dropped() && len(files.spent()) == 0; done {
 		return nil

@@ -199,3 +199,23 @@ func TestRecoveryFencesTheOwnersOwnWriteInFlight(t *testing.T) {
 		open(t, w.store(), whole, 2).holds("a b")
 	})
 }
+
+func TestOnlyAnOwnerWithNoWriteInDoubtLetsItsFenceBeTrimmed(t *testing.T) {
+	for _, inDoubt := range []bool{false, true} {
+		inWorld(t, false, func(t *testing.T, w world) {
+			tr := w.trap()
+			a := open(t, tr.Store, whole, 1)
+			a.add("a")
+			next := dirOf(w, whole).path(file{first: 2}.name())
+			if inDoubt {
+				tr.failAt(store.Call{Op: "create", Name: next})
+				is(t, a.try("delayed"), region.ErrUnknownOutcome)
+			}
+			a.Release(t.Context())
+			open(t, w.store(), whole, 2).addImaged("b", "c", "d")
+			_, err := w.Get(t.Context(), next)
+			equal(t, err == nil, inDoubt)
+			open(t, w.store(), whole, 3).holds("a b c d")
+		})
+	}
+}

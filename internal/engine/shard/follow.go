@@ -42,7 +42,10 @@ func (f *Follower[R]) CatchUp(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	defer f.busy.release()
-	r := &f.replica
+	return f.replica.follow(ctx)
+}
+
+func (r *replica[R]) follow(ctx context.Context) (Status, error) {
 	files, err := r.list(ctx)
 	if err == nil {
 		err = r.ended(files)

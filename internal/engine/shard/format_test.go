@@ -43,7 +43,7 @@ func FuzzJournal(f *testing.F) {
 // FuzzImage also wraps its input in a sound record, to reach the parser behind the checksum.
 func FuzzImage(f *testing.F) {
 	chunk := Chunk{"chunk.1.2", left.Range, 3, 4, []byte("meta")}
-	im := Image{left, 5, Contents{[]Chunk{chunk, chunk}, []byte("extra")}}
+	im := Image{left, 5, Contents{Chunks: []Chunk{chunk, chunk}, Extra: []byte("extra")}}
 	decoded, err := decodeImage(im.encode())
 	must(f, err)
 	equal(f, reflect.DeepEqual(decoded, im), true)
@@ -52,7 +52,7 @@ func FuzzImage(f *testing.F) {
 	f.Add(im.encode())
 	f.Add(body)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, record := range [][]byte{data, wrap(imageMagic, data)} {
+		for _, record := range [][]byte{data, wrap(imageMagic, 1, data)} {
 			if im, err := decodeImage(record); err == nil {
 				again, err := decodeImage(im.encode())
 				must(t, err)
@@ -96,7 +96,7 @@ func FuzzAHeaderWithASoundChecksumComesBackOrIsRefused(f *testing.F) {
 	must(f, err)
 	f.Add(body)
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if h, _, err := decodeHeader(wrap(headerMagic, body)); err == nil {
+		if h, _, err := decodeHeader(wrap(headerMagic, 1, body)); err == nil {
 			again, size, err := decodeHeader(h.encode())
 			must(t, err)
 			equal(t, again, h)

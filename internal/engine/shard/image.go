@@ -10,6 +10,7 @@ package shard
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,7 +38,10 @@ func (im Image) encode() []byte {
 		e.numbers(uint64(c.Bytes), uint64(c.Checksum))
 		e.bytes(c.Meta)
 	}
-	return wrap(imageMagic, e)
+	if im.Format2 {
+		return wrap(imageMagic, 2, e)
+	}
+	return wrap(imageMagic, 1, e)
 }
 
 func decodeImage(data []byte) (Image, error) {
@@ -46,7 +50,7 @@ func decodeImage(data []byte) (Image, error) {
 		return Image{}, err
 	}
 	d := decoder{rest: body}
-	im := Image{Region: d.region(), ID: d.number(), Contents: Contents{Extra: d.bytes()}}
+	im := Image{Region: d.region(), ID: d.number(), Contents: Contents{Extra: d.bytes(), Format2: binary.LittleEndian.Uint16(data[4:]) == 2}}
 	for left := d.number(); left > 0 && !d.failed; left-- {
 		im.Chunks = append(im.Chunks, Chunk{
 			Name: d.string(), Range: d.keyRange(), Bytes: int64(d.number()), Checksum: uint32(d.number()), Meta: d.bytes(),
@@ -84,7 +88,7 @@ func (h shardDir) writeImage(ctx context.Context, im Image) error {
 func (h shardDir) writeChunk(ctx context.Context, epoch uint64, data []byte) (Chunk, error) {
 	name := h.path(fmt.Sprintf("chunk.%d.%d", epoch, rand.Uint64()))
 	if err := h.store.Create(ctx, name, data); err != nil {
-		return Chunk{}, recast(region.ErrUnavailable, err)
+		return Chunk{Name: name}, recast(region.ErrUnavailable, err)
 	}
 	return Chunk{Name: name, Bytes: int64(len(data)), Checksum: checksum(data)}, nil
 }
@@ -112,13 +116,18 @@ func ReadChunk(ctx context.Context, s store.Store, c Chunk) ([]byte, error) {
 type base struct {
 	exists bool // else the state rests on nothing, at id 0
 	id     uint64
-	chunks []string
+	chunks map[string]int64 // their bytes, by name
 }
 
 func baseOf(im Image) base {
-	b := base{exists: true, id: im.ID, chunks: make([]string, len(im.Chunks))}
-	for i, c := range im.Chunks {
-		b.chunks[i] = c.Name
+	b := base{exists: true, id: im.ID, chunks: make(map[string]int64, len(im.Chunks))}
+	for _, c := range im.Chunks {
+		b.chunks[c.Name] = c.Bytes
 	}
 	return b
+}
+
+func (b base) names(chunk string) bool {
+	_, named := b.chunks[chunk]
+	return named
 }

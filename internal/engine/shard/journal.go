@@ -17,7 +17,8 @@ package shard
 //
 // A writer starts a batch only when the one before is durable, so a crash tears at most the last.
 // Bytes that do not parse are therefore a torn tail if they are in the newest file, and no sound
-// batch follows them. Anywhere else they are damage.
+// batch follows them. Anywhere else they are damage, as they are if end.go
+// has noted their entries.
 //
 // Claim files and the retired file are a header alone.
 
@@ -69,6 +70,7 @@ type position struct {
 	segment file
 	offset  int64
 	unsure  bool // it may not be durable
+	torn    int  // how many bytes after it are neither a batch nor zeros
 }
 
 // errDiverged says that a position is not on the journal that counts.
@@ -103,7 +105,7 @@ func (h header) encode() []byte {
 	e.region(h.region)
 	e.numbers(h.epoch, h.claimant, h.self.first, h.self.epoch, h.self.serial)
 	e.numbers(h.previous.first, h.previous.epoch, h.previous.serial, derived, uint64(h.salt))
-	return wrap(headerMagic, e)
+	return wrap(headerMagic, 1, e)
 }
 
 func decodeHeader(data []byte) (h header, size int, err error) {

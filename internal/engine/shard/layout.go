@@ -4,6 +4,8 @@ package shard
 //
 //	chunk.<epoch>.<random>                      part of an image
 //	image.<journal id>                          the state after that entry
+//	end.<journal id>                            that entry was acknowledged: see end.go
+//	probe.<random>                              a trial write, soon deleted
 //	retired                                     the retire entry is committed
 //
 //	claim.<epoch>.<claimant>                    where files can grow: see segments.go
@@ -12,6 +14,8 @@ package shard
 //
 //	claim.<epoch>.<claimant>.<first id>.<serial>  where they cannot: see objects.go
 //	journal.<first id>.<serial>
+//	claim.<epoch>.<claimant>                      a claim whose fence need not stay
+//	end.<journal id>.<serial>                     its writer has closed, and will not write the next object
 //
 // Files with other names are left alone.
 
@@ -99,7 +103,7 @@ func (f file) compare(other file) int {
 // A claim is a bid to own a shard.
 type claim struct {
 	epoch, claimant uint64
-	object          file // the journal object that the bid is for, if it is made of objects
+	object          file // the journal object that the bid is for, if that has to stay for good
 }
 
 // dropper is the claimant of [Drop], and of no owner.
@@ -126,6 +130,8 @@ type listing struct {
 	tips    []file   // oldest first
 	images  []uint64 // oldest first
 	chunks  []string
+	ends    []end // oldest first
+	probes  []string
 	retired bool
 }
 
@@ -141,6 +147,12 @@ func (h shardDir) list(ctx context.Context) (listing, error) {
 			files.retired = true
 		case kind == "chunk" && len(n) == 2:
 			files.chunks = append(files.chunks, name)
+		case kind == "probe" && len(n) == 1:
+			files.probes = append(files.probes, name)
+		case kind == "end" && len(n) == 1:
+			files.ends = append(files.ends, end{id: n[0]})
+		case kind == "end" && len(n) == 2:
+			files.ends = append(files.ends, end{id: n[0], serial: n[1], closed: true})
 		case kind == "image" && len(n) == 1:
 			files.images = append(files.images, n[0])
 		case kind == "claim" && len(n) == 2:
@@ -156,6 +168,7 @@ func (h shardDir) list(ctx context.Context) (listing, error) {
 		}
 	}
 	slices.Sort(files.images)
+	slices.SortFunc(files.ends, func(a, b end) int { return cmp.Compare(a.id, b.id) })
 	slices.SortFunc(files.journal, file.compare)
 	slices.SortFunc(files.tips, file.compare)
 
@@ -180,7 +193,7 @@ func parseName(name string) (kind string, numbers []uint64) {
 }
 
 // newest returns the last of a sorted list, or zero.
-func newest[T file | uint64](sorted []T) (last T) {
+func newest[T file | end | uint64](sorted []T) (last T) {
 	if len(sorted) > 0 {
 		last = sorted[len(sorted)-1]
 	}

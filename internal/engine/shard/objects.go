@@ -22,8 +22,9 @@ const (
 // if absent, so to claim the shard is to take the owner's next name.
 //
 // Trimming frees names, so the claimant lists the shard again, and accepts its fence only if no
-// object follows it; and no fence is ever trimmed.
-// A claim file, made before its fence, tells the trimmer which that is.
+// object follows it; and no fence is trimmed that an owner may yet run into.
+// A claim file, made before its fence, tells the trimmer which that is. If the last owner has noted
+// that it closed, nobody will, and the claim does not name its fence.
 type objects struct {
 	shardDir
 	owner claim
@@ -69,21 +70,25 @@ func (j *objects) bid(ctx context.Context, files listing) (file, error) {
 		}
 		bid.object = last.self.after(last.batch)
 	}
-	if newest(files.images) >= bid.object.first && j.owner.claimant != dropper {
+	fence := bid.object
+	if max(newest(files.images), newest(files.ends).id) >= fence.first && j.owner.claimant != dropper {
 		return file{}, j.damaged(bid.object.name(), errMissing)
 	}
-	head := newHeader(j.region, j.owner, bid.object)
+	if slices.Contains(files.ends, end{id: fence.first - 1, serial: fence.serial, closed: true}) {
+		bid.object = file{}
+	}
+	head := newHeader(j.region, j.owner, fence)
 	head.derived = files.derived()
 	err := j.store.Create(ctx, j.path(bid.name()), head.encode())
 	repeated := errors.Is(err, fs.ErrExist)
 	if err != nil && !repeated {
 		return file{}, err
 	}
-	err = j.store.Create(ctx, j.path(bid.object.name()), head.encode())
+	err = j.store.Create(ctx, j.path(fence.name()), head.encode())
 	if errors.Is(err, fs.ErrExist) && !repeated { // an earlier try's fence may be what is in the way
 		_ = j.delete(ctx, bid.name()) // at worst it keeps one batch from being trimmed
 	}
-	return bid.object, err
+	return fence, err
 }
 
 // after returns the object that follows f, which holds b.
@@ -168,7 +173,23 @@ func (j *objects) write(ctx context.Context, b batch) error {
 }
 
 func (j *objects) obsolete(_ context.Context, files listing, id uint64) ([]string, error) {
-	return files.journalUpTo(id), nil
+	names := files.journalUpTo(id)
+	for _, c := range files.claims {
+		if c.object == (file{}) && c.epoch < j.owner.epoch {
+			names = append(names, c.name())
+		}
+	}
+	return names, nil
+}
+
+// journalAfter counts the journal files that begin after entry id.
+func (l listing) journalAfter(id uint64) (n int) {
+	for _, f := range l.journal {
+		if f.first > id {
+			n++
+		}
+	}
+	return n
 }
 
 // journalUpTo returns the journal files that begin at or before entry id, and are not fences.

@@ -25,6 +25,13 @@ type replica[R any] struct {
 	backlog  backlog
 	passed   uint64 // a newer image than base, which was damaged
 	finished bool   // the last entry is the retire entry
+
+	// These are as the latest claim found them.
+	foundDamage bool
+	reborn      bool
+	ends        []end
+	images      []uint64
+	files       int // of the journal, past the base
 }
 
 // A backlog is the journal since an image.
@@ -42,12 +49,18 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim) (journal, error)
 		return nil, err
 	} else if dropped >= owner.epoch {
 		return nil, r.dropped()
+	} else if dropped > 0 {
+		r.reborn = true
 	}
 	r.passed = 0
 	files, err = r.catchUp(ctx, j, files, func(files listing) error { return r.held(files, owner) })
 	if err != nil {
 		return nil, err
 	}
+	if r.at.torn > 0 {
+		r.config.Log.Warn("cutting off a torn write, which was not noted as acknowledged", "file", newest(files.journal).name(), "after_entry", r.at.id, "bytes", r.at.torn)
+	}
+	r.ends, r.images, r.files = files.ends, files.images, files.journalAfter(r.base.id)
 	if err := j.resume(ctx, files, r.at); errors.Is(err, fs.ErrExist) {
 		return nil, r.fenced()
 	} else if err != nil {
@@ -140,8 +153,10 @@ func (r *replica[R]) replay(ctx context.Context, j journal, files listing) error
 	if err := j.read(ctx, files, &r.at, func(b batch) error { return r.apply(b, func(int, R) {}) }); err != nil {
 		return err
 	}
-	switch id := newest(files.images); {
-	case id > 0 && len(files.journal) == 0:
+	switch id, acknowledged := newest(files.images), newest(files.ends).id; {
+	case r.at.id < acknowledged && len(files.journal) > 0:
+		return r.damaged(newest(files.journal).name(), fmt.Errorf("is damaged, or a later file is missing: the journal ends at entry %d, and %d was acknowledged", r.at.id, acknowledged))
+	case max(id, acknowledged) > 0 && len(files.journal) == 0:
 		return r.damaged("journal.*", errMissing)
 	case r.at.id < id || r.at.segment != file{} && r.at.last.next() <= id:
 		return r.damaged(newest(files.journal).name(), fmt.Errorf("is damaged: it ends before entry %d, which an image holds", id))

@@ -3,9 +3,11 @@ package shard
 import (
 	"bytes"
 	"encoding/binary"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
@@ -175,7 +177,7 @@ func TestANewerFormatIsRefusedAndNotPassedOver(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, w world) {
 		open(t, w.store(), whole, 1).addImaged("a")
 		w.edit(w.files(whole, "image.")[0], func(data []byte) []byte {
-			data[4]++
+			data[4] = formatVersion + 1
 			data = data[:len(data)-checksumBytes]
 			return binary.LittleEndian.AppendUint32(data, checksum(data))
 		})
@@ -191,5 +193,64 @@ func TestAJournalCopiedToTheOtherKindOfStoreIsRefused(t *testing.T) {
 		w.appends = !w.appends
 		_, err := tryOpen(t, w.store(), whole, 2)
 		is(t, err, region.ErrInvalid)
+	})
+}
+
+func TestAnAcknowledgedEndIsNeverTakenForATornTail(t *testing.T) {
+	settles := map[string]func(*owner){
+		"left idle": func(*owner) { time.Sleep(2 * noteObjectsAfter) },
+		"released":  func(o *owner) { o.Release(o.tb.Context()) },
+	}
+	harms := map[string]func(w world, name string){
+		"a flipped bit": func(w world, name string) {
+			w.edit(name, func(data []byte) []byte { return bytes.Replace(data, []byte("last"), []byte("lasT"), 1) })
+		},
+		"cut short": func(w world, name string) {
+			w.edit(name, func(data []byte) []byte { return bytes.SplitN(data, []byte("last"), 2)[0] })
+		},
+		"zeros": func(w world, name string) {
+			w.edit(name, func(data []byte) []byte {
+				clear(data[bytes.LastIndex(data, []byte(batchMagic)):])
+				return data
+			})
+		},
+		"deleted": world.remove,
+	}
+	for how, settle := range settles {
+		for what, harm := range harms {
+			t.Run(how+", "+what, func(t *testing.T) {
+				onBothJournals(t, func(t *testing.T, w world) {
+					a := open(t, w.store(), whole, 1)
+					a.add("first", "last")
+					settle(a)
+					journal := w.files(whole, "journal.")
+					name := journal[len(journal)-1]
+					good, err := w.Get(t.Context(), name)
+					must(t, err)
+					harm(w, name)
+					_, err = tryOpen(t, w.store(), whole, 2)
+					is(t, err, region.ErrDamaged)
+
+					w.remove(name)
+					must(t, w.Create(t.Context(), name, good))
+					open(t, w.store(), whole, 3).holds("first last")
+				})
+			})
+		}
+	}
+}
+
+func TestATornTailIsLoggedAsItIsCut(t *testing.T) {
+	inWorld(t, true, func(t *testing.T, w world) {
+		a := open(t, w.store(), whole, 1)
+		a.add("first", "torn")
+		a.Close()
+		w.edit(w.files(whole, "journal.")[0], func(data []byte) []byte { return bytes.Replace(data, []byte("torn"), []byte("to\x00\x00"), 1) })
+		var log strings.Builder
+		b, err := tryConfig(t, Config{Store: w.store(), Region: whole, Log: slog.New(slog.NewTextHandler(&log, nil))}, 2)
+		must(t, err)
+		if b.holds("first"); !strings.Contains(log.String(), "torn write") || !strings.Contains(log.String(), "after_entry=1") {
+			t.Errorf("the log says %q", log.String())
+		}
 	})
 }

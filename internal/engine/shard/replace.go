@@ -128,7 +128,7 @@ func (h shardDir) forgetBefore(ctx context.Context, id uint64) error {
 	if err != nil {
 		return err
 	}
-	old := files.journalUpTo(id)
+	old := append(files.journalUpTo(id), endNames(slices.DeleteFunc(files.ends, func(e end) bool { return e.id >= id }))...)
 	for _, earlier := range files.images {
 		if earlier < id {
 			old = append(old, imageName(earlier))

@@ -58,7 +58,7 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 		return Image{}, err
 	}
 	if err := r.markRetired(ctx, s.owner, id); err != nil {
-		s.fail(err)
+		s.Fail(err)
 		return Image{}, err
 	}
 	return im, nil

@@ -25,7 +25,7 @@ func (w world) split(lines ...string) Image {
 
 func (w world) sweep() bool {
 	w.t.Helper()
-	finished, err := Sweep(w.t.Context(), w.store(), whole, daughters)
+	finished, err := NewSweep(w.store()).Shard(w.t.Context(), whole, daughters, false)
 	must(w.t, err)
 	return finished
 }
@@ -145,7 +145,7 @@ func TestASweepThatCannotSeeEveryLiveImageDeletesNothing(t *testing.T) {
 		before := fmt.Sprint(w.files(whole, ""))
 		refused := func(s store.Store, live []region.Region, kind error) {
 			t.Helper()
-			_, err := Sweep(t.Context(), s, whole, live)
+			_, err := NewSweep(s).Shard(t.Context(), whole, live, false)
 			is(t, err, kind)
 			equal(t, fmt.Sprint(w.files(whole, "")), before)
 		}
@@ -158,7 +158,7 @@ func TestASweepThatCannotSeeEveryLiveImageDeletesNothing(t *testing.T) {
 		w.remove(w.files(right, "image.")[0])
 		refused(w.store(), daughters, region.ErrUnavailable)
 
-		_, err := Sweep(t.Context(), w.store(), left, nil)
+		_, err := NewSweep(w.store()).Shard(t.Context(), left, nil, false)
 		is(t, err, region.ErrConflict)
 	})
 }
@@ -172,7 +172,7 @@ func TestDropFencesOwnersAndLeavesOnlyFences(t *testing.T) {
 		open(t, w.store(), right, 3).add("spoiled")
 		w.edit(w.holding(right, "spoiled"), spoil("spoiled"))
 		for range 2 {
-			must(t, Drop(t.Context(), w.store(), whole.UID, 4))
+			must(t, Drop(t.Context(), w.store(), whole.UID, 4, inDoubt))
 		}
 		is(t, a.try("late"), ErrFenced)
 		_, err := f.CatchUp(t.Context())
@@ -195,7 +195,7 @@ func TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite(t *testing.T) {
 			_, err := tryOpen(t, slow.Store, whole, 1)
 			return err
 		})
-		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2, inDoubt))
 		is(t, resume(), ErrRetired, ErrFenced)
 	})
 }
@@ -203,7 +203,7 @@ func TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite(t *testing.T) {
 func TestALateDropSparesTheTableThatWasRestoredSince(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, w world) {
 		open(t, w.store(), heir, 1).add("old")
-		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2, inDoubt))
 		restored := open(t, w.store(), whole, 3)
 		restored.add("a")
 		im, err := restored.Retire(t.Context())
@@ -213,7 +213,7 @@ func TestALateDropSparesTheTableThatWasRestoredSince(t *testing.T) {
 		}
 		opened := open(t, w.store(), left, 4)
 
-		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2, inDoubt))
 		opened.add("b")
 		open(t, w.store(), right, 5).holds("a")
 		for r, want := range map[region.Region]bool{heir: true, left: false} {
@@ -226,7 +226,7 @@ func TestALateDropSparesTheTableThatWasRestoredSince(t *testing.T) {
 func TestDropDeletesADaughterThatWasNeverOpened(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, w world) {
 		w.split("a")
-		must(t, Drop(t.Context(), w.store(), whole.UID, 2))
+		must(t, Drop(t.Context(), w.store(), whole.UID, 2, inDoubt))
 		w.hasOnlyFences(left)
 	})
 }
@@ -247,3 +247,6 @@ func TestDeathIsForGood(t *testing.T) {
 	_, err := IsDead(t.Context(), view, 8)
 	is(t, err, region.ErrUnavailable)
 }
+
+// inDoubt says of any region that an owner may not have confirmed its close.
+func inDoubt(region.Region) bool { return false }

@@ -23,10 +23,10 @@ func TestAShardLivesItsWholeLifeOnARealBucket(t *testing.T) {
 	im, err := b.Retire(t.Context())
 	must(t, err)
 	must(t, Derive(t.Context(), s, heir, im.Contents))
-	_, err = Sweep(t.Context(), s, whole, []region.Region{heir})
+	_, err = NewSweep(s).Shard(t.Context(), whole, []region.Region{heir}, false)
 	must(t, err)
 	c := open(t, s, heir, 3)
 	c.holds("a b c d e")
-	must(t, Drop(t.Context(), s, whole.UID, 4))
+	must(t, Drop(t.Context(), s, whole.UID, 4, inDoubt))
 	is(t, c.try("late"), ErrFenced)
 }

@@ -69,7 +69,7 @@ func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.
 }
 
 func (l listing) freeID() uint64 {
-	highest := newest(l.images)
+	highest := max(newest(l.images), newest(l.ends).id)
 	for _, f := range l.journal {
 		highest = max(highest, f.first)
 	}
@@ -97,7 +97,7 @@ func readUpToDamage(ctx context.Context, r *replica[struct{}], j journal, files 
 
 // lastID looks past the damage, only to tell an operator how much is lost.
 func (h shardDir) lastID(ctx context.Context, files listing) uint64 {
-	last := newest(files.images)
+	last := max(newest(files.images), newest(files.ends).id)
 	if len(files.journal) == 0 {
 		return last
 	}

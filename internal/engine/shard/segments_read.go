@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func (j *segments) read(ctx context.Context, files listing, at *position, apply 
 		if again && i == 0 {
 			offset, next = from.offset, from.last.first
 		}
-		err := j.scan(ctx, l, offset, next, func(b batch, offset int64) error {
+		at.torn, err = j.scan(ctx, l, offset, next, func(b batch, offset int64) error {
 			unsure := b.next() > at.id+1 || again && from.unsure
 			switch {
 			case again && !b.equal(from.last):
@@ -103,28 +104,29 @@ func (j *segments) read(ctx context.Context, files listing, at *position, apply 
 }
 
 // scan visits the batches of one link, from the one at offset, which must begin with entry next.
-func (j *segments) scan(ctx context.Context, l link, offset int64, next uint64, visit func(batch, int64) error) error {
+// It returns the size of the torn tail, if there is one.
+func (j *segments) scan(ctx context.Context, l link, offset int64, next uint64, visit func(batch, int64) error) (tornBytes int, err error) {
 	// A read that a live writer overtook looks like damage, so only a second look is believed.
 	for suspect := int64(-1); next != l.until; suspect = offset {
 		data, err := j.readAt(ctx, l.self, offset, math.MaxInt64)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		b, size := decodeBatch(data, l.salt)
 		for ; size > 0 && b.first == next && next != l.until; b, size = decodeBatch(data, l.salt) {
 			if err := visit(b, offset); err != nil {
-				return err
+				return 0, err
 			}
 			data, offset, next = data[size:], offset+int64(size), b.next()
 		}
 		if l.until == 0 && size == 0 && tornTail(data, l.salt) {
-			break
+			return len(bytes.TrimRight(data, "\x00")), nil
 		}
 		if offset == suspect {
-			return j.damaged(l.self.name(), fmt.Errorf("is damaged at byte %d, where entry %d should be", offset, next))
+			return 0, j.damaged(l.self.name(), fmt.Errorf("is damaged at byte %d, where entry %d should be", offset, next))
 		}
 	}
-	return nil
+	return 0, nil
 }
 
 func (j *segments) obsolete(ctx context.Context, files listing, id uint64) (names []string, err error) {

@@ -12,6 +12,7 @@ package shard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -36,6 +37,8 @@ type Config struct {
 	Log *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
 	Observe func(what string, took time.Duration)
+	// Released, if set, is given the directory of each predecessor that a checkpoint has freed chunks of.
+	Released func(uid, hash string)
 }
 
 func newReplica[R any](c Config, state State[R]) replica[R] {
@@ -45,6 +48,9 @@ func newReplica[R any](c Config, state State[R]) replica[R] {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("table", c.Region.Table, "region", c.Region.Name())
 	if c.Observe == nil {
 		c.Observe = func(string, time.Duration) {}
+	}
+	if c.Released == nil {
+		c.Released = func(_, _ string) {}
 	}
 	return replica[R]{shardDir: dirOf(c.Store, c.Region), config: c, state: state}
 }
@@ -68,16 +74,18 @@ func (l lock) release() { <-l }
 // A Shard is an owner's handle. It is safe for concurrent use, and while idle it has no goroutine,
 // timer or open file.
 type Shard[R any] struct {
-	owner   claim
-	ctx     context.Context // ends at Close
-	end     context.CancelFunc
-	running sync.WaitGroup // added to under mu, while ctx lasts
-	failure atomic.Pointer[error]
+	owner          claim
+	reborn, untidy bool
+	ctx            context.Context // ends at Close
+	end            context.CancelFunc
+	running        sync.WaitGroup // added to under mu, while ctx lasts
+	failure        atomic.Pointer[error]
 
 	// Locks are taken in the order in which they stand here.
 
-	imaging lock     // held for a checkpoint, a retirement or a recovery
-	history []uint64 // the ids of the last few bases
+	imaging   lock     // held for a checkpoint, a retirement or a recovery
+	history   []uint64 // the ids of the last few bases
+	leftovers leftovers
 
 	writing lock // held to use the journal or the state, or to change the replica
 	replica replica[R]
@@ -89,6 +97,7 @@ type Shard[R any] struct {
 	background background
 	journalID  uint64
 	imageID    uint64
+	notes      notes
 	followers  map[string]followerReport
 }
 
@@ -113,10 +122,15 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
 	return &Shard[R]{
-		owner: owner, ctx: open, end: end, imaging: newLock(), writing: newLock(),
+		owner: owner, reborn: r.reborn, untidy: r.passed > 0 || r.files > maxClaimFiles,
+		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
+		notes: notes{writing: newLock(), stored: r.ends},
 	}, nil
 }
+
+// Reborn reports whether the shard's table has had an earlier life, which may have given out any version.
+func (s *Shard[R]) Reborn() bool { return s.reborn }
 
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
 // that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.
@@ -130,7 +144,8 @@ func (s *Shard[R]) Err() error {
 	return nil
 }
 
-func (s *Shard[R]) fail(err error) {
+// Fail stops the shard until it is recovered, for a fault that its state has found.
+func (s *Shard[R]) Fail(err error) {
 	err = recast(region.ErrUnavailable, err)
 	if s.failure.Swap(&err) == nil && s.ctx.Err() == nil {
 		s.replica.config.Log.Warn("the shard has stopped", "epoch", s.owner.epoch, "error", err)
@@ -156,9 +171,15 @@ func (s *Shard[R]) Recover(ctx context.Context) error {
 		return nil
 	}
 	s.replica.loaded = false
+	if s.replica.foundDamage { // Each claim leaves a fence, so none is made while it would be in vain.
+		if _, err := s.replica.follow(ctx); errors.Is(err, region.ErrDamaged) {
+			return err
+		}
+	}
 	j, err := s.replica.takeOver(ctx, s.owner)
+	s.replica.foundDamage = errors.Is(err, region.ErrDamaged)
 	if err != nil {
-		s.fail(err)
+		s.Fail(err)
 		return withKind(err)
 	}
 	s.journal = j
@@ -205,6 +226,9 @@ func (s *Shard[R]) exclusively(ctx context.Context, urgent bool) (_ context.Cont
 func (s *Shard[R]) Close() {
 	s.mu.Lock()
 	s.end()
+	if s.notes.timer != nil && s.notes.timer.Stop() {
+		s.running.Done()
+	}
 	s.mu.Unlock()
 	s.running.Wait()
 }

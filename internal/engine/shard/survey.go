@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,6 +45,13 @@ func Written(ctx context.Context, s store.Store, uid string) (map[string]bool, e
 	return written, err
 }
 
+// IsLitter reports whether a shard that [List] found is gone by now, or is only what an owner had on its
+// way as it was erased: it has no claim, no journal and no first image.
+func IsLitter(ctx context.Context, s store.Store, uid, hash string) (bool, error) {
+	files, err := dirAt(s, uid, hash).list(ctx)
+	return err == nil && len(files.claims)+len(files.journal) == 0 && !files.derived(), withKind(err)
+}
+
 // Describe returns the region of a shard that [List] found, and whether it is retired or dropped.
 // Of a dropped shard, and of one that lost power in its first Open, only the UID may be known.
 func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {
@@ -59,6 +67,13 @@ func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Re
 		}
 		retired = dropped >= files.highestEpoch()
 	}
+	r, err = h.identify(ctx, files)
+	return r, retired, err
+}
+
+// identify returns the region that the files say they are of, or else just its UID.
+func (h shardDir) identify(ctx context.Context, files listing) (region.Region, error) {
+	hash := path.Base(h.dir)
 	var witnesses []string
 	if files.retired {
 		witnesses = append(witnesses, retiredName)
@@ -73,16 +88,16 @@ func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Re
 		witnesses = append(witnesses, newest(files.journal).name())
 	}
 	for _, name := range witnesses {
-		data, err := s.Get(ctx, h.path(name))
+		data, err := h.store.Get(ctx, h.path(name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return region.Region{}, false, withKind(err)
+			return region.Region{}, withKind(err)
 		}
 		if head, _, err := decodeHeader(data); err == nil && head.region.Hash() == hash {
-			return head.region, retired, nil
+			return head.region, nil
 		}
 		if im, err := decodeImage(data); err == nil && im.Region.Hash() == hash {
-			return im.Region, retired, nil
+			return im.Region, nil
 		}
 	}
-	return h.region, retired, nil
+	return h.region, nil
 }

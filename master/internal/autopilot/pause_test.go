@@ -30,7 +30,7 @@ func newPause(t *testing.T, log io.Writer) *Pause {
 		workers.Stop()
 		journal.Close()
 	})
-	return NewPause(st, job.NewRunner(workers, st), slog.New(slog.NewTextHandler(log, nil)))
+	return NewPause(st, job.NewRunner(workers, st, slog.New(slog.DiscardHandler)), slog.New(slog.NewTextHandler(log, nil)))
 }
 
 func TestAFailedAutomaticChangeIsLoggedWithItsTable(t *testing.T) {

@@ -87,6 +87,9 @@ func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginResto
 
 func (r *Restores) finishBegin(ctx context.Context, p *reshape.Procedure) error {
 	plan, _ := r.state.Plans.Get(p.Uid)
+	if err := job.RetryUntilDone(ctx, func() error { return r.tables.MarkReborn(ctx, p) }); err != nil {
+		return err
+	}
 	if err := r.makeRegions(ctx, p, plan, catalog.Restoring, plan.GetFilled()); err != nil {
 		return err
 	}

@@ -6,11 +6,14 @@
 package change
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/root"
 )
 
 // A Kind is what a change or a procedure is for. The names are stored, and shown to users.
@@ -166,6 +169,20 @@ func (c Change) edits() []RowEdit {
 		}
 	}
 	return edits
+}
+
+// Check refuses a change whose rows no index would take. A row's key is longer than the boundary that it holds.
+func (c Change) Check() error {
+	for _, r := range c.To {
+		index, _ := root.Above(r.Table)
+		if !c.Kind.Retires() || slices.ContainsFunc(c.From, func(old region.Route) bool { return old.Start == r.Start }) {
+			continue
+		}
+		if err := cmp.Or(region.CheckKey(r.Table, r.Start), region.CheckKey(index, meta.Key(r.Region))); err != nil {
+			return region.Errorf(region.ErrInvalid, "%s cannot be cut there, as the row in %s would not fit: %v", r.Table, index, err)
+		}
+	}
+	return nil
 }
 
 // Subjects returns the routes whose keys the change is about.

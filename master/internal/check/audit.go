@@ -12,7 +12,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
-	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/job"
@@ -23,19 +22,18 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// measuredAtOnce bounds how many regions one command may have to load.
-const measuredAtOnce = 64
-
 // An audit compares one table's rows with one another, with the servers and with the store.
 // Its caller holds the table's lock.
 type audit struct {
 	*Checker
-	name string
+	verifier *verifier
+	name     string
 	// patient makes it end with errRecovering on a row that failover will mend.
 	patient bool
 
 	entry    catalog.Entry // zero if the catalog has no such table
 	written  map[string]bool
+	unserved map[uint64]bool // by epoch
 	coverage meta.Coverage
 	faults   []*wire.Fault
 }
@@ -127,6 +125,7 @@ func (a *audit) checkRows(rows []region.Route) error {
 // checkServers compares rows with what every server says that it serves of their keys.
 func (a *audit) checkServers(ctx context.Context, rows []region.Route, keys region.Range) error {
 	var mu sync.Mutex
+	a.unserved = map[uint64]bool{}
 	served := make(map[uint64]region.Route, len(rows)) // by epoch
 	var group errgroup.Group
 	for _, s := range a.roster.List(func(s servers.Snapshot) bool {
@@ -149,6 +148,7 @@ func (a *audit) checkServers(ctx context.Context, rows []region.Route, keys regi
 		if served[row.Epoch] == row {
 			delete(served, row.Epoch)
 		} else if a.roster.IsLive(row.StartCode) {
+			a.unserved[row.Epoch] = true
 			a.fault("not_served", row.Name(), "%s does not serve it at epoch %d", region.Escape(row.Server), row.Epoch)
 		}
 	}
@@ -160,33 +160,31 @@ func (a *audit) checkServers(ctx context.Context, rows []region.Route, keys regi
 	return nil
 }
 
-// checkShards has the rows that have files loaded, and crosses them off the store's list.
+// checkShards has the rows verified, and crosses those that have files off the store's list.
 func (a *audit) checkShards(ctx context.Context, rows []region.Route) error {
+	report := func(row region.Route, failure error) { a.fault(faultOf(failure), row.Name(), "%v", failure) }
 	var written []region.Route
-	for i := 0; i < len(rows) && len(a.written) > 0; i++ {
-		row, hash := rows[i], rows[i].Hash()
-		if !a.written[hash] {
+	for _, row := range rows {
+		served := row.Group == "" && !a.unserved[row.Epoch] && a.roster.IsLive(row.StartCode)
+		if len(a.written) == 0 || !a.written[row.Hash()] {
+			if !served {
+				continue
+			}
+			if failure, err := a.verifier.blank(ctx, row); err != nil {
+				return err
+			} else if failure != nil {
+				report(row, failure)
+			}
 			continue
 		}
-		delete(a.written, hash)
-		if _, retired, err := shard.Describe(ctx, a.store, row.UID, hash); err == nil && retired {
+		delete(a.written, row.Hash())
+		if _, retired, err := shard.Describe(ctx, a.store, row.UID, row.Hash()); err == nil && retired {
 			a.fault("retired", row.Name(), "its shard has been retired")
-		} else {
+		} else if served {
 			written = append(written, row)
 		}
 	}
-	for batch := range slices.Chunk(written, measuredAtOnce) {
-		loads, err := a.roster.Measure(ctx, batch...)
-		if err != nil {
-			return err
-		}
-		for i, load := range loads {
-			if err := rpc.Error(load.GetError()); errors.Is(err, region.ErrDamaged) {
-				a.fault("damaged", batch[i].Name(), "%v", err)
-			}
-		}
-	}
-	return nil
+	return a.verifier.written(ctx, written, report)
 }
 
 // checkLeftovers looks at the shards that no row named. Each should have been retired.
@@ -199,7 +197,11 @@ func (a *audit) checkLeftovers(ctx context.Context) error {
 		case err != nil:
 			return err
 		case !retired:
-			a.fault("orphan", r.Name(), "its shard is in the store and is not retired, but no row names it")
+			if litter, err := shard.IsLitter(ctx, a.store, a.entry.UID, hash); err != nil {
+				return err
+			} else if !litter {
+				a.fault("orphan", r.Name(), "its shard is in the store and is not retired, but no row names it")
+			}
 		}
 	}
 	return nil

@@ -41,38 +41,67 @@ type Checker struct {
 	roster   *servers.Roster
 	placer   *reshape.Placer
 	tables   *systable.Tables
+	jobs     *job.Runner
 	inFlux   func() bool
 }
 
 // New returns a checker that goes on waiting for a recovery while inFlux says that there is one, and epochs are being drawn.
-func New(counters *state.Counters, s store.Store, locks *keylock.Locks, roster *servers.Roster, placer *reshape.Placer, tables *systable.Tables, inFlux func() bool) *Checker {
-	return &Checker{counters: counters, store: s, locks: locks, roster: roster, placer: placer, tables: tables, inFlux: inFlux}
+func New(counters *state.Counters, s store.Store, locks *keylock.Locks, roster *servers.Roster, placer *reshape.Placer, tables *systable.Tables, jobs *job.Runner, inFlux func() bool) *Checker {
+	return &Checker{counters: counters, store: s, locks: locks, roster: roster, placer: placer, tables: tables, jobs: jobs, inFlux: inFlux}
 }
 
-// Check looks for faults in every table that the catalog, .META. or a server knows.
-func (c *Checker) Check(ctx context.Context) error {
-	tables, faults, err := c.knownTables(ctx)
+// Check looks for faults in every table that the catalog, .META. or a server knows. If deep, every chunk is read.
+func (c *Checker) Check(ctx context.Context, deep bool) error {
+	faults, err := c.findFaults(ctx, deep)
 	if err != nil {
 		return err
+	}
+	for _, stuck := range c.stuck(func(string) bool { return true }) {
+		if !slices.ContainsFunc(faults, func(f *wire.Fault) bool { return f.GetFault() == faultStuck && f.GetTable() == stuck.GetTable() }) {
+			faults = append(faults, stuck)
+		}
+	}
+	if len(faults) > maxFaults {
+		faults = append(faults[:maxFaults], &wire.Fault{Fault: "truncated", Detail: fmt.Sprintf("only the first %d faults are shown", maxFaults)})
+	}
+	job.Of(ctx).Update(func(status *wire.Job) { status.Faults = faults })
+	return nil
+}
+
+func (c *Checker) findFaults(ctx context.Context, deep bool) (faults []*wire.Fault, err error) {
+	var tables []string
+	if stuck, err := c.unlessStuck(ctx, "", func(ctx context.Context) (err error) {
+		tables, faults, err = c.knownTables(ctx)
+		return err
+	}); stuck != nil || err != nil {
+		return stuck, err
+	}
+	v := &verifier{roster: c.roster, mode: wire.Verify_MODE_QUICK, probed: map[uint64]error{}}
+	if deep {
+		v.mode = wire.Verify_MODE_DEEP
 	}
 	j := job.Of(ctx)
 	for _, s := range c.roster.Live() {
 		j.Update(func(status *wire.Job) { status.Total += uint64(s.Load.Total) })
 	}
 	for _, table := range tables {
-		found, err := c.checkTable(ctx, table)
+		var found []*wire.Fault
+		stuck, err := c.unlessStuck(ctx, table, func(ctx context.Context) (err error) {
+			found, err = c.checkTable(ctx, table, v)
+			return err
+		})
+		if stuck != nil && stuck[0].GetTable() != table { // It is a system table's, so no other can be checked either.
+			return append(faults, stuck...), nil
+		}
+		found = append(found, stuck...)
 		if errors.Is(err, region.ErrDamaged) {
 			found = append(found, &wire.Fault{Fault: "damaged", Table: table, Detail: "cannot be checked: " + wording.Printable(err.Error())})
 		} else if err != nil {
-			return err
+			return nil, err
 		}
-		faults = append(faults, found...)
+		faults = append(faults, found[:min(len(found), max(0, maxFaults+1-len(faults)))]...)
 	}
-	if len(faults) > maxFaults {
-		faults = append(faults[:maxFaults], &wire.Fault{Fault: "truncated", Detail: fmt.Sprintf("only the first %d faults are shown", maxFaults)})
-	}
-	j.Update(func(status *wire.Job) { status.Faults = faults })
-	return nil
+	return faults, nil
 }
 
 // knownTables also returns, as faults, what kept it from finding them all.
@@ -126,7 +155,7 @@ func (c *Checker) indexedTables(ctx context.Context, known map[string]bool) erro
 
 // checkTable checks a table under its lock, so that no change is in flight. Failover needs that
 // lock, so on meeting its work the check lets go and starts again.
-func (c *Checker) checkTable(ctx context.Context, table string) ([]*wire.Fault, error) {
+func (c *Checker) checkTable(ctx context.Context, table string, v *verifier) ([]*wire.Fault, error) {
 	defer job.WaitingFor(ctx, "")
 	progress := job.Of(ctx).Status().GetProgress()
 	deadline, epoch := time.Now().Add(recoveryPatience), c.counters.Drawn().GetEpoch()
@@ -135,7 +164,7 @@ func (c *Checker) checkTable(ctx context.Context, table string) ([]*wire.Fault, 
 		if err != nil {
 			return nil, err
 		}
-		a := audit{Checker: c, name: table, patient: time.Now().Before(deadline)}
+		a := audit{Checker: c, verifier: v, name: table, patient: time.Now().Before(deadline)}
 		err = a.run(ctx)
 		release()
 		if !errors.Is(err, errRecovering) && !errors.Is(err, servers.ErrDead) {

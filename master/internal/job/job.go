@@ -3,6 +3,7 @@ package job
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -30,6 +31,8 @@ type Job struct {
 	status *wire.Job
 	info   *wire.ProcedureInfo // nil unless it is a procedure
 	polled time.Time
+	stuck  bool
+	log    *slog.Logger
 	// At most one of these is ever set.
 	journalled, calledOff bool
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ const (
 type Runner struct {
 	workers *Workers
 	state   *state.State
+	log     *slog.Logger
 
 	mu      sync.Mutex
 	running map[string]*Job
@@ -36,9 +38,9 @@ type Runner struct {
 }
 
 // NewRunner returns a runner with no jobs.
-func NewRunner(workers *Workers, st *state.State) *Runner {
+func NewRunner(workers *Workers, st *state.State, log *slog.Logger) *Runner {
 	ended, _ := lru.NewLRU[string, *Job](maxEnded, nil) // It fails only for a size below one.
-	return &Runner{workers: workers, state: st, running: map[string]*Job{}, ended: ended}
+	return &Runner{workers: workers, state: st, log: log, running: map[string]*Job{}, ended: ended}
 }
 
 // Add registers a job, for [Runner.Start].
@@ -49,7 +51,7 @@ func (r *Runner) Add(id string, requested bool) *Job {
 }
 
 func (r *Runner) addLocked(id string, requested bool) *Job {
-	j := &Job{ID: id, Requested: requested, ended: make(chan struct{}), status: &wire.Job{}}
+	j := &Job{ID: id, Requested: requested, log: r.log, ended: make(chan struct{}), status: &wire.Job{}}
 	r.running[id] = j
 	return j
 }
@@ -160,6 +162,7 @@ func (r *Runner) Procedures() (infos []*wire.ProcedureInfo) {
 		j.Update(func(status *wire.Job) {
 			if info := proto.CloneOf(j.info); info != nil {
 				info.Progress, info.Total, info.Waiting = status.GetProgress(), status.GetTotal(), status.GetWaiting()
+				info.Stuck = j.stuck
 				infos = append(infos, info)
 			}
 		})

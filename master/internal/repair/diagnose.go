@@ -3,13 +3,18 @@ package repair
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/job"
+	"github.com/rootmeta/rootmeta/master/internal/salvage"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+var errServed = errors.New("its server serves it")
 
 // diagnose adds to the record which shards are damaged, and what mending them would do.
 func (r *Repairer) diagnose(ctx context.Context, record *wire.RepairRecord) error {
@@ -44,7 +49,7 @@ func (r *Repairer) diagnose(ctx context.Context, record *wire.RepairRecord) erro
 		record.Damaged = sources
 	}
 	for _, damaged := range record.Damaged {
-		s, err := r.build(ctx, record, rpc.Route(damaged).Region, trialEpoch)
+		s, err := r.build(ctx, record, rpc.Route(damaged).Region, salvage.TrialEpoch)
 		if err != nil {
 			return err
 		}
@@ -69,10 +74,42 @@ func (r *Repairer) ownersDamage(ctx context.Context, row region.Route) (damage, 
 	}
 	switch refusal := rpc.Error(loads[0].GetError()); {
 	case refusal == nil:
-		return nil, region.Errorf(region.ErrConflict, "%s is not damaged: %s serves it", row.Name(), region.Escape(row.Server))
+		return nil, errServed
 	case errors.Is(refusal, region.ErrDamaged):
 		return refusal, nil
 	default:
 		return nil, region.Errorf(region.ErrUnavailable, "cannot tell whether %s is damaged: %v", row.Name(), refusal)
 	}
+}
+
+// rewrite mends a region that is damaged in the store, and still served from its server's own copy.
+// Nothing is lost and no owner changes, so that needs no procedure.
+func (r *Repairer) rewrite(ctx context.Context, row region.Route, req *wire.RepairRequest) error {
+	verify := func(mode wire.Verify_Mode) error {
+		failures, err := r.roster.Verify(ctx, mode, row)
+		if err != nil {
+			return region.Errorf(region.ErrUnavailable, "cannot tell whether %s is damaged: %v", row.Name(), err)
+		}
+		return failures[0]
+	}
+	damage := verify(wire.Verify_MODE_DEEP)
+	switch {
+	case damage == nil:
+		return region.Errorf(region.ErrConflict, "%s is not damaged: %s serves it", row.Name(), region.Escape(row.Server))
+	case !errors.Is(damage, region.ErrDamaged):
+		return damage
+	case req.GetSavepoint() != nil:
+		return region.Errorf(region.ErrConflict, "%s still serves all of %s: repair it without the savepoint, and lose nothing", region.Escape(row.Server), row.Name())
+	}
+	found := findings{of: row.Region}
+	found.add(findingDamaged, "%v", damage)
+	found.add(findingKept, "every row: %s still has them, and writes them to the store again", region.Escape(row.Server))
+	if req.GetConfirm() {
+		if err := verify(wire.Verify_MODE_REWRITE); err != nil {
+			return fmt.Errorf("%s could not be written again from its server's copy; run the repair again to see what else can be done: %w", row.Name(), err)
+		}
+	}
+	job.Of(ctx).AddRoutes(row)
+	job.Of(ctx).Update(func(status *wire.Job) { status.Faults, status.Changed = found.list, req.GetConfirm() })
+	return nil
 }

@@ -28,9 +28,6 @@ type repairedShard struct {
 	edits []state.Edit
 }
 
-// trialEpoch is for an image that is not kept. A salvaged shard is claimed just below it.
-const trialEpoch = 2
-
 // build makes the new state, and changes nothing. Its new chunks are named for epoch.
 func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged region.Region, epoch uint64) (s *repairedShard, err error) {
 	staged := record.GetSavepoint()

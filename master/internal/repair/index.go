@@ -16,6 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/salvage"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
@@ -162,11 +163,11 @@ func (r *Repairer) served(ctx context.Context, table catalog.Entry, keys region.
 
 // stored returns a route with no server for each shard that is not retired.
 func (r *Repairer) stored(ctx context.Context, table catalog.Entry, found *findings) (routes []region.Route, err error) {
-	shards, err := r.describeShards(ctx, table.UID)
+	shards, err := salvage.Shards(ctx, r.store, table.UID)
 	for _, hash := range slices.Sorted(maps.Keys(shards)) {
-		if s := shards[hash]; !s.retired && s.Table == "" {
+		if s := shards[hash]; !s.Retired && s.Table == "" {
 			found.add(findingLost, "shards/%s/%s of %s, which is too damaged to say what keys it holds", table.UID, hash, table.Name)
-		} else if !s.retired {
+		} else if !s.Retired {
 			routes = append(routes, change.Placement(s.Region, table.Group, ""))
 		}
 	}

@@ -8,6 +8,7 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -71,7 +72,9 @@ func (r *Repairer) Repair(ctx context.Context, table, key string, req *wire.Repa
 		return region.Errorf(region.ErrUnavailable, "%s has just been split or merged", row.Name())
 	}
 	record.Row = rpc.WireRoute(now)
-	if err := r.diagnose(ctx, record); err != nil {
+	if err := r.diagnose(ctx, record); errors.Is(err, errServed) {
+		return r.rewrite(ctx, now, req)
+	} else if err != nil {
 		return err
 	}
 	if !req.GetConfirm() {

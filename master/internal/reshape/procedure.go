@@ -7,6 +7,7 @@
 package reshape
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -119,7 +120,12 @@ func (ps *Procedures) decode(record *wire.ProcedureRecord) (p *Procedure, kind K
 }
 
 // Begin journals a new procedure, together with edits, and finishes it. The caller holds its locks.
+// There is no way back from there, so it first refuses what a later step is sure to.
 func (ps *Procedures) Begin(ctx context.Context, p *Procedure, edits ...state.Edit) error {
+	p.ProcedureRecord.Change = p.Change.Encode()
+	if err := cmp.Or(p.Change.Check(), state.Check(append(edits, ps.state.Procedures.Put(p.Id, p.ProcedureRecord))...)); err != nil {
+		return err
+	}
 	if err := ps.Save(p, edits...); err != nil {
 		return err
 	}

@@ -98,9 +98,9 @@ func (ps *Procedures) noteRetired(p *Procedure) (edits []state.Edit) {
 		}
 	}
 	switch {
-	case c.Kind == change.Merge:
+	case p.Kind == string(change.Merge):
 		edits = append(edits, st.AutoBoundaries.Delete(state.BoundaryKey(c.From[1])))
-	case c.Kind == change.Split && !p.Requested:
+	case p.Kind == string(change.Split) && !p.Requested:
 		right := c.To[1]
 		boundary := &wire.SoftBoundary{Table: right.Table, Key: []byte(right.Start), Time: time.Now().UnixMilli()}
 		edits = append(edits, st.AutoBoundaries.Put(state.BoundaryKey(right), boundary))

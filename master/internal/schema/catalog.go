@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
@@ -68,6 +69,11 @@ func (c *Catalog) finishEdit(ctx context.Context, p *reshape.Procedure) error {
 	p.Show()
 	if err := c.system.WriteRows(ctx, region.CatalogTable, p.Catalog...); err != nil {
 		return err
+	}
+	if p.Reason == reasonDropView {
+		if err := wait.Sleep(ctx, viewCachedFor); err != nil {
+			return err
+		}
 	}
 	return c.procedures.End(p, nil)
 }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
+	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
@@ -16,6 +19,8 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+const maxSplitKeyBytes = 31 << 20
 
 // Create makes a table. Once the request is found sound, freeName may take the name from whatever has no more use for it.
 func (t *Tables) Create(ctx context.Context, name string, req *wire.CreateTableRequest, freeName func(context.Context, string) error) error {
@@ -54,6 +59,12 @@ func (t *Tables) plan(p *reshape.Procedure, req *wire.CreateTableRequest) ([]sta
 	if req.GetRegions() != 0 {
 		return nil, region.Errorf(region.ErrInvalid, "give split keys or a number of regions, not both")
 	}
+	if bytes := proto.Size(&wire.SplitKeys{Keys: req.GetSplitKeys()}); bytes > maxSplitKeyBytes {
+		return nil, region.Errorf(region.ErrInvalid, "the split keys take %d bytes; the limit is %d (31 MiB)", bytes, maxSplitKeyBytes)
+	}
+	if n := len(req.GetSplitKeys()); n >= policy.MaxNewRegions {
+		return nil, region.Errorf(region.ErrInvalid, "a table starts with 1 to %d regions, not %d", policy.MaxNewRegions, n+1)
+	}
 	keys, err := policy.SortSplitKeys(p.Table, req.GetSplitKeys())
 	p.Total = uint64(len(keys)) + 1
 	return []state.Edit{t.state.SplitKeys.Put(p.Id, &wire.SplitKeys{Keys: keys})}, err
@@ -85,6 +96,9 @@ func (t *Tables) MakeTable(ctx context.Context, p *reshape.Procedure) error {
 		return t.system.PutEntry(ctx, catalog.Entry{Name: p.Table, UID: p.Uid, Group: p.Group, State: state})
 	}
 	if p.Progress == 0 {
+		if err := job.RetryUntilDone(ctx, func() error { return t.noteRebirth(ctx, p) }); err != nil {
+			return err
+		}
 		if err := setState(catalog.Creating); err != nil {
 			return err
 		}

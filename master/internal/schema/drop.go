@@ -2,6 +2,7 @@ package schema
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -46,7 +47,9 @@ func (t *Tables) finishDrop(ctx context.Context, p *reshape.Procedure) error {
 	if err := t.procedures.Save(p); err != nil {
 		return err
 	}
-	if err := job.RetryUntilDone(ctx, func() error { return shard.Drop(ctx, t.store, p.Uid, fence) }); err != nil {
+	if err := job.RetryUntilDone(ctx, func() error {
+		return errors.Join(t.noteDeath(ctx, p), shard.Drop(ctx, t.store, p.Uid, fence, t.state.ClosedByAll))
+	}); err != nil {
 		return err
 	}
 	if err := t.system.WriteRows(ctx, region.CatalogTable, systable.DeleteRow(catalog.Key(p.Table))); err != nil {

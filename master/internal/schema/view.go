@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -77,9 +78,16 @@ func (c *Catalog) checkBase(ctx context.Context, view, name string, keys region.
 	return base, nil
 }
 
+// A client goes on using a view for up to three seconds after it last asked about it, and sends only the
+// base's name. So a drop ends, and frees the name, only after that and a little more.
+const (
+	reasonDropView = "drop view"
+	viewCachedFor  = 3500 * time.Millisecond
+)
+
 // DropView deletes a view. Those that rest on it become inactive.
 func (c *Catalog) DropView(ctx context.Context, name string) error {
-	return c.edit(ctx, name, "drop view", func() (*wire.Mutation, error) {
+	return c.edit(ctx, name, reasonDropView, func() (*wire.Mutation, error) {
 		e, found, err := c.system.Entry(ctx, name)
 		switch {
 		case err != nil:

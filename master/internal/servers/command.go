@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
@@ -146,6 +148,35 @@ func (ro *Roster) Measure(ctx context.Context, routes ...region.Route) ([]*wire.
 		loads[i].Route = rpc.WireRoute(route)
 	}
 	return loads, err
+}
+
+// Verify asks the owners why each of the routes cannot be read, written or recovered, if it cannot. One of
+// the first release can only say whether the region loads, and so cannot rewrite it.
+func (ro *Roster) Verify(ctx context.Context, mode wire.Verify_Mode, routes ...region.Route) ([]error, error) {
+	faults := make([]error, len(routes))
+	return faults, Each(routes, func(startCode uint64, indexes []int) error {
+		command := &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}}
+		if s := ro.Get(startCode); s != nil && ro.heardStatus(ctx, s).Can(capability.Verify) {
+			command.Command = &wire.Command_Verify{Verify: &wire.Verify{Routes: command.GetMeasure(), Mode: mode}}
+		}
+		result, err := ro.send(ctx, startCode, command)
+		for n, i := range indexes {
+			if faults[i] = rpc.Error(result.GetFailures()[uint32(n)]); n < len(result.GetLoads()) {
+				faults[i] = rpc.Error(result.GetLoads()[n].GetError())
+			}
+		}
+		return err
+	})
+}
+
+// heardStatus is the status of a server once it has called in this term, or is dead.
+func (ro *Roster) heardStatus(ctx context.Context, s *Server) Status {
+	for {
+		changed := ro.Changed()
+		if status := ro.StatusOf(s); status.Polled || s.Dead() || wait.For(ctx, changed, watchEvery) != nil {
+			return status
+		}
+	}
 }
 
 // Owned asks a server for the first regions of a table that it serves within a range.

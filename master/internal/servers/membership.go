@@ -2,19 +2,22 @@ package servers
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	pollWait     = 500 * time.Millisecond
-	maxNameBytes = 512
-	minSession   = 100 * time.Millisecond
-	maxSession   = 10 * time.Minute
+	pollWait        = 500 * time.Millisecond
+	maxNameBytes    = 512
+	maxCapabilities = 64
+	minSession      = 100 * time.Millisecond
+	maxSession      = 10 * time.Minute
 )
 
 // CheckJoin refuses a request that no master would take.
@@ -36,6 +39,9 @@ func CheckJoin(req *wire.JoinRequest) error {
 
 // Join starts an incarnation, for a request that has passed [CheckJoin], and ends any other of that name.
 func (ro *Roster) Join(req *wire.JoinRequest) (startCode uint64, err error) {
+	if err := ro.checkFormat(req.GetGroup(), req.GetCapabilities()); err != nil {
+		return 0, err
+	}
 	s, replaced, err := ro.admit(newServer(&wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
 		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
@@ -48,6 +54,15 @@ func (ro *Roster) Join(req *wire.JoinRequest) (startCode uint64, err error) {
 	}
 	// The server's own lease goes on record before it can hold one: the master assumes nothing about it.
 	return s.StartCode, ro.save(s)
+}
+
+// checkFormat keeps a built-in server of the first release out of a newer store. It checks the format only as
+// it starts, so one that was frozen during the upgrade may come back. A program in a group has no files there.
+func (ro *Roster) checkFormat(group string, capabilities []string) error {
+	if format := ro.state.Format(); group == "" && format > 1 && !slices.Contains(capabilities, capability.Format2) {
+		return region.Errorf(region.ErrInvalid, "the store has format %d, which is newer than this server's: upgrade rootmeta", format)
+	}
+	return nil
 }
 
 // admit adds a server, and returns the live one of the same name that it replaces, if any. If that
@@ -84,10 +99,15 @@ func (ro *Roster) Caller(who *wire.Incarnation) (*Server, error) {
 
 // Poll takes a server's heartbeat and report, and waits a little for commands that it has not seen.
 func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([]*wire.Command, error) {
+	if err := ro.checkFormat(s.Group, req.GetCapabilities()); err != nil {
+		ro.declareDead(s, "it is older than the store's format", true)
+		return nil, region.Errorf(region.ErrConflict, "%v", err)
+	}
 	first := false
 	ro.update(s, func(status *Status) {
 		first = !status.Polled
 		status.heard, status.Polled, status.hungUp = time.Now(), true, false
+		status.Capabilities, status.Format = req.GetCapabilities()[:min(len(req.GetCapabilities()), maxCapabilities)], req.GetFormat()
 		s.believeReport(req.GetReport())
 	})
 	if first {

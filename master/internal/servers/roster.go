@@ -184,7 +184,7 @@ func (ro *Roster) declareDead(s *Server, why string, mayHoldLease bool) {
 	}
 	ro.log.Info("server is dead", "server", region.Escape(s.Name), "start_code", s.StartCode, "reason", why)
 	ro.workers.Go(func(ctx context.Context) {
-		if ro.save(s) != nil || job.RetryUntilDone(ctx, func() error { return shard.DeclareDead(ctx, ro.store, s.StartCode) }) != nil {
+		if mayHoldLease && ro.state.NoteDeath() != nil || ro.save(s) != nil || job.RetryUntilDone(ctx, func() error { return shard.DeclareDead(ctx, ro.store, s.StartCode) }) != nil {
 			return
 		}
 		if mayHoldLease && wait.Sleep(ctx, leaseWait(s.session)) != nil {

@@ -7,6 +7,7 @@ package servers
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -45,6 +46,10 @@ type Status struct {
 	// FailedMove is when a region that was being moved last failed to open there.
 	FailedMove time.Time
 
+	// Capabilities are as it last named them, and Format is the highest that it has been told of.
+	Capabilities []string
+	Format       uint64
+
 	// heard is when it last called, or when the term began.
 	heard time.Time
 	// unanswered is when a change or a recovery last called it, unless a call has succeeded since.
@@ -54,6 +59,9 @@ type Status struct {
 	lapsed          time.Duration
 	census          uint64 // the number of the one that gave Load.Regions
 }
+
+// Can reports whether it has named a capability.
+func (s Status) Can(capability string) bool { return slices.Contains(s.Capabilities, capability) }
 
 // A Snapshot is a server as it stood at one moment.
 type Snapshot struct {

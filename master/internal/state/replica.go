@@ -112,7 +112,8 @@ func (s snapshot) Write(ctx context.Context, put func(context.Context, []byte) (
 		return shard.Contents{}, err
 	}
 	chunk, err := put(ctx, data)
-	return shard.Contents{Chunks: []shard.Chunk{chunk}}, err
+	_, format2 := s.values.Get(lastDeathKey)
+	return shard.Contents{Chunks: []shard.Chunk{chunk}, Format2: format2}, err
 }
 
 func (snapshot) Done(bool) {}

@@ -13,6 +13,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -26,7 +29,10 @@ const retention = 10 * time.Minute
 type State struct {
 	Bootstrapped Flag
 	Paused       Flag
-	Root         Table[*wire.Route] // "": the row of -ROOT-, which has no table above it
+	// LastDeath, at "", has the counters as they stood when a server last died without closing its
+	// regions. It is kept only in format 2, since the first release would not keep it true.
+	LastDeath Table[*wire.Counters]
+	Root      Table[*wire.Route] // "": the row of -ROOT-, which has no table above it
 
 	Servers    Table[*wire.ServerRecord]    // a start code
 	Procedures Table[*wire.ProcedureRecord] // a procedure's id, as for the next three
@@ -49,18 +55,20 @@ type State struct {
 	Counters Counters
 	Clock    SteadyClock
 
-	ctx      context.Context
-	resign   context.CancelCauseFunc
-	term     uint64
-	journal  *shard.Shard[struct{}]
-	sequence atomic.Uint64
+	ctx       context.Context
+	resign    context.CancelCauseFunc
+	term      uint64
+	journal   *shard.Shard[struct{}]
+	sequence  atomic.Uint64
+	committed wait.Signal
+	noting    *semaphore.Weighted
 }
 
 // Lead takes up a replica whose shard has been claimed at a term. The term lasts until ctx ends, and resign ends that.
 func Lead(ctx context.Context, resign context.CancelCauseFunc, term uint64, r *Replica, journal *shard.Shard[struct{}]) *State {
-	s := &State{ctx: ctx, resign: resign, term: term, journal: journal}
+	s := &State{ctx: ctx, resign: resign, term: term, journal: journal, noting: semaphore.NewWeighted(1)}
 	for prefix, table := range map[string]*keyspace{
-		"bootstrapped": &s.Bootstrapped.keyspace, "paused": &s.Paused.keyspace, "root": &s.Root.keyspace,
+		"bootstrapped": &s.Bootstrapped.keyspace, "paused": &s.Paused.keyspace, "root": &s.Root.keyspace, lastDeathKey: &s.LastDeath.keyspace,
 		"server/": &s.Servers.keyspace, "procedure/": &s.Procedures.keyspace, "splitkeys/": &s.SplitKeys.keyspace,
 		"repair/": &s.Repairs.keyspace, "outcome/": &s.Outcomes.keyspace,
 		"vacancy/": &s.Unassigned.keyspace, "recopy/": &s.Recopy.keyspace, "heir/": &s.Predecessors.keyspace,
@@ -81,14 +89,9 @@ func (s *State) Mark() *wire.Mark { return &wire.Mark{Term: s.term, Sequence: s.
 // Commit journals edits as one, deletes before puts, and with them every counter drawn so far. A master
 // that cannot journal does not know its own state, so it resigns: Commit fails only as the term ends.
 func (s *State) Commit(edits ...Edit) error {
-	entry := &wire.StateEdit{Counters: s.Counters.Drawn()}
-	err := s.ctx.Err()
-	for _, e := range edits {
-		err = errors.Join(err, e.addTo(entry))
-	}
-	data, encodeErr := proto.Marshal(entry)
-	if err = errors.Join(err, encodeErr); err == nil {
-		_, err = s.journal.Append(s.ctx, opEdit, data)
+	data, err := encode(s.Counters.Drawn(), edits)
+	if err = errors.Join(err, s.ctx.Err()); err == nil {
+		err = s.append(data)
 	}
 	if err != nil {
 		s.resign(fmt.Errorf("journalling: %w", err))
@@ -96,6 +99,39 @@ func (s *State) Commit(edits ...Edit) error {
 	}
 	for _, e := range edits {
 		e.of.changed.Notify()
+	}
+	s.committed.Notify()
+	return nil
+}
+
+// append waits for room in the journal's queue, since a few large requests at once are no reason to resign.
+func (s *State) append(data []byte) error {
+	for backoff := (wait.Backoff{First: time.Millisecond, Longest: 100 * time.Millisecond}); ; {
+		_, err := s.journal.Append(s.ctx, opEdit, data)
+		if !errors.Is(err, region.ErrUnavailable) || s.journal.Err() != nil || backoff.Sleep(s.ctx) != nil {
+			return err
+		}
+	}
+}
+
+func encode(counters *wire.Counters, edits []Edit) ([]byte, error) {
+	entry := &wire.StateEdit{Counters: counters}
+	for _, e := range edits {
+		if err := e.addTo(entry); err != nil {
+			return nil, err
+		}
+	}
+	return proto.Marshal(entry)
+}
+
+// Check refuses edits that [State.Commit] could not journal, which a request must not be able to bring about.
+func Check(edits ...Edit) error {
+	const maxBytes = shard.MaxEntryBytes - 1<<10 // The counters take the rest.
+	data, err := encode(nil, edits)
+	if err != nil {
+		return region.Errorf(region.ErrInvalid, "the request cannot be journalled: %v", err)
+	} else if len(data) > maxBytes {
+		return region.Errorf(region.ErrInvalid, "the request takes %d bytes in the master's journal; the limit is %d", len(data), maxBytes)
 	}
 	return nil
 }

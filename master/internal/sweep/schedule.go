@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	shardsPerRound = 32
+	shardsPerRound = 1024
 	// A retired shard whose chunks are still in use is looked at less and less often, down to
 	// maxWait; and past restAfter, only if the cluster has been used since.
-	maxWait   = 10 * time.Minute
+	maxWait   = 512 * Every
 	restAfter = 30 * time.Second
 )
 
@@ -19,12 +19,21 @@ type turn struct {
 	wait time.Duration
 }
 
+// due goes by the clock's own multiples of the wait. So shards have their turns together, and share the
+// reading of the live regions' images.
 func (t turn) due(used time.Time) bool {
-	return time.Since(t.last) >= t.wait && (t.wait <= restAfter || used.After(t.last.Add(-restAfter)))
+	return !time.Now().Before(t.last.Truncate(t.wait).Add(t.wait)) && (t.wait <= restAfter || used.After(t.last.Add(-restAfter)))
 }
 
 // A schedule has the next turn of each retired shard, by its key.
 type schedule map[string]turn
+
+// hurry gives a shard a turn in the next round, and a few soon after.
+func (s schedule) hurry(key string) {
+	if _, listed := s[key]; listed {
+		s[key] = turn{}
+	}
+}
 
 // take returns the shards for one round, and plans their next turns. Those that have waited longest
 // come first, and equals at random: in any fixed order, shards whose chunks are still in use would

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -12,8 +13,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/internal/wire"
-	"github.com/rootmeta/rootmeta/master/internal/keylock"
-	"github.com/rootmeta/rootmeta/master/internal/reshape"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
@@ -24,7 +23,8 @@ import (
 const Every = time.Second
 
 const (
-	timeout = 30 * time.Second // for one shard
+	timeout  = 30 * time.Second // for one listing of the index, or one shard
+	maxHints = 4096
 	// maxSuccessors bounds the live regions whose images one sweep reads.
 	maxSuccessors = 100_000
 )
@@ -33,11 +33,11 @@ const (
 type Sweeper struct {
 	state  *state.State
 	store  store.Store
-	locks  *keylock.Locks
 	roster *servers.Roster
 	tables *systable.Tables
 	log    *slog.Logger
 
+	hints    chan string
 	schedule schedule
 	// used is when a table last took requests, or the epoch last moved.
 	used  time.Time
@@ -45,8 +45,8 @@ type Sweeper struct {
 }
 
 // New returns a sweeper, whose rounds must come one at a time.
-func New(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.Roster, tables *systable.Tables, log *slog.Logger) *Sweeper {
-	return &Sweeper{state: st, store: s, locks: locks, roster: roster, tables: tables, log: log}
+func New(st *state.State, s store.Store, roster *servers.Roster, tables *systable.Tables, log *slog.Logger) *Sweeper {
+	return &Sweeper{state: st, store: s, roster: roster, tables: tables, log: log, hints: make(chan string, maxHints)}
 }
 
 // Round sweeps the shards whose turn it is.
@@ -59,14 +59,32 @@ func (s *Sweeper) Round(ctx context.Context) {
 		kept[key] = s.schedule[key]
 	}
 	s.schedule = kept
-	var swept []state.Edit
+	for len(s.hints) > 0 {
+		s.schedule.hurry(<-s.hints)
+	}
+	var due []region.Route
 	for _, key := range s.schedule.take(s.used) {
-		if s.sweep(ctx, key) {
-			swept = append(swept, s.state.Retired.Delete(key))
+		if stored, found := s.state.Retired.Get(key); found {
+			due = append(due, rpc.Route(stored))
 		}
 	}
-	if len(swept) > 0 {
-		_ = s.state.Commit(swept...) // It fails only as the term ends.
+	pass := shard.NewSweep(s.store)
+	for _, group := range tiling.Groups(due) { // One listing of the index does for each.
+		if swept := s.sweep(ctx, pass, group); len(swept) > 0 && s.state.Commit(swept...) != nil {
+			return // The term has ended.
+		}
+	}
+}
+
+// Hint says that some chunks of retired shards, by their keys, may no longer be needed. It does not wait.
+func (s *Sweeper) Hint(keys []string) {
+	for _, key := range keys[:min(len(keys), maxHints)] {
+		if s.state.Retired.Has(key) {
+			select {
+			case s.hints <- key:
+			default: // The shard has its turn later.
+			}
+		}
 	}
 }
 
@@ -76,39 +94,38 @@ func (s *Sweeper) inUse() bool {
 	return slices.ContainsFunc(s.roster.Live(), func(s servers.Snapshot) bool { return slices.ContainsFunc(s.Load.Loads, busy) })
 }
 
-// sweep deletes the files of a retired shard that no live region names, and reports whether
-// only fences are left. Under the range's lock the live regions stay as they are, and each has its image.
-func (s *Sweeper) sweep(term context.Context, key string) (finished bool) {
-	stored, found := s.state.Retired.Get(key)
-	if !found {
-		return false
-	}
-	retired := rpc.Route(stored).Region
+// sweep deletes the files of some retired shards that no live region names, and returns the edits that
+// forget those which are finished. The others will have another turn.
+func (s *Sweeper) sweep(term context.Context, pass *shard.Sweep, group []region.Route) (swept []state.Edit) {
 	ctx, cancel := context.WithTimeout(term, timeout)
 	defer cancel()
-	rows, err := s.tables.RowsOver(ctx, retired.Table, retired.Range, maxSuccessors)
-	if err != nil || !succeed(rows, retired) {
-		return false
-	}
-	unopened := func(route region.Route) bool { return s.state.Predecessors.Has(state.RegionKey(route)) }
-	_ = reshape.WithUnchanged(ctx, s.locks, s.tables, rows, func(live []region.Route) error { // The shard will have another turn.
-		if len(live) < len(rows) || slices.ContainsFunc(live, unopened) {
-			return nil
-		}
-		regions := make([]region.Region, len(live))
-		for i, route := range live {
-			regions[i] = route.Region
-		}
-		if finished, err = shard.Sweep(ctx, s.store, retired, regions); err != nil && term.Err() == nil {
-			s.log.Warn("cannot sweep a retired shard", "table", retired.Table, "shard", key, "error", err)
-		}
+	rows, err := s.tables.RowsOver(ctx, group[0].Table, tiling.Hull(group), maxSuccessors)
+	if err != nil {
 		return nil
-	})
-	return finished
+	}
+	regions, unopened := make([]region.Region, len(rows)), make([]bool, len(rows))
+	for i, row := range rows {
+		regions[i], unopened[i] = row.Region, row.Server == "" && s.state.Predecessors.Has(state.RegionKey(row))
+	}
+	for _, retired := range group {
+		from := sort.Search(len(rows), func(i int) bool { return rows[i].End == "" || rows[i].End > retired.Start })
+		to := sort.Search(len(rows), func(i int) bool { return retired.End != "" && rows[i].Start >= retired.End })
+		if from >= to || !succeed(regions[from:to], retired.Region) || slices.Contains(unopened[from:to], true) {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(term, timeout)
+		finished, err := pass.Shard(ctx, retired.Region, regions[from:to], s.state.ClosedByAll(retired.Region))
+		if cancel(); finished {
+			swept = append(swept, s.state.Retired.Delete(state.RegionKey(retired)))
+		} else if err != nil && term.Err() == nil {
+			s.log.Warn("cannot sweep a retired shard", "table", retired.Table, "shard", state.RegionKey(retired), "error", err)
+		}
+	}
+	return swept
 }
 
 // succeed reports whether rows are the whole of what has replaced a region: nothing is deleted on a partial listing.
-func succeed(rows []region.Route, retired region.Region) bool {
-	foreign := func(row region.Route) bool { return row.UID != retired.UID || row.ID <= retired.ID }
+func succeed(rows []region.Region, retired region.Region) bool {
+	foreign := func(row region.Region) bool { return row.UID != retired.UID || row.ID <= retired.ID }
 	return tiling.Covers(rows, retired.Range) && !slices.ContainsFunc(rows, foreign)
 }

@@ -2,13 +2,16 @@ package chunk
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -16,22 +19,16 @@ const (
 	// The most recently read pages stay in memory, but for those that a large record has swollen.
 	hotPages        = 2048
 	maxHotPageBytes = 3 * PageBytes
-	// deletePause separates the transactions that delete chunks, so that they leave room for loads.
-	deletePause = 2 * time.Millisecond
-	// Settle looks every settlePause, up to settlePolls times.
-	settlePause = 10 * time.Millisecond
-	settlePolls = 50
-	// A deletion that fails, as on a full disk, is tried again after retryPause, and the others wait behind it.
-	retryPause = time.Second
+	// refetchTimeout bounds a reader's wait for a chunk that has to come from the store again.
+	refetchTimeout = 30 * time.Second
 )
 
-// Pages is where a cache keeps the pages of its chunks.
+// Pages is where a cache keeps the pages of its chunks. It may lose or damage any of them at any time.
 type Pages interface {
 	Put(id uint64, pages []Page) error
 	Get(key PageKey, length int) (Page, error)
-	Remove(id uint64, spans []Span) error
-	// Busy reports whether earlier writes are still making work in the background.
-	Busy() bool
+	// Remove must be quick.
+	Remove(id uint64)
 	Close() error
 }
 
@@ -41,37 +38,44 @@ type PageKey struct {
 	N     int
 }
 
-// A Cache holds the chunks that a server's regions refer to.
+// ErrLost is matched by the error of a read whose chunk is neither in the cache nor sound in the store.
+var ErrLost = errors.New("the chunk is lost")
+
+type lostError struct{ error }
+
+func (e lostError) Unwrap() []error { return []error{e.error, ErrLost} }
+
+// A Fetch reads a chunk from the store, and has checked it against its checksum.
+type Fetch func(context.Context) ([]byte, error)
+
+// A Cache holds the chunks that a server's regions refer to. Each page that it reads back is checked
+// against a checksum in memory, and one that is wrong or gone is fetched again with its chunk.
 type Cache struct {
 	pages Pages
 	hot   *lru.Cache[PageKey, Page]
 	log   *slog.Logger
+	// A cache that cannot keep chunks, or damages them, says so now and then.
+	full, damaged rate.Sometimes
 
-	mu      sync.Mutex
-	chunks  map[string]*Chunk
-	lastID  uint64
-	garbage []*Chunk
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
 
-	wake    chan struct{}
-	closing chan struct{}
-	swept   chan struct{}
+	mu     sync.Mutex
+	chunks map[string]*Chunk
+	lastID uint64
 }
 
 // NewCache returns an empty cache, which closes pages when it is closed.
 func NewCache(pages Pages, log *slog.Logger) *Cache {
-	c := &Cache{
-		pages: pages, log: log, chunks: map[string]*Chunk{},
-		wake: make(chan struct{}, 1), closing: make(chan struct{}), swept: make(chan struct{}),
-	}
+	c := &Cache{pages: pages, log: log, chunks: map[string]*Chunk{}, full: rate.Sometimes{Interval: 10 * time.Second}, damaged: rate.Sometimes{Interval: time.Second}}
 	c.hot, _ = lru.New[PageKey, Page](hotPages) // It refuses only a size below 1.
-	go c.sweep()
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
 
 // Close discards the cache. Reads that are still running may fail.
 func (c *Cache) Close() error {
-	close(c.closing)
-	<-c.swept
+	c.cancel()
 	return c.pages.Close()
 }
 
@@ -82,25 +86,15 @@ func (c *Cache) Len() int {
 	return len(c.chunks)
 }
 
-// Settle waits, for half a second at most, until the work that new chunks have left is done.
-// That takes every core for a moment, so it should not fall in a pause that writers wait for.
-func (c *Cache) Settle(ctx context.Context) error {
-	for polls := 0; polls < settlePolls && c.pages.Busy(); polls++ {
-		if err := wait.Sleep(ctx, settlePause); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Acquire returns a reference to the named chunk, and calls fetch if the cache lacks it.
-// Callers who want the same chunk at once share one fetch.
-func (c *Cache) Acquire(ctx context.Context, name string, fetch func() ([]byte, error)) (*Chunk, error) {
+// Acquire returns a reference to the named chunk, which is fetched whenever the cache lacks it, unless
+// the caller has its data at hand. Callers who want the same chunk at once share one fetch.
+func (c *Cache) Acquire(ctx context.Context, name string, data []byte, fetch Fetch) (*Chunk, error) {
 	// A turn is repeated only after another caller's fetch has failed, which may be that caller's own affair.
 	for {
 		chunk, first := c.refer(name)
 		if first {
-			c.fill(chunk, fetch)
+			chunk.fetch = fetch
+			c.fill(ctx, chunk, data)
 		} else {
 			select {
 			case <-chunk.ready:
@@ -124,36 +118,62 @@ func (c *Cache) refer(name string) (chunk *Chunk, first bool) {
 	defer c.mu.Unlock()
 	if chunk = c.chunks[name]; chunk == nil {
 		c.lastID++
-		chunk, first = &Chunk{cache: c, name: name, id: c.lastID, ready: make(chan struct{})}, true
+		chunk, first = &Chunk{cache: c, name: name, id: c.lastID, ready: make(chan struct{}), fetching: semaphore.NewWeighted(1)}, true
 		c.chunks[name] = chunk
 	}
 	chunk.refs++
 	return chunk, first
 }
 
-func (c *Cache) fill(chunk *Chunk, fetch func() ([]byte, error)) {
+func (c *Cache) fill(ctx context.Context, chunk *Chunk, data []byte) {
 	defer close(chunk.ready)
-	if chunk.err = c.load(chunk, fetch); chunk.err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	var pages []Page
+	if pages, chunk.err = chunk.read(ctx, data); chunk.err != nil {
+		c.forget(chunk)
+		return
+	}
+	chunk.index(pages)
+	c.keep(chunk, pages)
+}
+
+// forget has the next to ask for a chunk's name fetch it anew.
+func (c *Cache) forget(chunk *Chunk) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.chunks[chunk.name] == chunk {
 		delete(c.chunks, chunk.name)
 	}
 }
 
-func (c *Cache) load(chunk *Chunk, fetch func() ([]byte, error)) error {
-	data, err := fetch()
-	if err != nil {
-		return err
+func (c *Chunk) read(ctx context.Context, data []byte) (pages []Page, err error) {
+	if data == nil {
+		if data, err = c.fetch(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if len(data) > 0 && data[0] > format { // Not damage, or an older image would be used in its place.
-		return region.Errorf(region.ErrInvalid, "chunk %s has a newer format, %d, than this program's, %d: upgrade rootmeta", region.Escape(chunk.name), data[0], format)
+		return nil, region.Errorf(region.ErrInvalid, "chunk %s has a newer format, %d, than this program's, %d: upgrade rootmeta", region.Escape(c.name), data[0], format)
 	}
-	pages, err := parse(data)
-	if err != nil {
-		return region.Errorf(region.ErrDamaged, "chunk %s is damaged: %v", region.Escape(chunk.name), err)
+	if pages, err = parse(data); err != nil {
+		return nil, region.Errorf(region.ErrDamaged, "chunk %s is damaged: %v", region.Escape(c.name), err)
 	}
-	chunk.index(pages)
-	return c.pages.Put(chunk.id, pages)
+	return pages, nil
+}
+
+// keep stores a chunk's pages or, failing that, holds them in memory for as long as they are hot.
+func (c *Cache) keep(chunk *Chunk, pages []Page) {
+	if err := c.pages.Put(chunk.id, pages); err != nil {
+		c.full.Do(func() { c.log.Warn("the cache cannot keep a chunk, so reads will go to the store", "error", err) })
+		for n, p := range pages {
+			c.heat(PageKey{chunk.id, n}, p)
+		}
+	}
+}
+
+func (c *Cache) heat(key PageKey, p Page) {
+	if len(p) <= maxHotPageBytes {
+		c.hot.Add(key, p)
+	}
 }
 
 // Retain adds a reference to a chunk that the caller has one to.
@@ -163,78 +183,69 @@ func (c *Chunk) Retain() {
 	c.refs++
 }
 
-// Release gives up a reference. After the last, the pages are deleted in the background.
+// Release gives up a reference. After the last, the pages are deleted.
 func (c *Chunk) Release() {
 	cache := c.cache
 	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	if c.refs--; c.refs > 0 {
-		return
-	}
-	if cache.chunks[c.name] == c {
+	c.refs--
+	last := c.refs == 0
+	if last && cache.chunks[c.name] == c {
 		delete(cache.chunks, c.name)
 	}
-	cache.garbage = append(cache.garbage, c)
-	select {
-	case cache.wake <- struct{}{}:
-	default:
+	cache.mu.Unlock()
+	if last {
+		for n := range c.Spans {
+			cache.hot.Remove(PageKey{c.id, n})
+		}
+		cache.pages.Remove(c.id)
 	}
 }
 
 func (c *Cache) page(chunk *Chunk, n int) (Page, error) {
-	key := PageKey{chunk.id, n}
-	if p, ok := c.hot.Get(key); ok {
+	if p, ok := c.stored(chunk, n); ok {
 		return p, nil
 	}
-	p, err := c.pages.Get(key, chunk.Spans[n].Length)
+	ctx, cancel := context.WithTimeout(c.ctx, refetchTimeout)
+	defer cancel()
+	if err := chunk.fetching.Acquire(ctx, 1); err != nil {
+		return "", region.Errorf(region.ErrUnavailable, "fetch chunk %s: %v", region.Escape(chunk.name), err)
+	}
+	defer chunk.fetching.Release(1)
+	if p, ok := c.stored(chunk, n); ok { // Another reader has fetched it meanwhile.
+		return p, nil
+	}
+	pages, err := chunk.read(ctx, nil)
 	if err != nil {
-		return "", region.Errorf(region.ErrUnavailable, "read chunk %s from the local cache: %v", region.Escape(chunk.name), err)
+		if errors.Is(err, region.ErrDamaged) { // So that a recovery meets the same.
+			c.forget(chunk)
+			err = lostError{err}
+		}
+		return "", err
 	}
-	if len(p) <= maxHotPageBytes {
-		c.hot.Add(key, p)
-	}
-	return p, nil
+	c.keep(chunk, pages)
+	c.heat(PageKey{chunk.id, n}, pages[n])
+	return pages[n], nil
 }
 
-func (c *Cache) sweep() {
-	defer close(c.swept)
-	for {
-		select {
-		case <-c.wake:
-		case <-c.closing:
-			return
-		}
-		c.mu.Lock()
-		garbage := c.garbage
-		c.garbage = nil
-		c.mu.Unlock()
-		for _, chunk := range garbage {
-			for n := range chunk.Spans {
-				c.hot.Remove(PageKey{chunk.id, n})
-			}
-			if !c.discard(chunk) {
-				return
-			}
-		}
+// stored returns a page, if the cache has it as it was put.
+func (c *Cache) stored(chunk *Chunk, n int) (Page, bool) {
+	key, span := PageKey{chunk.id, n}, &chunk.Spans[n]
+	if p, ok := c.hot.Get(key); ok {
+		return p, true
 	}
-}
-
-// discard deletes a chunk's pages and pauses. It reports false if the cache closes first.
-func (c *Cache) discard(chunk *Chunk) bool {
-	for first := true; ; first = false {
-		pause, err := deletePause, c.pages.Remove(chunk.id, chunk.Spans)
-		if err != nil {
-			if pause = retryPause; first {
-				c.log.Warn("cannot delete a chunk from the local cache yet", "chunk", chunk.name, "error", err)
-			}
-		}
-		select {
-		case <-time.After(pause):
-			if err == nil {
-				return true
-			}
-		case <-c.closing:
-			return false
-		}
+	p, err := c.pages.Get(key, span.length)
+	if err == nil && p.checksum() != span.checksum {
+		err = errors.New("its checksum is wrong")
 	}
+	if err == nil {
+		c.heat(key, p)
+		return p, true
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		c.pages.Remove(chunk.id)
+		c.damaged.Do(func() {
+			c.log.Warn("a page of the cache is damaged; fetching its chunk again", "chunk", chunk.name, "error", err)
+		})
+	}
+	return "", false
 }

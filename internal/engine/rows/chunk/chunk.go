@@ -3,6 +3,8 @@ package chunk
 import (
 	"sort"
 	"strings"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A Span describes one page.
@@ -10,8 +12,9 @@ type Span struct {
 	// Start is above every key of the pages before, and at or below the first of this one.
 	Start string
 	// Before counts the records of the pages before.
-	Before Tally
-	Length int
+	Before   Tally
+	length   int
+	checksum uint64
 }
 
 // A Chunk is a chunk in the cache. Only the index of its pages and a filter of its keys stay in memory.
@@ -21,13 +24,15 @@ type Chunk struct {
 	Last  string // the highest key
 	Total Tally
 
-	keys  filter
-	cache *Cache
-	name  string
-	id    uint64        // short and never reused, for the keys of its pages
-	ready chan struct{} // closed once the fields above, or err, are set
-	err   error
-	refs  int // guarded by cache.mu
+	keys     filter
+	fetch    Fetch
+	fetching *semaphore.Weighted // held to fetch it again
+	cache    *Cache
+	name     string
+	id       uint64        // short and never reused, for the keys of its pages
+	ready    chan struct{} // closed once the fields above, or err, are set
+	err      error
+	refs     int // guarded by cache.mu
 }
 
 func (c *Chunk) index(pages []Page) {
@@ -42,7 +47,7 @@ func (c *Chunk) index(pages []Page) {
 		if n > 0 {
 			start = separator(last, start)
 		}
-		c.Spans[n] = Span{Start: strings.Clone(start), Before: c.Total, Length: len(p)}
+		c.Spans[n] = Span{Start: strings.Clone(start), Before: c.Total, length: len(p), checksum: p.checksum()}
 		for i := range p.count() {
 			r := p.record(i)
 			c.keys.add(r.Key)

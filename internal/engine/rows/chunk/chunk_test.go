@@ -1,8 +1,10 @@
 package chunk
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"testing"
@@ -34,7 +36,7 @@ func build(values ...string) []byte {
 // checkReads compares every way of reading a chunk with a walk through its file.
 func checkReads(t *testing.T, cache *Cache, data []byte) {
 	t.Helper()
-	c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) { return data, nil })
+	c, err := cache.Acquire(t.Context(), "c", nil, func(context.Context) ([]byte, error) { return data, nil })
 	pages, parseErr := parse(data)
 	if parseErr != nil && (errors.Is(err, region.ErrDamaged) || errors.Is(err, region.ErrInvalid) && data[0] > format) {
 		return
@@ -80,7 +82,7 @@ func TestAFilterSparesMostReadsForAbsentKeys(t *testing.T) {
 	}
 }
 
-func TestRecordsOfEverySizeComeBackFromBadger(t *testing.T) {
+func TestRecordsOfEverySizeComeBack(t *testing.T) {
 	var values []string
 	for i := range 300 {
 		values = append(values, strings.Repeat("v", i))
@@ -106,7 +108,7 @@ func TestAChunkIsFetchedOnceAndDeletedAfterItsLastReference(t *testing.T) {
 		got := make(chan *Chunk)
 		for range 2 {
 			go func() {
-				c, err := cache.Acquire(t.Context(), "c", func() ([]byte, error) {
+				c, err := cache.Acquire(t.Context(), "c", nil, func(context.Context) ([]byte, error) {
 					fetches++
 					time.Sleep(time.Second)
 					return build("v"), nil
@@ -125,8 +127,58 @@ func TestAChunkIsFetchedOnceAndDeletedAfterItsLastReference(t *testing.T) {
 		}
 		c.Release()
 		time.Sleep(time.Second)
-		if _, err := cache.page(c, 0); err == nil {
+		if _, kept := cache.stored(c, 0); kept {
 			t.Error("its page is still there")
 		}
 	})
+}
+
+// faultyPages passes each page that is read through harm.
+type faultyPages struct {
+	Pages
+	harm func(Page) (Page, error)
+}
+
+func (f *faultyPages) Get(key PageKey, length int) (Page, error) {
+	p, err := f.Pages.Get(key, length)
+	if err != nil {
+		return p, err
+	}
+	return f.harm(p)
+}
+
+func TestAPageThatIsDamagedOrGoneIsFetchedAgainAndNeverServed(t *testing.T) {
+	data := build("SUM=1", strings.Repeat("x", PageBytes), "SUM=2")
+	harms := map[string]func(Page) (Page, error){
+		"gone":       func(Page) (Page, error) { return "", fs.ErrNotExist },
+		"unreadable": func(Page) (Page, error) { return "", errors.New("input/output error") },
+	}
+	for bit := range 8 * 20 {
+		harms[fmt.Sprint("bit ", bit)] = func(p Page) (Page, error) {
+			flipped := []byte(p)
+			flipped[bit/8%len(p)] ^= 1 << (bit % 8)
+			return Page(flipped), nil
+		}
+	}
+	for name, harm := range harms {
+		t.Run(name, func(t *testing.T) {
+			checkReads(t, NewCache(&faultyPages{InMemory(), harm}, slog.New(slog.DiscardHandler)), data)
+		})
+	}
+}
+
+func TestAChunkThatIsLostInBothPlacesIsLostToTheNextRecoveryToo(t *testing.T) {
+	cache := openCache(t)
+	missing := func(context.Context) ([]byte, error) { return nil, region.ErrDamaged }
+	c, err := cache.Acquire(t.Context(), "c", build("v"), missing)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cache.pages.Remove(c.id)
+	if _, _, err := c.Get("key00000"); !errors.Is(err, ErrLost) || !errors.Is(err, region.ErrDamaged) {
+		t.Errorf("a read: %v", err)
+	}
+	if _, err := cache.Acquire(t.Context(), "c", nil, missing); !errors.Is(err, region.ErrDamaged) {
+		t.Errorf("a recovery: %v", err)
+	}
 }

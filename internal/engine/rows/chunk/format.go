@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math"
 	"sort"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // A chunk, with every fixed-width number little-endian:
@@ -22,7 +24,7 @@ import (
 // is larger. The image that lists a chunk holds its checksum, and a chunk is never torn.
 const (
 	format = 1
-	// PageBytes is, with Badger's framing, one 4 KiB allocation; a read copies it three times.
+	// PageBytes is about one 4 KiB allocation.
 	PageBytes = 4000
 )
 
@@ -80,6 +82,8 @@ func (b *Builder) Finish() []byte {
 
 // A Page is one page's bytes. Keys and values are substrings of it, so reading copies nothing.
 type Page string
+
+func (p Page) checksum() uint64 { return xxhash.Sum64String(string(p)) }
 
 func (p Page) u16(at int) int { return int(p[at]) | int(p[at+1])<<8 }
 

@@ -30,13 +30,10 @@ func (m *memory) Get(key PageKey, _ int) (Page, error) {
 	return pages[key.N], nil
 }
 
-func (m *memory) Remove(id uint64, _ []Span) error {
+func (m *memory) Remove(id uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.chunks, id)
-	return nil
 }
-
-func (m *memory) Busy() bool { return false }
 
 func (m *memory) Close() error { return nil }

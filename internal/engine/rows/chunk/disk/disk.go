@@ -1,22 +1,24 @@
-// Package disk keeps the pages of cached chunks in a local Badger, which is only ever read by exact
-// key. So runs of deleted keys slow nothing down. Nothing in it outlives the process.
+// Package disk keeps the pages of cached chunks in Badger, on a local disk. Nothing in it outlives the process.
+//
+// Badger frees a disk only by writing more to it, and a write to a full one kills the process. So
+// nothing is ever deleted from Badger. Chunks are added to the newest of a few generations, each an
+// instance of its own, and room is made by removing a whole one:
+//
+//   - the oldest, when a chunk would pass the cache's size or leave too little disk or too few descriptors;
+//   - the emptiest, once most of the cache is dead, after copying out what still lives in it.
 package disk
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
-	"time"
 	"unsafe"
 
-	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/klauspost/compress/s2"
 
@@ -28,50 +30,76 @@ const (
 	// pagesDir is the only thing in the cache directory that is ever wiped, so a mistyped
 	// directory loses nothing.
 	pagesDir = "rootmeta-pages"
-	// Badger syncs each table that it writes, and a journal on the same disk waits behind that.
-	memTableBytes = 2 << 20
-	// flushTime is about how long Badger takes to write out its full memtables. It does not tell of that.
-	flushTime = 50 * time.Millisecond
-	// A long page is stored in parts, to keep it out of Badger's value log, which would need collecting.
-	partBytes = 64 << 10
-	// Pages are compressed. Those of an index, whose rows are much alike, shrink so far that packedPages
-	// of them, some 700,000 routes, also stay in memory: reading one there takes a tenth of the time.
-	packedPages    = 48 << 10
+	// Pages are compressed. Those of an index, whose rows are much alike, shrink so far that
+	// maxPackedPages of them, some 700,000 routes, also stay in memory, where they are quicker to read.
+	maxPackedPages = 48 << 10
 	maxPackedBytes = chunk.PageBytes * 2 / 5
-	// Badger writes through mmap, so a full disk is a SIGBUS. This much must be free, besides
-	// room for a compaction.
-	minFreeBytes = 128 << 20
 )
 
-type disk struct {
-	dir     string
-	lock    *os.File
-	packed  *lru.Cache[chunk.PageKey, []byte]
-	lastPut atomic.Pointer[time.Time]
-	statfs  func(string, *syscall.Statfs_t) error
-
-	mu sync.RWMutex // held for reading by each call, as Badger must not be closed under one
-	db *badger.DB
+// Config bounds a cache. A bound of zero is none.
+type Config struct {
+	Dir string
+	// Bytes and Files are what it may have on disk and open, and MemoryBytes is for compressed pages.
+	Bytes, MemoryBytes int64
+	Files              int
 }
 
-// Open returns an empty store of pages under a directory, and wipes what an earlier run left there.
-func Open(parent string) (chunk.Pages, error) {
-	d := &disk{dir: filepath.Join(parent, pagesDir), statfs: syscall.Statfs}
-	d.packed, _ = lru.New[chunk.PageKey, []byte](packedPages) // It fails only for a size below one.
-	if err := d.open(); err != nil {
+type disk struct {
+	Config
+	lock   *os.File
+	packed *lru.Cache[chunk.PageKey, []byte]
+	statfs func(string, *syscall.Statfs_t) error
+
+	// writing is held to add to a generation, or to make or remove one. It is taken before mu.
+	writing sync.Mutex
+	closed  bool
+	made    int           // generations, ever
+	unfreed []*generation // removed, but with no room to close them yet
+
+	mu          sync.RWMutex
+	generations []*generation // oldest first
+	chunks      map[uint64]placed
+
+	stop, stopped chan struct{}
+}
+
+// placed says where a chunk is. Its pages are compressed, and laid end to end.
+type placed struct {
+	in   *generation
+	ends []uint32 // of each page
+}
+
+func (p placed) bytes() int64 { return int64(p.ends[len(p.ends)-1]) }
+
+// Open returns an empty store of pages, and wipes what an earlier run left in its directory.
+func Open(config Config) (chunk.Pages, error) { return open(config, syscall.Statfs) }
+
+func open(config Config, statfs func(string, *syscall.Statfs_t) error) (*disk, error) {
+	d := &disk{
+		Config: config, statfs: statfs, chunks: map[uint64]placed{},
+		stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	d.Dir = filepath.Join(config.Dir, pagesDir)
+	packedPages := maxPackedPages
+	if config.MemoryBytes > 0 {
+		packedPages = min(packedPages, 1+int(config.MemoryBytes/maxPackedBytes))
+	}
+	d.packed, _ = lru.New[chunk.PageKey, []byte](packedPages) // It refuses only a size below 1.
+	if err := d.claim(); err != nil {
 		if d.lock != nil {
 			_ = d.lock.Close() // Nothing was written to it.
 		}
-		return nil, fmt.Errorf("cache directory %s: %w", region.Escape(parent), err)
+		return nil, fmt.Errorf("cache directory %s: %w", region.Escape(config.Dir), err)
 	}
+	go d.keepClean()
 	return d, nil
 }
 
-func (d *disk) open() (err error) {
-	if err := os.MkdirAll(filepath.Dir(d.dir), 0o750); err != nil {
+func (d *disk) claim() (err error) {
+	if err := os.MkdirAll(filepath.Dir(d.Dir), 0o750); err != nil {
 		return err
 	}
-	if d.lock, err = os.OpenFile(d.dir+".lock", os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	if d.lock, err = os.OpenFile(d.Dir+".lock", os.O_CREATE|os.O_RDWR, 0o600); err != nil {
 		return err
 	}
 	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
@@ -79,173 +107,102 @@ func (d *disk) open() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(d.dir), os.Mkdir(d.dir, 0o700), d.checkRoom(minFreeBytes)); err != nil {
-		return err
-	}
-	d.db, err = badger.Open(badger.DefaultOptions(d.dir).
-		WithLogger(nil).WithMetricsEnabled(false).WithSyncWrites(false).WithDetectConflicts(false).
-		WithMemTableSize(memTableBytes).WithNumMemtables(4).WithNumCompactors(2).
-		WithBaseTableSize(memTableBytes).WithBaseLevelSize(128 * memTableBytes).
-		WithCompression(options.None).WithBlockCacheSize(0).
-		WithValueThreshold(2 * partBytes).WithValueLogFileSize(1 << 20))
-	return err
-}
-
-func (d *disk) checkRoom(neededBytes uint64) error {
-	var stat syscall.Statfs_t
-	if err := d.statfs(d.dir, &stat); err != nil {
-		return region.Errorf(region.ErrUnavailable, "check the free space of %s: %v", region.Escape(d.dir), err)
-	}
-	if free := stat.Bavail * uint64(stat.Bsize); free < neededBytes {
-		return region.Errorf(region.ErrUnavailable, "the disk of %s has %d MiB free, and the cache needs %d MiB",
-			region.Escape(d.dir), free>>20, neededBytes>>20)
-	}
-	return nil
-}
-
-func partKey(key chunk.PageKey, offset int) []byte {
-	b := binary.BigEndian.AppendUint64(make([]byte, 0, 16), key.Chunk)
-	b = binary.BigEndian.AppendUint32(b, uint32(key.N))
-	return binary.BigEndian.AppendUint32(b, uint32(offset))
+	return errors.Join(os.RemoveAll(d.Dir), os.Mkdir(d.Dir, 0o700))
 }
 
 func (d *disk) Put(id uint64, pages []chunk.Page) error {
-	defer func() { d.lastPut.Store(new(time.Now())) }()
-	var parts []*badger.Entry
-	var plain, room []byte
+	var all, plain, packed []byte
+	ends := make([]uint32, len(pages))
 	for n, p := range pages {
-		for at := 0; at < len(p); at += partBytes {
-			plain = append(plain[:0], p[at:min(at+partBytes, len(p))]...)
-			room = s2.Encode(room[:cap(room)], plain)
-			parts = append(parts, badger.NewEntry(partKey(chunk.PageKey{Chunk: id, N: n}, at), slices.Clone(room)))
-		}
-		d.keep(chunk.PageKey{Chunk: id, N: n}, len(p), parts[len(parts)-1].Value)
+		plain = append(plain[:0], p...)
+		packed = s2.Encode(packed[:cap(packed)], plain)
+		all = append(all, packed...)
+		ends[n] = uint32(len(all))
+		d.keep(chunk.PageKey{Chunk: id, N: n}, packed)
 	}
-	return d.update(len(parts), func(txn *badger.Txn, i int) error { return txn.SetEntry(parts[i]) })
-}
-
-// keep holds a page in memory too, if it has shrunk well. It never changes the bytes.
-func (d *disk) keep(key chunk.PageKey, length int, packed []byte) {
-	if length <= partBytes && len(packed) <= maxPackedBytes {
-		d.packed.Add(key, packed)
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	in, err := d.add(id, all)
+	if err != nil {
+		return fmt.Errorf("%s: %w", region.Escape(d.Dir), err)
 	}
-}
-
-func (d *disk) Remove(id uint64, spans []chunk.Span) error {
-	var keys [][]byte
-	for n, span := range spans {
-		d.packed.Remove(chunk.PageKey{Chunk: id, N: n})
-		for at := 0; at < span.Length; at += partBytes {
-			keys = append(keys, partKey(chunk.PageKey{Chunk: id, N: n}, at))
-		}
-	}
-	if len(keys) == 0 || d.lacks(keys[0]) { // Its put was refused.
-		return nil
-	}
-	slices.Reverse(keys) // The first is the last to go.
-	return d.update(len(keys), func(txn *badger.Txn, i int) error { return txn.Delete(keys[i]) })
-}
-
-func (d *disk) lacks(key []byte) bool {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return errors.Is(d.db.View(func(txn *badger.Txn) error {
-		_, err := txn.Get(key)
-		return err
-	}), badger.ErrKeyNotFound)
-}
-
-// update takes n steps, in as many transactions as they need.
-func (d *disk) update(n int, step func(txn *badger.Txn, i int) error) error {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	// Deletes need room too. A compaction may copy the whole base level before it frees any of it.
-	needed := uint64(minFreeBytes)
-	for _, level := range d.db.Levels() {
-		if level.IsBaseLevel {
-			needed += uint64(level.Size)
-		}
-	}
-	if err := d.checkRoom(needed); err != nil {
-		return err
-	}
-	for i := 0; i < n; {
-		err := d.db.Update(func(txn *badger.Txn) error {
-			for first := i; i < n; i++ {
-				if err := step(txn, i); errors.Is(err, badger.ErrTxnTooBig) && i > first {
-					break
-				} else if err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return region.Errorf(region.ErrUnavailable, "write to the cache in %s: %v", region.Escape(d.dir), err)
-		}
-	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.place(id, placed{in, ends})
 	return nil
 }
 
-func (d *disk) Get(key chunk.PageKey, length int) (chunk.Page, error) {
-	whole := make([]byte, length)
-	var err error
-	if packed, ok := d.packed.Get(key); ok {
-		err = unpack(whole, packed)
-	} else {
-		err = d.read(key, whole)
+// keep holds a page in memory too, if it has shrunk well.
+func (d *disk) keep(key chunk.PageKey, packed []byte) {
+	if len(packed) <= maxPackedBytes {
+		d.packed.Add(key, slices.Clone(packed))
 	}
+}
+
+// place needs mu, as does unplace.
+func (d *disk) place(id uint64, p placed) {
+	d.unplace(id)
+	d.chunks[id] = p
+	p.in.liveBytes += p.bytes()
+}
+
+func (d *disk) unplace(id uint64) (pages int) {
+	p, found := d.chunks[id]
+	if found {
+		delete(d.chunks, id)
+		p.in.liveBytes -= p.bytes()
+	}
+	return len(p.ends)
+}
+
+func (d *disk) Remove(id uint64) {
+	d.mu.Lock()
+	pages := d.unplace(id)
+	d.mu.Unlock()
+	for n := range pages {
+		d.packed.Remove(chunk.PageKey{Chunk: id, N: n})
+	}
+}
+
+func (d *disk) Get(key chunk.PageKey, length int) (_ chunk.Page, err error) {
+	packed, held := d.packed.Get(key)
+	if !held {
+		if packed, err = d.read(key); err != nil {
+			return "", err
+		}
+		d.keep(key, packed)
+	}
+	whole := make([]byte, length)
+	if n, err := s2.DecodedLen(packed); err != nil || n != length {
+		return "", errors.New("it has changed its length")
+	}
+	_, err = s2.Decode(whole, packed)
 	// Nothing else refers to the bytes, and a copy would double what a read allocates.
 	return chunk.Page(unsafe.String(unsafe.SliceData(whole), length)), err //nolint:gosec // As above.
 }
 
-func (d *disk) read(key chunk.PageKey, into []byte) error {
+func (d *disk) read(key chunk.PageKey) ([]byte, error) {
 	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.db.View(func(txn *badger.Txn) error {
-		for at := 0; at < len(into); at += partBytes {
-			item, err := txn.Get(partKey(key, at))
-			if err != nil {
-				return err
-			}
-			err = item.Value(func(packed []byte) error {
-				if len(packed) <= maxPackedBytes {
-					d.keep(key, len(into), slices.Clone(packed))
-				}
-				return unpack(into[at:min(at+partBytes, len(into))], packed)
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-func unpack(into, packed []byte) error {
-	if n, err := s2.DecodedLen(packed); err != nil || n != len(into) {
-		return errors.New("a page has changed its length")
+	p, found := d.chunks[key.Chunk]
+	d.mu.RUnlock()
+	if !found {
+		return nil, fs.ErrNotExist
 	}
-	_, err := s2.Decode(into, packed)
-	return err
-}
-
-func (d *disk) Busy() bool {
-	if last := d.lastPut.Load(); last != nil && time.Since(*last) < flushTime {
-		return true
+	var from uint32
+	if key.N > 0 {
+		from = p.ends[key.N-1]
 	}
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	// A level's score is one or more from when it is due for a compaction until that has ended.
-	return slices.ContainsFunc(d.db.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
+	return p.in.read(key.Chunk, int(from), int(p.ends[key.N]))
 }
 
 func (d *disk) Close() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	err := d.checkRoom(minFreeBytes)
-	if err == nil { // Closing writes too. Without room, Badger is left open for the process to end.
-		err = d.db.Close()
+	close(d.stop)
+	<-d.stopped
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	d.closed = true
+	for len(d.generations) > 0 {
+		d.evict(d.generations[0])
 	}
-	return errors.Join(err, os.RemoveAll(d.dir), d.lock.Close())
+	return errors.Join(os.RemoveAll(d.Dir), d.lock.Close())
 }

@@ -1,0 +1,57 @@
+package simulation
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/store/format"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func TestUpgradeRefusesWhileAnOlderServerRunsAndThenKeepsItOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, node.Config{}, false, func(w *world) {
+			if err := w.disk.Create(t.Context(), format.File, []byte(`{"format": 1, "id": "c"}`)); err != nil {
+				t.Fatal(err)
+			}
+		})
+		s := newScene(t, w)
+		var older atomic.Bool // Server C then names no capability, as the first release does not.
+		older.Store(true)
+		s.tapMessages(func(m message) error {
+			if join, ok := m.request.(*wire.JoinRequest); ok && older.Load() && join.GetServer() == serverC {
+				join.Capabilities = nil
+			} else if poll, ok := m.request.(*wire.PollRequest); ok && older.Load() && poll.GetIncarnation().GetServer() == serverC {
+				poll.Capabilities = nil
+			}
+			return nil
+		})
+		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{}))
+		s.did(s.admin.Move(s.ctx, table, "", serverC))
+		s.put("a", "1")
+		s.expectFaults(s.admin.Check, nil)
+		if _, _, err := s.admin.Upgrade(s.ctx); !errors.Is(err, region.ErrConflict) || !strings.Contains(err.Error(), serverC) {
+			t.Fatalf("an upgrade beside an older server: %v", err)
+		}
+
+		older.Store(false)
+		time.Sleep(time.Second)
+		for _, want := range []bool{true, false} {
+			if got, changed, err := s.admin.Upgrade(s.ctx); got != 2 || changed != want || err != nil {
+				t.Fatalf("an upgrade: %d, %v, %v", got, changed, err)
+			}
+		}
+		older.Store(true) // as if it had been frozen meanwhile
+		time.Sleep(time.Minute)
+		if s.expect("a", "1"); s.route(table, "a").Server == serverC || !s.log.said("cannot join again") {
+			t.Error("the older server is not kept out")
+		}
+	})
+}

@@ -1,0 +1,64 @@
+// Package memlimit finds out how much memory the process may have, and tells when it is near that.
+package memlimit
+
+import (
+	"math"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	cgroup "github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// Heed sets the garbage collector's limit below the lowest of GOMEMLIMIT, the cgroup's limit and
+// `ulimit -d`. It returns that, or 0 if there is none.
+func Heed() (bytes int64) {
+	limit := uint64(debug.SetMemoryLimit(-1))
+	if ofGroup, err := cgroup.FromCgroup(); err == nil {
+		limit = min(limit, ofGroup/10*8)
+	}
+	// This one counts address space, which Go takes in large pieces and never gives back.
+	var data syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_DATA, &data) == nil && data.Cur < math.MaxInt64 {
+		limit = min(limit, data.Cur/2)
+	}
+	if limit >= math.MaxInt64/2 {
+		return 0
+	}
+	debug.SetMemoryLimit(int64(limit))
+	return int64(limit)
+}
+
+const (
+	sampleEvery  = 2 * time.Millisecond
+	collectEvery = 100 * time.Millisecond
+)
+
+// A Gauge tells whether the live heap is near a limit. The zero value has none.
+type Gauge struct {
+	LimitBytes int64
+
+	sampled, collected atomic.Int64 // when, in Unix nanoseconds
+	near               atomic.Bool
+}
+
+// Near reports whether three quarters of the limit were in use at the last collection.
+func (g *Gauge) Near() bool {
+	if g.LimitBytes > 0 && due(&g.sampled, sampleEvery) {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		near := live[0].Value.Uint64() > uint64(g.LimitBytes)/4*3
+		if g.near.Store(near); near && due(&g.collected, collectEvery) {
+			go runtime.GC() // A server that refuses all its work makes too little garbage to find out that it has room.
+		}
+	}
+	return g.near.Load()
+}
+
+func due(last *atomic.Int64, every time.Duration) bool {
+	now, then := time.Now().UnixNano(), last.Load()
+	return (now-then >= int64(every) || now < then) && last.CompareAndSwap(then, now)
+}

@@ -1,0 +1,34 @@
+// Package capability names what a region server can do beyond the first release, and gives the
+// built-in handler the means to say so without a place in the API of package regionserver.
+//
+// A released server ends its incarnation on a command that it does not know, and users have that code
+// in their programs. So the master sends a new command only to a server that has named its capability.
+package capability
+
+import (
+	"context"
+
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The capabilities. Their names are sent, and so are for good.
+const (
+	// Format2 says that the server reads and writes a store of format 2.
+	Format2 = "format-2"
+	// Verify says that it takes the command of that name.
+	Verify = "verify"
+)
+
+// A Builtin is a regionserver.Handler that keeps its regions in the cluster's store. It has every capability.
+type Builtin interface {
+	// UseFormat gives the store's format, before any region is opened and whenever it rises.
+	UseFormat(uint64)
+	// Verify says why a region cannot be read, written or recovered, if it cannot.
+	Verify(context.Context, region.Route, wire.Verify_Mode) error
+	// Released returns, once each, the retired shards of which a region has ceased to need some chunks.
+	Released() []string
+}
+
+// Unwritable begins the message of a region that fails [Builtin.Verify] only in that it takes no writes.
+const Unwritable = "it cannot be written: "

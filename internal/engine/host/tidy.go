@@ -1,0 +1,111 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	tidyEvery = 10 * time.Second
+	// A region of a user's table that has had no request for so long is checkpointed, and let go.
+	restAfter = 5 * time.Minute
+	// Fewer bytes than this are not worth a checkpoint.
+	minWasteBytes = 256 << 10
+	maxReleased   = 1024
+)
+
+// upkeep is what the rounds of tidying remember of a region.
+type upkeep struct {
+	journalID uint64
+	unused    time.Duration
+}
+
+// keepTidy gives back the store's room and the server's memory that regions no longer need.
+func (h *Host[R, S]) keepTidy() {
+	for wait.Sleep(h.ctx, tidyEvery) == nil {
+		each(h.all(), func(r *Region[R, S]) {
+			if a := r.ready(); a != nil {
+				r.reclaim(a)
+				r.restIfUnused(a)
+			}
+		})
+	}
+}
+
+// reclaim rewrites a region that is largely dead rows, or has far more in the store than it holds.
+// While it is being written that waits until it frees as much as it writes.
+func (r *Region[R, S]) reclaim(a *Active[R, S]) {
+	id := a.Shard.Status().JournalID
+	quiet := id == r.upkeep.journalID
+	r.upkeep.journalID = id
+	live, dead := a.State.Waste()
+	if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
+		a.State.Compact(false)
+	} else if surplus, err := a.Shard.Surplus(r.background); err != nil || surplus <= minWasteBytes+2*live {
+		return // A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.
+	}
+	r.rewrite("cannot give back the room of deleted rows", 2) // The first image keeps the one before it.
+}
+
+func (r *Region[R, S]) rewrite(failure string, times int) {
+	if err := r.rewriteTimes(r.ctx, times); err != nil && r.background.Err() == nil {
+		r.warn(failure, err)
+	}
+}
+
+func (r *Region[R, S]) rewriteTimes(ctx context.Context, times int) error {
+	return r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) (err error) {
+		for ; err == nil && times > 0; times-- {
+			err = a.Shard.Rewrite(ctx)
+		}
+		return err
+	})
+}
+
+// restIfUnused lets go of a region until its next request. One that comes just then is refused, and retried.
+func (r *Region[R, S]) restIfUnused(a *Active[R, S]) {
+	if r.upkeep.unused += tidyEvery; r.touched.Swap(false) {
+		r.upkeep.unused = 0
+	}
+	if r.upkeep.unused < restAfter || region.IsSystem(r.route.Table) {
+		return
+	}
+	if _, err := r.Checkpoint(r.ctx); err != nil {
+		return // The next round tries again.
+	}
+	id := a.Shard.Status().JournalID
+	size, err := a.State.Measure()
+	if err != nil || r.touched.Load() {
+		return
+	}
+	r.close(false)
+	key := assignment{r.route.Region, r.route.Epoch}
+	if r.host.resting.Remove(key); a.Shard.Status().JournalID == id {
+		r.host.resting.Add(key, rest{size: size})
+	}
+	r.host.forget(r)
+}
+
+func (h *Host[R, S]) noteReleased(uid, hash string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.released == nil {
+		h.released = map[string]bool{}
+	}
+	if len(h.released) < maxReleased { // The sweep finds the others by itself, later.
+		h.released[uid+"/"+hash] = true
+	}
+}
+
+// Released returns, once each, the retired shards of which a region here has ceased to need some chunks.
+func (h *Host[R, S]) Released() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	defer clear(h.released)
+	return slices.Collect(maps.Keys(h.released))
+}

@@ -1,0 +1,47 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Verify says why a region cannot be recovered from the store, read or written, if it cannot. What
+// the server holds of it does not count, since that goes with the server.
+func (h *Host[R, S]) Verify(ctx context.Context, route region.Route, mode wire.Verify_Mode) error {
+	r, err := h.outsideServe(ctx, route)
+	if err != nil {
+		return err
+	}
+	if r != nil {
+		if err := r.verify(ctx, mode); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(shard.Probe(ctx, h.shard.Store, route.Region, r != nil), h.memory.stalled(route.Table)); err != nil {
+		return region.Errorf(region.ErrUnavailable, "%s%v", capability.Unwritable, err)
+	}
+	return nil
+}
+
+func (r *Region[R, S]) verify(ctx context.Context, mode wire.Verify_Mode) error {
+	if mode == wire.Verify_MODE_REWRITE {
+		r.state.Compact(true)
+		if err := r.rewriteTimes(ctx, 2); err != nil {
+			if a := r.ready(); a != nil && errors.Is(err, region.ErrDamaged) { // Its own copy is not whole either.
+				a.Shard.Fail(err)
+			}
+			return err
+		}
+	}
+	if _, err := shard.Verify(ctx, r.host.shard.Store, r.route.Region, mode != wire.Verify_MODE_QUICK); err != nil {
+		return refusal(r.route.Region, err)
+	}
+	_, err := r.Activate(ctx)
+	return err
+}

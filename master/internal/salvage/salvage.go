@@ -1,0 +1,98 @@
+// Package salvage reads a table straight from the store, for a repair that cannot ask a server.
+package salvage
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/tiling"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// TrialEpoch is for an image that is not kept. A salvaged shard is claimed just below it.
+const TrialEpoch = 2
+
+const describedAtOnce = 16
+
+// A Shard is one that is in the store. Its region has no table if it is too damaged to say.
+type Shard struct {
+	region.Region
+	// Retired is also true of one that was dropped.
+	Retired bool
+}
+
+// Shards returns a table's shards, by hash.
+func Shards(ctx context.Context, s store.Store, uid string) (map[string]Shard, error) {
+	hashes, err := shard.List(ctx, s, uid)
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	shards := make(map[string]Shard, len(hashes))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(describedAtOnce)
+	for _, hash := range hashes {
+		group.Go(func() error {
+			found, retired, err := shard.Describe(ctx, s, uid, hash)
+			mu.Lock()
+			defer mu.Unlock()
+			shards[hash] = Shard{Region: found, Retired: retired}
+			return err
+		})
+	}
+	return shards, group.Wait()
+}
+
+// Rows visits what is good of a table's rows, and returns the regions that are damaged. Each key is read from
+// the newest shard that has it, which is a retired one while a split is under way. So they are in no order.
+func Rows(ctx context.Context, s store.Store, uid string, visit func(rows.Row)) (damaged []region.Region, err error) {
+	shards, err := Shards(ctx, s, uid)
+	if err != nil {
+		return nil, err
+	}
+	var newer []region.Route
+	for _, found := range slices.SortedFunc(maps.Values(shards), func(a, b Shard) int { return cmp.Compare(b.ID, a.ID) }) {
+		if found.Table == "" {
+			continue
+		}
+		for _, keys := range tiling.Gaps(newer, found.Range) {
+			if sound, err := scan(ctx, s, found.Region, keys, visit); err != nil {
+				return nil, err
+			} else if !sound {
+				damaged = append(damaged, found.Region)
+			}
+			newer = tiling.Add(newer, region.Route{Region: region.Region{Range: keys}})
+		}
+	}
+	// A shard that was retired and swept meanwhile would have looked damaged, or empty.
+	after, err := Shards(ctx, s, uid)
+	if err == nil && !maps.Equal(shards, after) {
+		err = region.Errorf(region.ErrUnavailable, "the table with uid %s changed its regions while it was read", uid)
+	}
+	return damaged, err
+}
+
+func scan(ctx context.Context, s store.Store, from region.Region, keys region.Range, visit func(rows.Row)) (sound bool, err error) {
+	scratch := store.NewMemory()
+	left, err := shard.Salvage(ctx, s, from, scratch)
+	if err != nil {
+		return false, err
+	}
+	image, err := rows.NewBuilder(ctx, scratch, from, TrialEpoch, nil)
+	if err != nil {
+		return false, err
+	}
+	defer image.Close()
+	return len(left.Damage) == 0, image.Scan(keys, func(row rows.Row) bool {
+		visit(row)
+		return true
+	})
+}

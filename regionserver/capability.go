@@ -1,0 +1,47 @@
+package regionserver
+
+import (
+	"context"
+
+	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// capabilities returns what this server can do beyond the first release.
+func (s *Server) capabilities() []string {
+	if _, ok := s.handler.(capability.Builtin); ok {
+		return []string{capability.Format2, capability.Verify}
+	}
+	return nil
+}
+
+// useFormat takes a master's word for the store's format, which never goes down.
+func (s *Server) useFormat(format uint64) {
+	if builtin, ok := s.handler.(capability.Builtin); ok && format > s.format.Load() {
+		builtin.UseFormat(format)
+		s.format.Store(format)
+	}
+}
+
+func (s *Server) released() []string {
+	if builtin, ok := s.handler.(capability.Builtin); ok {
+		return builtin.Released()
+	}
+	return nil
+}
+
+// verify answers a Verify command, which only a built-in server is sent.
+func (s *Server) verify(ctx context.Context, routes []region.Route, mode wire.Verify_Mode) []error {
+	return s.runBatch(ctx, &batch{
+		what:  "Verify",
+		size:  len(routes),
+		route: func(i int) region.Route { return routes[i] },
+		call: func(ctx context.Context, i int) error {
+			if builtin, ok := s.handler.(capability.Builtin); ok {
+				return builtin.Verify(ctx, routes[i], mode)
+			}
+			return region.Errorf(region.ErrInvalid, "%s keeps its own state, and cannot verify it", s.config.Endpoint)
+		},
+	})
+}
