@@ -45,6 +45,9 @@ var suites = []suite{
 	{"followers", "the death of a .META. server, with and without followers (ZooKeeper)", followers},
 	{"bulk", "load, savepoint, restore and migrate, at ten times the rows", bulk},
 	{"batching", "a journal on an object store that takes 20 ms a call", batching},
+	{"overload", "writes of 1 MB rows under a cap on memory, from 16 writers and from many more", overload},
+	{"room", "how soon deleted rows leave the store, and what a scan then costs", room},
+	{"tables", "check, at ten times the tables", tables},
 	{"serve", "regionserver.Serve, beside a cached lookup and its clock reads", serve},
 }
 

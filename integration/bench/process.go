@@ -146,6 +146,18 @@ func (p *process) peakBytes() (float64, error) {
 	return peak, nil
 }
 
+// cpuSeconds returns the processor time that it has used so far.
+func (p *process) cpuSeconds() (float64, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	const userField, ticksASecond = 11, 100 // counting from the field after the program's name
+	var user, system float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[userField:], " "), &user, &system)
+	return (user + system) / ticksASecond, err
+}
+
 func (p *process) logTail() []byte {
 	log, _ := os.ReadFile(p.log) // It only adds to another error.
 	return bytes.Clone(bytes.TrimSpace(log[max(0, len(log)-logTailBytes):]))
