@@ -1,10 +1,12 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -16,6 +18,8 @@ type TableInfo struct {
 	Name, UID string
 	// Group is empty for a table of the built-in row store.
 	Group string
+	// Kind is "rows", "objects", or "own" if its group's programs keep its state, or no server has joined that yet.
+	Kind string
 	// Regions is 0 if they were not counted.
 	Regions uint64
 	// Families are the column families of -ROOT- and .META..
@@ -92,6 +96,14 @@ func tableInfoOf(m *wire.TableInfo) TableInfo {
 	info := TableInfo{
 		Name: m.GetName(), UID: m.GetUid(), Group: m.GetGroup(), Regions: m.GetRegions(), Families: m.GetFamilies(),
 		Creating: m.GetCreating(), DataVersion: m.GetDataVersion(), MigratedHash: m.GetMigratedHash(),
+	}
+	switch {
+	case objectrow.Holds(cmp.Or(m.GetView().GetTableUid(), info.UID)):
+		info.Kind = "objects"
+	case info.Group == "" || m.GetRowStore():
+		info.Kind = "rows"
+	default:
+		info.Kind = "own"
 	}
 	if m.GetMigratedAt() != 0 {
 		info.MigratedAt = time.UnixMilli(m.GetMigratedAt())

@@ -88,7 +88,7 @@ type Follower struct {
 }
 
 // Inspect asks the owner of the region that holds key. It asks the master if there is no owner that
-// answers, or the table is in a group.
+// answers, or it is a user's own server.
 func (a *Admin) Inspect(ctx context.Context, table, key string) (Inspection, error) {
 	m, err := a.inspectOwner(ctx, table, key)
 	for _, final := range []error{region.ErrNoTable, region.ErrInvalid, region.ErrDenied} {
@@ -111,15 +111,17 @@ func (a *Admin) Inspect(ctx context.Context, table, key string) (Inspection, err
 	}, err
 }
 
-// inspectOwner returns nothing for a table in a group, whose owner rootmeta never dials.
+// inspectOwner returns nothing for a user's own server, which rootmeta never dials.
 func (a *Admin) inspectOwner(ctx context.Context, table, key string) (m *wire.Inspection, err error) {
 	if err := checkTableAndKey(table, key); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(ownerPatience, cmp.Or(a.session.Timeout()/2, ownerPatience)))
 	defer cancel()
-	err = a.c.Table(table).Do(ctx, key, func(ctx context.Context, r region.Route) (err error) {
-		if r.Group == "" {
+	t := a.c.Table(table)
+	err = t.Do(ctx, key, func(ctx context.Context, r region.Route) (err error) {
+		has, err := t.of.Scope().HasRows(ctx, r)
+		if has {
 			m, err = wire.NewRowsClient(a.session.Conn(r.Server)).Inspect(ctx, rpc.Target(r, key))
 		}
 		return err

@@ -73,7 +73,7 @@ type listing struct {
 // pages yields routes that each reach further than the one before.
 func (l *listing) pages(ctx context.Context) iter.Seq2[[]region.Route, error] {
 	return func(yield func([]region.Route, error) bool) {
-		err := l.table.checkRange(l.keys)
+		err := l.table.of.CheckRange(l.keys)
 		for err == nil && !l.done {
 			var page []region.Route
 			err = l.table.of.Attempt(ctx, "list the routes of ", func(ctx context.Context, s session.Scope) (err error) {

@@ -62,7 +62,7 @@ var (
 // A watcher that reads slowly holds up no server. It gets [EventReset] and a new listing.
 func (t *Table) Watch(ctx context.Context, keys region.Range) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		if err := t.checkRange(keys); err != nil {
+		if err := t.of.CheckRange(keys); err != nil {
 			yield(Event{}, err)
 			return
 		}

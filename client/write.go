@@ -237,7 +237,7 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 			})
 			if err = t.sendWrites(ctx, s, r, id, writes[:here]); err == nil {
 				writes, uncertain = writes[here:], max(0, uncertain-here)
-			} else if errors.Is(err, region.ErrUnknownOutcome) || rpc.KindName(err) == "failed" && !errors.Is(err, rpc.ErrClosed) {
+			} else if session.MayHaveWritten(err) {
 				uncertain = max(uncertain, here)
 			}
 			return session.Repeatable(err)

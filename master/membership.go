@@ -16,12 +16,12 @@ type membershipService struct {
 	master *Master
 }
 
-func (s membershipService) Join(_ context.Context, req *wire.JoinRequest) (*wire.JoinResponse, error) {
+func (s membershipService) Join(ctx context.Context, req *wire.JoinRequest) (*wire.JoinResponse, error) {
 	if err := servers.CheckJoin(req); err != nil {
 		return nil, err
 	}
 	return inTerm(s.master, func(t *term) (*wire.JoinResponse, error) {
-		startCode, err := t.roster.Join(req)
+		startCode, err := t.roster.Join(ctx, req, t.tables.AnyInGroup)
 		return &wire.JoinResponse{StartCode: startCode, Format: t.state.Format()}, err
 	})
 }
@@ -42,7 +42,7 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 		return nil, s.master.notLeading() // It has heard from a later master than this one.
 	}
 	return fromServer(s.master, req.GetIncarnation(), func(t *term, caller *servers.Server) (*wire.PollResponse, error) {
-		if caller.Group == "" {
+		if caller.RowStore {
 			t.sweeper.Hint(req.GetReport().GetReleased())
 		}
 		commands, err := t.roster.Poll(ctx, caller, req)

@@ -10,6 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/store/groups"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/autopilot"
 	"github.com/rootmeta/rootmeta/master/internal/bulk"
@@ -82,7 +83,11 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 	}
 	defer t.session.Close()
 	defer t.workers.Stop()
-	t.roster = servers.NewRoster(t.workers, st, m.store, log, alone)
+	kinds, err := groups.Load(ctx, m.store)
+	if err != nil {
+		return err
+	}
+	t.roster = servers.NewRoster(t.workers, st, m.store, kinds, log, alone)
 	if err := m.begin(t, st, pool, log); err != nil {
 		return err
 	}

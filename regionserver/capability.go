@@ -8,6 +8,12 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
+// isNode reports whether this is a server of rootmeta's own row store.
+func (s *Server) isNode() bool {
+	_, builtin := s.handler.(capability.Builtin)
+	return builtin || s.config.Group == ""
+}
+
 // capabilities returns what this server can do beyond the first release.
 func (s *Server) capabilities() []string {
 	if _, ok := s.handler.(capability.Builtin); ok {

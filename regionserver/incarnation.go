@@ -50,6 +50,7 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		Version:              version.String(),
 		Nonce:                rand.Uint64(),
 		Capabilities:         s.capabilities(),
+		RowStore:             s.config.Group != "" && s.isNode(),
 	}
 	backoff := newBackoff()
 	var cause error
@@ -88,7 +89,7 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incar
 		return nil, err
 	}
 	s.useFormat(reply.GetFormat())
-	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode()}}
+	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode(), RowStore: request.GetRowStore()}}
 	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.
 	return in, in.renew(ctx)
 }

@@ -91,7 +91,7 @@ func (in *incarnation) renew(ctx context.Context) error {
 		in.lease.extend(began.Add(length))
 		return nil
 	}
-	if s.config.Group == "" {
+	if s.isNode() {
 		// Only its own node will do: a row store that cannot reach the store must lose its lease.
 		ctx, cancel := context.WithTimeout(ctx, length)
 		defer cancel()

@@ -2,9 +2,7 @@
 package main
 
 import (
-	"os"
-
-	"github.com/rootmeta/rootmeta/internal/app/cli"
+	"github.com/rootmeta/rootmeta/server"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { server.Main() }

@@ -24,6 +24,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -60,6 +61,7 @@ type Cluster struct {
 
 	turn      chan struct{} // held while processes are started or stopped
 	processes map[string]*process
+	handlers  map[string]method.Set // of the servers of objects, running or not
 	closed    bool
 }
 
@@ -93,7 +95,7 @@ func New(config Config) (*Cluster, error) {
 			SessionTimeout: cmp.Or(config.SessionTimeout, defaultSessionTimeout),
 			SplitRate:      config.SplitRate, BalanceEvery: config.BalanceEvery, Logger: config.Logger,
 		},
-		dir: dir, hub: coord.NewEmbedded(), turn: make(chan struct{}, 1), processes: map[string]*process{},
+		dir: dir, hub: coord.NewEmbedded(), turn: make(chan struct{}, 1), processes: map[string]*process{}, handlers: map[string]method.Set{},
 	}
 	if err := c.start(servers); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -112,7 +114,7 @@ func (c *Cluster) start(servers int) (err error) {
 	}
 	// The master spreads regions over the servers that it sees when it starts, so all register first.
 	for i := range 1 + servers {
-		p, err := c.launch(ctx, "127.0.0.1:0", i == 0)
+		p, err := c.launch(ctx, "127.0.0.1:0", i == 0, method.Set{})
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -34,6 +37,32 @@ func (c *Cluster) Join(config regionserver.Config, handler regionserver.Handler)
 	}
 	c.processes[config.Endpoint] = p
 	return p.joined, nil
+}
+
+// StartObjects starts one more server that runs the handlers, as a program on package server would, and
+// returns its address. The first creates their tables. Servers with other handlers make a rolling deploy.
+func (c *Cluster) StartObjects(handlers ...object.Handler) (server string, err error) {
+	defer c.lock()()
+	set, err := method.NewSet(handlers)
+	switch {
+	case err != nil:
+		return "", err
+	case c.closed:
+		return "", errClosed
+	case len(handlers) == 0:
+		return "", region.Errorf(region.ErrInvalid, "a server of objects needs a handler")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	p, err := c.launch(ctx, "127.0.0.1:0", false, set)
+	if err != nil {
+		return "", err
+	}
+	c.handlers[p.role.Address()] = set
+	if err := p.role.Start(ctx); err != nil {
+		return "", err
+	}
+	return p.role.Address(), node.CreateTables(ctx, c.client, node.Config{Handlers: set})
 }
 
 var errClosed = region.Errorf(region.ErrInvalid, "the cluster is closed")
@@ -71,7 +100,7 @@ func (c *Cluster) Resume(server string) error {
 	})
 }
 
-// Restart starts the master or a built-in server again at its address, with an empty cache, and
+// Restart starts the master, a built-in server or a server of objects again at its address, with an empty cache, and
 // kills it first if it is running. A server needs the master to be up. For one of your own, call
 // [Cluster.Kill] and [Cluster.Join].
 func (c *Cluster) Restart(server string) error {
@@ -79,8 +108,9 @@ func (c *Cluster) Restart(server string) error {
 	if c.closed {
 		return errClosed
 	}
-	if !slices.Contains(c.addresses, server) {
-		return region.Errorf(region.ErrInvalid, "%s is neither the master nor a built-in server", region.Escape(server))
+	handlers, ofObjects := c.handlers[server]
+	if !ofObjects && !slices.Contains(c.addresses, server) {
+		return region.Errorf(region.ErrInvalid, "%s is not the master, a built-in server or a server of objects", region.Escape(server))
 	}
 	if p := c.processes[server]; p != nil {
 		p.kill()
@@ -88,7 +118,7 @@ func (c *Cluster) Restart(server string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	p, err := c.launch(ctx, server, server == c.Master())
+	p, err := c.launch(ctx, server, server == c.Master(), handlers)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -26,7 +27,7 @@ type process struct {
 }
 
 // launch returns a process that answers calls and is registered, but has not started its work.
-func (c *Cluster) launch(ctx context.Context, address string, master bool) (*process, error) {
+func (c *Cluster) launch(ctx context.Context, address string, master bool, handlers method.Set) (*process, error) {
 	cache, err := os.MkdirTemp(c.dir, "cache-")
 	if err != nil {
 		return nil, err
@@ -38,7 +39,7 @@ func (c *Cluster) launch(ctx context.Context, address string, master bool) (*pro
 	p := &process{gate: newGate(), session: newSession(c.hub)}
 	p.port = rpc.NewServer(grpc.WaitForHandlers(true), p.gate.serverOption())
 	config, newRole := c.config, node.NewRegionServer
-	config.DialOptions = []grpc.DialOption{p.gate.dialOption()}
+	config.Handlers, config.DialOptions = handlers, []grpc.DialOption{p.gate.dialOption()}
 	if master {
 		newRole = node.NewMaster
 	}

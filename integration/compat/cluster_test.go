@@ -15,9 +15,11 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
@@ -43,7 +45,7 @@ func startStandalone(t *testing.T, data string) cluster {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	})
 	n, err := node.StartStandalone(t.Context(), node.Config{
-		Data: data, Servers: 1, Listen: "127.0.0.1:0", Credentials: rpc.Credentials{Token: "the cluster's own secret"}, DialOptions: []grpc.DialOption{onlyOwn},
+		Data: data, Handlers: counters(t), Servers: 1, Listen: "127.0.0.1:0", Credentials: rpc.Credentials{Token: "the cluster's own secret"}, DialOptions: []grpc.DialOption{onlyOwn},
 	})
 	must(t, err)
 	t.Cleanup(n.Crash)
@@ -56,7 +58,7 @@ func startStandalone(t *testing.T, data string) cluster {
 	return cluster{n.Client(), as, n.Crash}
 }
 
-// startRoles starts a master and two region servers on either layout. They have no ports, so their
+// startRoles starts a master, two region servers and a server of objects on either layout. They have no ports, so their
 // addresses, which the store keeps, are no machine's.
 func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	t.Helper()
@@ -66,7 +68,7 @@ func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 		files = store.WithoutAppend(files)
 	}
 	must(t, identity.Standalone(t.Context(), files))
-	addresses, listeners := make([]string, 3), map[string]*bufconn.Listener{}
+	addresses, listeners := make([]string, 4), map[string]*bufconn.Listener{}
 	for i := range addresses {
 		addresses[i] = fmt.Sprintf("node%d.invalid:7600", i)
 		listeners[addresses[i]] = bufconn.Listen(64 << 10)
@@ -87,6 +89,9 @@ func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	t.Cleanup(crash)
 	hub, newRole := coord.NewEmbedded(), node.NewMaster
 	for _, address := range addresses {
+		if address == addresses[3] {
+			config.Handlers = counters(t)
+		}
 		server, session := rpc.NewServer(grpc.WaitForHandlers(true)), hub.Session()
 		role, err := newRole(config, node.Parts{Address: address, Services: server, Store: files, Coordinator: session, Alone: true})
 		must(t, err)
@@ -105,4 +110,10 @@ func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return cluster{Client: c, crash: crash}
+}
+
+func counters(t *testing.T) method.Set {
+	set, err := method.NewSet(storm.Handlers())
+	must(t, err)
+	return set
 }

@@ -12,8 +12,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/region"
@@ -128,6 +130,15 @@ func change(t *testing.T, c cluster) {
 func holds(t *testing.T, c cluster, want []string, kinds ...string) {
 	t.Helper()
 	got, want := only(contents(t, c), kinds...), only(want, kinds...)
+	ofObjects := func(line string) bool { return strings.HasPrefix(strings.Fields(line)[1], storm.Counters) }
+	if !slices.ContainsFunc(want, ofObjects) { // The fixture is older than they are, and the program has made the table.
+		got = slices.DeleteFunc(got, ofObjects)
+	} else if slices.ContainsFunc(want, func(line string) bool { return strings.HasPrefix(line, "row "+storm.Counters) }) {
+		for _, key := range objectKeys { // The alarm is still set, so this changes nothing.
+			must(t, second(storm.Arm.Call(t.Context(), c.Client, key, time.Now())))
+		}
+		got = only(contents(t, c), kinds...)
+	}
 	if lost, extra := without(want, got), without(got, want); len(lost) > 0 || len(got) != len(want) {
 		t.Fatalf("lost:\n%s\nfound instead:\n%s", strings.Join(lost, "\n"), strings.Join(extra, "\n"))
 	}
@@ -165,7 +176,7 @@ func contents(t *testing.T, c cluster) (lines []string) {
 		}
 		lines = append(lines, fmt.Sprintf("table %s %s group=%q data_version=%d migrated=%d,%s",
 			info.Name, info.UID, info.Group, info.DataVersion, max(0, info.MigratedAt.UnixMilli()), info.MigratedHash))
-		if info.Group == "" {
+		if info.Kind != "own" {
 			for row, err := range c.Table(info.Name).Scan(ctx, region.Range{}) {
 				must(t, err)
 				lines = append(lines, rowLine(info.Name, row))

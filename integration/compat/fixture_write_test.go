@@ -12,13 +12,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/meta"
+	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -26,6 +29,8 @@ var write = flag.Bool("write", false, "write the fixtures that the current forma
 
 // Every fixture has these.
 const orders, merged, inGroup, deletedKey = "shop:orders", "merged", "rooms", "order-deleted"
+
+var objectKeys = []string{"a\x00", "z"}
 
 func orderKey(i int) string { return fmt.Sprintf("order-%02d", i) }
 
@@ -135,6 +140,14 @@ func populate(t *testing.T, c cluster) (token string) {
 		must(t, second(admin.Grant(ctx, "clerk", g)))
 	}
 
+	// An object in an image and one in the journal, each with both kinds of receipt and an alarm.
+	must(t, node.CreateTables(ctx, c.Client, node.Config{Handlers: counters(t)}))
+	for _, key := range objectKeys {
+		must(t, second(admin.Checkpoint(ctx, storm.Counters)))
+		must(t, second(storm.Add.Call(ctx, c.Client, key, false, object.IdempotencyKey("once"))))
+		must(t, second(storm.Arm.Call(ctx, c.Client, key, time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC))))
+	}
+
 	// Small changes over large images, and last some that only the journal has.
 	for round := range 3 {
 		must(t, second(admin.Checkpoint(ctx, orders)))
@@ -148,7 +161,7 @@ func populate(t *testing.T, c cluster) (token string) {
 	servers, err := admin.Servers(ctx)
 	must(t, err)
 	for _, s := range servers {
-		if s.Role == "regionserver" && s.Server != route.Server {
+		if s.Role == "regionserver" && s.Group == "" && s.Server != route.Server {
 			must(t, second(admin.Move(ctx, "topics", "", s.Server)))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 )
 
@@ -24,9 +25,10 @@ var (
 // httpRecord asks a running node for each route and each metric that the source names. The routes
 // under /api/ and /assets/ are the page's own.
 func httpRecord(t *testing.T) (lines []string) {
-	n, err := node.StartStandalone(t.Context(), node.Config{Data: t.TempDir(), Servers: 2, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Pprof: true})
+	n, err := node.StartStandalone(t.Context(), node.Config{Handlers: counters(t), Data: t.TempDir(), Servers: 2, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Pprof: true})
 	must(t, err)
 	defer n.Crash()
+	must(t, second(storm.Add.Call(t.Context(), n.Client(), "k", false)))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	// await returns a page once it is there, and has all that is wanted.

@@ -123,7 +123,7 @@ func (r *jsonReader) fields(prefix string, t types.Type) {
 }
 
 func (r *jsonReader) value(name string, t types.Type, options string) {
-	kind := "object"
+	kind, raw := "object", t.String() == "encoding/json.RawMessage"
 	switch t := t.Underlying().(type) {
 	case *types.Basic:
 		if kind = "number"; t.Info()&types.IsString != 0 {
@@ -132,7 +132,9 @@ func (r *jsonReader) value(name string, t types.Type, options string) {
 			kind = "boolean"
 		}
 	case *types.Slice:
-		if kind = "base64"; !types.Identical(t.Elem(), types.Typ[types.Byte]) {
+		if kind = "base64"; raw {
+			kind = "any"
+		} else if !types.Identical(t.Elem(), types.Typ[types.Byte]) {
 			kind = "array"
 			r.value(name+"[]", t.Elem(), "")
 		}

@@ -8,13 +8,13 @@ import (
 	"testing"
 )
 
-// TestTheExampleBuildsInAModuleOfItsOwn would fail if the example or its test needed an internal package.
-func TestTheExampleBuildsInAModuleOfItsOwn(t *testing.T) {
+// TestTheExamplesBuildInAModuleOfTheirOwn would fail if an example or its test needed an internal package.
+func TestTheExamplesBuildInAModuleOfTheirOwn(t *testing.T) {
 	const module = "github.com/rootmeta/rootmeta"
 	dir := t.TempDir()
 	checkout, err := filepath.Abs(top)
 	if err == nil {
-		err = os.CopyFS(dir, os.DirFS(filepath.Join(top, "examples/counters")))
+		err = os.CopyFS(dir, os.DirFS(filepath.Join(top, "examples")))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -30,8 +30,7 @@ func TestTheExampleBuildsInAModuleOfItsOwn(t *testing.T) {
 	}
 	for _, args := range [][]string{
 		{"mod", "edit", "-require", module + "@v0.0.0", "-replace", module + "=" + checkout},
-		{"build"},
-		{"test", "-c", "-vet=off"},
+		{"vet", "./..."},
 	} {
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off", "GOPROXY=off")

@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,33 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/clustertest"
 )
+
+func ofObjects(b block) bool {
+	return regexp.MustCompile(`object(test)?\.|Add\.Call`).MatchString(b.text)
+}
+
+// TestTheObjectsOfTheManualCompile puts each snippet of statements into a function, beside the first program.
+func TestTheObjectsOfTheManualCompile(t *testing.T) {
+	program, first := read(t, "testdata/objects.go"), ""
+	for _, page := range pages() {
+		for _, b := range blocks(t, page) {
+			switch text := strings.Replace(b.text, " // the table, and the method's name", "", 1); {
+			case b.language != "go" || !ofObjects(b) || text == first:
+			case strings.HasPrefix(text, "var "):
+				program, first = program+text, cmp.Or(first, text)
+			default:
+				program += "func _() {\n" + text + "_, _ = total, err\n}\n"
+			}
+		}
+	}
+	path := filepath.Join(t.TempDir(), "main.go")
+	if err := os.WriteFile(path, []byte(program), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.CommandContext(t.Context(), "go", "vet", path).CombinedOutput(); err != nil || first == "" {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
 
 // TestGoSnippetsCompileAndRun makes one program of them all. Those of the guide to your own servers
 // are pieces of examples/counters, whose own test runs it, so here they are only compiled.
@@ -27,7 +55,7 @@ func TestGoSnippetsCompileAndRun(t *testing.T) {
 	program, runnable, n := read(t, "testdata/surroundings.go"), "", 0
 	for _, page := range pages() {
 		for _, b := range blocks(t, page) {
-			if b.language != "go" {
+			if b.language != "go" || ofObjects(b) {
 				continue
 			}
 			n++

@@ -93,8 +93,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the request-id check of a write", in: "internal/engine/rows",
-		from: "result, settled = r.known[r.hash(key)]",
-		to:   "",
+		from: "return known.outcome, settled",
+		to:   "return known.outcome, settled && false",
 		test: "TestRowsMatchAPlainMapThroughEveryChangeOfLayout", testsIn: "internal/engine/rows",
 	},
 	{
@@ -180,5 +180,29 @@ var safeguards = []mutation{
 		from: "journalID >= witnessed",
 		to:   "true",
 		test: "TestAMastersShardThatIsOldLostOrDamagedIsRefusedUntilItIsRepaired", testsIn: "integration/simulation",
+	},
+	{
+		name: "the end of a run at a failed write", in: "internal/engine/shard",
+		from: "run != anyRun && run != s.Run()",
+		to:   "false",
+		test: "TestACallThatSawAFailedWriteCommitsNothing", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the receipts of calls that are not yet durable", in: "internal/engine/objects",
+		from: "return q.id == id }); i >= 0",
+		to:   "return q.id == id }); i >= 0 && false",
+		test: "TestARetryFindsACallThatIsNotYetDurable", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "a read's wait for what it saw", in: "internal/engine/objects",
+		from: "if pass(); seen != nil {",
+		to:   "if pass(); seen != nil && false {",
+		test: "TestAReadWaitsForWhatItSawAndNeedsTheLease", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the mark that a successor inherits", in: "internal/engine/objects",
+		from: "} else if len(marks) == 0 {",
+		to:   "} else if len(marks) >= 0 {",
+		test: "TestAlarmsFireOnceInRegionsThatNobodyTouches", testsIn: "integration/simulation",
 	},
 }

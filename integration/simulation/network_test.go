@@ -21,7 +21,7 @@ type weather struct{ drop, repeat, delay, storeFault float64 }
 
 const longestDelay = 4 * time.Second
 
-type method func(ctx context.Context, request []byte) (proto.Message, error)
+type handler func(ctx context.Context, request []byte) (proto.Message, error)
 
 // RegisterService makes a process a grpc.ServiceRegistrar.
 func (p *process) RegisterService(service *grpc.ServiceDesc, implementation any) {

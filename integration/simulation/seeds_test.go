@@ -72,6 +72,10 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 	if err := admin.Admin().CreateTable(ctx, table, client.TableSpec{}); err != nil {
 		t.Fatal(err)
 	}
+	var objects *callers
+	if seed%4 == 2 || seed%8 == 7 {
+		objects = w.startCallers(admin, keys)
+	}
 	random := w.dice("faults")
 	w.weather.Store(drawWeather(random))
 	traffic := w.startTraffic(table, keys, 150*time.Millisecond)
@@ -80,6 +84,9 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 	shapers := []*storm.Shaper{
 		{Client: admin, Table: table, Keys: keys[:3], Random: w.dice("shaper")},
 		{Client: admin, Table: table, Keys: keys[3:], Random: w.dice("shaper")},
+	}
+	if objects != nil {
+		shapers = append(shapers, &storm.Shaper{Client: admin, Table: storm.Counters, Group: storm.Counters, Keys: keys, Random: w.dice("shaper")})
 	}
 	stopShaping := startShaping(t, shapers)
 	for n := 0; n == 0 || n < maxFaults && random.IntN(anotherFault) == 0; n++ {
@@ -93,10 +100,13 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 
 	w.verify(traffic, table, keys)
 	sum.operations += traffic.history.Len()
+	if objects != nil {
+		sum.operations += objects.verify()
+	}
 	if _, err := admin.Admin().PauseBalancer(ctx); err != nil {
 		t.Error(err)
 	}
-	awaitServers(admin)
+	awaitServers(admin, shapers[len(shapers)-1].Table)
 	for _, shaper := range shapers {
 		if err := shaper.Verify(ctx); err != nil {
 			t.Error(err)
@@ -106,10 +116,10 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 
 // awaitServers gives the master time for its next try at a region that failed to open just before the
 // healing. No client has waited for that region if it holds none of their keys.
-func awaitServers(c *client.Client) {
+func awaitServers(c *client.Client, also string) {
 	const maxWait = 10 * time.Second // twice the longest pause between tries
 	deadline := time.Now().Add(maxWait)
-	for _, name := range []string{region.MetaTable, region.CatalogTable, region.HistoryTable, table} {
+	for _, name := range []string{region.MetaTable, region.CatalogTable, region.HistoryTable, table, also} {
 		for waiting := true; waiting && time.Now().Before(deadline); {
 			waiting = false
 			for route, err := range c.Table(name).Routes(context.Background(), region.Range{}) {

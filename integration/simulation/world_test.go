@@ -46,6 +46,9 @@ type world struct {
 	idleCarriers chan func()
 	ended        chan struct{}
 
+	// programs holds the config of each server in a group, by address.
+	programs map[string]node.Config
+
 	mu        sync.Mutex
 	processes map[string]*process
 	rolls     map[uint64]uint64
@@ -57,7 +60,7 @@ type process struct {
 	address string
 	life    context.Context
 	kill    context.CancelFunc
-	methods map[string]method
+	methods map[string]handler
 	session coord.Coordinator
 	role    *node.Role
 	thawAt  atomic.Pointer[time.Time]
@@ -65,7 +68,7 @@ type process struct {
 }
 
 func newProcess(address string) *process {
-	p := &process{address: address, methods: map[string]method{}}
+	p := &process{address: address, methods: map[string]handler{}}
 	p.life, p.kill = context.WithCancel(context.Background())
 	return p
 }
@@ -90,7 +93,7 @@ func newWorld(t *testing.T, seed uint64, config node.Config, objects bool, prepa
 	w := &world{
 		t: t, seed: seed, config: config, objects: objects, disk: store.NewMemory(), hub: coord.NewEmbedded(),
 		owners: newOwners(t), processes: map[string]*process{}, rolls: map[uint64]uint64{}, cutUntil: map[link]time.Time{},
-		log: newLogbook(t), idleCarriers: make(chan func()), ended: make(chan struct{}),
+		programs: map[string]node.Config{}, log: newLogbook(t), idleCarriers: make(chan func()), ended: make(chan struct{}),
 	}
 	w.weather.Store(&weather{})
 	t.Cleanup(func() {
@@ -168,6 +171,7 @@ func (w *world) start(address string) {
 		old.kill()
 	}
 	p, config := newProcess(address), w.config
+	config.Group, config.Handlers = w.programs[address].Group, w.programs[address].Handlers
 	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
 	config.Logger = w.log.of(address)
 	newRole := node.NewRegionServer
@@ -220,7 +224,7 @@ func (w *world) expire(p *process) {
 
 // heal restarts every process that is dead or has lost its session.
 func (w *world) heal() {
-	for _, address := range addresses {
+	for _, address := range slices.Concat(addresses, slices.Sorted(maps.Keys(w.programs))) {
 		if p := w.lookup(address); p == nil || p.life.Err() != nil || p.expired.Load() {
 			w.start(address)
 		}

@@ -35,12 +35,15 @@ type Coordinator interface {
 const (
 	RoleMaster       = "master"
 	RoleRegionServer = "regionserver"
+	// RoleGroupServer is a row-store server in a named group. Released clients would choose followers among the others.
+	RoleGroupServer = "groupserver"
 )
 
 // A Member is a running master or built-in region server.
 type Member struct {
 	Role    string `json:"role"`
 	Server  string `json:"server"`
+	Group   string `json:"group,omitempty"`
 	HTTP    string `json:"http,omitempty"`
 	Version string `json:"version,omitempty"`
 	// Format is the newest format of a store that it reads. The first release gives none.

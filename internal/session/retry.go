@@ -113,6 +113,11 @@ func giveUp(ctx context.Context, what string, spent time.Duration, last error) i
 	return interrupted{region.Errorf(region.ErrUnavailable, "%s", message), cause, last}
 }
 
+// MayHaveWritten reports whether an attempt at a write that ended so may have been carried out.
+func MayHaveWritten(err error) bool {
+	return err != nil && (errors.Is(err, region.ErrUnknownOutcome) || rpc.KindName(err) == "failed" && !errors.Is(err, rpc.ErrClosed))
+}
+
 // UnknownOutcome is what err becomes for a write that an earlier attempt may have applied.
 func UnknownOutcome(err error) error {
 	unknown := region.Errorf(region.ErrUnknownOutcome, "%v; the write may or may not have been applied", err)

@@ -1,9 +1,11 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -15,6 +17,8 @@ type Scope struct {
 	Routes *locator.Table
 	Keys   region.Range
 	UID    string // of a view's base; empty for a table
+
+	session *Session
 }
 
 // errOtherBase says that a view and a route disagree on the base's uid. Either may be out of date.
@@ -93,9 +97,13 @@ func (s Scope) LocateMissing(ctx context.Context, keys []string, routes []region
 // Stored is served, for a route that is about to be used for rows.
 func (s Scope) Stored(ctx context.Context, r region.Route, err error) (region.Route, error) {
 	if err == nil && r.Group != "" {
+		var has bool
+		if has, err = s.HasRows(ctx, r); has || err != nil {
+			return s.served(r, err)
+		}
 		// No server will refuse this route for us if the table has been made again since.
-		r, err = s.Routes.Current(ctx, r.Start)
-		if err == nil && r.Group == "" {
+		uid := r.UID
+		if r, err = s.Routes.Current(ctx, r.Start); err == nil && r.UID != uid {
 			return region.Route{}, region.Errorf(region.ErrStaleRoute, "table %s has been replaced", r.Table)
 		}
 	}
@@ -104,6 +112,22 @@ func (s Scope) Stored(ctx context.Context, r region.Route, err error) (region.Ro
 			"table %s has no rows here: it is served by the programs of group %s; locate a key and call its endpoint", r.Table, r.Group)
 	}
 	return s.served(r, err)
+}
+
+// HasRows reports whether a route's server is one of the row store.
+func (s Scope) HasRows(ctx context.Context, r region.Route) (bool, error) {
+	if r.Group == "" || objectrow.Holds(r.UID) || s.session.rowStores.Contains(r.UID) {
+		return true, nil
+	}
+	info, err := s.session.describe(ctx, s.Name)
+	if errors.Is(err, region.ErrNoTable) {
+		s.Routes.Forget()
+	}
+	has := info.GetRowStore() && cmp.Or(info.GetView().GetTableUid(), info.GetUid()) == r.UID
+	if has {
+		s.session.rowStores.Add(r.UID, struct{}{})
+	}
+	return has, Repeatable(err)
 }
 
 // LocateRow returns the route of the row store that has key.

@@ -41,10 +41,12 @@ type Session struct {
 	finder  *discover.Finder
 	locator *locator.Locator
 	views   *lru.Cache[string, *view]
-	timeout time.Duration
-	log     *slog.Logger
-	retries atomic.Uint64
-	close   func() error
+	// rowStores has the uids of tables whose groups are known to be of row-store servers.
+	rowStores *lru.Cache[string, struct{}]
+	timeout   time.Duration
+	log       *slog.Logger
+	retries   atomic.Uint64
+	close     func() error
 }
 
 // Dial checks a cluster's address, and does not wait for the network.
@@ -55,6 +57,7 @@ func Dial(cluster string, config Config) (_ *Session, err error) {
 		return nil, err // The pool has no connection yet.
 	}
 	s.views, _ = lru.New[string, *view](maxViews) // It refuses only a size below 1.
+	s.rowStores, _ = lru.New[string, struct{}](maxViews)
 	source := newSource(s.finder, s.pool, config.FollowerReads)
 	s.locator = locator.New(source, config.CacheRoutes)
 	s.close = sync.OnceValue(func() error {

@@ -60,11 +60,14 @@ func (t *Table) rememberView(v *view) {
 	}
 }
 
+// Scope returns what the name stands for if it is a table's.
+func (t *Table) Scope() Scope { return Scope{Name: t.Name, Routes: t.Routes, session: t.Session} }
+
 // resolve takes a name for a table's until the index says otherwise, so tables never pay for views.
 func (t *Table) resolve(ctx context.Context) (Scope, error) {
 	v := t.knownView()
 	if v == nil {
-		return Scope{Name: t.Name, Routes: t.Routes}, nil
+		return t.Scope(), nil
 	}
 	if age := time.Since(v.checked); age < viewFreshFor || v.rechecking.Swap(true) && age < viewStaleAfter {
 		return v.Scope, nil
@@ -81,16 +84,12 @@ func (t *Table) resolve(ctx context.Context) (Scope, error) {
 
 // describe asks the catalog what the name stands for.
 func (t *Table) describe(ctx context.Context) (Scope, error) {
-	table := Scope{Name: t.Name, Routes: t.Routes}
+	table := t.Scope()
 	if region.IsSystem(t.Name) {
 		return table, nil
 	}
 	began := time.Now()
-	var info *wire.TableInfo
-	err := t.Session.finder.Node(ctx, func(ctx context.Context, node grpc.ClientConnInterface) (err error) {
-		info, err = wire.NewGatewayClient(node).Describe(ctx, &wire.DescribeRequest{Table: t.Name})
-		return err
-	})
+	info, err := t.Session.describe(ctx, t.Name)
 	described := info.GetView()
 	if reason := described.GetInactive(); reason != "" {
 		err = region.Errorf(region.ErrNoTable, "view %s is inactive: %s", t.Name, reason)
@@ -108,8 +107,16 @@ func (t *Table) describe(ctx context.Context) (Scope, error) {
 	t.Routes.Forget() // Any routes are of a dropped table that had this name.
 	v := &view{checked: began, Scope: Scope{
 		Name: t.Name, Routes: t.Session.locator.Table(described.GetTable()),
-		Keys: rpc.Range(described.GetTableRange()), UID: described.GetTableUid(),
+		Keys: rpc.Range(described.GetTableRange()), UID: described.GetTableUid(), session: t.Session,
 	}}
 	t.rememberView(v)
 	return v.Scope, nil
+}
+
+func (s *Session) describe(ctx context.Context, name string) (info *wire.TableInfo, err error) {
+	err = s.finder.Node(ctx, func(ctx context.Context, node grpc.ClientConnInterface) (err error) {
+		info, err = wire.NewGatewayClient(node).Describe(ctx, &wire.DescribeRequest{Table: name})
+		return err
+	})
+	return info, err
 }

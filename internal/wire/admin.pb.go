@@ -367,7 +367,9 @@ type CreateTableRequest struct {
 	SplitKeys [][]byte `protobuf:"bytes,4,rep,name=split_keys,json=splitKeys,proto3" json:"split_keys,omitempty"`
 	Regions   uint64   `protobuf:"varint,5,opt,name=regions,proto3" json:"regions,omitempty"`
 	// hex, decimal or uniform.
-	Algorithm     string `protobuf:"bytes,6,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	Algorithm string `protobuf:"bytes,6,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	// It is to hold objects. Row-store servers must have joined its group.
+	Objects       bool `protobuf:"varint,7,opt,name=objects,proto3" json:"objects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +444,13 @@ func (x *CreateTableRequest) GetAlgorithm() string {
 		return x.Algorithm
 	}
 	return ""
+}
+
+func (x *CreateTableRequest) GetObjects() bool {
+	if x != nil {
+		return x.Objects
+	}
+	return false
 }
 
 type MoveRequest struct {
@@ -1408,7 +1417,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\fR\x03key\"\xb6\x01\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"\xd0\x01\n" +
 	"\x12CreateTableRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -1417,7 +1426,8 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"split_keys\x18\x04 \x03(\fR\tsplitKeys\x12\x18\n" +
 	"\aregions\x18\x05 \x01(\x04R\aregions\x12\x1c\n" +
-	"\talgorithm\x18\x06 \x01(\tR\talgorithm\"l\n" +
+	"\talgorithm\x18\x06 \x01(\tR\talgorithm\x12\x18\n" +
+	"\aobjects\x18\a \x01(\bR\aobjects\"l\n" +
 	"\vMoveRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +

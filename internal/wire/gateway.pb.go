@@ -302,8 +302,10 @@ type TableInfo struct {
 	// Set for a view.
 	View *ViewInfo `protobuf:"bytes,8,opt,name=view,proto3" json:"view,omitempty"`
 	// When data_version was set, in Unix milliseconds, and the SHA-256 of the file that set it.
-	MigratedAt    int64  `protobuf:"varint,9,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
-	MigratedHash  string `protobuf:"bytes,10,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
+	MigratedAt   int64  `protobuf:"varint,9,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
+	MigratedHash string `protobuf:"bytes,10,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
+	// Its group is one of row-store servers, which answer Rows.
+	RowStore      bool `protobuf:"varint,11,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +408,13 @@ func (x *TableInfo) GetMigratedHash() string {
 		return x.MigratedHash
 	}
 	return ""
+}
+
+func (x *TableInfo) GetRowStore() bool {
+	if x != nil {
+		return x.RowStore
+	}
+	return false
 }
 
 type ViewInfo struct {
@@ -821,10 +830,12 @@ func (x *ServerInfo) GetBusiest() map[uint64]float64 {
 
 // One life of a region server.
 type Incarnation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Server        string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	StartCode     uint64                 `protobuf:"varint,2,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
-	Group         string                 `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Server    string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	StartCode uint64                 `protobuf:"varint,2,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
+	Group     string                 `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	// As it joined.
+	RowStore      bool `protobuf:"varint,4,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,6 +889,13 @@ func (x *Incarnation) GetGroup() string {
 		return x.Group
 	}
 	return ""
+}
+
+func (x *Incarnation) GetRowStore() bool {
+	if x != nil {
+		return x.RowStore
+	}
+	return false
 }
 
 type LeaseResponse struct {
@@ -943,7 +961,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\x06routes\x18\x01 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\"=\n" +
 	"\x0fDescribeRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\bR\x05count\"\xad\x02\n" +
+	"\x05count\x18\x02 \x01(\bR\x05count\"\xca\x02\n" +
 	"\tTableInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
@@ -956,7 +974,8 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\vmigrated_at\x18\t \x01(\x03R\n" +
 	"migratedAt\x12#\n" +
 	"\rmigrated_hash\x18\n" +
-	" \x01(\tR\fmigratedHash\"\xe7\x01\n" +
+	" \x01(\tR\fmigratedHash\x12\x1b\n" +
+	"\trow_store\x18\v \x01(\bR\browStore\"\xe7\x01\n" +
 	"\bViewInfo\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12\x19\n" +
 	"\bbase_uid\x18\x02 \x01(\tR\abaseUid\x12(\n" +
@@ -990,12 +1009,13 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\abusiest\x18\t \x03(\v2$.rootmeta.v1.ServerInfo.BusiestEntryR\abusiest\x1a:\n" +
 	"\fBusiestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"Z\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"w\n" +
 	"\vIncarnation\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x02 \x01(\x04R\tstartCode\x12\x14\n" +
-	"\x05group\x18\x03 \x01(\tR\x05group\"#\n" +
+	"\x05group\x18\x03 \x01(\tR\x05group\x12\x1b\n" +
+	"\trow_store\x18\x04 \x01(\bR\browStore\"#\n" +
 	"\rLeaseResponse\x12\x12\n" +
 	"\x04dead\x18\x01 \x01(\bR\x04dead2\x99\x03\n" +
 	"\aGateway\x12D\n" +

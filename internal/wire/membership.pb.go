@@ -133,7 +133,9 @@ type JoinRequest struct {
 	// Random, and the same in a retry, so that a retry gets the same start code.
 	Nonce uint64 `protobuf:"varint,5,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// What it can do beyond the first release. The master sends nothing that needs one which it lacks.
-	Capabilities  []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Capabilities []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// It is a server of the row store, though it has a group. That needs the cluster's secret.
+	RowStore      bool `protobuf:"varint,7,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +210,13 @@ func (x *JoinRequest) GetCapabilities() []string {
 		return x.Capabilities
 	}
 	return nil
+}
+
+func (x *JoinRequest) GetRowStore() bool {
+	if x != nil {
+		return x.RowStore
+	}
+	return false
 }
 
 type JoinResponse struct {
@@ -1264,14 +1273,15 @@ var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xc5\x01\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xe2\x01\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
 	"\x16session_timeout_millis\x18\x03 \x01(\x04R\x14sessionTimeoutMillis\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x14\n" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\"\n" +
-	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\"E\n" +
+	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\x12\x1b\n" +
+	"\trow_store\x18\a \x01(\bR\browStore\"E\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +

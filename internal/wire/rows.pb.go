@@ -72,6 +72,59 @@ func (Mutation_Op) EnumDescriptor() ([]byte, []int) {
 	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{3, 0}
 }
 
+// What a table of objects shows. Its range and its resume are of objects' keys, in each case.
+type ScanRequest_Show int32
+
+const (
+	// A row for each entry, under its object's key, with the columns "entry" and "value".
+	ScanRequest_SHOW_ENTRIES ScanRequest_Show = 0
+	// A row with no columns for each object that has an entry. It cannot go in reverse.
+	ScanRequest_SHOW_OBJECTS ScanRequest_Show = 1
+	// The rows as they are stored, alarms and receipts too.
+	ScanRequest_SHOW_STORED ScanRequest_Show = 2
+)
+
+// Enum value maps for ScanRequest_Show.
+var (
+	ScanRequest_Show_name = map[int32]string{
+		0: "SHOW_ENTRIES",
+		1: "SHOW_OBJECTS",
+		2: "SHOW_STORED",
+	}
+	ScanRequest_Show_value = map[string]int32{
+		"SHOW_ENTRIES": 0,
+		"SHOW_OBJECTS": 1,
+		"SHOW_STORED":  2,
+	}
+)
+
+func (x ScanRequest_Show) Enum() *ScanRequest_Show {
+	p := new(ScanRequest_Show)
+	*p = x
+	return p
+}
+
+func (x ScanRequest_Show) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ScanRequest_Show) Descriptor() protoreflect.EnumDescriptor {
+	return file_rootmeta_v1_rows_proto_enumTypes[1].Descriptor()
+}
+
+func (ScanRequest_Show) Type() protoreflect.EnumType {
+	return &file_rootmeta_v1_rows_proto_enumTypes[1]
+}
+
+func (x ScanRequest_Show) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ScanRequest_Show.Descriptor instead.
+func (ScanRequest_Show) EnumDescriptor() ([]byte, []int) {
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{6, 0}
+}
+
 type Column struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -453,7 +506,10 @@ type ScanRequest struct {
 	// Keep this reply's snapshot for the next page, if there is more.
 	Hold bool `protobuf:"varint,6,opt,name=hold,proto3" json:"hold,omitempty"`
 	// The held snapshot to read. One that has gone is refused as "conflict".
-	Snapshot      uint64 `protobuf:"varint,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Snapshot uint64           `protobuf:"varint,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Show     ScanRequest_Show `protobuf:"varint,8,opt,name=show,proto3,enum=rootmeta.v1.ScanRequest_Show" json:"show,omitempty"`
+	// The cursor of the page before.
+	Cursor        []byte `protobuf:"bytes,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,12 +593,28 @@ func (x *ScanRequest) GetSnapshot() uint64 {
 	return 0
 }
 
+func (x *ScanRequest) GetShow() ScanRequest_Show {
+	if x != nil {
+		return x.Show
+	}
+	return ScanRequest_SHOW_ENTRIES
+}
+
+func (x *ScanRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rows  []*Row                 `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	// Where the next page starts, or for a reverse scan ends. Empty if the range has no more rows here.
-	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
-	Snapshot      uint64 `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Resume   []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	Snapshot uint64 `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// In a table of objects, where within an object the next page resumes.
+	Cursor        []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,6 +668,13 @@ func (x *ScanResponse) GetSnapshot() uint64 {
 		return x.Snapshot
 	}
 	return 0
+}
+
+func (x *ScanResponse) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
 }
 
 type Inspection struct {
@@ -981,7 +1060,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2!.rootmeta.v1.WriteResponse.ResultR\aresults\x1aL\n" +
 	"\x06Result\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12(\n" +
-	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xd8\x01\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xe0\x02\n" +
 	"\vScanRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x18\n" +
@@ -989,11 +1068,18 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x12\n" +
 	"\x04seal\x18\x05 \x01(\tR\x04seal\x12\x12\n" +
 	"\x04hold\x18\x06 \x01(\bR\x04hold\x12\x1a\n" +
-	"\bsnapshot\x18\a \x01(\x04R\bsnapshot\"h\n" +
+	"\bsnapshot\x18\a \x01(\x04R\bsnapshot\x121\n" +
+	"\x04show\x18\b \x01(\x0e2\x1d.rootmeta.v1.ScanRequest.ShowR\x04show\x12\x16\n" +
+	"\x06cursor\x18\t \x01(\fR\x06cursor\";\n" +
+	"\x04Show\x12\x10\n" +
+	"\fSHOW_ENTRIES\x10\x00\x12\x10\n" +
+	"\fSHOW_OBJECTS\x10\x01\x12\x0f\n" +
+	"\vSHOW_STORED\x10\x02\"\x80\x01\n" +
 	"\fScanResponse\x12$\n" +
 	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\x04R\bsnapshot\"\xd0\x01\n" +
+	"\bsnapshot\x18\x03 \x01(\x04R\bsnapshot\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xd0\x01\n" +
 	"\n" +
 	"Inspection\x12%\n" +
 	"\x04load\x18\x01 \x01(\v2\x11.rootmeta.v1.LoadR\x04load\x12\x14\n" +
@@ -1036,64 +1122,66 @@ func file_rootmeta_v1_rows_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_rows_proto_rawDescData
 }
 
-var file_rootmeta_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_rootmeta_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_rootmeta_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_rootmeta_v1_rows_proto_goTypes = []any{
 	(Mutation_Op)(0),             // 0: rootmeta.v1.Mutation.Op
-	(*Column)(nil),               // 1: rootmeta.v1.Column
-	(*Row)(nil),                  // 2: rootmeta.v1.Row
-	(*GetRequest)(nil),           // 3: rootmeta.v1.GetRequest
-	(*Mutation)(nil),             // 4: rootmeta.v1.Mutation
-	(*WriteRequest)(nil),         // 5: rootmeta.v1.WriteRequest
-	(*WriteResponse)(nil),        // 6: rootmeta.v1.WriteResponse
-	(*ScanRequest)(nil),          // 7: rootmeta.v1.ScanRequest
-	(*ScanResponse)(nil),         // 8: rootmeta.v1.ScanResponse
-	(*Inspection)(nil),           // 9: rootmeta.v1.Inspection
-	(*Follower)(nil),             // 10: rootmeta.v1.Follower
-	(*CheckpointResponse)(nil),   // 11: rootmeta.v1.CheckpointResponse
-	(*SealRequest)(nil),          // 12: rootmeta.v1.SealRequest
-	(*SealResponse)(nil),         // 13: rootmeta.v1.SealResponse
-	(*WriteResponse_Result)(nil), // 14: rootmeta.v1.WriteResponse.Result
-	(*Target)(nil),               // 15: rootmeta.v1.Target
-	(*Mark)(nil),                 // 16: rootmeta.v1.Mark
-	(*Range)(nil),                // 17: rootmeta.v1.Range
-	(*Load)(nil),                 // 18: rootmeta.v1.Load
-	(*Error)(nil),                // 19: rootmeta.v1.Error
+	(ScanRequest_Show)(0),        // 1: rootmeta.v1.ScanRequest.Show
+	(*Column)(nil),               // 2: rootmeta.v1.Column
+	(*Row)(nil),                  // 3: rootmeta.v1.Row
+	(*GetRequest)(nil),           // 4: rootmeta.v1.GetRequest
+	(*Mutation)(nil),             // 5: rootmeta.v1.Mutation
+	(*WriteRequest)(nil),         // 6: rootmeta.v1.WriteRequest
+	(*WriteResponse)(nil),        // 7: rootmeta.v1.WriteResponse
+	(*ScanRequest)(nil),          // 8: rootmeta.v1.ScanRequest
+	(*ScanResponse)(nil),         // 9: rootmeta.v1.ScanResponse
+	(*Inspection)(nil),           // 10: rootmeta.v1.Inspection
+	(*Follower)(nil),             // 11: rootmeta.v1.Follower
+	(*CheckpointResponse)(nil),   // 12: rootmeta.v1.CheckpointResponse
+	(*SealRequest)(nil),          // 13: rootmeta.v1.SealRequest
+	(*SealResponse)(nil),         // 14: rootmeta.v1.SealResponse
+	(*WriteResponse_Result)(nil), // 15: rootmeta.v1.WriteResponse.Result
+	(*Target)(nil),               // 16: rootmeta.v1.Target
+	(*Mark)(nil),                 // 17: rootmeta.v1.Mark
+	(*Range)(nil),                // 18: rootmeta.v1.Range
+	(*Load)(nil),                 // 19: rootmeta.v1.Load
+	(*Error)(nil),                // 20: rootmeta.v1.Error
 }
 var file_rootmeta_v1_rows_proto_depIdxs = []int32{
-	1,  // 0: rootmeta.v1.Row.columns:type_name -> rootmeta.v1.Column
-	15, // 1: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
+	2,  // 0: rootmeta.v1.Row.columns:type_name -> rootmeta.v1.Column
+	16, // 1: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
 	0,  // 2: rootmeta.v1.Mutation.op:type_name -> rootmeta.v1.Mutation.Op
-	1,  // 3: rootmeta.v1.Mutation.columns:type_name -> rootmeta.v1.Column
-	15, // 4: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
-	4,  // 5: rootmeta.v1.WriteRequest.mutations:type_name -> rootmeta.v1.Mutation
-	16, // 6: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
-	14, // 7: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
-	15, // 8: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
-	17, // 9: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
-	2,  // 10: rootmeta.v1.ScanResponse.rows:type_name -> rootmeta.v1.Row
-	18, // 11: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
-	10, // 12: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
-	15, // 13: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
-	16, // 14: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
-	19, // 15: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
-	3,  // 16: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
-	5,  // 17: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
-	7,  // 18: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
-	15, // 19: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
-	15, // 20: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
-	12, // 21: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
-	2,  // 22: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
-	6,  // 23: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
-	8,  // 24: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
-	9,  // 25: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
-	11, // 26: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
-	13, // 27: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 3: rootmeta.v1.Mutation.columns:type_name -> rootmeta.v1.Column
+	16, // 4: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
+	5,  // 5: rootmeta.v1.WriteRequest.mutations:type_name -> rootmeta.v1.Mutation
+	17, // 6: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
+	15, // 7: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
+	16, // 8: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
+	18, // 9: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
+	1,  // 10: rootmeta.v1.ScanRequest.show:type_name -> rootmeta.v1.ScanRequest.Show
+	3,  // 11: rootmeta.v1.ScanResponse.rows:type_name -> rootmeta.v1.Row
+	19, // 12: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
+	11, // 13: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
+	16, // 14: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
+	17, // 15: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
+	20, // 16: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
+	4,  // 17: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
+	6,  // 18: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
+	8,  // 19: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
+	16, // 20: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
+	16, // 21: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
+	13, // 22: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
+	3,  // 23: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
+	7,  // 24: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
+	9,  // 25: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
+	10, // 26: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
+	12, // 27: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
+	14, // 28: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_rows_proto_init() }
@@ -1108,7 +1196,7 @@ func file_rootmeta_v1_rows_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_rows_proto_rawDesc), len(file_rootmeta_v1_rows_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -31,6 +31,7 @@ var ErrAlreadyDone = errors.New("found its work done")
 type Shaper struct {
 	Client *client.Client
 	Table  string
+	Group  string // the table's
 	Keys   []string
 	Random *rand.Rand
 
@@ -71,6 +72,7 @@ func (s *Shaper) Step(ctx context.Context) error {
 
 func (s *Shaper) move(ctx context.Context, at boundary) error {
 	servers, err := s.Client.Admin().Servers(ctx)
+	servers = slices.DeleteFunc(servers, func(info client.ServerInfo) bool { return (info.Group == "") != (s.Group == "" || at.table != s.Table) })
 	if err != nil || len(servers) == 0 {
 		return err
 	}

@@ -51,6 +51,8 @@ var methods = map[string]method{
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
+	wire.Objects_Call_FullMethodName: {rule: before(callObject), size: largeRequest},
+
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest]), class: classMembers},
 	wire.Membership_Poll_FullMethodName:     {rule: before(member), class: classMembers},
 	wire.Membership_Finish_FullMethodName:   {rule: before(member), class: classMembers},
@@ -186,10 +188,13 @@ func createDatabase(c *call, request *wire.NameRequest) error {
 	return c.deny(catalog.Admin, catalog.Everything)
 }
 
-// serving trusts the group that a server names, since the master refuses an incarnation that joined another.
-func serving[Request interface{ GetGroup() string }](c *call, request Request) error {
+// serving trusts what a server says of itself, since the master refuses an incarnation that joined otherwise.
+func serving[Request interface {
+	GetGroup() string
+	GetRowStore() bool
+}](c *call, request Request) error {
 	switch group := request.GetGroup(); {
-	case group == "":
+	case group == "" || request.GetRowStore():
 		return c.needSecret()
 	case !c.user.groups[group]:
 		return c.deny(catalog.Serve, group)

@@ -131,3 +131,16 @@ func write(c *call, request *wire.WriteRequest) error {
 	}
 	return c.needTarget(r, catalog.Write, request.GetTarget())
 }
+
+// callObject lets a reader call what only reads. It is the server that knows which methods those are.
+func callObject(c *call, request *wire.CallRequest) error {
+	target := request.GetTarget()
+	if !request.GetReadOnly() && c.reach(target.GetTable(), catalog.Write).contains(string(target.GetKey())) {
+		return nil
+	}
+	if err := c.needTarget(c.reach(target.GetTable(), catalog.Read), catalog.Read, target); err != nil {
+		return err
+	}
+	request.ReadOnly = true
+	return nil
+}

@@ -17,6 +17,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/internal/method"
 )
 
 // An Environment is what a run of the command can see of its process.
@@ -24,6 +26,8 @@ type Environment struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Getenv         func(name string) string
+	// Handlers are the methods of a program on package server, which its region servers run.
+	Handlers method.Set
 }
 
 // A program is what every command is given: its process, its output, and the way to its cluster.
@@ -34,13 +38,13 @@ type program struct {
 }
 
 // Main runs the command that this process was given, and returns its exit status.
-func Main() int {
+func Main(handlers method.Set) int {
 	// A closed pipe becomes an error, so that a server outlives the reader of its log.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	return Run(ctx, os.Args[1:], Environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv})
+	return Run(ctx, os.Args[1:], Environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Handlers: handlers})
 }
 
 // Run runs one command, and returns its exit status. The end of ctx stands for Ctrl-C.
@@ -67,6 +71,7 @@ func (p *program) commands() []section {
 		{"Routes:", []*cobra.Command{locateCommand(p), routesCommand(p)}},
 		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), databaseCommand(p), viewCommand(p)}},
 		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},
+		{"Objects:", []*cobra.Command{callCommand(p)}},
 		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
 		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p)}},
 		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p)}},

@@ -64,13 +64,13 @@ func TestAClosedPipeEndsACommandQuietly(t *testing.T) {
 		t.Fatal(err)
 	}
 	var stderr strings.Builder
-	if status := Run(t.Context(), []string{"version"}, Environment{nil, w, &stderr, noVariables}); status != exitDone || stderr.Len() > 0 {
+	if status := Run(t.Context(), []string{"version"}, Environment{Stdout: w, Stderr: &stderr, Getenv: noVariables}); status != exitDone || stderr.Len() > 0 {
 		t.Errorf("status %d and %q", status, &stderr)
 	}
 	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if status := Run(t.Context(), []string{"version"}, Environment{nil, w, &stderr, noVariables}); status != exitFailed {
+	if status := Run(t.Context(), []string{"version"}, Environment{Stdin: nil, Stdout: w, Stderr: &stderr, Getenv: noVariables}); status != exitFailed {
 		t.Errorf("any other failure to write gave status %d", status)
 	}
 }
@@ -94,7 +94,7 @@ func TestStreamingCommandsAnswerAtOnceAndStopQuietly(t *testing.T) {
 	variables := map[string]string{"ROOTMETA_CLUSTER": strings.TrimPrefix(expectLine(t, stdout, "ready "), "ready ")}
 	getenv := func(name string) string { return variables[name] }
 	run := func(args ...string) {
-		if status := Run(t.Context(), args, Environment{nil, io.Discard, t.Output(), getenv}); status != exitDone {
+		if status := Run(t.Context(), args, Environment{Stdin: nil, Stdout: io.Discard, Stderr: t.Output(), Getenv: getenv}); status != exitDone {
 			t.Fatalf("%q exited %d", args, status)
 		}
 	}

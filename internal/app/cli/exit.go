@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -25,7 +26,10 @@ const (
 var errFaults = errors.New("faults")
 
 func statusOf(err error) int {
+	_, own := errors.AsType[method.OwnError](err)
 	switch {
+	case own:
+		return exitNo
 	case errors.Is(err, region.ErrUnknownOutcome):
 		return exitUnknown
 	case errors.Is(err, region.ErrNoRow), errors.Is(err, region.ErrNoTable), errors.Is(err, region.ErrExists),
@@ -51,11 +55,17 @@ func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
 		p.note("%s", message)
 		return statusOf(err)
 	}
-	kind := rpc.KindName(err)
-	if errors.Is(err, errFaults) {
-		kind = errFaults.Error()
+	record := struct {
+		Error   string `json:"error"`
+		Message string `json:"message"`
+		Code    string `json:"code,omitempty"`
+	}{Error: rpc.KindName(err), Message: message}
+	if own, ok := errors.AsType[method.OwnError](err); ok {
+		record.Error, record.Code = "method", own.Code
+	} else if errors.Is(err, errFaults) {
+		record.Error = errFaults.Error()
 	}
-	_ = newEncoder(p.Stderr).Encode(map[string]string{"error": kind, "message": message}) // There is nowhere left to complain.
+	_ = newEncoder(p.Stderr).Encode(record) // There is nowhere left to complain.
 	return statusOf(err)
 }
 

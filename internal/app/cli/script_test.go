@@ -14,6 +14,10 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/object"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // TestTranscripts runs testdata/*.txtar. Besides testscript's own commands, they have:
@@ -65,7 +69,7 @@ func runInScript(ts *testscript.TestScript, want string, args []string) {
 	var stderr strings.Builder
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // So that a hang names its line.
 	defer cancel()
-	status := Run(ctx, args, Environment{strings.NewReader(stdin), ts.Stdout(), io.MultiWriter(ts.Stderr(), &stderr), ts.Getenv})
+	status := Run(ctx, args, Environment{Stdin: strings.NewReader(stdin), Stdout: ts.Stdout(), Stderr: io.MultiWriter(ts.Stderr(), &stderr), Getenv: ts.Getenv})
 	if strconv.Itoa(status) != want {
 		ts.Fatalf("exit status %d, want %s", status, want)
 	}
@@ -74,13 +78,30 @@ func runInScript(ts *testscript.TestScript, want string, args []string) {
 	}
 }
 
+// handlersFor makes the server of a script that sets OBJECTS a program with a table of them.
+func handlersFor(getenv func(string) string) (set method.Set) {
+	if table := getenv("OBJECTS"); table != "" {
+		set, _ = method.NewSet([]object.Handler{object.NewMethod[int, int](table, "add").Handle(func(_ context.Context, o *object.Object, n int) (int, error) {
+			count := object.Value[int](o, "count")
+			if count.Set(count.Get() + n); count.Get() < 0 {
+				return 0, &object.Error{Code: "overdrawn", Message: "it would be \x1b[1mnegative", Kind: region.ErrInvalid}
+			}
+			if n == 0 {
+				panic("nothing to add")
+			}
+			return count.Get(), nil
+		})})
+	}
+	return set
+}
+
 // launch runs a command in the background. Calling interrupt ends it, and returns its exit status.
 func launch(args []string, stdin io.Reader, stderr io.Writer, getenv func(string) string) (stdout *bufio.Reader, interrupt func() int) {
 	ctx, cancel := context.WithCancel(context.Background())
 	r, w := io.Pipe()
 	var status int
 	go func() {
-		status = Run(ctx, args, Environment{stdin, w, stderr, getenv})
+		status = Run(ctx, args, Environment{Stdin: stdin, Stdout: w, Stderr: stderr, Getenv: getenv, Handlers: handlersFor(getenv)})
 		_ = w.Close()
 	}()
 	return bufio.NewReader(r), func() int {

@@ -47,7 +47,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 		if err := s.check(); err != nil {
 			return err
 		}
-		s.config.NoFollowers = !s.followers
+		s.config.NoFollowers, s.config.Handlers = !s.followers, p.Handlers
 		var err error
 		if s.config.Logger, err = p.logger(s.logLevel); err != nil {
 			return err
@@ -101,6 +101,7 @@ func (s *server) addPolicyFlags() {
 // addRowFlags adds the flags of a process that holds region servers.
 func (s *server) addRowFlags() {
 	s.Flags().Var((*byteSize)(&s.config.CacheBytes), "cache-size", "the most that the local copy of rows may take; by default, all but 64MiB of its disk")
+	s.Flags().StringVar(&s.config.Group, "group", "", "serve the tables of `GROUP`; a program with objects defaults to the name of its first table")
 	s.Flags().BoolVar(&s.followers, "followers", true, "keep warm copies of -ROOT- and .META., for quick failover; --followers=false does not")
 }
 

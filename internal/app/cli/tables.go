@@ -38,6 +38,7 @@ type tableRecord struct {
 	Regions      uint64   `json:"regions"`
 	DataVersion  uint64   `json:"data_version"`
 	Group        string   `json:"group"`
+	Kind         string   `json:"kind"`
 	Families     []string `json:"families,omitempty"`
 	Creating     bool     `json:"creating,omitempty"`
 	MigratedAt   string   `json:"migrated_at,omitempty"`
@@ -47,7 +48,7 @@ type tableRecord struct {
 
 func tableRecordOf(info client.TableInfo) tableRecord {
 	record := tableRecord{
-		Table: info.Name, UID: info.UID, Regions: info.Regions, DataVersion: info.DataVersion, Group: info.Group,
+		Table: info.Name, UID: info.UID, Regions: info.Regions, DataVersion: info.DataVersion, Group: info.Group, Kind: info.Kind,
 		Families: info.Families, Creating: info.Creating, MigratedHash: info.MigratedHash,
 	}
 	if !info.MigratedAt.IsZero() {
@@ -109,7 +110,7 @@ func describeCommand(p *program) *cobra.Command {
 		fields := []field{
 			{"table", r.Table}, {"uid", r.UID}, {"regions", number(r.Regions)}, {"data version", number(r.DataVersion)},
 			{"migrated at", r.MigratedAt}, {"migrated hash", r.MigratedHash},
-			{"group", r.Group}, {"families", strings.Join(r.Families, ", ")}, {"state", r.state()},
+			{"kind", r.Kind}, {"group", r.Group}, {"families", strings.Join(r.Families, ", ")}, {"state", r.state()},
 		}
 		if v := r.viewRecord; v != nil {
 			fields = append(fields, field{"view of", v.Base}, field{"from", orStart(v.Start)}, field{"to", orEnd(v.End)})

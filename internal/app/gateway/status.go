@@ -36,8 +36,8 @@ func (s *service) Status(ctx context.Context, request *wire.StatusRequest) (*wir
 	lines, masterErr := s.askMaster(ctx, view.Master)
 	known := map[string]*wire.ServerInfo{}
 	for _, line := range lines {
-		if line.GetRole() == coord.RoleRegionServer && line.GetGroup() == "" && known[line.GetServer()].GetState() != StateUp {
-			known[line.GetServer()] = line
+		if line.GetRole() == coord.RoleRegionServer && known[line.GetGroup()+"@"+line.GetServer()].GetState() != StateUp {
+			known[line.GetGroup()+"@"+line.GetServer()] = line
 		}
 	}
 
@@ -45,7 +45,10 @@ func (s *service) Status(ctx context.Context, request *wire.StatusRequest) (*wir
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
 	for i, member := range view.Members {
-		switch line := known[member.Server]; {
+		if member.Role == coord.RoleGroupServer {
+			member.Role = coord.RoleRegionServer
+		}
+		switch line := known[member.Group+"@"+member.Server]; {
 		case line != nil && member.Role == coord.RoleRegionServer:
 			line.Http, line.Version = member.HTTP, cmp.Or(line.GetVersion(), member.Version)
 		case member.Server == view.Master && errors.Is(masterErr, rpc.ErrNoReply):
@@ -91,7 +94,7 @@ func (s *service) probe(ctx context.Context, member coord.Member, view coord.Vie
 }
 
 func deadLine(member coord.Member, view coord.View) *wire.ServerInfo {
-	line := &wire.ServerInfo{Role: member.Role, Server: member.Server, State: StateDead, Version: member.Version, Http: member.HTTP}
+	line := &wire.ServerInfo{Role: member.Role, Server: member.Server, Group: member.Group, State: StateDead, Version: member.Version, Http: member.HTTP}
 	if member.Role == coord.RoleMaster && member.Server != view.Master {
 		line.Role = RoleStandby
 	}

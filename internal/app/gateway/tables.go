@@ -8,6 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store/groups"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
@@ -20,6 +21,9 @@ const (
 
 func (s *service) Describe(ctx context.Context, request *wire.DescribeRequest) (*wire.TableInfo, error) {
 	info, err := catalog.Resolve(request.GetTable(), s.getter(ctx))
+	if err == nil {
+		err = s.noteKinds(ctx, info)
+	}
 	if err == nil && request.GetCount() {
 		err = s.count(ctx, info)
 	}
@@ -64,6 +68,9 @@ func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wir
 		}
 		reply.Tables = append(reply.Tables, info)
 	}
+	if err := s.noteKinds(ctx, reply.GetTables()...); err != nil {
+		return nil, err
+	}
 	if !request.GetCount() {
 		return reply, nil
 	}
@@ -76,6 +83,21 @@ func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wir
 		return nil, err
 	}
 	return reply, nil
+}
+
+// noteKinds says of each table in a group whether that is one of row-store servers.
+func (s *service) noteKinds(ctx context.Context, tables ...*wire.TableInfo) (err error) {
+	kinds := map[string]bool{"": false}
+	for _, info := range tables {
+		group := info.GetGroup()
+		if _, known := kinds[group]; !known {
+			if kinds[group], err = groups.RowStore(ctx, s.Store, group); err != nil {
+				return err
+			}
+		}
+		info.RowStore = kinds[group]
+	}
+	return nil
 }
 
 // getter reads each entry at most once, since many views may share a base.

@@ -1,6 +1,6 @@
 // Package metrics measures one process for Prometheus.
 //
-// No label holds a region, a key or any other text of a user's, so the number of series does not
+// No label holds a region, a key or any other text of a caller's, so the number of series does not
 // grow with the data. Once a method has been called, measuring another call takes no lock and
 // allocates nothing. Whatever can be read off the process is read when it is scraped.
 package metrics
@@ -22,8 +22,8 @@ const maxScrapes = 8 // in flight
 type Registry struct {
 	registry *prometheus.Registry
 
-	requests, staleRoutes        *prometheus.CounterVec
-	latency, journal, checkpoint *prometheus.HistogramVec
+	requests, staleRoutes, methods           *prometheus.CounterVec
+	latency, journal, checkpoint, methodTime *prometheus.HistogramVec
 }
 
 // New returns a registry that has the metrics of the Go runtime and of the process, and no server yet.
@@ -43,12 +43,14 @@ func New() *Registry {
 		latency:     histogram("rootmeta_request_duration_seconds", "Time taken to answer a call.", quick, "server", "method"),
 		journal:     histogram("rootmeta_journal_write_duration_seconds", "Time taken to make a batch of writes durable.", quick, "server"),
 		checkpoint:  histogram("rootmeta_checkpoint_duration_seconds", "Time taken to write a region's image.", slow, "server"),
+		methods:     counter("rootmeta_method_runs_total", "Runs of the methods of objects, by how they ended.", "server", "table", "method", "outcome"),
+		methodTime:  histogram("rootmeta_method_duration_seconds", "Time taken by a method of an object itself.", quick, "server", "table", "method"),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "rootmeta_build_info", Help: "Always 1; the label has the version.", ConstLabels: prometheus.Labels{"version": version.String()},
 	})
 	build.Set(1)
-	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, build,
+	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, r.methods, r.methodTime, build,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return r
 }
@@ -68,5 +70,13 @@ func (r *Registry) StoreHook(server string) func(what string, took time.Duration
 		case "checkpoint":
 			checkpoint.Observe(took.Seconds())
 		}
+	}
+}
+
+// MethodHook returns what a server tells of each run of one of its program's methods.
+func (r *Registry) MethodHook(server string) func(table, method, outcome string, took time.Duration) {
+	return func(table, method, outcome string, took time.Duration) {
+		r.methods.WithLabelValues(server, table, method, outcome).Inc()
+		r.methodTime.WithLabelValues(server, table, method).Observe(took.Seconds())
 	}
 }

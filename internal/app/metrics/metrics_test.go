@@ -16,8 +16,10 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -67,12 +69,17 @@ func TestCallsAreCountedByOutcomeWithoutAllocating(t *testing.T) {
 
 func TestAClustersMetrics(t *testing.T) {
 	ctx := t.Context()
-	n, err := node.StartStandalone(ctx, node.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Data: t.TempDir(), Servers: 1})
+	ping := object.NewQuery[string, string]("pings", "ping")
+	handlers, err := method.NewSet([]object.Handler{ping.Handle(func(_ context.Context, _ *object.Object, text string) (string, error) { return text, nil })})
+	must(t, err)
+	n, err := node.StartStandalone(ctx, node.Config{Handlers: handlers, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Data: t.TempDir(), Servers: 1})
 	must(t, err)
 	defer n.Crash()
 	c, err := client.Dial(ctx, n.Address())
 	must(t, err)
 	defer c.Close()
+	_, err = ping.Call(ctx, c, "secret", "secret")
+	must(t, err)
 	must(t, c.Admin().CreateTable(ctx, "secret1", client.TableSpec{Regions: 5}))
 	must(t, c.Admin().CreateTable(ctx, "secret2", client.TableSpec{Regions: 7, Group: "secret3"}))
 	_, err = c.Table("secret1").Put(ctx, "secret4", map[string]string{"c": "v"})

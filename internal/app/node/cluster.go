@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -19,7 +21,7 @@ func StartMaster(ctx context.Context, config Config) (*Node, error) {
 		if err != nil {
 			return err
 		}
-		if err := n.attach(s, NewMaster, parts); err != nil {
+		if err := n.attach(s, NewMaster, n.config, parts); err != nil {
 			return err
 		}
 		return s.role.Start(ctx)
@@ -34,6 +36,11 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 		if err != nil {
 			return err
 		}
+		if n.config.Group != "" { // A master of the first release would take it for a user's own program.
+			if cluster, err := format.Read(ctx, parts.Store); err != nil || cluster.Format == 1 {
+				return cmp.Or(err, format.Needed("a row-store server in a group"))
+			}
+		}
 		dir := config.Cache
 		if dir == "" {
 			if dir, err = os.MkdirTemp("", "rootmeta-cache-"); err != nil {
@@ -42,13 +49,16 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 			n.cleanups = append(n.cleanups, func() error { return os.RemoveAll(dir) })
 		}
 		parts.Share = n.config.share(1, dir)
-		if err := n.attach(s, NewRegionServer, parts); err != nil {
+		if err := n.attach(s, NewRegionServer, n.config, parts); err != nil {
 			return err
 		}
 		if view, _ := parts.Coordinator.View(); view.Master == "" {
 			n.config.Logger.Info("waiting for a master", "server", s.port.address)
 		}
-		return s.role.Start(ctx)
+		if err := s.role.Start(ctx); err != nil {
+			return err
+		}
+		return CreateTables(ctx, s.role.client, n.config)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -42,6 +43,10 @@ type Config struct {
 	Adopt bool
 	// Repair lets a master make its own state again, if that is damaged.
 	Repair bool
+	// Group is a region server's, or that of a standalone cluster's. With Handlers it defaults to their first table.
+	Group string
+	// Handlers are the methods that its region servers run. Their tables are created at start.
+	Handlers method.Set
 	// Cache is a region server's disposable directory. If empty, it makes a temporary one.
 	Cache string
 	// CacheBytes bounds the cache, and MemoryBytes is the limit of the process. A standalone cluster's
@@ -85,6 +90,11 @@ func (c Config) complete(listen string) (Config, error) {
 	c.Data = cmp.Or(c.Data, DefaultData)
 	c.Servers = cmp.Or(c.Servers, DefaultServers)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Group = cmp.Or(c.Group, c.Handlers.Group()); c.Group != "" {
+		if err := region.CheckName("group", c.Group); err != nil {
+			return c, err
+		}
+	}
 	switch {
 	case c.Servers < 1 || c.Servers > maxServers:
 		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, maxServers)

@@ -20,7 +20,7 @@ func NewMaster(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRole(config, parts, coord.RoleMaster)
+	r, err := newRole(config, parts, coord.Member{Role: coord.RoleMaster})
 	if err != nil {
 		return nil, err
 	}

@@ -116,10 +116,13 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 }
 
 // attach gives an instance its role, and opens its port to callers.
-func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), parts Parts) error {
+func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.limiter.Weighing(s.port.server, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe = n.httpAddress, s.observe
-	role, err := newRole(n.config, parts)
+	if m := n.observer.metrics; m != nil {
+		parts.ObserveMethod = m.MethodHook(s.port.address)
+	}
+	role, err := newRole(config, parts)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/index"
+	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/regionserver"
@@ -20,29 +21,35 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRole(config, parts, coord.RoleRegionServer)
+	member := coord.Member{Role: coord.RoleRegionServer, Group: config.Group}
+	if config.Group != "" {
+		member.Role = coord.RoleGroupServer
+	}
+	r, err := newRole(config, parts, member)
 	if err != nil {
 		return nil, err
 	}
+	log := config.Logger.With("server", parts.Address)
 	rows, err := rows.Open(rows.Config{
 		Store: parts.Store, Cache: parts.Share.Cache, MemoryBytes: parts.Share.MemtableBytes, CheckpointEntries: config.CheckpointEntries,
-		Log: config.Logger.With("server", parts.Address), Observe: parts.Observe,
+		Log: log, Observe: parts.Observe,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.disconnect())
 	}
 	d := &regionServerService{
 		config: regionserver.Config{
-			Cluster: parts.Address, Endpoint: parts.Address,
+			Cluster: parts.Address, Endpoint: parts.Address, Group: config.Group,
 			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
 			SessionTimeout: config.SessionTimeout, Logger: config.Logger,
 		},
 		role:      r,
-		rows:      rows,
-		follows:   !config.NoFollowers,
+		rows:      objects.New(objects.Config{Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log, Observe: parts.ObserveMethod}),
+		follows:   !config.NoFollowers && config.Group == "",
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
-	wire.RegisterRowsServer(parts.Services, rows.Service())
+	wire.RegisterRowsServer(parts.Services, d.rows.RowsService())
+	wire.RegisterObjectsServer(parts.Services, d.rows.ObjectsService())
 	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
 	r.service = d
 	return r, nil
@@ -51,7 +58,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 type regionServerService struct {
 	config    regionserver.Config
 	role      *Role
-	rows      *rows.Store
+	rows      *objects.Server
 	follows   bool
 	expediter *expediter
 	server    atomic.Pointer[regionserver.Server] // nil until it has joined
@@ -68,7 +75,7 @@ func (d *regionServerService) start(ctx context.Context, _ func(error)) error {
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() { d.expediter.run(ctx) })
 	if d.follows {
-		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows, server.Regions, d.config.Logger) })
+		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows.Store, server.Regions, d.config.Logger) })
 	}
 	d.server.Store(server)
 	return nil

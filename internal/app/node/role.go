@@ -35,6 +35,8 @@ type Parts struct {
 	// HTTP is the address to publish for the node's page, and Observe the row store's hook. Both are optional.
 	HTTP    string
 	Observe func(what string, took time.Duration)
+	// ObserveMethod, which is optional too, is told of each run of a user's method.
+	ObserveMethod func(table, method, outcome string, took time.Duration)
 }
 
 // A Role is one master or one region server, with its gateway and without a listener. A [Node] runs
@@ -59,16 +61,17 @@ type service interface {
 	describe(*wire.ServerInfo)
 }
 
-func newRole(config Config, parts Parts, name string) (*Role, error) {
+func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {
 	c, err := client.Dial(context.Background(), parts.Address,
 		client.WithTLS(config.Credentials.TLS), client.WithToken(config.Credentials.Token), client.WithDialOptions(config.DialOptions...),
 		client.WithTimeout(gatewayTimeout), client.WithLogger(config.Logger))
 	if err != nil {
 		return nil, err
 	}
+	member.Server, member.HTTP, member.Version, member.Format = parts.Address, parts.HTTP, version.String(), format.Current
 	r := &Role{
 		parts:  parts,
-		member: coord.Member{Role: name, Server: parts.Address, HTTP: parts.HTTP, Version: version.String(), Format: format.Current},
+		member: member,
 		pool:   rpc.NewPool(config.Credentials, config.DialOptions...),
 		client: c,
 		ending: newEnding(),
@@ -81,6 +84,9 @@ func newRole(config Config, parts Parts, name string) (*Role, error) {
 
 func (r *Role) self() *wire.ServerInfo {
 	line := &wire.ServerInfo{Role: r.member.Role, Server: r.member.Server, State: gateway.StateUp, Version: r.member.Version, Http: r.member.HTTP}
+	if line.Group = r.member.Group; line.Group != "" {
+		line.Role = coord.RoleRegionServer
+	}
 	r.service.describe(line)
 	return line
 }

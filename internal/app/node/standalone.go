@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -33,7 +34,10 @@ func StartStandalone(ctx context.Context, config Config) (*Node, error) {
 		if err := joins.Wait(); err != nil {
 			return err
 		}
-		return n.instances[0].role.Settled(ctx)
+		if err := n.instances[0].role.Settled(ctx); err != nil {
+			return err
+		}
+		return CreateTables(ctx, n.Client(), n.config)
 	})
 }
 
@@ -45,9 +49,12 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 	if err != nil {
 		return err
 	}
-	n.servers = n.config.Servers
+	builtin := n.config
+	if n.servers = n.config.Servers; builtin.Group != "" { // One more holds the system tables.
+		n.servers, builtin.Group, builtin.Handlers = n.servers+1, "", method.Set{}
+	}
 	hub := coord.NewEmbedded()
-	for i := range 1 + n.config.Servers {
+	for i := range 1 + n.servers {
 		s, err := n.listen(ctx, b)
 		if err != nil {
 			return err
@@ -57,11 +64,15 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 		parts := Parts{Store: files, Coordinator: session, Alone: true}
 		if i == 0 {
 			if err = identity.Standalone(ctx, files); err == nil {
-				err = n.attach(s, NewMaster, parts)
+				err = n.attach(s, NewMaster, n.config, parts)
 			}
 		} else {
 			parts.Share = n.config.share(n.servers, filepath.Join(n.config.Data, "cache", strconv.Itoa(i)))
-			err = n.attach(s, NewRegionServer, parts)
+			config := n.config
+			if i == 1 {
+				config = builtin
+			}
+			err = n.attach(s, NewRegionServer, config, parts)
 		}
 		if err != nil {
 			return err

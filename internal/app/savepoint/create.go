@@ -101,7 +101,7 @@ func (w *writer) undo(ctx context.Context) error {
 // sets the data version before its rows can be read, and happens once; so then the table is read again.
 func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, error) {
 	t := &Table{Name: info.Name, UID: info.UID, Group: info.Group, DataVersion: info.DataVersion, MigratedAt: info.MigratedAt.UTC(), MigratedHash: info.MigratedHash}
-	if err := w.saveRegions(ctx, t); err != nil {
+	if err := w.saveRegions(ctx, t, info.Kind != "own"); err != nil {
 		return nil, err
 	}
 	switch now, err := w.client.Admin().Describe(ctx, t.Name); {
@@ -122,7 +122,7 @@ func errReplaced() error {
 	return region.Errorf(region.ErrNoTable, "it was dropped while it was being read; another table has its name now")
 }
 
-func (w *writer) saveRegions(ctx context.Context, t *Table) error {
+func (w *writer) saveRegions(ctx context.Context, t *Table, hasRows bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(regionsAtOnce)
 	for route, err := range w.client.Table(t.Name).Routes(ctx, region.Range{}) {
@@ -130,7 +130,7 @@ func (w *writer) saveRegions(ctx context.Context, t *Table) error {
 			group.Go(func() error { return err })
 			break
 		}
-		if t.Group != "" {
+		if !hasRows {
 			w.add(t, Region{Start: Key(route.Start)}, route.Epoch)
 			continue
 		}
@@ -171,6 +171,7 @@ func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) err
 // to a chunk. If the snapshot is lost it returns [region.ErrConflict], and the chunks so far.
 func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (saved Region, read region.Route, err error) {
 	saved.Start = Key(keys.Start)
+	var cursor []byte
 	for snapshot := uint64(0); ; {
 		var page *wire.ScanResponse
 		err := (*session.Session)(w.client).Table(t.Name).CallRows(ctx, "reach the rows of ", string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
@@ -178,7 +179,7 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
 			}
 			read = route
-			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot})
+			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot, Show: wire.ScanRequest_SHOW_STORED, Cursor: cursor})
 			return err
 		})
 		if err == nil && read.UID != t.UID {
@@ -190,7 +191,7 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 		if err != nil || len(page.GetResume()) == 0 {
 			return saved, read, err
 		}
-		keys.Start, snapshot = string(page.GetResume()), page.GetSnapshot()
+		keys.Start, cursor, snapshot = string(page.GetResume()), page.GetCursor(), page.GetSnapshot()
 	}
 }
 

@@ -13,7 +13,7 @@ package savepoint
 //
 // _metadata is JSON. Keys are spelled as in all output, with \xHH for a byte.
 //
-//	{"format": 1,                    only goes up; a higher one is refused
+//	{"format": 1,                    2 if it has objects, or rows in a group; a higher one is refused
 //	 "sha256": "…",                  of the next member's value, byte for byte
 //	 "savepoint": {
 //	   "id", "time", "epoch",        no route of its tables had a higher epoch
@@ -33,14 +33,17 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	metadataName  = "_metadata"
 
 	maxMetadataBytes = 1 << 30
@@ -51,7 +54,7 @@ const (
 
 var (
 	chunkPattern = regexp.MustCompile(`^[0-9A-Za-z-]{1,64}$`)
-	uidPattern   = regexp.MustCompile(`^[0-9a-f]{24}$`)
+	uidPattern   = regexp.MustCompile(`^(` + objectrow.UIDPrefix + `)?[0-9a-f]{24}$`)
 	hashPattern  = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
@@ -165,12 +168,24 @@ type envelope struct {
 	Savepoint json.RawMessage `json:"savepoint"`
 }
 
+// format returns the lowest that can hold the savepoint, so that the first release reads what it can.
+func (m *Metadata) format() int {
+	if slices.ContainsFunc(m.Tables, func(t Table) bool { return objectrow.Holds(t.UID) || t.Group != "" && t.Size().Files > 0 }) ||
+		slices.ContainsFunc(m.Views, func(v View) bool { return objectrow.Holds(v.BaseUID) }) {
+		return formatVersion
+	}
+	return 1
+}
+
+// key returns the key by which one of the table's rows is routed.
+func (t *Table) key(row *wire.Row) string { return objectrow.Owner(t.UID, string(row.GetKey())) }
+
 func (m *Metadata) encode() ([]byte, error) {
 	body, err := json.Marshal(m)
 	if err != nil {
 		return nil, err
 	}
-	data := fmt.Appendf(nil, "{\"format\":%d,\"sha256\":%q,\"savepoint\":%s}\n", formatVersion, hashOf(body), body)
+	data := fmt.Appendf(nil, "{\"format\":%d,\"sha256\":%q,\"savepoint\":%s}\n", m.format(), hashOf(body), body)
 	if len(data) > maxMetadataBytes {
 		return nil, invalid("%s would be %d bytes; the limit is %d: save fewer tables at a time", metadataName, len(data), maxMetadataBytes)
 	}
@@ -225,7 +240,7 @@ func (m *Metadata) check() error {
 func (t *Table) check() error {
 	err := within("data_version", t.DataVersion, maxNumber)
 	if t.Group != "" {
-		err = cmp.Or(err, region.CheckName("group", t.Group), within("the number of files of a table in a group", t.Size().Files, 0))
+		err = cmp.Or(err, region.CheckName("group", t.Group))
 	}
 	if t.MigratedHash != "" {
 		err = cmp.Or(err, match("hash", t.MigratedHash, hashPattern))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -24,7 +25,7 @@ type Choice struct{ Name, As string }
 type Options struct {
 	Choices []Choice
 	// Regions cuts each table's rows into that many even regions, or one for each row if they are
-	// fewer. A table in a group has no rows, and keeps its layout.
+	// fewer. One in a group that has no rows keeps its layout.
 	Regions uint64
 }
 
@@ -113,7 +114,7 @@ func (p *Plan) choose(choices []Choice) error {
 				region.Escape(s.files.String()), region.Escape(name))
 		}
 		if choice.As != "" {
-			copied := identity{catalog.Canonical(choice.As), catalog.NewUID()}
+			copied := identity{catalog.Canonical(choice.As), catalog.NewUID(objectrow.Holds(to.uid))}
 			copies[to.uid], to = copied, copied
 		}
 		if err := checkName(to.name); err != nil {
@@ -197,7 +198,7 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 			t.begin.Filled = append(t.begin.Filled, uint32(len(t.begin.SplitKeys)))
 		}
 	}
-	if regions == 0 || from.Group != "" {
+	if regions == 0 || from.Group != "" && total == 0 {
 		for _, r := range from.Regions {
 			add(string(r.Start), len(r.Chunks) > 0)
 		}
@@ -205,13 +206,14 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 		add("", total > 0)
 	}
 	regions = min(regions, total)
-	rank := uint64(0)
+	rank, last := uint64(0), ""
 	err := p.savepoint.Scan(ctx, from, region.Range{}, func(rows []*wire.Row) error {
 		for _, row := range rows {
-			if next := t.Regions(); next < regions && rank == next*total/regions {
-				add(string(row.GetKey()), true)
+			key := from.key(row) // An object's rows have the same, and stay together.
+			if next := t.Regions(); next < regions && rank >= next*total/regions && key != last {
+				add(key, true)
 			}
-			rank++
+			rank, last = rank+1, key
 		}
 		m.add(len(rows))
 		return nil

@@ -111,7 +111,7 @@ func (d directory) read(name string) ([]byte, error) {
 // Scan visits those of a table's rows that are in a range, in order, and at most a chunk at a time.
 func (s *Savepoint) Scan(ctx context.Context, t *Table, keys region.Range, visit func([]*wire.Row) error) error {
 	last := ""
-	outside := func(row *wire.Row) bool { return !keys.Contains(string(row.GetKey())) }
+	outside := func(row *wire.Row) bool { return !keys.Contains(t.key(row)) }
 	for i, r := range t.Regions {
 		if !t.Range(i).Overlaps(keys) {
 			continue
@@ -123,7 +123,7 @@ func (s *Savepoint) Scan(ctx context.Context, t *Table, keys region.Range, visit
 			}
 			for n, row := range rows {
 				key := string(row.GetKey())
-				if key <= last || !t.Range(i).Contains(key) || !sound(row) {
+				if key <= last || !t.Range(i).Contains(t.key(row)) || !sound(row) {
 					return s.refuse(t.Path(c), "is damaged: row %d cannot be a row of its region of %s", n+1, t.Name)
 				}
 				last = key

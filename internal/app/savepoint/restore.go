@@ -148,12 +148,12 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 	err := r.savepoint.Scan(ctx, t.From, region.Range{}, func(rows []*wire.Row) error {
 		for len(rows) > 0 {
 			var keys region.Range
-			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > string(rows[0].GetKey()) }); next < len(splits) {
+			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > t.From.key(rows[0]) }); next < len(splits) {
 				keys.End = string(splits[next])
 			}
-			share := rows[:min(leading(rows, keys), maxWriteRows)]
+			share := rows[:min(t.From.leading(rows, keys), maxWriteRows)]
 			rows = rows[len(share):]
-			group.Go(func() error { return r.write(ctx, table, share) })
+			group.Go(func() error { return r.write(ctx, t.From, table, share) })
 		}
 		return ctx.Err()
 	})
@@ -161,17 +161,17 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 }
 
 // leading returns how many of the first rows are in a range.
-func leading(rows []*wire.Row, keys region.Range) int {
-	return sort.Search(len(rows), func(i int) bool { return !keys.Contains(string(rows[i].GetKey())) })
+func (t *Table) leading(rows []*wire.Row, keys region.Range) int {
+	return sort.Search(len(rows), func(i int) bool { return !keys.Contains(t.key(rows[i])) })
 }
 
 // write gives each row its version, so it comes to the same however often it is done.
-func (r *restore) write(ctx context.Context, table *client.Table, rows []*wire.Row) error {
+func (r *restore) write(ctx context.Context, from *Table, table *client.Table, rows []*wire.Row) error {
 	for misses := 0; len(rows) > 0; {
 		var sent int
-		err := (*session.Session)(r.client).Table(table.Name()).CallRows(ctx, "reach the rows of ", string(rows[0].GetKey()), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
+		err := (*session.Session)(r.client).Table(table.Name()).CallRows(ctx, "reach the rows of ", from.key(rows[0]), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
 			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
-			sent = leading(rows, route.Range)
+			sent = from.leading(rows, route.Range)
 			request.Mutations = rpc.Restoring(rows[:sent])
 			reply, err := owner.Write(ctx, request)
 			for _, result := range reply.GetResults() {

@@ -98,6 +98,17 @@ func (h *Host[R, S]) ForReading(ctx context.Context, route region.Route) (*Regio
 	return h.ForWriting(route)
 }
 
+// Borrow is ForWriting, or unless create is set ForReading, for a request that does its slow part
+// outside Serve, where a close would wait for it. The region may close at any time.
+func (h *Host[R, S]) Borrow(ctx context.Context, route region.Route, create bool) (r *Region[R, S], err error) {
+	if r = h.hosted(route); r != nil {
+		return r.touch(), nil
+	} else if create {
+		return h.adopt(ctx, route)
+	}
+	return h.outsideServe(ctx, route)
+}
+
 // outsideServe is ForReading for work that is no request. Serve would count one, so it is entered
 // only for a region that is not hosted.
 func (h *Host[R, S]) outsideServe(ctx context.Context, route region.Route) (r *Region[R, S], err error) {
@@ -107,6 +118,10 @@ func (h *Host[R, S]) outsideServe(ctx context.Context, route region.Route) (r *R
 	if blank, err := h.blank(ctx, route); err != nil || blank {
 		return nil, err
 	}
+	return h.adopt(ctx, route)
+}
+
+func (h *Host[R, S]) adopt(ctx context.Context, route region.Route) (r *Region[R, S], err error) {
 	err = h.Observe(ctx, rpc.Target(route, route.Start), func(route region.Route) (err error) {
 		r, err = h.ForWriting(route)
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -101,6 +102,9 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 		return nil, err
 	}
 	err := s.host.Serve(ctx, t, func(route region.Route) error {
+		if op == opWrite && h.seal == "" && objectrow.Holds(route.UID) {
+			return errObjects(route.Table)
+		}
 		if err := batch.check(route.Region); err != nil {
 			return err
 		}

@@ -203,7 +203,7 @@ func (c *snapshot) store(ctx context.Context, data []byte) (p piece, err error) 
 	if p.file, err = c.put(ctx, data); err != nil {
 		return piece{}, err
 	}
-	p.file.Range = c.state.region.Range
+	p.file.Range = rowsOf(c.state.region)
 	p.Chunk, err = c.state.engine.acquire(ctx, p.file, data)
 	return p, err
 }

@@ -16,6 +16,7 @@ import (
 //	opSeal   = header                     its seal is the new one
 //	opNudge  =                            changes nothing; the first release wrote it
 //	opRaise  = version:uvarint            in format 2: later versions are higher than this
+//	opCall   = header object:string response:string mutation*      in format 2: what a method wrote
 //	header   = term:uvarint sequence:uvarint seal:string request id:string floor:string
 //	mutation = flags:uvarint key:string [if version:uvarint] [set version:uvarint] columns:string
 //
@@ -26,6 +27,7 @@ const (
 	opSeal
 	opNudge
 	opRaise
+	opCall
 )
 
 // The flags of a mutation.
@@ -105,6 +107,11 @@ func (b *Batch) Grow(bytes int) {
 // Put sets the columns, which must be in rising order of name, and leaves the row's others.
 func (b *Batch) Put(key string, columns []Column) { b.add(mutation{key: key}, columns) }
 
+// Replace is Put, but removes the row's other columns.
+func (b *Batch) Replace(key string, columns ...Column) {
+	b.add(mutation{flags: flagReplace, key: key}, columns)
+}
+
 // Delete removes a row, if it is there.
 func (b *Batch) Delete(key string) { b.add(mutation{flags: flagDelete, key: key}, nil) }
 
@@ -149,7 +156,7 @@ func (b *Batch) check(r region.Region) error {
 		return region.Errorf(region.ErrInvalid, "the empty key cannot be written")
 	}
 	for _, key := range []string{b.lowest, b.highest} {
-		if !r.Contains(key) {
+		if !rowsOf(r).Contains(key) {
 			return region.Errorf(region.ErrInvalid, "key %s is outside region %s", region.FormatKey(r.Table, key), r.Name())
 		}
 	}

@@ -350,7 +350,7 @@ func TestWhatTheOwnerWritesWhileAMoveIsPreparedIsNotLeftForThePause(t *testing.T
 func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cluster) {
 		s := c.start().rows.engine.NewState(c.region("t", "", ""))
-		_, err := s.Apply(opRaise+1, nil)
+		_, err := s.Apply(opCall+1, nil)
 		c.refused(err, region.ErrInvalid, "newer format")
 		c.refused(s.Load(c.ctx, shard.Image{Contents: shard.Contents{Extra: []byte{headerFormat + 1}}}), region.ErrInvalid, "newer format")
 		_, err = s.engine.cache.Acquire(c.ctx, "c", nil, func(context.Context) ([]byte, error) { return []byte{2}, nil })

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -150,7 +151,7 @@ func (*engine) Inherit(successor region.Range, predecessors []shard.Image) (shar
 		}
 		head.absorb(theirs)
 		for _, file := range image.Chunks {
-			if file.Range = file.Range.Intersect(successor); file.Range.Empty() {
+			if file.Range = file.Range.Intersect(objectrow.Rows(image.Region.UID, successor)); file.Range.Empty() {
 				continue
 			}
 			// A merge mends a chunk that a split cut in two, if its halves are still in the same layer.

@@ -29,7 +29,7 @@ func checkWrite(request *wire.WriteRequest) (*Batch, error) {
 		return nil, err
 	}
 	if id := request.GetRequestId(); len(id) > 0 || !marked {
-		if err := checkRequestID(id); err != nil {
+		if err := CheckRequestID(id); err != nil {
 			return nil, err
 		}
 	}
@@ -72,7 +72,8 @@ func checkSeal(seal string) error {
 	return nil
 }
 
-func checkRequestID(id []byte) error {
+// CheckRequestID refuses an id that is malformed, or from too far ahead.
+func CheckRequestID(id []byte) error {
 	if len(id) != requestIDBytes {
 		return region.Errorf(region.ErrInvalid, "a request id is %d bytes long, and must be %d", len(id), requestIDBytes)
 	}

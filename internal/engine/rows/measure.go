@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -17,10 +18,10 @@ func (s *state) Measure() (regionserver.Size, error) {
 		return regionserver.Size{}, host.ErrClosing(s.region)
 	}
 	defer v.release()
-	return v.measure()
+	return v.measure(s.region)
 }
 
-func (v *View) measure() (regionserver.Size, error) {
+func (v *View) measure(r region.Region) (regionserver.Size, error) {
 	size := regionserver.Size{Bytes: uint64(v.size.Bytes), Rows: uint64(v.size.Rows)}
 	if known := v.middle.Load(); known != nil {
 		size.SplitKey = *known
@@ -41,6 +42,9 @@ func (v *View) measure() (regionserver.Size, error) {
 		below += bytes
 		return true
 	})
+	if err == nil && middle != "" && objectrow.Holds(r.UID) {
+		middle, err = v.besideObject(middle)
+	}
 	if err == nil {
 		size.SplitKey = strings.Clone(middle)
 		v.middle.Store(&size.SplitKey)

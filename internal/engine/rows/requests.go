@@ -16,7 +16,7 @@ import (
 
 // The request memory maps a request id to a receipt for each row that it was carried out on:
 //
-//	receipt = hash of the row's key:u64  outcome:uvarint
+//	receipt = hash of the row's key:u64  outcome:uvarint  [response]
 //
 // The hash is XXH64, seeded with the random half of the id. An id may have receipts in the
 // memtable and in several chunks, as after a merge; all of them count.
@@ -46,6 +46,7 @@ const (
 	tooLarge                  // the number is the bytes that the row would have had
 	tooWide                   // the number is the columns that it would have had
 	forgotten                 // the request is older than the region remembers
+	responded                 // to a call of an object; the number is the bytes of the response, which follows
 
 	verdictBits = 3
 )
@@ -83,8 +84,13 @@ func (o outcome) result(table string, key []byte) *wire.WriteResponse_Result {
 type request struct {
 	id        string // "" for a write that only its mark orders
 	forgotten bool
-	known     map[uint64]outcome
+	known     map[uint64]receipt
 	fresh     []byte // this entry's receipts
+}
+
+type receipt struct {
+	outcome  outcome
+	response string
 }
 
 // recall reads no page for an id newer than the last checkpoint, which is nearly every id.
@@ -107,11 +113,16 @@ func (s *state) recall(id string) (request, error) {
 
 func (r *request) learn(receipts string) {
 	if receipts != "" && r.known == nil {
-		r.known = map[uint64]outcome{}
+		r.known = map[uint64]receipt{}
 	}
 	for len(receipts) > hashBytes {
 		result, rest, _ := chunk.Uvarint(receipts[hashBytes:])
-		r.known[binary.LittleEndian.Uint64([]byte(receipts[:hashBytes]))] = outcome(result)
+		known := receipt{outcome: outcome(result)}
+		if known.outcome.verdict() == responded {
+			n := min(result>>verdictBits, uint64(len(rest)))
+			known.response, rest = rest[:n], rest[n:]
+		}
+		r.known[binary.LittleEndian.Uint64([]byte(receipts[:hashBytes]))] = known
 		receipts = rest
 	}
 }
@@ -128,18 +139,18 @@ func (r *request) outcome(key string) (result outcome, settled bool) {
 	if r.known == nil {
 		return newOutcome(forgotten, 0), r.forgotten
 	}
-	result, settled = r.known[r.hash(key)]
-	return result, settled
+	known, settled := r.known[r.hash(key)]
+	return known.outcome, settled
 }
 
-func (r *request) note(key string, result outcome) {
+func (r *request) note(key string, result receipt) {
 	if r.id != "" {
 		r.fresh = appendReceipt(r.fresh, r.hash(key), result)
 	}
 }
 
-func appendReceipt(dst []byte, hash uint64, result outcome) []byte {
-	return binary.AppendUvarint(binary.LittleEndian.AppendUint64(dst, hash), uint64(result))
+func appendReceipt(dst []byte, hash uint64, r receipt) []byte {
+	return append(binary.AppendUvarint(binary.LittleEndian.AppendUint64(dst, hash), uint64(r.outcome)), r.response...)
 }
 
 // joinReceipts returns the receipts of both, each once: sisters that merge again bring the same ones.

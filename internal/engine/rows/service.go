@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -35,6 +36,9 @@ func (s service) Get(ctx context.Context, request *wire.GetRequest) (*wire.Row, 
 	err := s.store.Read(ctx, request.GetTarget(), func(route region.Route, v *View) error {
 		if err := v.unlock(route.Region, request.GetSeal()); err != nil {
 			return err
+		}
+		if objectrow.Holds(route.UID) {
+			return errObjects(table)
 		}
 		row, found, err := v.Get(key)
 		if err == nil && !found {
@@ -100,7 +104,11 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		if err := v.unlock(route.Region, request.GetSeal()); err != nil {
 			return err
 		}
-		if err := fillPage(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); held != 0 && errors.Is(err, chunk.ErrLost) {
+		fill := fillPage
+		if objectrow.Holds(route.UID) {
+			fill = objectPager(route.UID).fill
+		}
+		if err := fill(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); held != 0 && errors.Is(err, chunk.ErrLost) {
 			return errSnapshotGone(route)
 		} else if err != nil {
 			return s.store.afterRead(ctx, route, v, err)
@@ -119,8 +127,9 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 	return answer(reply, err)
 }
 
+const framingBytes = 8 // of a row or a column
+
 func fillPage(reply *wire.ScanResponse, v *View, keys region.Range, request *wire.ScanRequest) error {
-	const framingBytes = 8 // of a row or a column
 	bytes := 0
 	resume, err := v.Page(keys, request.GetReverse(), func(row Row) (full bool) {
 		m := wireRow(row)
@@ -168,7 +177,7 @@ func inspect(ctx context.Context, r *hosted, reply *wire.Inspection) error {
 	if reply.State, reply.Reason = "serving", ""; v.seal != "" {
 		reply.State, reply.Reason = "sealed", "its table is being restored or migrated"
 	}
-	size, err := v.measure()
+	size, err := v.measure(a.State.region)
 	reply.Load.Bytes, reply.Load.Rows, reply.Load.SizeSplitKey = size.Bytes, size.Rows, []byte(size.SplitKey)
 	return err
 }

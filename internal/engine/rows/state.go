@@ -96,7 +96,10 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	if op == opRaise {
 		return applied{}, s.raise(fields{rest: string(data)})
 	}
-	if op > opRaise {
+	if op == opCall {
+		return applied{}, s.call(fields{rest: string(data)})
+	}
+	if op > opCall {
 		return applied{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
 	}
 	entry := fields{rest: string(data)}
@@ -161,17 +164,21 @@ func (s *state) write(requestID string, entry fields) (applied, error) {
 			if result, err = s.mutate(m); err != nil {
 				return applied{}, err
 			}
-			request.note(m.key, result)
+			request.note(m.key, receipt{outcome: result})
 		}
 		results = append(results, result)
 	}
-	if receipts := string(request.fresh); receipts != "" {
-		s.recent.remember(requestID, receipts)
+	s.remember(request)
+	return applied{results: results}, nil
+}
+
+func (s *state) remember(r request) {
+	if receipts := string(r.fresh); receipts != "" {
+		s.recent.remember(r.id, receipts)
 		if s.newer != nil {
-			s.newer.remember(requestID, receipts)
+			s.newer.remember(r.id, receipts)
 		}
 	}
-	return applied{results: results}, nil
 }
 
 func (s *state) mutate(m mutation) (outcome, error) {

@@ -60,3 +60,23 @@ func (v *View) Page(keys region.Range, reverse bool, add func(Row) (full bool)) 
 	})
 	return resume, err
 }
+
+// Skim is Scan, but visit may name a key to go on from.
+func (v *View) Skim(keys region.Range, visit func(Row) (skipTo string, more bool)) (err error) {
+	const stepsForASeek = 32 // A seek reads a page of each layer, so a short skip is walked.
+	for seek := true; seek && err == nil; {
+		steps := 0
+		seek = false
+		err = v.Scan(keys, false, func(row Row) (more bool) {
+			if row.Key < keys.Start {
+				steps++
+				seek = steps == stepsForASeek
+				return !seek
+			}
+			keys.Start, more = visit(row)
+			steps = 0
+			return more
+		})
+	}
+	return err
+}

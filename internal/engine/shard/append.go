@@ -27,9 +27,8 @@ const (
 // A request is an entry whose caller waits.
 type request[R any] struct {
 	entry
+	Ticket
 	result R
-	err    error
-	done   chan struct{}
 }
 
 type queue[R any] struct {
@@ -45,17 +44,12 @@ type queue[R any] struct {
 // error is [region.ErrUnknownOutcome].
 func (s *Shard[R]) Append(ctx context.Context, op Op, data []byte) (R, error) {
 	var none R
-	switch {
-	case op == 0 || op >= opRetire:
-		return none, region.Errorf(region.ErrInvalid, "operation %d is not between 1 and %d", op, opRetire-1)
-	case len(data) > MaxEntryBytes:
-		return none, region.Errorf(region.ErrInvalid, "a journal entry is %d bytes long; the limit is %d", len(data), MaxEntryBytes)
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return none, withKind(ctx.Err())
 	}
 	// The write may outlive this call, so it cannot share the caller's bytes.
-	r := &request[R]{entry: entry{op, slices.Clone(data)}, done: make(chan struct{})}
-	if err := s.enqueue(r); err != nil {
+	r := &request[R]{entry: entry{op, slices.Clone(data)}, Ticket: Ticket{done: make(chan struct{})}}
+	if err := s.enqueue(r, anyRun); err != nil {
 		return none, err
 	}
 	select {
@@ -80,11 +74,18 @@ func (s *Shard[R]) accepting() error {
 	return s.replica.refusal("is being split or merged")
 }
 
-func (s *Shard[R]) enqueue(r *request[R]) error {
+func (s *Shard[R]) enqueue(r *request[R], run Run) error {
+	if r.op == 0 || r.op >= opRetire {
+		return region.Errorf(region.ErrInvalid, "operation %d is not between 1 and %d", r.op, opRetire-1)
+	} else if len(r.data) > MaxEntryBytes {
+		return region.Errorf(region.ErrInvalid, "a journal entry is %d bytes long; the limit is %d", len(r.data), MaxEntryBytes)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.accepting(); err != nil {
 		return err
+	} else if run != anyRun && run != s.Run() {
+		return s.replica.refusal("has had a write fail meanwhile")
 	}
 	q := &s.queue
 	if len(q.waiting) == maxQueuedEntries || q.bytes+len(r.data) > maxQueuedBytes {
@@ -161,7 +162,9 @@ func (s *Shard[R]) take() []*request[R] {
 	defer s.mu.Unlock()
 	q := &s.queue
 	if err := s.accepting(); err != nil || len(q.waiting) == 0 {
-		answer(q.waiting, err)
+		if err != nil {
+			s.breakRun(err)
+		}
 		*q = queue[R]{}
 		return nil
 	}

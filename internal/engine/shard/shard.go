@@ -80,6 +80,7 @@ type Shard[R any] struct {
 	end            context.CancelFunc
 	running        sync.WaitGroup // added to under mu, while ctx lasts
 	failure        atomic.Pointer[error]
+	breaks         atomic.Uint64 // of runs; added to under mu
 
 	// Locks are taken in the order in which they stand here.
 
@@ -186,6 +187,7 @@ func (s *Shard[R]) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.journalID, s.imageID, s.retiring = s.replica.at.id, s.replica.base.id, false
+	s.breakRun(s.replica.refusal("has had a write fail meanwhile"))
 	s.failure.Store(nil)
 	return nil
 }

@@ -107,3 +107,8 @@ func unlessExists(err error) error {
 	}
 	return err
 }
+
+// Needed returns the error for something that a store of format 1 cannot have.
+func Needed(what string) error {
+	return region.Errorf(region.ErrInvalid, "%s needs format 2, and this cluster has format 1: once every node runs this release, run `rootmeta upgrade`", what)
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
@@ -89,15 +90,20 @@ func (ms *Migrations) Migrate(ctx context.Context, name string, req *wire.Migrat
 		if err := schema.CheckNameFree(ctx, ms.system, name); err != nil {
 			return err
 		}
-		p.Migration.Step, p.Uid, p.RegionId, p.Total = stepCreating, catalog.NewUID(), ms.state.Counters.RegionID(name, time.Now()), 1
+		p.Migration.Step, p.Uid, p.RegionId, p.Total = stepCreating, catalog.NewUID(false), ms.state.Counters.RegionID(name, time.Now()), 1
 	case err != nil:
 		return err
-	case entry.Group != "":
+	case objectrow.Holds(entry.UID):
+		return region.Errorf(region.ErrInvalid, "table %s holds objects, which only their methods write", name)
+	case !ms.seals.roster.KeepsRows(entry.Group):
 		return region.Errorf(region.ErrInvalid, "table %s is served by group %s, which keeps its own rows", name, entry.Group)
 	case entry.DataVersion >= migratedVersion:
 		return nil
 	default:
-		p.Uid = entry.UID
+		p.Uid, p.Group = entry.UID, entry.Group
+		if err := ms.tables.CheckRowStore(name, p.Group, true); err != nil {
+			return err
+		}
 	}
 	return ms.procedures.Begin(ctx, p)
 }
@@ -155,7 +161,7 @@ func (ms *Migrations) step(ctx context.Context, p *reshape.Procedure) error {
 	case stepVersioning:
 		m.Step = stepUnsealing
 		return ms.system.PutEntry(ctx, catalog.Entry{
-			Name: p.Table, UID: p.Uid, State: catalog.Ready, DataVersion: migratedVersion, MigratedAt: m.GetTime(), MigratedHash: m.GetHash(),
+			Name: p.Table, UID: p.Uid, Group: p.Group, State: catalog.Ready, DataVersion: migratedVersion, MigratedAt: m.GetTime(), MigratedHash: m.GetHash(),
 		})
 	default:
 		return region.Errorf(region.ErrDamaged, "procedure %s is at an unknown step, %s", p.Id, m.GetStep())

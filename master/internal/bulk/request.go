@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
 	"github.com/rootmeta/rootmeta/region"
@@ -40,9 +41,13 @@ func checkHex(what, text string, bytes int) error {
 	return nil
 }
 
+func checkTableUID(uid string) error {
+	return checkHex("uid", strings.TrimPrefix(uid, objectrow.UIDPrefix), uidBytes)
+}
+
 // CheckRestore checks a request for [Restores.Begin].
 func CheckRestore(req *wire.BeginRestoreRequest) error {
-	err := cmp.Or(CheckID(req.GetRestore()), checkHex("uid", req.GetUid(), uidBytes))
+	err := cmp.Or(CheckID(req.GetRestore()), checkTableUID(req.GetUid()))
 	if req.GetMigratedHash() != "" {
 		err = cmp.Or(err, checkHex("hash", req.GetMigratedHash(), hashBytes))
 	}
@@ -56,8 +61,8 @@ func CheckRestore(req *wire.BeginRestoreRequest) error {
 		return region.Errorf(region.ErrInvalid, "the epoch or the data version is too high; the limit is %d", uint64(maxRestoredNumber))
 	case len(req.GetSplitKeys()) >= policy.MaxNewRegions:
 		return region.Errorf(region.ErrInvalid, "a table starts with at most %d regions", policy.MaxNewRegions)
-	case req.GetGroup() != "" && len(req.GetFilled()) > 0:
-		return region.Errorf(region.ErrInvalid, "a table in group %s has no rows to restore", req.GetGroup())
+	case req.GetGroup() == "" && objectrow.Holds(req.GetUid()):
+		return region.Errorf(region.ErrInvalid, "a table of objects needs a group")
 	}
 	var last []byte
 	for i, key := range req.GetSplitKeys() {
@@ -76,7 +81,7 @@ func CheckRestore(req *wire.BeginRestoreRequest) error {
 
 // CheckView checks a view that is to be restored, but not its names.
 func CheckView(view catalog.Entry) error {
-	return cmp.Or(checkHex("uid", view.UID, uidBytes), checkHex("uid", view.BaseUID, uidBytes),
+	return cmp.Or(checkHex("uid", view.UID, uidBytes), checkTableUID(view.BaseUID),
 		region.CheckKey(view.Base, view.Range.Start), region.CheckKey(view.Base, view.Range.End))
 }
 

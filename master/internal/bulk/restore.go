@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
@@ -65,6 +66,11 @@ func claimUnmade(p *reshape.Procedure, c *reshape.Claims) {
 
 // Begin makes a hidden table for its caller to fill.
 func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginRestoreRequest) error {
+	if filled := len(plan.GetFilled()) > 0; filled || objectrow.Holds(plan.GetUid()) {
+		if err := r.tables.CheckRowStore(name, plan.GetGroup(), filled); err != nil {
+			return err
+		}
+	}
 	if err := r.FreeName(ctx, name); err != nil {
 		return err
 	}

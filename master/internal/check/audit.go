@@ -165,7 +165,7 @@ func (a *audit) checkShards(ctx context.Context, rows []region.Route) error {
 	report := func(row region.Route, failure error) { a.fault(faultOf(failure), row.Name(), "%v", failure) }
 	var written []region.Route
 	for _, row := range rows {
-		served := row.Group == "" && !a.unserved[row.Epoch] && a.roster.IsLive(row.StartCode)
+		served := a.roster.KeepsRows(row.Group) && !a.unserved[row.Epoch] && a.roster.IsLive(row.StartCode)
 		if len(a.written) == 0 || !a.written[row.Hash()] {
 			if !served {
 				continue

@@ -22,7 +22,7 @@ func (c *Checker) Checkpoint(ctx context.Context, table string) error {
 	if err != nil {
 		return err
 	}
-	if entry.Group != "" {
+	if !c.roster.KeepsRows(entry.Group) {
 		return region.Errorf(region.ErrInvalid, "table %s is served by group %s, which keeps its own state", table, entry.Group)
 	}
 	// A region that is split or merged from here on is checkpointed by that.

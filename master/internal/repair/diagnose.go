@@ -61,7 +61,7 @@ func (r *Repairer) diagnose(ctx context.Context, record *wire.RepairRecord) erro
 // ownersDamage returns the damage for which a region's server refuses it, if it has a server.
 func (r *Repairer) ownersDamage(ctx context.Context, row region.Route) (damage, err error) {
 	switch {
-	case row.Group != "":
+	case !r.roster.KeepsRows(row.Group):
 		return nil, region.Errorf(region.ErrInvalid, "table %s is served by group %s, which keeps its own rows", row.Table, row.Group)
 	case r.state.Restores.Has(row.Table):
 		return nil, region.Errorf(region.ErrConflict, "table %s is being restored from a savepoint; run that restore again", row.Table)

@@ -8,6 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/index"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/tiling"
@@ -118,7 +119,7 @@ func (r *Repairer) copyStaged(ctx context.Context, image *rows.Builder, staged *
 		if err != nil {
 			return err
 		}
-		batch = slices.DeleteFunc(batch, func(row *wire.Row) bool { return !s.of.Contains(string(row.GetKey())) })
+		batch = slices.DeleteFunc(batch, func(row *wire.Row) bool { return !s.of.Contains(objectrow.Owner(s.of.UID, string(row.GetKey()))) })
 		if err := image.Restore(ctx, batch); err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/tiling"
@@ -168,6 +170,11 @@ func (r *Repairer) finish(ctx context.Context, p *reshape.Procedure) error {
 
 // replaceShard journals the findings, and whatever the new rows rely on, before the image is written.
 func (r *Repairer) replaceShard(ctx context.Context, p *reshape.Procedure, record *wire.RepairRecord, damaged region.Region) error {
+	if objectrow.Holds(damaged.UID) { // Alarms that had fired may be back.
+		if _, err := wakeup.Set(ctx, r.store, damaged, record.GetEpoch()); err != nil {
+			return err
+		}
+	}
 	return shard.Replace(ctx, r.store, damaged, record.GetEpoch(), record.GetImageId(), func() (shard.Contents, store.Store, error) {
 		s, err := r.build(ctx, record, damaged, record.GetEpoch())
 		if err != nil {

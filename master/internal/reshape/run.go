@@ -93,7 +93,7 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 func (ps *Procedures) noteRetired(p *Procedure) (edits []state.Edit) {
 	c, st := p.Change, ps.state
 	for _, old := range c.From {
-		if c.Kind.Retires() && old.Group == "" {
+		if c.Kind.Retires() && ps.roster.KeepsRows(old.Group) {
 			edits = append(edits, st.Retired.Put(state.RegionKey(old), rpc.WireRoute(old)))
 		}
 	}

@@ -40,7 +40,7 @@ func (t *Tables) Create(ctx context.Context, name string, req *wire.CreateTableR
 	if err := CheckNameFree(ctx, t.system, name); err != nil {
 		return err
 	}
-	p.Uid, p.RegionId = catalog.NewUID(), t.state.Counters.RegionID(name, time.Now())
+	p.Uid, p.RegionId = catalog.NewUID(req.GetObjects()), t.state.Counters.RegionID(name, time.Now())
 	return t.procedures.Begin(ctx, p, edits...)
 }
 
@@ -48,6 +48,11 @@ func (t *Tables) Create(ctx context.Context, name string, req *wire.CreateTableR
 func (t *Tables) plan(p *reshape.Procedure, req *wire.CreateTableRequest) ([]state.Edit, error) {
 	if p.Group = req.GetGroup(); p.Group != "" {
 		if err := region.CheckName("group", p.Group); err != nil {
+			return nil, err
+		}
+	}
+	if req.GetObjects() {
+		if err := cmp.Or(region.CheckName("group", p.Group), t.CheckRowStore(p.Table, p.Group, false)); err != nil {
 			return nil, err
 		}
 	}

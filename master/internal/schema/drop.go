@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
 	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
@@ -48,7 +49,7 @@ func (t *Tables) finishDrop(ctx context.Context, p *reshape.Procedure) error {
 		return err
 	}
 	if err := job.RetryUntilDone(ctx, func() error {
-		return errors.Join(t.noteDeath(ctx, p), shard.Drop(ctx, t.store, p.Uid, fence, t.state.ClosedByAll))
+		return errors.Join(t.noteDeath(ctx, p), wakeup.Drop(ctx, t.store, p.Uid), shard.Drop(ctx, t.store, p.Uid, fence, t.state.ClosedByAll))
 	}); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 func usedName(table string) string { return fmt.Sprintf("names/%x", sha256.Sum256([]byte(table))) }
 
 func (t *Tables) noteDeath(ctx context.Context, p *reshape.Procedure) error {
-	if t.state.Format() == 1 || p.Group != "" {
+	if t.state.Format() == 1 {
 		return nil
 	}
 	if err := t.store.Create(ctx, usedName(p.Table), nil); !errors.Is(err, fs.ErrExist) {
@@ -41,7 +41,7 @@ func (t *Tables) noteRebirth(ctx context.Context, p *reshape.Procedure) error {
 
 // MarkReborn makes the versions of a procedure's table, which has no region yet, outrank those of any earlier life.
 func (t *Tables) MarkReborn(ctx context.Context, p *reshape.Procedure) error {
-	if t.state.Format() == 1 || p.Group != "" {
+	if t.state.Format() == 1 {
 		return nil
 	}
 	return shard.MarkReborn(ctx, t.store, p.Uid)

@@ -2,9 +2,12 @@
 package schema
 
 import (
+	"context"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
@@ -63,4 +66,27 @@ func (t *Tables) Bootstrapping() bool {
 		}
 	}
 	return false
+}
+
+// AnyInGroup reports whether a group has a table.
+func (t *Tables) AnyInGroup(ctx context.Context, group string) (bool, error) {
+	for row, err := range t.system.Scan(ctx, region.CatalogTable, catalog.Entries("")) {
+		if e, _ := catalog.Decode(row.Key, row.Columns); err != nil || e.Group == group {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// CheckRowStore refuses a table that is to have files, unless row-store servers have joined its group.
+func (t *Tables) CheckRowStore(table, group string, live bool) error {
+	switch {
+	case group == "":
+		return nil
+	case t.state.Format() == 1:
+		return format.Needed("a table with rows or objects in a group")
+	case !t.roster.KeepsRows(group) || live && len(t.roster.Candidates(group)) == 0:
+		return region.Errorf(region.ErrInvalid, "table %s needs a row-store server in group %s: start its program, or `rootmeta regionserver --group %[2]s`", table, group)
+	}
+	return nil
 }

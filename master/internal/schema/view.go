@@ -22,7 +22,7 @@ func (c *Catalog) CreateView(ctx context.Context, name, baseName string, keys re
 		if err == nil {
 			err = CheckNameFree(ctx, c.system, name)
 		}
-		view := catalog.Entry{Name: name, UID: catalog.NewUID(), State: catalog.Ready, Base: base.Name, BaseUID: base.UID, Range: keys}
+		view := catalog.Entry{Name: name, UID: catalog.NewUID(false), State: catalog.Ready, Base: base.Name, BaseUID: base.UID, Range: keys}
 		return systable.ReplaceEntry(view), err
 	})
 }

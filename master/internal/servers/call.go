@@ -36,7 +36,7 @@ func (ro *Roster) CallOwner(ctx context.Context, route region.Route, urgent bool
 
 // AliveAt returns a context that ends when the built-in server at an address is dead, or nil if there has been none.
 func (ro *Roster) AliveAt(address string) (alive context.Context) {
-	for _, s := range ro.List(func(s Snapshot) bool { return s.Name == address && s.Group == "" }) {
+	for _, s := range ro.List(func(s Snapshot) bool { return s.Name == address && s.RowStore }) {
 		if alive = s.alive; !s.Dead() {
 			break
 		}

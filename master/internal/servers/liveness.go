@@ -50,7 +50,7 @@ func (d *Detector) Run(ctx context.Context) {
 			silence := time.Since(s.heard)
 			if why := verdict(s, silence, view, busy); why != "" {
 				ro.declareDead(s.Server, why, true)
-			} else if s.Group == "" && !s.probing && (s.hungUp || !s.Polled || silence > quietAfter) {
+			} else if s.RowStore && !s.probing && (s.hungUp || !s.Polled || silence > quietAfter) {
 				ro.update(s.Server, func(status *Status) { status.probing = true })
 				ro.workers.Go(func(ctx context.Context) { d.probe(ctx, s.Server) })
 			}
@@ -65,11 +65,11 @@ func verdict(s Snapshot, silence time.Duration, view coord.View, busy bool) stri
 	switch {
 	case s.lapsed > s.session:
 		return "it cannot renew its lease"
-	case s.Group != "" && silence > s.session:
+	case !s.RowStore && silence > s.session:
 		return "its heartbeats have stopped"
-	case s.Group == "" && silence > silentAfter && view.Connected && !registered:
+	case s.RowStore && silence > silentAfter && view.Connected && !registered:
 		return "its session has ended"
-	case s.Group != "" || silence <= 2*s.session:
+	case !s.RowStore || silence <= 2*s.session:
 	case !s.mailbox.empty():
 		return "it does not take commands"
 	case s.unanswered.After(s.heard):
@@ -83,7 +83,7 @@ func verdict(s Snapshot, silence time.Duration, view coord.View, busy bool) stri
 
 func mayHoldSystemRegion(s Snapshot) bool {
 	regions := s.Load.Regions
-	return !s.Polled || regions[region.RootTable]+regions[region.MetaTable]+regions[region.CatalogTable] > 0
+	return s.Group == "" && !s.Polled || regions[region.RootTable]+regions[region.MetaTable]+regions[region.CatalogTable] > 0
 }
 
 func (d *Detector) probe(ctx context.Context, s *Server) {

@@ -56,7 +56,7 @@ func TestVerdicts(t *testing.T) {
 			silence: time.Hour, view: registered, busy: true, is: func(s *Server) { s.status.Polled = false }, want: "changes wait for the system tables that it may hold",
 		},
 	} {
-		s := newServer(&wire.ServerRecord{Server: "a:1", Group: c.group, SessionTimeoutMillis: uint64(session.Milliseconds())})
+		s := newServer(c.group == "", &wire.ServerRecord{Server: "a:1", Group: c.group, SessionTimeoutMillis: uint64(session.Milliseconds())})
 		if s.status.Polled = true; c.is != nil {
 			c.is(s)
 		}

@@ -38,11 +38,11 @@ func CheckJoin(req *wire.JoinRequest) error {
 }
 
 // Join starts an incarnation, for a request that has passed [CheckJoin], and ends any other of that name.
-func (ro *Roster) Join(req *wire.JoinRequest) (startCode uint64, err error) {
+func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables HasTables) (startCode uint64, err error) {
 	if err := ro.checkFormat(req.GetGroup(), req.GetCapabilities()); err != nil {
 		return 0, err
 	}
-	s, replaced, err := ro.admit(newServer(&wire.ServerRecord{
+	s, replaced, err := ro.admitToGroup(ctx, hasTables, newServer(req.GetGroup() == "" || req.GetRowStore(), &wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
 		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
 	}))
@@ -65,6 +65,19 @@ func (ro *Roster) checkFormat(group string, capabilities []string) error {
 	return nil
 }
 
+func (ro *Roster) admitToGroup(ctx context.Context, hasTables HasTables, s *Server) (admitted, replaced *Server, err error) {
+	if s.Group != "" {
+		if err := ro.joining.Acquire(ctx, 1); err != nil {
+			return nil, nil, region.Errorf(region.ErrUnavailable, "another server is joining: %v", err)
+		}
+		defer ro.joining.Release(1)
+		if err := ro.claimGroup(ctx, s.Group, s.RowStore, hasTables); err != nil {
+			return nil, nil, err
+		}
+	}
+	return ro.admit(s)
+}
+
 // admit adds a server, and returns the live one of the same name that it replaces, if any. If that
 // one made the same request, it is returned as the server and nothing is added.
 func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
@@ -73,7 +86,7 @@ func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
 	for _, other := range ro.servers {
 		switch {
 		case other.Name != s.Name || other.Dead():
-		case other.Group != s.Group && s.Group != "": // A group cannot keep a built-in server out by taking its name.
+		case other.Group != s.Group && !s.RowStore: // A user's program cannot keep a built-in server out by taking its name.
 			return nil, nil, region.Errorf(region.ErrExists, "a server of another group has joined as %s", region.Escape(s.Name))
 		case other.Group == s.Group && other.nonce == s.nonce:
 			return other, nil, nil
@@ -91,7 +104,7 @@ func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
 // Caller returns the live server that a request is from.
 func (ro *Roster) Caller(who *wire.Incarnation) (*Server, error) {
 	s := ro.Get(who.GetStartCode())
-	if s == nil || s.Dead() || s.Name != who.GetServer() || s.Group != who.GetGroup() {
+	if s == nil || s.Dead() || s.Name != who.GetServer() || s.Group != who.GetGroup() || s.Group != "" && s.RowStore != who.GetRowStore() {
 		return nil, region.Errorf(region.ErrConflict, "%s with start code %d has been declared dead", region.Escape(who.GetServer()), who.GetStartCode())
 	}
 	return s, nil

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAServerIsBelievedOnlyAboutWhatItWasAsked(t *testing.T) {
-	s := newServer(&wire.ServerRecord{Server: "a:1", Group: "docs", StartCode: 7})
+	s := newServer(false, &wire.ServerRecord{Server: "a:1", Group: "docs", StartCode: 7})
 	own := region.Route{Region: region.Region{Table: "t", Range: region.Range{Start: "m"}}, Group: "docs", Server: "a:1", StartCode: 7, Epoch: 5}
 	for what, forge := range map[string]func(*region.Route){
 		"another table":       func(r *region.Route) { r.Table = "u" },
@@ -32,7 +32,7 @@ func TestAServerIsBelievedOnlyAboutWhatItWasAsked(t *testing.T) {
 }
 
 func TestOnlySoManyLoadsOfAReportAreKept(t *testing.T) {
-	s := newServer(&wire.ServerRecord{Server: "a:1", Group: "docs", StartCode: 7})
+	s := newServer(false, &wire.ServerRecord{Server: "a:1", Group: "docs", StartCode: 7})
 	own := &wire.Load{Route: &wire.Route{Table: "t", Group: "docs", Server: "a:1", StartCode: 7}}
 	s.believeReport(&wire.Report{Loads: slices.Repeat([]*wire.Load{own}, 4*maxLoads)})
 	if got := s.status.Load.Loads; len(got) != maxLoads {
@@ -41,7 +41,7 @@ func TestOnlySoManyLoadsOfAReportAreKept(t *testing.T) {
 }
 
 func TestAGroupsCensusCannotSetTheBalancerAnEndlessTask(t *testing.T) {
-	s := newServer(&wire.ServerRecord{Group: "docs"})
+	s := newServer(false, &wire.ServerRecord{Group: "docs"})
 	s.believeCensus(&wire.Census{Number: 1, Regions: map[string]uint64{"t": 3, "u": 1 << 63, region.MetaTable: 1 << 30}})
 	if got := s.status.Load.Regions; !maps.Equal(got, map[string]int{"t": 3}) || s.status.Load.Total != 3 {
 		t.Errorf("kept %v", got)
@@ -49,7 +49,7 @@ func TestAGroupsCensusCannotSetTheBalancerAnEndlessTask(t *testing.T) {
 }
 
 func TestAGroupsCensusCannotMakeCheckLookUpWhatIsNoTablesName(t *testing.T) {
-	s := newServer(&wire.ServerRecord{Group: "docs"})
+	s := newServer(false, &wire.ServerRecord{Group: "docs"})
 	s.believeCensus(&wire.Census{Number: 1, Regions: map[string]uint64{"db:t": 3, "": 1, ":balance": 1, "a\x00b": 1, strings.Repeat("t", 1<<16): 1}})
 	if got := s.status.Load.Regions; len(got) != 1 || got["db:t"] != 3 {
 		t.Errorf("kept %d tables", len(got))

@@ -9,9 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/groups"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
@@ -25,6 +28,8 @@ type Roster struct {
 	state   *state.State
 	store   store.Store
 	log     *slog.Logger
+	kinds   *groups.Kinds
+	joining *semaphore.Weighted // held while a server is admitted to a named group
 
 	mu      sync.Mutex
 	servers map[uint64]*Server
@@ -33,10 +38,10 @@ type Roster struct {
 
 // NewRoster returns the servers that the state has; those that were dead are waited out again.
 // If alone, no other process can be using the store, and so the built-in ones are gone.
-func NewRoster(workers *job.Workers, st *state.State, s store.Store, log *slog.Logger, alone bool) *Roster {
-	ro := &Roster{workers: workers, state: st, store: s, log: log, servers: map[uint64]*Server{}}
+func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *groups.Kinds, log *slog.Logger, alone bool) *Roster {
+	ro := &Roster{workers: workers, state: st, store: s, kinds: kinds, joining: semaphore.NewWeighted(1), log: log, servers: map[uint64]*Server{}}
 	for _, record := range st.Servers.All() {
-		s := newServer(record)
+		s := newServer(ro.KeepsRows(record.GetGroup()), record)
 		earlier, err := ro.Named(s.Name)
 		ro.mu.Lock()
 		ro.servers[s.StartCode] = s
@@ -44,7 +49,7 @@ func NewRoster(workers *job.Workers, st *state.State, s store.Store, log *slog.L
 		if err == nil { // Keys sort as start codes do, since those have the same number of digits.
 			ro.declareDead(earlier.Server, "it has started again", true)
 		}
-		if alone && s.Group == "" {
+		if alone && s.RowStore {
 			ro.declareDead(s, "the cluster has restarted", false)
 		} else if record.GetDead() {
 			ro.declareDead(s, "an earlier master declared it dead", true)

@@ -21,6 +21,8 @@ import (
 type Server struct {
 	Name, Group string
 	StartCode   uint64
+	// RowStore says that it is a node of the cluster, with a port and the store; otherwise it is a user's own program.
+	RowStore bool
 
 	version string
 	nonce   uint64
@@ -69,9 +71,9 @@ type Snapshot struct {
 	Status
 }
 
-func newServer(record *wire.ServerRecord) *Server {
+func newServer(rowStore bool, record *wire.ServerRecord) *Server {
 	s := &Server{
-		Name: record.GetServer(), Group: record.GetGroup(), StartCode: record.GetStartCode(),
+		Name: record.GetServer(), Group: record.GetGroup(), StartCode: record.GetStartCode(), RowStore: rowStore,
 		version: record.GetVersion(), nonce: record.GetNonce(), session: time.Duration(record.GetSessionTimeoutMillis()) * time.Millisecond,
 		gone: make(chan struct{}), saving: semaphore.NewWeighted(1),
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/tiling"
@@ -115,7 +116,10 @@ func (s *Sweeper) sweep(term context.Context, pass *shard.Sweep, group []region.
 		}
 		ctx, cancel := context.WithTimeout(term, timeout)
 		finished, err := pass.Shard(ctx, retired.Region, regions[from:to], s.state.ClosedByAll(retired.Region))
-		if cancel(); finished {
+		if finished {
+			err = wakeup.Forget(ctx, s.store, retired.UID, retired.Hash())
+		}
+		if cancel(); finished && err == nil {
 			swept = append(swept, s.state.Retired.Delete(state.RegionKey(retired)))
 		} else if err != nil && term.Err() == nil {
 			s.log.Warn("cannot sweep a retired shard", "table", retired.Table, "shard", state.RegionKey(retired), "error", err)

@@ -1,0 +1,166 @@
+// Package objects runs users' methods on the rows of a server's regions, and answers the Objects service.
+//
+// Calls on one object take turns, and everything is decided in the turn: whether the call is a repeat,
+// what it writes, and its response. Those are one entry of the journal. The next call need not wait for
+// that to be durable: it sees the writes at once, and its own answer is held until all that it saw is.
+//
+// A method runs outside regionserver's Serve, so a slow one holds up no close. It is the commit that is
+// inside, and that is where ownership and the lease are checked.
+package objects
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/rootmeta/rootmeta/internal/engine/host"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+	"github.com/rootmeta/rootmeta/regionserver"
+)
+
+const (
+	// maxAbandoned methods may still be running past their time, in the whole server.
+	maxAbandoned = 4096
+	maxFiring    = 256 // alarms at once
+	maxScans     = 2   // regions that are searched for alarms at once
+)
+
+// Config is what a server's objects need.
+type Config struct {
+	// Server is the server's name, for messages.
+	Server   string
+	Store    store.Store
+	Rows     *rows.Store
+	Handlers method.Set
+	Log      *slog.Logger
+	// Observe, if set, is told of each run of a method. The outcome is "ok", "own" or a kind of error.
+	Observe func(table, method, outcome string, took time.Duration)
+}
+
+// A Server is a row store that also runs methods. It is the store's [regionserver.Handler].
+type Server struct {
+	*rows.Store
+	config Config
+
+	ctx           context.Context // ends at Stop
+	cancel        context.CancelFunc
+	tasks         sync.WaitGroup // added to under mu, while ctx lasts
+	firing, scans *semaphore.Weighted
+	abandoned     atomic.Int32
+	alarmFailures rate.Sometimes
+
+	mu         sync.RWMutex
+	partitions map[uint64]*partition // by epoch: those that have been called, or may have alarms
+	// opened holds, by uid and epoch, the regions whose marks have not been looked for yet.
+	opened map[string]map[uint64]region.Route
+}
+
+// A partition is the objects of one open region.
+type partition struct {
+	server   *Server
+	route    region.Route
+	ctx      context.Context // ends at the close
+	close    context.CancelCauseFunc
+	turns    turns
+	schedule schedule
+}
+
+// New returns a server with no regions.
+func New(config Config) *Server {
+	s := &Server{
+		Store: config.Rows, config: config, firing: semaphore.NewWeighted(maxFiring), scans: semaphore.NewWeighted(maxScans),
+		alarmFailures: rate.Sometimes{Interval: time.Second},
+		partitions:    map[uint64]*partition{}, opened: map[string]map[uint64]region.Route{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+// Stop calls off every method, and stops the row store.
+func (s *Server) Stop() error {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	defer s.tasks.Wait()
+	return s.Store.Stop()
+}
+
+// start runs a task that ends with ctx, unless that has ended.
+func (s *Server) start(task func()) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.ctx.Err() == nil {
+		s.tasks.Go(task)
+	}
+}
+
+// Close lets go of a region. Its methods are called off, and not waited for.
+func (s *Server) Close(ctx context.Context, r regionserver.Release) error {
+	if objectrow.Holds(r.Route.UID) {
+		s.forget(r.Route)
+	}
+	return s.Store.Close(ctx, r)
+}
+
+func (s *Server) forget(route region.Route) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.partitions[route.Epoch]; p != nil {
+		p.close(host.ErrClosing(route.Region))
+	}
+	delete(s.partitions, route.Epoch)
+	delete(s.opened[route.UID], route.Epoch)
+}
+
+// partition returns that of the target's region, which this server may be about to lose.
+func (s *Server) partition(ctx context.Context, t *wire.Target) (p *partition, err error) {
+	s.mu.RLock()
+	p = s.partitions[t.GetEpoch()]
+	s.mu.RUnlock()
+	if p != nil && p.route.Table == t.GetTable() && p.route.Contains(string(t.GetKey())) {
+		return p, nil
+	}
+	err = s.Observe(ctx, t, func(route region.Route) error {
+		if !objectrow.Holds(route.UID) {
+			return plainError{route.Table}
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		p = s.adopt(route)
+		return nil
+	})
+	return p, err
+}
+
+type plainError struct{ table string }
+
+func (e plainError) Error() string {
+	return "table " + e.table + " holds plain rows, which have no methods"
+}
+func (plainError) Unwrap() error { return region.ErrInvalid }
+
+// adopt needs mu, and a Close of the route that is still to come.
+func (s *Server) adopt(route region.Route) *partition {
+	p := s.partitions[route.Epoch]
+	if p == nil {
+		p = &partition{server: s, route: route}
+		p.ctx, p.close = context.WithCancelCause(s.ctx)
+		p.schedule.init(p)
+		s.partitions[route.Epoch] = p
+	}
+	return p
+}
+
+func (p *partition) warn(message, key string, attributes ...any) {
+	p.server.config.Log.Warn(message, append([]any{"table", p.route.Table, "key", region.Escape(key)}, attributes...)...)
+}

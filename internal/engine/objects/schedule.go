@@ -1,0 +1,253 @@
+package objects
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/btree"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
+	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// maxTimers of a region are in memory. The rest are searched for when the time of the first of them comes.
+	maxTimers = 8192
+	// A region keeps its mark for a while after its last timer, since another may follow.
+	markLinger = 30 * time.Second
+	// The wall clock is looked at this often, as it may jump.
+	longestNap = 10 * time.Second
+)
+
+// A timer says when an object's alarm, or the expiry of its receipts, may be due. It is only a hint: the rows decide.
+type timer struct {
+	micros int64
+	key    string
+	part   objectrow.Part
+}
+
+var never = timer{micros: math.MaxInt64}
+
+func (a timer) before(b timer) bool {
+	return cmp.Or(cmp.Compare(a.micros, b.micros), cmp.Compare(a.key, b.key), cmp.Compare(a.part, b.part)) < 0
+}
+
+// timerOf returns the timer that a row stands for, if any.
+func timerOf(row, value string) (t timer, ok bool) {
+	key, part, rest := objectrow.Split(row)
+	if part == objectrow.Expiry {
+		value = rest
+	} else if part != objectrow.Alarm {
+		return t, false
+	}
+	t.micros, _ = objectrow.CutTime(value)
+	t.key, t.part = strings.Clone(key), part
+	return t, true
+}
+
+// A schedule fires a region's timers. It has a goroutine only while the region has marks.
+type schedule struct {
+	p       *partition
+	looking atomic.Bool
+	marking *semaphore.Weighted
+	changed wait.Signal
+
+	mu      sync.Mutex
+	running bool
+	timers  *btree.BTreeG[timer] // all that come before the horizon, unless a search is due
+	horizon timer
+	// searchAt is when to search the whole region again, since something failed. It is zero if nothing has.
+	searchAt  time.Time
+	searched  time.Time
+	backoff   wait.Backoff
+	unsettled int  // writes, firings and looks that may yet bring a timer
+	unhandled bool // There are alarms, and this server has no handler for them.
+	marks     []wakeup.Mark
+	marked    bool // One of them is this owner's.
+}
+
+func (s *schedule) init(p *partition) {
+	s.p, s.marking, s.horizon = p, semaphore.NewWeighted(1), never
+	s.timers = btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true})
+	s.backoff = wait.Backoff{First: 50 * time.Millisecond, Longest: time.Minute - longestNap}
+}
+
+// update changes the schedule, and sees to it that its goroutine knows.
+func (s *schedule) update(change func()) {
+	s.mu.Lock()
+	first, _ := s.timers.Min()
+	searchAt := s.searchAt
+	change()
+	now, some := s.timers.Min()
+	news := !some || now != first || s.searchAt != searchAt
+	start := !s.running && len(s.marks) > 0
+	s.running = s.running || start
+	s.mu.Unlock()
+	if start {
+		s.p.server.start(s.run)
+	} else if news {
+		s.changed.Notify()
+	}
+}
+
+// add needs mu, as does doubt.
+func (s *schedule) add(t timer) {
+	if t.part == objectrow.Alarm && s.p.alarmHandler() == nil {
+		s.unhandled = true
+	} else if t.before(s.horizon) {
+		if s.timers.Set(t); s.timers.Len() > maxTimers {
+			s.horizon, _ = s.timers.PopMax()
+		}
+	}
+}
+
+// doubt has the region searched again, since a timer may be missing.
+func (s *schedule) doubt() {
+	if s.searchAt.IsZero() {
+		s.searchAt = time.Now().Add(s.backoff.Next())
+	}
+}
+
+func (s *schedule) remove(t timer) {
+	if t != (timer{}) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.timers.Delete(t)
+	}
+}
+
+// begin marks the region, ahead of a write that sets timers. The mark stays at least until done is called,
+// which it must be even after an error. Unless the write is known to be durable, the region is then searched.
+func (s *schedule) begin(ctx context.Context, timers ...timer) (done func(durable bool), err error) {
+	s.mu.Lock()
+	s.unsettled++
+	marked := s.marked
+	s.mu.Unlock()
+	if !marked {
+		err = s.mark(ctx)
+	}
+	return func(durable bool) { s.settle(durable, timers...) }, err
+}
+
+func (s *schedule) settle(sure bool, timers ...timer) {
+	s.update(func() {
+		if s.unsettled--; !sure {
+			s.doubt()
+		}
+		for _, t := range timers {
+			s.add(t)
+		}
+	})
+}
+
+func (s *schedule) mark(ctx context.Context) error {
+	if err := s.marking.Acquire(ctx, 1); err != nil {
+		return region.Errorf(region.ErrUnavailable, "marking region %s: %v", s.p.route.Name(), err)
+	}
+	defer s.marking.Release(1)
+	s.mu.Lock()
+	marked := s.marked
+	s.mu.Unlock()
+	if marked {
+		return nil
+	}
+	m, err := wakeup.Set(ctx, s.p.server.config.Store, s.p.route.Region, s.p.route.Epoch)
+	if err == nil {
+		s.update(func() { s.marks, s.marked = append(s.marks, m), true })
+	}
+	return err
+}
+
+// look takes up what earlier owners have marked. It does that once, and does not wait.
+func (s *schedule) look() {
+	if s.looking.Load() || s.looking.Swap(true) {
+		return
+	}
+	s.p.server.start(func() {
+		for backoff := (wait.Backoff{First: 50 * time.Millisecond, Longest: longestNap}); ; {
+			marks, err := wakeup.Of(s.p.ctx, s.p.server.config.Store, s.p.route.Region)
+			if marks = slices.DeleteFunc(marks, func(m wakeup.Mark) bool { return m.Epoch >= s.p.route.Epoch }); len(marks) > 0 {
+				s.update(func() { s.marks, s.searchAt = append(s.marks, marks...), time.Now() })
+			}
+			if err == nil || backoff.Sleep(s.p.ctx) != nil {
+				return
+			}
+		}
+	})
+}
+
+// run does what is due, until nothing can be any more.
+func (s *schedule) run() {
+	for idleSince := time.Now(); s.p.ctx.Err() == nil; {
+		changed := s.changed.Next()
+		step, nap, idle := s.next(time.Now())
+		if !idle {
+			idleSince = time.Now()
+		} else if time.Since(idleSince) >= markLinger && s.retire() {
+			return
+		}
+		if step != nil {
+			step()
+		} else {
+			_ = wait.For(s.p.ctx, changed, nap) // The loop's condition sees the same error.
+		}
+	}
+}
+
+// next returns what to do now, or else how long to wait. What has failed comes last, lest it starve the rest.
+func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	first, some := s.timers.Min()
+	if !some {
+		first = s.horizon
+	}
+	due := first.micros <= now.UnixMicro()
+	switch {
+	case due && some:
+		s.timers.Delete(first)
+		s.unsettled++
+		return func() { s.fire(first) }, 0, false
+	case due:
+		s.horizon = never
+		return func() { s.search(first) }, 0, false
+	case !s.searchAt.IsZero() && !now.Before(s.searchAt):
+		if s.horizon, s.searchAt = never, (time.Time{}); now.Sub(s.searched) > 2*s.backoff.Longest {
+			s.backoff.Reset()
+		}
+		s.searched = now
+		return func() { s.search(timer{}) }, 0, false
+	}
+	nap = time.Duration(min(first.micros-now.UnixMicro(), longestNap.Microseconds())) * time.Microsecond
+	if !s.searchAt.IsZero() {
+		nap = min(nap, s.searchAt.Sub(now))
+	}
+	return nil, nap, s.idle()
+}
+
+// idle needs mu.
+func (s *schedule) idle() bool {
+	return s.timers.Len() == 0 && s.horizon == never && s.searchAt.IsZero() && s.unsettled == 0
+}
+
+// retire ends the goroutine if it is still idle, and clears the marks. A write that comes later makes another.
+func (s *schedule) retire() bool {
+	s.mu.Lock()
+	idle := s.idle()
+	var marks []wakeup.Mark
+	if s.running = !idle; idle && !s.unhandled {
+		marks, s.marks, s.marked = s.marks, nil, false
+	}
+	s.mu.Unlock()
+	_ = wakeup.Clear(s.p.ctx, s.p.server.config.Store, marks...) // The next owner clears what stays.
+	return idle
+}

@@ -1,0 +1,109 @@
+// Package wakeup keeps the marks that tell a region's next owner that it may have alarms. Without one,
+// nobody reads a region until it is asked for.
+//
+//	wakeups/<table uid>/<region hash>/<epoch>.<random>     an empty file
+//
+// A mark is durable before the alarm that needs it. An owner makes one of its own, whatever it has
+// inherited, and deletes none of a higher epoch. So a deposed owner, or a late delete, leaves no alarm unmarked.
+package wakeup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func tableDir(uid string) string { return "wakeups/" + uid }
+
+// A Mark is one file.
+type Mark struct {
+	Name  string
+	Epoch uint64
+}
+
+// Set makes a mark.
+func Set(ctx context.Context, s store.Store, r region.Region, epoch uint64) (Mark, error) {
+	m := Mark{fmt.Sprintf("%s/%s/%d.%d", tableDir(r.UID), r.Hash(), epoch, rand.Uint64()), epoch}
+	return m, unavailable(s.Create(ctx, m.Name, nil))
+}
+
+// Of returns a region's marks.
+func Of(ctx context.Context, s store.Store, r region.Region) ([]Mark, error) {
+	return list(ctx, s, tableDir(r.UID)+"/"+r.Hash())
+}
+
+func list(ctx context.Context, s store.Store, dir string) (marks []Mark, err error) {
+	names, err := s.List(ctx, dir)
+	for _, name := range names {
+		number, _, _ := strings.Cut(name, ".")
+		if epoch, err := strconv.ParseUint(number, 10, 64); err == nil {
+			marks = append(marks, Mark{dir + "/" + name, epoch})
+		}
+	}
+	return marks, unavailable(err)
+}
+
+// Marked returns the hashes of a table's regions that have a mark.
+func Marked(ctx context.Context, s store.Store, uid string) (map[string]bool, error) {
+	dirs, err := s.List(ctx, tableDir(uid))
+	hashes := map[string]bool{}
+	for _, dir := range dirs {
+		hashes[strings.TrimSuffix(dir, "/")] = true
+	}
+	return hashes, unavailable(err)
+}
+
+// Clear deletes marks.
+func Clear(ctx context.Context, s store.Store, marks ...Mark) error {
+	if len(marks) == 0 {
+		return nil
+	}
+	names := make([]string, len(marks))
+	for i, m := range marks {
+		names[i] = m.Name
+	}
+	return unavailable(s.Delete(ctx, names...))
+}
+
+// Forget deletes the marks of a region that is gone for good.
+func Forget(ctx context.Context, s store.Store, uid, hash string) error {
+	if !objectrow.Holds(uid) {
+		return nil
+	}
+	dir := tableDir(uid) + "/" + hash
+	defer store.Prune(s, dir)
+	marks, err := list(ctx, s, dir)
+	return cmp.Or(err, Clear(ctx, s, marks...))
+}
+
+// Drop deletes the marks of a table.
+func Drop(ctx context.Context, s store.Store, uid string) error {
+	const atOnce = 16
+	if !objectrow.Holds(uid) {
+		return nil
+	}
+	defer store.Prune(s, tableDir(uid))
+	hashes, err := Marked(ctx, s, uid)
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for hash := range hashes {
+		group.Go(func() error { return Forget(ctx, s, uid, hash) })
+	}
+	return cmp.Or(group.Wait(), err)
+}
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return region.Errorf(region.ErrUnavailable, "the marks of regions with alarms: %v", err)
+}

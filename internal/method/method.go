@@ -1,0 +1,71 @@
+// Package method runs a user's method on one object, and gathers what it writes without applying any
+// of it. Servers and the fake in package objecttest share it, so both have the same rules and limits.
+package method
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The limits of a call.
+const (
+	MaxObjectKeyBytes      = 1 << 10
+	MaxIdempotencyKeyBytes = 1 << 10
+	MaxEntryKeyBytes       = 4 << 10
+	MaxValueBytes          = 1_000_000
+	MaxArgumentBytes       = 1 << 20
+	// MaxReplyBytes is for a method that writes, whose reply is kept for a retry.
+	MaxReplyBytes      = 64 << 10
+	MaxQueryReplyBytes = 1 << 20
+	MaxWrites          = 50_000
+	MaxWriteBytes      = 8 << 20
+	MaxTime            = 10 * time.Second
+)
+
+// OnAlarm is the name of the handler of a table's alarms. No method can have it.
+const OnAlarm = "(alarm)"
+
+// A Func is a method with its types erased. The argument and the reply are JSON.
+type Func func(ctx context.Context, txn *Txn, argument []byte) (reply []byte, err error)
+
+// A Handler is a method and its name. An object.Handler is one without these methods, and its fields
+// would show there, so none is exported.
+type Handler handler
+
+type handler = struct {
+	table, name string
+	readOnly    bool
+	run         Func
+}
+
+// NewHandler returns a handler, which [NewSet] checks.
+func NewHandler(table, name string, readOnly bool, run Func) Handler {
+	return Handler{catalog.Canonical(table), name, readOnly, run}
+}
+
+// Name returns the method's name.
+func (h *Handler) Name() string { return h.name }
+
+// ReadOnly reports whether the method may not write.
+func (h *Handler) ReadOnly() bool { return h.readOnly }
+
+// CheckCall refuses what no server would take.
+func CheckCall(key, name, idempotencyKey string, argument []byte) error {
+	if key == "" {
+		return region.Errorf(region.ErrInvalid, "an object's key cannot be empty")
+	}
+	return cmp.Or(
+		region.CheckName("method", name), within("an object's key", len(key), MaxObjectKeyBytes),
+		within("an idempotency key", len(idempotencyKey), MaxIdempotencyKeyBytes), within("the argument", len(argument), MaxArgumentBytes))
+}
+
+func within(what string, bytes, limit int) error {
+	if bytes > limit {
+		return region.Errorf(region.ErrInvalid, "%s is %d bytes long; the limit is %d", what, bytes, limit)
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package method
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const maxMessageBytes, maxCodeBytes = 4 << 10, 255
+
+var errOverdue = region.Errorf(region.ErrInvalid, "it did not end within the limit of %v", MaxTime)
+
+// An Outcome is how a method ended.
+type Outcome struct {
+	// Response is final. If it has an error, the transaction has no writes.
+	Response *wire.CallResponse
+	// Stack is set if the method panicked.
+	Stack []byte
+	// Running is set if the method was abandoned, and closes when it does return.
+	Running <-chan struct{}
+}
+
+// An OwnError is one that a method returned.
+type OwnError struct {
+	Err  error
+	Code string
+}
+
+func (e OwnError) Error() string { return e.Err.Error() }
+func (e OwnError) Unwrap() error { return e.Err }
+
+// ending is what a method's goroutine leaves.
+type ending struct {
+	reply []byte
+	err   error
+	stack []byte
+	done  chan struct{}
+}
+
+// Run runs the method, and ends the transaction. An error says that nothing was decided, since ctx ended
+// or the rows could not be read; the outcome then has no response.
+func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome Outcome, err error) {
+	limited, stop := context.WithTimeoutCause(ctx, MaxTime, errOverdue)
+	defer stop()
+	var own context.Context
+	own, txn.cancel = context.WithCancel(limited)
+	defer txn.cancel()
+	txn.readOnly = h.readOnly
+	e := &ending{done: make(chan struct{})}
+	go h.guard(own, txn, argument, e) // A goroutine cannot be stopped, but it can be left behind.
+	var reply []byte
+	var failure error
+	select {
+	case <-e.done:
+		reply, failure, outcome.Stack = e.reply, e.err, e.stack
+	case <-limited.Done():
+		outcome.Running = e.done
+	}
+	txn.do(func() { txn.over = true })
+	switch {
+	case txn.broken != nil:
+		return outcome, txn.broken
+	case ctx.Err() != nil:
+		return outcome, region.Errorf(region.ErrUnavailable, "method %s was called off: %v", h.name, context.Cause(ctx))
+	case txn.refused != nil:
+		failure = txn.refused
+	case limited.Err() != nil:
+		failure = errOverdue
+	case failure == nil && h.readOnly:
+		failure = within("its reply", len(reply), MaxQueryReplyBytes)
+	case failure == nil:
+		failure = within("its reply", len(reply), MaxReplyBytes)
+	}
+	if outcome.Response = (&wire.CallResponse{Reply: reply}); failure != nil {
+		outcome.Response, txn.rows.Writes = h.response(failure), btree.Map[string, Write]{}
+	}
+	return outcome, nil
+}
+
+func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *ending) {
+	defer close(e.done)
+	growStack(0)
+	returned := false
+	defer func() {
+		if p := recover(); !returned { // With no panic, it called runtime.Goexit.
+			e.err, e.stack = fmt.Errorf("it panicked: %v", p), debug.Stack()
+		}
+	}()
+	e.reply, e.err = h.run(ctx, txn, argument)
+	if own, ok := errors.AsType[OwnError](e.err); ok { // The error's methods are the user's code too.
+		e.err = OwnError{rpc.Error(&wire.Error{Kind: rpc.KindName(own.Err), Message: own.Error()}), own.Code}
+	}
+	returned = true
+}
+
+// growStack gives a new goroutine the stack that a method will need, while there is nothing on it to copy.
+// Growing it step by step, deep in a decoder, took a tenth of a server's time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [10 << 10]byte
+	return room[i]
+}
+
+func (h *Handler) response(failure error) *wire.CallResponse {
+	own, isOwn := errors.AsType[OwnError](failure)
+	if failure = fmt.Errorf("method %s of %s changed nothing: %w", h.name, h.table, failure); isOwn {
+		failure = own.Err
+	}
+	return &wire.CallResponse{Error: &wire.Error{Kind: rpc.KindName(failure), Message: clip(failure.Error(), maxMessageBytes)}, Own: isOwn, Code: clip(own.Code, maxCodeBytes)}
+}
+
+func clip(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "\uFFFD")
+}
+
+// Result returns the reply that a response has, or its error, which is an [OwnError] if the method's.
+func Result(response *wire.CallResponse) ([]byte, error) {
+	err := rpc.Error(response.GetError())
+	if err != nil && response.GetOwn() {
+		err = OwnError{err, response.GetCode()}
+	}
+	return response.GetReply(), err
+}

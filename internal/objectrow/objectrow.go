@@ -1,0 +1,101 @@
+// Package objectrow says how objects lie in the rows of a table. It does no I/O.
+//
+//	row key = object's key, with FF after each 00 | 00 | part | rest
+//
+//	part     rest                            value
+//	Alarm                                    time
+//	Expiry   time, idempotency key           none
+//	Receipt  idempotency key                 time of expiry, fingerprint of the call, its response
+//	Entry    the entry's key                 the entry's value
+//
+// A time is Unix microseconds, in eight bytes, big-endian. The value is the row's one column.
+//
+// Routes, views and grants go by objects' keys, and only a shard sees the keys of rows. The one sort as
+// the other do, so any boundary falls between two objects.
+package objectrow
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// UIDPrefix begins the uid of a table of objects. So whoever has a region or a route knows its kind.
+const UIDPrefix = "obj-"
+
+// Column names the one column of each row.
+const Column = "v"
+
+// Holds reports whether the table with that uid holds objects.
+func Holds(uid string) bool { return strings.HasPrefix(uid, UIDPrefix) }
+
+// A Part is a kind of row of an object.
+type Part byte
+
+// The parts, in the order in which they lie. Those with times come first, where they are quick to find.
+const (
+	Alarm Part = 1 + iota
+	Expiry
+	Receipt
+	Entry
+	// End follows all of an object's rows, and none has it.
+	End
+)
+
+func escape(key string) string { return strings.ReplaceAll(key, "\x00", "\x00\xFF") }
+
+// Key returns the key of a row.
+func Key(object string, part Part, rest string) string {
+	return escape(object) + string([]byte{0, byte(part)}) + rest
+}
+
+// Split undoes [Key]. The part is 0 if row is no such key.
+func Split(row string) (object string, part Part, rest string) {
+	end := 0
+	for ; end+1 < len(row) && (row[end] != 0 || row[end+1] == 0xFF); end++ {
+	}
+	if end+1 < len(row) {
+		row, part, rest = row[:end], Part(row[end+1]), row[end+2:]
+	}
+	return strings.ReplaceAll(row, "\x00\xFF", "\x00"), part, rest
+}
+
+// Within returns the rows of one part of an object whose rests are in a range.
+func Within(object string, part Part, rests region.Range) region.Range {
+	rows := region.Range{Start: Key(object, part, rests.Start), End: Key(object, part, rests.End)}
+	if rests.End == "" {
+		rows.End = Key(object, part+1, "")
+	}
+	return rows
+}
+
+// Rows returns the rows that some keys of a table stand for. In a plain table, they are the same.
+func Rows(uid string, keys region.Range) region.Range {
+	if !Holds(uid) {
+		return keys
+	}
+	return region.Range{Start: escape(keys.Start), End: escape(keys.End)}
+}
+
+// Owner returns the key by which a row of a table is routed. In a plain table, that is its own.
+func Owner(uid, row string) string {
+	if Holds(uid) {
+		row, _, _ = Split(row)
+	}
+	return row
+}
+
+// Timed returns text with a time in front of it.
+func Timed(micros int64, text string) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(max(micros, 0)))) + text
+}
+
+// CutTime undoes [Timed]. Text that is too short has the time 0.
+func CutTime(text string) (micros int64, rest string) {
+	const timeBytes = 8
+	if len(text) < timeBytes {
+		return 0, ""
+	}
+	return int64(binary.BigEndian.Uint64([]byte(text[:timeBytes]))), text[timeBytes:]
+}

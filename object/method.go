@@ -1,0 +1,81 @@
+// Package object gives each key of a table durable state, and methods that you write.
+//
+// A method runs in the server that owns the key, beside the state. Calls on one object take turns, and
+// each takes effect wholly and once, or not at all, while regions split, move and fail over.
+//
+// Declare methods in a package that both callers and servers import. This one links no storage engine:
+// package server runs the handlers, and package objecttest fakes that.
+package object
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A Method names an operation on the objects of a table, and gives the types of its argument and its
+// reply. Both travel as JSON, in protobuf's own mapping if they are pointers to protobuf messages.
+type Method[In, Out any] struct {
+	// Table may be changed to a view of it, in a copy that is used for calls.
+	Table, Name string
+	// ReadOnly says that it may not write. It then waits for no write of its own, and needs only the right to read.
+	ReadOnly bool
+}
+
+// NewMethod declares a method that may write.
+func NewMethod[In, Out any](table, name string) Method[In, Out] {
+	return Method[In, Out]{Table: table, Name: name}
+}
+
+// NewQuery declares a read-only method.
+func NewQuery[In, Out any](table, name string) Method[In, Out] {
+	return Method[In, Out]{Table: table, Name: name, ReadOnly: true}
+}
+
+// A Handler is the code of a method or of an alarm, for package server to run.
+type Handler method.Handler
+
+// Handle gives the method its code. If f returns an error or panics, none of its writes is made.
+//
+// f need not be deterministic. But it may run more than once for one call, of which only one run counts,
+// so whatever it does outside its object should be safe to repeat. Its context ends after ten seconds,
+// and when its region closes.
+func (m Method[In, Out]) Handle(f func(ctx context.Context, o *Object, argument In) (Out, error)) Handler {
+	return Handler(method.NewHandler(m.Table, m.Name, m.ReadOnly, func(ctx context.Context, txn *method.Txn, argument []byte) ([]byte, error) {
+		in, err := method.UnmarshalArgument[In](argument)
+		if err != nil {
+			return nil, region.Errorf(region.ErrInvalid, "bad argument: %v", err)
+		}
+		out, err := f(ctx, &Object{txn}, in)
+		if err != nil {
+			return nil, own(err)
+		}
+		reply, err := method.Marshal(out)
+		if err != nil {
+			return nil, fmt.Errorf("its reply cannot be encoded: %w", err)
+		}
+		return reply, nil
+	}))
+}
+
+// OnAlarm gives a table the code that runs when an object's alarm is due. The alarm is removed in the same
+// write as f's own, and f may set the next. If f fails, the alarm stays, and is tried again within a minute.
+func OnAlarm(table string, f func(ctx context.Context, o *Object) error) Handler {
+	return Handler(method.NewHandler(table, method.OnAlarm, false, func(ctx context.Context, txn *method.Txn, _ []byte) ([]byte, error) {
+		return nil, own(f(ctx, &Object{txn}))
+	}))
+}
+
+func own(err error) error {
+	if err == nil {
+		return nil
+	}
+	e := method.OwnError{Err: err}
+	if coded, ok := errors.AsType[*Error](err); ok {
+		e.Code = coded.Code
+	}
+	return e
+}
