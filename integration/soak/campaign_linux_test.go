@@ -276,7 +276,7 @@ func (c *campaign) check() {
 	c.expectNoFailure()
 	s := c.measure()
 	c.samples = append(c.samples, s)
-	line := fmt.Sprintf("%s: %d faults in %v, %d operations; %v", c.kind, c.total, time.Since(c.began).Round(time.Second), c.work.history.Len(), s)
+	line := fmt.Sprintf("%s: %d faults in %v, %d operations, %d calls; %v", c.kind, c.total, time.Since(c.began).Round(time.Second), c.work.history.Len(), c.work.calls.Len(), s)
 	c.diary.Print(line)
 	c.t.Log(line)
 }

@@ -36,10 +36,12 @@ type member struct {
 	listen, http string
 	// An elder is never ended, so that a leak has the whole campaign to show.
 	elder bool
-	env   []string
-	clock clock
-	cache *disk
-	syncs *syncs
+	// objects says that it is a region server of those.
+	objects bool
+	env     []string
+	clock   clock
+	cache   *disk
+	syncs   *syncs
 
 	*fleet.Process // nil while it is meant to be down
 	// leaving is a life that has been told to stop.
@@ -87,7 +89,8 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 		c.fleet.Store, c.storeDir = "s3://"+bucket+"/soak", filepath.Join(c.disk.dir, bucket, "soak")
 	}
 	c.masters = []*member{{name: "master1", role: "master", elder: true}, {name: "master2", role: "master"}}
-	c.servers = []*member{{name: "server1", role: "regionserver", elder: true}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"}}
+	c.servers = []*member{{name: "server1", role: "regionserver", elder: true}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"},
+		{name: "objects1", role: "regionserver", objects: true}, {name: "objects2", role: "regionserver", objects: true}}
 	for _, m := range c.members() {
 		c.equip(m, minio)
 	}
@@ -108,6 +111,9 @@ func (c *cluster) equip(m *member, minio string) {
 	}
 	m.clock, m.cache, m.syncs = newClock(c.t), newDisk(c.t, c.t.TempDir()), &syncs{}
 	m.env = []string{"ROOTMETA_TEST_CLOCK=" + m.clock.file.Name()}
+	if m.objects {
+		m.env = append(m.env, "ROOTMETA_TEST_OBJECTS=1")
+	}
 	if c.kind == s3 {
 		m.env = append(m.env, "AWS_ENDPOINT_URL="+m.syncs.proxy(c.t, c.listenAsStore(), minio))
 	}

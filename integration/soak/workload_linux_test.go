@@ -46,6 +46,7 @@ type workload struct {
 	diary  *log.Logger
 
 	history storm.History
+	calls   storm.Calls
 	ledger  ledger
 	shapers []*storm.Shaper
 	epochs  epochs
@@ -68,18 +69,22 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 	dial := func() *client.Client { return c.fleet.Dial(c.fleet.ZK) }
 	w := &workload{client: dial(), diary: diary, epochs: epochs{}, bulk: bulk{dir: c.t.TempDir()}}
 	w.ctx, w.fail = context.WithCancelCause(c.t.Context())
-	w.history.Excuse = w.excuseWrite
+	w.history.Excuse, w.calls.Excuse = w.excuseWrite, w.excuseWrite
 	must(c.t, w.client.Admin().CreateTable(w.ctx, table, client.TableSpec{}))
 	for i := range uint64(writers) {
-		handle, random := dial().Table(table), rand.New(rand.NewPCG(seed, i))
+		c, random := dial(), rand.New(rand.NewPCG(seed, i))
 		w.workers = append(w.workers, worker{operationPause, func() error {
-			w.history.Step(w.ctx, handle, keys, random)
+			w.history.Step(w.ctx, c.Table(table), keys, random)
+			w.calls.Step(w.ctx, c, keys, random)
 			return nil
 		}})
 	}
 	for half := range slices.Chunk(keys, registers/2) {
-		shaper := &storm.Shaper{Client: dial(), Table: table, Keys: half, Random: rand.New(rand.NewPCG(^seed, uint64(len(w.shapers))))}
-		w.shapers = append(w.shapers, shaper)
+		w.shapers = append(w.shapers, &storm.Shaper{Table: table, Keys: half})
+	}
+	w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
+	for i, shaper := range w.shapers {
+		shaper.Client, shaper.Random = dial(), rand.New(rand.NewPCG(^seed, uint64(i)))
 		w.workers = append(w.workers, worker{changePause, func() error { return w.attempt(&w.changes, shaper.Step(w.ctx)) }})
 	}
 	w.workers = append(w.workers,
@@ -181,7 +186,7 @@ func (w *workload) verify() {
 	for _, key := range keys {
 		w.history.Get(w.ctx, w.client.Table(table), key)
 	}
-	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated()}
+	errs := []error{w.history.Verify(), w.calls.Verify(w.ctx, w.client, keys), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated()}
 	for _, shaper := range w.shapers {
 		errs = append(errs, shaper.Verify(w.ctx))
 	}

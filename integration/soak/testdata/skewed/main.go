@@ -1,11 +1,17 @@
 // Command skewed is rootmeta with a wall clock that a test can set. $ROOTMETA_TEST_CLOCK names a
-// file that holds the seconds to add, as an int64.
+// file that holds the seconds to add, as an int64. With $ROOTMETA_TEST_OBJECTS it serves objects.
 package main
 
 import (
 	"os"
 
-	"github.com/rootmeta/rootmeta/internal/app/cli"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/server"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	if os.Getenv("ROOTMETA_TEST_OBJECTS") != "" {
+		server.Main(storm.Handlers()...)
+	}
+	server.Main()
+}
