@@ -12,16 +12,20 @@ import (
 
 const storeDelay = 20 * time.Millisecond
 
-// batching appends to a real shard whose store, like S3, has only whole objects and is far away.
-func batching(ctx context.Context, t *trial) error {
-	far := store.NewMemory().View(func(call store.Call) error {
+// farStore, like S3, has only whole objects and is far away.
+func farStore(ctx context.Context) store.Store {
+	return store.WithoutAppend(store.NewMemory().View(func(call store.Call) error {
 		if call.Done {
 			return nil
 		}
 		return sleep(ctx, storeDelay)
-	})
+	}))
+}
+
+// batching appends to a real shard on such a store.
+func batching(ctx context.Context, t *trial) error {
 	var applied tally
-	s, err := shard.Open(ctx, shard.Config{Store: store.WithoutAppend(far), Region: region.Region{Table: "t", UID: "t", ID: 1}}, 1, &applied)
+	s, err := shard.Open(ctx, shard.Config{Store: farStore(ctx), Region: region.Region{Table: "t", UID: "t", ID: 1}}, 1, &applied)
 	if err != nil {
 		return err
 	}

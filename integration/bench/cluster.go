@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -22,6 +23,13 @@ const (
 func (t *trial) rootmeta(ctx context.Context, env []string, args ...string) (*process, error) {
 	if t.profiles != "" {
 		return t.startProfiled(env, args)
+	}
+	if slices.Contains(env, withObjects) {
+		cmd, err := self(roleObjects, args...)
+		if err != nil {
+			return nil, err
+		}
+		return t.start(args[0], cmd)
 	}
 	path, err := t.build(ctx, "rootmeta", "github.com/rootmeta/rootmeta/cmd/rootmeta")
 	if err != nil {
@@ -56,14 +64,15 @@ type standalone struct {
 	cluster
 	process *process
 	data    string
+	env     []string
 }
 
-func (t *trial) standalone(ctx context.Context) (*standalone, error) {
+func (t *trial) standalone(ctx context.Context, env ...string) (*standalone, error) {
 	free, err := freeAddresses(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
-	s := &standalone{cluster: cluster{address: free[0]}, data: t.newPath("data")}
+	s := &standalone{cluster: cluster{address: free[0]}, data: t.newPath("data"), env: env}
 	if err := s.launch(ctx, t); err != nil {
 		return nil, err
 	}
@@ -74,8 +83,8 @@ func (t *trial) standalone(ctx context.Context) (*standalone, error) {
 }
 
 // steadyStandalone is one whose layout changes only when it is told to.
-func (t *trial) steadyStandalone(ctx context.Context) (*standalone, error) {
-	s, err := t.standalone(ctx)
+func (t *trial) steadyStandalone(ctx context.Context, env ...string) (*standalone, error) {
+	s, err := t.standalone(ctx, env...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,19 +93,20 @@ func (t *trial) steadyStandalone(ctx context.Context) (*standalone, error) {
 
 // launch does not wait for the process to be ready.
 func (s *standalone) launch(ctx context.Context, t *trial) (err error) {
-	s.process, err = t.rootmeta(ctx, nil, "standalone", "--data", s.data, "--listen", s.address)
+	s.process, err = t.rootmeta(ctx, s.env, "standalone", "--data", s.data, "--listen", s.address)
 	return err
 }
 
 // A fleet is a master and region servers, each a process, on ZooKeeper and a directory.
 type fleet struct {
 	cluster
+	store   string
 	servers map[string]*process // by address
 }
 
 func (t *trial) fleet(ctx context.Context, zooKeeper string, env ...string) (*fleet, error) {
 	store := t.newPath("store")
-	f := &fleet{cluster: cluster{address: fmt.Sprintf("zk://%s/%d", zooKeeper, t.dirs)}, servers: map[string]*process{}}
+	f := &fleet{cluster: cluster{address: fmt.Sprintf("zk://%s/%d", zooKeeper, t.dirs)}, store: store, servers: map[string]*process{}}
 	for i := range 1 + regionServers {
 		args := []string{"master", "--zk", f.address, "--store", store, "--listen", "127.0.0.1:0"}
 		if i > 0 {

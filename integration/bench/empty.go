@@ -46,16 +46,23 @@ func (t *trial) emptyCall(ctx context.Context) (func(int) error, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Fixed windows spare it the pings that size them.
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(4<<20))
+	conn, err := t.bareConn(address)
 	if err != nil {
 		return nil, err
 	}
-	t.cleanup(func() { _ = conn.Close() }) // Nothing is in flight.
 	gateway := wire.NewGatewayClient(conn)
 	return func(int) error {
 		_, err := gateway.Cluster(ctx, &wire.ClusterRequest{})
 		return err
 	}, nil
+}
+
+// bareConn has fixed windows, which spare it the pings that size them.
+func (t *trial) bareConn(address string) (*grpc.ClientConn, error) {
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(4<<20))
+	if err == nil {
+		t.cleanup(func() { _ = conn.Close() }) // Nothing is in flight.
+	}
+	return conn, err
 }

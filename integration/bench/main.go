@@ -22,6 +22,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rootmeta/rootmeta/server"
 )
 
 const suiteTimeout = 10 * time.Minute
@@ -37,6 +39,8 @@ var suites = []suite{
 	{"churn", "cached lookups while routes are being replaced", churn},
 	{"uncached", "uncached lookups, warming and restart, beside etcd and an empty gRPC call", uncached},
 	{"put", "durable puts on one region, beside etcd", put},
+	{"calls", "calls of objects, beside puts, Restate and Dragonboat (npm)", calls},
+	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
 	{"reassign", "failover at ten times the regions (ZooKeeper)", reassign},
@@ -55,6 +59,8 @@ func main() {
 	switch os.Getenv(roleVariable) {
 	case roleProfiled:
 		os.Exit(runProfiled())
+	case roleObjects:
+		server.Main(counterHandlers...)
 	case roleEmpty:
 		fail(serveEmpty())
 	}

@@ -98,32 +98,38 @@ func (r reshaping) pause(ctx context.Context, t *trial, f *fleet, name string, k
 	if err != nil {
 		return nil, err
 	}
-	var handOver time.Duration
-	longest, err := t.profiled(r.name+" "+kibibytes(kib), func() (float64, error) {
-		done := make(chan error, 1)
-		go func() {
-			change, err := r.apply(ctx, f, name)
-			if err == nil && !change.Changed {
-				err = errors.New("the layout did not change")
-			}
-			done <- err
-		}()
-		var longest time.Duration
-		for i, left := 0, around; left > 0; i++ {
-			began, retries := time.Now(), f.Stats().Retries
-			if err := write(i); err != nil {
-				return 0, err
-			}
-			if f.Stats().Retries > retries {
-				handOver = max(handOver, time.Since(began))
-			}
-			longest = max(longest, time.Since(began))
-			left -= len(done)
-		}
-		return longest.Seconds(), <-done
+	var handOver float64
+	longest, err := t.profiled(r.name+" "+kibibytes(kib), func() (longest float64, err error) {
+		longest, handOver, err = longestDuring(t, f, write, func() (client.Change, error) { return r.apply(ctx, f, name) })
+		return longest, err
 	})()
-	if err == nil && handOver == 0 {
+	return figures{"write": usual, atHandOver: handOver, longestWrite: longest}, err
+}
+
+// longestDuring writes during a change, and a while after. It returns the seconds of the longest write,
+// and of the longest that was retried.
+func longestDuring(t *trial, f *fleet, write func(i int) error, change func() (client.Change, error)) (longest, handOver float64, err error) {
+	done := make(chan error, 1)
+	go func() {
+		made, err := change()
+		if err == nil && !made.Changed {
+			err = errors.New("the layout did not change")
+		}
+		done <- err
+	}()
+	for i, left := 0, sized(t, writesAround, 10); left > 0; i++ {
+		began, retries := time.Now(), f.Stats().Retries
+		if err := write(i); err != nil {
+			return 0, 0, err
+		}
+		took := time.Since(began).Seconds()
+		if longest = max(longest, took); f.Stats().Retries > retries {
+			handOver = max(handOver, took)
+		}
+		left -= len(done)
+	}
+	if err = <-done; err == nil && handOver == 0 {
 		err = errors.New("no write met the change")
 	}
-	return figures{"write": usual, atHandOver: handOver.Seconds(), longestWrite: longest}, err
+	return longest, handOver, err
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/app/cli"
+	"github.com/rootmeta/rootmeta/internal/method"
 )
 
 // This program runs itself again in one of these roles.
@@ -20,6 +21,7 @@ const (
 	roleVariable = "BENCH_ROLE"
 	roleProfiled = "rootmeta"
 	roleEmpty    = "empty"
+	roleObjects  = "objects"
 )
 
 const profilerTimeout = 10 * time.Second
@@ -132,6 +134,10 @@ func self(role string, args ...string) (*exec.Cmd, error) {
 
 // runProfiled is the other end of [trial.startProfiled].
 func runProfiled() int {
+	var handlers method.Set
+	if os.Getenv(objectsVariable) != "" {
+		handlers, _ = method.NewSet(counterHandlers) // Their names are sound.
+	}
 	var r recorder
 	go func() {
 		replies := os.NewFile(4, "replies")
@@ -142,7 +148,7 @@ func runProfiled() int {
 			fmt.Fprintln(replies)
 		}
 	}()
-	status := cli.Main()
+	status := cli.Main(handlers)
 	if err := r.record(""); err != nil {
 		fail(err)
 	}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+
+	"github.com/rootmeta/rootmeta/object"
+)
+
+// With this in its environment, a server of rootmeta runs counterHandlers.
+const (
+	objectsVariable = "BENCH_OBJECTS"
+	withObjects     = objectsVariable + "=1"
+)
+
+const counters = "counters"
+
+var (
+	// add adds one to an entry of an object.
+	add = object.NewMethod[int, int64](counters, "add")
+	// addEntries makes the entries from one number up to another.
+	addEntries = object.NewMethod[[2]int, struct{}](counters, "fill")
+)
+
+var counterHandlers = []object.Handler{
+	add.Handle(func(_ context.Context, o *object.Object, entry int) (int64, error) {
+		count := object.Value[int64](o, rowKey(entry))
+		total := count.Get() + 1
+		count.Set(total)
+		return total, nil
+	}),
+	addEntries.Handle(func(_ context.Context, o *object.Object, span [2]int) (struct{}, error) {
+		for i := span[0]; i < span[1]; i++ {
+			object.Value[int64](o, rowKey(i)).Set(0)
+		}
+		return struct{}{}, nil
+	}),
+}
+
+func (c *cluster) add(ctx context.Context, key string, entry int) error {
+	_, err := add.Call(ctx, c.Client, key, entry)
+	return err
+}
+
+func (c *cluster) fillObject(ctx context.Context, key string, entries int) (err error) {
+	const atOnce = 20_000
+	for from := 0; from < entries && err == nil; from += atOnce {
+		_, err = addEntries.Call(ctx, c.Client, key, [2]int{from, min(from+atOnce, entries)})
+	}
+	return err
+}
