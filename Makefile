@@ -23,7 +23,7 @@ quick:
 # Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
 test:
-	scripts/fetch cc zookeeper chromium ip strace minio
+	scripts/fetch cc zookeeper chromium ip strace spin minio
 	ROOTMETA_TEST_ALL=1 go test $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) ./...
 	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
@@ -46,7 +46,7 @@ check-generated:
 
 # rootmeta beside its peers, for about 12 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
-	scripts/fetch zookeeper
+	scripts/fetch zookeeper minio
 	go -C integration/bench run . $(BENCHFLAGS)
 
 # The campaigns of docs/reliability.md, for about two hours.
@@ -61,6 +61,7 @@ soak:
 	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
+	go -C integration/bench run . -only steady
 	scripts/fuzz
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, and `go install`.

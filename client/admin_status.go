@@ -24,6 +24,8 @@ type ServerInfo struct {
 	Version string
 	// HTTP is the address of the server's status page, if it has one.
 	HTTP string
+	// Trouble says what keeps a server that is not dead from doing its work, if anything does.
+	Trouble string
 }
 
 // Status lists the masters and region servers, as well as any node can. It needs no master.
@@ -41,7 +43,7 @@ func (a *Admin) Servers(ctx context.Context) ([]ServerInfo, error) {
 func serverInfoOf(m *wire.ServerInfo) ServerInfo {
 	return ServerInfo{
 		Role: m.GetRole(), Server: m.GetServer(), State: m.GetState(), Group: m.GetGroup(),
-		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(),
+		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(), Trouble: m.GetTrouble(),
 	}
 }
 

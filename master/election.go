@@ -6,21 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/rebuild"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	followEvery     = 500 * time.Millisecond
 	campaignPause   = 200 * time.Millisecond
 	claimCheckEvery = time.Second
 )
@@ -60,6 +57,9 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	standingBy, elected := context.WithCancel(ctx)
 	followed := make(chan *shard.Follower[struct{}], 1)
 	go func() { followed <- m.follow(standingBy, pool, config, replica) }()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { m.watchLeader(standingBy, pool) })
 	lost, resign, err := m.coordinator.Campaign(ctx, m.config.Address)
 	elected()
 	follower := <-followed
@@ -68,7 +68,7 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	}
 	defer resign()
 
-	term, err := m.highestClaim(ctx, m.config.SessionTimeout)
+	term, err := m.highestClaim(ctx)
 	if err != nil {
 		return fmt.Errorf("the store is out of reach: %w", err)
 	}
@@ -77,13 +77,19 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	// The term is watched from the start: while this master takes it up, no other can be elected.
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	var watching sync.WaitGroup
+	var claimed atomic.Pointer[shard.Shard[struct{}]]
 	watched, stopWatching := context.WithCancel(ctx)
-	defer watching.Wait()
 	defer stopWatching()
 	watching.Go(func() {
-		if why := m.keepTerm(watched, term, lost); watched.Err() == nil {
+		if why := m.keepTerm(watched, term, &claimed); watched.Err() == nil {
 			end(why)
+		}
+	})
+	watching.Go(func() {
+		select {
+		case <-lost:
+			end(errDeposed)
+		case <-watched.Done():
 		}
 	})
 	journal, err := m.claim(ctx, config, term, replica, follower)
@@ -95,6 +101,7 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 		}
 	}
 	if err == nil {
+		claimed.Store(journal)
 		defer journal.Release(context.WithoutCancel(ctx))
 		err = m.lead(ctx, term, replica, journal, pool, alone)
 	}
@@ -132,52 +139,12 @@ func (m *Master) repair(ctx context.Context, term uint64, damage error) error {
 	return fmt.Errorf("the master's own state has been made again, and its old files are in %s", evidence)
 }
 
-// follow replays the leading master's journal until ctx ends. It returns nil if it has no
-// sound position to be promoted from.
-func (m *Master) follow(ctx context.Context, pool *rpc.Pool, config shard.Config, replica *state.Replica) *shard.Follower[struct{}] {
-	var follower *shard.Follower[struct{}]
-	for wait.Sleep(ctx, followEvery) == nil {
-		var status shard.Status
-		var err error
-		if follower == nil {
-			follower, err = shard.Follow(ctx, config, replica)
-		}
-		if err == nil {
-			status, err = follower.CatchUp(ctx)
-		}
-		if err != nil {
-			follower = nil
-			m.config.Logger.Debug("cannot follow the master's journal", "error", err)
-		} else if view, _ := m.coordinator.View(); view.Master != "" {
-			m.reportStandby(ctx, pool.Conn(view.Master), status)
-		}
-	}
-	return follower
-}
-
-func (m *Master) reportStandby(ctx context.Context, leader grpc.ClientConnInterface, status shard.Status) {
-	ctx, cancel := context.WithTimeout(ctx, followEvery)
-	defer cancel()
-	position := &wire.Follower{Server: m.config.Address, JournalId: status.JournalID, ImageId: status.ImageID}
-	_, _ = wire.NewMembershipClient(leader).Standby(ctx, position) // Unheard, a standby only risks loading an image again.
-}
-
-// keepTerm returns when the term has to end. The coordinator may never say so to a master that
-// is cut off from it, so the master also looks in the store for a higher claim.
-func (m *Master) keepTerm(ctx context.Context, term uint64, lost <-chan struct{}) error {
-	ticker := time.NewTicker(claimCheckEvery)
-	defer ticker.Stop()
-	for confirmed := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-lost:
-			return errDeposed
-		case <-ticker.C:
-		}
-		highest, err := m.highestClaim(ctx, claimCheckEvery)
-		switch {
-		case err == nil && highest > term:
+// keepTerm returns when the store says that the term has to end, or has said nothing for too long. The
+// coordinator may never tell a master that is cut off from it.
+func (m *Master) keepTerm(ctx context.Context, term uint64, claimed *atomic.Pointer[shard.Shard[struct{}]]) error {
+	for confirmed := time.Now(); wait.Sleep(ctx, claimCheckEvery) == nil; {
+		switch err := m.checkTerm(ctx, term, claimed.Load()); {
+		case errors.Is(err, shard.ErrFenced):
 			return errDeposed
 		case err == nil:
 			confirmed = time.Now()
@@ -185,10 +152,25 @@ func (m *Master) keepTerm(ctx context.Context, term uint64, lost <-chan struct{}
 			return fmt.Errorf("the store is out of reach: %w", err)
 		}
 	}
+	return context.Cause(ctx)
 }
 
-func (m *Master) highestClaim(ctx context.Context, patience time.Duration) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// checkTerm lists the master's shard only until it has been claimed.
+func (m *Master) checkTerm(ctx context.Context, term uint64, journal *shard.Shard[struct{}]) error {
+	if journal != nil {
+		ctx, cancel := context.WithTimeout(ctx, m.config.SessionTimeout)
+		defer cancel()
+		return journal.Held(ctx)
+	}
+	highest, err := m.highestClaim(ctx)
+	if highest > term {
+		return shard.ErrFenced
+	}
+	return err
+}
+
+func (m *Master) highestClaim(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.config.SessionTimeout)
 	defer cancel()
 	return shard.HighestClaim(ctx, m.store, state.Region())
 }

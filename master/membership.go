@@ -82,6 +82,7 @@ func (s membershipService) Expedite(_ context.Context, req *wire.Routes) (*wire.
 func (s membershipService) Standby(_ context.Context, req *wire.Follower) (*wire.StandbyResponse, error) {
 	return inTerm(s.master, func(t *term) (*wire.StandbyResponse, error) {
 		t.journal.Followed(shard.FollowerStatus{Server: req.GetServer(), JournalID: req.GetJournalId(), ImageID: req.GetImageId()})
-		return &wire.StandbyResponse{}, nil
+		own := t.journal.Status()
+		return &wire.StandbyResponse{Latest: req.GetJournalId() == own.JournalID && req.GetImageId() == own.ImageID}, nil
 	})
 }

@@ -12,7 +12,11 @@ import (
 )
 
 // batchWorkers bounds the calls of the Handler that one command makes at a time.
-const batchWorkers = 16
+// A built-in server's mostly wait for the store, and it makes as many as a move pauses regions.
+const batchWorkers, builtinWorkers = 16, 128
+
+// progressEvery is how often a slow batch tells of the calls that have succeeded.
+const progressEvery = 250 * time.Millisecond
 
 // A batch makes one call into the program's own code for each of many regions. Such a call may
 // panic or never return, so a few workers make the calls and one timer watches them all.
@@ -25,8 +29,12 @@ type batch struct {
 	overdue func(i int)
 	// late, if set, hears how an overdue call ended.
 	late func(i int, err error)
+	// progress, if set, hears once of each call that has succeeded, while others may still run.
+	progress func(succeeded []int)
 	// persist says to make the remaining calls, late, even if every worker is stuck.
 	persist bool
+	// pausing says that regions serve nothing until it ends.
+	pausing bool
 
 	timeout time.Duration
 	log     *slog.Logger
@@ -37,6 +45,7 @@ type batch struct {
 	workers  []worker
 	errs     []error
 	reported bool
+	untold   []int // to progress
 }
 
 type worker struct {
@@ -51,7 +60,11 @@ type worker struct {
 func (s *Server) runBatch(ctx context.Context, b *batch) []error {
 	b.timeout, b.log, b.changed = s.config.HandlerTimeout, s.log, make(chan struct{}, 1)
 	b.errs = make([]error, b.size)
-	b.workers = make([]worker, min(b.size, batchWorkers))
+	workers := batchWorkers
+	if s.vitals != nil && b.pausing {
+		workers = builtinWorkers
+	}
+	b.workers = make([]worker, min(b.size, workers))
 	b.next = len(b.workers)
 	for i := range b.workers {
 		w := &b.workers[i]
@@ -63,13 +76,28 @@ func (s *Server) runBatch(ctx context.Context, b *batch) []error {
 	for {
 		wait, waiting := b.watch()
 		if !waiting {
+			b.tell()
 			return b.errs
+		}
+		if b.progress != nil {
+			wait = min(wait, progressEvery)
 		}
 		timer.Reset(wait)
 		select {
 		case <-timer.C:
+			b.tell()
 		case <-b.changed:
 		}
+	}
+}
+
+func (b *batch) tell() {
+	b.mu.Lock()
+	succeeded := b.untold
+	b.untold = nil
+	b.mu.Unlock()
+	if len(succeeded) > 0 {
+		b.progress(succeeded)
 	}
 }
 
@@ -91,8 +119,8 @@ func (b *batch) work(parent, ctx context.Context, w *worker) {
 			b.mu.Lock()
 			w.cancel()
 			ctx = w.arm(parent) //nolint:fatcontext // It replaces the last one, and is not its child.
-		} else {
-			b.errs[w.index] = err
+		} else if b.errs[w.index] = err; err == nil && b.progress != nil {
+			b.untold = append(b.untold, w.index)
 		}
 		if more = b.next < b.size; more {
 			w.index, w.began, w.overdue = b.next, time.Now(), b.reported

@@ -17,7 +17,7 @@ func (s *Server) isNode() bool {
 // capabilities returns what this server can do beyond the first release.
 func (s *Server) capabilities() []string {
 	if _, ok := s.handler.(capability.Builtin); ok {
-		return []string{capability.Format2, capability.Verify}
+		return []string{capability.Format2, capability.Verify, capability.ProbeStore}
 	}
 	return nil
 }
@@ -35,6 +35,23 @@ func (s *Server) released() []string {
 		return builtin.Released()
 	}
 	return nil
+}
+
+func (s *Server) storeFault() string {
+	if s.vitals != nil {
+		if err := s.vitals.Trouble(); err != nil {
+			return err.Error()
+		}
+	}
+	return ""
+}
+
+// probeStore answers the command of that name, which only a built-in server is sent.
+func (s *Server) probeStore(ctx context.Context) error {
+	if s.vitals == nil {
+		return region.Errorf(region.ErrInvalid, "%s keeps its own state, and has no store", s.config.Endpoint)
+	}
+	return s.vitals.Probe(ctx)
 }
 
 // verify answers a Verify command, which only a built-in server is sent.

@@ -41,10 +41,11 @@ func (in *incarnation) release(ctx context.Context, regions []*owned, reason Rea
 		size:    len(regions),
 		route:   func(i int) region.Route { return regions[i].route() },
 		persist: true,
+		pausing: true,
 		call: func(ctx context.Context, i int) error {
 			in.running.drain(regions[i])
 			reason := reason
-			if in.lease.revoked.Load() || ctx.Err() != nil { // The master has stopped waiting.
+			if in.lease.Revoked() || ctx.Err() != nil { // The master has stopped waiting.
 				reason = Lost
 			}
 			return s.callClose(ctx, regions[i], reason)

@@ -32,9 +32,11 @@ type Config struct {
 	Token string
 	// TLS, if set, is used for every connection to the cluster.
 	TLS *tls.Config
-	// SessionTimeout is how long the master waits for a silent server. The lease is a quarter of it.
-	// The default is 6 seconds.
+	// SessionTimeout is how long the master waits for a silent server. The default is 6 seconds.
 	SessionTimeout time.Duration
+	// Lease is how long a failover waits after that, or after the program has exited. [Server.Serve] fails while
+	// a read of the cluster's store takes half as long. The default, and the most, is a quarter of SessionTimeout.
+	Lease time.Duration
 	// HandlerTimeout bounds each call of the Handler, and a Close's wait for running calls.
 	// The default is 30 seconds.
 	HandlerTimeout time.Duration
@@ -45,9 +47,14 @@ type Config struct {
 }
 
 // complete returns c with its defaults, or says what is wrong with it.
-func (c Config) complete() (Config, error) {
-	// The master learns the timeout in milliseconds, and must not take the lease for shorter than it is.
+func (c Config) complete(builtin bool) (Config, error) {
+	// The master learns these in milliseconds, and must not take the lease for shorter than it is.
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, defaultSessionTimeout).Truncate(time.Millisecond)
+	longest := c.SessionTimeout / 4
+	if c.Lease == 0 && builtin {
+		c.Lease = min(builtinLease, longest)
+	}
+	c.Lease = cmp.Or(c.Lease, longest).Truncate(time.Millisecond)
 	c.HandlerTimeout = cmp.Or(c.HandlerTimeout, defaultHandlerTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {
@@ -59,6 +66,8 @@ func (c Config) complete() (Config, error) {
 		return c, region.Errorf(region.ErrInvalid, "the endpoint %s is not printable text", region.Escape(c.Endpoint))
 	case c.SessionTimeout < minSessionTimeout:
 		return c, region.Errorf(region.ErrInvalid, "the session timeout is %v; the least is %v", c.SessionTimeout, minSessionTimeout)
+	case c.Lease < minLease || c.Lease > longest:
+		return c, region.Errorf(region.ErrInvalid, "the lease is %v; it must be from %v to a quarter of the session timeout, %v", c.Lease, minLease, longest)
 	case c.HandlerTimeout < 0:
 		return c, region.Errorf(region.ErrInvalid, "the handler timeout is %v; it cannot be negative", c.HandlerTimeout)
 	case c.Group != "":

@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/lease"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -18,7 +19,6 @@ const maxExpected = 1024
 
 // Why an incarnation ends, besides the master's refusal.
 var (
-	errDead      = errors.New("the server has been declared dead")
 	errLeaving   = errors.New("the server is leaving")
 	errAbandoned = errors.New("the server is stopping at once")
 )
@@ -28,7 +28,7 @@ var (
 type incarnation struct {
 	server   *Server
 	id       *wire.Incarnation
-	lease    lease
+	lease    *lease.Lease
 	regions  index
 	running  running
 	meter    meter
@@ -47,6 +47,7 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		Server:               s.config.Endpoint,
 		Group:                s.config.Group,
 		SessionTimeoutMillis: uint64(s.config.SessionTimeout.Milliseconds()),
+		LeaseMillis:          uint64(s.config.Lease.Milliseconds()),
 		Version:              version.String(),
 		Nonce:                rand.Uint64(),
 		Capabilities:         s.capabilities(),
@@ -60,7 +61,7 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		case err == nil:
 			s.log.Info("joined", "start_code", in.id.GetStartCode())
 			return in, nil
-		case errors.Is(err, errDead), errors.Is(err, region.ErrConflict):
+		case errors.Is(err, lease.ErrDead), errors.Is(err, region.ErrConflict):
 			request.Nonce = rand.Uint64()
 		case !transient(err):
 			return nil, err
@@ -91,14 +92,14 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incar
 	s.useFormat(reply.GetFormat())
 	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode(), RowStore: request.GetRowStore()}}
 	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.
-	return in, in.renew(ctx)
+	return in, in.acquireLease(ctx)
 }
 
 // run serves until ctx ends or the incarnation is declared dead, and closes every region.
 func (in *incarnation) run(ctx context.Context) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	in.end = func(cause error) {
-		in.lease.revoke()
+		in.lease.Revoke()
 		cancel(cause)
 	}
 	// The lease is renewed to the very end, so that calls which a graceful close waits for succeed.
@@ -111,14 +112,14 @@ func (in *incarnation) run(ctx context.Context) {
 
 	cause := context.Cause(ctx)
 	if !errors.Is(cause, errLeaving) {
-		in.lease.revoke()
+		in.lease.Revoke()
 		if !errors.Is(cause, errAbandoned) {
 			in.server.log.Warn("giving up every region", "regions", in.regions.size(), "cause", cause)
 		}
 	}
 	working.Wait()
 	reason := Lost
-	if in.lease.held() {
+	if in.lease.Held() {
 		reason = Moving
 	}
 	in.release(ctx, in.regions.all(), reason)

@@ -1,104 +1,95 @@
 package regionserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/lease"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
-// A lease is the right to serve. Before it reassigns regions that are still open, the master
-// writes to the store that it is dead, and then waits for the length of its lease. So a look that
-// found no such record is good for that long, counted from before the look was asked for.
-type lease struct {
-	expiry  atomic.Pointer[expiry]
-	revoked atomic.Bool
-}
+const (
+	// builtinLease costs a read of the store each third of it, and a failover has to wait it out.
+	builtinLease = 400 * time.Millisecond
+	minLease     = 20 * time.Millisecond
+	// A server that has heard nothing from the store for blindAfter begins no call until it does. Its
+	// writes could not be acknowledged, but they might outrun a successor who is trying to claim the shard.
+	blindAfter = 2 * time.Second
+)
 
-// An expiry is one moment on two clocks. The monotonic clock may stand still while the machine is
-// suspended, and the wall clock may be set back; a lease ends as soon as either says so.
-type expiry struct {
-	monotonic time.Time
-	wallNanos int64
-}
-
-func (l *lease) extend(until time.Time) {
-	l.expiry.Store(&expiry{monotonic: until, wallNanos: until.UnixNano()})
-}
-
-// revoke ends the lease for good.
-func (l *lease) revoke() { l.revoked.Store(true) }
-
-func (l *lease) held() bool {
-	e := l.expiry.Load()
-	now := time.Now()
-	return now.Before(e.monotonic) && now.UnixNano() < e.wallNanos && !l.revoked.Load()
-}
-
-// lapsed returns for how long the lease has been over.
-func (l *lease) lapsed() time.Duration {
-	return max(0, time.Since(l.expiry.Load().monotonic))
-}
-
-func (c Config) leaseLength() time.Duration { return c.SessionTimeout / 4 }
-
-// keepLease renews the lease every quarter of its length, and ends the incarnation if it is told to.
-func (in *incarnation) keepLease(ctx context.Context) {
-	length := in.server.config.leaseLength()
-	var lapsed bool
-	for pause := time.Until(in.lease.expiry.Load().monotonic) - length*3/4; ; {
-		if wait.Sleep(ctx, pause) != nil {
-			return
-		}
-		began := time.Now()
-		err := in.renew(ctx)
-		pause = length/4 - time.Since(began)
-		switch {
-		case errors.Is(err, errDead):
-			in.end(err)
-			return
-		case err != nil:
-			pause = min(pause, maxPause)
-			if !lapsed && in.lease.lapsed() > 0 {
-				in.server.log.Warn("the lease has lapsed; serving nothing until it is renewed", "error", err)
-				lapsed = true
-			}
-		case lapsed:
-			in.server.log.Info("the lease is renewed")
-			lapsed = false
-		}
+// acquireLease makes an incarnation's first look.
+func (in *incarnation) acquireLease(ctx context.Context) (err error) {
+	s, length := in.server, in.server.config.Lease
+	// A frozen node has to be given up while there is still time to ask another.
+	config := lease.Config{Length: length, Every: length / 5, Timeout: length / 2, Look: in.askGateway}
+	if s.vitals != nil { // A late answer still confirms calls.
+		s.vitals.Joined(in.id.GetStartCode())
+		config = lease.Config{Length: length, Every: length / 3, Timeout: max(s.config.SessionTimeout, defaultSessionTimeout), Look: s.vitals.Look}
 	}
+	in.lease, err = lease.Acquire(ctx, config)
+	return err
 }
 
-// renew makes one attempt to extend the lease.
-func (in *incarnation) renew(ctx context.Context) error {
-	s := in.server
-	length := s.config.leaseLength()
+func (in *incarnation) askGateway(ctx context.Context) error {
 	ask := func(ctx context.Context, conn grpc.ClientConnInterface) error {
-		began := time.Now()
 		reply, err := wire.NewGatewayClient(conn).Lease(ctx, in.id)
-		switch {
-		case err != nil:
-			return err
-		case reply.GetDead():
-			return errDead
+		if reply.GetDead() {
+			return lease.ErrDead
 		}
-		in.lease.extend(began.Add(length))
-		return nil
+		return err
 	}
-	if s.isNode() {
-		// Only its own node will do: a row store that cannot reach the store must lose its lease.
-		ctx, cancel := context.WithTimeout(ctx, length)
-		defer cancel()
+	if s := in.server; s.isNode() { // One that cannot reach the store must lose its lease.
 		return ask(ctx, s.pool.Conn(s.config.Cluster))
 	}
-	// A frozen node has to be given up while there is still time to ask another.
-	ctx, cancel := context.WithTimeout(ctx, length/2)
-	defer cancel()
-	return s.finder.Node(ctx, ask)
+	return in.server.finder.Node(ctx, ask)
+}
+
+// keepLease renews the lease until ctx ends, and ends the incarnation if it is told to.
+func (in *incarnation) keepLease(ctx context.Context) {
+	log, wasLapsed := in.server.log, false
+	err := in.lease.Keep(ctx, func() {
+		lapsed := in.lapsed() > 0
+		if _, cause := in.lease.Blind(); lapsed && !wasLapsed {
+			log.Warn("the lease has lapsed; serving nothing until it is renewed", "error", cmp.Or(cause, errNoAnswer))
+		} else if wasLapsed && !lapsed {
+			log.Info("the lease is renewed")
+		}
+		wasLapsed = lapsed
+	})
+	if errors.Is(err, lease.ErrDead) {
+		in.end(err)
+	}
+}
+
+var errNoAnswer = errors.New("the store does not answer")
+
+// lapsed returns for how long the server has been unable to serve.
+func (in *incarnation) lapsed() time.Duration {
+	if in.server.vitals == nil {
+		return in.lease.Lapsed()
+	}
+	blind, _ := in.lease.Blind()
+	return max(0, blind-max(blindAfter, in.server.config.Lease))
+}
+
+// mayBegin says why a call cannot begin without the lease. A built-in server's can: it is confirmed as it ends.
+func (in *incarnation) mayBegin(ctx context.Context) error {
+	if blind, failure := in.lease.Blind(); in.server.vitals != nil && failure == nil && blind < blindAfter && !in.lease.Revoked() {
+		return nil
+	}
+	return in.confirm(ctx)
+}
+
+var errLapsed = errors.New("its lease has lapsed")
+
+// confirm stands in for the lease. A user's program is promised that Serve makes no call, so it has to do without.
+func (in *incarnation) confirm(ctx context.Context) error {
+	if in.server.vitals == nil {
+		return errLapsed
+	}
+	return in.lease.Confirm(ctx)
 }

@@ -44,6 +44,14 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 			r := fresh[i].route()
 			return s.handler.Open(ctx, Assignment{Route: r, Predecessors: overlapped(predecessors, r)})
 		},
+		pausing: true,
+		progress: func(succeeded []int) {
+			opened := make([]*owned, len(succeeded))
+			for n, i := range succeeded {
+				opened[n] = fresh[i]
+			}
+			in.regions.add(opened...)
+		},
 		overdue: func(i int) { s.stuck.add(fresh[i]) },
 		late: func(i int, err error) {
 			if err == nil {
@@ -59,7 +67,6 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 			opened = append(opened, fresh[i])
 		}
 	}
-	in.regions.add(opened...)
 	if len(predecessors) > 0 {
 		in.remember(predecessors)
 	}

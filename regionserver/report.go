@@ -25,7 +25,7 @@ type summary struct {
 // report returns what a poll tells the master. It calls no code of the program's, so a Measure
 // that hangs cannot stop the heartbeat.
 func (in *incarnation) report() *wire.Report {
-	report := &wire.Report{Released: in.server.released(), LapsedMillis: uint64(in.lease.lapsed().Milliseconds())}
+	report := &wire.Report{Released: in.server.released(), LapsedMillis: uint64(in.lapsed().Milliseconds()), StoreFault: in.server.storeFault()}
 	if s := in.summary.Load(); s != nil {
 		report.Rate = s.rate
 		for i, o := range s.regions {

@@ -31,17 +31,19 @@ func (s *Server) Serve(ctx context.Context, table, key string, f func(context.Co
 	if o.closing() {
 		return in.notOwner(table, key)
 	}
-	if !in.lease.held() {
-		if in.lease.revoked.Load() {
+	if !in.lease.Held() {
+		if cause := in.mayBegin(ctx); in.lease.Revoked() {
 			return in.notOwner(table, key)
+		} else if cause != nil {
+			return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: %v", s.config.Endpoint, route.Name(), cause))
 		}
-		return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: its lease has lapsed", s.config.Endpoint, route.Name()))
 	}
 	in.meter.count(o, serial, key)
-
 	err := f(ctx, route)
-	if !in.lease.held() {
-		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s", s.config.Endpoint, route.Name()))
+	if !in.lease.Held() {
+		if cause := in.confirm(ctx); cause != nil {
+			return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s: %v", s.config.Endpoint, route.Name(), cause))
+		}
 	}
 	if err == nil {
 		return nil

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord/discover"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -39,6 +40,7 @@ const (
 type Server struct {
 	config  Config
 	handler Handler
+	vitals  capability.Vitals // nil in a user's program
 	log     *slog.Logger
 	pool    *rpc.Pool
 	finder  *discover.Finder
@@ -61,7 +63,8 @@ type Server struct {
 // master for as long as ctx allows; ctx has no effect after that. The handler may be called before
 // Join returns.
 func Join(ctx context.Context, config Config, handler Handler) (*Server, error) {
-	config, err := config.complete()
+	builtin, isBuiltin := handler.(capability.Builtin)
+	config, err := config.complete(isBuiltin)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +78,9 @@ func Join(ctx context.Context, config Config, handler Handler) (*Server, error) 
 		pool:    rpc.NewPool(rpc.Credentials{TLS: config.TLS, Token: config.Token}, config.DialOptions...),
 		stopped: make(chan struct{}),
 		done:    make(chan struct{}),
+	}
+	if isBuiltin {
+		s.vitals = builtin.Vitals()
 	}
 	if s.finder, err = discover.New(config.Cluster, s.pool, s.log, discover.WithTLS(config.TLS)); err != nil {
 		return nil, errors.Join(err, s.pool.Close())
@@ -121,7 +127,7 @@ func (s *Server) Regions() int {
 
 // Leased reports whether the server holds its lease, without which it serves nothing.
 func (s *Server) Leased() bool {
-	return s.current.Load().lease.held()
+	return s.current.Load().lease.Held()
 }
 
 // Rate returns the recent requests a second of a region, or 0 if it is not open here.

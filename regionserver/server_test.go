@@ -127,19 +127,6 @@ func TestTheLeaseRunsFromWhenTheCallBegan(t *testing.T) {
 	})
 }
 
-func TestALeaseEndsAsSoonAsEitherClockSaysSo(t *testing.T) {
-	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	for name, e := range map[string]*expiry{
-		"the machine was suspended":   {monotonic: future, wallNanos: past.UnixNano()},
-		"the wall clock was set back": {monotonic: past, wallNanos: future.UnixNano()},
-	} {
-		var l lease
-		if l.expiry.Store(e); l.held() {
-			t.Errorf("%s, and the lease still holds", name)
-		}
-	}
-}
-
 func freeze(address string) func(context.Context, string, string) error {
 	return func(ctx context.Context, to, _ string) error {
 		if to != address {

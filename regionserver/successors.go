@@ -27,7 +27,7 @@ func (in *incarnation) remember(predecessors []region.Route) {
 func (in *incarnation) successors(table, key string) (routes []region.Route) {
 	const maxSuccessors = 8
 	retired := in.retired.Load()
-	if retired == nil || !in.lease.held() {
+	if retired == nil || !in.lease.Held() {
 		return nil
 	}
 	i := slices.IndexFunc(*retired, func(r region.Route) bool { return r.Table == table && r.Contains(key) })

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -100,16 +102,20 @@ func (s *standalone) launch(ctx context.Context, t *trial) (err error) {
 // A fleet is a master and region servers, each a process, on ZooKeeper and a directory.
 type fleet struct {
 	cluster
-	store   string
-	servers map[string]*process // by address
+	store            string
+	servers, masters map[string]*process // by address
 }
 
 func (t *trial) fleet(ctx context.Context, zooKeeper string, env ...string) (*fleet, error) {
-	store := t.newPath("store")
-	f := &fleet{cluster: cluster{address: fmt.Sprintf("zk://%s/%d", zooKeeper, t.dirs)}, store: store, servers: map[string]*process{}}
-	for i := range 1 + regionServers {
+	return t.fleetOn(ctx, zooKeeper, t.newPath("store"), 1, env...)
+}
+
+// fleetOn is fleet on any store, and with standbys.
+func (t *trial) fleetOn(ctx context.Context, zooKeeper, store string, masters int, env ...string) (*fleet, error) {
+	f := &fleet{cluster: cluster{address: fmt.Sprintf("zk://%s/%d", zooKeeper, t.dirs)}, store: store, servers: map[string]*process{}, masters: map[string]*process{}}
+	for i := range masters + regionServers {
 		args := []string{"master", "--zk", f.address, "--store", store, "--listen", "127.0.0.1:0"}
-		if i > 0 {
+		if i >= masters {
 			args[0] = "regionserver"
 			args = append(args, "--cache", t.newPath("cache"))
 		}
@@ -121,11 +127,21 @@ func (t *trial) fleet(ctx context.Context, zooKeeper string, env ...string) (*fl
 		if err != nil {
 			return nil, err
 		}
-		if i > 0 {
+		if i >= masters {
 			f.servers[address] = p
+		} else {
+			f.masters[address] = p
 		}
 	}
 	return f, f.connect(ctx, t)
+}
+
+func (f *fleet) leader(ctx context.Context) (*process, error) {
+	servers, err := f.Admin().Status(ctx)
+	if err != nil || servers[0].Role != "master" {
+		return nil, cmp.Or(err, errors.New("there is no master"))
+	}
+	return f.masters[servers[0].Server], nil
 }
 
 // metaOwner returns the server of the first region of .META.: the worst one to lose.

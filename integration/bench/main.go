@@ -26,7 +26,7 @@ import (
 	"github.com/rootmeta/rootmeta/server"
 )
 
-const suiteTimeout = 10 * time.Minute
+const suiteTimeout = 30 * time.Minute
 
 // A suite measures one subject, and lives in the file of its name.
 type suite struct {
@@ -44,7 +44,7 @@ var suites = []suite{
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
 	{"reassign", "failover at ten times the regions (ZooKeeper)", reassign},
-	{"failover", "the time until a killed or frozen server's keys are writable (ZooKeeper)", failover},
+	{"failover", "the time until a killed or frozen server's keys are writable (ZooKeeper, MinIO)", failover},
 	{"pause", "the pause that a writer sees in a split or a move (ZooKeeper)", pause},
 	{"followers", "the death of a .META. server, with and without followers (ZooKeeper)", followers},
 	{"bulk", "load, savepoint, restore and migrate, at ten times the rows", bulk},
@@ -55,12 +55,19 @@ var suites = []suite{
 	{"serve", "regionserver.Serve, beside a cached lookup and its clock reads", serve},
 }
 
+// longSuites run only if they are named.
+var longSuites = []suite{
+	{"steady", "ten minutes of busy cores and a slow store, which must bring no verdict (ZooKeeper, MinIO)", steady},
+}
+
 func main() {
 	switch os.Getenv(roleVariable) {
 	case roleProfiled:
 		os.Exit(runProfiled())
 	case roleObjects:
 		server.Main(counterHandlers...)
+	case roleOwn:
+		fail(serveOwn())
 	case roleEmpty:
 		fail(serveEmpty())
 	}
@@ -80,7 +87,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	case *list:
-		for _, s := range chosen {
+		for _, s := range slices.Concat(suites, longSuites) {
 			fmt.Printf("%-11s %s\n", s.name, s.about)
 		}
 	default:
@@ -99,6 +106,7 @@ func choose(only string) (chosen []suite, err error) {
 	if only == "" {
 		return suites, nil
 	}
+	suites := slices.Concat(suites, longSuites)
 	for name := range strings.SplitSeq(only, ",") {
 		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
 		if i < 0 {

@@ -20,6 +20,7 @@ import (
 const (
 	roleVariable = "BENCH_ROLE"
 	roleProfiled = "rootmeta"
+	roleOwn      = "own"
 	roleEmpty    = "empty"
 	roleObjects  = "objects"
 )

@@ -28,7 +28,7 @@ func (t *trial) zooKeeper(ctx context.Context) (string, error) {
 	config := t.newPath("zoo.cfg")
 	lines := []string{
 		"dataDir=" + t.newPath("zookeeper"), "clientPortAddress=" + host, "clientPort=" + port,
-		"tickTime=200", "maxSessionTimeout=60000", "admin.enableServer=false", "maxClientCnxns=0", "preAllocSize=1024",
+		"tickTime=2000", "admin.enableServer=false", "preAllocSize=1024",
 	}
 	if err := os.WriteFile(config, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		return "", err

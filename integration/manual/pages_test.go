@@ -36,9 +36,10 @@ func blocks(t *testing.T, page string) (found []block) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	code := regexp.MustCompile("(?ms)^```.*?^```$|`[^`\n]*`")
 	punctuation := regexp.MustCompile(`[^\w -]`)
 	for _, page := range pages() {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, page), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

@@ -57,20 +57,20 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the master's wait for a lease", in: "master/internal/servers",
-		from: "mayHoldLease && wait.",
-		to:   "false && wait.",
+		from: "mayHoldLease && ro.awaitLease",
+		to:   "false && ro.awaitLease",
 		test: "TestMasterWaitsOutTheLeaseThatTheServerItselfHolds", testsIn: "integration/simulation",
 	},
 	{
 		name: "the lease check before a call", in: "regionserver",
-		from: "if !in.lease.held() {\n\t\tif in.lease.revoked",
-		to:   "if false {\n\t\tif in.lease.revoked",
+		from: "if !in.lease.Held() {\n\t\tif cause := in.mayBegin",
+		to:   "if false {\n\t\tif cause := in.mayBegin",
 		test: "TestALapsedLeaseStopsServingUntilItIsRenewed", testsIn: "regionserver",
 	},
 	{
 		name: "the lease check after a call", in: "regionserver",
-		from: "if !in.lease.held() {\n\t\treturn rpc.Portable(region.Errorf(region.ErrUnknownOutcome",
-		to:   "if false {\n\t\treturn rpc.Portable(region.Errorf(region.ErrUnknownOutcome",
+		from: "if !in.lease.Held() {\n\t\tif cause := in.confirm",
+		to:   "if false {\n\t\tif cause := in.confirm",
 		test: "TestALapsedLeaseStopsServingUntilItIsRenewed", testsIn: "regionserver",
 	},
 	{
@@ -204,5 +204,41 @@ var safeguards = []mutation{
 		from: "} else if len(marks) == 0 {",
 		to:   "} else if len(marks) >= 0 {",
 		test: "TestAlarmsFireOnceInRegionsThatNobodyTouches", testsIn: "integration/simulation",
+	},
+	{
+		name: "the confirmation of a call without a lease", in: "regionserver",
+		from: "return in.lease.Confirm(ctx)",
+		to:   "return nil",
+		test: "TestAServerOnASlowStoreAnswersNothingOnceItIsReplaced", testsIn: "integration/simulation",
+	},
+	{
+		name: "a latecomer's wait for the next look", in: "internal/lease",
+		from: "needed := l.sent + 1",
+		to:   "needed := l.sent",
+		test: "TestALookThatWasSentEarlierConfirmsNothing", testsIn: "internal/lease",
+	},
+	{
+		name: "the count of a lease from before its look", in: "internal/lease",
+		from: "err := l.config.Look(ctx)",
+		to:   "err := l.config.Look(ctx); until = time.Now().Add(l.config.Length)",
+		test: "TestALateAnswerConfirmsButGivesNoLease", testsIn: "internal/lease",
+	},
+	{
+		name: "the wait for a server whose presence was never seen", in: "master/internal/servers",
+		from: "status.present && left > presenceEvery",
+		to:   "left > presenceEvery",
+		test: "TestOnlyAPresenceThatWasSeenCutsTheLeaseShort", testsIn: "master/internal/servers",
+	},
+	{
+		name: "the longest lease for a server that names none", in: "master/internal/servers",
+		from: "millis == 0 || millis >",
+		to:   "millis >",
+		test: "TestOnlyAPresenceThatWasSeenCutsTheLeaseShort", testsIn: "master/internal/servers",
+	},
+	{
+		name: "a peer's trial before the blame for the store", in: "master/internal/servers",
+		from: "case s.storeFault != \"\" && s.faultIsOwn:",
+		to:   "case s.storeFault != \"\":",
+		test: "TestAnOutageOfTheStoreIsBlamedOnTheStore", testsIn: "integration/simulation",
 	},
 }

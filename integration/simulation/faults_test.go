@@ -15,7 +15,10 @@ type fault struct {
 // waiting for timeouts, and reaches few states.
 func drawWeather(random *rand.Rand) *weather {
 	sometimes := func(most float64) float64 { return most * random.Float64() * float64(random.IntN(4)/3) }
-	return &weather{drop: sometimes(0.02), repeat: sometimes(0.2), delay: sometimes(0.03), storeFault: sometimes(0.02)}
+	return &weather{
+		drop: sometimes(0.02), repeat: sometimes(0.2), delay: sometimes(0.03), storeFault: sometimes(0.02),
+		storeStall: sometimes(0.01), storeLatency: time.Duration(sometimes(float64(40 * time.Millisecond))),
+	}
 }
 
 // drawFault picks a blow and its victim, who is the master more often than any other.
@@ -35,6 +38,9 @@ func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, vict
 		{"link cut one way", func() { w.cut(victim.address, other.address, lasts) }},
 		{"cut from all peers", func() { w.cut(victim.address, everyone, lasts); w.cut(everyone, victim.address, lasts) }},
 		{"cut from the store", func() { w.cut(victim.address, theStore, lasts) }},
+		{"cut from writing to the store", func() { w.cut(victim.address, storeWrites, lasts) }},
+		{"slow store", func() { w.cut(victim.address, storeAtSpeed, lasts) }},
+		{"deaf to all peers", func() { w.cut(everyone, victim.address, lasts) }},
 		{"loss of power", func() {
 			for _, p := range all {
 				p.kill()

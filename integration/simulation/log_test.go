@@ -62,8 +62,15 @@ func (s scribe) Handle(_ context.Context, line slog.Record) error {
 }
 
 // said reports whether a process has logged a message that begins so.
-func (b *logbook) said(message string) bool {
+func (b *logbook) said(message string) bool { return b.count(message) > 0 }
+
+func (b *logbook) count(message string) (n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.ContainsFunc(b.lines, func(line slog.Record) bool { return strings.HasPrefix(line.Message, message) })
+	for _, line := range b.lines {
+		if strings.HasPrefix(line.Message, message) {
+			n++
+		}
+	}
+	return n
 }

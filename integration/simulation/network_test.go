@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"hash/fnv"
+	"math"
 	"math/rand/v2"
 	"net"
 	"strings"
@@ -14,12 +15,18 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // weather is how badly the network and the store behave, as chances for each message or call.
-type weather struct{ drop, repeat, delay, storeFault float64 }
+type weather struct {
+	drop, repeat, delay, storeFault float64
+	// Each call of the store takes storeLatency, or with a chance of storeStall, slowCall.
+	storeStall   float64
+	storeLatency time.Duration
+}
 
-const longestDelay = 4 * time.Second
+const longestDelay, slowCall = 4 * time.Second, 2 * time.Second
 
 type handler func(ctx context.Context, request []byte) (proto.Message, error)
 
@@ -51,8 +58,8 @@ func (w *world) tap(m message) error {
 	return nil
 }
 
-// theStore and everyone are addresses for [world.cut].
-const theStore, everyone = "store", "*"
+// These are addresses for [world.cut]. To be cut from storeAtSpeed is to have each call take slowCall.
+const theStore, storeWrites, storeAtSpeed, everyone = "store", "store:writes", "store:speed", "*"
 
 // A link is one direction between two addresses.
 type link struct{ from, to string }
@@ -68,7 +75,7 @@ func (w *world) isCut(from *process, to string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for l, until := range w.cutUntil {
-		matches := l == link{from.address, to} || to != theStore && (l == link{from.address, everyone} || l == link{everyone, to})
+		matches := l == link{from.address, to} || !strings.HasPrefix(to, theStore) && (l == link{from.address, everyone} || l == link{everyone, to})
 		if matches && from.address != to && time.Now().Before(until) {
 			return true
 		}
@@ -125,7 +132,7 @@ func (w *world) dialOptions(from *process) []grpc.DialOption {
 // call carries a request through the weather, and fills in the reply if that comes back.
 func (w *world) call(ctx context.Context, m message, name string) error {
 	from, to := m.from, m.to
-	data, err := proto.Marshal(m.request)
+	data, err := proto.Marshal(from.drifted(m.request))
 	if err != nil {
 		return err
 	}
@@ -171,9 +178,28 @@ func (w *world) call(ctx context.Context, m message, name string) error {
 		return proto.Unmarshal(a.reply, m.reply)
 	case <-to.life.Done():
 		return status.Error(codes.Unavailable, "connection reset")
+	case <-from.life.Done():
+		return status.Error(codes.Canceled, "the caller has gone")
 	case <-ctx.Done():
 		return status.FromContextError(ctx.Err()).Err()
 	}
+}
+
+// drifted gives a process a slow clock. All share one clock here, so it understates its lease instead:
+// that lasts longer, by the master's clock, than the master was told.
+func (p *process) drifted(request proto.Message) proto.Message {
+	understate := func(millis uint64) uint64 { return uint64(math.Ceil(float64(millis) / (1 + p.drift))) }
+	switch r := request.(type) {
+	case *wire.JoinRequest:
+		r = proto.CloneOf(r)
+		r.LeaseMillis = understate(r.GetLeaseMillis())
+		return r
+	case *wire.PollRequest:
+		r = proto.CloneOf(r)
+		r.LeaseMillis = understate(r.GetLeaseMillis())
+		return r
+	}
+	return request
 }
 
 // carry runs a delivery in the background. Carriers are reused: growing a new stack for each

@@ -229,11 +229,6 @@ func TestObjectsSplitByLoadAndSpread(t *testing.T) {
 	})
 }
 
-type idleHandler struct{}
-
-func (idleHandler) Open(context.Context, regionserver.Assignment) error { return nil }
-func (idleHandler) Close(context.Context, regionserver.Release) error   { return nil }
-
 func TestATableCanHaveRowStoreServersOfItsOwn(t *testing.T) {
 	onBothStores(t, node.Config{}, client.TableSpec{Group: "tenant"}, func(s *scene) {
 		s.runInGroup(s.client, objectsA, node.Config{Group: "tenant"})
@@ -249,14 +244,14 @@ func TestATableCanHaveRowStoreServersOfItsOwn(t *testing.T) {
 		s.expectFaults(s.admin.DeepCheck, nil)
 
 		config := regionserver.Config{Cluster: addresses[0], Group: "tenant", Endpoint: "own:1", DialOptions: s.dialOptions(newProcess("own:1"))}
-		_, err := regionserver.Join(s.ctx, config, idleHandler{})
+		_, err := regionserver.Join(s.ctx, config, opener(opensAll))
 		storetest.Is(t, err, region.ErrInvalid, "group tenant has servers or tables of the row store")
 
 		s.must(s.admin.DropTable(s.ctx, table))
 		s.lookup(objectsA).kill()
 		s.lookup(objectsB).kill()
 		time.Sleep(time.Minute)
-		own, err := regionserver.Join(s.ctx, config, idleHandler{})
+		own, err := regionserver.Join(s.ctx, config, opener(opensAll))
 		s.must(err)
 		s.must(own.Shutdown(s.ctx))
 	})

@@ -11,7 +11,7 @@ import (
 
 // The clock is simulated and work takes none of it, so all that this adds up is timeouts and pauses.
 func TestNobodyWaitsForAFrozenServerOnceItsLeaseIsOver(t *testing.T) {
-	const maxWait = sessionTimeout + sessionTimeout/4 + 600*time.Millisecond
+	const maxWait = 2500 * time.Millisecond
 	keys := []string{"0", "1", "2", "3"}
 	for _, victim := range []string{serverA, serverB, serverC} {
 		t.Run(victim, func(t *testing.T) {

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/object"
+	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 const objectsA, objectsB = "objects-a:1", "objects-b:1"
@@ -66,4 +68,27 @@ func (w *world) startCallers(admin *client.Client, keys []string) *callers {
 		}
 		return history.Len()
 	}}
+}
+
+// An opener is a user's own server that keeps no state.
+type opener func(context.Context, regionserver.Assignment) error
+
+func (o opener) Open(ctx context.Context, a regionserver.Assignment) error { return o(ctx, a) }
+func (opener) Close(context.Context, regionserver.Release) error           { return nil }
+
+func opensAll(context.Context, regionserver.Assignment) error { return nil }
+
+// joinOwn starts a user's own server in the group "own", and returns the way to kill it.
+func (s *scene) joinOwn(endpoint string, lease time.Duration, open opener) (server *regionserver.Server, kill func()) {
+	p := newProcess(endpoint)
+	server, err := regionserver.Join(s.ctx, regionserver.Config{
+		Cluster: strings.Join(addresses, ","), Group: "own", Endpoint: endpoint, Lease: lease, DialOptions: s.dialOptions(p), Logger: s.log.of(endpoint),
+	}, open)
+	s.must(err)
+	kill = func() {
+		p.kill()
+		_ = server.Shutdown(p.life)
+	}
+	s.t.Cleanup(kill)
+	return server, kill
 }

@@ -27,6 +27,11 @@ const (
 	// Most seeds have one fault, and each fault has one chance in anotherFault of being followed by another.
 	anotherFault = 3
 	maxFaults    = 12
+	// One seed in longEvery has them all.
+	longEvery = 16
+	// recoveryBound is how soon after the healing every key must be writable. The longest wait is for
+	// a message that was lost just before: its call takes ten seconds to time out.
+	recoveryBound = 20 * time.Second
 )
 
 // A tally says how much the seeds did.
@@ -89,13 +94,14 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 		shapers = append(shapers, &storm.Shaper{Client: admin, Table: storm.Counters, Group: storm.Counters, Keys: keys, Random: w.dice("shaper")})
 	}
 	stopShaping := startShaping(t, shapers)
-	for n := 0; n == 0 || n < maxFaults && random.IntN(anotherFault) == 0; n++ {
+	for n := 0; n == 0 || n < maxFaults && (seed%longEvery == longEvery-1 || random.IntN(anotherFault) == 0); n++ {
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++
 		}
 	}
 	w.weather.Store(&weather{})
 	w.healForGood()
+	w.expectWritable(keys)
 	sum.changes += stopShaping()
 
 	w.verify(traffic, table, keys)
@@ -112,6 +118,22 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 			t.Error(err)
 		}
 	}
+}
+
+// expectWritable writes a row beside each key, which is in the same region.
+func (w *world) expectWritable(keys []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), recoveryBound)
+	defer cancel()
+	rows := w.dial("newcomer").Table(table)
+	var writers sync.WaitGroup
+	for _, key := range keys {
+		writers.Go(func() {
+			if _, err := rows.Put(ctx, key+"\x00beside", map[string]string{"v": "1"}); err != nil {
+				w.t.Errorf("after the healing: %v", err)
+			}
+		})
+	}
+	writers.Wait()
 }
 
 // awaitServers gives the master time for its next try at a region that failed to open just before the

@@ -20,6 +20,9 @@ import (
 
 const sessionTimeout = 6 * time.Second
 
+// maxDrift is just within what the master allows for.
+const maxDrift = 0.09
+
 // A world is a cluster and its surroundings. It lives inside a synctest bubble.
 type world struct {
 	t       *testing.T
@@ -65,6 +68,7 @@ type process struct {
 	role    *node.Role
 	thawAt  atomic.Pointer[time.Time]
 	expired atomic.Bool
+	drift   float64 // how much slower its clock runs
 }
 
 func newProcess(address string) *process {
@@ -142,7 +146,8 @@ func (w *world) step() {
 
 func (w *world) storeFor(p *process) store.Store {
 	view := w.disk.View(func(call store.Call) error {
-		if p.life.Err() == nil && call.Op != "get" && call.Op != "list" && call.Op != "read" && call.Op != "has" && !strings.Contains(call.Name, "history") {
+		writes := call.Op != "get" && call.Op != "list" && call.Op != "read" && call.Op != "has"
+		if p.life.Err() == nil && writes && !strings.Contains(call.Name, "history") {
 			w.step()
 		}
 		w.storeCalls.Add(1)
@@ -151,10 +156,13 @@ func (w *world) storeFor(p *process) store.Store {
 				return err
 			}
 		}
+		if delay := w.storeDelay(p, call); delay > 0 {
+			time.Sleep(delay / 2) // It comes before the call and after it.
+		}
 		if !p.run() {
 			return errors.New("the process is dead")
 		}
-		if chance := w.weather.Load().storeFault; w.isCut(p, theStore) || chance > 0 && w.dice(p.address, theStore, call.Op).Float64() < chance {
+		if chance := w.weather.Load().storeFault; w.isCut(p, theStore) || writes && w.isCut(p, storeWrites) || chance > 0 && w.dice(p.address, theStore, call.Op).Float64() < chance {
 			return errors.New("a simulated fault of the store")
 		}
 		return nil
@@ -165,6 +173,19 @@ func (w *world) storeFor(p *process) store.Store {
 	return view
 }
 
+func (w *world) storeDelay(p *process, call store.Call) time.Duration {
+	switch sky := w.weather.Load(); {
+	case call.Op == "delete" || p.life.Err() != nil: // Deletes are made side by side.
+		return 0
+	case w.isCut(p, storeAtSpeed):
+		return slowCall
+	case call.Done && sky.storeStall > 0 && w.dice(p.address, storeAtSpeed, call.Op).Float64() < sky.storeStall:
+		return 2 * slowCall
+	default:
+		return sky.storeLatency
+	}
+}
+
 // start begins a new life at an address, and ends any earlier one. That one's session lingers.
 func (w *world) start(address string) {
 	if old := w.lookup(address); old != nil {
@@ -173,7 +194,7 @@ func (w *world) start(address string) {
 	p, config := newProcess(address), w.config
 	config.Group, config.Handlers = w.programs[address].Group, w.programs[address].Handlers
 	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
-	config.Logger = w.log.of(address)
+	config.Logger, p.drift = w.log.of(address), maxDrift*float64(w.dice(address, "drift").IntN(2))
 	newRole := node.NewRegionServer
 	if p.isMaster() {
 		newRole = node.NewMaster

@@ -7,6 +7,7 @@ package capability
 
 import (
 	"context"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -18,6 +19,8 @@ const (
 	Format2 = "format-2"
 	// Verify says that it takes the command of that name.
 	Verify = "verify"
+	// ProbeStore says the same, and that it serves without a lease for as long as it can read the store.
+	ProbeStore = "probe-store"
 )
 
 // A Builtin is a regionserver.Handler that keeps its regions in the cluster's store. It has every capability.
@@ -28,6 +31,24 @@ type Builtin interface {
 	Verify(context.Context, region.Route, wire.Verify_Mode) error
 	// Released returns, once each, the retired shards of which a region has ceased to need some chunks.
 	Released() []string
+	Vitals() Vitals
+}
+
+// ProbeTimeout bounds one trial of the store.
+const ProbeTimeout = 5 * time.Second
+
+// Vitals are a built-in server's own dealings with the store.
+type Vitals interface {
+	// Joined begins an incarnation, and Look renews its lease.
+	Joined(startCode uint64)
+	Look(context.Context) error
+	// Trouble says why the store cannot be read or written, as far as is known. Probe finds out.
+	Trouble() error
+	Probe(context.Context) error
+	// StartCode is the latest incarnation's, and Readable says whether its last look was answered.
+	StartCode() uint64
+	Readable() bool
+	Dead() bool
 }
 
 // Unwritable begins the message of a region that fails [Builtin.Verify] only in that it takes no writes.

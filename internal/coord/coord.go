@@ -24,6 +24,8 @@ type Coordinator interface {
 	// another is seen to lead, when the seat is seen empty, or after resign. Being cut off is not
 	// a loss. A session runs one campaign at a time.
 	Campaign(ctx context.Context, server string) (lost <-chan struct{}, resign func(), err error)
+	// Depose has this session's campaign take the seat from a master, if that still has it. It does not wait, and is tried once.
+	Depose(server string)
 	// SetRoot publishes a pointer, unless one of the same or a higher epoch is there. The view
 	// shows that epoch, or a higher one, when it returns.
 	SetRoot(ctx context.Context, p root.Pointer) error

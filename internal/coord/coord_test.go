@@ -51,6 +51,20 @@ var suite = map[string]func(t *testing.T, connect func() coord.Coordinator){
 			t.Errorf("the end of the old incarnation disturbed the new: %+v", view)
 		}
 	},
+	"a standby deposes only the master that it names": func(t *testing.T, connect func() coord.Coordinator) {
+		leader, standby := connect(), connect()
+		lost, _ := campaign(t, leader, "a:1")
+		won := campaignLater(t, standby, "b:1")
+		await(t, standby, func(v coord.View) bool { return v.Master == "a:1" })
+		standby.Depose("c:1")
+		if register(t, standby, server("b:1")); isClosed(lost) {
+			t.Fatal("another master was deposed")
+		}
+		for limit := bounded(t); !isClosed(lost) && limit.Err() == nil; <-time.After(10 * time.Millisecond) {
+			standby.Depose("a:1") // Its campaign may not have begun.
+		}
+		receive(t, won)
+	},
 	"the root pointer never lowers its epoch": func(t *testing.T, connect func() coord.Coordinator) {
 		var writers sync.WaitGroup
 		for epoch := range uint64(6) {

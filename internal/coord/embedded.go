@@ -137,6 +137,15 @@ func (s *embeddedSession) take(seat *embeddedSeat) *embeddedSeat {
 	return e.seat
 }
 
+func (s *embeddedSession) Depose(server string) {
+	_ = s.change(func(e *Embedded) error { // A closed session has no say.
+		if s.campaigning && e.seat != nil && e.seat.server == server && e.seat.holder != s {
+			e.vacate()
+		}
+		return nil
+	})
+}
+
 func (s *embeddedSession) resign(seat *embeddedSeat) {
 	_ = s.change(func(e *Embedded) error { // A closed session has nothing left to give up.
 		select {

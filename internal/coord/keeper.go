@@ -102,6 +102,7 @@ func (k *keeper) wait(ctx context.Context, retry, giveUp <-chan time.Time) bool 
 func (k *keeper) pass(ctx context.Context) error {
 	k.mu.Lock()
 	want, asked := k.want, k.asked
+	k.want.depose = ""
 	k.mu.Unlock()
 
 	if err := k.prepare(ctx, want); err != nil {
@@ -135,7 +136,10 @@ func (k *keeper) prepare(ctx context.Context, want desired) error {
 	// A master that was deposed because its store moved to another ZooKeeper would win here again.
 	newCampaign := want.campaign != nil && want.campaign != k.admittedFor
 	if k.options.Admit != nil && (!k.admitted || newCampaign) {
-		if err := k.options.Admit(ctx, Stamp{k.session, k.address}); err != nil {
+		stamp := Stamp{k.session, k.address, new(bool)}
+		if err := k.options.Admit(ctx, stamp); err != nil && !*stamp.failed {
+			return admissionError{err}
+		} else if err != nil {
 			return err
 		}
 		k.admitted, k.admittedFor = true, want.campaign
@@ -195,7 +199,7 @@ func (k *keeper) reconcile(ctx context.Context, want desired) (err error) {
 		return err
 	}
 	var elected bool
-	if view.Master, elected, err = k.keepSeat(ctx, want.campaign); err != nil {
+	if view.Master, elected, err = k.keepSeat(ctx, want.campaign, want.depose); err != nil {
 		return err
 	}
 	view.Connected = true
@@ -208,7 +212,7 @@ func (k *keeper) reconcile(ctx context.Context, want desired) (err error) {
 
 func (k *keeper) keepMembers(ctx context.Context, own []Member) ([]Member, error) {
 	for _, m := range own {
-		if _, _, err := k.occupy(ctx, memberNode(m), m, true); err != nil {
+		if _, _, err := k.occupy(ctx, memberNode(m), m, true, ""); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(k.members, m) {
@@ -267,10 +271,10 @@ func (k *keeper) keepRoot(ctx context.Context, want desired, seen root.Pointer) 
 }
 
 // keepSeat returns the master, and whether that is this process by the campaign c, which may be nil.
-func (k *keeper) keepSeat(ctx context.Context, c *campaign) (master string, elected bool, err error) {
+func (k *keeper) keepSeat(ctx context.Context, c *campaign, depose string) (master string, elected bool, err error) {
 	if c != nil {
 		leading := closed(c.won)
-		holder, held, err := k.occupy(ctx, masterNode, Member{Role: RoleMaster, Server: c.server}, !leading)
+		holder, held, err := k.occupy(ctx, masterNode, Member{Role: RoleMaster, Server: c.server}, !leading, depose)
 		if err == nil && leading && !held {
 			k.withdraw(c)
 		}
@@ -288,8 +292,8 @@ func (k *keeper) keepSeat(ctx context.Context, c *campaign) (master string, elec
 // one that is absent only if create is set.
 //
 // It takes over from this incarnation's earlier sessions, and once from another incarnation at the same address.
-// That incarnation is most likely dead; if it is not, once keeps the two from fighting.
-func (k *keeper) occupy(ctx context.Context, name string, m Member, create bool) (holder Member, held bool, err error) {
+// That incarnation is most likely dead; if it is not, once keeps the two from fighting. It also takes over from the server to oust.
+func (k *keeper) occupy(ctx context.Context, name string, m Member, create bool, oust string) (holder Member, held bool, err error) {
 	node, err := k.session.get(ctx, k.address.Path+name)
 	if err != nil {
 		return Member{}, false, err
@@ -303,6 +307,7 @@ func (k *keeper) occupy(ctx context.Context, name string, m Member, create bool)
 	case found == own && node.stat.EphemeralOwner == k.session.conn.SessionID():
 		k.created[name] = true
 		return m, true, nil
+	case create && oust != "" && found.Server == oust:
 	case found.Incarnation != k.incarnation && (found.Server != m.Server || k.created[name]):
 		return found.Member, false, nil
 	}

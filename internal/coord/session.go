@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -19,7 +21,8 @@ const (
 	maxPacketBytes   = 1 << 20
 	maxRequestBytes  = 64 << 10
 	handshakeTimeout = 2 * time.Second
-	redialPause      = 100 * time.Millisecond
+	// The pause between rounds of the hosts doubles.
+	firstRedialPause, longestRedialPause = 50 * time.Millisecond, time.Second
 )
 
 var errDisconnected = errors.New("the connection was lost")
@@ -30,6 +33,7 @@ type session struct {
 	conn    *zk.Conn
 	options Options
 	note    func(error)
+	rounds  *atomic.Int64
 	changed chan struct{} // signalled when connected changes, or the session expires
 	// connections counts the connections that have been set up.
 	connections atomic.Int64
@@ -46,8 +50,8 @@ type session struct {
 	handshake *time.Timer
 }
 
-func openSession(address Address, options Options, note func(error)) (*session, error) {
-	s := &session{options: options, note: note, changed: make(chan struct{}, 1)}
+func openSession(address Address, options Options, note func(error), rounds *atomic.Int64) (*session, error) {
+	s := &session{options: options, note: note, rounds: rounds, changed: make(chan struct{}, 1)}
 	s.over, s.end = context.WithCancel(context.Background())
 	conn, _, err := zk.Connect(address.Hosts, options.SessionTimeout,
 		zk.WithDialer(s.dial), zk.WithHostProvider(s), zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false),
@@ -80,10 +84,12 @@ func (s *session) observe(event zk.Event) {
 
 func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) {
 	s.mu.Lock()
-	triedAll := s.attempts > len(s.hosts)
+	triedAll := s.attempts > 1 && (s.attempts-1)%len(s.hosts) == 0
 	s.mu.Unlock()
 	if triedAll {
-		_ = wait.Sleep(s.over, redialPause) // If the session is over, the dial says so.
+		// A session that is still alive must not be slept away.
+		pause := min(firstRedialPause<<min(s.rounds.Add(1), 8), longestRedialPause, s.options.SessionTimeout/4)
+		_ = wait.Sleep(s.over, pause) // If the session is over, the dial says so.
 	}
 	// A frozen host accepts and says nothing, and the library would wait for it for many session timeouts.
 	limit := min(handshakeTimeout, s.options.SessionTimeout/2)
@@ -106,7 +112,11 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 		s.handshake.Stop()
 	}
 	s.socket, s.handshake = socket, time.AfterFunc(limit, func() { _ = socket.Close() })
-	return &greetedConn{Conn: socket, unchecked: 3, note: s.note}, nil
+	return &greetedConn{Conn: socket, unchecked: 3, note: func(err error) {
+		if s.over.Err() == nil {
+			s.note(err)
+		}
+	}}, nil
 }
 
 // A greetedConn fails unless the server begins as ZooKeeper does, with a length below 256. The
@@ -125,6 +135,15 @@ func (c *greetedConn) Read(p []byte) (int, error) {
 			c.note(err)
 			return 0, err
 		}
+	}
+	switch {
+	case err == nil || c.unchecked == 0:
+	case errors.Is(err, net.ErrClosed):
+		c.note(fmt.Errorf("%s accepts a connection, and says nothing", c.RemoteAddr()))
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		c.note(fmt.Errorf("%s hangs up: it has no quorum, has its limit of connections from this host, or expects another scheme", c.RemoteAddr()))
+	default: // With TLS 1.3, it is only now that a client hears that its certificate is refused.
+		c.note(fmt.Errorf("%s: %w", c.RemoteAddr(), err))
 	}
 	return n, err
 }
@@ -172,6 +191,7 @@ func (s *session) Connected() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.attempts = 0
+	s.rounds.Store(0)
 	s.handshake.Stop()
 }
 

@@ -12,6 +12,7 @@ import (
 type Stamp struct {
 	session *session
 	address Address
+	failed  *bool // a call of ZooKeeper has
 }
 
 // Address returns the ensemble and the path, in canonical form.
@@ -20,6 +21,7 @@ func (s Stamp) Address() string { return s.address.String() }
 // Read returns the stamp, or nil if there is none.
 func (s Stamp) Read(ctx context.Context) ([]byte, error) {
 	node, err := s.read(ctx)
+	*s.failed = err != nil
 	return node.data, err
 }
 
@@ -32,7 +34,8 @@ func (s Stamp) read(ctx context.Context) (znode, error) {
 }
 
 // Swap writes the stamp if it still holds old, which is nil for none, and reports whether it did.
-func (s Stamp) Swap(ctx context.Context, old, stamp []byte) (bool, error) {
+func (s Stamp) Swap(ctx context.Context, old, stamp []byte) (_ bool, err error) {
+	defer func() { *s.failed = err != nil }()
 	node, err := s.read(ctx)
 	if err != nil || !bytes.Equal(node.data, old) {
 		return false, err

@@ -50,6 +50,7 @@ type ZooKeeper struct {
 	abandoned   atomic.Bool
 	done        chan struct{}
 	err         error           // set before done closes
+	redial      atomic.Int64    // rounds of the hosts since the last connection, across sessions
 	created     map[string]bool // the ephemeral nodes that this incarnation has ever held; the goroutine's own
 
 	mu      sync.Mutex
@@ -63,6 +64,7 @@ type ZooKeeper struct {
 type desired struct {
 	members  []Member
 	campaign *campaign
+	depose   string // for one pass
 	root     root.Pointer
 }
 
@@ -154,6 +156,13 @@ func (z *ZooKeeper) Campaign(ctx context.Context, server string) (lost <-chan st
 	return c.lost, func() { z.withdraw(c) }, nil
 }
 
+// Depose implements [Coordinator].
+func (z *ZooKeeper) Depose(server string) {
+	if view, _ := z.View(); view.Connected {
+		z.desire(func(w *desired) { w.depose = server })
+	}
+}
+
 func (z *ZooKeeper) withdraw(c *campaign) {
 	z.desire(func(w *desired) {
 		if c != nil && w.campaign == c {
@@ -205,11 +214,24 @@ func (z *ZooKeeper) await(ctx context.Context, event <-chan struct{}) error {
 	case <-z.done:
 		return cmp.Or(z.err, errClosed())
 	case <-ctx.Done():
-		z.mu.Lock()
-		defer z.mu.Unlock()
-		return region.Errorf(region.ErrUnavailable, "no reply from ZooKeeper at %s: %v", z.address, cmp.Or(z.trouble, ctx.Err()))
+		return z.Trouble(ctx.Err())
 	}
 }
+
+// Trouble returns the error of a wait that has ended for some cause: what is in the way, if that is known.
+func (z *ZooKeeper) Trouble(cause error) error {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if _, ok := errors.AsType[admissionError](z.trouble); ok {
+		return region.Errorf(region.ErrUnavailable, "cannot reach the store: %v", z.trouble)
+	}
+	return region.Errorf(region.ErrUnavailable, "no reply from ZooKeeper at %s: %v", z.address, cmp.Or(z.trouble, cause))
+}
+
+// An admissionError is a failure of [Options.Admit] that is not ZooKeeper's, and so is the store's.
+type admissionError struct{ error }
+
+func (e admissionError) Unwrap() error { return e.error }
 
 // note records what is in the way, or nil, and logs the start and the end of each outage.
 func (z *ZooKeeper) note(trouble error) {
@@ -217,18 +239,28 @@ func (z *ZooKeeper) note(trouble error) {
 	before := z.trouble
 	z.trouble = trouble
 	z.mu.Unlock()
-	switch {
-	case before == nil && trouble != nil:
-		z.options.Log.Warn("waiting for ZooKeeper", "error", trouble)
-	case before != nil && trouble == nil:
-		z.options.Log.Info("ZooKeeper answers")
+	switch was, is := culprit(before), culprit(trouble); {
+	case is == was:
+	case is != "":
+		z.options.Log.Warn("waiting for "+is, "error", trouble)
+	default:
+		z.options.Log.Info(was + " answers")
 	}
+}
+
+func culprit(trouble error) string {
+	if _, ok := errors.AsType[admissionError](trouble); ok {
+		return "the store"
+	} else if trouble != nil {
+		return "ZooKeeper"
+	}
+	return ""
 }
 
 // run serves one session after another.
 func (z *ZooKeeper) run(ctx context.Context) {
 	for ctx.Err() == nil && z.err == nil {
-		s, err := openSession(z.address, z.options, z.note)
+		s, err := openSession(z.address, z.options, z.note, &z.redial)
 		if err != nil {
 			z.err = err
 			break

@@ -245,6 +245,44 @@ func TestAPortThatIsNotZooKeepersIsNamed(t *testing.T) {
 	awaitTrouble(t, z, "is not ZooKeeper's client port")
 }
 
+func TestAnEnsembleThatHangsUpIsNamedAndDialledLessAndLess(t *testing.T) {
+	port, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer port.Close()
+	z, err := coord.Open(port.Addr().String(), coord.Options{})
+	must(t, err)
+	defer z.Close()
+	began := time.Now()
+	for range 5 {
+		conn, err := port.Accept()
+		must(t, err)
+		_, _ = conn.Read(make([]byte, 1024))
+		must(t, conn.Close())
+	}
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("five dials took only %v", took)
+	}
+	awaitTrouble(t, z, "it has no quorum")
+}
+
+func TestAFailureOfTheStoreIsNotBlamedOnZooKeeper(t *testing.T) {
+	refused := make(chan struct{}, 2)
+	z, err := coord.Open(fixture.ZooKeeper(t).Address(), coord.Options{Admit: func(ctx context.Context, _ coord.Stamp) error {
+		select {
+		case refused <- struct{}{}:
+		case <-ctx.Done():
+		}
+		return errors.New("the bucket is down")
+	}})
+	must(t, err)
+	defer z.Close()
+	receive(t, refused)
+	receive(t, refused)
+	if got := z.Trouble(nil).Error(); got != "cannot reach the store: the bucket is down" {
+		t.Errorf("got %q", got)
+	}
+}
+
 // awaitTrouble waits until a timeout names the address and the cause.
 func awaitTrouble(t *testing.T, z *coord.ZooKeeper, cause string) {
 	t.Helper()

@@ -19,6 +19,8 @@ const (
 	LongestPause  = 200 * time.Millisecond
 	// An attempt may take a third of the time spent so far, so slow work ends at last.
 	ShortestAttempt = 1500 * time.Millisecond
+	// One that has run out of time is followed by one of twice its length, up to patientAttempt: the store may just be slow.
+	patientAttempt = 6 * time.Second
 	// An attempt that the operation's end cuts short sooner than this has found out nothing.
 	tellingAttempt = 500 * time.Millisecond
 )
@@ -40,12 +42,12 @@ func (s *Session) Retry(ctx context.Context, what string, attempt func(context.C
 		return d
 	}
 	var last error
-	for !over() {
+	for patience := ShortestAttempt; !over(); {
 		if last != nil {
 			s.retries.Add(1)
 		}
 		started := time.Now()
-		limited, cancel := context.WithTimeout(ctx, clip(max(ShortestAttempt, started.Sub(began)/3)))
+		limited, cancel := context.WithTimeout(ctx, clip(max(patience, started.Sub(began)/3)))
 		err := attempt(limited)
 		expired := limited.Err()
 		cancel()
@@ -54,6 +56,9 @@ func (s *Session) Retry(ctx context.Context, what string, attempt func(context.C
 		}
 		if err == nil || !Transient(err) && !errors.Is(err, expired) {
 			return err
+		}
+		if expired != nil {
+			patience = min(2*patience, patientAttempt)
 		}
 		if last == nil || !over() || time.Since(started) >= tellingAttempt {
 			last = err

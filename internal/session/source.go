@@ -17,6 +17,8 @@ import (
 const (
 	// shunFor is how long an owner that timed out, or a follower that failed, is asked last.
 	shunFor = time.Second
+	// ownerPatience is how long an owner has to answer, while there is a follower to ask.
+	ownerPatience = 400 * time.Millisecond
 	// serversFreshFor is how long the list of servers is believed after a follower has failed.
 	serversFreshFor = time.Second
 	maxShunned      = 1024
@@ -99,6 +101,10 @@ func (s *source) Lookup(ctx context.Context, q locator.Query) (locator.Answer, e
 	}
 	brief, cancel := half(ctx)
 	defer cancel()
+	if !followerFailed {
+		brief, cancel = context.WithTimeout(brief, ownerPatience)
+		defer cancel()
+	}
 	answer, err := s.ask(brief, q.Index.Server, q, false)
 	if !errors.Is(err, region.ErrUnavailable) || ctx.Err() != nil {
 		return answer, err

@@ -730,7 +730,11 @@ type ServerInfo struct {
 	// Requests a second.
 	Rate float64 `protobuf:"fixed64,8,opt,name=rate,proto3" json:"rate,omitempty"`
 	// Requests a second to its few busiest regions. They go by epoch, which gives away no key.
-	Busiest       map[uint64]float64 `protobuf:"bytes,9,rep,name=busiest,proto3" json:"busiest,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	Busiest map[uint64]float64 `protobuf:"bytes,9,rep,name=busiest,proto3" json:"busiest,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// What keeps a node that is up from doing its work.
+	Trouble string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Only in a region server's own line, once it has joined.
+	StartCode     uint64 `protobuf:"varint,11,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,6 +830,20 @@ func (x *ServerInfo) GetBusiest() map[uint64]float64 {
 		return x.Busiest
 	}
 	return nil
+}
+
+func (x *ServerInfo) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *ServerInfo) GetStartCode() uint64 {
+	if x != nil {
+		return x.StartCode
+	}
+	return 0
 }
 
 // One life of a region server.
@@ -942,6 +960,95 @@ func (x *LeaseResponse) GetDead() bool {
 	return false
 }
 
+type ProbeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A member of the cluster.
+	Server        string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeRequest) Reset() {
+	*x = ProbeRequest{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeRequest) ProtoMessage() {}
+
+func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
+func (*ProbeRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ProbeRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+type ProbeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Answers       bool                   `protobuf:"varint,1,opt,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeResponse) Reset() {
+	*x = ProbeResponse{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeResponse) ProtoMessage() {}
+
+func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
+func (*ProbeResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ProbeResponse) GetAnswers() bool {
+	if x != nil {
+		return x.Answers
+	}
+	return false
+}
+
 var File_rootmeta_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_gateway_proto_rawDesc = "" +
@@ -995,7 +1102,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04self\x18\x01 \x01(\bR\x04self\"C\n" +
 	"\x0eStatusResponse\x121\n" +
-	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xbc\x02\n" +
+	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xf5\x02\n" +
 	"\n" +
 	"ServerInfo\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -1006,7 +1113,11 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\x04http\x18\x06 \x01(\tR\x04http\x12\x14\n" +
 	"\x05group\x18\a \x01(\tR\x05group\x12\x12\n" +
 	"\x04rate\x18\b \x01(\x01R\x04rate\x12>\n" +
-	"\abusiest\x18\t \x03(\v2$.rootmeta.v1.ServerInfo.BusiestEntryR\abusiest\x1a:\n" +
+	"\abusiest\x18\t \x03(\v2$.rootmeta.v1.ServerInfo.BusiestEntryR\abusiest\x12\x18\n" +
+	"\atrouble\x18\n" +
+	" \x01(\tR\atrouble\x12\x1d\n" +
+	"\n" +
+	"start_code\x18\v \x01(\x04R\tstartCode\x1a:\n" +
 	"\fBusiestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"w\n" +
@@ -1017,14 +1128,19 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\x05group\x18\x03 \x01(\tR\x05group\x12\x1b\n" +
 	"\trow_store\x18\x04 \x01(\bR\browStore\"#\n" +
 	"\rLeaseResponse\x12\x12\n" +
-	"\x04dead\x18\x01 \x01(\bR\x04dead2\x99\x03\n" +
+	"\x04dead\x18\x01 \x01(\bR\x04dead\"&\n" +
+	"\fProbeRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\")\n" +
+	"\rProbeResponse\x12\x18\n" +
+	"\aanswers\x18\x01 \x01(\bR\aanswers2\xd9\x03\n" +
 	"\aGateway\x12D\n" +
 	"\aCluster\x12\x1b.rootmeta.v1.ClusterRequest\x1a\x1c.rootmeta.v1.ClusterResponse\x12A\n" +
 	"\x06Locate\x12\x1a.rootmeta.v1.LocateRequest\x1a\x1b.rootmeta.v1.LocateResponse\x12@\n" +
 	"\bDescribe\x12\x1c.rootmeta.v1.DescribeRequest\x1a\x16.rootmeta.v1.TableInfo\x12A\n" +
 	"\x06Tables\x12\x1a.rootmeta.v1.TablesRequest\x1a\x1b.rootmeta.v1.TablesResponse\x12A\n" +
 	"\x06Status\x12\x1a.rootmeta.v1.StatusRequest\x1a\x1b.rootmeta.v1.StatusResponse\x12=\n" +
-	"\x05Lease\x12\x18.rootmeta.v1.Incarnation\x1a\x1a.rootmeta.v1.LeaseResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x05Lease\x12\x18.rootmeta.v1.Incarnation\x1a\x1a.rootmeta.v1.LeaseResponse\x12>\n" +
+	"\x05Probe\x12\x19.rootmeta.v1.ProbeRequest\x1a\x1a.rootmeta.v1.ProbeResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_gateway_proto_rawDescOnce sync.Once
@@ -1038,7 +1154,7 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*ClusterRequest)(nil),  // 0: rootmeta.v1.ClusterRequest
 	(*ClusterResponse)(nil), // 1: rootmeta.v1.ClusterResponse
@@ -1054,33 +1170,37 @@ var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*ServerInfo)(nil),      // 11: rootmeta.v1.ServerInfo
 	(*Incarnation)(nil),     // 12: rootmeta.v1.Incarnation
 	(*LeaseResponse)(nil),   // 13: rootmeta.v1.LeaseResponse
-	nil,                     // 14: rootmeta.v1.ServerInfo.BusiestEntry
-	(*Route)(nil),           // 15: rootmeta.v1.Route
-	(*Range)(nil),           // 16: rootmeta.v1.Range
+	(*ProbeRequest)(nil),    // 14: rootmeta.v1.ProbeRequest
+	(*ProbeResponse)(nil),   // 15: rootmeta.v1.ProbeResponse
+	nil,                     // 16: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Route)(nil),           // 17: rootmeta.v1.Route
+	(*Range)(nil),           // 18: rootmeta.v1.Range
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	15, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	15, // 1: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	17, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	17, // 1: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
 	6,  // 2: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
-	16, // 3: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	16, // 4: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	18, // 3: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	18, // 4: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
 	5,  // 5: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
 	11, // 6: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	14, // 7: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	16, // 7: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
 	0,  // 8: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
 	2,  // 9: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
 	4,  // 10: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
 	7,  // 11: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
 	9,  // 12: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
 	12, // 13: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
-	1,  // 14: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
-	3,  // 15: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
-	5,  // 16: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
-	8,  // 17: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
-	10, // 18: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
-	13, // 19: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
+	14, // 14: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
+	1,  // 15: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
+	3,  // 16: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
+	5,  // 17: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
+	8,  // 18: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
+	10, // 19: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
+	13, // 20: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
+	15, // 21: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -1098,7 +1218,7 @@ func file_rootmeta_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	Gateway_Tables_FullMethodName   = "/rootmeta.v1.Gateway/Tables"
 	Gateway_Status_FullMethodName   = "/rootmeta.v1.Gateway/Status"
 	Gateway_Lease_FullMethodName    = "/rootmeta.v1.Gateway/Lease"
+	Gateway_Probe_FullMethodName    = "/rootmeta.v1.Gateway/Probe"
 )
 
 // GatewayClient is the client API for Gateway service.
@@ -45,6 +46,8 @@ type GatewayClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Lease looks in the store to see whether a server has been declared dead.
 	Lease(ctx context.Context, in *Incarnation, opts ...grpc.CallOption) (*LeaseResponse, error)
+	// Probe calls another node for one that cannot reach it. It needs the cluster's secret.
+	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 }
 
 type gatewayClient struct {
@@ -115,6 +118,16 @@ func (c *gatewayClient) Lease(ctx context.Context, in *Incarnation, opts ...grpc
 	return out, nil
 }
 
+func (c *gatewayClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeResponse)
+	err := c.cc.Invoke(ctx, Gateway_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GatewayServer is the server API for Gateway service.
 // All implementations must embed UnimplementedGatewayServer
 // for forward compatibility.
@@ -133,6 +146,8 @@ type GatewayServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Lease looks in the store to see whether a server has been declared dead.
 	Lease(context.Context, *Incarnation) (*LeaseResponse, error)
+	// Probe calls another node for one that cannot reach it. It needs the cluster's secret.
+	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	mustEmbedUnimplementedGatewayServer()
 }
 
@@ -160,6 +175,9 @@ func (UnimplementedGatewayServer) Status(context.Context, *StatusRequest) (*Stat
 }
 func (UnimplementedGatewayServer) Lease(context.Context, *Incarnation) (*LeaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Lease not implemented")
+}
+func (UnimplementedGatewayServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
 }
 func (UnimplementedGatewayServer) mustEmbedUnimplementedGatewayServer() {}
 func (UnimplementedGatewayServer) testEmbeddedByValue()                 {}
@@ -290,6 +308,24 @@ func _Gateway_Lease_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Gateway_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).Probe(ctx, req.(*ProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Gateway_ServiceDesc is the grpc.ServiceDesc for Gateway service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +356,10 @@ var Gateway_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Lease",
 			Handler:    _Gateway_Lease_Handler,
+		},
+		{
+			MethodName: "Probe",
+			Handler:    _Gateway_Probe_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

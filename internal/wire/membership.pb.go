@@ -68,7 +68,7 @@ func (x Close_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Close_Reason.Descriptor instead.
 func (Close_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9, 0}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Verify_Mode int32
@@ -119,15 +119,14 @@ func (x Verify_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verify_Mode.Descriptor instead.
 func (Verify_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11, 0}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type JoinRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The advertised address; for a server in a group, its endpoint.
-	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	Group  string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
-	// The lease is a quarter of this.
+	Server               string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	Group                string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	SessionTimeoutMillis uint64 `protobuf:"varint,3,opt,name=session_timeout_millis,json=sessionTimeoutMillis,proto3" json:"session_timeout_millis,omitempty"`
 	Version              string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
 	// Random, and the same in a retry, so that a retry gets the same start code.
@@ -135,7 +134,9 @@ type JoinRequest struct {
 	// What it can do beyond the first release. The master sends nothing that needs one which it lacks.
 	Capabilities []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// It is a server of the row store, though it has a group. That needs the cluster's secret.
-	RowStore      bool `protobuf:"varint,7,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
+	RowStore bool `protobuf:"varint,7,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
+	// At most a quarter of the session timeout, which is what 0 means, and what the first release waits.
+	LeaseMillis   uint64 `protobuf:"varint,8,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +220,13 @@ func (x *JoinRequest) GetRowStore() bool {
 	return false
 }
 
+func (x *JoinRequest) GetLeaseMillis() uint64 {
+	if x != nil {
+		return x.LeaseMillis
+	}
+	return 0
+}
+
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the cluster.
@@ -282,7 +290,9 @@ type PollRequest struct {
 	// As in Join, which a master that did not know of them may have answered.
 	Capabilities []string `protobuf:"bytes,4,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// The highest format that a master has told it of.
-	Format        uint64 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint64 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
+	// As in Join.
+	LeaseMillis   uint64 `protobuf:"varint,6,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +362,13 @@ func (x *PollRequest) GetFormat() uint64 {
 	return 0
 }
 
+func (x *PollRequest) GetLeaseMillis() uint64 {
+	if x != nil {
+		return x.LeaseMillis
+	}
+	return 0
+}
+
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It may be left out while it is the same as the last that a master took.
@@ -363,7 +380,9 @@ type Report struct {
 	// For how long the server has been unable to renew its lease.
 	LapsedMillis uint64 `protobuf:"varint,4,opt,name=lapsed_millis,json=lapsedMillis,proto3" json:"lapsed_millis,omitempty"`
 	// Retired shards, as "uid/hash", some of whose chunks a region here has ceased to need. Only a hint.
-	Released      []string `protobuf:"bytes,5,rep,name=released,proto3" json:"released,omitempty"`
+	Released []string `protobuf:"bytes,5,rep,name=released,proto3" json:"released,omitempty"`
+	// Why a server of the row store cannot use the store, if it cannot.
+	StoreFault    string `protobuf:"bytes,6,opt,name=store_fault,json=storeFault,proto3" json:"store_fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +450,13 @@ func (x *Report) GetReleased() []string {
 		return x.Released
 	}
 	return nil
+}
+
+func (x *Report) GetStoreFault() string {
+	if x != nil {
+		return x.StoreFault
+	}
+	return ""
 }
 
 // How many regions a server serves.
@@ -553,6 +579,7 @@ type Command struct {
 	//	*Command_Measure
 	//	*Command_Owned
 	//	*Command_Verify
+	//	*Command_ProbeStore
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -656,6 +683,15 @@ func (x *Command) GetVerify() *Verify {
 	return nil
 }
 
+func (x *Command) GetProbeStore() *ProbeStore {
+	if x != nil {
+		if x, ok := x.Command.(*Command_ProbeStore); ok {
+			return x.ProbeStore
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -686,6 +722,10 @@ type Command_Verify struct {
 	Verify *Verify `protobuf:"bytes,7,opt,name=verify,proto3,oneof"`
 }
 
+type Command_ProbeStore struct {
+	ProbeStore *ProbeStore `protobuf:"bytes,8,opt,name=probe_store,json=probeStore,proto3,oneof"`
+}
+
 func (*Command_Prepare) isCommand_Command() {}
 
 func (*Command_Open) isCommand_Command() {}
@@ -697,6 +737,8 @@ func (*Command_Measure) isCommand_Command() {}
 func (*Command_Owned) isCommand_Command() {}
 
 func (*Command_Verify) isCommand_Command() {}
+
+func (*Command_ProbeStore) isCommand_Command() {}
 
 // Prepare does the slow part of a change while the regions still serve. It promises nothing.
 type Prepare struct {
@@ -753,6 +795,43 @@ func (x *Prepare) GetRetiring() bool {
 	return false
 }
 
+// ProbeStore tries a read and a write. Any failure is the result's first. It needs the capability probe-store.
+type ProbeStore struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeStore) Reset() {
+	*x = ProbeStore{}
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeStore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeStore) ProtoMessage() {}
+
+func (x *ProbeStore) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeStore.ProtoReflect.Descriptor instead.
+func (*ProbeStore) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
+}
+
 // Open is safe to repeat at the same epoch.
 type Open struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -765,7 +844,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +856,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +869,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Open) GetRoutes() *Routes {
@@ -819,7 +898,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +910,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +923,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Close) GetRoutes() *Routes {
@@ -873,7 +952,7 @@ type Owned struct {
 
 func (x *Owned) Reset() {
 	*x = Owned{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +964,7 @@ func (x *Owned) String() string {
 func (*Owned) ProtoMessage() {}
 
 func (x *Owned) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +977,7 @@ func (x *Owned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owned.ProtoReflect.Descriptor instead.
 func (*Owned) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Owned) GetTable() string {
@@ -933,7 +1012,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1024,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1037,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Verify) GetRoutes() *Routes {
@@ -993,7 +1072,7 @@ type FinishRequest struct {
 
 func (x *FinishRequest) Reset() {
 	*x = FinishRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1084,7 @@ func (x *FinishRequest) String() string {
 func (*FinishRequest) ProtoMessage() {}
 
 func (x *FinishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1097,7 @@ func (x *FinishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRequest.ProtoReflect.Descriptor instead.
 func (*FinishRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FinishRequest) GetIncarnation() *Incarnation {
@@ -1071,7 +1150,7 @@ type FinishResponse struct {
 
 func (x *FinishResponse) Reset() {
 	*x = FinishResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1162,7 @@ func (x *FinishResponse) String() string {
 func (*FinishResponse) ProtoMessage() {}
 
 func (x *FinishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1175,7 @@ func (x *FinishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishResponse.ProtoReflect.Descriptor instead.
 func (*FinishResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
 }
 
 type LeaveRequest struct {
@@ -1110,7 +1189,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1201,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1214,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LeaveRequest) GetIncarnation() *Incarnation {
@@ -1162,7 +1241,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1253,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1266,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LeaveResponse) GetDone() bool {
@@ -1205,7 +1284,7 @@ type ExpediteResponse struct {
 
 func (x *ExpediteResponse) Reset() {
 	*x = ExpediteResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1296,7 @@ func (x *ExpediteResponse) String() string {
 func (*ExpediteResponse) ProtoMessage() {}
 
 func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,18 +1309,20 @@ func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpediteResponse.ProtoReflect.Descriptor instead.
 func (*ExpediteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{17}
 }
 
 type StandbyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The standby has all that there is.
+	Latest        bool `protobuf:"varint,1,opt,name=latest,proto3" json:"latest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StandbyResponse) Reset() {
 	*x = StandbyResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1334,7 @@ func (x *StandbyResponse) String() string {
 func (*StandbyResponse) ProtoMessage() {}
 
 func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,14 +1347,21 @@ func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandbyResponse.ProtoReflect.Descriptor instead.
 func (*StandbyResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *StandbyResponse) GetLatest() bool {
+	if x != nil {
+		return x.Latest
+	}
+	return false
 }
 
 var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xe2\x01\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\x85\x02\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
@@ -1281,23 +1369,27 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x14\n" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\"\n" +
 	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\x12\x1b\n" +
-	"\trow_store\x18\a \x01(\bR\browStore\"E\n" +
+	"\trow_store\x18\a \x01(\bR\browStore\x12!\n" +
+	"\flease_millis\x18\b \x01(\x04R\vleaseMillis\"E\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\xe1\x01\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\x84\x02\n" +
 	"\vPollRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12-\n" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
 	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\"\n" +
 	"\fcapabilities\x18\x04 \x03(\tR\fcapabilities\x12\x16\n" +
-	"\x06format\x18\x05 \x01(\x04R\x06format\"\xb3\x01\n" +
+	"\x06format\x18\x05 \x01(\x04R\x06format\x12!\n" +
+	"\flease_millis\x18\x06 \x01(\x04R\vleaseMillis\"\xd4\x01\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
 	"\x05loads\x18\x03 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\x12#\n" +
 	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\x12\x1a\n" +
-	"\breleased\x18\x05 \x03(\tR\breleased\"\x98\x01\n" +
+	"\breleased\x18\x05 \x03(\tR\breleased\x12\x1f\n" +
+	"\vstore_fault\x18\x06 \x01(\tR\n" +
+	"storeFault\"\x98\x01\n" +
 	"\x06Census\x12:\n" +
 	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Census.RegionsEntryR\aregions\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
@@ -1306,7 +1398,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"X\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\xce\x02\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\x8a\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1314,11 +1406,15 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05close\x18\x04 \x01(\v2\x12.rootmeta.v1.CloseH\x00R\x05close\x12/\n" +
 	"\ameasure\x18\x05 \x01(\v2\x13.rootmeta.v1.RoutesH\x00R\ameasure\x12*\n" +
 	"\x05owned\x18\x06 \x01(\v2\x12.rootmeta.v1.OwnedH\x00R\x05owned\x12-\n" +
-	"\x06verify\x18\a \x01(\v2\x13.rootmeta.v1.VerifyH\x00R\x06verifyB\t\n" +
+	"\x06verify\x18\a \x01(\v2\x13.rootmeta.v1.VerifyH\x00R\x06verify\x12:\n" +
+	"\vprobe_store\x18\b \x01(\v2\x17.rootmeta.v1.ProbeStoreH\x00R\n" +
+	"probeStoreB\t\n" +
 	"\acommand\"R\n" +
 	"\aPrepare\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12\x1a\n" +
-	"\bretiring\x18\x02 \x01(\bR\bretiring\"l\n" +
+	"\bretiring\x18\x02 \x01(\bR\bretiring\"\f\n" +
+	"\n" +
+	"ProbeStore\"l\n" +
 	"\x04Open\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x127\n" +
 	"\fpredecessors\x18\x02 \x01(\v2\x13.rootmeta.v1.RoutesR\fpredecessors\"\xad\x01\n" +
@@ -1357,8 +1453,9 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06closed\x18\x02 \x01(\bR\x06closed\"#\n" +
 	"\rLeaveResponse\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\"\x12\n" +
-	"\x10ExpediteResponse\"\x11\n" +
-	"\x0fStandbyResponse2\x89\x03\n" +
+	"\x10ExpediteResponse\")\n" +
+	"\x0fStandbyResponse\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\bR\x06latest2\x89\x03\n" +
 	"\n" +
 	"Membership\x12;\n" +
 	"\x04Join\x12\x18.rootmeta.v1.JoinRequest\x1a\x19.rootmeta.v1.JoinResponse\x12;\n" +
@@ -1381,7 +1478,7 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
 	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
@@ -1393,74 +1490,76 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*PollResponse)(nil),     // 7: rootmeta.v1.PollResponse
 	(*Command)(nil),          // 8: rootmeta.v1.Command
 	(*Prepare)(nil),          // 9: rootmeta.v1.Prepare
-	(*Open)(nil),             // 10: rootmeta.v1.Open
-	(*Close)(nil),            // 11: rootmeta.v1.Close
-	(*Owned)(nil),            // 12: rootmeta.v1.Owned
-	(*Verify)(nil),           // 13: rootmeta.v1.Verify
-	(*FinishRequest)(nil),    // 14: rootmeta.v1.FinishRequest
-	(*FinishResponse)(nil),   // 15: rootmeta.v1.FinishResponse
-	(*LeaveRequest)(nil),     // 16: rootmeta.v1.LeaveRequest
-	(*LeaveResponse)(nil),    // 17: rootmeta.v1.LeaveResponse
-	(*ExpediteResponse)(nil), // 18: rootmeta.v1.ExpediteResponse
-	(*StandbyResponse)(nil),  // 19: rootmeta.v1.StandbyResponse
-	nil,                      // 20: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 21: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 22: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 23: rootmeta.v1.Mark
-	(*Load)(nil),             // 24: rootmeta.v1.Load
-	(*Routes)(nil),           // 25: rootmeta.v1.Routes
-	(*Range)(nil),            // 26: rootmeta.v1.Range
-	(*Error)(nil),            // 27: rootmeta.v1.Error
-	(*Follower)(nil),         // 28: rootmeta.v1.Follower
+	(*ProbeStore)(nil),       // 10: rootmeta.v1.ProbeStore
+	(*Open)(nil),             // 11: rootmeta.v1.Open
+	(*Close)(nil),            // 12: rootmeta.v1.Close
+	(*Owned)(nil),            // 13: rootmeta.v1.Owned
+	(*Verify)(nil),           // 14: rootmeta.v1.Verify
+	(*FinishRequest)(nil),    // 15: rootmeta.v1.FinishRequest
+	(*FinishResponse)(nil),   // 16: rootmeta.v1.FinishResponse
+	(*LeaveRequest)(nil),     // 17: rootmeta.v1.LeaveRequest
+	(*LeaveResponse)(nil),    // 18: rootmeta.v1.LeaveResponse
+	(*ExpediteResponse)(nil), // 19: rootmeta.v1.ExpediteResponse
+	(*StandbyResponse)(nil),  // 20: rootmeta.v1.StandbyResponse
+	nil,                      // 21: rootmeta.v1.Census.RegionsEntry
+	nil,                      // 22: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 23: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 24: rootmeta.v1.Mark
+	(*Load)(nil),             // 25: rootmeta.v1.Load
+	(*Routes)(nil),           // 26: rootmeta.v1.Routes
+	(*Range)(nil),            // 27: rootmeta.v1.Range
+	(*Error)(nil),            // 28: rootmeta.v1.Error
+	(*Follower)(nil),         // 29: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	22, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	23, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	23, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	24, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	24, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
-	20, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	25, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	21, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
 	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	23, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	24, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
 	9,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	10, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	11, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	25, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	12, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	13, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
-	25, // 14: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	25, // 15: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	25, // 16: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	25, // 17: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 18: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	26, // 19: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	25, // 20: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 21: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	22, // 22: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	23, // 23: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	21, // 24: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	24, // 25: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	25, // 26: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 27: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	22, // 28: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	27, // 29: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 30: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 31: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	14, // 32: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	16, // 33: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	25, // 34: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	28, // 35: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 36: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 37: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	15, // 38: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	17, // 39: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	18, // 40: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	19, // 41: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	36, // [36:42] is the sub-list for method output_type
-	30, // [30:36] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	11, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	12, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	26, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	13, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	14, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	10, // 14: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
+	26, // 15: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	26, // 16: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	26, // 17: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	26, // 18: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 19: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	27, // 20: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	26, // 21: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 22: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	23, // 23: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	24, // 24: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	22, // 25: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	25, // 26: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	26, // 27: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 28: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	23, // 29: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	28, // 30: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 31: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 32: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	15, // 33: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	17, // 34: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	26, // 35: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	29, // 36: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 37: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 38: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	16, // 39: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	18, // 40: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	19, // 41: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	20, // 42: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	37, // [37:43] is the sub-list for method output_type
+	31, // [31:37] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1478,6 +1577,7 @@ func file_rootmeta_v1_membership_proto_init() {
 		(*Command_Measure)(nil),
 		(*Command_Owned)(nil),
 		(*Command_Verify)(nil),
+		(*Command_ProbeStore)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1485,7 +1585,7 @@ func file_rootmeta_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

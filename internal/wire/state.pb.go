@@ -172,8 +172,10 @@ type ServerRecord struct {
 	Version              string                 `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
 	Draining             bool                   `protobuf:"varint,7,opt,name=draining,proto3" json:"draining,omitempty"`
 	Dead                 bool                   `protobuf:"varint,8,opt,name=dead,proto3" json:"dead,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// As in Join.
+	LeaseMillis   uint64 `protobuf:"varint,9,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServerRecord) Reset() {
@@ -260,6 +262,13 @@ func (x *ServerRecord) GetDead() bool {
 		return x.Dead
 	}
 	return false
+}
+
+func (x *ServerRecord) GetLeaseMillis() uint64 {
+	if x != nil {
+		return x.LeaseMillis
+	}
+	return 0
 }
 
 type ProcedureRecord struct {
@@ -1083,7 +1092,7 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x17\n" +
 	"\ameta_id\x18\x03 \x01(\x04R\x06metaId\x12\x14\n" +
-	"\x05event\x18\x04 \x01(\x04R\x05event\"\xf1\x01\n" +
+	"\x05event\x18\x04 \x01(\x04R\x05event\"\x94\x02\n" +
 	"\fServerRecord\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x1d\n" +
@@ -1093,7 +1102,8 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12\x1a\n" +
 	"\bdraining\x18\a \x01(\bR\bdraining\x12\x12\n" +
-	"\x04dead\x18\b \x01(\bR\x04dead\"\xf6\x03\n" +
+	"\x04dead\x18\b \x01(\bR\x04dead\x12!\n" +
+	"\flease_millis\x18\t \x01(\x04R\vleaseMillis\"\xf6\x03\n" +
 	"\x0fProcedureRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +

@@ -33,6 +33,7 @@ var methods = map[string]method{
 
 	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser, class: classMembers},
 	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation]), class: classMembers},
+	wire.Gateway_Probe_FullMethodName:    {rule: noUser, class: classMembers},
 	wire.Gateway_Locate_FullMethodName:   {rule: around(locate)},
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
 	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true},

@@ -20,7 +20,7 @@ func callCommand(p *program) *cobra.Command {
 		Short: "Run a method of an object",
 		Long:  "Run a method of an object, and print its reply. Put -- before an argument that is a negative number.",
 		Example: `  rootmeta call counter pears add 2
-  rootmeta call session s1 touch '{"ttl_ms": 60000}' --idempotency-key login-1042`,
+  rootmeta call session s1 touch '{"ttl_ms":60000}' --idempotency-key login-1042`,
 		SuggestFor: []string{"invoke"},
 	}
 	idempotencyKey := cmd.Flags().String("idempotency-key", "", "for a day, a call to this object with the same `TEXT` gets the first one's reply, and changes nothing")

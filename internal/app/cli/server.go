@@ -39,7 +39,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.BoolVar(&s.config.Insecure, "insecure", false, "allow listening beyond loopback without TLS and --token-file")
 	flags.IntVar(&s.config.Limits.Requests, "max-requests", access.DefaultRequests, "refuse requests while a server has `N` in flight")
 	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", access.DefaultWatchers, "refuse watches while a server has `N` open")
-	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "how long a server may be silent before it is given up; its lease is a quarter of this")
+	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	cmd.Args = asInUse
@@ -101,6 +101,7 @@ func (s *server) addPolicyFlags() {
 // addRowFlags adds the flags of a process that holds region servers.
 func (s *server) addRowFlags() {
 	s.Flags().Var((*byteSize)(&s.config.CacheBytes), "cache-size", "the most that the local copy of rows may take; by default, all but 64MiB of its disk")
+	s.Flags().DurationVar(&s.config.Lease, "lease", 0, "how long a failover waits for a server that may be alive; it costs three reads of the store; by default 400ms")
 	s.Flags().StringVar(&s.config.Group, "group", "", "serve the tables of `GROUP`; a program with objects defaults to the name of its first table")
 	s.Flags().BoolVar(&s.followers, "followers", true, "keep warm copies of -ROOT- and .META., for quick failover; --followers=false does not")
 }

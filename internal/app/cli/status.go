@@ -17,6 +17,7 @@ type serverRecord struct {
 	HTTP    string `json:"http"`
 	Group   string `json:"group"`
 	Rate    rate   `json:"rate"`
+	Trouble string `json:"trouble,omitempty"`
 }
 
 func statusCommand(p *program) *cobra.Command {
@@ -30,9 +31,9 @@ func statusCommand(p *program) *cobra.Command {
 		p.out.table("ROLE", "SERVER", "STATE", "REGIONS", "RATE", "VERSION", "GROUP", "HTTP")
 		for i := 0; err == nil && i < len(servers); i++ {
 			s := servers[i]
-			r := serverRecord{s.Role, s.Server, s.State, s.Regions, s.Version, s.HTTP, s.Group, rateOf(s.Rate)}
+			r := serverRecord{s.Role, s.Server, s.State, s.Regions, s.Version, s.HTTP, s.Group, rateOf(s.Rate), s.Trouble}
 			serves := s.Role == "regionserver"
-			err = p.out.row(r, r.Role, r.Server, r.State, either(serves, number(r.Regions), ""), either(serves, r.Rate.String(), ""), r.Version, r.Group, r.HTTP)
+			err = p.out.row(r, r.Role, r.Server, r.State+either(r.Trouble != "", ", but "+r.Trouble, ""), either(serves, number(r.Regions), ""), either(serves, r.Rate.String(), ""), r.Version, r.Group, r.HTTP)
 		}
 		return err
 	})

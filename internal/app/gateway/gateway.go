@@ -6,10 +6,12 @@ package gateway
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/probe"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -53,6 +55,14 @@ func (s *service) Lease(ctx context.Context, server *wire.Incarnation) (*wire.Le
 		return nil, region.Errorf(region.ErrUnavailable, "cannot read the store: %v", err)
 	}
 	return &wire.LeaseResponse{Dead: dead}, nil
+}
+
+func (s *service) Probe(ctx context.Context, request *wire.ProbeRequest) (*wire.ProbeResponse, error) {
+	view, _ := s.Coordinator.View()
+	if !slices.ContainsFunc(view.Members, func(m coord.Member) bool { return m.Server == request.GetServer() }) { // Or anybody could have this node call anything.
+		return nil, region.Errorf(region.ErrInvalid, "%s is not a member of the cluster", region.Escape(request.GetServer()))
+	}
+	return probe.Witness(ctx, s.Pool, request.GetServer())
 }
 
 func (s *service) Locate(ctx context.Context, request *wire.LocateRequest) (*wire.LocateResponse, error) {

@@ -55,7 +55,7 @@ func (s *service) Status(ctx context.Context, request *wire.StatusRequest) (*wir
 			probed[i] = deadLine(member, view)
 		default:
 			probes.Go(func() error {
-				probed[i] = s.probe(ctx, member, view)
+				probed[i] = s.ask(ctx, member, view)
 				return ctx.Err() // Running out of time says nothing about the member.
 			})
 		}
@@ -79,7 +79,7 @@ func (s *service) askMaster(ctx context.Context, master string) ([]*wire.ServerI
 	return reply.GetServers(), err
 }
 
-func (s *service) probe(ctx context.Context, member coord.Member, view coord.View) *wire.ServerInfo {
+func (s *service) ask(ctx context.Context, member coord.Member, view coord.View) *wire.ServerInfo {
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
 	reply, err := wire.NewGatewayClient(s.Pool.Conn(member.Server)).Status(ctx, &wire.StatusRequest{Self: true})

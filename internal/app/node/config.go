@@ -58,13 +58,13 @@ type Config struct {
 	Data    string
 	Servers int
 
-	SessionTimeout    time.Duration
-	CheckpointEntries int
-	SplitBytes        uint64
-	MetaSplitRows     uint64
-	SplitRate         float64
-	MergeAfter        time.Duration
-	BalanceEvery      time.Duration
+	SessionTimeout, Lease time.Duration
+	CheckpointEntries     int
+	SplitBytes            uint64
+	MetaSplitRows         uint64
+	SplitRate             float64
+	MergeAfter            time.Duration
+	BalanceEvery          time.Duration
 	// NoFollowers keeps region servers from holding warm copies of -ROOT- and .META..
 	NoFollowers bool
 

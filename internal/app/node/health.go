@@ -5,8 +5,6 @@ import (
 	"errors"
 
 	health "google.golang.org/grpc/health/grpc_health_v1"
-
-	"github.com/rootmeta/rootmeta/internal/app/gateway"
 )
 
 // unready says why the node should be sent no requests. ZooKeeper has no say in it: a node serves
@@ -17,7 +15,7 @@ func (n *Node) unready() error {
 		return errors.New("starting")
 	case n.leaving.Load() || n.over.Err() != nil:
 		return errors.New("stopping")
-	case n.instances[0].role.self().GetState() == gateway.StateDead:
+	case !n.instances[0].role.service.serving():
 		return errors.New("no lease")
 	}
 	return nil

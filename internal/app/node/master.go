@@ -87,10 +87,16 @@ func (d *masterService) stop(ctx context.Context) error {
 
 func (d *masterService) describe(line *wire.ServerInfo) {
 	view, _ := d.session.View()
-	if elected := view.Connected && view.Master == line.GetServer(); !elected && !d.master.Leading() {
+	switch {
+	case d.master.Leading():
+	case view.Connected && view.Master == line.GetServer():
+		line.Trouble = "is elected, and waits for the store to take up its term"
+	default:
 		line.Role = gateway.RoleStandby
 	}
 }
+
+func (d *masterService) serving() bool { return true }
 
 // A candidacy is a session that does not resign once it is muted, as a master that has crashed does not.
 type candidacy struct {

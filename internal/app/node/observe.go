@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/ui"
 	"github.com/rootmeta/rootmeta/internal/coord"
@@ -53,8 +52,7 @@ func (n *Node) observeRoles() http.Handler {
 			continue
 		}
 		m.AddRegionServer(server, func() (uint64, bool) {
-			line := r.self()
-			return line.GetRegions(), line.GetState() != gateway.StateDead
+			return r.self().GetRegions(), r.service.serving()
 		})
 	}
 	return m.Handler()

@@ -41,7 +41,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		config: regionserver.Config{
 			Cluster: parts.Address, Endpoint: parts.Address, Group: config.Group,
 			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
-			SessionTimeout: config.SessionTimeout, Logger: config.Logger,
+			SessionTimeout: config.SessionTimeout, Lease: config.Lease, Logger: config.Logger,
 		},
 		role:      r,
 		rows:      objects.New(objects.Config{Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log, Observe: parts.ObserveMethod}),
@@ -90,11 +90,21 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 	return errors.Join(err, d.rows.Stop())
 }
 
-// describe calls a server without a lease dead, since it serves nothing.
+// describe calls a server dead only if it has not joined, or has been declared so.
 func (d *regionServerService) describe(line *wire.ServerInfo) {
-	if server := d.server.Load(); server != nil && server.Leased() {
-		line.Regions = uint64(server.Regions())
-	} else {
+	server, vitals := d.server.Load(), d.rows.Vitals()
+	if line.StartCode = vitals.StartCode(); server == nil || vitals.Dead() {
 		line.State = gateway.StateDead
+		return
 	}
+	line.Regions = uint64(server.Regions())
+	if err := vitals.Trouble(); err != nil {
+		line.Trouble = err.Error()
+	}
+}
+
+// serving reports whether it can answer reads: under its lease or, if the store is slow, by confirming each.
+func (d *regionServerService) serving() bool {
+	server, vitals := d.server.Load(), d.rows.Vitals()
+	return server != nil && (server.Leased() || vitals.Readable() && !vitals.Dead())
 }

@@ -59,6 +59,8 @@ type service interface {
 	stop(ctx context.Context) error
 	// describe fills in what it knows of the role's line of the status.
 	describe(*wire.ServerInfo)
+	// serving reports whether it should be sent requests.
+	serving() bool
 }
 
 func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {

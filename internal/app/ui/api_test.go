@@ -67,7 +67,7 @@ func TestAnswers(t *testing.T) {
 		victim := c.otherThan(c.owner(t, region.RootTable, "").Server)
 		_, err := c.admin.Move(t.Context(), region.MetaTable, index, victim)
 		must(t, err)
-		must(t, c.CrashServer(victim)) // Its lease outlasts the test, so nothing fails over.
+		c.deaf.Store(victim, true)
 		_, _, body := c.request(t, "GET /api/path?table=orders&key=order-4242")
 		var path struct {
 			Steps []struct{ Server, Error string }

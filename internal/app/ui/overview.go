@@ -39,6 +39,7 @@ type server struct {
 	State   string  `json:"state"`
 	Group   string  `json:"group"`
 	Version string  `json:"version"`
+	Trouble string  `json:"trouble"`
 	Regions uint64  `json:"regions"`
 	Rate    float64 `json:"rate"`
 }
@@ -71,7 +72,7 @@ func (p *Page) readOverview(ctx context.Context, _ struct{}) (overview, error) {
 	for _, s := range status.GetServers() {
 		o.Servers = append(o.Servers, server{
 			Role: s.GetRole(), Server: s.GetServer(), State: s.GetState(), Group: s.GetGroup(),
-			Version: s.GetVersion(), Regions: s.GetRegions(), Rate: s.GetRate(),
+			Version: s.GetVersion(), Trouble: s.GetTrouble(), Regions: s.GetRegions(), Rate: s.GetRate(),
 		})
 		maps.Copy(o.rates, s.GetBusiest())
 		if s.GetRole() == coord.RoleMaster && s.GetState() == gateway.StateUp {

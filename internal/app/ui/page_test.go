@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/fixture"
@@ -24,13 +28,22 @@ type cluster struct {
 	client *client.Client
 	admin  *client.Admin
 	url    string
+	// deaf has the servers that answer other nodes nothing but probes, and so are never failed over.
+	deaf *sync.Map
 }
 
 // startCluster returns a cluster in which the table orders has 12 regions, events 3,000, and .META. 3.
 func startCluster(t *testing.T) cluster {
 	t.Helper()
 	ctx := t.Context()
-	n, err := node.StartStandalone(ctx, node.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Data: t.TempDir(), SessionTimeout: time.Minute})
+	deaf := new(sync.Map)
+	refuse := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, is := deaf.Load(strings.TrimPrefix(conn.Target(), "passthrough:///")); is && !strings.Contains(method, "Gateway") {
+			return status.Error(codes.Unavailable, "it does not answer")
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	n, err := node.StartStandalone(ctx, node.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Data: t.TempDir(), SessionTimeout: time.Minute, DialOptions: []grpc.DialOption{refuse}})
 	must(t, err)
 	t.Cleanup(n.Crash)
 	c, err := client.Dial(ctx, n.Address())
@@ -49,7 +62,7 @@ func startCluster(t *testing.T) cluster {
 		_, err = admin.Split(ctx, region.MetaTable, boundary)
 		must(t, err)
 	}
-	return cluster{n, c, admin, "http://" + n.HTTPAddress()}
+	return cluster{n, c, admin, "http://" + n.HTTPAddress(), deaf}
 }
 
 func must(t *testing.T, err error) {

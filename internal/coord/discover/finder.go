@@ -2,7 +2,7 @@
 // ZooKeeper or from the addresses of a few of them.
 //
 // A [Finder] learns the other nodes from each answer, so it outlives ZooKeeper and its first
-// addresses. It stays with a node that answers, and turns to one that did not only when the others
+// addresses, and holds a session only while it has a question. It stays with a node that answers, and turns to one that did not only when the others
 // have failed since. It never waits for long and never retries for ever: that is up to its caller.
 package discover
 
@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -26,25 +25,24 @@ import (
 )
 
 const (
-	zooKeeperWait = 2 * time.Second
-	maxAsked      = 4 // nodes, in one call of Cluster
+	maxAsked = 4 // nodes, in one call of Cluster
 )
 
 // A Finder finds the nodes of one cluster. It is safe for concurrent use.
 type Finder struct {
 	pool      *rpc.Pool
 	log       *slog.Logger
-	zooKeeper *coord.ZooKeeper // nil if the finder started from nodes
+	zooKeeper *ensemble // nil if the finder started from nodes
 	tls       *tls.Config
 
-	mu       sync.Mutex
-	nodes    roster
-	learned  <-chan struct{} // identifies the view of ZooKeeper that the roster has
-	informer string          // the node that gave the last answer
-	doubted  bool            // the last answer did not work
-	root     *wire.Route     // the newest seen
-	overrode bool            // the last answer's own root was older
-	master   string
+	mu             sync.Mutex
+	nodes          roster
+	informer       string      // the node that gave the last answer
+	doubted        bool        // the last answer did not work
+	doubts         int         // since an answer had news
+	root           *wire.Route // the newest seen
+	overrode       bool        // the last answer's own root was older
+	master, leader string      // the one to call, and the last that was named
 }
 
 // An Option adjusts a [Finder].
@@ -79,64 +77,47 @@ func New(cluster string, pool *rpc.Pool, log *slog.Logger, options ...Option) (*
 		settings.TLS = f.tls
 	}
 	f.nodes = newRoster(nil)
-	if f.zooKeeper, err = coord.Open(cluster, settings); err != nil {
-		return nil, err
-	}
+	f.zooKeeper = newEnsemble(cluster, address, settings, f.learn)
 	return f, nil
 }
 
 // Close ends the session with ZooKeeper, if there is one.
 func (f *Finder) Close() error {
-	if f.zooKeeper == nil {
-		return nil
+	if f.zooKeeper != nil {
+		f.zooKeeper.close()
 	}
-	return f.zooKeeper.Close()
+	return nil
 }
 
 // Cluster returns the root pointer and the nodes, and whom it asked. When all is well that takes
-// one call, or none with ZooKeeper. If nobody answers, the error is [region.ErrUnavailable].
+// one call. If nobody answers, the error is [region.ErrUnavailable].
 func (f *Finder) Cluster(ctx context.Context) (info *wire.ClusterResponse, asked string, err error) {
-	if f.zooKeeper == nil {
+	if !f.stranded() {
 		return f.askNodes(ctx)
 	}
-	view, err := f.view(ctx)
-	asked = f.zooKeeper.Address().String()
+	view, err := f.zooKeeper.ask(ctx)
 	if err != nil {
-		return nil, asked, err
+		return nil, f.zooKeeper.address, err
 	}
-	f.mu.Lock()
-	// The view of a lost session serves until it fails. One with no root may follow a wipe.
-	good := view.Root.Server != "" && (view.Connected || !f.doubted && f.informer == "") || f.nodes.empty()
-	f.mu.Unlock()
-	if !good {
-		if info, node, err := f.askNodes(ctx); err == nil || !view.Connected {
-			return info, node, err
-		}
-	}
-	return f.accept(view.Cluster(), ""), asked, nil
+	return f.accept(view.Cluster(), ""), f.zooKeeper.address, nil
 }
 
-// view returns ZooKeeper's view. It waits for one only while no node is known.
-func (f *Finder) view(ctx context.Context) (coord.View, error) {
-	if view, stranded := f.peek(); !stranded {
-		return view, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, zooKeeperWait)
-	defer cancel()
-	err := f.zooKeeper.Sync(ctx)
-	view, _ := f.peek()
-	return view, err
-}
-
-func (f *Finder) peek() (view coord.View, stranded bool) {
+// stranded reports whether no node is known, which only ZooKeeper can mend.
+func (f *Finder) stranded() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	view, version := f.zooKeeper.View()
-	if version != f.learned && (view.Connected || f.informer == "") {
-		f.learned = version
-		f.nodes.learn(view.Cluster())
+	return f.nodes.empty()
+}
+
+// learn takes what ZooKeeper has said.
+func (f *Finder) learn(view coord.View) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	info := view.Cluster()
+	f.nodes.learn(info)
+	if f.master = info.GetMaster(); info.GetRoot().GetEpoch() > f.root.GetEpoch() {
+		f.root = info.GetRoot()
 	}
-	return view, !view.Connected && f.nodes.empty()
 }
 
 func (f *Finder) askNodes(ctx context.Context) (*wire.ClusterResponse, string, error) {
@@ -170,8 +151,9 @@ func (f *Finder) askNodes(ctx context.Context) (*wire.ClusterResponse, string, e
 func (f *Finder) accept(info *wire.ClusterResponse, node string) *wire.ClusterResponse {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if node != "" {
-		f.nodes.learn(info)
+	f.nodes.learn(info)
+	if info.GetRoot().GetEpoch() > f.root.GetEpoch() || info.GetMaster() != "" && info.GetMaster() != f.leader {
+		f.doubts, f.leader = 0, info.GetMaster()
 	}
 	f.informer, f.doubted, f.master = node, false, info.GetMaster()
 	if f.overrode = info.GetRoot().GetEpoch() < f.root.GetEpoch(); f.overrode {
@@ -186,17 +168,26 @@ func (f *Finder) accept(info *wire.ClusterResponse, node string) *wire.ClusterRe
 func (f *Finder) Doubt() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.doubted = true
+	f.doubt()
 	if f.overrode { // Epochs start again if a new cluster takes the addresses of an old one.
 		f.root, f.overrode = nil, false
+	}
+}
+
+// doubt needs the lock. If every node has had its turn and none had news, all may be cut off from ZooKeeper.
+func (f *Finder) doubt() {
+	f.doubted = true
+	if f.doubts++; f.zooKeeper != nil && f.doubts > len(f.nodes.all) {
+		f.doubts = 0
+		f.zooKeeper.consult()
 	}
 }
 
 // Node makes one attempt on some node. If that one does not answer, or is unavailable, the next
 // attempt goes to another.
 func (f *Finder) Node(ctx context.Context, attempt func(context.Context, grpc.ClientConnInterface) error) error {
-	if f.zooKeeper != nil {
-		if _, err := f.view(ctx); err != nil {
+	if f.stranded() {
+		if _, err := f.zooKeeper.ask(ctx); err != nil {
 			return err
 		}
 	}
@@ -204,7 +195,7 @@ func (f *Finder) Node(ctx context.Context, attempt func(context.Context, grpc.Cl
 	address := f.nodes.favourite()
 	f.mu.Unlock()
 	if address == "" {
-		return region.Errorf(region.ErrUnavailable, "no node is registered in ZooKeeper at %s", f.zooKeeper.Address())
+		return region.Errorf(region.ErrUnavailable, "no node is registered in ZooKeeper at %s", f.zooKeeper.address)
 	}
 	err := attempt(ctx, f.pool.Conn(address))
 	f.report(ctx, address, err)
@@ -216,7 +207,7 @@ func (f *Finder) Master(ctx context.Context, attempt func(context.Context, grpc.
 	f.mu.Lock()
 	master := f.master
 	f.mu.Unlock()
-	if master == "" || f.connected() {
+	if master == "" {
 		info, asked, err := f.Cluster(ctx)
 		if err != nil {
 			return err
@@ -236,18 +227,10 @@ func (f *Finder) Master(ctx context.Context, attempt func(context.Context, grpc.
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.master == master {
-		f.master, f.doubted = "", true
+		f.master = ""
+		f.doubt()
 	}
 	return err
-}
-
-// connected reports whether ZooKeeper keeps the view current, so that asking costs nothing.
-func (f *Finder) connected() bool {
-	if f.zooKeeper == nil {
-		return false
-	}
-	view, _ := f.zooKeeper.View()
-	return view.Connected && view.Root.Server != ""
 }
 
 // report records how a call to a node ended. A caller that changed its mind proves nothing.
@@ -260,7 +243,9 @@ func (f *Finder) report(ctx context.Context, address string, err error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.nodes.record(address, unhelpful(err))
+	if f.nodes.record(address, unhelpful(err)); f.zooKeeper != nil && len(f.nodes.failures) >= min(len(f.nodes.all), maxAsked) && unhelpful(err) {
+		f.zooKeeper.consult()
+	}
 }
 
 // unhelpful reports whether another node might do better.

@@ -241,6 +241,10 @@ func TestAClientOfZooKeeperTurnsToTheNodesWhileItIsDown(t *testing.T) {
 	}
 	awaitEpoch(3, ensemble.Address()+"/rootmeta")
 	n.expect(t)
+	for range 70 { // more than ZooKeeper takes from one address
+		another, _ := newFinder(t, ensemble.Address())
+		must(t, another.Node(ctx, ping))
+	}
 
 	n.nodes["a:1"].epoch = 4
 	ensemble.Stop()

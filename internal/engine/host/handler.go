@@ -31,7 +31,11 @@ func (h *Host[R, S]) Open(ctx context.Context, a regionserver.Assignment) error 
 		return err
 	}
 	// Another server would find the same store, so a failure is for the region's requests to report.
-	_, _ = r.Activate(ctx)
+	if len(a.Predecessors) > 0 {
+		_, _ = r.Activate(ctx)
+	} else {
+		r.beginRecovery() // The route is published meanwhile.
+	}
 	return nil
 }
 

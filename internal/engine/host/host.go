@@ -18,12 +18,12 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
-
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/vitals"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -85,6 +85,7 @@ type Host[R any, S State[R]] struct {
 	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
 	orphans *lru.Cache[region.Region, uint64]
 	memory  budget
+	vitals  *vitals.Vitals
 
 	ctx        context.Context // ends at Stop
 	cancel     context.CancelFunc
@@ -123,13 +124,18 @@ func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
 	h.resting, _ = lru.New[assignment, rest](maxResting)
 	h.shard.Released = h.noteReleased
 	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
+	h.vitals = vitals.New(h.shard.Store, h.log)
+	h.tasks.Go(func() { h.vitals.Run(h.ctx) })
 	h.tasks.Go(h.relieve)
 	h.tasks.Go(h.expire)
 	h.tasks.Go(h.keepTidy)
 	return h
 }
 
-// Stop closes every region that is left.
+// Vitals returns the server's standing with the store.
+func (h *Host[R, S]) Vitals() *vitals.Vitals { return h.vitals }
+
+// Stop closes every region that is left. The server must have stopped serving.
 func (h *Host[R, S]) Stop() {
 	h.mu.Lock()
 	h.cancel() // Under the lock, so that no region or follower is added after it.

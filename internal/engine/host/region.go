@@ -97,21 +97,10 @@ func (r *Region[R, S]) Activate(ctx context.Context) (*Active[R, S], error) {
 	if a := r.ready(); a != nil {
 		return a, nil
 	}
-	r.mu.Lock()
-	if r.ctx.Err() != nil {
-		r.mu.Unlock()
+	latest := r.beginRecovery()
+	if latest == nil {
 		return nil, ErrClosing(r.route.Region)
 	}
-	if r.recovery == nil || r.recovery.due() {
-		var earlier error
-		if r.recovery != nil {
-			earlier = r.recovery.err
-		}
-		r.recovery = &recovery{done: make(chan struct{})}
-		go r.run(r.recovery, earlier)
-	}
-	latest := r.recovery
-	r.mu.Unlock()
 	select {
 	case <-latest.done:
 		if latest.err != nil {
@@ -121,8 +110,27 @@ func (r *Region[R, S]) Activate(ctx context.Context) (*Active[R, S], error) {
 			return a, nil
 		}
 	case <-ctx.Done():
+		r.host.vitals.Suspect()
 	}
 	return nil, r.errRecovering()
+}
+
+// beginRecovery returns the latest recovery, and begins another if that is due. It returns nil once the region is closing.
+func (r *Region[R, S]) beginRecovery() *recovery {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx.Err() != nil {
+		return nil
+	}
+	if r.recovery == nil || r.recovery.due() {
+		var earlier error
+		if r.recovery != nil {
+			earlier = r.recovery.err
+		}
+		r.recovery = &recovery{done: make(chan struct{})}
+		go r.run(r.recovery, earlier)
+	}
+	return r.recovery
 }
 
 // Confirm fails if a recovery has begun since a was returned. What was read of its state meanwhile
@@ -147,6 +155,9 @@ func (r *Region[R, S]) run(this *recovery, earlier error) {
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	defer cancel()
 	this.err, this.ended = refusal(r.route.Region, r.recover(ctx, earlier)), time.Now()
+	if errors.Is(this.err, region.ErrUnavailable) && r.ctx.Err() == nil {
+		r.host.vitals.Suspect()
+	}
 	if this.err != nil && r.ctx.Err() == nil && (earlier == nil || earlier.Error() != this.err.Error()) {
 		r.warn("cannot serve a region", this.err)
 	}
@@ -157,7 +168,8 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 		return nil
 	}
 	r.active.Store(nil)
-	if !region.IsSystem(r.route.Table) { // Everything else waits on those, so they wait on nothing.
+	// Everything else waits on the system tables, so they wait on nothing. Nor does a copy, which is loaded already.
+	if !region.IsSystem(r.route.Table) && r.follower == nil {
 		if err := r.host.recoveries.Acquire(ctx, 1); err != nil {
 			return err
 		}
@@ -166,17 +178,10 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 	if r.shard == nil {
 		r.shard, err = r.claim(ctx, earlier)
 	} else if err = r.shard.Err(); err != nil && !errors.Is(err, shard.ErrFenced) {
-		err = r.shard.Recover(ctx)
+		err = r.shard.Recover(ctx, r.alive)
 	}
 	if err != nil {
 		return err
-	}
-	// A successor that found no files claimed nothing, and a drop fences only shards that have files.
-	// Either came after this server was declared dead, so asking after the claim closes both gaps.
-	if dead, err := shard.IsDead(ctx, r.host.shard.Store, r.route.StartCode); err != nil {
-		return err
-	} else if dead {
-		return region.Errorf(region.ErrStaleRoute, "%s no longer owns region %s: it has been declared dead", r.route.Server, r.route.Name())
 	}
 	r.state.Own(r.use)
 	r.active.Store(&Active[R, S]{r.shard, r.state})
@@ -187,24 +192,34 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 	return nil
 }
 
+// alive vets a claim. A successor that found no files claimed nothing, and a drop fences only shards that
+// have files. Either came after this server was declared dead, so asking after the claim closes both gaps.
+func (r *Region[R, S]) alive(ctx context.Context) error {
+	dead, err := shard.IsDead(ctx, r.host.shard.Store, r.route.StartCode)
+	if dead {
+		return region.Errorf(region.ErrStaleRoute, "%s no longer owns region %s: it has been declared dead", r.route.Server, r.route.Name())
+	}
+	return err
+}
+
 func (r *Region[R, S]) claim(ctx context.Context, earlier error) (*shard.Shard[R], error) {
 	if f := r.follower; f != nil {
 		defer context.AfterFunc(ctx, f.cancel)()
 		<-f.done
 		f.cancel()
 		if r.follower = nil; f.shard != nil {
-			return f.shard.Promote(ctx, r.route.Epoch)
+			return f.shard.Promote(ctx, r.route.Epoch, r.alive)
 		}
 	}
 	config := r.host.shardConfig(r.route.Region)
 	if !errors.Is(earlier, region.ErrDamaged) {
-		return shard.Open(ctx, config, r.route.Epoch, r.state)
+		return shard.Open(ctx, config, r.route.Epoch, r.state, r.alive)
 	}
 	copied, err := shard.Follow(ctx, config, r.state) // Each claim leaves a fence, so none is made in vain.
 	if err != nil {
 		return nil, err
 	}
-	return copied.Promote(ctx, r.route.Epoch)
+	return copied.Promote(ctx, r.route.Epoch, r.alive)
 }
 
 // inBackground runs slow work outside Serve, where a close would wait for it. The claim fences what it writes.

@@ -30,7 +30,11 @@ func (h *Host[R, S]) Serve(ctx context.Context, t *wire.Target, f func(region.Ro
 	}
 	return (*owner).Serve(ctx, t.GetTable(), string(t.GetKey()), func(_ context.Context, route region.Route) error {
 		if route.Epoch == t.GetEpoch() {
-			return f(route)
+			err := f(route)
+			if err != nil && errors.Is(err, region.ErrUnknownOutcome) {
+				h.vitals.Suspect()
+			}
+			return err
 		}
 		stale := &region.Error{Kind: region.ErrStaleRoute, Message: "the route is out of date: the key is in " + route.String()}
 		if route.Epoch > t.GetEpoch() {

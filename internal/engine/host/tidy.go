@@ -16,7 +16,9 @@ const (
 	restAfter = 5 * time.Minute
 	// Fewer bytes than this are not worth a checkpoint.
 	minWasteBytes = 256 << 10
-	maxReleased   = 1024
+	// A region that nobody writes is checkpointed if a successor would have more than this to replay.
+	maxIdleBatches, maxIdleBytes = 64, 1 << 20
+	maxReleased                  = 1024
 )
 
 // upkeep is what the rounds of tidying remember of a region.
@@ -47,7 +49,11 @@ func (r *Region[R, S]) reclaim(a *Active[R, S]) {
 	if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
 		a.State.Compact(false)
 	} else if surplus, err := a.Shard.Surplus(r.background); err != nil || surplus <= minWasteBytes+2*live {
-		return // A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.
+		// A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.
+		if batches, bytes := a.Shard.Backlog(r.background); quiet && (batches > maxIdleBatches || bytes > maxIdleBytes) {
+			_, _ = r.Checkpoint(r.ctx) // The next round tries again.
+		}
+		return
 	}
 	r.rewrite("cannot give back the room of deleted rows", 2) // The first image keeps the one before it.
 }

@@ -75,6 +75,7 @@ func open(config Config, b bounds) (_ *Store, err error) {
 		}
 	}
 	s := &Store{engine: &engine{files: config.Store, cache: chunk.NewCache(pages, log), bounds: b}}
+	s.engine.cache.Defer(2 * b.memoryBytes)
 	s.host = host.New[applied](host.Config{
 		Shard:       shard.Config{Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe},
 		MemoryBytes: b.memoryBytes,
@@ -122,6 +123,9 @@ func (s *Store) Verify(ctx context.Context, route region.Route, mode wire.Verify
 
 // Released is [host.Host.Released].
 func (s *Store) Released() []string { return s.host.Released() }
+
+// Vitals is [host.Host.Vitals].
+func (s *Store) Vitals() capability.Vitals { return s.host.Vitals() }
 
 // UseFormat lets the store write what that format has.
 func (s *Store) UseFormat(format uint64) { s.engine.format.Store(format) }

@@ -14,7 +14,7 @@ const (
 	defaultCheckpointEntries = 50_000
 	defaultCheckpointBytes   = 32 << 20
 	// checkpointObjects also begins a checkpoint, where each batch is a file to be listed and fetched.
-	checkpointObjects = 2000
+	checkpointObjects = 500
 	// checkpointRetryDelay is the least time between a failed background checkpoint and the next.
 	checkpointRetryDelay = time.Second
 	// maxClaimFiles is how many files of the journal a claim may read before that is [Shard.Untidy].

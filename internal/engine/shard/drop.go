@@ -110,7 +110,7 @@ func (h shardDir) drop(ctx context.Context, epoch uint64, closed func(region.Reg
 	}
 	if !files.retired {
 		// A damaged journal has no end to put a fence at, and must not keep its table from being dropped.
-		fenced, err := newJournal(h, claim{epoch: epoch, claimant: dropper}).claim(ctx)
+		fenced, err := newJournal(h, claim{epoch: epoch, claimant: dropper}).claim(ctx, func() {})
 		if err == nil {
 			files = fenced
 		} else if !errors.Is(err, region.ErrDamaged) {

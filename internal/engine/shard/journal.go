@@ -38,7 +38,10 @@ import (
 // resume, write and cut.
 type journal interface {
 	// claim keeps every earlier owner from committing more, and returns the files as they are after that.
-	claim(context.Context) (listing, error)
+	// Unless it fails, it calls shows once or more, as soon as the claim is there for others to see.
+	claim(ctx context.Context, shows func()) (listing, error)
+	// watch returns a check of the claim, which may run beside writes.
+	watch() func(context.Context) error
 	// read passes each batch after *at to apply, and moves *at past it.
 	read(ctx context.Context, files listing, at *position, apply func(batch) error) error
 	// resume makes all up to at, where read has ended, durable and final. Writing may then begin.

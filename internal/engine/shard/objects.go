@@ -11,8 +11,9 @@ import (
 const (
 	// maxClaimAttempts bounds the chase after an owner that is still writing.
 	maxClaimAttempts = 32
-	// readAheadObjects is how many objects a replay fetches at once.
-	readAheadObjects = 16
+	// A replay fetches at once as many objects as would fill readAheadBytes, going by the largest so far.
+	minReadAhead, maxReadAhead = 16, 256
+	readAheadBytes             = 16 << 20
 )
 
 // objects is the journal on a store whose files cannot grow.
@@ -29,9 +30,13 @@ type objects struct {
 	shardDir
 	owner claim
 	next  file
+	// known holds the last objects that a claim has read or written, for the replay that follows it.
+	known map[file]object
+	// replayed is the last entry that the claimant has already.
+	replayed uint64
 }
 
-func (j *objects) claim(ctx context.Context) (listing, error) {
+func (j *objects) claim(ctx context.Context, shows func()) (listing, error) {
 	files, err := j.list(ctx)
 	if err != nil {
 		return listing{}, err
@@ -41,6 +46,9 @@ func (j *objects) claim(ctx context.Context) (listing, error) {
 			return listing{}, err
 		}
 		fence, bidErr := j.bid(ctx, files)
+		if bidErr == nil {
+			shows()
+		}
 		last := newest(files.journal)
 		if files, err = j.list(ctx); err != nil {
 			return listing{}, err
@@ -60,8 +68,9 @@ func (j *objects) claim(ctx context.Context) (listing, error) {
 func (j *objects) bid(ctx context.Context, files listing) (file, error) {
 	bid := j.owner
 	bid.object = file{first: 1}
+	j.known = map[file]object{}
 	if len(files.journal) > 0 {
-		last, err := j.fetch(ctx, newest(files.journal))
+		last, err := j.fetchLast(ctx, files)
 		if err != nil {
 			return file{}, err
 		}
@@ -88,7 +97,40 @@ func (j *objects) bid(ctx context.Context, files listing) (file, error) {
 	if errors.Is(err, fs.ErrExist) && !repeated { // an earlier try's fence may be what is in the way
 		_ = j.delete(ctx, bid.name()) // at worst it keeps one batch from being trimmed
 	}
+	if err == nil {
+		j.known[fence] = object{header: head}
+	}
 	return fence, err
+}
+
+// fetchLast returns the last object. If the replay will need only a few before it, they come along.
+func (j *objects) fetchLast(ctx context.Context, files listing) (object, error) {
+	n := files.journalAfter(max(j.replayed, newest(files.images)))
+	if n == 0 || n > 2*minReadAhead {
+		n = 1
+	}
+	fetched, errs := j.fetchAll(ctx, files.journal[len(files.journal)-n:], nil)
+	for i, o := range fetched {
+		if errs[i] == nil {
+			j.known[o.self] = o
+		}
+	}
+	return fetched[n-1], errs[n-1]
+}
+
+// fetchAll fetches side by side those of the objects that are not known.
+func (j *objects) fetchAll(ctx context.Context, window []file, known map[file]object) ([]object, []error) {
+	fetched, errs := make([]object, len(window)), make([]error, len(window))
+	var fetches sync.WaitGroup
+	for i, f := range window {
+		if o, ok := known[f]; ok {
+			fetched[i] = o
+		} else {
+			fetches.Go(func() { fetched[i], errs[i] = j.fetch(ctx, f) })
+		}
+	}
+	fetches.Wait()
+	return fetched, errs
 }
 
 // after returns the object that follows f, which holds b.
@@ -102,6 +144,7 @@ func (f file) after(b batch) file {
 type object struct {
 	header
 	batch batch
+	bytes int
 }
 
 func (j *objects) fetch(ctx context.Context, f file) (object, error) {
@@ -118,18 +161,17 @@ func (j *objects) fetch(ctx context.Context, f file) (object, error) {
 	if batchSize == 0 || size+batchSize != len(data) || b.first != f.first {
 		return object{}, j.damaged(f.name(), errChecksum)
 	}
-	return object{head, b}, nil
+	return object{head, b, len(data)}, nil
 }
 
 func (j *objects) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
 	start, _ := slices.BinarySearchFunc(files.journal, file{first: at.id + 1, serial: at.serial}, file.compare)
-	for window := range slices.Chunk(files.journal[start:], readAheadObjects) {
-		fetched, errs := make([]object, len(window)), make([]error, len(window))
-		var fetches sync.WaitGroup
-		for i, f := range window {
-			fetches.Go(func() { fetched[i], errs[i] = j.fetch(ctx, f) })
-		}
-		fetches.Wait()
+	known, largest := j.known, 1
+	j.known = nil
+	for rest, size := files.journal[start:], minReadAhead; len(rest) > 0; size = min(max(readAheadBytes/largest, minReadAhead), maxReadAhead) {
+		window := rest[:min(size, len(rest))]
+		rest = rest[len(window):]
+		fetched, errs := j.fetchAll(ctx, window, known)
 		for i, o := range fetched {
 			if errs[i] != nil { // only now, so that a salvage gets all that comes before
 				return errs[i]
@@ -146,6 +188,7 @@ func (j *objects) read(ctx context.Context, files listing, at *position, apply f
 				}
 			}
 			next := o.self.after(o.batch)
+			largest = max(largest, o.bytes)
 			at.id, at.serial = next.first-1, next.serial
 		}
 	}
@@ -156,6 +199,23 @@ func (j *objects) read(ctx context.Context, files listing, at *position, apply f
 func (j *objects) resume(context.Context, listing, position) error { return nil }
 
 func (j *objects) cut() {}
+
+// watch looks for a fence where the next batch would go. What it finds there may be that batch.
+func (j *objects) watch() func(context.Context) error {
+	next := j.next
+	return func(ctx context.Context) error {
+		if _, err := j.store.Get(ctx, j.path(next.name())); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		files, err := j.list(ctx)
+		if err != nil {
+			return err
+		}
+		return j.held(files, j.owner)
+	}
+}
 
 func (j *objects) write(ctx context.Context, b batch) error {
 	head := header{epoch: j.owner.epoch, claimant: j.owner.claimant, self: j.next}

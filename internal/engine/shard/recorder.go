@@ -92,7 +92,7 @@ func (t *recorder) replayInto(ctx context.Context, r region.Region) error {
 		return err
 	}
 	j := newJournal(h, claim{epoch: 1, claimant: repairer})
-	files, err := j.claim(ctx)
+	files, err := j.claim(ctx, func() {})
 	if err == nil {
 		err = j.resume(ctx, files, position{})
 	}

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -38,18 +41,31 @@ type replica[R any] struct {
 type backlog struct{ entries, batches, bytes int64 }
 
 // takeOver claims the shard, reads it to its end, and returns the journal ready for writing.
-func (r *replica[R]) takeOver(ctx context.Context, owner claim) (journal, error) {
+func (r *replica[R]) takeOver(ctx context.Context, owner claim, vets []Vet) (journal, error) {
 	j := newJournal(r.shardDir, owner)
-	files, err := j.claim(ctx)
-	if err != nil {
-		return nil, err
+	if o, ok := j.(*objects); ok {
+		o.replayed = r.at.id
 	}
-	// Drop marks the table and then lists its shards, so it sees this claim or is seen here.
-	if dropped, err := droppedAt(ctx, r.store, r.region.UID); err != nil {
+	var dropped uint64
+	var vetting errgroup.Group
+	files, err := j.claim(ctx, sync.OnceFunc(func() {
+		// Drop marks the table and then lists its shards, so it sees this claim or is seen here.
+		vetting.Go(func() (err error) {
+			dropped, err = droppedAt(ctx, r.store, r.region.UID)
+			return err
+		})
+		for _, vet := range vets {
+			vetting.Go(func() error { return vet(ctx) })
+		}
+	}))
+	switch objection := vetting.Wait(); {
+	case err != nil:
 		return nil, err
-	} else if dropped >= owner.epoch {
+	case dropped >= owner.epoch:
 		return nil, r.dropped()
-	} else if dropped > 0 {
+	case objection != nil:
+		return nil, objection
+	case dropped > 0:
 		r.reborn = true
 	}
 	r.passed = 0

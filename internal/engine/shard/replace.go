@@ -87,7 +87,7 @@ func (h shardDir) condemn(ctx context.Context, files listing, owner claim) error
 	}
 	// A journal of objects whose end is damaged has no place for a fence. Then only its lease keeps
 	// an earlier owner from acknowledging a write.
-	_, err := newJournal(h, owner).claim(ctx)
+	_, err := newJournal(h, owner).claim(ctx, func() {})
 	return unlessDamage(err)
 }
 

@@ -38,7 +38,7 @@ type segments struct {
 	cutting             bool
 }
 
-func (j *segments) claim(ctx context.Context) (listing, error) {
+func (j *segments) claim(ctx context.Context, shows func()) (listing, error) {
 	j.claimPath = j.path(j.owner.name())
 	files, err := j.list(ctx)
 	if err != nil {
@@ -52,6 +52,7 @@ func (j *segments) claim(ctx context.Context) (listing, error) {
 			return listing{}, err
 		}
 	}
+	shows()
 	var lower []string
 	for _, c := range files.claims {
 		if c != j.owner {
@@ -85,6 +86,8 @@ func (j *segments) bid(ctx context.Context, before listing) (listing, error) {
 	}
 	return files, nil
 }
+
+func (j *segments) watch() func(context.Context) error { return j.confirm }
 
 func (j *segments) confirm(ctx context.Context) error {
 	held, err := j.appender.Has(ctx, j.claimPath)

@@ -102,22 +102,24 @@ type Shard[R any] struct {
 	followers  map[string]followerReport
 }
 
-// Open claims a shard at epoch, which is at least 1, and recovers it into state. Before it
-// serves, the caller asks [IsDead] about itself.
+// A Vet runs once a claim shows in the store, beside the rest of it, and can fail it. An owner that is to serve asks [IsDead] about itself.
+type Vet func(context.Context) error
+
+// Open claims a shard at epoch, which is at least 1, and recovers it into state.
 //
 // It fails with [ErrFenced] if there is a higher claim, or another claimant's at the same epoch;
 // with [ErrRetired]; or with [region.ErrDamaged].
-func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R]) (*Shard[R], error) {
+func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R], vets ...Vet) (*Shard[R], error) {
 	r := newReplica(c, state)
-	return r.own(ctx, epoch)
+	return r.own(ctx, epoch, vets)
 }
 
-func (r *replica[R]) own(ctx context.Context, epoch uint64) (*Shard[R], error) {
+func (r *replica[R]) own(ctx context.Context, epoch uint64, vets []Vet) (*Shard[R], error) {
 	if epoch == 0 {
 		return nil, region.Errorf(region.ErrInvalid, "%s cannot be claimed at epoch 0", r.shardDir)
 	}
 	owner := claim{epoch: epoch, claimant: r.config.Claimant}
-	j, err := r.takeOver(ctx, owner)
+	j, err := r.takeOver(ctx, owner, vets)
 	if err != nil {
 		return nil, withKind(err)
 	}
@@ -145,6 +147,16 @@ func (s *Shard[R]) Err() error {
 	return nil
 }
 
+// Held fails with [ErrFenced] if another has claimed the shard. It is for an owner that has nothing to write, and lists nothing while all is well.
+func (s *Shard[R]) Held(ctx context.Context) error {
+	if err := s.writing.acquire(ctx); err != nil {
+		return err
+	}
+	held := s.journal.watch()
+	s.writing.release()
+	return withKind(held(ctx))
+}
+
 // Fail stops the shard until it is recovered, for a fault that its state has found.
 func (s *Shard[R]) Fail(err error) {
 	err = recast(region.ErrUnavailable, err)
@@ -155,7 +167,7 @@ func (s *Shard[R]) Fail(err error) {
 
 // Recover reads a failed shard from the store again, at the same epoch, and so settles the writes
 // whose outcome was unknown. It fails as [Open] does. On a sound shard it does nothing.
-func (s *Shard[R]) Recover(ctx context.Context) error {
+func (s *Shard[R]) Recover(ctx context.Context, vets ...Vet) error {
 	if s.Err() == nil {
 		return nil
 	}
@@ -177,7 +189,7 @@ func (s *Shard[R]) Recover(ctx context.Context) error {
 			return err
 		}
 	}
-	j, err := s.replica.takeOver(ctx, s.owner)
+	j, err := s.replica.takeOver(ctx, s.owner, vets)
 	s.replica.foundDamage = errors.Is(err, region.ErrDamaged)
 	if err != nil {
 		s.Fail(err)

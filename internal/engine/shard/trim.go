@@ -97,6 +97,15 @@ func (s *Shard[R]) Surplus(ctx context.Context) (bytes int64, err error) {
 	return bytes + s.leftovers.journalBytes + s.replica.backlog.bytes, nil
 }
 
+// Backlog returns what a recovery would replay, or nothing if ctx ends first.
+func (s *Shard[R]) Backlog(ctx context.Context) (batches, bytes int64) {
+	if s.writing.acquire(ctx) != nil {
+		return 0, 0
+	}
+	defer s.writing.release()
+	return s.replica.backlog.batches, s.replica.backlog.bytes
+}
+
 // olderBase returns the image that is kept to stand in for the base. It needs the imaging lock.
 func (s *Shard[R]) olderBase(ctx context.Context) (base, error) {
 	r := &s.replica

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
@@ -44,7 +46,9 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	b := &bucket{name: name, prefix: prefix, pageKeys: maxPageKeys}
-	if b.client, err = newS3Client(ctx); err != nil {
+	if b.client, err = newS3Client(ctx); statusOf(err) >= 500 || statusOf(err) == http.StatusTooManyRequests {
+		return nil, region.Errorf(region.ErrUnavailable, "cannot get credentials for store %s: %v", region.Escape(location), s3Error{err})
+	} else if err != nil {
 		return nil, region.Errorf(region.ErrInvalid, "cannot use store %s: check the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	}
 	if err := b.probe(ctx); err != nil {
@@ -69,6 +73,14 @@ func newS3Client(ctx context.Context) (*s3.Client, error) {
 	}
 	return s3.NewFromConfig(c, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, defaultAWSRegion)
+		if built, ok := o.HTTPClient.(*awshttp.BuildableClient); ok { // It is ours, with any authorities that the environment adds.
+			connections := &pool{}
+			connections.client.Store(built)
+			o.HTTPClient = connections
+		}
+		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+			return awshttp.AddResponseReadTimeoutMiddleware(stack, replyTimeout)
+		})
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.ContinueHeaderThresholdBytes = -1 // asking leave to send costs a round trip
@@ -113,7 +125,7 @@ func (b *bucket) explain(err error) error {
 		return region.Errorf(region.ErrInvalid, "store %s ignores conditional writes (If-None-Match), so it cannot keep two owners apart: %v", where, err)
 	case codeOf(err) == "NoSuchBucket":
 		return region.Errorf(region.ErrInvalid, "store %s: bucket %s does not exist; create it first", where, b.name)
-	case status == http.StatusForbidden, status == http.StatusUnauthorized, codeOf(err) == "ExpiredToken", codeOf(err) == "InvalidToken":
+	case status == http.StatusForbidden, status == http.StatusUnauthorized, slices.Contains(staleCodes, codeOf(err)):
 		return region.Errorf(region.ErrDenied, "store %s denied access; check the credentials (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY) and their rights: %v", where, err)
 	case !mayPass(err):
 		return region.Errorf(region.ErrInvalid, "cannot use store %s; check AWS_REGION and AWS_ENDPOINT_URL: %v", where, err)

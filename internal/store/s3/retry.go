@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -18,9 +19,11 @@ import (
 )
 
 const (
-	maxAttempts  = 8
-	firstBackoff = 20 * time.Millisecond // doubles after each attempt
-	// replyTimeout bounds the wait for a connection, and for a reply to begin; attemptTimeout, all of an attempt.
+	maxAttempts = 8
+	// A store that only asks its callers to slow down is given about a minute.
+	maxThrottledAttempts         = 64
+	firstBackoff, longestBackoff = 20 * time.Millisecond, 1280 * time.Millisecond
+	// replyTimeout bounds the wait for a connection, and for each part of a reply; attemptTimeout, all of an attempt.
 	replyTimeout   = 5 * time.Second
 	attemptTimeout = 2 * time.Minute
 )
@@ -28,14 +31,18 @@ const (
 // retry repeats attempt while its failure may pass. The SDK's own retries are off: they would
 // report a conditional write that landed as a conflict, and give up on a 409.
 func (b *bucket) retry(ctx context.Context, op, name string, attempt func(context.Context) error) error {
-	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, 2*backoff {
+	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, min(2*backoff, longestBackoff) {
 		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		err := attempt(attemptCtx)
 		cancel()
 		if err == nil {
 			return nil
 		}
-		if attempts < maxAttempts && mayPass(err) {
+		if cache, ok := b.client.Options().Credentials.(*aws.CredentialsCache); ok && slices.Contains(staleCodes, codeOf(err)) {
+			cache.Invalidate()
+		}
+		throttled := codeOf(err) == "SlowDown" || statusOf(err) == http.StatusTooManyRequests
+		if attempts < maxAttempts && mayPass(err) || attempts < maxThrottledAttempts && throttled {
 			select {
 			case <-time.After(backoff/2 + rand.N(backoff/2)):
 				continue
@@ -54,6 +61,9 @@ func (b *bucket) retry(ctx context.Context, op, name string, attempt func(contex
 // time, and signs the next attempt with it.
 var passingCodes = []string{"RequestTimeout", "IncompleteBody", "RequestTimeTooSkewed"}
 
+// staleCodes say that temporary credentials have ended before their time. Fresh ones may be had.
+var staleCodes = []string{"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
+
 func mayPass(err error) bool {
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		return false
@@ -64,15 +74,24 @@ func mayPass(err error) bool {
 	case http.StatusNotImplemented:
 		return false
 	default: // below 300, the reply never came or broke off
-		return status < 300 || status >= 500 || slices.Contains(passingCodes, codeOf(err))
+		return status < 300 || status >= 500 || slices.Contains(passingCodes, codeOf(err)) || slices.Contains(staleCodes, codeOf(err))
 	}
 }
 
 func statusOf(err error) int {
-	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && reply.Response != nil && reply.Response.Response != nil {
+	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && (reply.Response == nil || reply.Response.Response == nil) {
+		return 0
+	}
+	if reply, ok := errors.AsType[statusError](err); ok {
 		return reply.HTTPStatusCode()
 	}
 	return 0
+}
+
+// A statusError is a refusal by the store, or by whatever gives out its credentials.
+type statusError interface {
+	error
+	HTTPStatusCode() int
 }
 
 func codeOf(err error) string {

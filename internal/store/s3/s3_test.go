@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -123,6 +124,37 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct store.Store){
 		}
 		storetest.Lists(t, s, "", "")
 	},
+	"OneExpiredTokenAndALongSlowDownAreRiddenOut": func(t *testing.T, p *proxy, s, _ store.Store) {
+		p.inject(append(slices.Repeat([]fault{refuse(503, "SlowDown")}, maxAttempts+1), pass, refuse(400, "ExpiredToken"))...)
+		storetest.Create(t, s, "a", "b")
+	},
+	"AStalledBodyIsFetchedAgain": func(t *testing.T, p *proxy, s, _ store.Store) {
+		storetest.Create(t, s, "first")
+		fetched := make(chan struct{})
+		p.inject(func(w http.ResponseWriter, _ func() *httptest.ResponseRecorder) {
+			w.Header().Set("Content-Length", "5")
+			_, _ = io.WriteString(w, "fi")
+			_ = http.NewResponseController(w).Flush()
+			<-fetched
+		}, func(w http.ResponseWriter, forward func() *httptest.ResponseRecorder) {
+			close(fetched)
+			pass(w, forward)
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), attemptTimeout/2)
+		defer cancel()
+		if data, err := s.Get(ctx, "first"); string(data) != "first" {
+			t.Fatalf("got %q, %v", data, err)
+		}
+	},
+	"AFailureOfTheCredentialsServiceIsNotBadInput": func(t *testing.T, _ *proxy, s, _ store.Store) {
+		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+		defer service.Close()
+		t.Setenv("AWS_ACCESS_KEY_ID", "")
+		t.Setenv("AWS_SECRET_ACCESS_KEY", "")
+		t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", service.URL)
+		_, err := Open(t.Context(), s.String())
+		storetest.Is(t, err, region.ErrUnavailable, "cannot get credentials")
+	},
 	"A409IsNotTakenForAnExistingFile": func(t *testing.T, p *proxy, s, direct store.Store) {
 		p.inject(refuse(409, "ConditionalRequestConflict"))
 		storetest.Create(t, s, "a")
@@ -192,7 +224,7 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct store.Store){
 		storetest.Is(t, err, region.ErrDenied, "AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch")
 	},
 	"AnExpiredTokenIsRefusedAtStartAsSuch": func(t *testing.T, p *proxy, s, _ store.Store) {
-		p.inject(refuse(400, "ExpiredToken"))
+		p.inject(slices.Repeat([]fault{refuse(400, "ExpiredToken")}, maxAttempts)...)
 		_, err := Open(t.Context(), s.String())
 		storetest.Is(t, err, region.ErrDenied, "credentials", "ExpiredToken")
 	},

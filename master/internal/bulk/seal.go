@@ -158,13 +158,13 @@ func (s *Seals) UnsealLeftovers(ctx context.Context) {
 
 // unsealLeftover leaves whatever fails to the next round. It takes the name, so as not to remove a later migration's seal.
 func (s *Seals) unsealLeftover(ctx context.Context, key string, sealed region.Region) {
-	release, ok := s.locks.TryAcquire(keylock.ToCreateOrDrop(sealed.Table)...)
+	ctx, cancel := context.WithTimeout(ctx, leftoverTimeout)
+	defer cancel()
+	release, ok := s.locks.TryAcquire(keylock.OnName(sealed.Table), keylock.On(sealed.Table).Yielding(cancel))
 	if !ok {
 		return
 	}
 	defer release()
-	ctx, cancel := context.WithTimeout(ctx, leftoverTimeout)
-	defer cancel()
 	row, err := s.system.RowAt(ctx, sealed.Table, sealed.Start)
 	if err != nil || !s.state.Sealed.Has(key) {
 		return

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -32,6 +33,8 @@ type Staging struct {
 	store store.Store
 	locks *keylock.Locks
 	log   *slog.Logger
+	// tidy says that the store was seen to have no staging, and that none has been discarded since.
+	tidy atomic.Bool
 }
 
 // NewStaging returns the staging area of a store.
@@ -134,6 +137,7 @@ func (s *Staging) discard(ctx context.Context, id string, edits ...state.Edit) e
 	if err := s.state.Commit(append(edits, s.state.Stagings.Delete(id))...); err != nil {
 		return err
 	}
+	s.tidy.Store(false)
 	dir := stagingDir + "/" + id
 	names, err := s.store.List(ctx, dir)
 	for i := range names {
@@ -151,9 +155,14 @@ func (s *Staging) discard(ctx context.Context, id string, edits ...state.Edit) e
 // Sweep deletes what callers staged and never migrated.
 func (s *Staging) Sweep(ctx context.Context) {
 	ids := slices.Collect(s.state.Stagings.Keys())
-	dirs, _ := s.store.List(ctx, stagingDir) // There is always the next round.
-	for _, dir := range dirs {
-		ids = append(ids, strings.TrimSuffix(dir, "/"))
+	if !s.tidy.Swap(true) {
+		dirs, err := s.store.List(ctx, stagingDir)
+		for _, dir := range dirs {
+			ids = append(ids, strings.TrimSuffix(dir, "/"))
+		}
+		if err != nil || len(dirs) > 0 {
+			s.tidy.Store(false)
+		}
 	}
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/job"
+	"github.com/rootmeta/rootmeta/master/internal/keylock"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
@@ -23,7 +25,6 @@ import (
 )
 
 // An audit compares one table's rows with one another, with the servers and with the store.
-// Its caller holds the table's lock.
 type audit struct {
 	*Checker
 	verifier *verifier
@@ -42,6 +43,23 @@ func (a *audit) fault(kind, name, format string, args ...any) {
 	if len(a.faults) <= maxFaults {
 		a.faults = append(a.faults, &wire.Fault{Fault: kind, Table: a.name, Region: name, Detail: wording.Printable(fmt.Sprintf(format, args...))})
 	}
+}
+
+// runLocked holds the table's lock, unless a failover wants that.
+func (a *audit) runLocked(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	lock := keylock.On(a.name)
+	if a.patient {
+		lock.Yielding(func() { cancel(errRecovering) })
+	}
+	release, err := a.locks.Acquire(ctx, lock)
+	if err != nil {
+		return err
+	}
+	defer release()
+	err = a.run(ctx)
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 func (a *audit) run(ctx context.Context) error {

@@ -154,19 +154,17 @@ func (c *Checker) indexedTables(ctx context.Context, known map[string]bool) erro
 }
 
 // checkTable checks a table under its lock, so that no change is in flight. Failover needs that
-// lock, so on meeting its work the check lets go and starts again.
+// lock, so on meeting its work, or being asked to, the check lets go and starts again.
 func (c *Checker) checkTable(ctx context.Context, table string, v *verifier) ([]*wire.Fault, error) {
 	defer job.WaitingFor(ctx, "")
 	progress := job.Of(ctx).Status().GetProgress()
 	deadline, epoch := time.Now().Add(recoveryPatience), c.counters.Drawn().GetEpoch()
 	for backoff := job.NewBackoff(); ; {
-		release, err := c.locks.Acquire(ctx, keylock.On(table))
-		if err != nil {
-			return nil, err
-		}
 		a := audit{Checker: c, verifier: v, name: table, patient: time.Now().Before(deadline)}
-		err = a.run(ctx)
-		release()
+		err := errRecovering
+		if !a.patient || !c.failingOver() { // Otherwise it would take the lock back before the failover had its turn.
+			err = a.runLocked(ctx)
+		}
 		if !errors.Is(err, errRecovering) && !errors.Is(err, servers.ErrDead) {
 			return a.faults, err
 		}
@@ -179,4 +177,8 @@ func (c *Checker) checkTable(ctx context.Context, table string, v *verifier) ([]
 			return nil, err
 		}
 	}
+}
+
+func (c *Checker) failingOver() bool {
+	return len(c.roster.List(func(s servers.Snapshot) bool { return s.Dead() })) > 0 && c.inFlux()
 }

@@ -54,6 +54,9 @@ func (r *Reconciler) reassign(ctx context.Context, rows []region.Route, reason s
 	samePredecessors := func(a, b region.Route) bool {
 		return slices.Equal(r.procedures.Predecessors(a), r.procedures.Predecessors(b))
 	}
+	if rows[0].Server != "" { // A region that has none may stay so, and check has to be able to say that.
+		r.locks.Preempt(rows[0].Table)
+	}
 	err := reshape.WithUnchanged(ctx, r.locks, r.tables, rows, func(taken []region.Route) error {
 		all = len(taken) == len(rows)
 		for _, run := range systable.Runs(taken, samePredecessors) { // Only under the lock are those settled.

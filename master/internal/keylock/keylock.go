@@ -96,6 +96,17 @@ func (ls *Locks) TakeFree(routes []region.Route) (taken []region.Route, release 
 	return taken, func() { ls.Release(l) }
 }
 
+// Preempt asks those who hold keys of a table, and can do their work another time, to let go.
+func (ls *Locks) Preempt(table string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, l := range ls.held {
+		if l.table == table && l.yield != nil {
+			l.yield()
+		}
+	}
+}
+
 // Release gives locks up. It is safe to repeat.
 func (ls *Locks) Release(mine ...*Lock) {
 	ls.mu.Lock()

@@ -12,6 +12,13 @@ import (
 type Lock struct {
 	table  string
 	ranges []region.Range // in order, and apart
+	yield  func()
+}
+
+// Yielding has yield called, perhaps more than once, when a recovery needs the keys. It must not block.
+func (l *Lock) Yielding(yield func()) *Lock {
+	l.yield = yield
+	return l
 }
 
 // OnRange is on some keys of a table.

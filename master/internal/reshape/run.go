@@ -76,6 +76,7 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 		routes, err := ps.placer.place(ctx, a.Placements, how)
 		return change.Placed{Routes: routes}, err
 	case change.Open:
+		defer ps.publishMeanwhile(ctx, p)()
 		failures, err := ps.roster.Open(ctx, a.Routes, a.Predecessors, c.Kind == change.Move)
 		return change.Opened{Failures: failures, SpareEpochs: ps.state.Counters.Epochs(len(failures))}, err
 	case change.Publish:

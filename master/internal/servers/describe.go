@@ -1,6 +1,9 @@
 package servers
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
@@ -17,7 +20,7 @@ func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
 			continue
 		}
 		info.State, info.Regions, info.Rate, info.Busiest = "up", uint64(s.Load.Total), s.Load.Rate, map[uint64]float64{}
-		if s.Draining {
+		if info.Trouble = ro.trouble(s); s.Draining {
 			info.State = "draining"
 		}
 		for _, load := range s.Load.Loads {
@@ -27,4 +30,18 @@ func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
 		}
 	}
 	return infos
+}
+
+func (ro *Roster) trouble(s Snapshot) string {
+	switch {
+	case time.Since(s.heard) > silentAfter:
+		return fmt.Sprintf("has not called the master for %v", time.Since(s.heard).Round(time.Second))
+	case s.storeFault != "":
+		return s.storeFault
+	case s.lapsed > 0:
+		return "cannot renew its lease"
+	case s.RowStore && ro.unreachable.Contains(s.Name):
+		return "cannot be called at its address"
+	}
+	return ""
 }

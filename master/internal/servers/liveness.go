@@ -5,20 +5,25 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/probe"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
 	watchEvery = 100 * time.Millisecond
-	// A server that has not called for quietAfter has its port tried; after silentAfter it is given nothing new.
-	quietAfter   = pollWait + watchEvery
-	silentAfter  = 3 * pollWait
-	probeTimeout = time.Second
+	// A master whose rounds are this far apart has been held up itself.
+	stalledAfter = watchEvery + 500*time.Millisecond
 	// expectFor is how long a server that has just joined, or that a new master knows of, may take to call.
 	expectFor = time.Second
+	// Suspicions become verdicts at this rate, so that a fault of the master's own cannot empty the cluster at once.
+	suspicionEvery, suspicionBurst = time.Second, 3
+	// blameAfter is for how long a server may have trouble with the store before a peer is asked.
+	blameAfter = 2 * time.Second
 )
 
 // A Detector judges which servers are dead, and which are about to call.
@@ -28,84 +33,97 @@ type Detector struct {
 	pool        *rpc.Pool
 	busy        func() bool
 	began       time.Time
+	suspicions  *rate.Limiter
 }
 
 // NewDetector returns a detector for a term that begins now. Busy says whether the master has a job running.
 func NewDetector(roster *Roster, coordinator coord.Coordinator, pool *rpc.Pool, busy func() bool) *Detector {
-	return &Detector{roster: roster, coordinator: coordinator, pool: pool, busy: busy, began: time.Now()}
+	return &Detector{
+		roster: roster, coordinator: coordinator, pool: pool, busy: busy, began: time.Now(),
+		suspicions: rate.NewLimiter(rate.Every(suspicionEvery), suspicionBurst),
+	}
 }
 
-// Run declares servers dead, as [verdict] and their ports say, until ctx ends.
+// Run declares servers dead, as [verdict] and [suspicion] say, until ctx ends.
 func (d *Detector) Run(ctx context.Context) {
-	ro := d.roster
-	for last := time.Now(); wait.For(ctx, ro.Changed(), watchEvery) == nil; last = time.Now() {
-		view, _ := d.coordinator.View()
-		busy := d.busy()
-		wasPaused := time.Since(last) > silentAfter
-		for _, s := range ro.Live() {
-			if wasPaused { // The silence was this master's own.
-				ro.update(s.Server, func(status *Status) { status.heard = time.Now() })
-				continue
-			}
-			silence := time.Since(s.heard)
-			if why := verdict(s, silence, view, busy); why != "" {
-				ro.declareDead(s.Server, why, true)
-			} else if s.RowStore && !s.probing && (s.hungUp || !s.Polled || silence > quietAfter) {
-				ro.update(s.Server, func(status *Status) { status.probing = true })
-				ro.workers.Go(func(ctx context.Context) { d.probe(ctx, s.Server) })
-			}
+	for last := time.Now(); ; {
+		doubted := d.roster.doubted.Next()
+		now := time.Now()
+		if now.Sub(last) > stalledAfter {
+			d.forgive(now)
+		} else {
+			d.judge(now)
+		}
+		if last = now; wait.For(ctx, doubted, watchEvery) != nil {
+			return
 		}
 	}
 }
 
-// verdict returns why a server should be taken for dead, if it should. A built-in server that has
-// lost only ZooKeeper, or only a master with nothing to tell it, goes on serving.
-func verdict(s Snapshot, silence time.Duration, view coord.View, busy bool) string {
-	registered := slices.ContainsFunc(view.Members, func(m coord.Member) bool { return m.Server == s.Name })
-	switch {
-	case s.lapsed > s.session:
-		return "it cannot renew its lease"
-	case !s.RowStore && silence > s.session:
-		return "its heartbeats have stopped"
-	case s.RowStore && silence > silentAfter && view.Connected && !registered:
-		return "its session has ended"
-	case !s.RowStore || silence <= 2*s.session:
-	case !s.mailbox.empty():
-		return "it does not take commands"
-	case s.unanswered.After(s.heard):
-		return "it does not answer the master's calls"
-	case busy && mayHoldSystemRegion(s):
-		// Jobs look up routes and read the catalog as any client does, which notes no unanswered call.
-		return "changes wait for the system tables that it may hold"
+// forgive starts every count again, since the silence was this master's own.
+func (d *Detector) forgive(now time.Time) {
+	for _, s := range d.roster.Live() {
+		d.roster.update(s.Server, func(status *Status) {
+			if status.heard = now; status.reach == probe.Unreachable || status.reach == probe.CutOff {
+				status.reach = probe.Unknown
+			}
+		})
 	}
-	return ""
 }
 
-func mayHoldSystemRegion(s Snapshot) bool {
-	regions := s.Load.Regions
-	return s.Group == "" && !s.Polled || regions[region.RootTable]+regions[region.MetaTable]+regions[region.CatalogTable] > 0
+func (d *Detector) judge(now time.Time) {
+	view, _ := d.coordinator.View()
+	registered := map[string]bool{}
+	for _, m := range view.Members {
+		registered[m.Server] = true
+	}
+	live, busy := d.roster.Live(), d.busy()
+	sound := slices.DeleteFunc(slices.Clone(live), func(s Snapshot) bool { return !s.sound(now) })
+	witnesses := witnessesOf(sound, view)
+	for _, s := range live {
+		peer := slices.IndexFunc(sound, func(p Snapshot) bool {
+			return p.Group == s.Group && p.Server != s.Server && now.Sub(p.troubled) > blameAfter && p.reach != probe.Unreachable
+		})
+		at := situation{now: now, silence: now.Sub(s.heard), expired: view.Connected && !registered[s.Name], busy: busy, peerServes: peer >= 0}
+		why := verdict(s, at)
+		if suspected := suspicion(s, at); why == "" && suspected != "" && !mostlySuspect(live, s.Group, now) && d.suspicions.Allow() {
+			why = suspected
+		}
+		switch {
+		case why != "":
+			d.roster.declareDead(s.Server, why, true)
+		case s.RowStore && !s.examining && s.due(now):
+			d.roster.update(s.Server, func(status *Status) { status.examining = true })
+			d.roster.workers.Go(func(ctx context.Context) { d.examine(ctx, s.Server, witnesses) })
+		case at.lasted(s.faultSince, blameAfter) && !s.blaming && s.Load.Total > 0 && peer >= 0 && s.Can(capability.ProbeStore) && sound[peer].Can(capability.ProbeStore):
+			d.roster.update(s.Server, func(status *Status) { status.blaming = true })
+			d.roster.workers.Go(func(ctx context.Context) { d.blame(ctx, s.Server, sound[peer].Server) })
+		}
+	}
 }
 
-func (d *Detector) probe(ctx context.Context, s *Server) {
-	defer d.roster.update(s, func(status *Status) { status.probing = false })
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	if d.pool.Refuses(ctx, s.Name) {
-		d.roster.declareDead(s, "its port refuses connections", true)
+// witnessesOf returns who can be asked about a suspect: the built-in servers that are well, and the standbys.
+func witnessesOf(sound []Snapshot, view coord.View) []string {
+	witnesses := slices.DeleteFunc(view.Servers(coord.RoleMaster), func(master string) bool { return master == view.Master })
+	for _, s := range sound {
+		if s.RowStore {
+			witnesses = append(witnesses, s.Name)
+		}
 	}
+	return witnesses
 }
 
 // Expecting reports whether a server of the group should call at any moment. Placement waits for
 // it, so that the first to call does not get everything.
 func (d *Detector) Expecting(group string) bool {
-	polled := map[string]bool{}
-	for _, s := range d.roster.Live() {
-		if s.Group == group && !s.Polled && time.Since(s.heard) < expectFor {
+	known := map[string]bool{} // to have called, or to be gone from its port
+	for _, s := range d.roster.List(func(Snapshot) bool { return true }) {
+		if s.Group == group && !s.Dead() && !s.Polled && time.Since(s.heard) < expectFor {
 			return true
 		}
-		polled[s.Name] = s.Polled
+		known[s.Name] = s.Polled && !s.Dead() || s.reach == probe.Refuses
 	}
-	return group == "" && time.Since(d.began) < expectFor && slices.ContainsFunc(d.Registered(), func(name string) bool { return !polled[name] })
+	return group == "" && time.Since(d.began) < expectFor && slices.ContainsFunc(d.Registered(), func(name string) bool { return !known[name] })
 }
 
 // Registered returns the built-in region servers that the coordinator knows.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
@@ -31,6 +32,9 @@ func CheckJoin(req *wire.JoinRequest) error {
 	if millis := req.GetSessionTimeoutMillis(); millis < uint64(minSession.Milliseconds()) || millis > uint64(maxSession.Milliseconds()) {
 		return region.Errorf(region.ErrInvalid, "a session timeout is %v to %v, not %d ms", minSession, maxSession, millis)
 	}
+	if lease, session := req.GetLeaseMillis(), req.GetSessionTimeoutMillis(); lease > session/4 {
+		return region.Errorf(region.ErrInvalid, "a lease is at most a quarter of the session timeout of %d ms, not %d ms", session, lease)
+	}
 	if req.GetGroup() != "" {
 		return region.CheckName("group", req.GetGroup())
 	}
@@ -44,7 +48,7 @@ func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables Has
 	}
 	s, replaced, err := ro.admitToGroup(ctx, hasTables, newServer(req.GetGroup() == "" || req.GetRowStore(), &wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
-		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
+		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), LeaseMillis: req.GetLeaseMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
 	}))
 	if err != nil {
 		return 0, err
@@ -119,11 +123,15 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 	first := false
 	ro.update(s, func(status *Status) {
 		first = !status.Polled
-		status.heard, status.Polled, status.hungUp = time.Now(), true, false
+		status.heard, status.Polled, status.hungUp = time.Now(), true, time.Time{}
+		status.lease = s.leaseOf(req.GetLeaseMillis())
 		status.Capabilities, status.Format = req.GetCapabilities()[:min(len(req.GetCapabilities()), maxCapabilities)], req.GetFormat()
 		s.believeReport(req.GetReport())
 	})
 	if first {
+		if present, _ := store.Present(ro.store, s.StartCode); present && s.RowStore { // Where that fails, leases are waited out.
+			ro.update(s, func(status *Status) { status.present = true })
+		}
 		ro.log.Info("server joined", "server", region.Escape(s.Name), "group", s.Group, "start_code", s.StartCode)
 		ro.changed.Notify()
 	}
@@ -132,8 +140,8 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 		return commands, nil
 	}
 	if err := wait.For(ctx, posted, min(pollWait, s.session/4)); err != nil {
-		ro.update(s, func(status *Status) { status.hungUp = true })
-		ro.changed.Notify()
+		ro.update(s, func(status *Status) { status.hungUp = time.Now() })
+		ro.doubted.Notify()
 		return nil, err
 	}
 	return s.mailbox.after(req.GetAdmitted()), nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -25,12 +26,29 @@ const (
 func (s *Server) believeReport(report *wire.Report) {
 	s.believeCensus(report.GetCensus())
 	s.status.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
+	s.believeFault(report.GetStoreFault())
 	loads := report.GetLoads()
 	s.status.Load.Loads = slices.DeleteFunc(slices.Clone(loads[:min(len(loads), maxLoads)]), func(load *wire.Load) bool {
 		return !s.mayServe(rpc.Route(load.GetRoute())) || !isRate(load.GetRate())
 	})
 	if isRate(report.GetRate()) {
 		s.status.Load.Rate += rateWeight * (report.GetRate() - s.status.Load.Rate)
+	}
+}
+
+func (s *Server) believeFault(fault string) {
+	status := &s.status
+	switch {
+	case fault == "" || !s.RowStore:
+		status.storeFault, status.faultSince, status.faultIsOwn = "", time.Time{}, false
+	case status.storeFault == "":
+		status.faultSince = time.Now()
+		fallthrough
+	default:
+		status.storeFault = wording.Printable(fault)
+	}
+	if status.lapsed > 0 || status.storeFault != "" {
+		status.troubled = time.Now()
 	}
 }
 

@@ -2,17 +2,16 @@ package servers
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/groups"
 	"github.com/rootmeta/rootmeta/master/internal/job"
@@ -34,12 +33,16 @@ type Roster struct {
 	mu      sync.Mutex
 	servers map[uint64]*Server
 	changed wait.Signal
+	doubted wait.Signal // there is news for the detector
+	// unreachable has the addresses of servers that poll and cannot be called. It outlasts their incarnations.
+	unreachable *lru.Cache[string, struct{}]
 }
 
 // NewRoster returns the servers that the state has; those that were dead are waited out again.
 // If alone, no other process can be using the store, and so the built-in ones are gone.
 func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *groups.Kinds, log *slog.Logger, alone bool) *Roster {
 	ro := &Roster{workers: workers, state: st, store: s, kinds: kinds, joining: semaphore.NewWeighted(1), log: log, servers: map[uint64]*Server{}}
+	ro.unreachable, _ = lru.New[string, struct{}](maxServers) // It refuses only a size below 1.
 	for _, record := range st.Servers.All() {
 		s := newServer(ro.KeepsRows(record.GetGroup()), record)
 		earlier, err := ro.Named(s.Name)
@@ -58,7 +61,7 @@ func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *grou
 	return ro
 }
 
-// Changed returns a channel that closes when a server is next heard for the first time, hangs up or is gone.
+// Changed returns a channel that closes when a server is next heard for the first time, or is gone.
 func (ro *Roster) Changed() <-chan struct{} { return ro.changed.Next() }
 
 // Get returns nil for a server that is forgotten, and for start code 0, which is no server.
@@ -108,7 +111,7 @@ func (ro *Roster) Live() []Snapshot { return ro.List(func(s Snapshot) bool { ret
 // Eligible lists the servers of a group that are fit to be given regions.
 func (ro *Roster) Eligible(group string) []Snapshot {
 	return ro.List(func(s Snapshot) bool {
-		return s.Group == group && !s.Dead() && s.Polled && !s.Draining && s.lapsed == 0 && time.Since(s.heard) < silentAfter
+		return s.Group == group && !s.Dead() && !s.Draining && s.sound(time.Now()) && s.hungUp.IsZero() && !(s.RowStore && ro.unreachable.Contains(s.Name))
 	})
 }
 
@@ -154,7 +157,7 @@ func (ro *Roster) save(s *Server) error {
 	if ro.Get(s.StartCode) == nil {
 		return nil
 	}
-	return ro.state.Commit(ro.state.Servers.Put(s.key(), s.record(ro.StatusOf(s).Draining)))
+	return ro.state.Commit(ro.state.Servers.Put(s.key(), s.record(ro.StatusOf(s))))
 }
 
 // Forget drops a dead server that nothing names any more. It fails only as the term ends.
@@ -168,34 +171,4 @@ func (ro *Roster) Forget(s *Server) error {
 	defer ro.mu.Unlock()
 	delete(ro.servers, s.StartCode)
 	return err
-}
-
-// leaseWait is how long a lease may outlast its server's death notice: a quarter of the session
-// timeout, and a tenth more for clocks that run at different rates.
-func leaseWait(session time.Duration) time.Duration {
-	lease := session / 4
-	return lease + lease/10
-}
-
-// declareDead ends an incarnation.
-func (ro *Roster) declareDead(s *Server, why string, mayHoldLease bool) {
-	already := false
-	ro.update(s, func(*Status) {
-		already = s.Dead()
-		s.die()
-	})
-	if already {
-		return
-	}
-	ro.log.Info("server is dead", "server", region.Escape(s.Name), "start_code", s.StartCode, "reason", why)
-	ro.workers.Go(func(ctx context.Context) {
-		if mayHoldLease && ro.state.NoteDeath() != nil || ro.save(s) != nil || job.RetryUntilDone(ctx, func() error { return shard.DeclareDead(ctx, ro.store, s.StartCode) }) != nil {
-			return
-		}
-		if mayHoldLease && wait.Sleep(ctx, leaseWait(s.session)) != nil {
-			return
-		}
-		close(s.gone)
-		ro.changed.Notify()
-	})
 }

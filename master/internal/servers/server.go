@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rootmeta/rootmeta/internal/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
 )
@@ -56,10 +57,31 @@ type Status struct {
 	heard time.Time
 	// unanswered is when a change or a recovery last called it, unless a call has succeeded since.
 	unanswered time.Time
-	// hungUp says that its last poll was cut short.
-	hungUp, probing bool
-	lapsed          time.Duration
-	census          uint64 // the number of the one that gave Load.Regions
+	// hungUp is when its last poll was cut short, if it was.
+	hungUp time.Time
+	lease  time.Duration
+	census uint64 // the number of the one that gave Load.Regions
+	// present says that this master has seen its presence in the store.
+	present bool
+
+	// reach is what the probes of its address have found since reachSince. The last began when it was examined.
+	reach                probe.Outcome
+	reachSince, examined time.Time
+	// displaced says that another process has answered there.
+	examining, displaced bool
+
+	// lapsed is for how long it has been unable to serve, and storeFault what it has had against the store since faultSince.
+	lapsed     time.Duration
+	storeFault string
+	faultSince time.Time
+	// troubled is when it last reported either.
+	troubled            time.Time
+	blaming, faultIsOwn bool
+}
+
+// sound reports whether it is in touch, and able to serve.
+func (s Status) sound(now time.Time) bool {
+	return s.Polled && s.lapsed == 0 && s.storeFault == "" && now.Sub(s.heard) < silentAfter
 }
 
 // Can reports whether it has named a capability.
@@ -78,14 +100,24 @@ func newServer(rowStore bool, record *wire.ServerRecord) *Server {
 		gone: make(chan struct{}), saving: semaphore.NewWeighted(1),
 	}
 	s.status = Status{Load: policy.ServerLoad{Name: s.Name, StartCode: s.StartCode}, Draining: record.GetDraining(), heard: time.Now()}
+	s.status.lease = s.leaseOf(record.GetLeaseMillis())
 	s.alive, s.die = context.WithCancel(context.Background())
 	return s
 }
 
-func (s *Server) record(draining bool) *wire.ServerRecord {
+// leaseOf takes a lease that is not given, as by the first release, for the longest that is allowed.
+func (s *Server) leaseOf(millis uint64) time.Duration {
+	if longest := s.session / 4; millis == 0 || millis > uint64(longest.Milliseconds()) {
+		return longest
+	}
+	return time.Duration(millis) * time.Millisecond
+}
+
+func (s *Server) record(status Status) *wire.ServerRecord {
 	return &wire.ServerRecord{
 		Server: s.Name, Group: s.Group, Version: s.version, StartCode: s.StartCode, Nonce: s.nonce,
-		SessionTimeoutMillis: uint64(s.session.Milliseconds()), Dead: s.Dead(), Draining: draining,
+		SessionTimeoutMillis: uint64(s.session.Milliseconds()), Dead: s.Dead(), Draining: status.Draining,
+		LeaseMillis: uint64((status.lease + time.Millisecond - 1).Milliseconds()),
 	}
 }
 

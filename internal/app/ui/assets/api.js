@@ -1,7 +1,7 @@
 // What the node answers, and how to ask. Every key and name arrives escaped, as the commands show it.
 
 /**
- * @typedef {{role: string, server: string, state: string, group: string, version: string, regions: number, rate: number}} Server
+ * @typedef {{role: string, server: string, state: string, group: string, version: string, trouble: string, regions: number, rate: number}} Server
  * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
  *   seconds: number, done: number, total: number}} Procedure
  * @typedef {{node: string, version: string, master: string, connected: boolean, servers?: Server[],

@@ -67,7 +67,8 @@ function showServers({ servers = [], version, master }) {
     };
     return el("tr", "",
       el("td", "", serves ? serverName(s.server) : code(s.server), " ", !serves && el("span", "tag", s.role), " ",
-        s.state !== "up" && el("span", s.state === "dead" ? "tag bad" : "tag warn", s.state), el("p", "quiet", notes)),
+        s.state !== "up" && el("span", s.state === "dead" ? "tag bad" : "tag warn", s.state), el("p", "quiet", notes),
+        s.trouble && el("p", "warn", `It ${s.trouble}.`)),
       gauge("regions"), gauge("rate"));
   }));
 }

@@ -57,6 +57,7 @@ type Cache struct {
 	// A cache that cannot keep chunks, or damages them, says so now and then.
 	full, damaged rate.Sometimes
 
+	later  deferred
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 
@@ -75,7 +76,10 @@ func NewCache(pages Pages, log *slog.Logger) *Cache {
 
 // Close discards the cache. Reads that are still running may fail.
 func (c *Cache) Close() error {
+	c.mu.Lock()
 	c.cancel()
+	c.mu.Unlock()
+	c.later.running.Wait()
 	return c.pages.Close()
 }
 
@@ -133,7 +137,9 @@ func (c *Cache) fill(ctx context.Context, chunk *Chunk, data []byte) {
 		return
 	}
 	chunk.index(pages)
-	c.keep(chunk, pages)
+	if data != nil || !c.keepLater(chunk, pages) {
+		c.keep(chunk, pages)
+	}
 }
 
 // forget has the next to ask for a chunk's name fetch it anew.
@@ -232,6 +238,9 @@ func (c *Cache) stored(chunk *Chunk, n int) (Page, bool) {
 	key, span := PageKey{chunk.id, n}, &chunk.Spans[n]
 	if p, ok := c.hot.Get(key); ok {
 		return p, true
+	}
+	if pages := chunk.unkept.Load(); pages != nil {
+		return (*pages)[n], true
 	}
 	p, err := c.pages.Get(key, span.length)
 	if err == nil && p.checksum() != span.checksum {

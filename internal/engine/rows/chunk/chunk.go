@@ -3,6 +3,7 @@ package chunk
 import (
 	"sort"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -26,7 +27,8 @@ type Chunk struct {
 
 	keys     filter
 	fetch    Fetch
-	fetching *semaphore.Weighted // held to fetch it again
+	fetching *semaphore.Weighted    // held to fetch it again
+	unkept   atomic.Pointer[[]Page] // its pages, until the cache has stored them
 	cache    *Cache
 	name     string
 	id       uint64        // short and never reused, for the keys of its pages
