@@ -20,8 +20,11 @@ type ServerInfo struct {
 	Group   string
 	Regions uint64
 	// Rate is in requests a second.
-	Rate    float64
-	Version string
+	Rate float64
+	// Load is work a second, of which a plain request is one unit. Each server is given its share by Weight.
+	Load, Weight float64
+	Zone         string
+	Version      string
 	// HTTP is the address of the server's status page, if it has one.
 	HTTP string
 	// Trouble says what keeps a server that is not dead from doing its work, if anything does.
@@ -44,6 +47,7 @@ func serverInfoOf(m *wire.ServerInfo) ServerInfo {
 	return ServerInfo{
 		Role: m.GetRole(), Server: m.GetServer(), State: m.GetState(), Group: m.GetGroup(),
 		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(), Trouble: m.GetTrouble(),
+		Load: m.GetLoad(), Weight: m.GetWeight(), Zone: m.GetZone(),
 	}
 }
 

@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"master/internal/servers", "master/internal/keylock"},
 	{"master/internal/job"},
 	{"master/internal/state"},
-	{"master/internal/change", "master/internal/policy", "master/internal/wording"},
+	{"master/internal/change", "master/internal/planner", "master/internal/policy", "master/internal/wording"},
 	{"internal/engine/index", "internal/engine/objects"},
 	{"internal/engine/rows"},
 	{"internal/engine/host"},
@@ -48,7 +48,7 @@ var layers = [][]string{
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
-	{"locator", "internal/followers", "internal/tiling"},
+	{"locator", "internal/followers", "internal/keysample", "internal/tiling"},
 	{"root"},
 	{"meta"},
 	{"internal/routerow", "internal/objectrow"},
@@ -154,7 +154,7 @@ func TestLayers(t *testing.T) {
 	})
 	t.Run("the master's decisions are given no store, server or state", func(t *testing.T) {
 		for _, p := range packages {
-			if p.name == "master/internal/change" || p.name == "master/internal/policy" {
+			if p.name == "master/internal/change" || p.name == "master/internal/policy" || p.name == "master/internal/planner" {
 				forbid(t, p, p.imports, "context", "os", "net", "google.golang.org/grpc", "internal/store", "internal/coord", "internal/engine")
 			}
 		}

@@ -47,5 +47,11 @@ func (s adminService) InspectRegion(ctx context.Context, req *wire.KeyRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return inTerm(s.master, func(t *term) (*wire.Inspection, error) { return t.checker.Inspect(ctx, table, key) })
+	return inTerm(s.master, func(t *term) (*wire.Inspection, error) {
+		reply, err := t.checker.Inspect(ctx, table, key)
+		if reply.GetState() == "serving" {
+			reply.Placement = t.balancer.Explain(ctx, rpc.Route(reply.GetLoad().GetRoute()))
+		}
+		return reply, err
+	})
 }

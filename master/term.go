@@ -19,7 +19,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/failover"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
 	"github.com/rootmeta/rootmeta/master/internal/repair"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
 	"github.com/rootmeta/rootmeta/master/internal/schema"
@@ -49,7 +49,9 @@ type term struct {
 	tables     *schema.Tables
 	catalog    *schema.Catalog
 	pause      *autopilot.Pause
-	balancer   *autopilot.Balancer
+	balancer   *autopilot.Autopilot
+	settings   *systable.Settings
+	boundaries *systable.Boundaries
 	checker    *check.Checker
 	staging    *bulk.Staging
 	restores   *bulk.Restores
@@ -101,26 +103,28 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 // begin builds the term's parts, from the bottom up, and takes up what earlier masters left.
 func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logger) error {
 	c, locks := m.config, &keylock.Locks{}
-	limits := policy.Thresholds{SplitBytes: c.SplitBytes, MetaSplitRows: c.MetaSplitRows, SplitRate: c.SplitRate, MergeAfter: c.MergeAfter, BalanceEvery: c.BalanceEvery}
+	limits := planner.Limits{SplitBytes: c.SplitBytes, MetaSplitRows: c.MetaSplitRows, SplitRate: c.SplitRate, MergeAfter: c.MergeAfter, BalanceEvery: c.BalanceEvery}
 
 	t.jobs = job.NewRunner(t.workers, st, log)
 	detector := servers.NewDetector(t.roster, m.coordinator, pool, t.jobs.Busy)
 	t.root = systable.NewRootPointer(st, m.coordinator)
 	t.system = systable.New((*client.Client)(t.session), pool, t.roster, st, t.root)
 	t.history = systable.NewHistory(t.system, log)
-	placer := reshape.NewPlacer(st, t.roster, detector)
-	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history)
+	placer := reshape.NewPlacer(st, t.roster, detector, limits)
+	t.settings, t.boundaries = systable.NewSettings(t.system), systable.NewBoundaries(t.system)
+	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history, t.boundaries)
 	t.sweeper = sweep.New(st, m.store, t.roster, t.system, log)
 	t.failover = failover.New(t.workers, st, locks, t.roster, detector, t.system, t.procedures, log)
-	t.tables = schema.NewTables(st, m.store, locks, t.roster, t.system, t.procedures)
-	t.catalog = schema.NewCatalog(locks, t.system, t.procedures)
+	t.tables = schema.NewTables(st, m.store, locks, t.roster, t.system, t.procedures, t.settings, t.boundaries)
+	t.catalog = schema.NewCatalog(st, locks, t.system, t.procedures, t.settings)
 	t.pause = autopilot.NewPause(st, t.jobs, log)
-	t.balancer = autopilot.NewBalancer(limits.MinLoadGap(), locks, t.roster, detector, t.system, t.procedures)
-	pilot := autopilot.New(limits, t.workers, t.pause, st, t.roster, t.system, t.procedures, t.balancer, t.inFlux)
+	splitter := autopilot.NewSplitter(autopilot.Limits{Cluster: limits, Settings: t.settings}, t.workers, t.pause, t.roster, t.procedures)
+	balancer := autopilot.NewBalancer(st, locks, t.roster, detector, t.system, placer, t.procedures)
+	t.balancer = autopilot.New(balancer, splitter, autopilot.NewMerger(splitter, t.boundaries, t.system), t.pause, t.inFlux)
 	t.checker = check.New(&st.Counters, m.store, locks, t.roster, placer, t.system, t.jobs, t.inFlux)
 	t.staging = bulk.NewStaging(st, m.store, locks, log)
 	seals := bulk.NewSeals(st, m.store, locks, t.roster, t.system, log)
-	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals)
+	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals, t.boundaries)
 	t.migrations = bulk.NewMigrations(st, locks, t.system, t.procedures, t.tables, seals, t.staging)
 	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
 	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster)
@@ -136,12 +140,13 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	if err != nil {
 		return err
 	}
-	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.failover.Run, t.failover.RunExpedited} {
+	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.settings.Run, t.failover.Run, t.failover.RunExpedited} {
 		t.workers.Go(loop)
 	}
 	t.workers.Go(func(ctx context.Context) { st.KeepWitness(ctx, m.store) })
-	t.workers.Every(autopilot.SplitEvery, pilot.Split)
-	t.workers.Every(c.BalanceEvery, pilot.BalanceAndMerge)
+	t.workers.Every(autopilot.SplitEvery, splitter.Round)
+	t.workers.Every(c.BalanceEvery, t.balancer.Round)
+	t.workers.Every(time.Second, t.boundaries.Offload)
 	t.workers.Every(sweep.Every, t.sweeper.Round)
 	t.workers.Every(time.Second, st.Expire)
 	t.workers.Every(time.Second, t.restores.DropAbandoned)

@@ -17,9 +17,9 @@ func (s *Server) isNode() bool {
 // capabilities returns what this server can do beyond the first release.
 func (s *Server) capabilities() []string {
 	if _, ok := s.handler.(capability.Builtin); ok {
-		return []string{capability.Format2, capability.Verify, capability.ProbeStore}
+		return []string{capability.Format2, capability.Verify, capability.ProbeStore, capability.Survey}
 	}
-	return nil
+	return []string{capability.Survey}
 }
 
 // useFormat takes a master's word for the store's format, which never goes down.
@@ -35,6 +35,13 @@ func (s *Server) released() []string {
 		return builtin.Released()
 	}
 	return nil
+}
+
+func (s *Server) charged(o *owned) float64 {
+	if builtin, ok := s.handler.(capability.Builtin); ok {
+		return builtin.Charged(o.route())
+	}
+	return 0
 }
 
 func (s *Server) storeFault() string {

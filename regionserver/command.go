@@ -48,7 +48,7 @@ func (in *incarnation) keepPolling(ctx context.Context) {
 	for ctx.Err() == nil {
 		request := &wire.PollRequest{
 			Incarnation: in.id, Admitted: admitted, Report: in.report(), Capabilities: in.server.capabilities(), Format: in.server.format.Load(),
-			LeaseMillis: uint64(in.server.config.Lease.Milliseconds()),
+			LeaseMillis: uint64(in.server.config.Lease.Milliseconds()), Zone: in.server.config.Zone, Weight: in.server.config.Weight,
 		}
 		// A census is as long as the list of tables, and a poll follows each command. So it is not in every one.
 		if time.Since(counted) >= censusEvery {
@@ -113,7 +113,7 @@ func newCommand(m *wire.Command) *command {
 	case *wire.Command_Close:
 		c.routes, c.malformed = rpc.Unpack(order.Close.GetRoutes())
 		c.claim = inOrder(c.routes)
-	case *wire.Command_Owned, *wire.Command_ProbeStore:
+	case *wire.Command_Owned, *wire.Command_ProbeStore, *wire.Command_Survey:
 	default:
 		c.malformed = errors.New("it is of a kind that this version does not know")
 	}
@@ -184,6 +184,8 @@ func (in *incarnation) execute(ctx context.Context, c *command) (*wire.FinishReq
 		errs = in.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
 	case *wire.Command_Verify:
 		errs = in.server.verify(ctx, c.routes, order.Verify.GetMode())
+	case *wire.Command_Survey:
+		result.Loads = in.survey()
 	case *wire.Command_ProbeStore:
 		errs = []error{in.server.probeStore(ctx)}
 	case *wire.Command_Measure:

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -30,6 +31,10 @@ type Config struct {
 	Endpoint string
 	// Token needs the right to serve Group, in a cluster that has authentication.
 	Token string
+	// Zone names a place that may fail as a whole. Tables are spread over zones.
+	Zone string
+	// Weight is the server's capacity beside the others of its group. The default is 1.
+	Weight float64
 	// TLS, if set, is used for every connection to the cluster.
 	TLS *tls.Config
 	// SessionTimeout is how long the master waits for a silent server. The default is 6 seconds.
@@ -57,6 +62,9 @@ func (c Config) complete(builtin bool) (Config, error) {
 	c.Lease = cmp.Or(c.Lease, longest).Truncate(time.Millisecond)
 	c.HandlerTimeout = cmp.Or(c.HandlerTimeout, defaultHandlerTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if err := capability.CheckStanding(c.Zone, c.Weight); err != nil {
+		return c, err
+	}
 	switch {
 	case c.Endpoint == "":
 		return c, region.Errorf(region.ErrInvalid, "a region server needs an Endpoint: the address at which clients reach it")

@@ -26,12 +26,16 @@ var (
 // An incarnation is one run of a server: a start code, and all that was granted to it. Nothing
 // passes from one incarnation to the next, so no late reply or call can revive what was lost.
 type incarnation struct {
-	server   *Server
-	id       *wire.Incarnation
-	lease    *lease.Lease
-	regions  index
-	running  running
-	meter    meter
+	server  *Server
+	id      *wire.Incarnation
+	lease   *lease.Lease
+	regions index
+	running running
+	meter   meter
+	sizes   struct {
+		sync.Mutex // Only keepMeasuring writes, so it reads without.
+		known      sizes
+	}
 	summary  atomic.Pointer[summary]
 	retired  atomic.Pointer[[]region.Route] // the latest predecessors, newest first
 	expected *lru.Cache[string, struct{}]   // by hash, the regions that are about to move here
@@ -91,6 +95,7 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incar
 	}
 	s.useFormat(reply.GetFormat())
 	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode(), RowStore: request.GetRowStore()}}
+	in.sizes.known = sizes{}
 	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.
 	return in, in.acquireLease(ctx)
 }

@@ -8,12 +8,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rootmeta/rootmeta/internal/keysample"
 )
 
 const (
 	tickEvery = 500 * time.Millisecond
 	// smoothing is the time in which an old rate fades to 1/e.
 	smoothing = 2 * time.Second
+	// Work is what regions are placed by, so it is steadier.
+	workSmoothing = 4 * time.Second
 	// A region whose rate has faded below idleRate requests a second is no longer looked at.
 	idleRate = 0.05
 	// maxRanked is how many regions a report names for each of rate, bytes and rows.
@@ -31,12 +35,13 @@ type meter struct {
 	woken    atomic.Pointer[owned]      // a stack, linked by owned.next
 	samplers atomic.Pointer[[]*sampler] // of the busiest regions
 
-	mu      sync.Mutex
-	usages  map[*owned]*usage
-	active  []*usage // the same, in the order of their allocation, which is the quickest to go through
-	stale   []*usage // used since they were last measured, longest first
-	busiest []*usage
-	total   float64
+	mu               sync.Mutex
+	usages           map[*owned]*usage
+	active           []*usage // the same, in the order of their allocation, which is the quickest to go through
+	stale            []*usage // used since they were last measured, longest first
+	busiest          []*usage
+	heirs            []*owned // opened since the last tick, with a load that they had elsewhere
+	total, totalWork float64
 }
 
 // A usage is what is known of an active region.
@@ -44,12 +49,25 @@ type usage struct {
 	region  *owned
 	counted float64 // requests a second
 	cost    float64 // the Handler's own figure, if it gives one
-	stale   bool
+	// work is smoothed from zero, and unseen is how much of the smoothing lies before the region came here.
+	// charged is the work, beyond its calls, that the next tick has to take in.
+	work, unseen, charged float64
+	stale                 bool
 	// unfinished says that a call was running at the last tick, and may have changed the size since.
 	unfinished bool
 }
 
 func (u *usage) rate() float64 { return cmp.Or(u.cost, u.counted) }
+
+func (u *usage) load() float64 { return cmp.Or(u.cost, u.work/(1-u.unseen)) }
+
+// inherit activates a region that was split, merged or moved. Its load is known from its first tick, and does not rise from zero.
+func (m *meter) inherit(o *owned) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.activate(o)
+	m.heirs = append(m.heirs, o)
+}
 
 // count notes a call that has been admitted.
 func (m *meter) count(o *owned, serial uint32, key string) {
@@ -88,13 +106,13 @@ func (m *meter) activate(o *owned) {
 	}
 }
 
-func (m *meter) rate(o *owned) float64 {
+func (m *meter) rate(o *owned) (rate, load float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if u := m.usages[o]; u != nil {
-		return u.rate()
+		return u.rate(), u.load()
 	}
-	return 0
+	return 0, 0
 }
 
 // tick updates the rates, and returns the regions that are due to be measured.
@@ -108,13 +126,19 @@ func (m *meter) tick(elapsed time.Duration, seated iter.Seq[*owned]) (due []*own
 		u := &usage{region: o, unfinished: true}
 		m.usages[o], m.active = u, append(m.active, u)
 	}
-	weight := 1 - math.Exp(-elapsed.Seconds()/smoothing.Seconds())
-	busiest := ranking[*usage]{score: (*usage).rate}
-	m.total = 0
-	m.active = slices.DeleteFunc(m.active, func(u *usage) bool { return !m.update(u, elapsed, weight) })
+	for _, o := range m.heirs {
+		if u := m.usages[o]; u != nil && u.work == 0 {
+			u.unseen = 1
+		}
+	}
+	m.heirs = nil
+	weight, workWeight := 1-math.Exp(-elapsed.Seconds()/smoothing.Seconds()), 1-math.Exp(-elapsed.Seconds()/workSmoothing.Seconds())
+	busiest := ranking[*usage]{score: func(u *usage) float64 { return max(u.rate(), u.load()) }}
+	m.total, m.totalWork = 0, 0
+	m.active = slices.DeleteFunc(m.active, func(u *usage) bool { return !m.update(u, elapsed, weight, workWeight) })
 	for _, u := range m.active {
 		busiest.offer(u)
-		m.total += u.rate()
+		m.total, m.totalWork = m.total+u.rate(), m.totalWork+u.load()
 	}
 	m.sample(busiest.best)
 	for o := range seated { // Only now, or a call that has been counted might be missed.
@@ -131,7 +155,7 @@ func (m *meter) tick(elapsed time.Duration, seated iter.Seq[*owned]) (due []*own
 }
 
 // update takes in a region's new calls, and reports whether it is still active.
-func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
+func (m *meter) update(u *usage, elapsed time.Duration, weight, workWeight float64) bool {
 	o := u.region
 	if o.closing() {
 		delete(m.usages, o)
@@ -143,6 +167,8 @@ func (m *meter) update(u *usage, elapsed time.Duration, weight float64) bool {
 		o.oneIn.Store(max(calls/countedPerTick, 1))
 	}
 	u.counted += weight * (float64(calls)/elapsed.Seconds() - u.counted)
+	u.work += workWeight * ((float64(calls)+u.charged)/elapsed.Seconds() - u.work)
+	u.unseen, u.charged = u.unseen*(1-workWeight), 0
 	if !u.stale && (calls > 0 || uncounted || u.unfinished || u.cost > 0) {
 		u.stale, m.stale = true, append(m.stale, u)
 	}
@@ -170,12 +196,12 @@ func (m *meter) sample(busiest []*usage) {
 	m.samplers.Store(&samplers)
 }
 
-// setCost records the Handler's figure for a region's load.
-func (m *meter) setCost(o *owned, cost float64) {
+// setCost records the Handler's figures for a region's load.
+func (m *meter) setCost(o *owned, cost, charged float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if u := m.usages[o]; u != nil {
-		u.cost = usable(cost)
+		u.cost, u.charged = usable(cost), u.charged+charged
 	}
 }
 
@@ -187,14 +213,14 @@ func usable(cost float64) float64 {
 	return 0
 }
 
-// summary returns the server's rate, and its busiest regions.
-func (m *meter) summary() (total float64, busiest []*owned) {
+// summary returns the server's rate and work, and its busiest regions.
+func (m *meter) summary() (total, work float64, busiest []*owned) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, u := range m.busiest {
 		busiest = append(busiest, u.region)
 	}
-	return m.total, busiest
+	return m.total, m.totalWork, busiest
 }
 
 // splitKey returns a key that halves a region's requests, or "".
@@ -202,7 +228,7 @@ func (m *meter) splitKey(o *owned) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.samplerOf(o); s != nil {
-		return splitKey(s.keys)
+		return keysample.Halve(s.keys)
 	}
 	return ""
 }

@@ -73,7 +73,7 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 	for _, o := range opened {
 		// One that was just split or moved here may be too large, though nobody uses it.
 		if len(predecessors) > 0 || (in.expected.Len() > 0 && in.expected.Remove(o.route().Hash())) {
-			in.meter.activate(o)
+			in.meter.inherit(o)
 		}
 	}
 	if ctx.Err() == nil {

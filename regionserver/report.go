@@ -17,9 +17,10 @@ const maxSizes = 8192
 
 // A summary is the part of a report that takes measuring.
 type summary struct {
-	rate    float64
-	regions []*owned
-	loads   []*wire.Load // one for each
+	rate, work float64
+	bytes      uint64
+	regions    []*owned
+	loads      []*wire.Load // one for each
 }
 
 // report returns what a poll tells the master. It calls no code of the program's, so a Measure
@@ -27,7 +28,7 @@ type summary struct {
 func (in *incarnation) report() *wire.Report {
 	report := &wire.Report{Released: in.server.released(), LapsedMillis: uint64(in.lapsed().Milliseconds()), StoreFault: in.server.storeFault()}
 	if s := in.summary.Load(); s != nil {
-		report.Rate = s.rate
+		report.Rate, report.Work, report.Bytes = s.rate, s.work, s.bytes
 		for i, o := range s.regions {
 			if !o.closing() {
 				report.Loads = append(report.Loads, s.loads[i])
@@ -46,23 +47,28 @@ func (in *incarnation) census() *wire.Census {
 
 // keepMeasuring refreshes the summary until ctx ends.
 func (in *incarnation) keepMeasuring(ctx context.Context) {
-	known := sizes{}
+	known := in.sizes.known
 	for last := time.Now(); wait.Sleep(ctx, tickEvery) == nil; {
 		now := time.Now()
 		due := in.meter.tick(now.Sub(last), in.running.seated())
 		last = now
 		measured, errs := in.measure(ctx, due)
+		in.sizes.Lock()
 		for i, o := range due {
-			if in.meter.setCost(o, measured[i].Cost); errs[i] == nil && measured[i] != (Size{}) {
+			if in.meter.setCost(o, measured[i].Cost, in.server.charged(o)); errs[i] == nil && measured[i] != (Size{}) {
 				known[o] = measured[i]
 			} else if errs[i] == nil {
 				delete(known, o)
 			}
 		}
 		known.prune()
+		in.sizes.Unlock()
 
 		s := &summary{}
-		s.rate, s.regions = in.meter.summary()
+		for _, size := range known {
+			s.bytes += size.Bytes
+		}
+		s.rate, s.work, s.regions = in.meter.summary()
 		for _, o := range known.largest() {
 			if !slices.Contains(s.regions, o) {
 				s.regions = append(s.regions, o)
@@ -131,9 +137,9 @@ func (in *incarnation) loads(ctx context.Context, routes []region.Route) []*wire
 }
 
 func (in *incarnation) load(o *owned, size Size) *wire.Load {
-	load := &wire.Load{Route: rpc.WireRoute(o.route()), Bytes: size.Bytes, Rows: size.Rows, Rate: in.meter.rate(o), RateSplitKey: []byte(in.meter.splitKey(o))}
-	if cost := usable(size.Cost); cost > 0 {
-		load.Rate = cost
+	load := &wire.Load{Route: rpc.WireRoute(o.route()), Bytes: size.Bytes, Rows: size.Rows, RateSplitKey: []byte(in.meter.splitKey(o))}
+	if load.Rate, load.Work = in.meter.rate(o); usable(size.Cost) > 0 {
+		load.Rate, load.Work = size.Cost, size.Cost
 	}
 	if size.SplitKey > o.start() && o.route().Contains(size.SplitKey) {
 		load.SizeSplitKey = []byte(size.SplitKey)

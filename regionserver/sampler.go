@@ -8,7 +8,6 @@ import (
 const (
 	maxOffered    = 4 * countedPerTick // in one tick
 	maxSamples    = 512                // kept from the latest ticks
-	minSamples    = 32                 // needed to name a split key
 	minArenaBytes = 8 << 10
 	maxArenaBytes = 1 << 20
 )
@@ -56,43 +55,4 @@ func (s *sampler) collect() {
 		s.arena = make([]byte, 0, 4*cap(s.arena))
 	}
 	s.arena, s.ends, s.full = s.arena[:0], s.ends[:0], false
-}
-
-// splitKey returns the key that best halves samples, which are in order of time, or "" if a split
-// would not spread the load: one key takes most of it, or it is moving through the keys.
-func splitKey(samples []string) string {
-	if len(samples) < minSamples {
-		return ""
-	}
-	sorted, half := slices.Sorted(slices.Values(samples)), len(samples)/2
-	low, high := half, half // The run of keys that equal the median.
-	for low > 0 && sorted[low-1] == sorted[half] {
-		low--
-	}
-	for high < len(sorted) && sorted[high] == sorted[half] {
-		high++
-	}
-	if high-low > half {
-		return ""
-	}
-	key := sorted[low]
-	if high < len(sorted) && high-half < half-low {
-		key = sorted[high]
-	}
-	if !divides(key, samples[:half]) || !divides(key, samples[half:]) {
-		return ""
-	}
-	return key
-}
-
-// divides reports whether a fair share of samples lies on each side of key.
-func divides(key string, samples []string) bool {
-	const minShare = 8 // One in this many.
-	below := 0
-	for _, sample := range samples {
-		if sample < key {
-			below++
-		}
-	}
-	return minShare*min(below, len(samples)-below) >= len(samples)
 }

@@ -134,7 +134,8 @@ func (s *Server) Leased() bool {
 func (s *Server) Rate(r region.Route) float64 {
 	in := s.current.Load()
 	if o := in.regions.exactly(r); o != nil {
-		return in.meter.rate(o)
+		rate, _ := in.meter.rate(o)
+		return rate
 	}
 	return 0
 }

@@ -60,15 +60,15 @@ type world struct {
 
 // A process is one life of a master or a region server, or the clients.
 type process struct {
-	address string
-	life    context.Context
-	kill    context.CancelFunc
-	methods map[string]handler
-	session coord.Coordinator
-	role    *node.Role
-	thawAt  atomic.Pointer[time.Time]
-	expired atomic.Bool
-	drift   float64 // how much slower its clock runs
+	address           string
+	life              context.Context
+	kill              context.CancelFunc
+	methods           map[string]handler
+	session           coord.Coordinator
+	role              *node.Role
+	thawAt            atomic.Pointer[time.Time]
+	expired, stopping atomic.Bool
+	drift             float64 // how much slower its clock runs
 }
 
 func newProcess(address string) *process {
@@ -79,7 +79,7 @@ func newProcess(address string) *process {
 
 // run is called at every seam. It waits while the process is frozen, and reports whether it lives.
 func (p *process) run() bool {
-	if at := p.thawAt.Load(); at != nil {
+	if at := p.thawAt.Load(); at != nil && time.Until(*at) > 0 {
 		select {
 		case <-time.After(time.Until(*at)):
 		case <-p.life.Done():
@@ -192,7 +192,8 @@ func (w *world) start(address string) {
 		old.kill()
 	}
 	p, config := newProcess(address), w.config
-	config.Group, config.Handlers = w.programs[address].Group, w.programs[address].Handlers
+	own := w.programs[address]
+	config.Group, config.Handlers, config.Zone, config.Weight = own.Group, own.Handlers, own.Zone, own.Weight
 	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
 	config.Logger, p.drift = w.log.of(address), maxDrift*float64(w.dice(address, "drift").IntN(2))
 	newRole := node.NewRegionServer
@@ -212,7 +213,9 @@ func (w *world) start(address string) {
 		select {
 		case <-p.life.Done():
 		case <-p.role.Done():
-			if heard := w.onGiveUp.Load(); heard != nil {
+			if p.stopping.Load() {
+				_ = p.session.Close()
+			} else if heard := w.onGiveUp.Load(); heard != nil {
 				(*heard)(p.role.Err())
 				p.kill()
 			} else {

@@ -21,6 +21,8 @@ const (
 	Verify = "verify"
 	// ProbeStore says the same, and that it serves without a lease for as long as it can read the store.
 	ProbeStore = "probe-store"
+	// Survey says that it takes the command of that name, and reports its work. A user's program has this one too.
+	Survey = "survey"
 )
 
 // A Builtin is a regionserver.Handler that keeps its regions in the cluster's store. It has every capability.
@@ -31,6 +33,8 @@ type Builtin interface {
 	Verify(context.Context, region.Route, wire.Verify_Mode) error
 	// Released returns, once each, the retired shards of which a region has ceased to need some chunks.
 	Released() []string
+	// Charged returns the work that a region has done since it was last asked, beyond one unit for each call.
+	Charged(region.Route) float64
 	Vitals() Vitals
 }
 

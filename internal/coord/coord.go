@@ -46,6 +46,7 @@ type Member struct {
 	Role    string `json:"role"`
 	Server  string `json:"server"`
 	Group   string `json:"group,omitempty"`
+	Zone    string `json:"zone,omitempty"`
 	HTTP    string `json:"http,omitempty"`
 	Version string `json:"version,omitempty"`
 	// Format is the newest format of a store that it reads. The first release gives none.

@@ -34,9 +34,20 @@ func (v View) Servers(role string) []string {
 	return servers
 }
 
+// Zones returns those of the built-in region servers that have one, by address.
+func (v View) Zones() map[string]string {
+	zones := map[string]string{}
+	for _, m := range v.Members {
+		if m.Role == RoleRegionServer && m.Zone != "" {
+			zones[m.Server] = m.Zone
+		}
+	}
+	return zones
+}
+
 // Cluster returns the view as a gateway reports it.
 func (v View) Cluster() *wire.ClusterResponse {
-	info := &wire.ClusterResponse{Master: v.Master, Masters: v.Servers(RoleMaster), RegionServers: v.Servers(RoleRegionServer)}
+	info := &wire.ClusterResponse{Master: v.Master, Masters: v.Servers(RoleMaster), RegionServers: v.Servers(RoleRegionServer), Zones: v.Zones()}
 	if v.Root.Server != "" {
 		info.Root = rpc.WireRoute(v.Root.Route())
 	}

@@ -3,8 +3,10 @@
 package followers
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -26,4 +28,14 @@ func Of(r region.Route, servers []string) string {
 		}
 	}
 	return follower
+}
+
+// Far is [Of] among the servers outside the owner's zone, if there are any. Both follow the region, since
+// clients of the first release know only the one.
+func Far(r region.Route, servers []string, zones map[string]string) string {
+	if len(zones) == 0 || !slices.Contains(servers, r.Server) {
+		return Of(r, servers)
+	}
+	far := slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return zones[server] == zones[r.Server] })
+	return cmp.Or(Of(r, far), Of(r, servers))
 }

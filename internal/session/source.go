@@ -32,6 +32,7 @@ type source struct {
 
 	mu        sync.Mutex
 	servers   []string // of the built-in group
+	zones     map[string]string
 	serversAt time.Time
 	shunned   map[replica]time.Time
 }
@@ -66,7 +67,7 @@ func (s *source) cluster(ctx context.Context) (*wire.ClusterResponse, string, er
 	info, asked, err := s.finder.Cluster(ctx)
 	if err == nil && len(info.GetRegionServers()) > 0 {
 		s.mu.Lock()
-		s.servers, s.serversAt = info.GetRegionServers(), time.Now()
+		s.servers, s.zones, s.serversAt = info.GetRegionServers(), info.GetZones(), time.Now()
 		s.mu.Unlock()
 	}
 	return info, asked, err
@@ -136,9 +137,9 @@ func (s *source) askFollower(ctx context.Context, q locator.Query) (answer locat
 
 func (s *source) followerOf(index region.Route) string {
 	s.mu.Lock()
-	servers := s.servers
+	servers, zones := s.servers, s.zones
 	s.mu.Unlock()
-	return followers.Of(index, servers)
+	return followers.Far(index, servers, zones)
 }
 
 // refreshServers renews the list that followers are chosen from, unless that was done lately.

@@ -1389,6 +1389,607 @@ func (x *StatsResponse) GetLoads() []*Load {
 	return nil
 }
 
+type PinRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Table     string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Range     *Range                 `protobuf:"bytes,3,opt,name=range,proto3" json:"range,omitempty"`
+	// One of these two.
+	Server string `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
+	Zone   string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Keep other regions off that place.
+	Alone         bool `protobuf:"varint,6,opt,name=alone,proto3" json:"alone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinRequest) Reset() {
+	*x = PinRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinRequest) ProtoMessage() {}
+
+func (x *PinRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
+func (*PinRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *PinRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *PinRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *PinRequest) GetRange() *Range {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
+func (x *PinRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *PinRequest) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *PinRequest) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+type Pin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Group         string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	Range         *Range                 `protobuf:"bytes,3,opt,name=range,proto3" json:"range,omitempty"`
+	Server        string                 `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
+	Zone          string                 `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
+	Alone         bool                   `protobuf:"varint,6,opt,name=alone,proto3" json:"alone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pin) Reset() {
+	*x = Pin{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pin) ProtoMessage() {}
+
+func (x *Pin) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
+func (*Pin) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Pin) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Pin) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Pin) GetRange() *Range {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
+func (x *Pin) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Pin) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Pin) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+type PinsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinsRequest) Reset() {
+	*x = PinsRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinsRequest) ProtoMessage() {}
+
+func (x *PinsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinsRequest.ProtoReflect.Descriptor instead.
+func (*PinsRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+type PinsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pins          []*Pin                 `protobuf:"bytes,1,rep,name=pins,proto3" json:"pins,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinsResponse) Reset() {
+	*x = PinsResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinsResponse) ProtoMessage() {}
+
+func (x *PinsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinsResponse.ProtoReflect.Descriptor instead.
+func (*PinsResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *PinsResponse) GetPins() []*Pin {
+	if x != nil {
+		return x.Pins
+	}
+	return nil
+}
+
+type SetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Settings      *TableSettings         `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRequest) Reset() {
+	*x = SetRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRequest) ProtoMessage() {}
+
+func (x *SetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRequest.ProtoReflect.Descriptor instead.
+func (*SetRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SetRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *SetRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SetRequest) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+type PlanRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanRequest) Reset() {
+	*x = PlanRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanRequest) ProtoMessage() {}
+
+func (x *PlanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
+func (*PlanRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+type PlanResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first 10,000.
+	Steps         []*PlannedStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanResponse) Reset() {
+	*x = PlanResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanResponse) ProtoMessage() {}
+
+func (x *PlanResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
+func (*PlanResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *PlanResponse) GetSteps() []*PlannedStep {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+type PlannedStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// split, merge or move.
+	Kind  string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// The boundary of a split or a merge, or the start of the region that moves.
+	Key []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// A move of regions that are all alike names no key.
+	Regions uint64 `protobuf:"varint,4,opt,name=regions,proto3" json:"regions,omitempty"`
+	From    string `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	To      string `protobuf:"bytes,6,opt,name=to,proto3" json:"to,omitempty"`
+	// The work a second that is expected to go along.
+	Load          float64 `protobuf:"fixed64,7,opt,name=load,proto3" json:"load,omitempty"`
+	Reason        string  `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlannedStep) Reset() {
+	*x = PlannedStep{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlannedStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlannedStep) ProtoMessage() {}
+
+func (x *PlannedStep) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlannedStep.ProtoReflect.Descriptor instead.
+func (*PlannedStep) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *PlannedStep) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *PlannedStep) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *PlannedStep) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *PlannedStep) GetRegions() uint64 {
+	if x != nil {
+		return x.Regions
+	}
+	return 0
+}
+
+func (x *PlannedStep) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *PlannedStep) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *PlannedStep) GetLoad() float64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
+func (x *PlannedStep) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type BoundariesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// From the last response.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoundariesRequest) Reset() {
+	*x = BoundariesRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoundariesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoundariesRequest) ProtoMessage() {}
+
+func (x *BoundariesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoundariesRequest.ProtoReflect.Descriptor instead.
+func (*BoundariesRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *BoundariesRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *BoundariesRequest) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+type BoundariesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Keys  [][]byte               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Empty after the last page.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoundariesResponse) Reset() {
+	*x = BoundariesResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoundariesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoundariesResponse) ProtoMessage() {}
+
+func (x *BoundariesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoundariesResponse.ProtoReflect.Descriptor instead.
+func (*BoundariesResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *BoundariesResponse) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *BoundariesResponse) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
 var File_rootmeta_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_admin_proto_rawDesc = "" +
@@ -1503,7 +2104,50 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"8\n" +
 	"\rStatsResponse\x12'\n" +
-	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads2\xa2\v\n" +
+	"\x05loads\x18\x01 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\"\xad\x01\n" +
+	"\n" +
+	"PinRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12(\n" +
+	"\x05range\x18\x03 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x16\n" +
+	"\x06server\x18\x04 \x01(\tR\x06server\x12\x12\n" +
+	"\x04zone\x18\x05 \x01(\tR\x04zone\x12\x14\n" +
+	"\x05alone\x18\x06 \x01(\bR\x05alone\"\x9d\x01\n" +
+	"\x03Pin\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12(\n" +
+	"\x05range\x18\x03 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x16\n" +
+	"\x06server\x18\x04 \x01(\tR\x06server\x12\x12\n" +
+	"\x04zone\x18\x05 \x01(\tR\x04zone\x12\x14\n" +
+	"\x05alone\x18\x06 \x01(\bR\x05alone\"\r\n" +
+	"\vPinsRequest\"4\n" +
+	"\fPinsResponse\x12$\n" +
+	"\x04pins\x18\x01 \x03(\v2\x10.rootmeta.v1.PinR\x04pins\"y\n" +
+	"\n" +
+	"SetRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x126\n" +
+	"\bsettings\x18\x03 \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\r\n" +
+	"\vPlanRequest\">\n" +
+	"\fPlanResponse\x12.\n" +
+	"\x05steps\x18\x01 \x03(\v2\x18.rootmeta.v1.PlannedStepR\x05steps\"\xb3\x01\n" +
+	"\vPlannedStep\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x18\n" +
+	"\aregions\x18\x04 \x01(\x04R\aregions\x12\x12\n" +
+	"\x04from\x18\x05 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x06 \x01(\tR\x02to\x12\x12\n" +
+	"\x04load\x18\a \x01(\x01R\x04load\x12\x16\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\"A\n" +
+	"\x11BoundariesRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"@\n" +
+	"\x12BoundariesResponse\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume2\x83\x0e\n" +
 	"\x05Admin\x12@\n" +
 	"\vCreateTable\x12\x1f.rootmeta.v1.CreateTableRequest\x1a\x10.rootmeta.v1.Job\x127\n" +
 	"\tDropTable\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
@@ -1526,13 +2170,20 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\bDropUser\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x124\n" +
 	"\x05Grant\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x125\n" +
 	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x128\n" +
-	"\aUpgrade\x12\x1b.rootmeta.v1.UpgradeRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
+	"\aUpgrade\x12\x1b.rootmeta.v1.UpgradeRequest\x1a\x10.rootmeta.v1.Job\x120\n" +
+	"\x03Pin\x12\x17.rootmeta.v1.PinRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
+	"\x05Unpin\x12\x17.rootmeta.v1.PinRequest\x1a\x10.rootmeta.v1.Job\x120\n" +
+	"\x03Set\x12\x17.rootmeta.v1.SetRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
 	"\aServers\x12\x1b.rootmeta.v1.ServersRequest\x1a\x1b.rootmeta.v1.StatusResponse\x12M\n" +
 	"\n" +
 	"Procedures\x12\x1e.rootmeta.v1.ProceduresRequest\x1a\x1f.rootmeta.v1.ProceduresResponse\x12D\n" +
 	"\aHistory\x12\x1b.rootmeta.v1.HistoryRequest\x1a\x1c.rootmeta.v1.HistoryResponse\x12>\n" +
 	"\x05Stats\x12\x19.rootmeta.v1.StatsRequest\x1a\x1a.rootmeta.v1.StatsResponse\x12A\n" +
-	"\rInspectRegion\x12\x17.rootmeta.v1.KeyRequest\x1a\x17.rootmeta.v1.InspectionB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\rInspectRegion\x12\x17.rootmeta.v1.KeyRequest\x1a\x17.rootmeta.v1.Inspection\x12;\n" +
+	"\x04Pins\x12\x18.rootmeta.v1.PinsRequest\x1a\x19.rootmeta.v1.PinsResponse\x12;\n" +
+	"\x04Plan\x12\x18.rootmeta.v1.PlanRequest\x1a\x19.rootmeta.v1.PlanResponse\x12M\n" +
+	"\n" +
+	"Boundaries\x12\x1e.rootmeta.v1.BoundariesRequest\x1a\x1f.rootmeta.v1.BoundariesResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_admin_proto_rawDescOnce sync.Once
@@ -1547,7 +2198,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -1571,75 +2222,103 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*Event)(nil),              // 19: rootmeta.v1.Event
 	(*StatsRequest)(nil),       // 20: rootmeta.v1.StatsRequest
 	(*StatsResponse)(nil),      // 21: rootmeta.v1.StatsResponse
-	(*Route)(nil),              // 22: rootmeta.v1.Route
-	(*Range)(nil),              // 23: rootmeta.v1.Range
-	(*Load)(nil),               // 24: rootmeta.v1.Load
-	(*StatusResponse)(nil),     // 25: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 26: rootmeta.v1.Inspection
+	(*PinRequest)(nil),         // 22: rootmeta.v1.PinRequest
+	(*Pin)(nil),                // 23: rootmeta.v1.Pin
+	(*PinsRequest)(nil),        // 24: rootmeta.v1.PinsRequest
+	(*PinsResponse)(nil),       // 25: rootmeta.v1.PinsResponse
+	(*SetRequest)(nil),         // 26: rootmeta.v1.SetRequest
+	(*PlanRequest)(nil),        // 27: rootmeta.v1.PlanRequest
+	(*PlanResponse)(nil),       // 28: rootmeta.v1.PlanResponse
+	(*PlannedStep)(nil),        // 29: rootmeta.v1.PlannedStep
+	(*BoundariesRequest)(nil),  // 30: rootmeta.v1.BoundariesRequest
+	(*BoundariesResponse)(nil), // 31: rootmeta.v1.BoundariesResponse
+	(*Route)(nil),              // 32: rootmeta.v1.Route
+	(*Range)(nil),              // 33: rootmeta.v1.Range
+	(*Load)(nil),               // 34: rootmeta.v1.Load
+	(*TableSettings)(nil),      // 35: rootmeta.v1.TableSettings
+	(*StatusResponse)(nil),     // 36: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 37: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	22, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	32, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	23, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	33, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
 	16, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
 	19, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	22, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	23, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	24, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
-	5,  // 9: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
-	3,  // 10: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
-	4,  // 11: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
-	4,  // 12: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
-	6,  // 13: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
-	3,  // 14: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
-	3,  // 15: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
-	7,  // 16: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
-	3,  // 17: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
-	8,  // 18: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
-	3,  // 19: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
-	3,  // 20: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
-	10, // 21: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
-	3,  // 22: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	11, // 23: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
-	3,  // 24: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	12, // 25: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	12, // 26: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
-	9,  // 27: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
-	13, // 28: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	14, // 29: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	17, // 30: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	20, // 31: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 32: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	1,  // 33: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 34: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 35: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 36: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 37: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 38: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 39: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 40: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 41: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 42: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 43: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 44: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 45: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 46: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	1,  // 47: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
-	1,  // 48: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
-	1,  // 49: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
-	1,  // 50: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
-	1,  // 51: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
-	25, // 52: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	15, // 53: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	18, // 54: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	21, // 55: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	26, // 56: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	33, // [33:57] is the sub-list for method output_type
-	9,  // [9:33] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	32, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	33, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	34, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	33, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
+	33, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
+	23, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
+	35, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
+	29, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
+	5,  // 14: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
+	3,  // 15: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
+	4,  // 16: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
+	4,  // 17: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
+	6,  // 18: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
+	3,  // 19: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
+	3,  // 20: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
+	7,  // 21: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
+	3,  // 22: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
+	8,  // 23: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
+	3,  // 24: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
+	3,  // 25: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
+	10, // 26: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
+	3,  // 27: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
+	11, // 28: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	3,  // 29: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
+	12, // 30: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	12, // 31: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	9,  // 32: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
+	22, // 33: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
+	22, // 34: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
+	26, // 35: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
+	13, // 36: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	14, // 37: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	17, // 38: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	20, // 39: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 40: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	24, // 41: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
+	27, // 42: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
+	30, // 43: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
+	1,  // 44: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 45: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 46: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 47: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 48: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 49: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 50: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 51: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 52: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 53: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 54: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 55: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 56: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 57: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 58: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 59: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 60: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 61: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	1,  // 62: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
+	1,  // 63: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
+	1,  // 64: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
+	1,  // 65: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
+	36, // 66: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	15, // 67: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	18, // 68: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	21, // 69: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	37, // 70: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	25, // 71: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
+	28, // 72: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
+	31, // 73: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
+	44, // [44:74] is the sub-list for method output_type
+	14, // [14:44] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_admin_proto_init() }
@@ -1657,7 +2336,7 @@ func file_rootmeta_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

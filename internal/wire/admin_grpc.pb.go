@@ -38,11 +38,17 @@ const (
 	Admin_Grant_FullMethodName          = "/rootmeta.v1.Admin/Grant"
 	Admin_Revoke_FullMethodName         = "/rootmeta.v1.Admin/Revoke"
 	Admin_Upgrade_FullMethodName        = "/rootmeta.v1.Admin/Upgrade"
+	Admin_Pin_FullMethodName            = "/rootmeta.v1.Admin/Pin"
+	Admin_Unpin_FullMethodName          = "/rootmeta.v1.Admin/Unpin"
+	Admin_Set_FullMethodName            = "/rootmeta.v1.Admin/Set"
 	Admin_Servers_FullMethodName        = "/rootmeta.v1.Admin/Servers"
 	Admin_Procedures_FullMethodName     = "/rootmeta.v1.Admin/Procedures"
 	Admin_History_FullMethodName        = "/rootmeta.v1.Admin/History"
 	Admin_Stats_FullMethodName          = "/rootmeta.v1.Admin/Stats"
 	Admin_InspectRegion_FullMethodName  = "/rootmeta.v1.Admin/InspectRegion"
+	Admin_Pins_FullMethodName           = "/rootmeta.v1.Admin/Pins"
+	Admin_Plan_FullMethodName           = "/rootmeta.v1.Admin/Plan"
+	Admin_Boundaries_FullMethodName     = "/rootmeta.v1.Admin/Boundaries"
 )
 
 // AdminClient is the client API for Admin service.
@@ -77,6 +83,11 @@ type AdminClient interface {
 	Revoke(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
 	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
 	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*Job, error)
+	// Pin returns once the regions are in their place. Unpin removes the pins that overlap a range.
+	Pin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error)
+	Unpin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error)
+	// Set changes those of a table's settings that are present.
+	Set(ctx context.Context, in *SetRequest, opts ...grpc.CallOption) (*Job, error)
 	Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	Procedures(ctx context.Context, in *ProceduresRequest, opts ...grpc.CallOption) (*ProceduresResponse, error)
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
@@ -84,6 +95,11 @@ type AdminClient interface {
 	Stats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (*StatsResponse, error)
 	// InspectRegion says what the master knows of a region, for when the owner cannot be asked.
 	InspectRegion(ctx context.Context, in *KeyRequest, opts ...grpc.CallOption) (*Inspection, error)
+	Pins(ctx context.Context, in *PinsRequest, opts ...grpc.CallOption) (*PinsResponse, error)
+	// Plan says what Balance would do now, and what is due to be split or merged.
+	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
+	// Boundaries lists those of a table that the master has made by itself, in no order.
+	Boundaries(ctx context.Context, in *BoundariesRequest, opts ...grpc.CallOption) (*BoundariesResponse, error)
 }
 
 type adminClient struct {
@@ -284,6 +300,36 @@ func (c *adminClient) Upgrade(ctx context.Context, in *UpgradeRequest, opts ...g
 	return out, nil
 }
 
+func (c *adminClient) Pin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Pin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Unpin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Unpin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Set(ctx context.Context, in *SetRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_Set_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Servers(ctx context.Context, in *ServersRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -334,6 +380,36 @@ func (c *adminClient) InspectRegion(ctx context.Context, in *KeyRequest, opts ..
 	return out, nil
 }
 
+func (c *adminClient) Pins(ctx context.Context, in *PinsRequest, opts ...grpc.CallOption) (*PinsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PinsResponse)
+	err := c.cc.Invoke(ctx, Admin_Pins_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanResponse)
+	err := c.cc.Invoke(ctx, Admin_Plan_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Boundaries(ctx context.Context, in *BoundariesRequest, opts ...grpc.CallOption) (*BoundariesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BoundariesResponse)
+	err := c.cc.Invoke(ctx, Admin_Boundaries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -366,6 +442,11 @@ type AdminServer interface {
 	Revoke(context.Context, *GrantRequest) (*Job, error)
 	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
 	Upgrade(context.Context, *UpgradeRequest) (*Job, error)
+	// Pin returns once the regions are in their place. Unpin removes the pins that overlap a range.
+	Pin(context.Context, *PinRequest) (*Job, error)
+	Unpin(context.Context, *PinRequest) (*Job, error)
+	// Set changes those of a table's settings that are present.
+	Set(context.Context, *SetRequest) (*Job, error)
 	Servers(context.Context, *ServersRequest) (*StatusResponse, error)
 	Procedures(context.Context, *ProceduresRequest) (*ProceduresResponse, error)
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
@@ -373,6 +454,11 @@ type AdminServer interface {
 	Stats(context.Context, *StatsRequest) (*StatsResponse, error)
 	// InspectRegion says what the master knows of a region, for when the owner cannot be asked.
 	InspectRegion(context.Context, *KeyRequest) (*Inspection, error)
+	Pins(context.Context, *PinsRequest) (*PinsResponse, error)
+	// Plan says what Balance would do now, and what is due to be split or merged.
+	Plan(context.Context, *PlanRequest) (*PlanResponse, error)
+	// Boundaries lists those of a table that the master has made by itself, in no order.
+	Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -440,6 +526,15 @@ func (UnimplementedAdminServer) Revoke(context.Context, *GrantRequest) (*Job, er
 func (UnimplementedAdminServer) Upgrade(context.Context, *UpgradeRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Upgrade not implemented")
 }
+func (UnimplementedAdminServer) Pin(context.Context, *PinRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Pin not implemented")
+}
+func (UnimplementedAdminServer) Unpin(context.Context, *PinRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unpin not implemented")
+}
+func (UnimplementedAdminServer) Set(context.Context, *SetRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Set not implemented")
+}
 func (UnimplementedAdminServer) Servers(context.Context, *ServersRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Servers not implemented")
 }
@@ -454,6 +549,15 @@ func (UnimplementedAdminServer) Stats(context.Context, *StatsRequest) (*StatsRes
 }
 func (UnimplementedAdminServer) InspectRegion(context.Context, *KeyRequest) (*Inspection, error) {
 	return nil, status.Error(codes.Unimplemented, "method InspectRegion not implemented")
+}
+func (UnimplementedAdminServer) Pins(context.Context, *PinsRequest) (*PinsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Pins not implemented")
+}
+func (UnimplementedAdminServer) Plan(context.Context, *PlanRequest) (*PlanResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Plan not implemented")
+}
+func (UnimplementedAdminServer) Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Boundaries not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -818,6 +922,60 @@ func _Admin_Upgrade_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Pin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PinRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Pin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Pin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Pin(ctx, req.(*PinRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Unpin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PinRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Unpin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Unpin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Unpin(ctx, req.(*PinRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Set_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Set(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Set_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Set(ctx, req.(*SetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Servers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ServersRequest)
 	if err := dec(in); err != nil {
@@ -908,6 +1066,60 @@ func _Admin_InspectRegion_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Pins_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PinsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Pins(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Pins_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Pins(ctx, req.(*PinsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Plan_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Plan(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Plan_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Plan(ctx, req.(*PlanRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Boundaries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BoundariesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Boundaries(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Boundaries_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Boundaries(ctx, req.(*BoundariesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -992,6 +1204,18 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_Upgrade_Handler,
 		},
 		{
+			MethodName: "Pin",
+			Handler:    _Admin_Pin_Handler,
+		},
+		{
+			MethodName: "Unpin",
+			Handler:    _Admin_Unpin_Handler,
+		},
+		{
+			MethodName: "Set",
+			Handler:    _Admin_Set_Handler,
+		},
+		{
 			MethodName: "Servers",
 			Handler:    _Admin_Servers_Handler,
 		},
@@ -1010,6 +1234,18 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "InspectRegion",
 			Handler:    _Admin_InspectRegion_Handler,
+		},
+		{
+			MethodName: "Pins",
+			Handler:    _Admin_Pins_Handler,
+		},
+		{
+			MethodName: "Plan",
+			Handler:    _Admin_Plan_Handler,
+		},
+		{
+			MethodName: "Boundaries",
+			Handler:    _Admin_Boundaries_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

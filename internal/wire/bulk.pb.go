@@ -83,8 +83,10 @@ type BeginRestoreRequest struct {
 	Epoch       uint64 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	DataVersion uint64 `protobuf:"varint,9,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
 	// Unix milliseconds.
-	MigratedAt    int64  `protobuf:"varint,10,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
-	MigratedHash  string `protobuf:"bytes,11,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
+	MigratedAt   int64  `protobuf:"varint,10,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
+	MigratedHash string `protobuf:"bytes,11,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
+	// The split keys, by index, that a master had chosen, and may merge away.
+	Automatic     []uint32 `protobuf:"varint,12,rep,packed,name=automatic,proto3" json:"automatic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *BeginRestoreRequest) GetMigratedHash() string {
 		return x.MigratedHash
 	}
 	return ""
+}
+
+func (x *BeginRestoreRequest) GetAutomatic() []uint32 {
+	if x != nil {
+		return x.Automatic
+	}
+	return nil
 }
 
 type RestoreRequest struct {
@@ -494,7 +503,7 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"\n" +
 	"\x16rootmeta/v1/bulk.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/admin.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"0\n" +
 	"\bRowBatch\x12$\n" +
-	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\"\xc2\x02\n" +
+	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\"\xe0\x02\n" +
 	"\x13BeginRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -510,7 +519,8 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"\vmigrated_at\x18\n" +
 	" \x01(\x03R\n" +
 	"migratedAt\x12#\n" +
-	"\rmigrated_hash\x18\v \x01(\tR\fmigratedHash\"_\n" +
+	"\rmigrated_hash\x18\v \x01(\tR\fmigratedHash\x12\x1c\n" +
+	"\tautomatic\x18\f \x03(\rR\tautomatic\"_\n" +
 	"\x0eRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +

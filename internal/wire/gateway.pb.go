@@ -66,7 +66,9 @@ type ClusterResponse struct {
 	// The region servers of the built-in group, in order.
 	RegionServers []string `protobuf:"bytes,3,rep,name=region_servers,json=regionServers,proto3" json:"region_servers,omitempty"`
 	// The elected master and the standbys, in order.
-	Masters       []string `protobuf:"bytes,4,rep,name=masters,proto3" json:"masters,omitempty"`
+	Masters []string `protobuf:"bytes,4,rep,name=masters,proto3" json:"masters,omitempty"`
+	// Of those region servers that have one, by address.
+	Zones         map[string]string `protobuf:"bytes,5,rep,name=zones,proto3" json:"zones,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +127,13 @@ func (x *ClusterResponse) GetRegionServers() []string {
 func (x *ClusterResponse) GetMasters() []string {
 	if x != nil {
 		return x.Masters
+	}
+	return nil
+}
+
+func (x *ClusterResponse) GetZones() map[string]string {
+	if x != nil {
+		return x.Zones
 	}
 	return nil
 }
@@ -240,7 +249,9 @@ type DescribeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	// Also count the regions.
-	Count         bool `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Count bool `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// Also read the table's settings.
+	Settings      bool `protobuf:"varint,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +300,13 @@ func (x *DescribeRequest) GetCount() bool {
 	return false
 }
 
+func (x *DescribeRequest) GetSettings() bool {
+	if x != nil {
+		return x.Settings
+	}
+	return false
+}
+
 type TableInfo struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -305,7 +323,9 @@ type TableInfo struct {
 	MigratedAt   int64  `protobuf:"varint,9,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
 	MigratedHash string `protobuf:"bytes,10,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
 	// Its group is one of row-store servers, which answer Rows.
-	RowStore      bool `protobuf:"varint,11,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
+	RowStore bool `protobuf:"varint,11,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
+	// Only if Describe is asked for them.
+	Settings      *TableSettings `protobuf:"bytes,12,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +437,75 @@ func (x *TableInfo) GetRowStore() bool {
 	return false
 }
 
+func (x *TableInfo) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// What is absent or zero is as for the cluster.
+type TableSettings struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	SplitBytes *uint64                `protobuf:"varint,1,opt,name=split_bytes,json=splitBytes,proto3,oneof" json:"split_bytes,omitempty"`
+	SplitRate  *float64               `protobuf:"fixed64,2,opt,name=split_rate,json=splitRate,proto3,oneof" json:"split_rate,omitempty"`
+	// The table cannot be dropped.
+	Protect       *bool `protobuf:"varint,3,opt,name=protect,proto3,oneof" json:"protect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSettings) Reset() {
+	*x = TableSettings{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSettings) ProtoMessage() {}
+
+func (x *TableSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
+func (*TableSettings) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TableSettings) GetSplitBytes() uint64 {
+	if x != nil && x.SplitBytes != nil {
+		return *x.SplitBytes
+	}
+	return 0
+}
+
+func (x *TableSettings) GetSplitRate() float64 {
+	if x != nil && x.SplitRate != nil {
+		return *x.SplitRate
+	}
+	return 0
+}
+
+func (x *TableSettings) GetProtect() bool {
+	if x != nil && x.Protect != nil {
+		return *x.Protect
+	}
+	return false
+}
+
 type ViewInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As the view was defined.
@@ -435,7 +524,7 @@ type ViewInfo struct {
 
 func (x *ViewInfo) Reset() {
 	*x = ViewInfo{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +536,7 @@ func (x *ViewInfo) String() string {
 func (*ViewInfo) ProtoMessage() {}
 
 func (x *ViewInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +549,7 @@ func (x *ViewInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewInfo.ProtoReflect.Descriptor instead.
 func (*ViewInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ViewInfo) GetBase() string {
@@ -525,7 +614,7 @@ type TablesRequest struct {
 
 func (x *TablesRequest) Reset() {
 	*x = TablesRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +626,7 @@ func (x *TablesRequest) String() string {
 func (*TablesRequest) ProtoMessage() {}
 
 func (x *TablesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +639,7 @@ func (x *TablesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TablesRequest.ProtoReflect.Descriptor instead.
 func (*TablesRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TablesRequest) GetAfter() string {
@@ -585,7 +674,7 @@ type TablesResponse struct {
 
 func (x *TablesResponse) Reset() {
 	*x = TablesResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +686,7 @@ func (x *TablesResponse) String() string {
 func (*TablesResponse) ProtoMessage() {}
 
 func (x *TablesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +699,7 @@ func (x *TablesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TablesResponse.ProtoReflect.Descriptor instead.
 func (*TablesResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TablesResponse) GetTables() []*TableInfo {
@@ -637,7 +726,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +738,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +751,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StatusRequest) GetSelf() bool {
@@ -681,7 +770,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +782,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +795,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StatusResponse) GetServers() []*ServerInfo {
@@ -734,14 +823,18 @@ type ServerInfo struct {
 	// What keeps a node that is up from doing its work.
 	Trouble string `protobuf:"bytes,10,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// Only in a region server's own line, once it has joined.
-	StartCode     uint64 `protobuf:"varint,11,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
+	StartCode uint64  `protobuf:"varint,11,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
+	Zone      string  `protobuf:"bytes,12,opt,name=zone,proto3" json:"zone,omitempty"`
+	Weight    float64 `protobuf:"fixed64,13,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Work a second, of which a plain request is one unit.
+	Load          float64 `protobuf:"fixed64,14,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +846,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +859,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ServerInfo) GetRole() string {
@@ -846,6 +939,27 @@ func (x *ServerInfo) GetStartCode() uint64 {
 	return 0
 }
 
+func (x *ServerInfo) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *ServerInfo) GetWeight() float64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *ServerInfo) GetLoad() float64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
 // One life of a region server.
 type Incarnation struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -860,7 +974,7 @@ type Incarnation struct {
 
 func (x *Incarnation) Reset() {
 	*x = Incarnation{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +986,7 @@ func (x *Incarnation) String() string {
 func (*Incarnation) ProtoMessage() {}
 
 func (x *Incarnation) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +999,7 @@ func (x *Incarnation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incarnation.ProtoReflect.Descriptor instead.
 func (*Incarnation) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Incarnation) GetServer() string {
@@ -925,7 +1039,7 @@ type LeaseResponse struct {
 
 func (x *LeaseResponse) Reset() {
 	*x = LeaseResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1051,7 @@ func (x *LeaseResponse) String() string {
 func (*LeaseResponse) ProtoMessage() {}
 
 func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1064,7 @@ func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseResponse.ProtoReflect.Descriptor instead.
 func (*LeaseResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LeaseResponse) GetDead() bool {
@@ -970,7 +1084,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1096,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1109,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProbeRequest) GetServer() string {
@@ -1014,7 +1128,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1140,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1153,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProbeResponse) GetAnswers() bool {
@@ -1054,21 +1168,27 @@ var File_rootmeta_v1_gateway_proto protoreflect.FileDescriptor
 const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"\x19rootmeta/v1/gateway.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\x10\n" +
-	"\x0eClusterRequest\"\x92\x01\n" +
+	"\x0eClusterRequest\"\x8b\x02\n" +
 	"\x0fClusterResponse\x12&\n" +
 	"\x04root\x18\x01 \x01(\v2\x12.rootmeta.v1.RouteR\x04root\x12\x16\n" +
 	"\x06master\x18\x02 \x01(\tR\x06master\x12%\n" +
 	"\x0eregion_servers\x18\x03 \x03(\tR\rregionServers\x12\x18\n" +
-	"\amasters\x18\x04 \x03(\tR\amasters\"^\n" +
+	"\amasters\x18\x04 \x03(\tR\amasters\x12=\n" +
+	"\x05zones\x18\x05 \x03(\v2'.rootmeta.v1.ClusterResponse.ZonesEntryR\x05zones\x1a8\n" +
+	"\n" +
+	"ZonesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12#\n" +
 	"\rrefused_epoch\x18\x03 \x01(\x04R\frefusedEpoch\"<\n" +
 	"\x0eLocateResponse\x12*\n" +
-	"\x06routes\x18\x01 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\"=\n" +
+	"\x06routes\x18\x01 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\"Y\n" +
 	"\x0fDescribeRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\bR\x05count\"\xca\x02\n" +
+	"\x05count\x18\x02 \x01(\bR\x05count\x12\x1a\n" +
+	"\bsettings\x18\x03 \x01(\bR\bsettings\"\x82\x03\n" +
 	"\tTableInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
@@ -1082,7 +1202,18 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"migratedAt\x12#\n" +
 	"\rmigrated_hash\x18\n" +
 	" \x01(\tR\fmigratedHash\x12\x1b\n" +
-	"\trow_store\x18\v \x01(\bR\browStore\"\xe7\x01\n" +
+	"\trow_store\x18\v \x01(\bR\browStore\x126\n" +
+	"\bsettings\x18\f \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\xa3\x01\n" +
+	"\rTableSettings\x12$\n" +
+	"\vsplit_bytes\x18\x01 \x01(\x04H\x00R\n" +
+	"splitBytes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"split_rate\x18\x02 \x01(\x01H\x01R\tsplitRate\x88\x01\x01\x12\x1d\n" +
+	"\aprotect\x18\x03 \x01(\bH\x02R\aprotect\x88\x01\x01B\x0e\n" +
+	"\f_split_bytesB\r\n" +
+	"\v_split_rateB\n" +
+	"\n" +
+	"\b_protect\"\xe7\x01\n" +
 	"\bViewInfo\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12\x19\n" +
 	"\bbase_uid\x18\x02 \x01(\tR\abaseUid\x12(\n" +
@@ -1102,7 +1233,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04self\x18\x01 \x01(\bR\x04self\"C\n" +
 	"\x0eStatusResponse\x121\n" +
-	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xf5\x02\n" +
+	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xb5\x03\n" +
 	"\n" +
 	"ServerInfo\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -1117,7 +1248,10 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\atrouble\x18\n" +
 	" \x01(\tR\atrouble\x12\x1d\n" +
 	"\n" +
-	"start_code\x18\v \x01(\x04R\tstartCode\x1a:\n" +
+	"start_code\x18\v \x01(\x04R\tstartCode\x12\x12\n" +
+	"\x04zone\x18\f \x01(\tR\x04zone\x12\x16\n" +
+	"\x06weight\x18\r \x01(\x01R\x06weight\x12\x12\n" +
+	"\x04load\x18\x0e \x01(\x01R\x04load\x1a:\n" +
 	"\fBusiestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"w\n" +
@@ -1154,7 +1288,7 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*ClusterRequest)(nil),  // 0: rootmeta.v1.ClusterRequest
 	(*ClusterResponse)(nil), // 1: rootmeta.v1.ClusterResponse
@@ -1162,48 +1296,52 @@ var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*LocateResponse)(nil),  // 3: rootmeta.v1.LocateResponse
 	(*DescribeRequest)(nil), // 4: rootmeta.v1.DescribeRequest
 	(*TableInfo)(nil),       // 5: rootmeta.v1.TableInfo
-	(*ViewInfo)(nil),        // 6: rootmeta.v1.ViewInfo
-	(*TablesRequest)(nil),   // 7: rootmeta.v1.TablesRequest
-	(*TablesResponse)(nil),  // 8: rootmeta.v1.TablesResponse
-	(*StatusRequest)(nil),   // 9: rootmeta.v1.StatusRequest
-	(*StatusResponse)(nil),  // 10: rootmeta.v1.StatusResponse
-	(*ServerInfo)(nil),      // 11: rootmeta.v1.ServerInfo
-	(*Incarnation)(nil),     // 12: rootmeta.v1.Incarnation
-	(*LeaseResponse)(nil),   // 13: rootmeta.v1.LeaseResponse
-	(*ProbeRequest)(nil),    // 14: rootmeta.v1.ProbeRequest
-	(*ProbeResponse)(nil),   // 15: rootmeta.v1.ProbeResponse
-	nil,                     // 16: rootmeta.v1.ServerInfo.BusiestEntry
-	(*Route)(nil),           // 17: rootmeta.v1.Route
-	(*Range)(nil),           // 18: rootmeta.v1.Range
+	(*TableSettings)(nil),   // 6: rootmeta.v1.TableSettings
+	(*ViewInfo)(nil),        // 7: rootmeta.v1.ViewInfo
+	(*TablesRequest)(nil),   // 8: rootmeta.v1.TablesRequest
+	(*TablesResponse)(nil),  // 9: rootmeta.v1.TablesResponse
+	(*StatusRequest)(nil),   // 10: rootmeta.v1.StatusRequest
+	(*StatusResponse)(nil),  // 11: rootmeta.v1.StatusResponse
+	(*ServerInfo)(nil),      // 12: rootmeta.v1.ServerInfo
+	(*Incarnation)(nil),     // 13: rootmeta.v1.Incarnation
+	(*LeaseResponse)(nil),   // 14: rootmeta.v1.LeaseResponse
+	(*ProbeRequest)(nil),    // 15: rootmeta.v1.ProbeRequest
+	(*ProbeResponse)(nil),   // 16: rootmeta.v1.ProbeResponse
+	nil,                     // 17: rootmeta.v1.ClusterResponse.ZonesEntry
+	nil,                     // 18: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Route)(nil),           // 19: rootmeta.v1.Route
+	(*Range)(nil),           // 20: rootmeta.v1.Range
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	17, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	17, // 1: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
-	6,  // 2: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
-	18, // 3: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	18, // 4: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
-	5,  // 5: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
-	11, // 6: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	16, // 7: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
-	0,  // 8: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
-	2,  // 9: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
-	4,  // 10: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
-	7,  // 11: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
-	9,  // 12: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
-	12, // 13: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
-	14, // 14: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
-	1,  // 15: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
-	3,  // 16: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
-	5,  // 17: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
-	8,  // 18: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
-	10, // 19: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
-	13, // 20: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
-	15, // 21: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	19, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	17, // 1: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
+	19, // 2: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	7,  // 3: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
+	6,  // 4: rootmeta.v1.TableInfo.settings:type_name -> rootmeta.v1.TableSettings
+	20, // 5: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	20, // 6: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	5,  // 7: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
+	12, // 8: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
+	18, // 9: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	0,  // 10: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
+	2,  // 11: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
+	4,  // 12: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
+	8,  // 13: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
+	10, // 14: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
+	13, // 15: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
+	15, // 16: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
+	1,  // 17: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
+	3,  // 18: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
+	5,  // 19: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
+	9,  // 20: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
+	11, // 21: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
+	14, // 22: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
+	16, // 23: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_gateway_proto_init() }
@@ -1212,13 +1350,14 @@ func file_rootmeta_v1_gateway_proto_init() {
 		return
 	}
 	file_rootmeta_v1_route_proto_init()
+	file_rootmeta_v1_gateway_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

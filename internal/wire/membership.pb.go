@@ -68,7 +68,7 @@ func (x Close_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Close_Reason.Descriptor instead.
 func (Close_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10, 0}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Verify_Mode int32
@@ -119,7 +119,7 @@ func (x Verify_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verify_Mode.Descriptor instead.
 func (Verify_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12, 0}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type JoinRequest struct {
@@ -292,7 +292,10 @@ type PollRequest struct {
 	// The highest format that a master has told it of.
 	Format uint64 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
 	// As in Join.
-	LeaseMillis   uint64 `protobuf:"varint,6,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	LeaseMillis uint64 `protobuf:"varint,6,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	Zone        string `protobuf:"bytes,7,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Its capacity beside its peers. 0 means 1.
+	Weight        float64 `protobuf:"fixed64,8,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +372,20 @@ func (x *PollRequest) GetLeaseMillis() uint64 {
 	return 0
 }
 
+func (x *PollRequest) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *PollRequest) GetWeight() float64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It may be left out while it is the same as the last that a master took.
@@ -382,7 +399,10 @@ type Report struct {
 	// Retired shards, as "uid/hash", some of whose chunks a region here has ceased to need. Only a hint.
 	Released []string `protobuf:"bytes,5,rep,name=released,proto3" json:"released,omitempty"`
 	// Why a server of the row store cannot use the store, if it cannot.
-	StoreFault    string `protobuf:"bytes,6,opt,name=store_fault,json=storeFault,proto3" json:"store_fault,omitempty"`
+	StoreFault string `protobuf:"bytes,6,opt,name=store_fault,json=storeFault,proto3" json:"store_fault,omitempty"`
+	// As in Load, for all its regions. It knows the bytes only of those that have been used.
+	Work          float64 `protobuf:"fixed64,7,opt,name=work,proto3" json:"work,omitempty"`
+	Bytes         uint64  `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +477,20 @@ func (x *Report) GetStoreFault() string {
 		return x.StoreFault
 	}
 	return ""
+}
+
+func (x *Report) GetWork() float64 {
+	if x != nil {
+		return x.Work
+	}
+	return 0
+}
+
+func (x *Report) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
 }
 
 // How many regions a server serves.
@@ -580,6 +614,7 @@ type Command struct {
 	//	*Command_Owned
 	//	*Command_Verify
 	//	*Command_ProbeStore
+	//	*Command_Survey
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -692,6 +727,15 @@ func (x *Command) GetProbeStore() *ProbeStore {
 	return nil
 }
 
+func (x *Command) GetSurvey() *Survey {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Survey); ok {
+			return x.Survey
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -726,6 +770,10 @@ type Command_ProbeStore struct {
 	ProbeStore *ProbeStore `protobuf:"bytes,8,opt,name=probe_store,json=probeStore,proto3,oneof"`
 }
 
+type Command_Survey struct {
+	Survey *Survey `protobuf:"bytes,9,opt,name=survey,proto3,oneof"`
+}
+
 func (*Command_Prepare) isCommand_Command() {}
 
 func (*Command_Open) isCommand_Command() {}
@@ -739,6 +787,8 @@ func (*Command_Owned) isCommand_Command() {}
 func (*Command_Verify) isCommand_Command() {}
 
 func (*Command_ProbeStore) isCommand_Command() {}
+
+func (*Command_Survey) isCommand_Command() {}
 
 // Prepare does the slow part of a change while the regions still serve. It promises nothing.
 type Prepare struct {
@@ -832,6 +882,43 @@ func (*ProbeStore) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
 }
 
+// Survey asks for the loads of its busiest and its largest regions, some thousands at most. It needs the capability survey.
+type Survey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
+}
+
 // Open is safe to repeat at the same epoch.
 type Open struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -844,7 +931,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +943,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +956,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Open) GetRoutes() *Routes {
@@ -898,7 +985,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +997,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1010,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Close) GetRoutes() *Routes {
@@ -952,7 +1039,7 @@ type Owned struct {
 
 func (x *Owned) Reset() {
 	*x = Owned{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1051,7 @@ func (x *Owned) String() string {
 func (*Owned) ProtoMessage() {}
 
 func (x *Owned) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1064,7 @@ func (x *Owned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owned.ProtoReflect.Descriptor instead.
 func (*Owned) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Owned) GetTable() string {
@@ -1012,7 +1099,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1111,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1124,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Verify) GetRoutes() *Routes {
@@ -1060,7 +1147,7 @@ type FinishRequest struct {
 	Mark        *Mark                  `protobuf:"bytes,2,opt,name=mark,proto3" json:"mark,omitempty"`
 	// For prepare, open, close and verify: by index into the command's routes.
 	Failures map[uint32]*Error `protobuf:"bytes,3,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// For measure: one for each route.
+	// For measure, one for each route; and for survey.
 	Loads []*Load `protobuf:"bytes,4,rep,name=loads,proto3" json:"loads,omitempty"`
 	// For owned.
 	Routes *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
@@ -1072,7 +1159,7 @@ type FinishRequest struct {
 
 func (x *FinishRequest) Reset() {
 	*x = FinishRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1171,7 @@ func (x *FinishRequest) String() string {
 func (*FinishRequest) ProtoMessage() {}
 
 func (x *FinishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1184,7 @@ func (x *FinishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRequest.ProtoReflect.Descriptor instead.
 func (*FinishRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FinishRequest) GetIncarnation() *Incarnation {
@@ -1150,7 +1237,7 @@ type FinishResponse struct {
 
 func (x *FinishResponse) Reset() {
 	*x = FinishResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1249,7 @@ func (x *FinishResponse) String() string {
 func (*FinishResponse) ProtoMessage() {}
 
 func (x *FinishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1262,7 @@ func (x *FinishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishResponse.ProtoReflect.Descriptor instead.
 func (*FinishResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
 }
 
 type LeaveRequest struct {
@@ -1189,7 +1276,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1288,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1301,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LeaveRequest) GetIncarnation() *Incarnation {
@@ -1241,7 +1328,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1340,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1353,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LeaveResponse) GetDone() bool {
@@ -1284,7 +1371,7 @@ type ExpediteResponse struct {
 
 func (x *ExpediteResponse) Reset() {
 	*x = ExpediteResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1383,7 @@ func (x *ExpediteResponse) String() string {
 func (*ExpediteResponse) ProtoMessage() {}
 
 func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1396,7 @@ func (x *ExpediteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpediteResponse.ProtoReflect.Descriptor instead.
 func (*ExpediteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{18}
 }
 
 type StandbyResponse struct {
@@ -1322,7 +1409,7 @@ type StandbyResponse struct {
 
 func (x *StandbyResponse) Reset() {
 	*x = StandbyResponse{}
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1421,7 @@ func (x *StandbyResponse) String() string {
 func (*StandbyResponse) ProtoMessage() {}
 
 func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_membership_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_membership_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1434,7 @@ func (x *StandbyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandbyResponse.ProtoReflect.Descriptor instead.
 func (*StandbyResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{18}
+	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StandbyResponse) GetLatest() bool {
@@ -1374,14 +1461,16 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\x84\x02\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\xb0\x02\n" +
 	"\vPollRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12-\n" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
 	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\"\n" +
 	"\fcapabilities\x18\x04 \x03(\tR\fcapabilities\x12\x16\n" +
 	"\x06format\x18\x05 \x01(\x04R\x06format\x12!\n" +
-	"\flease_millis\x18\x06 \x01(\x04R\vleaseMillis\"\xd4\x01\n" +
+	"\flease_millis\x18\x06 \x01(\x04R\vleaseMillis\x12\x12\n" +
+	"\x04zone\x18\a \x01(\tR\x04zone\x12\x16\n" +
+	"\x06weight\x18\b \x01(\x01R\x06weight\"\xfe\x01\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
@@ -1389,7 +1478,9 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\rlapsed_millis\x18\x04 \x01(\x04R\flapsedMillis\x12\x1a\n" +
 	"\breleased\x18\x05 \x03(\tR\breleased\x12\x1f\n" +
 	"\vstore_fault\x18\x06 \x01(\tR\n" +
-	"storeFault\"\x98\x01\n" +
+	"storeFault\x12\x12\n" +
+	"\x04work\x18\a \x01(\x01R\x04work\x12\x14\n" +
+	"\x05bytes\x18\b \x01(\x04R\x05bytes\"\x98\x01\n" +
 	"\x06Census\x12:\n" +
 	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Census.RegionsEntryR\aregions\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
@@ -1398,7 +1489,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"X\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\x8a\x03\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\xb9\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1408,13 +1499,15 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05owned\x18\x06 \x01(\v2\x12.rootmeta.v1.OwnedH\x00R\x05owned\x12-\n" +
 	"\x06verify\x18\a \x01(\v2\x13.rootmeta.v1.VerifyH\x00R\x06verify\x12:\n" +
 	"\vprobe_store\x18\b \x01(\v2\x17.rootmeta.v1.ProbeStoreH\x00R\n" +
-	"probeStoreB\t\n" +
+	"probeStore\x12-\n" +
+	"\x06survey\x18\t \x01(\v2\x13.rootmeta.v1.SurveyH\x00R\x06surveyB\t\n" +
 	"\acommand\"R\n" +
 	"\aPrepare\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12\x1a\n" +
 	"\bretiring\x18\x02 \x01(\bR\bretiring\"\f\n" +
 	"\n" +
-	"ProbeStore\"l\n" +
+	"ProbeStore\"\b\n" +
+	"\x06Survey\"l\n" +
 	"\x04Open\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x127\n" +
 	"\fpredecessors\x18\x02 \x01(\v2\x13.rootmeta.v1.RoutesR\fpredecessors\"\xad\x01\n" +
@@ -1478,7 +1571,7 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
 	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
@@ -1491,75 +1584,77 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*Command)(nil),          // 8: rootmeta.v1.Command
 	(*Prepare)(nil),          // 9: rootmeta.v1.Prepare
 	(*ProbeStore)(nil),       // 10: rootmeta.v1.ProbeStore
-	(*Open)(nil),             // 11: rootmeta.v1.Open
-	(*Close)(nil),            // 12: rootmeta.v1.Close
-	(*Owned)(nil),            // 13: rootmeta.v1.Owned
-	(*Verify)(nil),           // 14: rootmeta.v1.Verify
-	(*FinishRequest)(nil),    // 15: rootmeta.v1.FinishRequest
-	(*FinishResponse)(nil),   // 16: rootmeta.v1.FinishResponse
-	(*LeaveRequest)(nil),     // 17: rootmeta.v1.LeaveRequest
-	(*LeaveResponse)(nil),    // 18: rootmeta.v1.LeaveResponse
-	(*ExpediteResponse)(nil), // 19: rootmeta.v1.ExpediteResponse
-	(*StandbyResponse)(nil),  // 20: rootmeta.v1.StandbyResponse
-	nil,                      // 21: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 22: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 23: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 24: rootmeta.v1.Mark
-	(*Load)(nil),             // 25: rootmeta.v1.Load
-	(*Routes)(nil),           // 26: rootmeta.v1.Routes
-	(*Range)(nil),            // 27: rootmeta.v1.Range
-	(*Error)(nil),            // 28: rootmeta.v1.Error
-	(*Follower)(nil),         // 29: rootmeta.v1.Follower
+	(*Survey)(nil),           // 11: rootmeta.v1.Survey
+	(*Open)(nil),             // 12: rootmeta.v1.Open
+	(*Close)(nil),            // 13: rootmeta.v1.Close
+	(*Owned)(nil),            // 14: rootmeta.v1.Owned
+	(*Verify)(nil),           // 15: rootmeta.v1.Verify
+	(*FinishRequest)(nil),    // 16: rootmeta.v1.FinishRequest
+	(*FinishResponse)(nil),   // 17: rootmeta.v1.FinishResponse
+	(*LeaveRequest)(nil),     // 18: rootmeta.v1.LeaveRequest
+	(*LeaveResponse)(nil),    // 19: rootmeta.v1.LeaveResponse
+	(*ExpediteResponse)(nil), // 20: rootmeta.v1.ExpediteResponse
+	(*StandbyResponse)(nil),  // 21: rootmeta.v1.StandbyResponse
+	nil,                      // 22: rootmeta.v1.Census.RegionsEntry
+	nil,                      // 23: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 24: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 25: rootmeta.v1.Mark
+	(*Load)(nil),             // 26: rootmeta.v1.Load
+	(*Routes)(nil),           // 27: rootmeta.v1.Routes
+	(*Range)(nil),            // 28: rootmeta.v1.Range
+	(*Error)(nil),            // 29: rootmeta.v1.Error
+	(*Follower)(nil),         // 30: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	23, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	24, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	24, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	25, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	25, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
-	21, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	26, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	22, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
 	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	24, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	25, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
 	9,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	11, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	12, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	26, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	13, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	14, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	12, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	13, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	27, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	14, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	15, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
 	10, // 14: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
-	26, // 15: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	26, // 16: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	26, // 17: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	26, // 18: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 19: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	27, // 20: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	26, // 21: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 22: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	23, // 23: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	24, // 24: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	22, // 25: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	25, // 26: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	26, // 27: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 28: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	23, // 29: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	28, // 30: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 31: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 32: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	15, // 33: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	17, // 34: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	26, // 35: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	29, // 36: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 37: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 38: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	16, // 39: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	18, // 40: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	19, // 41: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	20, // 42: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	37, // [37:43] is the sub-list for method output_type
-	31, // [31:37] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	11, // 15: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
+	27, // 16: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	27, // 17: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	27, // 18: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	27, // 19: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 20: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	28, // 21: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	27, // 22: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 23: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	24, // 24: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	25, // 25: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	23, // 26: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	26, // 27: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	27, // 28: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 29: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	24, // 30: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	29, // 31: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 32: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 33: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 34: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 35: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	27, // 36: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	30, // 37: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 38: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 39: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 40: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 41: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 42: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 43: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	38, // [38:44] is the sub-list for method output_type
+	32, // [32:38] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1578,6 +1673,7 @@ func file_rootmeta_v1_membership_proto_init() {
 		(*Command_Owned)(nil),
 		(*Command_Verify)(nil),
 		(*Command_ProbeStore)(nil),
+		(*Command_Survey)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1585,7 +1681,7 @@ func file_rootmeta_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -476,7 +476,11 @@ type Load struct {
 	// A key that halves its requests, if there is one.
 	RateSplitKey []byte `protobuf:"bytes,6,opt,name=rate_split_key,json=rateSplitKey,proto3" json:"rate_split_key,omitempty"`
 	// Set if the region is not served here, or cannot be measured.
-	Error         *Error `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	// Work a second, of which a plain request is one unit. The first release gives none.
+	Work float64 `protobuf:"fixed64,8,opt,name=work,proto3" json:"work,omitempty"`
+	// Only in a survey: where a split would divide its requests, in order.
+	Cuts          []*Cut `protobuf:"bytes,9,rep,name=cuts,proto3" json:"cuts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +564,73 @@ func (x *Load) GetError() *Error {
 	return nil
 }
 
+func (x *Load) GetWork() float64 {
+	if x != nil {
+		return x.Work
+	}
+	return 0
+}
+
+func (x *Load) GetCuts() []*Cut {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+type Cut struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The share of the requests that are for lower keys.
+	Below         float64 `protobuf:"fixed64,2,opt,name=below,proto3" json:"below,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cut) Reset() {
+	*x = Cut{}
+	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cut) ProtoMessage() {}
+
+func (x *Cut) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cut.ProtoReflect.Descriptor instead.
+func (*Cut) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_route_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Cut) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Cut) GetBelow() float64 {
+	if x != nil {
+		return x.Below
+	}
+	return 0
+}
+
 // What routes have in common.
 type Routes_Owner struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -574,7 +645,7 @@ type Routes_Owner struct {
 
 func (x *Routes_Owner) Reset() {
 	*x = Routes_Owner{}
-	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_route_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +657,7 @@ func (x *Routes_Owner) String() string {
 func (*Routes_Owner) ProtoMessage() {}
 
 func (x *Routes_Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_route_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +754,7 @@ const file_rootmeta_v1_route_proto_rawDesc = "" +
 	"\x05Error\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12(\n" +
-	"\x05newer\x18\x03 \x03(\v2\x12.rootmeta.v1.RouteR\x05newer\"\xe4\x01\n" +
+	"\x05newer\x18\x03 \x03(\v2\x12.rootmeta.v1.RouteR\x05newer\"\x9e\x02\n" +
 	"\x04Load\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.rootmeta.v1.RouteR\x05route\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
@@ -691,7 +762,12 @@ const file_rootmeta_v1_route_proto_rawDesc = "" +
 	"\x04rate\x18\x04 \x01(\x01R\x04rate\x12$\n" +
 	"\x0esize_split_key\x18\x05 \x01(\fR\fsizeSplitKey\x12$\n" +
 	"\x0erate_split_key\x18\x06 \x01(\fR\frateSplitKey\x12(\n" +
-	"\x05error\x18\a \x01(\v2\x12.rootmeta.v1.ErrorR\x05errorB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x05error\x18\a \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x12\n" +
+	"\x04work\x18\b \x01(\x01R\x04work\x12$\n" +
+	"\x04cuts\x18\t \x03(\v2\x10.rootmeta.v1.CutR\x04cuts\"-\n" +
+	"\x03Cut\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05below\x18\x02 \x01(\x01R\x05belowB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_route_proto_rawDescOnce sync.Once
@@ -705,7 +781,7 @@ func file_rootmeta_v1_route_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_route_proto_rawDescData
 }
 
-var file_rootmeta_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_rootmeta_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_rootmeta_v1_route_proto_goTypes = []any{
 	(*Range)(nil),        // 0: rootmeta.v1.Range
 	(*Route)(nil),        // 1: rootmeta.v1.Route
@@ -714,18 +790,20 @@ var file_rootmeta_v1_route_proto_goTypes = []any{
 	(*Mark)(nil),         // 4: rootmeta.v1.Mark
 	(*Error)(nil),        // 5: rootmeta.v1.Error
 	(*Load)(nil),         // 6: rootmeta.v1.Load
-	(*Routes_Owner)(nil), // 7: rootmeta.v1.Routes.Owner
+	(*Cut)(nil),          // 7: rootmeta.v1.Cut
+	(*Routes_Owner)(nil), // 8: rootmeta.v1.Routes.Owner
 }
 var file_rootmeta_v1_route_proto_depIdxs = []int32{
-	7, // 0: rootmeta.v1.Routes.owners:type_name -> rootmeta.v1.Routes.Owner
+	8, // 0: rootmeta.v1.Routes.owners:type_name -> rootmeta.v1.Routes.Owner
 	1, // 1: rootmeta.v1.Error.newer:type_name -> rootmeta.v1.Route
 	1, // 2: rootmeta.v1.Load.route:type_name -> rootmeta.v1.Route
 	5, // 3: rootmeta.v1.Load.error:type_name -> rootmeta.v1.Error
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	7, // 4: rootmeta.v1.Load.cuts:type_name -> rootmeta.v1.Cut
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_route_proto_init() }
@@ -739,7 +817,7 @@ func file_rootmeta_v1_route_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_route_proto_rawDesc), len(file_rootmeta_v1_route_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

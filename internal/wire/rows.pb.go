@@ -681,11 +681,13 @@ type Inspection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Load  *Load                  `protobuf:"bytes,1,opt,name=load,proto3" json:"load,omitempty"`
 	// idle, serving, sealed, damaged; or, from the master, unassigned or changing.
-	State         string      `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	Reason        string      `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	JournalId     uint64      `protobuf:"varint,4,opt,name=journal_id,json=journalId,proto3" json:"journal_id,omitempty"`
-	ImageId       uint64      `protobuf:"varint,5,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
-	Followers     []*Follower `protobuf:"bytes,6,rep,name=followers,proto3" json:"followers,omitempty"`
+	State     string      `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason    string      `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	JournalId uint64      `protobuf:"varint,4,opt,name=journal_id,json=journalId,proto3" json:"journal_id,omitempty"`
+	ImageId   uint64      `protobuf:"varint,5,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
+	Followers []*Follower `protobuf:"bytes,6,rep,name=followers,proto3" json:"followers,omitempty"`
+	// From the master: why the region is where it is.
+	Placement     string `protobuf:"bytes,7,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -760,6 +762,13 @@ func (x *Inspection) GetFollowers() []*Follower {
 		return x.Followers
 	}
 	return nil
+}
+
+func (x *Inspection) GetPlacement() string {
+	if x != nil {
+		return x.Placement
+	}
+	return ""
 }
 
 type Follower struct {
@@ -1079,7 +1088,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\x04R\bsnapshot\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xd0\x01\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xee\x01\n" +
 	"\n" +
 	"Inspection\x12%\n" +
 	"\x04load\x18\x01 \x01(\v2\x11.rootmeta.v1.LoadR\x04load\x12\x14\n" +
@@ -1088,7 +1097,8 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"journal_id\x18\x04 \x01(\x04R\tjournalId\x12\x19\n" +
 	"\bimage_id\x18\x05 \x01(\x04R\aimageId\x123\n" +
-	"\tfollowers\x18\x06 \x03(\v2\x15.rootmeta.v1.FollowerR\tfollowers\"\\\n" +
+	"\tfollowers\x18\x06 \x03(\v2\x15.rootmeta.v1.FollowerR\tfollowers\x12\x1c\n" +
+	"\tplacement\x18\a \x01(\tR\tplacement\"\\\n" +
 	"\bFollower\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +

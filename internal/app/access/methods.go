@@ -75,6 +75,12 @@ var methods = map[string]method{
 	wire.Admin_Undrain_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Balance_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Upgrade_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_Pin_FullMethodName:            {rule: onEverything(catalog.Admin), current: true}, // A pin takes room from other tables.
+	wire.Admin_Unpin_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_Set_FullMethodName:            {rule: onTable(catalog.Admin), current: true},
+	wire.Admin_Pins_FullMethodName:           {rule: onEverything(catalog.Read)},
+	wire.Admin_Plan_FullMethodName:           {rule: onEverything(catalog.Read)},
+	wire.Admin_Boundaries_FullMethodName:     {rule: onTable(catalog.Read), current: true},
 	wire.Admin_Check_FullMethodName:          {rule: onEverything(catalog.Read), current: true},
 	wire.Admin_CreateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},

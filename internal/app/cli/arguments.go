@@ -141,11 +141,20 @@ func variableOf(flag string) string {
 	return "ROOTMETA_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
+const typedOnly = "typed-only"
+
+// ignoreVariables is for flags whose variables are meant for a server, and must not change a table by chance.
+func ignoreVariables(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{typedOnly: {}}
+	}
+}
+
 // applyVariables gives each flag that was not typed the value of its variable, if that is set.
 func (p *program) applyVariables(cmd *cobra.Command) error {
 	values := map[string]string{}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if value := p.Getenv(variableOf(f.Name)); value != "" && !f.Changed && f.Name != "help" {
+		if value := p.Getenv(variableOf(f.Name)); value != "" && !f.Changed && f.Name != "help" && f.Annotations[typedOnly] == nil {
 			values[f.Name] = value
 		}
 	})

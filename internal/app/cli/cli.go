@@ -69,12 +69,12 @@ func (p *program) commands() []section {
 	return []section{
 		{"Servers:", []*cobra.Command{demoCommand(p), standaloneCommand(p), masterCommand(p), regionServerCommand(p), upgradeCommand(p)}},
 		{"Routes:", []*cobra.Command{locateCommand(p), routesCommand(p)}},
-		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), databaseCommand(p), viewCommand(p)}},
+		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), setCommand(p), databaseCommand(p), viewCommand(p)}},
 		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},
 		{"Objects:", []*cobra.Command{callCommand(p)}},
 		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
 		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p)}},
-		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p)}},
+		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p), pinCommand(p), unpinCommand(p), pinsCommand(p)}},
 		{"Diagnosis:", []*cobra.Command{statusCommand(p), inspectCommand(p), proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
 	}
 }

@@ -14,6 +14,7 @@ type inspectRecord struct {
 	loadRecord
 	State        string           `json:"state"`
 	Reason       string           `json:"reason"`
+	Placement    string           `json:"placement,omitempty"`
 	SizeSplitKey string           `json:"size_split_key,omitempty"`
 	RateSplitKey string           `json:"rate_split_key,omitempty"`
 	JournalID    uint64           `json:"journal_id"`
@@ -50,10 +51,13 @@ followers. If there is no owner that answers, the master says what it knows.`,
 			SizeSplitKey: region.FormatKey(args[0], found.SizeSplitKey), RateSplitKey: region.FormatKey(args[0], found.RateSplitKey),
 			JournalID: found.JournalID, ImageID: found.ImageID, Followers: []followerRecord{},
 		}
+		if found.Rate >= 1 {
+			r.Placement = explainPlacement(ctx, c, found.Route.Table, found.Route.Start)
+		}
 		fields := []field{
 			{"region", r.Region}, {"start", orStart(r.Start)}, {"end", orEnd(r.End)}, {"group", r.Group}, {"server", r.Server}, {"epoch", number(r.Epoch)},
 			{"state", r.State}, {"reason", r.Reason}, {"error", r.Error},
-			{"size", byteSize(r.Bytes).String()}, {"rows", number(r.Rows)}, {"rate", r.Rate.String()},
+			{"size", byteSize(r.Bytes).String()}, {"rows", number(r.Rows)}, {"rate", r.Rate.String()}, {"placement", r.Placement},
 			{"halves the size", r.SizeSplitKey}, {"halves the rate", r.RateSplitKey},
 			{"journal id", number(r.JournalID)}, {"image id", number(r.ImageID)},
 		}

@@ -105,13 +105,14 @@ func undrainCommand(p *program) *cobra.Command {
 }
 
 func balanceCommand(p *program) *cobra.Command {
-	var pause, resume bool
+	var pause, resume, dryRun bool
 	cmd := p.job(&cobra.Command{
 		Use:   "balance",
 		Short: "Even out regions and load now, or pause the balancer",
 		Long: `Even out regions and load now. From --pause until --resume, also across restarts, the master
 moves, splits and merges nothing unasked; --pause returns once that is so. Failover goes on.`,
 		Example: `  rootmeta balance
+  rootmeta balance --dry-run
   rootmeta balance --pause`,
 	}, func(ctx context.Context, admin *client.Admin, _ []string) error {
 		run, action, done, needless := admin.Balance, "balance", "balanced the servers", "the servers are already balanced"
@@ -129,6 +130,17 @@ moves, splits and merges nothing unasked; --pause returns once that is so. Failo
 		}
 		return p.out.say(outcome("action", action, changed), "%s", either(changed, done, needless))
 	})
+	balance, plan := cmd.RunE, p.connected(&cobra.Command{}, func(ctx context.Context, c *client.Client, _ []string) error { return p.printPlan(ctx, c) }).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case dryRun && (pause || resume):
+			return invalid("--dry-run goes with neither --pause nor --resume")
+		case dryRun:
+			return plan(cmd, args)
+		}
+		return balance(cmd, args)
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print each change that it would make, with the reason, and make none")
 	cmd.Flags().BoolVar(&pause, "pause", false, "stop automatic moves, splits and merges")
 	cmd.Flags().BoolVar(&resume, "resume", false, "start them again")
 	return cmd

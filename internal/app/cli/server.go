@@ -113,7 +113,7 @@ func (s *server) check() error {
 			return misuse(s.Command, "%s needs --%s", s.Name(), name)
 		}
 	}
-	for _, name := range []string{"servers", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers"} {
+	for _, name := range []string{"servers", "weight", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers"} {
 		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return invalid("--%s is 0; it must be above zero", name)
 		}
@@ -180,6 +180,8 @@ func regionServerCommand(p *program) *cobra.Command {
 	}, node.DefaultRegionServerListen, node.StartRegionServer)
 	s.addClusterFlags()
 	s.Flags().StringVar(&s.config.Cache, "cache", "", "a disposable `DIR` for the local copy of rows; by default a temporary one")
+	s.Flags().StringVar(&s.config.Zone, "zone", "", "the `ZONE` that this server may fail with; tables are spread over zones")
+	s.Flags().Float64Var(&s.config.Weight, "weight", 1, "give this server `N` times the load of one of weight 1")
 	s.addRowFlags()
 	return s.Command
 }

@@ -43,6 +43,7 @@ type tableRecord struct {
 	Creating     bool     `json:"creating,omitempty"`
 	MigratedAt   string   `json:"migrated_at,omitempty"`
 	MigratedHash string   `json:"migrated_hash,omitempty"`
+	settingsRecord
 	*viewRecord
 }
 
@@ -107,11 +108,15 @@ func describeCommand(p *program) *cobra.Command {
 			return err
 		}
 		r := tableRecordOf(info)
+		if r.settingsRecord, err = readSettings(ctx, c, args[0]); err != nil {
+			return err
+		}
 		fields := []field{
 			{"table", r.Table}, {"uid", r.UID}, {"regions", number(r.Regions)}, {"data version", number(r.DataVersion)},
 			{"migrated at", r.MigratedAt}, {"migrated hash", r.MigratedHash},
 			{"kind", r.Kind}, {"group", r.Group}, {"families", strings.Join(r.Families, ", ")}, {"state", r.state()},
 		}
+		fields = append(fields, r.fields()...)
 		if v := r.viewRecord; v != nil {
 			fields = append(fields, field{"view of", v.Base}, field{"from", orStart(v.Start)}, field{"to", orEnd(v.End)})
 		}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,10 +28,26 @@ func (s *service) Describe(ctx context.Context, request *wire.DescribeRequest) (
 	if err == nil && request.GetCount() {
 		err = s.count(ctx, info)
 	}
+	if err == nil && request.GetSettings() {
+		err = s.noteSettings(ctx, info)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return info, nil
+}
+
+func (s *service) noteSettings(ctx context.Context, info *wire.TableInfo) error {
+	if region.IsSystem(info.GetName()) {
+		return nil
+	}
+	row, err := s.Client.Table(region.CatalogTable).Get(ctx, catalog.SettingsKey(info.GetUid()))
+	if err == nil {
+		info.Settings, err = catalog.DecodeSettings(row.Columns)
+	} else if errors.Is(err, region.ErrNoRow) {
+		return nil
+	}
+	return err
 }
 
 func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wire.TablesResponse, error) {

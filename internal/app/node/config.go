@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -45,6 +46,9 @@ type Config struct {
 	Repair bool
 	// Group is a region server's, or that of a standalone cluster's. With Handlers it defaults to their first table.
 	Group string
+	// Zone and Weight are as in regionserver.Config.
+	Zone   string
+	Weight float64
 	// Handlers are the methods that its region servers run. Their tables are created at start.
 	Handlers method.Set
 	// Cache is a region server's disposable directory. If empty, it makes a temporary one.
@@ -107,5 +111,5 @@ func (c Config) complete(listen string) (Config, error) {
 	case !(c.SplitRate >= 0) || c.MergeAfter < 0 || c.BalanceEvery < 0:
 		return c, region.Errorf(region.ErrInvalid, "the split rate, the wait before a merge and the period of balancing cannot be negative")
 	}
-	return c, nil
+	return c, capability.CheckStanding(c.Zone, c.Weight)
 }

@@ -42,13 +42,13 @@ func (r *Role) keepFollowing(ctx context.Context, rows *rows.Store, served func(
 
 func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err error) {
 	view, _ := r.parts.Coordinator.View()
-	servers := view.Servers(coord.RoleRegionServer)
+	servers, zones := view.Servers(coord.RoleRegionServer), view.Zones()
 	for _, table := range []string{region.RootTable, region.MetaTable} {
 		for route, err := range r.client.Table(table).Routes(ctx, region.Range{}) {
 			if err != nil {
 				return nil, err
 			}
-			if followers.Of(route, servers) == r.Address() {
+			if followers.Of(route, servers) == r.Address() || followers.Far(route, servers, zones) == r.Address() {
 				share = append(share, route)
 			}
 		}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -21,7 +22,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	member := coord.Member{Role: coord.RoleRegionServer, Group: config.Group}
+	member := coord.Member{Role: coord.RoleRegionServer, Group: config.Group, Zone: config.Zone}
 	if config.Group != "" {
 		member.Role = coord.RoleGroupServer
 	}
@@ -39,7 +40,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	}
 	d := &regionServerService{
 		config: regionserver.Config{
-			Cluster: parts.Address, Endpoint: parts.Address, Group: config.Group,
+			Cluster: parts.Address, Endpoint: parts.Address, Group: config.Group, Zone: config.Zone, Weight: config.Weight,
 			Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
 			SessionTimeout: config.SessionTimeout, Lease: config.Lease, Logger: config.Logger,
 		},
@@ -97,7 +98,7 @@ func (d *regionServerService) describe(line *wire.ServerInfo) {
 		line.State = gateway.StateDead
 		return
 	}
-	line.Regions = uint64(server.Regions())
+	line.Regions, line.Zone, line.Weight = uint64(server.Regions()), d.config.Zone, cmp.Or(d.config.Weight, 1)
 	if err := vitals.Trouble(); err != nil {
 		line.Trouble = err.Error()
 	}

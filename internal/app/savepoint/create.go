@@ -49,9 +49,10 @@ func Create(ctx context.Context, c *client.Client, contents Contents, to store.S
 }
 
 type writer struct {
-	client *client.Client
-	to     store.Store
-	meter  meter
+	client     *client.Client
+	to         store.Store
+	meter      meter
+	masterless bool
 
 	mu       sync.Mutex
 	metadata Metadata
@@ -102,6 +103,9 @@ func (w *writer) undo(ctx context.Context) error {
 func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, error) {
 	t := &Table{Name: info.Name, UID: info.UID, Group: info.Group, DataVersion: info.DataVersion, MigratedAt: info.MigratedAt.UTC(), MigratedHash: info.MigratedHash}
 	if err := w.saveRegions(ctx, t, info.Kind != "own"); err != nil {
+		return nil, err
+	}
+	if err := w.saveTuning(ctx, t); err != nil {
 		return nil, err
 	}
 	switch now, err := w.client.Admin().Describe(ctx, t.Name); {

@@ -18,8 +18,8 @@ package savepoint
 //	 "savepoint": {
 //	   "id", "time", "epoch",        no route of its tables had a higher epoch
 //	   "databases": ["…"],
-//	   "tables": [{"table", "uid", "group", "data_version", "migrated_at", "migrated_hash",
-//	               "regions": [{"start", "chunks": [{"name", "rows", "bytes", "sha256"}]}]}],
+//	   "tables": [{"table", "uid", "group", "data_version", "migrated_at", "migrated_hash", "settings",
+//	               "regions": [{"start", "automatic", "chunks": [{"name", "rows", "bytes", "sha256"}]}]}],
 //	   "views":  [{"view", "uid", "base", "base_uid", "from", "to"}]}}
 //
 // A region ends where the next starts. Its chunks are in order of key, and an empty one has none.
@@ -76,13 +76,17 @@ type Table struct {
 	DataVersion  uint64    `json:"data_version"`
 	MigratedAt   time.Time `json:"migrated_at,omitzero"`
 	MigratedHash string    `json:"migrated_hash,omitempty"`
-	Regions      []Region  `json:"regions"`
+	// Settings are as the catalog has them.
+	Settings map[string]string `json:"settings,omitempty"`
+	Regions  []Region          `json:"regions"`
 }
 
 // A Region is the keys from its Start to that of the next.
 type Region struct {
 	Start  Key     `json:"start"`
 	Chunks []Chunk `json:"chunks,omitempty"`
+	// Automatic says that a master chose the start, and so may merge it away.
+	Automatic bool `json:"automatic,omitempty"`
 }
 
 // A Chunk is one file of rows.
@@ -238,7 +242,8 @@ func (m *Metadata) check() error {
 }
 
 func (t *Table) check() error {
-	err := within("data_version", t.DataVersion, maxNumber)
+	settings, err := catalog.DecodeSettings(t.Settings)
+	err = cmp.Or(err, catalog.CheckSettings(settings), within("data_version", t.DataVersion, maxNumber))
 	if t.Group != "" {
 		err = cmp.Or(err, region.CheckName("group", t.Group))
 	}

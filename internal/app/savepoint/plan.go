@@ -200,7 +200,9 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 	}
 	if regions == 0 || from.Group != "" && total == 0 {
 		for _, r := range from.Regions {
-			add(string(r.Start), len(r.Chunks) > 0)
+			if add(string(r.Start), len(r.Chunks) > 0); r.Automatic && r.Start != "" {
+				t.begin.Automatic = append(t.begin.Automatic, uint32(len(t.begin.SplitKeys)-1))
+			}
 		}
 	} else {
 		add("", total > 0)

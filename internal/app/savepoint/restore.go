@@ -15,6 +15,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -49,6 +50,14 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 	r := &restore{Plan: p, id: rand.Text(), meter: p.newMeter(progress)}
 	if err := r.restoreTables(ctx); err != nil {
 		return err
+	}
+	for _, t := range p.Tables {
+		if settings, _ := catalog.DecodeSettings(t.From.Settings); len(t.From.Settings) > 0 { // They were checked as they were read.
+			request := &wire.SetRequest{RequestId: rand.Text(), Table: t.Name, Settings: settings}
+			if err := r.run(ctx, t.Name, session.Bind(wire.NewAdminClient, wire.AdminClient.Set, request)); err != nil {
+				return fmt.Errorf("%s is restored, but not its settings: %w", t.Name, err)
+			}
+		}
 	}
 	for _, v := range p.Views {
 		if v.Present {

@@ -16,6 +16,9 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // For is [Sleep] that also returns when event closes.
 func For(ctx context.Context, event <-chan struct{}, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

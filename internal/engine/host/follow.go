@@ -146,6 +146,7 @@ func (h *Host[R, S]) follow(working, wanted context.Context, f *follower[R, S]) 
 	var status shard.Status
 	for first := true; ; first = false {
 		var err error
+		began := time.Now()
 		if !latest {
 			status, err = h.catchUp(working, f)
 		}
@@ -163,6 +164,9 @@ func (h *Host[R, S]) follow(working, wanted context.Context, f *follower[R, S]) 
 			return
 		}
 		delay := catchUpEvery
+		if report == nil { // A hand-over has to wait for a round that is under way, so on a slow store they are few.
+			delay = min(max(delay, 8*time.Since(began)), 4*catchUpEvery)
+		}
 		if latest = false; err != nil {
 			delay = retryDamagedAfter
 		} else if report != nil {

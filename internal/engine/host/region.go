@@ -34,6 +34,7 @@ type Region[R any, S State[R]] struct {
 
 	touched atomic.Bool // by a request, since the last round of tidying
 	upkeep  upkeep
+	charged atomic.Int64 // thousandths of a unit of work
 
 	closeOnce sync.Once
 

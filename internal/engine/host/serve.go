@@ -168,3 +168,21 @@ func refusal(r region.Region, err error) error {
 		return region.Errorf(region.ErrUnavailable, "region %s: %v", r.Name(), err)
 	}
 }
+
+// Charge notes work that a call has done on a region, beyond the one unit that every call counts as.
+func (h *Host[R, S]) Charge(route region.Route, units float64) {
+	if units <= 0 {
+		return
+	}
+	if r := h.hosted(route); r != nil {
+		r.charged.Add(int64(1000 * units))
+	}
+}
+
+// Charged returns what has been charged since it was last asked.
+func (h *Host[R, S]) Charged(route region.Route) float64 {
+	if r := h.hosted(route); r != nil {
+		return float64(r.charged.Swap(0)) / 1000
+	}
+	return 0
+}

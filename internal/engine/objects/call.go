@@ -134,6 +134,7 @@ func (p *partition) run(ctx context.Context, t *turn, h *method.Handler, txn *me
 	if outcome.Running != nil {
 		p.abandon(t, outcome.Running)
 	}
+	s.Charge(p.route, time.Since(txn.Now()).Seconds()*1000-1) // A method counts as a request for each millisecond that it runs.
 	if err == nil && s.config.Observe != nil {
 		kind := cmp.Or(outcome.Response.GetError().GetKind(), "ok")
 		if outcome.Response.GetOwn() {

@@ -225,6 +225,7 @@ func TestAFailureChangesNothingAndIsRememberedForARetry(t *testing.T) {
 			request := b.request("k", "x")
 			b.expect(b.send(t.Context(), request), want)
 			time.Sleep(2 * time.Second)
+			synctest.Wait()
 			b.onDo = nil
 			b.expect(b.send(t.Context(), request), want)
 			b.expect(b.call("k", "b"), "ab")

@@ -126,6 +126,7 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 		}
 		if err == nil {
 			result, err = r.Append(ctx, op, h.encode(batch))
+			s.host.Charge(route, float64(batch.count-1))
 		}
 		return cmp.Or(err, result.refused)
 	})

@@ -113,6 +113,7 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		} else if err != nil {
 			return s.store.afterRead(ctx, route, v, err)
 		}
+		s.store.host.Charge(route, scannedRowWork*float64(len(reply.GetRows())))
 		switch wanted := request.GetHold() && len(reply.Resume) > 0; {
 		case wanted && held == 0:
 			reply.Snapshot, err = s.store.holds.add(route, v)
@@ -126,6 +127,9 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 	})
 	return answer(reply, err)
 }
+
+// scannedRowWork is what a row of a scan counts as. A row that is written counts as a request does.
+const scannedRowWork = 0.1
 
 const framingBytes = 8 // of a row or a column
 

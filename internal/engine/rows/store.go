@@ -124,6 +124,12 @@ func (s *Store) Verify(ctx context.Context, route region.Route, mode wire.Verify
 // Released is [host.Host.Released].
 func (s *Store) Released() []string { return s.host.Released() }
 
+// Charge is [host.Host.Charge].
+func (s *Store) Charge(route region.Route, units float64) { s.host.Charge(route, units) }
+
+// Charged is [host.Host.Charged].
+func (s *Store) Charged(route region.Route) float64 { return s.host.Charged(route) }
+
 // Vitals is [host.Host.Vitals].
 func (s *Store) Vitals() capability.Vitals { return s.host.Vitals() }
 

@@ -17,13 +17,14 @@ import (
 func TestOneAppendCostsOneDurableWrite(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, w world) {
 		var calls []string
+		var opened atomic.Bool
 		a := open(t, w.through(func(c store.Call) error {
-			if !c.Done {
+			if !c.Done && opened.Load() {
 				calls = append(calls, c.Op)
 			}
 			return nil
 		}), whole, 1)
-		calls = nil
+		opened.Store(true)
 		a.add("a")
 		equal(t, fmt.Sprint(calls), map[bool]string{true: "[write sync has]", false: "[create]"}[w.appends])
 	})

@@ -106,7 +106,7 @@ func (j *objects) bid(ctx context.Context, files listing) (file, error) {
 // fetchLast returns the last object. If the replay will need only a few before it, they come along.
 func (j *objects) fetchLast(ctx context.Context, files listing) (object, error) {
 	n := files.journalAfter(max(j.replayed, newest(files.images)))
-	if n == 0 || n > 2*minReadAhead {
+	if n == 0 || n > 4*minReadAhead {
 		n = 1
 	}
 	fetched, errs := j.fetchAll(ctx, files.journal[len(files.journal)-n:], nil)

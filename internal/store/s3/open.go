@@ -18,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
-	"github.com/aws/smithy-go/middleware"
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
@@ -78,9 +77,6 @@ func newS3Client(ctx context.Context) (*s3.Client, error) {
 			connections.client.Store(built)
 			o.HTTPClient = connections
 		}
-		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
-			return awshttp.AddResponseReadTimeoutMiddleware(stack, replyTimeout)
-		})
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.ContinueHeaderThresholdBytes = -1 // asking leave to send costs a round trip

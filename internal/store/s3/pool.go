@@ -1,9 +1,13 @@
 package s3
 
 import (
+	"context"
+	"errors"
+	"io"
 	"net/http"
 	"os"
 	"sync/atomic"
+	"time"
 
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 )
@@ -16,9 +20,34 @@ type pool struct {
 
 func (p *pool) Do(request *http.Request) (*http.Response, error) {
 	client := p.client.Load()
-	response, err := client.Do(request)
-	if os.IsTimeout(err) && request.Context().Err() == nil {
-		p.client.CompareAndSwap(client, client.WithTransportOptions())
+	ctx, cancel := context.WithCancelCause(request.Context())
+	response, err := client.Do(request.WithContext(ctx))
+	if err != nil {
+		if cancel(nil); os.IsTimeout(err) && request.Context().Err() == nil {
+			p.client.CompareAndSwap(client, client.WithTransportOptions())
+		}
+		return response, err
 	}
-	return response, err
+	response.Body = &watchedBody{response.Body, time.AfterFunc(replyTimeout, func() { cancel(errStalled) }), cancel}
+	return response, nil
+}
+
+var errStalled = errors.New("the reply has stalled")
+
+// A watchedBody ends its request if no bytes come. The SDK's own read timeout would also end an upload that takes as long.
+type watchedBody struct {
+	io.ReadCloser
+	stalled *time.Timer
+	cancel  context.CancelCauseFunc
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.stalled.Reset(replyTimeout)
+	return b.ReadCloser.Read(p)
+}
+
+func (b *watchedBody) Close() error {
+	defer b.cancel(nil)
+	b.stalled.Stop()
+	return b.ReadCloser.Close()
 }

@@ -1,63 +1,60 @@
-// Package autopilot carries out what package policy decides: the splits, merges and moves that the
-// master makes unasked, and that a user can pause. It also balances and drains on request.
+// Package autopilot carries out what package planner decides: the splits, merges and moves that the
+// master makes unasked, and that a user can pause. It also balances, drains and pins on request.
 package autopilot
 
 import (
 	"context"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/rootmeta/rootmeta/master/internal/job"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
-	"github.com/rootmeta/rootmeta/master/internal/reshape"
-	"github.com/rootmeta/rootmeta/master/internal/servers"
-	"github.com/rootmeta/rootmeta/master/internal/state"
-	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
 )
 
-// An Autopilot splits, merges and moves regions unasked. Its rounds of each kind must come one at a time.
+// restartGrace is how long after a server has shut down nothing is evened out. In a rolling restart the next is about to follow.
+const restartGrace = 20 * time.Second
+
+// An Autopilot plans and makes rounds of changes.
 type Autopilot struct {
-	limits     policy.Thresholds
-	workers    *job.Workers
-	pause      *Pause
-	state      *state.State
-	roster     *servers.Roster
-	tables     *systable.Tables
-	procedures *reshape.Procedures
-	balancer   *Balancer
-	inFlux     func() bool
-
-	splits    *semaphore.Weighted
-	splitting sync.Map             // by epoch
-	hotSince  map[uint64]time.Time // by epoch
-	// mergeCursor is the automatic boundary that the next round starts from.
-	mergeCursor string
-
-	mu sync.Mutex
-	// busy holds, by hash, when each region was last seen too busy to merge.
-	busy map[string]time.Time
+	*Balancer
+	splitter *Splitter
+	merger   *Merger
+	pause    *Pause
+	inFlux   func() bool
 }
 
-// New returns an autopilot that does not balance or merge while inFlux says that the counts it would go by are moving.
-func New(limits policy.Thresholds, workers *job.Workers, pause *Pause, st *state.State, roster *servers.Roster, tables *systable.Tables,
-	procedures *reshape.Procedures, balancer *Balancer, inFlux func() bool,
-) *Autopilot {
-	return &Autopilot{
-		limits: limits, workers: workers, pause: pause, state: st, roster: roster, tables: tables, procedures: procedures, balancer: balancer, inFlux: inFlux,
-		splits: semaphore.NewWeighted(maxSplits), busy: map[string]time.Time{},
-	}
+// New returns an autopilot that only keeps the rules while inFlux says that the counts it would go by are moving.
+func New(balancer *Balancer, splitter *Splitter, merger *Merger, pause *Pause, inFlux func() bool) *Autopilot {
+	return &Autopilot{Balancer: balancer, splitter: splitter, merger: merger, pause: pause, inFlux: inFlux}
 }
 
-// BalanceAndMerge makes one round of each.
-func (a *Autopilot) BalanceAndMerge(context.Context) {
-	if a.inFlux() {
+// Round makes one. Drains and pins were asked for, so they are kept during a pause too.
+func (a *Autopilot) Round(context.Context) {
+	if a.inFlux() || a.pause.paused() || time.Since(a.roster.LastHandOver()) < restartGrace {
+		if a.hasRules() {
+			a.pause.run("move", func(ctx context.Context) error { return a.keepRules(ctx) })
+		}
 		return
 	}
 	a.pause.unlessPaused("balance", func(ctx context.Context) error {
-		_, err := a.balancer.round(ctx, false, a.pause.paused)
+		_, err := a.round(ctx, planner.Options{}, a.pause.paused)
 		return err
 	})
-	a.pause.unlessPaused("merge", a.mergeQuiet)
+	a.pause.unlessPaused("merge", a.merger.round)
+}
+
+// Plan returns what a balance would do now, and what is due to be split or merged. It changes nothing.
+func (a *Autopilot) Plan(ctx context.Context) ([]planner.Step, error) {
+	var steps []planner.Step
+	for _, due := range a.splitter.due() {
+		steps = append(steps, due.step)
+	}
+	for _, group := range a.groups() {
+		g, err := a.survey(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		planned, _ := g.Plan(nil, planner.Options{Eager: true})
+		steps = append(steps, planned...)
+	}
+	merges, err := a.merger.plan(ctx)
+	return append(steps, merges...), err
 }

@@ -73,6 +73,8 @@ func (b *Balancer) others(s *servers.Server) []servers.Snapshot {
 
 // evacuate moves regions off a server until it has none and is about to be given none.
 func (b *Balancer) evacuate(ctx context.Context, s *servers.Server, reason string) error {
+	job.Of(ctx).Update(func(status *wire.Job) { status.Total = uint64(b.roster.StatusOf(s).Load.Total) })
+	_ = b.keepRulesOf(ctx, s.Group) // That places busy regions by their load. The index says what is left.
 	for backoff := job.NewBackoff(); ; {
 		now := b.roster.StatusOf(s)
 		if s.Dead() || !now.Draining {

@@ -2,57 +2,88 @@ package autopilot
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"slices"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
+	"github.com/rootmeta/rootmeta/master/internal/servers"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// mergesConsidered bounds how many boundaries one round looks at.
-const mergesConsidered = 16
+// One round reads so many boundaries, and measures the regions at so many of them.
+const mergesListed, mergesConsidered = 1024, 16
 
-func (a *Autopilot) noteLoad(route region.Route, load *wire.Load) {
-	if load.GetRate() >= a.limits.QuietRate() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.busy[route.Hash()] = time.Now()
-	}
+// A Merger takes away the master's own boundaries, once there is no more use for them.
+type Merger struct {
+	splitter   *Splitter
+	boundaries *systable.Boundaries
+	tables     *systable.Tables
+
+	queue  []systable.Boundary
+	resume string
 }
 
-// latelyBusy returns, by hash, the regions that have not been quiet for long enough to merge.
-func (a *Autopilot) latelyBusy() map[string]time.Time {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	maps.DeleteFunc(a.busy, func(_ string, seen time.Time) bool { return time.Since(seen) > a.limits.MergeAfter })
-	return maps.Clone(a.busy)
+// NewMerger returns one that goes by what a splitter has seen. Its rounds must come one at a time.
+func NewMerger(splitter *Splitter, boundaries *systable.Boundaries, tables *systable.Tables) *Merger {
+	return &Merger{splitter: splitter, boundaries: boundaries, tables: tables}
 }
 
-// mergeQuiet considers the next few of the master's own boundaries.
-func (a *Autopilot) mergeQuiet(ctx context.Context) (err error) {
-	busy, considered := a.latelyBusy(), 0
-	for key, boundary := range a.state.AutoBoundaries.Scan("", a.mergeCursor) {
-		if considered == mergesConsidered || err != nil || a.pause.paused() {
-			a.mergeCursor = key
-			return err
-		}
-		if time.Since(time.UnixMilli(boundary.GetTime())) >= a.limits.MergeAfter {
-			considered++
-			err = inTable(boundary.GetTable(), a.mergeIfQuiet(ctx, boundary, busy))
-		}
+// list returns the next boundaries that are old enough.
+func (m *Merger) list(ctx context.Context, resume string) (old []systable.Boundary, next string, err error) {
+	old, next, err = m.boundaries.Page(ctx, "", resume, mergesListed)
+	return slices.DeleteFunc(old, func(b systable.Boundary) bool { return time.Since(b.Made) < m.splitter.limits.Cluster.MergeAfter }), next, err
+}
+
+func (m *Merger) round(ctx context.Context) (err error) {
+	if len(m.queue) == 0 {
+		m.queue, m.resume, err = m.list(ctx, m.resume)
 	}
-	a.mergeCursor = ""
+	for n := 0; n < mergesConsidered && len(m.queue) > 0 && err == nil && !m.splitter.pause.paused(); n++ {
+		b := m.queue[0]
+		m.queue = m.queue[1:]
+		err = inTable(b.Table, m.merge(ctx, b))
+	}
 	return err
 }
 
-func (a *Autopilot) mergeIfQuiet(ctx context.Context, boundary *wire.SoftBoundary, busy map[string]time.Time) error {
-	rows, err := a.tables.RowsAround(ctx, boundary.GetTable(), string(boundary.GetKey()))
-	if err != nil || len(rows) < 2 || !busy[rows[0].Hash()].IsZero() || !busy[rows[1].Hash()].IsZero() {
+func (m *Merger) merge(ctx context.Context, b systable.Boundary) error {
+	rows, err := m.tables.RowsAround(ctx, b.Table, b.Key)
+	if errors.Is(err, region.ErrNoTable) || err == nil && (len(rows) < 2 || rows[0].UID != b.UID) {
+		return m.boundaries.Forget(ctx, b)
+	} else if err != nil {
 		return err
 	}
-	loads, err := a.roster.Measure(ctx, rows...)
-	if err != nil || !a.limits.WorthMerging(loads[0], loads[1]) {
+	step, due, err := m.consider(ctx, rows)
+	if !due {
 		return err
 	}
-	return a.procedures.TryMerge(ctx, rows, "both were small and idle")
+	return m.splitter.procedures.TryMerge(ctx, rows, step.Reason)
+}
+
+func (m *Merger) consider(ctx context.Context, rows []region.Route) (step planner.Step, due bool, err error) {
+	limits, known := m.splitter.limits.of(rows[0])
+	if !known || slices.ContainsFunc(rows, m.splitter.latelyBusy) {
+		return step, false, nil
+	}
+	loads, err := m.splitter.roster.Measure(ctx, rows...)
+	if err != nil || loads[0].GetError() != nil || loads[1].GetError() != nil {
+		return step, false, err
+	}
+	step, due = limits.Merge(servers.Region(loads[0]), servers.Region(loads[1]))
+	return step, due, nil
+}
+
+// plan returns the merges that are due among the first few boundaries.
+func (m *Merger) plan(ctx context.Context) (steps []planner.Step, err error) {
+	old, _, err := m.list(ctx, "")
+	for _, b := range old[:min(len(old), 4*mergesConsidered)] {
+		if rows, _ := m.tables.RowsAround(ctx, b.Table, b.Key); len(rows) == 2 { // What cannot be read is not due.
+			if step, due, _ := m.consider(ctx, rows); due {
+				steps = append(steps, step)
+			}
+		}
+	}
+	return steps, err
 }

@@ -54,6 +54,10 @@ func (p *Pause) unlessPaused(what string, work func(context.Context) error) {
 	if p.paused() {
 		return
 	}
+	p.run(what, work)
+}
+
+func (p *Pause) run(what string, work func(context.Context) error) {
 	_ = p.jobs.Run(func(ctx context.Context) error {
 		err, log := work(ctx), p.log
 		if e, ok := errors.AsType[tableError](err); ok {

@@ -3,15 +3,22 @@ package autopilot
 import (
 	"cmp"
 	"context"
+	"maps"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/job"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
+	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/servers"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// SplitEvery is the time between rounds of [Autopilot.Split].
+// SplitEvery is the time between rounds of a [Splitter].
 const SplitEvery = 250 * time.Millisecond
 
 const (
@@ -20,49 +27,98 @@ const (
 	splitRetryAfter = 10 * time.Second
 )
 
-// Split starts to split the regions that servers report as too large, or as hot for long enough.
-func (a *Autopilot) Split(context.Context) {
+// Limits are the cluster's, and the means to find a table's own.
+type Limits struct {
+	Cluster  planner.Limits
+	Settings *systable.Settings
+}
+
+// of returns false while the catalog has not been read.
+func (l Limits) of(r region.Route) (planner.Limits, bool) {
+	all, known := l.Settings.All()
+	own := l.Cluster
+	own.SplitBytes, own.SplitRate = cmp.Or(all[r.UID].GetSplitBytes(), own.SplitBytes), cmp.Or(all[r.UID].GetSplitRate(), own.SplitRate)
+	return own, known || region.IsSystem(r.Table)
+}
+
+// A Splitter splits the regions that are past a limit, without waiting for a round of the balancer.
+type Splitter struct {
+	limits     Limits
+	workers    *job.Workers
+	pause      *Pause
+	roster     *servers.Roster
+	procedures *reshape.Procedures
+
+	splits    *semaphore.Weighted
+	splitting sync.Map // by epoch
+
+	mu       sync.Mutex
+	hotSince map[uint64]time.Time // by epoch
+	// busy holds, by hash, when each region was last seen too busy to merge.
+	busy map[string]time.Time
+}
+
+// NewSplitter returns one whose rounds must come one at a time.
+func NewSplitter(limits Limits, workers *job.Workers, pause *Pause, roster *servers.Roster, procedures *reshape.Procedures) *Splitter {
+	return &Splitter{limits: limits, workers: workers, pause: pause, roster: roster, procedures: procedures, splits: semaphore.NewWeighted(maxSplits), busy: map[string]time.Time{}}
+}
+
+type dueSplit struct {
+	route region.Route
+	step  planner.Step
+}
+
+// due returns the splits of the regions that servers report as too large, or as hot for long enough.
+func (s *Splitter) due() (splits []dueSplit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	stillHot := map[uint64]time.Time{}
-	for _, s := range a.roster.Live() {
-		for _, load := range s.Load.Loads {
-			route := rpc.Route(load.GetRoute())
-			a.noteLoad(route, load)
+	for _, server := range s.roster.Live() {
+		for _, load := range server.Load.Loads {
+			r := servers.Region(load)
+			limits, known := s.limits.of(r.Route)
+			if r.Rate >= limits.QuietRate() {
+				s.busy[r.Route.Hash()] = time.Now()
+			}
 			var hotFor time.Duration
-			if load.GetRate() > a.limits.SplitRate {
-				stillHot[route.Epoch] = cmp.Or(a.hotSince[route.Epoch], time.Now())
-				hotFor = time.Since(stillHot[route.Epoch])
+			if r.Rate > limits.SplitRate {
+				stillHot[r.Route.Epoch] = cmp.Or(s.hotSince[r.Route.Epoch], time.Now())
+				hotFor = time.Since(stillHot[r.Route.Epoch])
 			}
-			if reason, key := a.limits.SplitReason(load, hotFor); reason != "" && !a.pause.paused() {
-				a.startSplit(route, key, reason)
+			if step, due := limits.Split(r, hotFor); due && known {
+				splits = append(splits, dueSplit{r.Route, step})
 			}
 		}
 	}
-	a.hotSince = stillHot
+	s.hotSince = stillHot
+	maps.DeleteFunc(s.busy, func(_ string, seen time.Time) bool { return time.Since(seen) > s.limits.Cluster.MergeAfter })
+	return splits
 }
 
-func (a *Autopilot) startSplit(route region.Route, key, reason string) {
-	if _, already := a.splitting.Load(route.Epoch); already || !a.splits.TryAcquire(1) {
-		return
-	}
-	a.splitting.Store(route.Epoch, true)
-	a.workers.Go(func(ctx context.Context) {
-		defer a.splitting.Delete(route.Epoch)
-		failed := a.splitReported(route, key, reason)
-		if a.splits.Release(1); failed {
-			_ = wait.Sleep(ctx, splitRetryAfter) // It is cut short only as the term ends.
+// latelyBusy reports whether a region has not been quiet for long enough to merge.
+func (s *Splitter) latelyBusy(r region.Route) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.busy[r.Hash()].IsZero()
+}
+
+// Round starts the splits that are due.
+func (s *Splitter) Round(context.Context) {
+	for _, split := range s.due() {
+		if _, already := s.splitting.Load(split.route.Epoch); already || s.pause.paused() || !s.splits.TryAcquire(1) {
+			continue
 		}
-	})
-}
-
-// splitReported splits a region at a key from its server, which is not taken on trust.
-func (a *Autopilot) splitReported(route region.Route, key, reason string) (failed bool) {
-	key, err := policy.BoundaryAt(route.Table, key)
-	if err != nil || key == route.Start || !route.Contains(key) || region.CheckKey(route.Table, key) != nil {
-		return true
+		s.splitting.Store(split.route.Epoch, true)
+		s.workers.Go(func(ctx context.Context) {
+			defer s.splitting.Delete(split.route.Epoch)
+			var err error
+			s.pause.unlessPaused("split", func(ctx context.Context) error {
+				err = s.procedures.TrySplit(ctx, split.route, split.step.Key, split.step.Reason)
+				return inTable(split.route.Table, err)
+			})
+			if s.splits.Release(1); err != nil {
+				_ = wait.Sleep(ctx, splitRetryAfter) // It is cut short only as the term ends.
+			}
+		})
 	}
-	a.pause.unlessPaused("split", func(ctx context.Context) error {
-		err = a.procedures.TrySplit(ctx, route, key, reason)
-		return inTable(route.Table, err)
-	})
-	return err != nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -63,6 +64,9 @@ func CheckRestore(req *wire.BeginRestoreRequest) error {
 		return region.Errorf(region.ErrInvalid, "a table starts with at most %d regions", policy.MaxNewRegions)
 	case req.GetGroup() == "" && objectrow.Holds(req.GetUid()):
 		return region.Errorf(region.ErrInvalid, "a table of objects needs a group")
+	}
+	if slices.ContainsFunc(req.GetAutomatic(), func(i uint32) bool { return int(i) >= len(req.GetSplitKeys()) }) {
+		return region.Errorf(region.ErrInvalid, "an automatic boundary is past the last split key")
 	}
 	var last []byte
 	for i, key := range req.GetSplitKeys() {

@@ -41,11 +41,12 @@ type Restores struct {
 	procedures *reshape.Procedures
 	tables     *schema.Tables
 	seals      *Seals
+	boundaries *systable.Boundaries
 }
 
 // NewRestores registers the two procedures of a restore.
-func NewRestores(st *state.State, jobs *job.Runner, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, tables *schema.Tables, seals *Seals) *Restores {
-	r := &Restores{state: st, jobs: jobs, locks: locks, system: system, procedures: procedures, tables: tables, seals: seals}
+func NewRestores(st *state.State, jobs *job.Runner, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, boundaries *systable.Boundaries) *Restores {
+	r := &Restores{state: st, jobs: jobs, locks: locks, system: system, procedures: procedures, tables: tables, seals: seals, boundaries: boundaries}
 	procedures.Register(kindBeginRestore, reshape.Kind{
 		Locks:  func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToRestore(p.Table, p.Uid) },
 		Finish: r.finishBegin, BeforePublish: seals.sealNew,
@@ -162,6 +163,15 @@ func (r *Restores) finishCommit(ctx context.Context, p *reshape.Procedure) error
 	plan, _ := r.state.Plans.Get(p.Uid)
 	if err := r.makeRegions(ctx, p, plan, catalog.Creating, emptyRegions(plan)); err != nil {
 		return err
+	}
+	for indexes := range slices.Chunk(plan.GetAutomatic(), 1024) {
+		var edits []state.Edit
+		for _, i := range indexes {
+			edits = append(edits, r.boundaries.Note(systable.Boundary{Table: p.Table, UID: p.Uid, Key: string(plan.GetSplitKeys()[i])}))
+		}
+		if err := r.state.Commit(edits...); err != nil {
+			return err
+		}
 	}
 	r.seals.freeKeys(p)
 	if len(plan.GetFilled()) > 0 {

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
@@ -75,5 +74,5 @@ func (r *Reconciler) followerOf(route region.Route) string {
 	if !region.IsIndex(route.Table) || route.Server == "" {
 		return ""
 	}
-	return followers.Of(route, r.detector.Registered())
+	return r.detector.FollowerOf(route)
 }

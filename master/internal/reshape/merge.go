@@ -8,7 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
-	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -37,10 +37,17 @@ func (ps *Procedures) MergeAt(ctx context.Context, table, key string) error {
 // changing them, and no user has claimed the boundary.
 func (ps *Procedures) TryMerge(ctx context.Context, rows []region.Route, reason string) error {
 	return WithUnchanged(ctx, ps.locks, ps.tables, rows, func(rows []region.Route) error {
-		if len(rows) < 2 || !ps.state.AutoBoundaries.Has(state.BoundaryKey(rows[1])) {
+		if len(rows) < 2 {
 			return nil
 		}
-		return ps.jobs.Run(func(ctx context.Context) error { return ps.merge(ctx, rows[0], rows[1], reason) })
+		boundary := systable.StartOf(rows[1])
+		if automatic, err := ps.boundaries.Has(ctx, boundary); !automatic {
+			return err
+		}
+		if err := ps.jobs.Run(func(ctx context.Context) error { return ps.merge(ctx, rows[0], rows[1], reason) }); err != nil {
+			return err
+		}
+		return ps.boundaries.Forget(ctx, boundary)
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
@@ -33,6 +33,9 @@ func (ps *Procedures) MoveTo(ctx context.Context, table, key, name string) error
 	case target.Group != route.Group:
 		return region.Errorf(region.ErrInvalid, "%s is in %s, but table %s is in %s", region.Escape(name), wording.Group(target.Group), table, wording.Group(route.Group))
 	}
+	if why := ps.placer.Group(route.Group, ps.roster.Sound(route.Group)).Forbids(route.Region, name); why != "" {
+		return region.Errorf(region.ErrInvalid, "%s cannot move there: %s; see `rootmeta pins`", route.Name(), why)
+	}
 	rows := []region.Route{route}
 	if err := ps.roster.Prepare(ctx, target.StartCode, rows, false); err != nil {
 		return err
@@ -47,7 +50,7 @@ func (ps *Procedures) MoveTo(ctx context.Context, table, key, name string) error
 func (ps *Procedures) TryMove(ctx context.Context, rows []region.Route, targets []servers.Snapshot, reason string) (moved int, err error) {
 	err = WithUnchanged(ctx, ps.locks, ps.tables, rows, func(rows []region.Route) error {
 		c := ps.Reassignment(change.Move, rows, func(int) string { return "" })
-		moved, c.To = len(rows), policy.Place(c.To, servers.Loads(targets), policy.Strategy{})
+		moved, c.To = len(rows), ps.placer.Group(rows[0].Group, targets).Place(c.To, planner.Strategy{})
 		_ = servers.Each(c.To, func(startCode uint64, indexes []int) error {
 			current := make([]region.Route, len(indexes))
 			for n, i := range indexes {

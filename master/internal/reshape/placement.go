@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/master/internal/job"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
@@ -18,17 +19,29 @@ type Placer struct {
 	state    *state.State
 	roster   *servers.Roster
 	detector *servers.Detector
+	limits   planner.Limits
 	mu       sync.Mutex // so that placements which run side by side count each other's regions
 }
 
 // NewPlacer returns a placer that chooses from a roster.
-func NewPlacer(st *state.State, roster *servers.Roster, detector *servers.Detector) *Placer {
-	return &Placer{state: st, roster: roster, detector: detector}
+func NewPlacer(st *state.State, roster *servers.Roster, detector *servers.Detector, limits planner.Limits) *Placer {
+	return &Placer{state: st, roster: roster, detector: detector, limits: limits}
+}
+
+// Group returns some servers of a group, and its pins, as the planner sees them.
+func (pl *Placer) Group(name string, members []servers.Snapshot) planner.Group {
+	g := planner.Group{Servers: pl.roster.ForPlanner(members), Limits: pl.limits}
+	for _, pin := range pl.state.Pins.All() {
+		if pin.GetGroup() == name {
+			g.Pins = append(g.Pins, planner.Pin{Table: pin.GetTable(), Keys: rpc.Range(pin.GetRange()), Server: pin.GetServer(), Zone: pin.GetZone(), Alone: pin.GetAlone()})
+		}
+	}
+	return g
 }
 
 // place gives each region a server and a fresh epoch. A group with no servers gets none; the
 // built-in group is waited for, since nothing works without it.
-func (pl *Placer) place(ctx context.Context, placements []region.Route, how policy.Strategy) ([]region.Route, error) {
+func (pl *Placer) place(ctx context.Context, placements []region.Route, how planner.Strategy) ([]region.Route, error) {
 	const tryEvery = 100 * time.Millisecond // An expected server that never calls gives no signal.
 	defer job.WaitingFor(ctx, "")
 	for {
@@ -43,7 +56,7 @@ func (pl *Placer) place(ctx context.Context, placements []region.Route, how poli
 	}
 }
 
-func (pl *Placer) tryToPlace(placements []region.Route, how policy.Strategy) ([]region.Route, bool) {
+func (pl *Placer) tryToPlace(placements []region.Route, how planner.Strategy) ([]region.Route, bool) {
 	pl.mu.Lock()
 	defer pl.mu.Unlock()
 	table, group := placements[0].Table, placements[0].Group
@@ -51,7 +64,7 @@ func (pl *Placer) tryToPlace(placements []region.Route, how policy.Strategy) ([]
 	if pl.detector.Expecting(group) || (len(candidates) == 0 && group == "") {
 		return nil, false
 	}
-	routes, given := policy.Place(placements, servers.Loads(candidates), how), map[uint64]int{}
+	routes, given := pl.Group(group, candidates).Place(placements, how), map[uint64]int{}
 	epoch := pl.state.Counters.Epochs(len(routes))
 	for i := range routes {
 		routes[i].Epoch = epoch + uint64(i)

@@ -65,19 +65,20 @@ type Kind struct {
 
 // Procedures are those in flight, and the kinds that there are.
 type Procedures struct {
-	state   *state.State
-	jobs    *job.Runner
-	locks   *keylock.Locks
-	roster  *servers.Roster
-	placer  *Placer
-	tables  *systable.Tables
-	history *systable.History
-	kinds   map[change.Kind]Kind
+	state      *state.State
+	jobs       *job.Runner
+	locks      *keylock.Locks
+	roster     *servers.Roster
+	placer     *Placer
+	tables     *systable.Tables
+	history    *systable.History
+	boundaries *systable.Boundaries
+	kinds      map[change.Kind]Kind
 }
 
 // NewProcedures knows the kinds that make just one change.
-func NewProcedures(st *state.State, jobs *job.Runner, locks *keylock.Locks, roster *servers.Roster, placer *Placer, tables *systable.Tables, history *systable.History) *Procedures {
-	ps := &Procedures{state: st, jobs: jobs, locks: locks, roster: roster, placer: placer, tables: tables, history: history}
+func NewProcedures(st *state.State, jobs *job.Runner, locks *keylock.Locks, roster *servers.Roster, placer *Placer, tables *systable.Tables, history *systable.History, boundaries *systable.Boundaries) *Procedures {
+	ps := &Procedures{state: st, jobs: jobs, locks: locks, roster: roster, placer: placer, tables: tables, history: history, boundaries: boundaries}
 	oneChange := Kind{
 		Locks:  func(p *Procedure) []*keylock.Lock { return []*keylock.Lock{keylock.OnRoutes(p.Change.Subjects())} },
 		Finish: ps.finishChange,

@@ -3,13 +3,12 @@ package reshape
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
 	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -72,7 +71,7 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 	case change.Close:
 		return change.Closed{}, ps.roster.Close(ctx, a.Routes, a.Reason)
 	case change.Place:
-		how := policy.Strategy{RoundRobin: c.Kind == change.Create, Retry: len(c.From) > 0 && c.From[0].Server == ""}
+		how := planner.Strategy{New: c.Kind == change.Create, Retry: len(c.From) > 0 && c.From[0].Server == ""}
 		routes, err := ps.placer.place(ctx, a.Placements, how)
 		return change.Placed{Routes: routes}, err
 	case change.Open:
@@ -102,9 +101,7 @@ func (ps *Procedures) noteRetired(p *Procedure) (edits []state.Edit) {
 	case p.Kind == string(change.Merge):
 		edits = append(edits, st.AutoBoundaries.Delete(state.BoundaryKey(c.From[1])))
 	case p.Kind == string(change.Split) && !p.Requested:
-		right := c.To[1]
-		boundary := &wire.SoftBoundary{Table: right.Table, Key: []byte(right.Start), Time: time.Now().UnixMilli()}
-		edits = append(edits, st.AutoBoundaries.Put(state.BoundaryKey(right), boundary))
+		edits = append(edits, ps.boundaries.Note(systable.StartOf(c.To[1])))
 	}
 	return edits
 }

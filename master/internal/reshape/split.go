@@ -8,6 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
 	"github.com/rootmeta/rootmeta/master/internal/state"
+	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -22,23 +23,36 @@ func (ps *Procedures) SplitAt(ctx context.Context, table, key string) error {
 		return err
 	}
 	defer release()
+	if err := ps.boundaries.Forget(ctx, systable.Boundary{Table: table, UID: parent.UID, Key: key}); err != nil {
+		return err
+	}
 	if parent.Start != key {
 		return ps.split(ctx, parent, key, "requested")
 	}
 	job.Of(ctx).AddRoutes(parent)
-	if boundary := state.BoundaryKey(parent); ps.state.AutoBoundaries.Has(boundary) {
-		return ps.state.Commit(ps.state.AutoBoundaries.Delete(boundary))
-	}
 	return nil
 }
 
-// TrySplit splits a region at a key inside it, if it is still as given and nothing else is changing it.
+// Claim is SplitAt as one step of a longer job, whose own outcome it must not be taken for.
+func (ps *Procedures) Claim(ctx context.Context, table, key string) error {
+	if err := ps.jobs.Run(func(ctx context.Context) error { return ps.SplitAt(ctx, table, key) }); err != nil {
+		return err
+	}
+	return ps.SplitAt(ctx, table, key) // That boundary was noted as automatic, and this finds it there.
+}
+
+// TrySplit splits a region in a job of its own, if it is still as given and nothing else is changing it.
+// The key is from its server, and is not taken on trust.
 func (ps *Procedures) TrySplit(ctx context.Context, route region.Route, key, reason string) error {
+	key, err := policy.BoundaryAt(route.Table, key)
+	if err != nil || key == route.Start || !route.Contains(key) || region.CheckKey(route.Table, key) != nil {
+		return region.Errorf(region.ErrInvalid, "%s cannot be split at the key that its server has named", route.Name())
+	}
 	return WithUnchanged(ctx, ps.locks, ps.tables, []region.Route{route}, func(rows []region.Route) error {
 		if rows[0].Region != route.Region { // The key was checked only against what was given.
 			return nil
 		}
-		return ps.split(ctx, rows[0], key, reason)
+		return ps.jobs.Run(func(ctx context.Context) error { return ps.split(ctx, rows[0], key, reason) })
 	})
 }
 

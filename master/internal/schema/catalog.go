@@ -11,6 +11,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
+	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -24,11 +25,13 @@ type Catalog struct {
 	locks      *keylock.Locks
 	system     *systable.Tables
 	procedures *reshape.Procedures
+	state      *state.State
+	settings   *systable.Settings
 }
 
 // NewCatalog registers the procedure that writes such rows.
-func NewCatalog(locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures) *Catalog {
-	c := &Catalog{locks: locks, system: system, procedures: procedures}
+func NewCatalog(st *state.State, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, settings *systable.Settings) *Catalog {
+	c := &Catalog{locks: locks, system: system, procedures: procedures, state: st, settings: settings}
 	procedures.Register(kindCatalog, reshape.Kind{Locks: catalogLocks, Finish: c.finishEdit})
 	return c
 }
@@ -69,6 +72,9 @@ func (c *Catalog) finishEdit(ctx context.Context, p *reshape.Procedure) error {
 	p.Show()
 	if err := c.system.WriteRows(ctx, region.CatalogTable, p.Catalog...); err != nil {
 		return err
+	}
+	if p.Reason == reasonSet {
+		c.settings.Changed()
 	}
 	if p.Reason == reasonDropView {
 		if err := wait.Sleep(ctx, viewCachedFor); err != nil {

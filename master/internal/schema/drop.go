@@ -27,6 +27,11 @@ func (t *Tables) Drop(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if settings, err := t.settings.Read(ctx, entry.UID); err != nil {
+		return err
+	} else if settings.GetProtect() {
+		return region.Errorf(region.ErrConflict, "%s is protected; `rootmeta set %[1]s --protect=false` lets it be dropped", name)
+	}
 	p := reshape.NewProcedure(ctx, change.Drop, name, "requested")
 	p.Uid, p.Group = entry.UID, entry.Group
 	for _, s := range t.roster.Live() {
@@ -53,8 +58,14 @@ func (t *Tables) finishDrop(ctx context.Context, p *reshape.Procedure) error {
 	}); err != nil {
 		return err
 	}
-	if err := t.system.WriteRows(ctx, region.CatalogTable, systable.DeleteRow(catalog.Key(p.Table))); err != nil {
+	if err := job.RetryUntilDone(ctx, func() error { return t.automatic.Drop(ctx, p.Uid) }); err != nil {
 		return err
+	}
+	if err := t.system.WriteRows(ctx, region.CatalogTable, systable.DeleteRow(catalog.SettingsKey(p.Uid)), systable.DeleteRow(catalog.Key(p.Table))); err != nil {
+		return err
+	}
+	if all, _ := t.settings.All(); all[p.Uid] != nil {
+		t.settings.Changed()
 	}
 	return t.procedures.End(p, nil, t.state.ForgetTable(p.Uid)...)
 }

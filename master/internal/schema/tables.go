@@ -27,11 +27,15 @@ type Tables struct {
 	roster     *servers.Roster
 	system     *systable.Tables
 	procedures *reshape.Procedures
+	settings   *systable.Settings
+	automatic  *systable.Boundaries
 }
 
 // NewTables registers the procedures that create and drop.
-func NewTables(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.Roster, system *systable.Tables, procedures *reshape.Procedures) *Tables {
-	t := &Tables{state: st, store: s, locks: locks, roster: roster, system: system, procedures: procedures}
+func NewTables(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.Roster, system *systable.Tables, procedures *reshape.Procedures,
+	settings *systable.Settings, boundaries *systable.Boundaries,
+) *Tables {
+	t := &Tables{state: st, store: s, locks: locks, roster: roster, system: system, procedures: procedures, settings: settings, automatic: boundaries}
 	nameLocks := func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToCreateOrDrop(p.Table) }
 	procedures.Register(change.Create, reshape.Kind{Locks: nameLocks, Finish: t.finishCreate, Claim: t.claimCreated})
 	procedures.Register(change.Drop, reshape.Kind{Locks: nameLocks, Finish: t.finishDrop, Claim: func(_ *reshape.Procedure, c *reshape.Claims) { c.Rows = nil }})

@@ -70,6 +70,9 @@ func (ro *Roster) Close(ctx context.Context, routes []region.Route, reason wire.
 		}
 		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: pack(routes, indexes), Reason: reason}}})
 		if err == nil && len(result.GetFailures()) == 0 {
+			if reason == wire.Close_REASON_MOVING {
+				ro.update(s, func(status *Status) { status.reshuffled = time.Now() })
+			}
 			return nil
 		}
 		if err == nil {
@@ -89,12 +92,8 @@ func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route,
 		if err != nil && !died {
 			return err
 		}
-		if s := ro.Get(startCode); s != nil && len(result.GetFailures()) > 0 {
-			ro.update(s, func(status *Status) {
-				if status.Load.FailedOpen = time.Now(); moving {
-					status.FailedMove = status.Load.FailedOpen
-				}
-			})
+		if s := ro.Get(startCode); s != nil {
+			ro.update(s, func(status *Status) { status.noteOpen(len(result.GetFailures()) > 0, moving) })
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -107,6 +106,19 @@ func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route,
 		}
 		return nil
 	})
+}
+
+func (s *Status) noteOpen(failed, moving bool) {
+	now := time.Now()
+	if failed {
+		s.failedOpen = now
+	}
+	if moving {
+		s.reshuffled = now
+	}
+	if failed && moving {
+		s.failedMove = now
+	}
 }
 
 // Prepare has a server do the slow part of a change while the regions still serve. Nothing is

@@ -20,6 +20,7 @@ func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
 			continue
 		}
 		info.State, info.Regions, info.Rate, info.Busiest = "up", uint64(s.Load.Total), s.Load.Rate, map[uint64]float64{}
+		info.Zone, info.Weight, info.Load = s.Zone, s.Weight, s.Load.Work
 		if info.Trouble = ro.trouble(s); s.Draining {
 			info.State = "draining"
 		}

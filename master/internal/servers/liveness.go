@@ -10,8 +10,10 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/internal/probe"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
@@ -130,4 +132,10 @@ func (d *Detector) Expecting(group string) bool {
 func (d *Detector) Registered() []string {
 	view, _ := d.coordinator.View()
 	return view.Servers(coord.RoleRegionServer)
+}
+
+// FollowerOf returns who has a warm copy of a region of the index.
+func (d *Detector) FollowerOf(route region.Route) string {
+	view, _ := d.coordinator.View()
+	return followers.Far(route, view.Servers(coord.RoleRegionServer), view.Zones())
 }

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -124,6 +125,9 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 	ro.update(s, func(status *Status) {
 		first = !status.Polled
 		status.heard, status.Polled, status.hungUp = time.Now(), true, time.Time{}
+		if capability.CheckStanding(req.GetZone(), req.GetWeight()) == nil {
+			status.Zone, status.Weight = req.GetZone(), cmp.Or(req.GetWeight(), 1)
+		}
 		status.lease = s.leaseOf(req.GetLeaseMillis())
 		status.Capabilities, status.Format = req.GetCapabilities()[:min(len(req.GetCapabilities()), maxCapabilities)], req.GetFormat()
 		s.believeReport(req.GetReport())
@@ -156,4 +160,7 @@ func (ro *Roster) Finish(s *Server, req *wire.FinishRequest) {
 }
 
 // Leave ends a server that has closed its regions, and so holds no lease.
-func (ro *Roster) Leave(s *Server) { ro.declareDead(s, "it has shut down", false) }
+func (ro *Roster) Leave(s *Server) {
+	ro.handedOver.Add(s.Name, time.Now())
+	ro.declareDead(s, "it has shut down", false)
+}

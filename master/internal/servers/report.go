@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ const (
 	maxCountedRegions = 1 << 32
 	maxRate           = 1e15 // requests a second
 	// maxLoads is kept of one report. Package regionserver sends a few dozen.
-	maxLoads = 256
+	maxLoads, maxSurveyedLoads = 256, 8192
 	// rateWeight is how much the latest report counts in a server's smoothed rate.
 	rateWeight = 0.2
 )
@@ -27,13 +28,18 @@ func (s *Server) believeReport(report *wire.Report) {
 	s.believeCensus(report.GetCensus())
 	s.status.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
 	s.believeFault(report.GetStoreFault())
-	loads := report.GetLoads()
-	s.status.Load.Loads = slices.DeleteFunc(slices.Clone(loads[:min(len(loads), maxLoads)]), func(load *wire.Load) bool {
-		return !s.mayServe(rpc.Route(load.GetRoute())) || !isRate(load.GetRate())
-	})
-	if isRate(report.GetRate()) {
-		s.status.Load.Rate += rateWeight * (report.GetRate() - s.status.Load.Rate)
+	load := &s.status.Load
+	load.Loads, load.Bytes = s.credibleLoads(report.GetLoads(), maxLoads), report.GetBytes()
+	if isRate(report.GetRate()) && isRate(report.GetWork()) {
+		load.Rate += rateWeight * (report.GetRate() - load.Rate)
+		load.Work = cmp.Or(report.GetWork(), report.GetRate())
 	}
+}
+
+func (s *Server) credibleLoads(loads []*wire.Load, most int) []*wire.Load {
+	return slices.DeleteFunc(slices.Clone(loads[:min(len(loads), most)]), func(load *wire.Load) bool {
+		return !s.mayServe(rpc.Route(load.GetRoute())) || !isRate(load.GetRate()) || !isRate(load.GetWork())
+	})
 }
 
 func (s *Server) believeFault(fault string) {

@@ -36,6 +36,8 @@ type Roster struct {
 	doubted wait.Signal // there is news for the detector
 	// unreachable has the addresses of servers that poll and cannot be called. It outlasts their incarnations.
 	unreachable *lru.Cache[string, struct{}]
+	// handedOver has when each address last shut down in good order.
+	handedOver *lru.Cache[string, time.Time]
 }
 
 // NewRoster returns the servers that the state has; those that were dead are waited out again.
@@ -43,6 +45,7 @@ type Roster struct {
 func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *groups.Kinds, log *slog.Logger, alone bool) *Roster {
 	ro := &Roster{workers: workers, state: st, store: s, kinds: kinds, joining: semaphore.NewWeighted(1), log: log, servers: map[uint64]*Server{}}
 	ro.unreachable, _ = lru.New[string, struct{}](maxServers) // It refuses only a size below 1.
+	ro.handedOver, _ = lru.New[string, time.Time](maxServers)
 	for _, record := range st.Servers.All() {
 		s := newServer(ro.KeepsRows(record.GetGroup()), record)
 		earlier, err := ro.Named(s.Name)
@@ -110,8 +113,13 @@ func (ro *Roster) Live() []Snapshot { return ro.List(func(s Snapshot) bool { ret
 
 // Eligible lists the servers of a group that are fit to be given regions.
 func (ro *Roster) Eligible(group string) []Snapshot {
+	return slices.DeleteFunc(ro.Sound(group), func(s Snapshot) bool { return s.Draining })
+}
+
+// Sound is Eligible with those that are draining.
+func (ro *Roster) Sound(group string) []Snapshot {
 	return ro.List(func(s Snapshot) bool {
-		return s.Group == group && !s.Dead() && !s.Draining && s.sound(time.Now()) && s.hungUp.IsZero() && !(s.RowStore && ro.unreachable.Contains(s.Name))
+		return s.Group == group && !s.Dead() && s.sound(time.Now()) && s.hungUp.IsZero() && (!s.RowStore || !ro.unreachable.Contains(s.Name))
 	})
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
-	"github.com/rootmeta/rootmeta/master/internal/policy"
 )
 
 // A Server is one incarnation of a region server.
@@ -42,12 +41,14 @@ type Server struct {
 
 // Status is what changes about a server. Copies are safe to keep: its map and slice are replaced, never written.
 type Status struct {
-	Load     policy.ServerLoad
+	Load     Load
+	Zone     string
+	Weight   float64
 	Draining bool
 	// Polled says that it has called in this term, and so is known to hold its lease.
 	Polled bool
-	// FailedMove is when a region that was being moved last failed to open there.
-	FailedMove time.Time
+	// These are when a region last failed to open there, when one that was being moved did, and when one last came or went.
+	failedOpen, failedMove, reshuffled time.Time
 
 	// Capabilities are as it last named them, and Format is the highest that it has been told of.
 	Capabilities []string
@@ -99,7 +100,7 @@ func newServer(rowStore bool, record *wire.ServerRecord) *Server {
 		version: record.GetVersion(), nonce: record.GetNonce(), session: time.Duration(record.GetSessionTimeoutMillis()) * time.Millisecond,
 		gone: make(chan struct{}), saving: semaphore.NewWeighted(1),
 	}
-	s.status = Status{Load: policy.ServerLoad{Name: s.Name, StartCode: s.StartCode}, Draining: record.GetDraining(), heard: time.Now()}
+	s.status = Status{Weight: 1, Draining: record.GetDraining(), heard: time.Now()}
 	s.status.lease = s.leaseOf(record.GetLeaseMillis())
 	s.alive, s.die = context.WithCancel(context.Background())
 	return s
@@ -144,13 +145,4 @@ func (s *Server) AwaitGone(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// Loads returns what package policy goes by.
-func Loads(servers []Snapshot) []policy.ServerLoad {
-	loads := make([]policy.ServerLoad, len(servers))
-	for i, s := range servers {
-		loads[i] = s.Load
-	}
-	return loads
 }

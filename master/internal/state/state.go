@@ -11,9 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -45,7 +44,9 @@ type State struct {
 	Predecessors   Table[*wire.Routes]       // [RegionKey] of a successor that has never opened
 	Retired        Table[*wire.Route]        // [RegionKey] of a retired shard that is not swept yet
 	Sealed         Table[*wire.Route]        // [RegionKey] of a region that was too damaged to unseal
-	AutoBoundaries Table[*wire.SoftBoundary] // [BoundaryKey] of one that the master made by itself
+	AutoBoundaries Table[*wire.SoftBoundary] // [BoundaryKey] of one that the master made by itself; see systable.Boundaries
+
+	Pins Table[*wire.Pin] // [TableKey] and the start of its keys
 
 	Restores Table[*wire.Restore]             // a table's name, until it is committed or dropped
 	Plans    Table[*wire.BeginRestoreRequest] // a uid, until the table is whole or dropped
@@ -72,7 +73,7 @@ func Lead(ctx context.Context, resign context.CancelCauseFunc, term uint64, r *R
 		"server/": &s.Servers.keyspace, "procedure/": &s.Procedures.keyspace, "splitkeys/": &s.SplitKeys.keyspace,
 		"repair/": &s.Repairs.keyspace, "outcome/": &s.Outcomes.keyspace,
 		"vacancy/": &s.Unassigned.keyspace, "recopy/": &s.Recopy.keyspace, "heir/": &s.Predecessors.keyspace,
-		"retired/": &s.Retired.keyspace, "sealed/": &s.Sealed.keyspace, "soft/": &s.AutoBoundaries.keyspace,
+		"retired/": &s.Retired.keyspace, "sealed/": &s.Sealed.keyspace, "soft/": &s.AutoBoundaries.keyspace, "pin/": &s.Pins.keyspace,
 		"restore/": &s.Restores.keyspace, "plan/": &s.Plans.keyspace, "renewed/": &s.Renewals.keyspace, "staged/": &s.Stagings.keyspace,
 	} {
 		table.replica, table.prefix = r, prefix
@@ -146,7 +147,7 @@ func (s *State) Expire(context.Context) {
 // ForgetTable deletes whatever is kept under a [TableKey].
 func (s *State) ForgetTable(uid string) (edits []Edit) {
 	for _, k := range []*keyspace{
-		&s.Unassigned.keyspace, &s.Recopy.keyspace, &s.Predecessors.keyspace, &s.Retired.keyspace, &s.Sealed.keyspace, &s.AutoBoundaries.keyspace,
+		&s.Unassigned.keyspace, &s.Recopy.keyspace, &s.Predecessors.keyspace, &s.Retired.keyspace, &s.Sealed.keyspace, &s.AutoBoundaries.keyspace, &s.Pins.keyspace,
 	} {
 		edits = append(edits, Edit{of: k, key: TableKey(uid), wholePrefix: true})
 	}

@@ -89,9 +89,12 @@ func (s *Sweeper) Hint(keys []string) {
 	}
 }
 
-// inUse reports whether any table takes requests, beyond those that servers make of the index by themselves.
+// inUse reports whether any table takes requests, beyond those that nodes make of the index and the catalog by themselves.
 func (s *Sweeper) inUse() bool {
-	busy := func(load *wire.Load) bool { return load.GetRate() > 0 && !region.IsIndex(load.GetRoute().GetTable()) }
+	busy := func(load *wire.Load) bool {
+		table := load.GetRoute().GetTable()
+		return load.GetRate() > 0 && !region.IsIndex(table) && table != region.CatalogTable
+	}
 	return slices.ContainsFunc(s.roster.Live(), func(s servers.Snapshot) bool { return slices.ContainsFunc(s.Load.Loads, busy) })
 }
 

@@ -53,8 +53,8 @@ func (t *Tables) Table(ctx context.Context, name string) (catalog.Entry, error) 
 }
 
 // Scan yields rows of .CATALOG. or .HISTORY..
-func (t *Tables) Scan(ctx context.Context, table string, keys region.Range) iter.Seq2[client.Row, error] {
-	return t.client.Table(table).Scan(ctx, keys)
+func (t *Tables) Scan(ctx context.Context, table string, keys region.Range, options ...client.ScanOption) iter.Seq2[client.Row, error] {
+	return t.client.Table(table).Scan(ctx, keys, options...)
 }
 
 // PutEntry writes an entry of the catalog.

@@ -1,26 +1,23 @@
-package policy
+package planner
 
 import (
-	"errors"
 	"testing"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/wire"
-	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-var limits = Thresholds{SplitBytes: 1000, MetaSplitRows: 100, SplitRate: 500, BalanceEvery: 5 * time.Second}
+var limits = Limits{SplitBytes: 1000, MetaSplitRows: 100, SplitRate: 500, BalanceEvery: 5 * time.Second}
 
-func load(table string, bytes, rows uint64, rate float64) *wire.Load {
-	return &wire.Load{Route: &wire.Route{Table: table}, Bytes: bytes, Rows: rows, Rate: rate, SizeSplitKey: []byte("middle"), RateSplitKey: []byte("hot")}
+func load(table string, bytes, rows uint64, rate float64) Region {
+	return Region{Route: region.Route{Region: region.Region{Table: table}}, Bytes: bytes, Rows: rows, Rate: rate, SizeSplitKey: "middle", RateSplitKey: "hot"}
 }
 
 func TestWhenAndWhereARegionSplits(t *testing.T) {
 	oneRow := load("t", 5000, 1, 900)
-	oneRow.SizeSplitKey, oneRow.RateSplitKey = nil, nil
+	oneRow.SizeSplitKey, oneRow.RateSplitKey = "", ""
 	for name, c := range map[string]struct {
-		load        *wire.Load
+		load        Region
 		hotFor      time.Duration
 		reason, key string
 	}{
@@ -35,16 +32,16 @@ func TestWhenAndWhereARegionSplits(t *testing.T) {
 		"nowhere to cut":            {load: oneRow, hotFor: time.Hour},
 		"-ROOT-, whatever it holds": {load: load(region.RootTable, 5000, 5000, 900), hotFor: time.Hour},
 	} {
-		if reason, key := limits.SplitReason(c.load, c.hotFor); reason != c.reason || key != c.key {
-			t.Errorf("%s: got %q at %q, want %q at %q", name, reason, key, c.reason, c.key)
+		if got, due := limits.Split(c.load, c.hotFor); got.Reason != c.reason || due && got.Key != c.key {
+			t.Errorf("%s: got %q at %q, want %q at %q", name, got.Reason, got.Key, c.reason, c.key)
 		}
 	}
 }
 
 func TestWhenNeighboursMerge(t *testing.T) {
-	unknown := &wire.Load{Error: &wire.Error{}}
+	working := Region{Rate: 1, Load: 1600}
 	for name, c := range map[string]struct {
-		left, right *wire.Load
+		left, right Region
 		want        bool
 	}{
 		"a quarter of the size":        {load("t", 200, 900, 4), load("t", 50, 900, 5), true},
@@ -52,29 +49,10 @@ func TestWhenNeighboursMerge(t *testing.T) {
 		"a fiftieth of the rate":       {load("t", 1, 1, 5), load("t", 1, 1, 5), false},
 		"a quarter of the .META. rows": {load(region.MetaTable, 1, 20, 0), load(region.MetaTable, 1, 5, 0), true},
 		"more than those":              {load(region.MetaTable, 1, 20, 0), load(region.MetaTable, 1, 6, 0), false},
-		"the left is not measured":     {unknown, load("t", 1, 1, 0), false},
-		"the right is not measured":    {load("t", 1, 1, 0), unknown, false},
+		"few calls, and much work":     {working, load("t", 1, 1, 0), false},
 	} {
-		if got := limits.WorthMerging(c.left, c.right); got != c.want {
+		if _, got := limits.Merge(c.left, c.right); got != c.want {
 			t.Errorf("%s: got %v", name, got)
-		}
-	}
-}
-
-func TestWhereATableMayBeCut(t *testing.T) {
-	row := meta.Key(region.Region{Table: "t", Range: region.Range{Start: "m"}, ID: 7})
-	for _, c := range []struct {
-		table, key, want string
-		err              error
-	}{
-		{"t", "m", "m", nil},
-		{region.RootTable, "", "", region.ErrInvalid},
-		{region.MetaTable, "", "", nil},
-		{region.MetaTable, row, meta.Boundary("t", "m"), nil}, // never between two rows that start at one key
-		{region.MetaTable, "m", "", region.ErrInvalid},
-	} {
-		if got, err := BoundaryAt(c.table, c.key); got != c.want || !errors.Is(err, c.err) {
-			t.Errorf("%s at %q: got %q, %v", c.table, c.key, got, err)
 		}
 	}
 }

@@ -1,0 +1,96 @@
+package servers
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/planner"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// shunFor is how long the planner sends nothing to a server where a move has failed.
+	shunFor = time.Minute
+	// After a move, a server's load is right again so soon. That of the first release rises from zero.
+	settleWithin, releasedSettleWithin = 2500 * time.Millisecond, 10 * time.Second
+	// A server counts as restarted for so long after it has handed its regions over.
+	restartedFor  = 30 * time.Minute
+	surveyTimeout = 2 * time.Second
+	maxCuts       = 256
+)
+
+// Load is what a server says that it has.
+type Load struct {
+	// Regions counts them by table, and Total is the sum.
+	Regions map[string]int
+	Total   int
+	// Rate is in requests a second. Loads has the few busiest regions, and the few largest.
+	Rate, Work float64
+	Bytes      uint64
+	Loads      []*wire.Load
+}
+
+// ForPlanner returns servers as the planner sees them, but for their regions.
+func (ro *Roster) ForPlanner(servers []Snapshot) []planner.Server {
+	planned := make([]planner.Server, len(servers))
+	for i, s := range servers {
+		settle := releasedSettleWithin
+		if s.Can(capability.Survey) {
+			settle = settleWithin
+		}
+		left, _ := ro.handedOver.Peek(s.Name)
+		planned[i] = planner.Server{
+			Name: s.Name, Zone: s.Zone, StartCode: s.StartCode, Weight: s.Weight, Draining: s.Draining, FailedOpen: s.failedOpen,
+			Shunned: time.Since(s.failedMove) < shunFor, Settling: time.Since(s.reshuffled) < settle, Restarted: time.Since(left) < restartedFor,
+			Load: s.Load.Work, Bytes: s.Load.Bytes, Total: s.Load.Total, Counts: s.Load.Regions,
+		}
+	}
+	return planned
+}
+
+// LastHandOver returns when a server last shut down in good order.
+func (ro *Roster) LastHandOver() time.Time {
+	if times := ro.handedOver.Values(); len(times) > 0 {
+		return times[len(times)-1]
+	}
+	return time.Time{}
+}
+
+// Region returns a load as the planner sees it. Cuts that could not be true are left out.
+func Region(load *wire.Load) planner.Region {
+	r := planner.Region{
+		Route: rpc.Route(load.GetRoute()), Load: cmp.Or(load.GetWork(), load.GetRate()), Rate: load.GetRate(), Bytes: load.GetBytes(), Rows: load.GetRows(),
+		SizeSplitKey: string(load.GetSizeSplitKey()), RateSplitKey: string(load.GetRateSplitKey()),
+	}
+	cuts := load.GetCuts()
+	if len(cuts) == 0 && r.RateSplitKey != "" {
+		cuts = []*wire.Cut{{Key: load.GetRateSplitKey(), Below: 0.5}}
+	}
+	last := keysample.Cut{Key: r.Route.Start}
+	for _, c := range cuts[:min(len(cuts), maxCuts)] {
+		cut := keysample.Cut{Key: string(c.GetKey()), Below: c.GetBelow()}
+		if cut.Key > last.Key && r.Route.Contains(cut.Key) && last.Below < cut.Below && cut.Below < 1 && !region.IsIndex(r.Route.Table) {
+			r.Cuts, last = append(r.Cuts, cut), cut
+		}
+	}
+	return r
+}
+
+// Survey returns many more of a server's loads than it reports, or just those if it cannot be had to.
+func (ro *Roster) Survey(ctx context.Context, s Snapshot) []*wire.Load {
+	if !s.Can(capability.Survey) {
+		return s.Load.Loads
+	}
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	result, err := ro.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_Survey{Survey: &wire.Survey{}}})
+	if err != nil {
+		return s.Load.Loads
+	}
+	return s.credibleLoads(result.GetLoads(), maxSurveyedLoads)
+}

@@ -1,0 +1,76 @@
+package systable
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/job"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Settings is the master's copy of the tables' own settings.
+type Settings struct {
+	tables *Tables
+	stale  chan struct{}
+	byUID  atomic.Pointer[map[string]*wire.TableSettings]
+}
+
+// NewSettings returns a copy that is kept while [Settings.Run] runs.
+func NewSettings(tables *Tables) *Settings {
+	return &Settings{tables: tables, stale: make(chan struct{}, 1)}
+}
+
+// All returns them by uid, and whether they have been read yet. The caller must not change them.
+func (s *Settings) All() (map[string]*wire.TableSettings, bool) {
+	if all := s.byUID.Load(); all != nil {
+		return *all, true
+	}
+	return nil, false
+}
+
+// Read returns a table's settings as the catalog has them now.
+func (s *Settings) Read(ctx context.Context, uid string) (*wire.TableSettings, error) {
+	columns, _, err := s.tables.CatalogRow(ctx, catalog.SettingsKey(uid))
+	if err != nil {
+		return nil, err
+	}
+	return catalog.DecodeSettings(columns)
+}
+
+// Changed has them read again.
+func (s *Settings) Changed() {
+	select {
+	case s.stale <- struct{}{}:
+	default:
+	}
+}
+
+// Run reads them, and again after each change, until ctx ends.
+func (s *Settings) Run(ctx context.Context) {
+	for job.RetryUntilDone(ctx, func() error { return s.load(ctx) }) == nil {
+		select {
+		case <-s.stale:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Settings) load(ctx context.Context) error {
+	all, keys := map[string]*wire.TableSettings{}, catalog.AllSettings()
+	if s.tables.state.Format() > 1 { // Before that there are none, so nothing has to wait for the catalog.
+		for row, err := range s.tables.Scan(ctx, region.CatalogTable, keys) {
+			if err == nil {
+				all[strings.TrimPrefix(row.Key, keys.Start)], err = catalog.DecodeSettings(row.Columns)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	s.byUID.Store(&all)
+	return nil
+}
