@@ -40,6 +40,7 @@ vet:
 # internal/wire, from proto/.
 generate:
 	go -C tools run ./protogen
+	go -C tools run ./protogen -proto ../examples/presence/proto -out ../examples/presence/pb
 
 check-generated:
 	scripts/check-generated

@@ -76,13 +76,15 @@ func (a *Admin) Procedures(ctx context.Context) ([]Procedure, error) {
 // A HistoryEntry is a past change of layout.
 type HistoryEntry struct {
 	Time time.Time
-	// Event is "create", "split", "merge", "move", "failover", "drop" or "repair".
+	// Event is "create", "split", "merge", "move", "failover", "assign" (of a region that had no server), "drop" or "repair".
 	Event string
 	// Route is what resulted. For a batch of many regions it is the first, with the end of the last.
 	Route  region.Route
 	Reason string
 	// Parents names the regions that it was split or merged from.
 	Parents []string
+	// Previous is the server that had its first key before, if any did.
+	Previous string
 }
 
 // History returns a table's latest changes, oldest first.
@@ -101,7 +103,7 @@ func (a *Admin) history(ctx context.Context, request *wire.HistoryRequest) ([]Hi
 	}
 	reply, err := session.CallMaster(ctx, a.session, "read the history of "+request.GetTable(), wire.AdminClient.History, request)
 	return convertAll(reply.GetEvents(), func(m *wire.Event) HistoryEntry {
-		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()), Reason: m.GetReason(), Parents: m.GetParents()}
+		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()), Reason: m.GetReason(), Parents: m.GetParents(), Previous: m.GetPrevious()}
 	}), err
 }
 

@@ -19,11 +19,7 @@ type Row struct {
 }
 
 func rowOf(m *wire.Row) Row {
-	row := Row{Key: string(m.GetKey()), Version: m.GetVersion(), Columns: make(map[string]string, len(m.GetColumns()))}
-	for _, column := range m.GetColumns() {
-		row.Columns[column.GetName()] = string(column.GetValue())
-	}
-	return row
+	return Row{Key: string(m.GetKey()), Version: m.GetVersion(), Columns: rpc.Columns(m.GetColumns())}
 }
 
 // Get returns the row at key, or [region.ErrNoRow].

@@ -106,13 +106,16 @@ func (t *Table) Invalidate(r region.Route) {
 // [region.ErrStaleRoute], and after [region.ErrUnavailable], which must mean that nothing was done.
 // Any other error is returned, and has the route looked up again before its next use.
 //
+// An error that f got over gRPC has its kind once Do has returned it, and keeps its status. To match it
+// inside f, call through package regionserver/grpckit, or pass it to that package's Kind.
+//
 // f runs under ctx itself. Do cannot know that f is safe to repeat, so it never cuts f short.
 func (t *Table) Do(ctx context.Context, key string, f func(context.Context, region.Route) error) error {
 	if err := t.of.Check(key); err != nil {
 		return err
 	}
 	call := func(routes *locator.Table, r region.Route) error {
-		err := rpc.Recover(f(ctx, r))
+		err := rpc.Restore(f(ctx, r))
 		if err == nil {
 			return nil
 		}

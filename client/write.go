@@ -227,7 +227,7 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 				return err
 			}
 			if id == nil {
-				id = rpc.NewRequestID()
+				id = rpc.RequestID(ctx)
 			}
 			here, _ := slices.BinarySearchFunc(writes, r.Intersect(s.Keys), func(w write, keys region.Range) int {
 				if keys.Contains(w.key) {

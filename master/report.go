@@ -26,8 +26,7 @@ func (s adminService) History(ctx context.Context, req *wire.HistoryRequest) (*w
 		return nil, err
 	}
 	return inTerm(s.master, func(t *term) (*wire.HistoryResponse, error) {
-		events, err := t.history.Events(ctx, table, func(route region.Route) bool { return req.Key == nil || route.Contains(key) })
-		return &wire.HistoryResponse{Events: events}, err
+		return t.history.Events(ctx, table, req.GetCursor(), func(route region.Route) bool { return req.Key == nil || route.Contains(key) })
 	})
 }
 

@@ -19,7 +19,7 @@ func (s *Server) capabilities() []string {
 	if _, ok := s.handler.(capability.Builtin); ok {
 		return []string{capability.Format2, capability.Verify, capability.ProbeStore, capability.Survey}
 	}
-	return []string{capability.Survey}
+	return []string{capability.Survey, capability.Successors}
 }
 
 // useFormat takes a master's word for the store's format, which never goes down.

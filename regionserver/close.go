@@ -43,7 +43,7 @@ func (in *incarnation) release(ctx context.Context, regions []*owned, reason Rea
 		persist: true,
 		pausing: true,
 		call: func(ctx context.Context, i int) error {
-			in.running.drain(regions[i])
+			in.running.drain(regions[i], s.config.Grace)
 			reason := reason
 			if in.lease.Revoked() || ctx.Err() != nil { // The master has stopped waiting.
 				reason = Lost
@@ -56,6 +56,8 @@ func (in *incarnation) release(ctx context.Context, regions []*owned, reason Rea
 	for i, err := range errs {
 		if _, overdue := errors.AsType[overdueError](err); !overdue {
 			errs[i] = nil // A panic has been logged, and counts as closed.
+		} else if in.running.has(regions[i]) {
+			errs[i] = fmt.Errorf("a call inside Serve has not returned within %v, though its context was cancelled; Close has not been called", s.config.HandlerTimeout)
 		}
 	}
 	return errs

@@ -105,6 +105,8 @@ func newCommand(m *wire.Command) *command {
 		c.routes, c.malformed = rpc.Unpack(order.Prepare.GetRoutes())
 	case *wire.Command_Measure:
 		c.routes, c.malformed = rpc.Unpack(order.Measure)
+	case *wire.Command_Successors:
+		c.routes, c.malformed = rpc.Unpack(order.Successors)
 	case *wire.Command_Verify:
 		c.routes, c.malformed = rpc.Unpack(order.Verify.GetRoutes())
 	case *wire.Command_Open:
@@ -179,11 +181,13 @@ func (in *incarnation) execute(ctx context.Context, c *command) (*wire.FinishReq
 		if err != nil {
 			return nil, err
 		}
-		errs = in.open(ctx, c.routes, predecessors)
+		errs = in.open(ctx, c.routes, predecessors, order.Open.GetFirst())
 	case *wire.Command_Close:
 		errs = in.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
 	case *wire.Command_Verify:
 		errs = in.server.verify(ctx, c.routes, order.Verify.GetMode())
+	case *wire.Command_Successors:
+		remember(&in.handedOn, c.routes)
 	case *wire.Command_Survey:
 		result.Loads = in.survey()
 	case *wire.Command_ProbeStore:

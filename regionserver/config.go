@@ -45,6 +45,9 @@ type Config struct {
 	// HandlerTimeout bounds each call of the Handler, and a Close's wait for running calls.
 	// The default is 30 seconds.
 	HandlerTimeout time.Duration
+	// Grace is how long a call inside [Server.Serve] may hold up the close of its region before its context
+	// is cancelled. The default is a tenth of HandlerTimeout.
+	Grace time.Duration
 	// Logger may be nil, which discards.
 	Logger *slog.Logger
 	// DialOptions are added to every connection to the cluster.
@@ -61,6 +64,7 @@ func (c Config) complete(builtin bool) (Config, error) {
 	}
 	c.Lease = cmp.Or(c.Lease, longest).Truncate(time.Millisecond)
 	c.HandlerTimeout = cmp.Or(c.HandlerTimeout, defaultHandlerTimeout)
+	c.Grace = cmp.Or(c.Grace, c.HandlerTimeout/10)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if err := capability.CheckStanding(c.Zone, c.Weight); err != nil {
 		return c, err
@@ -78,6 +82,8 @@ func (c Config) complete(builtin bool) (Config, error) {
 		return c, region.Errorf(region.ErrInvalid, "the lease is %v; it must be from %v to a quarter of the session timeout, %v", c.Lease, minLease, longest)
 	case c.HandlerTimeout < 0:
 		return c, region.Errorf(region.ErrInvalid, "the handler timeout is %v; it cannot be negative", c.HandlerTimeout)
+	case c.Grace < 0 || c.Grace >= c.HandlerTimeout:
+		return c, region.Errorf(region.ErrInvalid, "the grace is %v; it must be above zero, and below the handler timeout of %v", c.Grace, c.HandlerTimeout)
 	case c.Group != "":
 		return c, region.CheckName("group", c.Group)
 	case c.Cluster != c.Endpoint: // A program that only forgot its group would be handed -ROOT-.

@@ -28,6 +28,9 @@ type Assignment struct {
 	Route region.Route
 	// Predecessors are the regions that were split or merged to make this one.
 	Predecessors []region.Region
+	// Reopened says, of a region with Predecessors, that it may have been opened, served and written to
+	// before. If it has state of its own, that is newer than theirs.
+	Reopened bool
 }
 
 // A Release is a region that this server no longer owns.

@@ -37,9 +37,10 @@ type incarnation struct {
 		known      sizes
 	}
 	summary  atomic.Pointer[summary]
-	retired  atomic.Pointer[[]region.Route] // the latest predecessors, newest first
-	expected *lru.Cache[string, struct{}]   // by hash, the regions that are about to move here
-	end      context.CancelCauseFunc        // set by run
+	retired  memory                       // the latest predecessors of regions here
+	handedOn memory                       // where keys have lately gone from here
+	expected *lru.Cache[string, struct{}] // by hash, the regions that are about to move here
+	end      context.CancelCauseFunc      // set by run
 
 	counting sync.Mutex
 	censuses uint64
@@ -57,6 +58,9 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		Capabilities:         s.capabilities(),
 		RowStore:             s.config.Group != "" && s.isNode(),
 	}
+	if last := s.current.Load(); last != nil {
+		request.Previous = last.id.GetStartCode()
+	}
 	backoff := newBackoff()
 	var cause error
 	for {
@@ -66,8 +70,10 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 			s.log.Info("joined", "start_code", in.id.GetStartCode())
 			return in, nil
 		case errors.Is(err, lease.ErrDead), errors.Is(err, region.ErrConflict):
-			request.Nonce = rand.Uint64()
-		case !transient(err):
+			if request.Nonce = rand.Uint64(); in != nil && request.Previous != 0 {
+				request.Previous = in.id.GetStartCode()
+			}
+		case !transient(err), request.GetPrevious() != 0 && errors.Is(err, region.ErrExists):
 			return nil, err
 		}
 		if cause == nil {

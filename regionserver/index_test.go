@@ -88,7 +88,7 @@ func BenchmarkServe(b *testing.B) {
 			defer func() { _ = s.Shutdown(b.Context()) }()
 			routes, before, began := evenRoutes(n), heapBytes(), time.Now()
 			for some := range slices.Chunk(routes, 5000) {
-				s.current.Load().open(b.Context(), some, nil)
+				s.current.Load().open(b.Context(), some, nil, false)
 			}
 			opening, bytes := time.Since(began), heapBytes()-before
 			keys := make([]string, 1<<16)

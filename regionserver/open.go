@@ -8,7 +8,7 @@ import (
 )
 
 // open opens routes, and returns the error of each. No other command touches their keys meanwhile.
-func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route) []error {
+func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route, first bool) []error {
 	s := in.server
 	errs := make([]error, len(routes))
 	var fresh []*owned
@@ -42,7 +42,8 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 				return err
 			}
 			r := fresh[i].route()
-			return s.handler.Open(ctx, Assignment{Route: r, Predecessors: overlapped(predecessors, r)})
+			from := overlapped(predecessors, r)
+			return s.handler.Open(ctx, Assignment{Route: r, Predecessors: from, Reopened: len(from) > 0 && !first})
 		},
 		pausing: true,
 		progress: func(succeeded []int) {
@@ -68,7 +69,7 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 		}
 	}
 	if len(predecessors) > 0 {
-		in.remember(predecessors)
+		remember(&in.retired, predecessors)
 	}
 	for _, o := range opened {
 		// One that was just split or moved here may be too large, though nobody uses it.

@@ -14,7 +14,7 @@ type owned struct {
 	common     *common
 	startBytes uint32
 
-	// gate is gateClosing, plus the running calls that found no seat.
+	// gate is gateClosing and gateCut, plus the running calls that found no seat.
 	gate atomic.Uint32
 
 	// The meter's.
@@ -23,7 +23,10 @@ type owned struct {
 	next  *owned        // among those that have just become active
 }
 
-const gateClosing = 1 << 31
+const (
+	gateClosing = 1 << 31
+	gateCut     = 1 << 30 // The contexts of its calls have been cancelled.
+)
 
 // common is the part of a route that a server's regions of one table share.
 type common struct {

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/stripe"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
@@ -16,14 +17,16 @@ import (
 // the seats. Only a call whose seat is taken adds to the region's count. A call announces itself and
 // then looks whether the region is closing; a close does the opposite; so one always sees the other.
 type running struct {
-	seats [stripe.Count]seat
-	left  wait.Signal // a call has left a region that is closing
+	seats   [stripe.Count]seat
+	left    wait.Signal // a call has left a region that is closing
+	cutoffs cutoffs
 }
 
 type seat struct {
-	_      [48]byte
+	_      [24]byte
 	region atomic.Pointer[owned]
-	serial uint32 // of the calls that have sat here; the sitter's to write
+	serial uint32        // of the calls that have sat here; the sitter's to write
+	spare  []callContext // the sitter's too
 }
 
 // enter announces a call, which must then leave, even if the region is closing. Serials tell the meter which calls to count.
@@ -59,7 +62,7 @@ func (r *running) seated() iter.Seq[*owned] {
 }
 
 // hasUnseated reports whether a call that found no seat is running.
-func (o *owned) hasUnseated() bool { return o.gate.Load()&^gateClosing != 0 }
+func (o *owned) hasUnseated() bool { return o.gate.Load()&^(gateClosing|gateCut) != 0 }
 
 func (r *running) has(o *owned) bool {
 	for other := range r.seated() {
@@ -70,8 +73,13 @@ func (r *running) has(o *owned) bool {
 	return o.hasUnseated()
 }
 
-// drain waits for the calls that entered a region before it was shut.
-func (r *running) drain(o *owned) {
+// drain waits for the calls that entered a region before it was shut, and cancels those that outlast grace.
+func (r *running) drain(o *owned, grace time.Duration) {
+	defer r.cutoffs.cut(o, true)
+	if r.has(o) {
+		r.cutoffs.cut(o, false)
+		defer time.AfterFunc(grace, func() { r.cutoffs.cut(o, true) }).Stop()
+	}
 	for r.has(o) {
 		if left := r.left.Next(); r.has(o) {
 			<-left

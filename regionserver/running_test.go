@@ -3,6 +3,7 @@ package regionserver
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 	"unsafe"
 
 	"github.com/rootmeta/rootmeta/internal/base/stripe"
@@ -27,7 +28,7 @@ func TestADrainWaitsForCallsWithSeatsAndWithout(t *testing.T) {
 			o.shut()
 			drained := make(chan struct{}, 1)
 			go func() {
-				calls.drain(o)
+				calls.drain(o, time.Hour)
 				drained <- struct{}{}
 			}()
 			calls.leave(o, first)

@@ -16,6 +16,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -55,6 +57,7 @@ type Server struct {
 	leaving atomic.Bool
 	stop    context.CancelCauseFunc
 	stopped chan struct{} // closed when run returns
+	evicted error         // why, if not for Shutdown; set before that
 	done    chan struct{} // closed when the first Shutdown returns
 	failure error         // what it returned
 }
@@ -79,6 +82,9 @@ func Join(ctx context.Context, config Config, handler Handler) (*Server, error) 
 		stopped: make(chan struct{}),
 		done:    make(chan struct{}),
 	}
+	if host, _, _ := net.SplitHostPort(config.Endpoint); net.ParseIP(host).IsUnspecified() || strings.HasPrefix(config.Endpoint, ":") {
+		s.log.Warn("the Endpoint names no host, so callers on other machines cannot reach it, and copies there will take its place")
+	}
 	if isBuiltin {
 		s.vitals = builtin.Vitals()
 	}
@@ -102,7 +108,7 @@ func (s *Server) run(ctx context.Context, in *incarnation) {
 	for {
 		born := time.Now()
 		in.run(ctx)
-		// Two programs with one endpoint end each other's incarnations, and must not do so at full speed.
+		// Under a master of the first release, two programs with one endpoint end each other's incarnations.
 		if wait.Sleep(ctx, rejoinEvery-time.Since(born)) != nil {
 			return
 		}
@@ -111,12 +117,30 @@ func (s *Server) run(ctx context.Context, in *incarnation) {
 				return
 			}
 			var err error
-			if in, err = s.join(ctx); err != nil && ctx.Err() == nil {
+			if in, err = s.join(ctx); errors.Is(err, region.ErrExists) {
+				s.log.Error("stopping", "error", err)
+				s.evicted = err
+				return
+			} else if err != nil && ctx.Err() == nil {
 				s.log.Error("cannot join again", "error", err)
 				_ = wait.Sleep(ctx, rejoinEvery) // The next round sees the same error.
 			}
 		}
 		s.current.Store(in)
+	}
+}
+
+// Done closes when the server has stopped for good: after [Server.Shutdown], or because a newer
+// program has joined with the same Endpoint. [Server.Err] then says so, as [region.ErrExists].
+func (s *Server) Done() <-chan struct{} { return s.stopped }
+
+// Err returns why the server has stopped by itself, or nil.
+func (s *Server) Err() error {
+	select {
+	case <-s.stopped:
+		return s.evicted
+	default:
+		return nil
 	}
 }
 
@@ -152,6 +176,9 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	defer close(s.done)
 	defer s.disconnect()
 
+	if s.Err() != nil {
+		return nil
+	}
 	err := s.handOver(ctx)
 	if err != nil && ctx.Err() == nil {
 		s.log.Warn("leaving without handing regions over", "error", err)

@@ -2,39 +2,49 @@ package regionserver
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// remember notes regions that have just been succeeded here, so that a client which still has
-// their routes can be told the new ones.
-func (in *incarnation) remember(predecessors []region.Route) {
+// A memory holds some routes, newest first.
+type memory = atomic.Pointer[[]region.Route]
+
+func remember(m *memory, routes []region.Route) {
 	const maxRemembered = 64
 	for {
-		old := in.retired.Load()
-		retired := slices.Clone(predecessors)
+		old := m.Load()
+		all := slices.Clone(routes)
 		if old != nil {
-			retired = append(retired, *old...)
+			all = append(all, *old...)
 		}
-		retired = retired[:min(len(retired), maxRemembered)]
-		if in.retired.CompareAndSwap(old, &retired) {
+		all = all[:min(len(all), maxRemembered)]
+		if m.CompareAndSwap(old, &all) {
 			return
 		}
 	}
 }
 
-// successors returns what is open here of the region that last held key, if that was split lately.
+func latest(m *memory, table, key string) (found region.Route, ok bool) {
+	if routes := m.Load(); routes != nil {
+		for _, r := range *routes {
+			if r.Table == table && r.Contains(key) && r.Epoch >= found.Epoch {
+				found, ok = r, true
+			}
+		}
+	}
+	return found, ok
+}
+
+// successors returns what is open here of the region that last held key, if that was split lately,
+// for a client which still has its route.
 func (in *incarnation) successors(table, key string) (routes []region.Route) {
 	const maxSuccessors = 8
-	retired := in.retired.Load()
-	if retired == nil || !in.lease.Held() {
+	retired, ok := latest(&in.retired, table, key)
+	if !ok || !in.lease.Held() {
 		return nil
 	}
-	i := slices.IndexFunc(*retired, func(r region.Route) bool { return r.Table == table && r.Contains(key) })
-	if i < 0 {
-		return nil
-	}
-	for o := range in.regions.overlapping(table, (*retired)[i].Range) {
+	for o := range in.regions.overlapping(table, retired.Range) {
 		if len(routes) == maxSuccessors {
 			break
 		}

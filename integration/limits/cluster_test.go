@@ -50,8 +50,8 @@ func startCluster(t *testing.T, limits access.Limits) *cluster {
 		return nil
 	})
 	start := func(address string, newRole func(node.Config, node.Parts) (*node.Role, error)) {
-		services, session := rpc.NewServer(grpc.ChainUnaryInterceptor(access.NewLimiter(limits, "").Unary)), hub.Session()
-		config := node.Config{SessionTimeout: sessionTimeout, DialOptions: []grpc.DialOption{network, access.AsNode()}}
+		services, session := rpc.NewServer(grpc.ChainUnaryInterceptor(access.NewLimiter(limits, nil).Unary)), hub.Session()
+		config := node.Config{SessionTimeout: sessionTimeout, DialOptions: []grpc.DialOption{network, access.AsNode(nil)}}
 		role, err := newRole(config, node.Parts{Address: address, Services: services, Store: disk, Coordinator: session})
 		must(t, err)
 		go func() { _ = services.Serve(listeners[address]) }() // It ends when it is stopped.

@@ -23,9 +23,11 @@ const (
 	ProbeStore = "probe-store"
 	// Survey says that it takes the command of that name, and reports its work. A user's program has this one too.
 	Survey = "survey"
+	// Successors says that it takes the command of that name. Only a user's program has it.
+	Successors = "successors"
 )
 
-// A Builtin is a regionserver.Handler that keeps its regions in the cluster's store. It has every capability.
+// A Builtin is a regionserver.Handler that keeps its regions in the cluster's store.
 type Builtin interface {
 	// UseFormat gives the store's format, before any region is opened and whenever it rises.
 	UseFormat(uint64)

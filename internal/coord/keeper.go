@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
 )
@@ -26,8 +28,8 @@ type keeper struct {
 	session *session
 	members []Member // nil if they have to be read
 
-	authenticated, admitted, furnished bool
-	admittedFor                        *campaign
+	admitted, furnished bool
+	admittedFor         *campaign
 
 	// A watch cannot be removed, so each is set again only after it has fired, or on a new connection.
 	rootWatch, masterWatch, membersWatch <-chan zk.Event
@@ -127,11 +129,11 @@ func (k *keeper) pass(ctx context.Context) error {
 
 // prepare does what a session needs only once.
 func (k *keeper) prepare(ctx context.Context, want desired) error {
-	if !k.authenticated {
-		if err := k.session.authenticate(ctx); err != nil {
+	if secrets := k.options.Secrets(); !slices.Equal(secrets, k.session.secrets) {
+		if err := k.session.authenticate(ctx, secrets); err != nil {
 			return err
 		}
-		k.authenticated = true
+		k.furnished = false
 	}
 	// A master that was deposed because its store moved to another ZooKeeper would win here again.
 	newCampaign := want.campaign != nil && want.campaign != k.admittedFor
@@ -153,7 +155,7 @@ func (k *keeper) prepare(ctx context.Context, want desired) error {
 	return nil
 }
 
-// furnish makes the persistent nodes, and protects any that were made before there was a secret.
+// furnish makes the persistent nodes, and protects any that were made under no secret, or an earlier one.
 func (k *keeper) furnish(ctx context.Context) error {
 	if err := k.session.makePath(ctx, k.address.Path); err != nil {
 		return err
@@ -161,16 +163,26 @@ func (k *keeper) furnish(ctx context.Context) error {
 	if err := k.session.put(ctx, k.address.Path+membersNode, znode{}, nil); ignore(err, zk.ErrNodeExists) != nil {
 		return err
 	}
-	if k.options.Secret == "" {
+	if len(k.session.secrets) == 0 {
 		return nil
 	}
-	for _, node := range []string{"", membersNode, stampNode, rootNode} {
+	for _, node := range slices.AppendSeq([]string{"", membersNode, stampNode, rootNode}, maps.Keys(k.created)) {
 		_, err := call(ctx, k.session, func(c *zk.Conn) (*zk.Stat, error) { return c.SetACL(k.address.Path+node, k.session.acl(), -1) })
-		if ignore(err, zk.ErrNoNode) != nil {
+		if ignore(err, zk.ErrNoNode) != nil && !k.created[node] { // An ephemeral one may be another's by now.
 			return err
 		}
 	}
 	return nil
+}
+
+// watchSecrets has a pass made whenever they change.
+func (z *ZooKeeper) watchSecrets(ctx context.Context) {
+	for seen := z.options.Secrets(); len(seen) > 0 && wait.Sleep(ctx, secretsEvery) == nil; {
+		if now := z.options.Secrets(); !slices.Equal(now, seen) {
+			seen = now
+			signal(z.wake)
+		}
+	}
 }
 
 // reconcile sets each watch before it reads, so that no change falls between the two.

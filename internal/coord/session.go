@@ -30,6 +30,7 @@ var errDisconnected = errors.New("the connection was lost")
 // A session is one ZooKeeper session. It reconnects as often as it must, but unlike a bare zk.Conn
 // it never turns into another session.
 type session struct {
+	secrets []string // that it has shown; the keeper's own
 	conn    *zk.Conn
 	options Options
 	note    func(error)

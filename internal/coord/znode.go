@@ -47,20 +47,21 @@ func digestPassword(secret string) string {
 }
 
 func (s *session) acl() []zk.ACL {
-	if s.options.Secret == "" {
+	if len(s.secrets) == 0 {
 		return zk.WorldACL(zk.PermAll)
 	}
-	return append(zk.DigestACL(zk.PermAll, digestUser, digestPassword(s.options.Secret)), zk.WorldACL(zk.PermRead)...)
+	return append(zk.DigestACL(zk.PermAll, digestUser, digestPassword(s.secrets[0])), zk.WorldACL(zk.PermRead)...)
 }
 
 // authenticate lasts for the session: the library repeats it on each connection.
-func (s *session) authenticate(ctx context.Context) error {
-	if s.options.Secret == "" {
-		return nil
+func (s *session) authenticate(ctx context.Context, secrets []string) error {
+	for _, secret := range secrets {
+		if err := s.do(ctx, func(c *zk.Conn) error { return c.AddAuth("digest", []byte(digestUser+":"+digestPassword(secret))) }); err != nil {
+			return err
+		}
 	}
-	return s.do(ctx, func(c *zk.Conn) error {
-		return c.AddAuth("digest", []byte(digestUser+":"+digestPassword(s.options.Secret)))
-	})
+	s.secrets = secrets
+	return nil
 }
 
 func (s *session) do(ctx context.Context, f func(*zk.Conn) error) error {

@@ -18,6 +18,7 @@ import (
 
 const (
 	defaultSessionTimeout = 6 * time.Second
+	secretsEvery          = time.Second
 	retryPause            = 200 * time.Millisecond
 )
 
@@ -28,9 +29,9 @@ type Options struct {
 	SessionTimeout time.Duration
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
-	// Secret, if set, gives the cluster's nodes an ACL: anyone may read, and only holders of the
-	// secret may write. The secret itself is never sent.
-	Secret string
+	// Secrets, if it returns any, gives the cluster's nodes an ACL: anyone may read, and only holders of the
+	// first may write. A session holds them all, and follows changes. The secrets themselves are never sent.
+	Secrets func() []string
 	// Admit, if set, runs before a session writes anything, and before each campaign. An error that
 	// is [region.ErrInvalid], ErrDenied or ErrDamaged ends the coordinator; any other is retried.
 	Admit func(context.Context, Stamp) error
@@ -84,6 +85,9 @@ func Open(address string, options Options) (*ZooKeeper, error) {
 	}
 	options.SessionTimeout = cmp.Or(options.SessionTimeout, defaultSessionTimeout)
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler)).With("zookeeper", parsed.String())
+	if options.Secrets == nil {
+		options.Secrets = func() []string { return nil }
+	}
 	if parsed.Secure && options.TLS == nil {
 		options.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
@@ -93,6 +97,7 @@ func Open(address string, options Options) (*ZooKeeper, error) {
 		wake: make(chan struct{}, 1), done: make(chan struct{}), settled: make(chan struct{}),
 	}
 	go z.run(ctx)
+	go z.watchSecrets(ctx)
 	return z, nil
 }
 

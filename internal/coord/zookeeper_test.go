@@ -21,6 +21,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -47,7 +48,7 @@ var zooKeeperOnly = map[string]func(t *testing.T, address string){
 	},
 	"with a secret others can read and change nothing": func(t *testing.T, address string) {
 		must(t, dial(t, address, coord.Options{}).SetRoot(bounded(t), pointer(1))) // from before there was a secret
-		owner := dial(t, address, coord.Options{Secret: "right"})
+		owner := dial(t, address, coord.Options{Secrets: rpc.FixedTokens("right").All})
 		register(t, owner, server("a:1"))
 		campaign(t, owner, "a:1")
 		if view, _ := dial(t, address, coord.Options{}).View(); view.Root != pointer(1) || view.Master != "a:1" {
@@ -62,7 +63,7 @@ var zooKeeperOnly = map[string]func(t *testing.T, address string){
 			}
 		}
 		for _, secret := range []string{"", "wrong"} {
-			if err := dial(t, address, coord.Options{Secret: secret}).Register(bounded(t), server("b:1")); !errors.Is(err, region.ErrDenied) {
+			if err := dial(t, address, coord.Options{Secrets: rpc.FixedTokens(secret).All}).Register(bounded(t), server("b:1")); !errors.Is(err, region.ErrDenied) {
 				t.Errorf("with the secret %q, Register returned %v, want ErrDenied", secret, err)
 			}
 		}

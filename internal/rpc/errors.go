@@ -2,11 +2,14 @@ package rpc
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
+	"net/url"
 	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -100,11 +103,28 @@ func (p portable) GRPCStatus() *status.Status {
 		return status.FromContextError(p.error)
 	}
 	m := WireError(p.error)
+	fitTrailers(m)
 	plain := status.New(code, m.GetMessage())
 	if detailed, err := plain.WithDetails(m); err == nil {
 		return detailed
 	}
 	return plain
+}
+
+// fitTrailers keeps an error within the 8 KiB of trailers that most of gRPC's libraries allow. The message
+// goes three times: percent-encoded, and twice among the details, which are in base64.
+func fitTrailers(m *wire.Error) {
+	const room, overhead = 8 << 10, 768
+	size := func() int {
+		return overhead + len(url.PathEscape(m.GetMessage())) + base64.StdEncoding.EncodedLen(len(m.GetMessage())+proto.Size(m))
+	}
+	for size() > room && len(m.GetMessage()) > 512 { // What is long in it is a key, which is in the middle.
+		text, keep := m.GetMessage(), len(m.GetMessage())/3
+		m.Message = strings.ToValidUTF8(text[:keep]+"…"+text[len(text)-keep:], "")
+	}
+	for size() > room {
+		m.Newer = m.Newer[:len(m.Newer)-1]
+	}
 }
 
 // Recover returns the error that [Portable] sent, if err is a gRPC status that carries one.
@@ -119,6 +139,36 @@ func Recover(err error) error {
 	}
 	return err
 }
+
+// Restore is [Recover] for a user's own call: the error has its kind, and is still the status that it was.
+// It also knows a bare [region.ErrStaleRoute], of which gRPC passes on only the text.
+func Restore(err error) error {
+	s, ok := status.FromError(err)
+	if !ok || KindName(err) != kindFailed {
+		return err
+	}
+	if s.Code() == codes.Unknown && s.Message() == region.ErrStaleRoute.Error() {
+		return restored{region.ErrStaleRoute, s}
+	}
+	if recovered := Recover(err); KindName(recovered) != kindFailed {
+		return restored{recovered, s}
+	}
+	return err
+}
+
+// WithStatus returns err as one that gRPC takes for a status.
+func WithStatus(err error, s *status.Status) error { return restored{err, s} }
+
+type restored struct {
+	error
+	status *status.Status
+}
+
+func (r restored) Unwrap() error              { return r.error }
+func (r restored) GRPCStatus() *status.Status { return r.status }
+
+// HasKind reports whether err matches one of the kinds of package region.
+func HasKind(err error) bool { return KindName(err) != kindFailed }
 
 // ErrNoReply matches a call that ended without the server's answer: the connection failed, or
 // time ran out. If the request cannot have left this process, the error is also

@@ -1,7 +1,7 @@
 // Package rpc carries rootmeta over gRPC: connections, and routes and errors across the wire.
 //
-// Every call is unary; one that waits for news is a long poll. So each call is authorized afresh,
-// none holds up a shutdown, and a simulation can stand in for the network with one interceptor.
+// Every call of rootmeta's own is unary; one that waits for news is a long poll. So each call is authorized
+// afresh, none holds up a shutdown, and a simulation can stand in for the network with one interceptor.
 package rpc
 
 import (
@@ -84,7 +84,7 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
 	}
 	if creds.Token != "" {
-		own = append(own, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + creds.Token}))
+		own = append(own, grpc.WithPerRPCCredentials(FixedTokens(creds.Token)))
 	}
 	return &Pool{options: append(own, options...), conns: map[string]*pooled{}}
 }
@@ -126,7 +126,8 @@ func (p *Pool) Close() error {
 // ErrClosed is the error of a call through a closed pool.
 var ErrClosed = errors.New("the client is closed")
 
-func (p *Pool) get(address string) (*grpc.ClientConn, error) {
+// Bare returns the connection to address, whose errors are gRPC's own. It stays the pool's to close.
+func (p *Pool) Bare(address string) (*grpc.ClientConn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns == nil {
@@ -165,7 +166,7 @@ type conn struct {
 
 // Invoke has gRPC's signature, which is why its messages are of any type.
 func (c conn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	cc, err := c.pool.get(c.address)
+	cc, err := c.pool.Bare(c.address)
 	if err != nil {
 		return err
 	}
@@ -204,19 +205,9 @@ func (c conn) whileAlive(ctx context.Context, call func(context.Context) error) 
 }
 
 func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	cc, err := c.pool.get(c.address)
+	cc, err := c.pool.Bare(c.address)
 	if err != nil {
 		return nil, err
 	}
 	return cc.NewStream(ctx, desc, method, options...)
 }
-
-// bearer is the metadata that carries a token.
-type bearer map[string]string
-
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return b, nil
-}
-
-// RequireTransportSecurity is false so that tokens work on loopback without TLS.
-func (bearer) RequireTransportSecurity() bool { return false }

@@ -31,7 +31,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true}),
+		AllowPings(),
 		grpc.StaticStreamWindowSize(unreadBytes),
 		grpc.StaticConnWindowSize(4 * windowBytes),
 		// Workers keep their grown stacks, which a new goroutine for each call would grow again.
@@ -42,9 +42,14 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return server
 }
 
+// AllowPings lets a [Pool] ping a server as often as it does.
+func AllowPings() grpc.ServerOption {
+	return grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true})
+}
+
 func keepStreamKinds(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	err := handler(server, stream)
-	if KindName(err) == kindFailed { // Only gRPC's own services have streams, and their errors have codes.
+	if !HasKind(err) { // The errors of gRPC's own services have codes.
 		return err
 	}
 	return Portable(err)

@@ -1,27 +1,137 @@
 package rpc
 
 import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"log/slog"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const maxTokenBytes = 4 << 10
+const (
+	maxTokenBytes = 4 << 10
+	maxTokens     = 8
+	// rereadEvery is how often a file of tokens is read, while they are in use.
+	rereadEvery = time.Second
+)
 
-// LoadToken reads a token from a file, without the white space around it. Its errors never quote the file's text.
-func LoadToken(file string) (string, error) {
+// Tokens are the lines of a token file, as it has them now: the first is sent, and a node accepts
+// them all. A file that does not load, such as a half-written one, changes nothing. Nil is none.
+type Tokens struct {
+	file string // empty if they never change
+	log  *slog.Logger
+
+	good    atomic.Pointer[tokenSet]
+	due     atomic.Int64 // when to read the file again, as the time since born
+	born    time.Time
+	trouble atomic.Pointer[string] // the last that was logged
+}
+
+type tokenSet struct {
+	tokens []string
+	hashes [][sha256.Size]byte
+}
+
+// FixedTokens returns tokens that have no file, or nil for an empty one.
+func FixedTokens(token string) *Tokens {
+	if token == "" {
+		return nil
+	}
+	t := &Tokens{}
+	t.set([]string{token})
+	return t
+}
+
+// LoadTokens reads a token file. Its errors never quote the file's text.
+func LoadTokens(file string, log *slog.Logger) (*Tokens, error) {
+	tokens, err := readTokens(file)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tokens{file: file, log: cmp.Or(log, slog.New(slog.DiscardHandler)), born: time.Now()}
+	t.due.Store(int64(rereadEvery))
+	t.set(tokens)
+	return t, nil
+}
+
+func readTokens(file string) (tokens []string, err error) {
 	data, err := readCredential("--token-file", file)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	switch token := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")); {
-	case token == "":
-		return "", region.Errorf(region.ErrInvalid, "--token-file %s is empty", region.Escape(file))
-	case len(token) > maxTokenBytes:
-		return "", region.Errorf(region.ErrInvalid, "the token in %s has %d bytes; the limit is %d", region.Escape(file), len(token), maxTokenBytes)
-	case strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }):
-		return "", region.Errorf(region.ErrInvalid, "the token in %s is not one line of printable ASCII", region.Escape(file))
-	default:
-		return token, nil
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+		switch token := strings.TrimSpace(line); {
+		case token == "":
+		case len(token) > maxTokenBytes:
+			return nil, region.Errorf(region.ErrInvalid, "the token in %s has %d bytes; the limit is %d", region.Escape(file), len(token), maxTokenBytes)
+		case strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }):
+			return nil, region.Errorf(region.ErrInvalid, "the token in %s is not printable ASCII", region.Escape(file))
+		case strings.HasPrefix(token, "#") && strings.Contains(strings.TrimSpace(string(data)), "\n"), strings.HasPrefix(token, "-----BEGIN"):
+			return nil, region.Errorf(region.ErrInvalid, "--token-file %s has a comment or a heading; every line of it would be accepted as a secret", region.Escape(file))
+		case len(tokens) == maxTokens:
+			return nil, region.Errorf(region.ErrInvalid, "--token-file %s has more than %d lines, each of which is a token", region.Escape(file), maxTokens)
+		default:
+			tokens = append(tokens, token)
+		}
+	}
+	if len(tokens) == 0 {
+		return nil, region.Errorf(region.ErrInvalid, "--token-file %s is empty", region.Escape(file))
+	}
+	return tokens, nil
+}
+
+func (t *Tokens) set(tokens []string) {
+	set := &tokenSet{tokens: tokens}
+	for _, token := range tokens {
+		set.hashes = append(set.hashes, sha256.Sum256([]byte(token)))
+	}
+	t.good.Store(set)
+}
+
+func (t *Tokens) current() *tokenSet {
+	if t == nil {
+		return &tokenSet{}
+	}
+	if now, due := int64(time.Since(t.born)), t.due.Load(); t.file != "" && now >= due && t.due.CompareAndSwap(due, now+int64(rereadEvery)) {
+		t.reread()
+	}
+	return t.good.Load()
+}
+
+func (t *Tokens) reread() {
+	tokens, err := readTokens(t.file)
+	if err != nil {
+		if last := t.trouble.Swap(new(err.Error())); last == nil || *last != err.Error() {
+			t.log.Warn("keeping the tokens that are in use", "error", err)
+		}
+	} else if t.trouble.Store(nil); !slices.Equal(tokens, t.good.Load().tokens) {
+		t.set(tokens)
+		t.log.Info("reloaded the token file", "tokens", len(tokens))
 	}
 }
+
+// All returns the tokens, which the caller must not change.
+func (t *Tokens) All() []string { return t.current().tokens }
+
+// Accept reports whether token is one of them. Comparing hashes hides their lengths as well.
+func (t *Tokens) Accept(token string) bool {
+	hash := sha256.Sum256([]byte(token))
+	return slices.ContainsFunc(t.current().hashes, func(own [sha256.Size]byte) bool { return subtle.ConstantTimeCompare(own[:], hash[:]) == 1 })
+}
+
+// GetRequestMetadata makes them credentials for gRPC.
+func (t *Tokens) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	if all := t.All(); len(all) > 0 {
+		return map[string]string{"authorization": "Bearer " + all[0]}, nil
+	}
+	return map[string]string{}, nil
+}
+
+// RequireTransportSecurity is false so that tokens work on loopback without TLS.
+func (*Tokens) RequireTransportSecurity() bool { return false }

@@ -34,7 +34,7 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 	checking.Add(1)
 	timer := time.AfterFunc(checkEvery, func() {
 		defer checking.Done()
-		for !replaced(watched, routes, r) && wait.Sleep(watched, checkEvery) == nil {
+		for !Replaced(watched, routes, r) && wait.Sleep(watched, checkEvery) == nil {
 		}
 		cancel()
 	})
@@ -52,8 +52,8 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 	return AtServer(r, err)
 }
 
-// replaced reports whether the index has a newer route for r's first key.
-func replaced(ctx context.Context, routes *locator.Table, r region.Route) bool {
+// Replaced reports whether the index has a newer route for r's first key.
+func Replaced(ctx context.Context, routes *locator.Table, r region.Route) bool {
 	const lookupWait = 200 * time.Millisecond // The index may be frozen too.
 	ctx, cancel := context.WithTimeout(ctx, lookupWait)
 	defer cancel()

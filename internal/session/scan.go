@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -15,6 +16,7 @@ type Scan struct {
 	Keys          region.Range // that are left
 	Reverse, Hold bool
 	Limit         int // rows still wanted, or 0
+	PageRows      int // the most to ask for at once, or 0
 	Show          wire.ScanRequest_Show
 
 	done          bool
@@ -78,7 +80,7 @@ func (sc *Scan) next(ctx context.Context, c *Session, s Scope) ([]*wire.Row, err
 	here := left.Intersect(r.Range)
 	request := &wire.ScanRequest{
 		Target: rpc.Target(r, here.Start), Range: rpc.WireRange(here), Reverse: sc.Reverse,
-		Limit: uint32(min(sc.Limit, math.MaxInt32)), Hold: sc.Hold, Snapshot: sc.snapshot, Show: sc.Show, Cursor: sc.cursor,
+		Limit: uint32(min(cmp.Or(sc.Limit, sc.PageRows), math.MaxInt32)), Hold: sc.Hold, Snapshot: sc.snapshot, Show: sc.Show, Cursor: sc.cursor,
 	}
 	var reply *wire.ScanResponse
 	if err := c.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {

@@ -1118,7 +1118,9 @@ type HistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	// Only the events whose range holds this key.
-	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	Key []byte `protobuf:"bytes,2,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// Only the events that have come since a response gave this.
+	Cursor        uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1167,10 +1169,18 @@ func (x *HistoryRequest) GetKey() []byte {
 	return nil
 }
 
+func (x *HistoryRequest) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 type HistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first; the latest that fit in a reply.
 	Events        []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	Cursor        uint64   `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1212,17 +1222,26 @@ func (x *HistoryResponse) GetEvents() []*Event {
 	return nil
 }
 
+func (x *HistoryResponse) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unix milliseconds.
 	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	// create, split, merge, move, failover, drop or repair.
+	// create, split, merge, move, failover, assign, drop or repair.
 	Event string `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
 	// For a batch of many regions: the first, with the end of the last.
 	Route  *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The names of the regions that it was split or merged from.
-	Parents       []string `protobuf:"bytes,5,rep,name=parents,proto3" json:"parents,omitempty"`
+	Parents []string `protobuf:"bytes,5,rep,name=parents,proto3" json:"parents,omitempty"`
+	// The server that had its first key before, if any did.
+	Previous      string `protobuf:"bytes,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1290,6 +1309,13 @@ func (x *Event) GetParents() []string {
 		return x.Parents
 	}
 	return nil
+}
+
+func (x *Event) GetPrevious() string {
+	if x != nil {
+		return x.Previous
+	}
+	return ""
 }
 
 type StatsRequest struct {
@@ -2087,19 +2113,22 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\awaiting\x18\t \x01(\tR\awaiting\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x14\n" +
-	"\x05stuck\x18\v \x01(\bR\x05stuck\"E\n" +
+	"\x05stuck\x18\v \x01(\bR\x05stuck\"]\n" +
 	"\x0eHistoryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x15\n" +
-	"\x03key\x18\x02 \x01(\fH\x00R\x03key\x88\x01\x01B\x06\n" +
-	"\x04_key\"=\n" +
+	"\x03key\x18\x02 \x01(\fH\x00R\x03key\x88\x01\x01\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\x04R\x06cursorB\x06\n" +
+	"\x04_key\"U\n" +
 	"\x0fHistoryResponse\x12*\n" +
-	"\x06events\x18\x01 \x03(\v2\x12.rootmeta.v1.EventR\x06events\"\x8d\x01\n" +
+	"\x06events\x18\x01 \x03(\v2\x12.rootmeta.v1.EventR\x06events\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\"\xa9\x01\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x14\n" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12(\n" +
 	"\x05route\x18\x03 \x01(\v2\x12.rootmeta.v1.RouteR\x05route\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
-	"\aparents\x18\x05 \x03(\tR\aparents\"N\n" +
+	"\aparents\x18\x05 \x03(\tR\aparents\x12\x1a\n" +
+	"\bprevious\x18\x06 \x01(\tR\bprevious\"N\n" +
 	"\fStatsRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"8\n" +

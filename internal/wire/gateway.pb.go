@@ -21,6 +21,359 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type PageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A table or a view.
+	Table string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Range *Range `protobuf:"bytes,2,opt,name=range,proto3" json:"range,omitempty"`
+	// 0 means 1,000, and the most is 10,000.
+	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PageRequest) Reset() {
+	*x = PageRequest{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PageRequest) ProtoMessage() {}
+
+func (x *PageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PageRequest.ProtoReflect.Descriptor instead.
+func (*PageRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *PageRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *PageRequest) GetRange() *Range {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
+func (x *PageRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type RoutePage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Routes []*Route               `protobuf:"bytes,1,rep,name=routes,proto3" json:"routes,omitempty"`
+	// The start of the next page's range. Empty on the last page.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RoutePage) Reset() {
+	*x = RoutePage{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RoutePage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RoutePage) ProtoMessage() {}
+
+func (x *RoutePage) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RoutePage.ProtoReflect.Descriptor instead.
+func (*RoutePage) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RoutePage) GetRoutes() []*Route {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
+func (x *RoutePage) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+type RowPage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entries of one object stay together, even past the limit.
+	Rows []*Row `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// As in RoutePage.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RowPage) Reset() {
+	*x = RowPage{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RowPage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RowPage) ProtoMessage() {}
+
+func (x *RowPage) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RowPage.ProtoReflect.Descriptor instead.
+func (*RowPage) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RowPage) GetRows() []*Row {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *RowPage) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+type RowRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RowRequest) Reset() {
+	*x = RowRequest{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RowRequest) ProtoMessage() {}
+
+func (x *RowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RowRequest.ProtoReflect.Descriptor instead.
+func (*RowRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RowRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *RowRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type WriteRowRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Key   []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// They are set, and the row's others are left.
+	Columns []*Column `protobuf:"bytes,3,rep,name=columns,proto3" json:"columns,omitempty"`
+	// Remove the row instead.
+	Delete    bool    `protobuf:"varint,4,opt,name=delete,proto3" json:"delete,omitempty"`
+	IfVersion *uint64 `protobuf:"varint,5,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
+	// As in WriteRequest. With one, the call may be repeated, through any node, and takes effect once.
+	RequestId     []byte `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteRowRequest) Reset() {
+	*x = WriteRowRequest{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteRowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteRowRequest) ProtoMessage() {}
+
+func (x *WriteRowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteRowRequest.ProtoReflect.Descriptor instead.
+func (*WriteRowRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WriteRowRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *WriteRowRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *WriteRowRequest) GetColumns() []*Column {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *WriteRowRequest) GetDelete() bool {
+	if x != nil {
+		return x.Delete
+	}
+	return false
+}
+
+func (x *WriteRowRequest) GetIfVersion() uint64 {
+	if x != nil && x.IfVersion != nil {
+		return *x.IfVersion
+	}
+	return 0
+}
+
+func (x *WriteRowRequest) GetRequestId() []byte {
+	if x != nil {
+		return x.RequestId
+	}
+	return nil
+}
+
+type WriteRowResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// After a put.
+	Version       uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteRowResponse) Reset() {
+	*x = WriteRowResponse{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteRowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteRowResponse) ProtoMessage() {}
+
+func (x *WriteRowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteRowResponse.ProtoReflect.Descriptor instead.
+func (*WriteRowResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *WriteRowResponse) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 type ClusterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -29,7 +382,7 @@ type ClusterRequest struct {
 
 func (x *ClusterRequest) Reset() {
 	*x = ClusterRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[0]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +394,7 @@ func (x *ClusterRequest) String() string {
 func (*ClusterRequest) ProtoMessage() {}
 
 func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[0]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,7 +407,7 @@ func (x *ClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterRequest.ProtoReflect.Descriptor instead.
 func (*ClusterRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{0}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{6}
 }
 
 type ClusterResponse struct {
@@ -75,7 +428,7 @@ type ClusterResponse struct {
 
 func (x *ClusterResponse) Reset() {
 	*x = ClusterResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -87,7 +440,7 @@ func (x *ClusterResponse) String() string {
 func (*ClusterResponse) ProtoMessage() {}
 
 func (x *ClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -100,7 +453,7 @@ func (x *ClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterResponse.ProtoReflect.Descriptor instead.
 func (*ClusterResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{1}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterResponse) GetRoot() *Route {
@@ -144,14 +497,16 @@ type LocateRequest struct {
 	Table string   `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	Keys  [][]byte `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
 	// The epoch of a route that a server refused. It is dropped from the node's cache first.
-	RefusedEpoch  uint64 `protobuf:"varint,3,opt,name=refused_epoch,json=refusedEpoch,proto3" json:"refused_epoch,omitempty"`
+	RefusedEpoch uint64 `protobuf:"varint,3,opt,name=refused_epoch,json=refusedEpoch,proto3" json:"refused_epoch,omitempty"`
+	// Ask the index, whatever the node has cached.
+	Current       bool `protobuf:"varint,4,opt,name=current,proto3" json:"current,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -163,7 +518,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -176,7 +531,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LocateRequest) GetTable() string {
@@ -200,6 +555,13 @@ func (x *LocateRequest) GetRefusedEpoch() uint64 {
 	return 0
 }
 
+func (x *LocateRequest) GetCurrent() bool {
+	if x != nil {
+		return x.Current
+	}
+	return false
+}
+
 type LocateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each key.
@@ -210,7 +572,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -222,7 +584,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -235,7 +597,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LocateResponse) GetRoutes() []*Route {
@@ -258,7 +620,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -270,7 +632,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -283,7 +645,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DescribeRequest) GetTable() string {
@@ -332,7 +694,7 @@ type TableInfo struct {
 
 func (x *TableInfo) Reset() {
 	*x = TableInfo{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +706,7 @@ func (x *TableInfo) String() string {
 func (*TableInfo) ProtoMessage() {}
 
 func (x *TableInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +719,7 @@ func (x *TableInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableInfo.ProtoReflect.Descriptor instead.
 func (*TableInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TableInfo) GetName() string {
@@ -457,7 +819,7 @@ type TableSettings struct {
 
 func (x *TableSettings) Reset() {
 	*x = TableSettings{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +831,7 @@ func (x *TableSettings) String() string {
 func (*TableSettings) ProtoMessage() {}
 
 func (x *TableSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +844,7 @@ func (x *TableSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
 func (*TableSettings) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TableSettings) GetSplitBytes() uint64 {
@@ -524,7 +886,7 @@ type ViewInfo struct {
 
 func (x *ViewInfo) Reset() {
 	*x = ViewInfo{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +898,7 @@ func (x *ViewInfo) String() string {
 func (*ViewInfo) ProtoMessage() {}
 
 func (x *ViewInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +911,7 @@ func (x *ViewInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewInfo.ProtoReflect.Descriptor instead.
 func (*ViewInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ViewInfo) GetBase() string {
@@ -614,7 +976,7 @@ type TablesRequest struct {
 
 func (x *TablesRequest) Reset() {
 	*x = TablesRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +988,7 @@ func (x *TablesRequest) String() string {
 func (*TablesRequest) ProtoMessage() {}
 
 func (x *TablesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +1001,7 @@ func (x *TablesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TablesRequest.ProtoReflect.Descriptor instead.
 func (*TablesRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TablesRequest) GetAfter() string {
@@ -674,7 +1036,7 @@ type TablesResponse struct {
 
 func (x *TablesResponse) Reset() {
 	*x = TablesResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +1048,7 @@ func (x *TablesResponse) String() string {
 func (*TablesResponse) ProtoMessage() {}
 
 func (x *TablesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +1061,7 @@ func (x *TablesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TablesResponse.ProtoReflect.Descriptor instead.
 func (*TablesResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TablesResponse) GetTables() []*TableInfo {
@@ -726,7 +1088,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +1100,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +1113,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StatusRequest) GetSelf() bool {
@@ -770,7 +1132,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +1144,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +1157,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StatusResponse) GetServers() []*ServerInfo {
@@ -834,7 +1196,7 @@ type ServerInfo struct {
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -846,7 +1208,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -859,7 +1221,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ServerInfo) GetRole() string {
@@ -974,7 +1336,7 @@ type Incarnation struct {
 
 func (x *Incarnation) Reset() {
 	*x = Incarnation{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1348,7 @@ func (x *Incarnation) String() string {
 func (*Incarnation) ProtoMessage() {}
 
 func (x *Incarnation) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1361,7 @@ func (x *Incarnation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incarnation.ProtoReflect.Descriptor instead.
 func (*Incarnation) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Incarnation) GetServer() string {
@@ -1039,7 +1401,7 @@ type LeaseResponse struct {
 
 func (x *LeaseResponse) Reset() {
 	*x = LeaseResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1413,7 @@ func (x *LeaseResponse) String() string {
 func (*LeaseResponse) ProtoMessage() {}
 
 func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1426,7 @@ func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseResponse.ProtoReflect.Descriptor instead.
 func (*LeaseResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LeaseResponse) GetDead() bool {
@@ -1084,7 +1446,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1458,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1471,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProbeRequest) GetServer() string {
@@ -1128,7 +1490,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1502,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1515,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProbeResponse) GetAnswers() bool {
@@ -1167,7 +1529,33 @@ var File_rootmeta_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x19rootmeta/v1/gateway.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\x10\n" +
+	"\x19rootmeta/v1/gateway.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/objects.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"c\n" +
+	"\vPageRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12(\n" +
+	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"O\n" +
+	"\tRoutePage\x12*\n" +
+	"\x06routes\x18\x01 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"G\n" +
+	"\aRowPage\x12$\n" +
+	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"4\n" +
+	"\n" +
+	"RowRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xd2\x01\n" +
+	"\x0fWriteRowRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12-\n" +
+	"\acolumns\x18\x03 \x03(\v2\x13.rootmeta.v1.ColumnR\acolumns\x12\x16\n" +
+	"\x06delete\x18\x04 \x01(\bR\x06delete\x12\"\n" +
+	"\n" +
+	"if_version\x18\x05 \x01(\x04H\x00R\tifVersion\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\fR\trequestIdB\r\n" +
+	"\v_if_version\",\n" +
+	"\x10WriteRowResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\"\x10\n" +
 	"\x0eClusterRequest\"\x8b\x02\n" +
 	"\x0fClusterResponse\x12&\n" +
 	"\x04root\x18\x01 \x01(\v2\x12.rootmeta.v1.RouteR\x04root\x12\x16\n" +
@@ -1178,11 +1566,12 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"ZonesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12#\n" +
-	"\rrefused_epoch\x18\x03 \x01(\x04R\frefusedEpoch\"<\n" +
+	"\rrefused_epoch\x18\x03 \x01(\x04R\frefusedEpoch\x12\x18\n" +
+	"\acurrent\x18\x04 \x01(\bR\acurrent\"<\n" +
 	"\x0eLocateResponse\x12*\n" +
 	"\x06routes\x18\x01 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\"Y\n" +
 	"\x0fDescribeRequest\x12\x14\n" +
@@ -1266,7 +1655,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\fProbeRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\")\n" +
 	"\rProbeResponse\x12\x18\n" +
-	"\aanswers\x18\x01 \x01(\bR\aanswers2\xd9\x03\n" +
+	"\aanswers\x18\x01 \x01(\bR\aanswers2\x90\x06\n" +
 	"\aGateway\x12D\n" +
 	"\aCluster\x12\x1b.rootmeta.v1.ClusterRequest\x1a\x1c.rootmeta.v1.ClusterResponse\x12A\n" +
 	"\x06Locate\x12\x1a.rootmeta.v1.LocateRequest\x1a\x1b.rootmeta.v1.LocateResponse\x12@\n" +
@@ -1274,7 +1663,13 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\x06Tables\x12\x1a.rootmeta.v1.TablesRequest\x1a\x1b.rootmeta.v1.TablesResponse\x12A\n" +
 	"\x06Status\x12\x1a.rootmeta.v1.StatusRequest\x1a\x1b.rootmeta.v1.StatusResponse\x12=\n" +
 	"\x05Lease\x12\x18.rootmeta.v1.Incarnation\x1a\x1a.rootmeta.v1.LeaseResponse\x12>\n" +
-	"\x05Probe\x12\x19.rootmeta.v1.ProbeRequest\x1a\x1a.rootmeta.v1.ProbeResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x05Probe\x12\x19.rootmeta.v1.ProbeRequest\x1a\x1a.rootmeta.v1.ProbeResponse\x12>\n" +
+	"\n" +
+	"ListRoutes\x12\x18.rootmeta.v1.PageRequest\x1a\x16.rootmeta.v1.RoutePage\x12:\n" +
+	"\bListRows\x12\x18.rootmeta.v1.PageRequest\x1a\x14.rootmeta.v1.RowPage\x123\n" +
+	"\x06GetRow\x12\x17.rootmeta.v1.RowRequest\x1a\x10.rootmeta.v1.Row\x12G\n" +
+	"\bWriteRow\x12\x1c.rootmeta.v1.WriteRowRequest\x1a\x1d.rootmeta.v1.WriteRowResponse\x12;\n" +
+	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_gateway_proto_rawDescOnce sync.Once
@@ -1288,60 +1683,84 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
-	(*ClusterRequest)(nil),  // 0: rootmeta.v1.ClusterRequest
-	(*ClusterResponse)(nil), // 1: rootmeta.v1.ClusterResponse
-	(*LocateRequest)(nil),   // 2: rootmeta.v1.LocateRequest
-	(*LocateResponse)(nil),  // 3: rootmeta.v1.LocateResponse
-	(*DescribeRequest)(nil), // 4: rootmeta.v1.DescribeRequest
-	(*TableInfo)(nil),       // 5: rootmeta.v1.TableInfo
-	(*TableSettings)(nil),   // 6: rootmeta.v1.TableSettings
-	(*ViewInfo)(nil),        // 7: rootmeta.v1.ViewInfo
-	(*TablesRequest)(nil),   // 8: rootmeta.v1.TablesRequest
-	(*TablesResponse)(nil),  // 9: rootmeta.v1.TablesResponse
-	(*StatusRequest)(nil),   // 10: rootmeta.v1.StatusRequest
-	(*StatusResponse)(nil),  // 11: rootmeta.v1.StatusResponse
-	(*ServerInfo)(nil),      // 12: rootmeta.v1.ServerInfo
-	(*Incarnation)(nil),     // 13: rootmeta.v1.Incarnation
-	(*LeaseResponse)(nil),   // 14: rootmeta.v1.LeaseResponse
-	(*ProbeRequest)(nil),    // 15: rootmeta.v1.ProbeRequest
-	(*ProbeResponse)(nil),   // 16: rootmeta.v1.ProbeResponse
-	nil,                     // 17: rootmeta.v1.ClusterResponse.ZonesEntry
-	nil,                     // 18: rootmeta.v1.ServerInfo.BusiestEntry
-	(*Route)(nil),           // 19: rootmeta.v1.Route
-	(*Range)(nil),           // 20: rootmeta.v1.Range
+	(*PageRequest)(nil),      // 0: rootmeta.v1.PageRequest
+	(*RoutePage)(nil),        // 1: rootmeta.v1.RoutePage
+	(*RowPage)(nil),          // 2: rootmeta.v1.RowPage
+	(*RowRequest)(nil),       // 3: rootmeta.v1.RowRequest
+	(*WriteRowRequest)(nil),  // 4: rootmeta.v1.WriteRowRequest
+	(*WriteRowResponse)(nil), // 5: rootmeta.v1.WriteRowResponse
+	(*ClusterRequest)(nil),   // 6: rootmeta.v1.ClusterRequest
+	(*ClusterResponse)(nil),  // 7: rootmeta.v1.ClusterResponse
+	(*LocateRequest)(nil),    // 8: rootmeta.v1.LocateRequest
+	(*LocateResponse)(nil),   // 9: rootmeta.v1.LocateResponse
+	(*DescribeRequest)(nil),  // 10: rootmeta.v1.DescribeRequest
+	(*TableInfo)(nil),        // 11: rootmeta.v1.TableInfo
+	(*TableSettings)(nil),    // 12: rootmeta.v1.TableSettings
+	(*ViewInfo)(nil),         // 13: rootmeta.v1.ViewInfo
+	(*TablesRequest)(nil),    // 14: rootmeta.v1.TablesRequest
+	(*TablesResponse)(nil),   // 15: rootmeta.v1.TablesResponse
+	(*StatusRequest)(nil),    // 16: rootmeta.v1.StatusRequest
+	(*StatusResponse)(nil),   // 17: rootmeta.v1.StatusResponse
+	(*ServerInfo)(nil),       // 18: rootmeta.v1.ServerInfo
+	(*Incarnation)(nil),      // 19: rootmeta.v1.Incarnation
+	(*LeaseResponse)(nil),    // 20: rootmeta.v1.LeaseResponse
+	(*ProbeRequest)(nil),     // 21: rootmeta.v1.ProbeRequest
+	(*ProbeResponse)(nil),    // 22: rootmeta.v1.ProbeResponse
+	nil,                      // 23: rootmeta.v1.ClusterResponse.ZonesEntry
+	nil,                      // 24: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Range)(nil),            // 25: rootmeta.v1.Range
+	(*Route)(nil),            // 26: rootmeta.v1.Route
+	(*Row)(nil),              // 27: rootmeta.v1.Row
+	(*Column)(nil),           // 28: rootmeta.v1.Column
+	(*CallRequest)(nil),      // 29: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),     // 30: rootmeta.v1.CallResponse
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	19, // 0: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	17, // 1: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
-	19, // 2: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
-	7,  // 3: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
-	6,  // 4: rootmeta.v1.TableInfo.settings:type_name -> rootmeta.v1.TableSettings
-	20, // 5: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	20, // 6: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
-	5,  // 7: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
-	12, // 8: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	18, // 9: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
-	0,  // 10: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
-	2,  // 11: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
-	4,  // 12: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
-	8,  // 13: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
-	10, // 14: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
-	13, // 15: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
-	15, // 16: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
-	1,  // 17: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
-	3,  // 18: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
-	5,  // 19: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
-	9,  // 20: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
-	11, // 21: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
-	14, // 22: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
-	16, // 23: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
-	17, // [17:24] is the sub-list for method output_type
-	10, // [10:17] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	25, // 0: rootmeta.v1.PageRequest.range:type_name -> rootmeta.v1.Range
+	26, // 1: rootmeta.v1.RoutePage.routes:type_name -> rootmeta.v1.Route
+	27, // 2: rootmeta.v1.RowPage.rows:type_name -> rootmeta.v1.Row
+	28, // 3: rootmeta.v1.WriteRowRequest.columns:type_name -> rootmeta.v1.Column
+	26, // 4: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	23, // 5: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
+	26, // 6: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	13, // 7: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
+	12, // 8: rootmeta.v1.TableInfo.settings:type_name -> rootmeta.v1.TableSettings
+	25, // 9: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	25, // 10: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	11, // 11: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
+	18, // 12: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
+	24, // 13: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	6,  // 14: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
+	8,  // 15: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
+	10, // 16: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
+	14, // 17: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
+	16, // 18: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
+	19, // 19: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
+	21, // 20: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
+	0,  // 21: rootmeta.v1.Gateway.ListRoutes:input_type -> rootmeta.v1.PageRequest
+	0,  // 22: rootmeta.v1.Gateway.ListRows:input_type -> rootmeta.v1.PageRequest
+	3,  // 23: rootmeta.v1.Gateway.GetRow:input_type -> rootmeta.v1.RowRequest
+	4,  // 24: rootmeta.v1.Gateway.WriteRow:input_type -> rootmeta.v1.WriteRowRequest
+	29, // 25: rootmeta.v1.Gateway.Call:input_type -> rootmeta.v1.CallRequest
+	7,  // 26: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
+	9,  // 27: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
+	11, // 28: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
+	15, // 29: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
+	17, // 30: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
+	20, // 31: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
+	22, // 32: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
+	1,  // 33: rootmeta.v1.Gateway.ListRoutes:output_type -> rootmeta.v1.RoutePage
+	2,  // 34: rootmeta.v1.Gateway.ListRows:output_type -> rootmeta.v1.RowPage
+	27, // 35: rootmeta.v1.Gateway.GetRow:output_type -> rootmeta.v1.Row
+	5,  // 36: rootmeta.v1.Gateway.WriteRow:output_type -> rootmeta.v1.WriteRowResponse
+	30, // 37: rootmeta.v1.Gateway.Call:output_type -> rootmeta.v1.CallResponse
+	26, // [26:38] is the sub-list for method output_type
+	14, // [14:26] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_gateway_proto_init() }
@@ -1349,15 +1768,18 @@ func file_rootmeta_v1_gateway_proto_init() {
 	if File_rootmeta_v1_gateway_proto != nil {
 		return
 	}
+	file_rootmeta_v1_objects_proto_init()
 	file_rootmeta_v1_route_proto_init()
-	file_rootmeta_v1_gateway_proto_msgTypes[6].OneofWrappers = []any{}
+	file_rootmeta_v1_rows_proto_init()
+	file_rootmeta_v1_gateway_proto_msgTypes[4].OneofWrappers = []any{}
+	file_rootmeta_v1_gateway_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

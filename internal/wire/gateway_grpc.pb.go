@@ -19,13 +19,18 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Gateway_Cluster_FullMethodName  = "/rootmeta.v1.Gateway/Cluster"
-	Gateway_Locate_FullMethodName   = "/rootmeta.v1.Gateway/Locate"
-	Gateway_Describe_FullMethodName = "/rootmeta.v1.Gateway/Describe"
-	Gateway_Tables_FullMethodName   = "/rootmeta.v1.Gateway/Tables"
-	Gateway_Status_FullMethodName   = "/rootmeta.v1.Gateway/Status"
-	Gateway_Lease_FullMethodName    = "/rootmeta.v1.Gateway/Lease"
-	Gateway_Probe_FullMethodName    = "/rootmeta.v1.Gateway/Probe"
+	Gateway_Cluster_FullMethodName    = "/rootmeta.v1.Gateway/Cluster"
+	Gateway_Locate_FullMethodName     = "/rootmeta.v1.Gateway/Locate"
+	Gateway_Describe_FullMethodName   = "/rootmeta.v1.Gateway/Describe"
+	Gateway_Tables_FullMethodName     = "/rootmeta.v1.Gateway/Tables"
+	Gateway_Status_FullMethodName     = "/rootmeta.v1.Gateway/Status"
+	Gateway_Lease_FullMethodName      = "/rootmeta.v1.Gateway/Lease"
+	Gateway_Probe_FullMethodName      = "/rootmeta.v1.Gateway/Probe"
+	Gateway_ListRoutes_FullMethodName = "/rootmeta.v1.Gateway/ListRoutes"
+	Gateway_ListRows_FullMethodName   = "/rootmeta.v1.Gateway/ListRows"
+	Gateway_GetRow_FullMethodName     = "/rootmeta.v1.Gateway/GetRow"
+	Gateway_WriteRow_FullMethodName   = "/rootmeta.v1.Gateway/WriteRow"
+	Gateway_Call_FullMethodName       = "/rootmeta.v1.Gateway/Call"
 )
 
 // GatewayClient is the client API for Gateway service.
@@ -48,6 +53,14 @@ type GatewayClient interface {
 	Lease(ctx context.Context, in *Incarnation, opts ...grpc.CallOption) (*LeaseResponse, error)
 	// Probe calls another node for one that cannot reach it. It needs the cluster's secret.
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
+	// The rest spare a caller the three hops. The node finds the owner, calls it with the caller's
+	// token, and follows splits, moves and failovers for up to 30 seconds.
+	ListRoutes(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*RoutePage, error)
+	ListRows(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*RowPage, error)
+	GetRow(ctx context.Context, in *RowRequest, opts ...grpc.CallOption) (*Row, error)
+	WriteRow(ctx context.Context, in *WriteRowRequest, opts ...grpc.CallOption) (*WriteRowResponse, error)
+	// Call is Objects.Call. Its target needs no epoch, and its request id may be left out.
+	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
 }
 
 type gatewayClient struct {
@@ -128,6 +141,56 @@ func (c *gatewayClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grp
 	return out, nil
 }
 
+func (c *gatewayClient) ListRoutes(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*RoutePage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RoutePage)
+	err := c.cc.Invoke(ctx, Gateway_ListRoutes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayClient) ListRows(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*RowPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RowPage)
+	err := c.cc.Invoke(ctx, Gateway_ListRows_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayClient) GetRow(ctx context.Context, in *RowRequest, opts ...grpc.CallOption) (*Row, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Row)
+	err := c.cc.Invoke(ctx, Gateway_GetRow_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayClient) WriteRow(ctx context.Context, in *WriteRowRequest, opts ...grpc.CallOption) (*WriteRowResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WriteRowResponse)
+	err := c.cc.Invoke(ctx, Gateway_WriteRow_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatewayClient) Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CallResponse)
+	err := c.cc.Invoke(ctx, Gateway_Call_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GatewayServer is the server API for Gateway service.
 // All implementations must embed UnimplementedGatewayServer
 // for forward compatibility.
@@ -148,6 +211,14 @@ type GatewayServer interface {
 	Lease(context.Context, *Incarnation) (*LeaseResponse, error)
 	// Probe calls another node for one that cannot reach it. It needs the cluster's secret.
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
+	// The rest spare a caller the three hops. The node finds the owner, calls it with the caller's
+	// token, and follows splits, moves and failovers for up to 30 seconds.
+	ListRoutes(context.Context, *PageRequest) (*RoutePage, error)
+	ListRows(context.Context, *PageRequest) (*RowPage, error)
+	GetRow(context.Context, *RowRequest) (*Row, error)
+	WriteRow(context.Context, *WriteRowRequest) (*WriteRowResponse, error)
+	// Call is Objects.Call. Its target needs no epoch, and its request id may be left out.
+	Call(context.Context, *CallRequest) (*CallResponse, error)
 	mustEmbedUnimplementedGatewayServer()
 }
 
@@ -178,6 +249,21 @@ func (UnimplementedGatewayServer) Lease(context.Context, *Incarnation) (*LeaseRe
 }
 func (UnimplementedGatewayServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
+}
+func (UnimplementedGatewayServer) ListRoutes(context.Context, *PageRequest) (*RoutePage, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRoutes not implemented")
+}
+func (UnimplementedGatewayServer) ListRows(context.Context, *PageRequest) (*RowPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRows not implemented")
+}
+func (UnimplementedGatewayServer) GetRow(context.Context, *RowRequest) (*Row, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRow not implemented")
+}
+func (UnimplementedGatewayServer) WriteRow(context.Context, *WriteRowRequest) (*WriteRowResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WriteRow not implemented")
+}
+func (UnimplementedGatewayServer) Call(context.Context, *CallRequest) (*CallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Call not implemented")
 }
 func (UnimplementedGatewayServer) mustEmbedUnimplementedGatewayServer() {}
 func (UnimplementedGatewayServer) testEmbeddedByValue()                 {}
@@ -326,6 +412,96 @@ func _Gateway_Probe_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Gateway_ListRoutes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).ListRoutes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_ListRoutes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).ListRoutes(ctx, req.(*PageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Gateway_ListRows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).ListRows(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_ListRows_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).ListRows(ctx, req.(*PageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Gateway_GetRow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RowRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).GetRow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_GetRow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).GetRow(ctx, req.(*RowRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Gateway_WriteRow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WriteRowRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).WriteRow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_WriteRow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).WriteRow(ctx, req.(*WriteRowRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Gateway_Call_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).Call(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_Call_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).Call(ctx, req.(*CallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Gateway_ServiceDesc is the grpc.ServiceDesc for Gateway service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -360,6 +536,26 @@ var Gateway_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Probe",
 			Handler:    _Gateway_Probe_Handler,
+		},
+		{
+			MethodName: "ListRoutes",
+			Handler:    _Gateway_ListRoutes_Handler,
+		},
+		{
+			MethodName: "ListRows",
+			Handler:    _Gateway_ListRows_Handler,
+		},
+		{
+			MethodName: "GetRow",
+			Handler:    _Gateway_GetRow_Handler,
+		},
+		{
+			MethodName: "WriteRow",
+			Handler:    _Gateway_WriteRow_Handler,
+		},
+		{
+			MethodName: "Call",
+			Handler:    _Gateway_Call_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -136,7 +136,9 @@ type JoinRequest struct {
 	// It is a server of the row store, though it has a group. That needs the cluster's secret.
 	RowStore bool `protobuf:"varint,7,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
 	// At most a quarter of the session timeout, which is what 0 means, and what the first release waits.
-	LeaseMillis   uint64 `protobuf:"varint,8,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	LeaseMillis uint64 `protobuf:"varint,8,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	// The start code of the process's last incarnation. If another has taken its name since, it is refused as "exists".
+	Previous      uint64 `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +225,13 @@ func (x *JoinRequest) GetRowStore() bool {
 func (x *JoinRequest) GetLeaseMillis() uint64 {
 	if x != nil {
 		return x.LeaseMillis
+	}
+	return 0
+}
+
+func (x *JoinRequest) GetPrevious() uint64 {
+	if x != nil {
+		return x.Previous
 	}
 	return 0
 }
@@ -615,6 +624,7 @@ type Command struct {
 	//	*Command_Verify
 	//	*Command_ProbeStore
 	//	*Command_Survey
+	//	*Command_Successors
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -736,6 +746,15 @@ func (x *Command) GetSurvey() *Survey {
 	return nil
 }
 
+func (x *Command) GetSuccessors() *Routes {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Successors); ok {
+			return x.Successors
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -774,6 +793,11 @@ type Command_Survey struct {
 	Survey *Survey `protobuf:"bytes,9,opt,name=survey,proto3,oneof"`
 }
 
+type Command_Successors struct {
+	// Where keys that the server has closed are now. Needs the capability "successors".
+	Successors *Routes `protobuf:"bytes,10,opt,name=successors,proto3,oneof"`
+}
+
 func (*Command_Prepare) isCommand_Command() {}
 
 func (*Command_Open) isCommand_Command() {}
@@ -789,6 +813,8 @@ func (*Command_Verify) isCommand_Command() {}
 func (*Command_ProbeStore) isCommand_Command() {}
 
 func (*Command_Survey) isCommand_Command() {}
+
+func (*Command_Successors) isCommand_Command() {}
 
 // Prepare does the slow part of a change while the regions still serve. It promises nothing.
 type Prepare struct {
@@ -924,7 +950,9 @@ type Open struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Routes *Routes                `protobuf:"bytes,1,opt,name=routes,proto3" json:"routes,omitempty"`
 	// The regions that were split or merged to make them. Each succeeds those that it overlaps.
-	Predecessors  *Routes `protobuf:"bytes,2,opt,name=predecessors,proto3" json:"predecessors,omitempty"`
+	Predecessors *Routes `protobuf:"bytes,2,opt,name=predecessors,proto3" json:"predecessors,omitempty"`
+	// No other server has been told to open these successors.
+	First         bool `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,6 +999,13 @@ func (x *Open) GetPredecessors() *Routes {
 		return x.Predecessors
 	}
 	return nil
+}
+
+func (x *Open) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
 }
 
 // Close succeeds for a region that is not open at that epoch. It fails only if calls into the region,
@@ -1448,7 +1483,7 @@ var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\x85\x02\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xa1\x02\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
@@ -1457,7 +1492,8 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\"\n" +
 	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\x12\x1b\n" +
 	"\trow_store\x18\a \x01(\bR\browStore\x12!\n" +
-	"\flease_millis\x18\b \x01(\x04R\vleaseMillis\"E\n" +
+	"\flease_millis\x18\b \x01(\x04R\vleaseMillis\x12\x1a\n" +
+	"\bprevious\x18\t \x01(\x04R\bprevious\"E\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +
@@ -1489,7 +1525,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"X\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\xb9\x03\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\"\xf0\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1500,17 +1536,22 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06verify\x18\a \x01(\v2\x13.rootmeta.v1.VerifyH\x00R\x06verify\x12:\n" +
 	"\vprobe_store\x18\b \x01(\v2\x17.rootmeta.v1.ProbeStoreH\x00R\n" +
 	"probeStore\x12-\n" +
-	"\x06survey\x18\t \x01(\v2\x13.rootmeta.v1.SurveyH\x00R\x06surveyB\t\n" +
+	"\x06survey\x18\t \x01(\v2\x13.rootmeta.v1.SurveyH\x00R\x06survey\x125\n" +
+	"\n" +
+	"successors\x18\n" +
+	" \x01(\v2\x13.rootmeta.v1.RoutesH\x00R\n" +
+	"successorsB\t\n" +
 	"\acommand\"R\n" +
 	"\aPrepare\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12\x1a\n" +
 	"\bretiring\x18\x02 \x01(\bR\bretiring\"\f\n" +
 	"\n" +
 	"ProbeStore\"\b\n" +
-	"\x06Survey\"l\n" +
+	"\x06Survey\"\x82\x01\n" +
 	"\x04Open\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x127\n" +
-	"\fpredecessors\x18\x02 \x01(\v2\x13.rootmeta.v1.RoutesR\fpredecessors\"\xad\x01\n" +
+	"\fpredecessors\x18\x02 \x01(\v2\x13.rootmeta.v1.RoutesR\fpredecessors\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\bR\x05first\"\xad\x01\n" +
 	"\x05Close\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x121\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x19.rootmeta.v1.Close.ReasonR\x06reason\"D\n" +
@@ -1622,39 +1663,40 @@ var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	15, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
 	10, // 14: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
 	11, // 15: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
-	27, // 16: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	27, // 17: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	27, // 18: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	27, // 19: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 20: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	28, // 21: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	27, // 22: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 23: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	24, // 24: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	25, // 25: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	23, // 26: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	26, // 27: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	27, // 28: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 29: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	24, // 30: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	29, // 31: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 32: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 33: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 34: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 35: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	27, // 36: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	30, // 37: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 38: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 39: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 40: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 41: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 42: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 43: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	38, // [38:44] is the sub-list for method output_type
-	32, // [32:38] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	27, // 16: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
+	27, // 17: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	27, // 18: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	27, // 19: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	27, // 20: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 21: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	28, // 22: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	27, // 23: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 24: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	24, // 25: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	25, // 26: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	23, // 27: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	26, // 28: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	27, // 29: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 30: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	24, // 31: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	29, // 32: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 33: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 34: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 35: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 36: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	27, // 37: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	30, // 38: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 39: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 40: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 41: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 42: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 43: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 44: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	39, // [39:45] is the sub-list for method output_type
+	33, // [33:39] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1674,6 +1716,7 @@ func file_rootmeta_v1_membership_proto_init() {
 		(*Command_Verify)(nil),
 		(*Command_ProbeStore)(nil),
 		(*Command_Survey)(nil),
+		(*Command_Successors)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

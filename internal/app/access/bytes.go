@@ -134,6 +134,9 @@ func (w weighing) RegisterService(desc *grpc.ServiceDesc, service any) {
 				return m.Handler(service, ctx, decode, interceptor)
 			}
 			budget := w.limiter.bytes
+			if methods[name].class == classRelays {
+				budget = w.limiter.relayBytes
+			}
 			guess, err := budget.reserve(ctx)
 			if err != nil {
 				w.refused(name, err)

@@ -23,6 +23,8 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -36,7 +38,7 @@ type Reader func(ctx context.Context, key string) (columns map[string]string, ve
 
 // A Gate authenticates and authorizes the calls to one server.
 type Gate struct {
-	secret   secret
+	secrets  *rpc.Tokens
 	accounts *recent[*account] // nil for a user who does not exist
 	subjects *recent[catalog.Subject]
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
@@ -47,9 +49,9 @@ type Gate struct {
 }
 
 // NewGate returns a gate for a cluster that has a secret.
-func NewGate(clusterSecret string, read Reader) *Gate {
+func NewGate(secrets *rpc.Tokens, read Reader) *Gate {
 	ctx, stop := context.WithCancel(context.Background())
-	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secret: catalog.HashToken(clusterSecret), stop: stop}
+	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secrets: secrets, stop: stop}
 	spawn := func(f func(context.Context)) { g.reading.Go(func() { f(ctx) }) }
 	g.accounts = newRecent(maxAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
 		return readAccount(ctx, read, name)
@@ -95,10 +97,10 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 	if token == "" {
 		return nil, errNoToken
 	}
-	hash := secret(catalog.HashToken(token))
-	if g.secret.is(hash) {
+	if g.secrets.Accept(token) {
 		return nil, nil
 	}
+	hash := secret(catalog.HashToken(token))
 	name, ok := catalog.TokenUser(token)
 	if !ok {
 		return nil, errBadToken
@@ -124,12 +126,21 @@ func (g *Gate) Unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	return g.admit(ctx, tokenOf(ctx), info.FullMethod, request, handler)
 }
 
-// Stream is the interceptor for streams, of which reflection is the only one.
+// Stream is the interceptor for streams. One that shows routes also calls [Gate.MayRead].
 func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ctx := stream.Context()
 	_, err := g.admit(ctx, tokenOf(ctx), info.FullMethod, nil, func(context.Context, any) (any, error) {
 		return nil, handler(server, stream)
 	})
+	return err
+}
+
+// MayRead says why the caller of ctx may not read all of a table or a view. A nil gate lets anybody.
+func (g *Gate) MayRead(ctx context.Context, table string) error {
+	if g == nil {
+		return nil
+	}
+	_, err := g.authorize(ctx, tokenOf(ctx), method{rule: onTable(catalog.Read)}, &wire.PageRequest{Table: table}, func(context.Context, any) (any, error) { return nil, nil })
 	return err
 }
 

@@ -6,10 +6,9 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
-	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -44,6 +43,7 @@ const (
 	classRequests class = iota
 	classWatchers
 	classMembers // leases, heartbeats, and asking where the master is
+	classRelays  // what a gateway passes on, which needs room among the requests as well
 	classStreams
 	classProbes
 	classNodes // what the cluster's own nodes ask when its usual class is full
@@ -52,23 +52,23 @@ const (
 
 var classNames = [classes]string{
 	classRequests: "requests in flight (--max-requests)", classWatchers: "watchers (--max-watchers)", classMembers: "calls from region servers",
-	classStreams: "streams", classProbes: "probes", classNodes: "calls from other nodes",
+	classRelays: "requests being passed on (--max-requests)", classStreams: "streams", classProbes: "probes", classNodes: "calls from other nodes",
 }
 
 // A Limiter refuses at once what a server has no room for. A call costs it two atomic additions.
 type Limiter struct {
-	limit  [classes]int64
-	busy   [classes]atomic.Int64
-	bytes  *byteBudget
-	memory *memlimit.Gauge
-	secret secret
-	open   bool // The cluster has no secret, so a node's word is taken.
+	limit             [classes]int64
+	busy              [classes]atomic.Int64
+	bytes, relayBytes *byteBudget
+	memory            *memlimit.Gauge
+	secrets           *rpc.Tokens // If the cluster has none, a node's word is taken.
 }
 
-// NewLimiter returns a limiter. The secret may be empty.
-func NewLimiter(limits Limits, clusterSecret string) *Limiter {
-	return &Limiter{bytes: newByteBudget(cmp.Or(limits.RequestBytes, DefaultRequestBytes)), memory: cmp.Or(limits.Memory, &memlimit.Gauge{}), secret: catalog.HashToken(clusterSecret), open: clusterSecret == "", limit: [classes]int64{
-		classRequests: int64(cmp.Or(limits.Requests, DefaultRequests)), classWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
+// NewLimiter returns a limiter. The secrets may be nil.
+func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
+	requests, bytes := int64(cmp.Or(limits.Requests, DefaultRequests)), cmp.Or(limits.RequestBytes, DefaultRequestBytes)
+	return &Limiter{bytes: newByteBudget(bytes), relayBytes: newByteBudget(bytes), memory: cmp.Or(limits.Memory, &memlimit.Gauge{}), secrets: secrets, limit: [classes]int64{
+		classRequests: requests, classRelays: requests, classWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
 		classMembers: maxMemberCalls, classStreams: maxStreams, classProbes: maxProbes, classNodes: maxNodeCalls,
 	}}
 }
@@ -104,6 +104,9 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 		return nil, err
 	}
 	defer l.busy[c].Add(-1)
+	if methods[info.FullMethod].class == classRelays {
+		ctx = context.WithValue(ctx, relayedKey{}, tokenOf(ctx))
+	}
 	return handler(ctx, request)
 }
 
@@ -116,21 +119,3 @@ func (l *Limiter) Stream(server any, stream grpc.ServerStream, info *grpc.Stream
 	defer l.busy[c].Add(-1)
 	return handler(server, stream)
 }
-
-// nodeHeader tells a node's calls from those of an operator's command, which may have the secret too.
-const nodeHeader = "rootmeta-node"
-
-func (l *Limiter) fromNode(ctx context.Context) bool {
-	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.open || l.secret.is(catalog.HashToken(tokenOf(ctx))))
-}
-
-// AsNode marks a connection's calls as a node's own, for which there is room when others are refused.
-func AsNode() grpc.DialOption { return grpc.WithPerRPCCredentials(nodeMark{nodeHeader: "1"}) }
-
-type nodeMark map[string]string
-
-func (m nodeMark) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return m, nil
-}
-
-func (nodeMark) RequireTransportSecurity() bool { return false }

@@ -7,6 +7,7 @@ import (
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	reflectionalpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
+	"github.com/rootmeta/rootmeta/internal/app/autoshard"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -38,6 +39,14 @@ var methods = map[string]method{
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
 	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true},
 	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Read)},
+
+	// The owner judges what is passed on to it. These rules keep the node from looking up what the user may not know.
+	wire.Gateway_ListRoutes_FullMethodName: {rule: around(listRoutes), class: classRelays, size: largeReply},
+	wire.Gateway_ListRows_FullMethodName:   {rule: before(relayed[*wire.PageRequest]), class: classRelays, size: largeReply},
+	wire.Gateway_GetRow_FullMethodName:     {rule: before(relayed[*wire.RowRequest]), class: classRelays, size: largeReply},
+	wire.Gateway_WriteRow_FullMethodName:   {rule: before(relayed[*wire.WriteRowRequest]), class: classRelays, size: largeRequest},
+	wire.Gateway_Call_FullMethodName:       {rule: before(relayedCall), class: classRelays, size: largeRequest},
+	autoshard.Method:                       {rule: anyUser, class: classWatchers},
 
 	wire.Index_Lookup_FullMethodName:  {rule: around(lookup)},
 	wire.Index_List_FullMethodName:    {rule: around(list), size: largeReply},

@@ -203,3 +203,15 @@ func stats(c *call, request *wire.StatsRequest, handle next[wire.StatsRequest, w
 	}
 	return reply, err
 }
+
+func listRoutes(c *call, request *wire.PageRequest, handle next[wire.PageRequest, wire.RoutePage]) (*wire.RoutePage, error) {
+	name := catalog.Canonical(request.GetTable())
+	if !c.sight(name).covers(rpc.Range(request.GetRange())) {
+		return nil, c.denyTable(catalog.Read, name)
+	}
+	reply, err := handle(request)
+	if slices.ContainsFunc(reply.GetRoutes(), func(r *wire.Route) bool { return !c.sees(rpc.Route(r)) }) {
+		return nil, c.denyTable(catalog.Read, name)
+	}
+	return reply, err
+}

@@ -144,3 +144,12 @@ func callObject(c *call, request *wire.CallRequest) error {
 	request.ReadOnly = true
 	return nil
 }
+
+func relayed[Request interface{ GetTable() string }](c *call, request Request) error {
+	if r := c.reach(request.GetTable(), catalog.Read); !r.some() && !r.vacant {
+		return c.denyTable(catalog.Read, request.GetTable())
+	}
+	return nil
+}
+
+func relayedCall(c *call, request *wire.CallRequest) error { return relayed(c, request.GetTarget()) }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -49,9 +50,6 @@ func callCommand(p *program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return p.out.say(struct {
-			Key   string          `json:"key"`
-			Reply json.RawMessage `json:"reply"`
-		}{region.Escape(key), reply}, "%s", reply)
+		return p.out.say(show.Reply{Key: region.Escape(key), Reply: reply}, "%s", reply)
 	})
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -28,18 +30,18 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.cluster, "cluster", defaultAddress, "the cluster's `ADDRESS`: some nodes, as HOST:PORT[,…], or ZooKeeper, as zk://HOST:PORT[,…]/PATH")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for each operation, or for a job to make progress")
 	flags.StringVar(&c.caFile, "tls-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
-	flags.StringVar(&c.tokenFile, "token-file", "", "the `FILE` that holds a user's token; for a server, the cluster's secret")
+	flags.StringVar(&c.tokenFile, "token-file", "", "the `FILE` that holds a user's token; for a server, the cluster's secrets, one a line")
 }
 
 func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	if c.timeout <= 0 {
 		return nil, invalid("--timeout is %v; it must be above zero", c.timeout)
 	}
-	token, err := c.token()
+	tokens, err := c.tokens(nil)
 	if err != nil {
 		return nil, err
 	}
-	options := []client.Option{client.WithTimeout(c.timeout), client.WithToken(token)}
+	options := []client.Option{client.WithTimeout(c.timeout), client.WithDialOptions(grpc.WithPerRPCCredentials(tokens))}
 	if c.caFile != "" {
 		roots, err := rpc.LoadAuthorities(c.caFile)
 		if err != nil {
@@ -50,11 +52,11 @@ func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	return client.Dial(ctx, c.cluster, options...)
 }
 
-func (c *connection) token() (string, error) {
+func (c *connection) tokens(log *slog.Logger) (*rpc.Tokens, error) {
 	if c.tokenFile == "" {
-		return "", nil
+		return nil, nil
 	}
-	return rpc.LoadToken(c.tokenFile)
+	return rpc.LoadTokens(c.tokenFile, log)
 }
 
 // hangUp closes a client whose work is over, when a failure to do so changes nothing.

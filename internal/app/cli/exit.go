@@ -7,8 +7,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
-	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -55,14 +55,8 @@ func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
 		p.note("%s", message)
 		return statusOf(err)
 	}
-	record := struct {
-		Error   string `json:"error"`
-		Message string `json:"message"`
-		Code    string `json:"code,omitempty"`
-	}{Error: rpc.KindName(err), Message: message}
-	if own, ok := errors.AsType[method.OwnError](err); ok {
-		record.Error, record.Code = "method", own.Code
-	} else if errors.Is(err, errFaults) {
+	record := show.ErrorOf(err)
+	if record.Message = message; errors.Is(err, errFaults) {
 		record.Error = errFaults.Error()
 	}
 	_ = newEncoder(p.Stderr).Encode(record) // There is nowhere left to complain.

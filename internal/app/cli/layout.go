@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 )
 
 // reshaping completes a command that changes the region at TABLE KEY. Its sentences are formats
@@ -25,18 +26,18 @@ func reshaping(p *program, cmd *cobra.Command, done, needless string,
 			return err
 		}
 		record := struct {
-			Table   string        `json:"table"`
-			Key     string        `json:"key"`
-			Changed bool          `json:"changed"`
-			Routes  []routeRecord `json:"routes"`
-		}{table, showKey(table, key), change.Changed, []routeRecord{}}
+			Table   string       `json:"table"`
+			Key     string       `json:"key"`
+			Changed bool         `json:"changed"`
+			Routes  []show.Route `json:"routes"`
+		}{table, showKey(table, key), change.Changed, []show.Route{}}
 		for _, route := range change.Routes {
-			record.Routes = append(record.Routes, routeRecordOf(route))
+			record.Routes = append(record.Routes, show.RouteOf(route))
 		}
 		err = p.out.say(record, either(change.Changed, done, needless), table, orStart(record.Key))
 		p.out.table(routeHeaders...)
 		for i := 0; err == nil && i < len(record.Routes); i++ {
-			err = p.out.cells(record.Routes[i].cells()...)
+			err = p.out.cells(routeCells(record.Routes[i])...)
 		}
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -16,7 +17,7 @@ const locateBatch = 4096
 
 type locateRecord struct {
 	Key string `json:"key"`
-	routeRecord
+	show.Route
 	Hops []hopRecord `json:"hops,omitzero"`
 }
 
@@ -161,8 +162,8 @@ func (l locating) oneByOne(ctx context.Context, keys []string) error {
 }
 
 func (l locating) print(key string, route region.Route, hops []hopRecord) error {
-	record := locateRecord{Key: showKey(l.name, key), routeRecord: routeRecordOf(route), Hops: hops}
-	return l.out.row(record, append([]string{orStart(record.Key)}, record.cells()...)...)
+	record := locateRecord{Key: showKey(l.name, key), Route: show.RouteOf(route), Hops: hops}
+	return l.out.row(record, append([]string{orStart(record.Key)}, routeCells(record.Route)...)...)
 }
 
 func (l locating) printHops(hops []client.Hop) error {

@@ -5,21 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
-
-type rowRecord struct {
-	Key     string            `json:"key"`
-	Version uint64            `json:"version"`
-	Columns map[string]string `json:"columns"`
-	Binary  map[string][]byte `json:"columns_base64,omitempty"`
-}
 
 var rowHeaders = []string{"KEY", "VERSION", "COLUMN", "VALUE"}
 
@@ -97,7 +90,7 @@ func printRow(out *output, table string, row client.Row) error {
 	}
 	key, version := showRowKey(table, row.Key), number(row.Version)
 	if out.json || len(row.Columns) == 0 {
-		return out.row(rowRecordOf(key, row), key, version)
+		return out.row(show.RowOf(key, row.Version, row.Columns), key, version)
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Columns)) {
 		if err := out.cells(key, version, name, row.Columns[name]); err != nil {
@@ -106,18 +99,6 @@ func printRow(out *output, table string, row client.Row) error {
 		key, version = "", ""
 	}
 	return nil
-}
-
-func rowRecordOf(key string, row client.Row) rowRecord {
-	record := rowRecord{Key: key, Version: row.Version, Columns: map[string]string{}, Binary: map[string][]byte{}}
-	for name, value := range row.Columns {
-		if utf8.ValidString(value) {
-			record.Columns[name] = value
-		} else {
-			record.Binary[name] = []byte(value)
-		}
-	}
-	return record
 }
 
 // showRegionInfo returns info:regioninfo as it is shown: the whole region, as text.

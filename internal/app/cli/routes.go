@@ -8,30 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-type routeRecord struct {
-	Table    string `json:"table"`
-	Region   string `json:"region"`
-	Start    string `json:"start"`
-	End      string `json:"end"`
-	Server   string `json:"server"`
-	Epoch    uint64 `json:"epoch"`
-	Endpoint string `json:"endpoint,omitempty"`
-	Group    string `json:"group,omitempty"`
-}
-
 var routeHeaders = []string{"START", "END", "SERVER", "EPOCH", "REGION"}
 
-func routeRecordOf(r region.Route) routeRecord {
-	return routeRecord{
-		Table: r.Table, Region: r.Name(), Start: region.FormatKey(r.Table, r.Start), End: region.FormatKey(r.Table, r.End),
-		Server: r.Server, Epoch: r.Epoch, Endpoint: r.Endpoint, Group: r.Group,
-	}
-}
-
-func (r routeRecord) cells() []string {
+func routeCells(r show.Route) []string {
 	server := r.Server
 	if server == "" && r.Group != "" {
 		server = "(waiting for group " + r.Group + ")"
@@ -40,7 +23,7 @@ func (r routeRecord) cells() []string {
 }
 
 type loadRecord struct {
-	routeRecord
+	show.Route
 	Bytes uint64 `json:"bytes"`
 	Rows  uint64 `json:"rows"`
 	Rate  rate   `json:"rate"`
@@ -48,7 +31,7 @@ type loadRecord struct {
 }
 
 func loadRecordOf(load client.Load) loadRecord {
-	record := loadRecord{routeRecord: routeRecordOf(load.Route), Bytes: load.Bytes, Rows: load.Rows, Rate: rateOf(load.Rate)}
+	record := loadRecord{Route: show.RouteOf(load.Route), Bytes: load.Bytes, Rows: load.Rows, Rate: rateOf(load.Rate)}
 	if load.Err != nil {
 		record.Error = load.Err.Error()
 	}
@@ -94,8 +77,8 @@ func routesCommand(p *program) *cobra.Command {
 }
 
 func printRoute(out *output, route region.Route) error {
-	record := routeRecordOf(route)
-	return out.row(record, record.cells()...)
+	record := show.RouteOf(route)
+	return out.row(record, routeCells(record)...)
 }
 
 func listLoads(ctx context.Context, out *output, c *client.Client, table string, keys region.Range) error {
@@ -110,7 +93,7 @@ func listLoads(ctx context.Context, out *output, c *client.Client, table string,
 		if load.Err != nil {
 			figures = []string{"?", "?", "?"}
 		}
-		if err := out.row(r, append(slices.Insert(r.cells(), beforeRegion, figures...), r.Error)...); err != nil {
+		if err := out.row(r, append(slices.Insert(routeCells(r.Route), beforeRegion, figures...), r.Error)...); err != nil {
 			return err
 		}
 	}
@@ -144,7 +127,7 @@ func printEvent(out *output, table string, event client.Event) error {
 	}
 	record := struct {
 		Event string `json:"event"`
-		routeRecord
-	}{kind, routeRecordOf(event.Route)}
-	return out.row(record, append([]string{kind}, record.cells()...)...)
+		show.Route
+	}{kind, show.RouteOf(event.Route)}
+	return out.row(record, append([]string{kind}, routeCells(record.Route)...)...)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -52,14 +53,21 @@ func attend(ctx context.Context, p *program, s *server, n *node.Node) error {
 			}
 		})
 	}
-	if _, err := p.Stdout.Write([]byte("ready " + n.Address() + "\n")); err != nil {
-		log.Warn("cannot print the ready line", "error", err)
-	}
+	p.sayReady(n.Address(), log)
 	if address := n.HTTPAddress(); address != "" {
 		log.Info("serving the page, the metrics and the probes", "http", address)
+	}
+	if address := n.APIAddress(); address != "" {
+		log.Info("serving the HTTP API", "api", address)
 	}
 	if <-running.Done(); ctx.Err() != nil {
 		log.Info("stopping; a second signal ends the process at once")
 	}
 	return n.Err()
+}
+
+func (p *program) sayReady(address string, log *slog.Logger) {
+	if _, err := p.Stdout.Write([]byte("ready " + address + "\n")); err != nil {
+		log.Warn("cannot print the ready line", "error", err)
+	}
 }

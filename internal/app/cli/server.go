@@ -33,6 +33,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.StringVar(&s.config.Listen, "listen", listen, "the `HOST:PORT` to listen on; port 0 picks a free one")
 	flags.StringVar(&s.config.Advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this node, if not --listen")
 	flags.StringVar(&s.config.HTTP, "http", "", "serve the page, /metrics, /healthz and /readyz at `HOST:PORT`")
+	flags.StringVar(&s.config.API, "api", "", "serve routes, rows and objects' methods as HTTP and JSON at `HOST:PORT`")
 	flags.BoolVar(&s.config.Pprof, "pprof", false, "also serve Go's profiles at --http, under /debug/pprof/")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS on every port, with the certificate in this PEM `FILE`; it is read again when it changes")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
@@ -69,7 +70,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 }
 
 func (s *server) loadCredentials(c connection) (err error) {
-	if s.config.Credentials.Token, err = c.token(); err != nil || s.certFile+s.keyFile+c.caFile == "" {
+	if s.config.Secrets, err = c.tokens(s.config.Logger); err != nil || s.certFile+s.keyFile+c.caFile == "" {
 		return err
 	}
 	if s.certFile == "" || s.keyFile == "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -30,7 +31,7 @@ func putCommand(p *program) *cobra.Command {
 		Long:  "Set columns of a row, and leave the others. Values are taken literally.",
 		Example: `  rootmeta put orders order-1042 state=paid total=12.50
   rootmeta put orders order-1043 --file receipt=receipt.pdf --if-version 0`,
-		SuggestFor: []string{"set", "insert"},
+		SuggestFor: []string{"insert"},
 	}
 	files := cmd.Flags().StringArray("file", nil, "set a column to the contents of a file, as `COLUMN=PATH`; - is standard input")
 	condition := addCondition(cmd)
@@ -47,10 +48,7 @@ func putCommand(p *program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		record := struct {
-			Key     string `json:"key"`
-			Version uint64 `json:"version"`
-		}{region.Escape(key), version}
+		record := show.Written{Key: region.Escape(key), Version: version}
 		p.out.table("KEY", "VERSION")
 		return p.out.row(record, record.Key, number(version))
 	})

@@ -79,6 +79,11 @@ func (s *service) Locate(ctx context.Context, request *wire.LocateRequest) (*wir
 		if epoch := request.GetRefusedEpoch(); epoch != 0 {
 			table.Invalidate(region.Route{Region: region.Region{Range: region.Range{Start: keys[i]}}, Epoch: epoch})
 		}
+		if request.GetCurrent() {
+			if r, err := table.Locate(ctx, keys[i]); err == nil {
+				table.Invalidate(r)
+			}
+		}
 	}
 	routes, err := table.LocateMany(ctx, keys)
 	if err != nil {

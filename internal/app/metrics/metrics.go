@@ -55,6 +55,9 @@ func New() *Registry {
 	return r
 }
 
+// Registerer takes the metrics of another package.
+func (r *Registry) Registerer() prometheus.Registerer { return r.registry }
+
 // Handler returns a handler for scrapes.
 func (r *Registry) Handler() http.Handler {
 	return promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})

@@ -86,7 +86,7 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*instance, Par
 	}
 	guard := identity.NewGuard(files, adopt)
 	zooKeeper, err := coord.Dial(ctx, n.config.ZK, coord.Options{
-		SessionTimeout: n.config.SessionTimeout, TLS: secure, Secret: n.config.Credentials.Token, Log: n.config.Logger,
+		SessionTimeout: n.config.SessionTimeout, TLS: secure, Secrets: n.config.Secrets.All, Log: n.config.Logger,
 		Admit: func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) },
 	})
 	if err != nil {

@@ -37,6 +37,8 @@ type Config struct {
 	// HTTP, if set, is the HOST:PORT of the page, the metrics and the probes. Pprof adds Go's profiles there.
 	HTTP  string
 	Pprof bool
+	// API, if set, is the HOST:PORT of the HTTP API.
+	API string
 
 	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper.
 	ZK    string
@@ -75,6 +77,8 @@ type Config struct {
 	// Credentials are what the node presents to other nodes. The token is the cluster's secret: with
 	// one, every caller needs a token, and the cluster's nodes in ZooKeeper are protected.
 	Credentials rpc.Credentials
+	// Secrets, if set, stand in for that token, and may change.
+	Secrets *rpc.Tokens
 	// Certificates, if set, secure every port, every call, and a ZooKeeper at zks://.
 	Certificates *rpc.Certificates
 	// Insecure allows listening beyond loopback without both Certificates and a token.

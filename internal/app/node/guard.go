@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -9,19 +10,20 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // checkExposure refuses to let other machines reach a port that is open to all, or in the clear.
 func (c Config) checkExposure(flag string, b binding) error {
-	if c.Insecure || strings.EqualFold(b.host, "localhost") || net.ParseIP(b.host).IsLoopback() {
+	if c.Insecure || b.loopback() {
 		return nil
 	}
 	var missing []string
 	if c.Certificates == nil {
 		missing = append(missing, "TLS (--tls-cert, --tls-key, --tls-ca)")
 	}
-	if c.Credentials.Token == "" {
+	if c.Secrets == nil {
 		missing = append(missing, "a secret (--token-file)")
 	}
 	if len(missing) == 0 {
@@ -33,12 +35,16 @@ func (c Config) checkExposure(flag string, b binding) error {
 
 // secure checks, before any socket is opened, that the node may listen where it is told to. Then it
 // has the node's calls show who makes them.
-func (c Config) secure(b, web binding) (Config, error) {
+func (c Config) secure(b, web, api binding) (Config, error) {
+	c.Secrets, c.Credentials.Token = cmp.Or(c.Secrets, rpc.FixedTokens(c.Credentials.Token)), ""
 	err := c.checkExposure("--listen", b)
 	if err == nil && c.HTTP != "" {
 		err = c.checkExposure("--http", web)
 	}
-	own := []grpc.DialOption{access.AsNode()}
+	if err == nil && c.API != "" {
+		err = c.checkExposure("--api", api)
+	}
+	own := []grpc.DialOption{access.AsNode(c.Secrets)}
 	if err == nil && c.Certificates != nil {
 		err = c.Certificates.Check(b.advertisedHost)
 		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
@@ -50,13 +56,13 @@ func (c Config) secure(b, web binding) (Config, error) {
 // guard returns what stands between an instance's port and its handlers. The limits come first,
 // since checking a token may have to wait.
 func (n *Node) guard(s *instance) []grpc.ServerOption {
-	secret := n.config.Credentials.Token
+	secret := n.config.Secrets
 	s.limiter = access.NewLimiter(n.limits(), secret)
 	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.limiter.Unary), grpc.ChainStreamInterceptor(s.limiter.Stream)}
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.ServerOption())
 	}
-	if secret == "" {
+	if secret == nil {
 		return options
 	}
 	s.gate = access.NewGate(secret, func(ctx context.Context, key string) (map[string]string, uint64, error) {

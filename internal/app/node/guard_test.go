@@ -29,7 +29,7 @@ func TestListeningBeyondLoopbackNeedsTLSAndASecret(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", test.host, err, test.want)
 		}
 	}
-	if _, err := (Config{HTTP: ":1"}).secure(binding{host: "127.0.0.1"}, binding{port: "1"}); err == nil || !strings.HasPrefix(err.Error(), "--http") {
+	if _, err := (Config{HTTP: ":1"}).secure(binding{host: "127.0.0.1"}, binding{port: "1"}, binding{}); err == nil || !strings.HasPrefix(err.Error(), "--http") {
 		t.Errorf("--http beyond loopback: %v", err)
 	}
 }

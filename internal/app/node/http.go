@@ -11,34 +11,54 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/internal/app/api"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	maxHeaderBytes     = 16 << 10
+	maxHeaderBytes     = 16<<10 + 6*region.MaxKeyBytes // A query may have two keys, percent-encoded.
 	maxBodyBytes       = 1 << 20
 	httpReadTimeout    = 10 * time.Second
 	httpWriteTimeout   = time.Minute
 	httpIdleConnection = time.Minute
 )
 
-// listenHTTP answers the probes from now on, so that a node which waits for ZooKeeper is seen to be alive.
-func (n *Node) listenHTTP(ctx context.Context, b binding) error {
+// probes are answered from the start, so that a node which waits for ZooKeeper is seen to be alive.
+func (n *Node) probes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", probe(n.Err))
+	mux.HandleFunc("GET /readyz", probe(n.unready))
+	mux.Handle("/", n.onceStarted(&n.site))
+	return http.MaxBytesHandler(mux, maxBodyBytes)
+}
+
+// newAPI gives the API a way to the node's own port that has none of the node's rights.
+func (n *Node) newAPI() http.Handler {
+	var options []grpc.DialOption
+	if n.config.Certificates != nil {
+		options = append(options, n.config.Certificates.DialOption())
+	}
+	pool := rpc.NewPool(rpc.Credentials{}, options...)
+	n.cleanups = append(n.cleanups, pool.Close)
+	return api.New(pool.Conn(n.Address()), n.config.Secrets != nil)
+}
+
+func (n *Node) listenHTTP(ctx context.Context, b binding, handler http.Handler) (address string, _ error) {
 	listener, address, err := b.listen(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
-	n.httpAddress = address
 	listener = newHTTPConnections(n.config.Logger).bound(listener)
 	if n.config.Certificates != nil {
 		listener = tls.NewListener(listener, n.config.Certificates.Server())
 	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", probe(n.Err))
-	mux.HandleFunc("GET /readyz", probe(n.unready))
-	mux.HandleFunc("/", n.servePage)
 	requests, hangUp := context.WithCancel(n.over)
 	server := &http.Server{
-		Handler:        http.MaxBytesHandler(mux, maxBodyBytes),
+		Handler:        handler,
 		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    httpReadTimeout, ReadHeaderTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleConnection,
 		BaseContext: func(net.Listener) context.Context { return requests },
@@ -51,7 +71,7 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 			n.end(fmt.Errorf("serving %s: %w", address, err))
 		}
 	}()
-	n.closeHTTP = func() {
+	n.closeHTTP = append(n.closeHTTP, func() {
 		hangUp()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
@@ -59,8 +79,8 @@ func (n *Node) listenHTTP(ctx context.Context, b binding) error {
 			_ = server.Close() // It only repeats what closing the listener said.
 		}
 		<-served
-	}
-	return nil
+	})
+	return address, nil
 }
 
 // probe says yes or no and never why, since anybody may ask.
@@ -96,10 +116,13 @@ func (n *Node) pages() http.Handler {
 	return gate.Page(mux)
 }
 
-func (n *Node) servePage(w http.ResponseWriter, r *http.Request) {
-	if !n.started.Load() {
-		http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
-		return
+// onceStarted serves with a handler that is set before the node counts as started.
+func (n *Node) onceStarted(handler *http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !n.started.Load() {
+			http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
+			return
+		}
+		(*handler).ServeHTTP(w, r)
 	}
-	n.site.ServeHTTP(w, r)
 }

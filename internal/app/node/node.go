@@ -38,7 +38,9 @@ type Node struct {
 
 	httpAddress string       // as advertised; empty if there is none
 	site        http.Handler // set before started
-	closeHTTP   func()
+	apiAddress  string
+	api         http.Handler // as site
+	closeHTTP   []func()
 	observer    observer
 
 	// Until started is set, only the goroutine that starts the node may look at its instances.
@@ -69,19 +71,23 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	if err != nil {
 		return nil, err
 	}
-	web, err := b.forHTTP(config.HTTP)
-	if err != nil {
+	web, webErr := b.forHTTP("--http", config.HTTP)
+	api, apiErr := b.forHTTP("--api", config.API)
+	if err := cmp.Or(webErr, apiErr); err != nil {
 		return nil, err
 	}
-	if config, err = config.secure(b, web); err != nil {
+	if config, err = config.secure(b, web, api); err != nil {
 		return nil, err
 	}
 	n := &Node{config: config, servers: 1, memory: &memlimit.Gauge{LimitBytes: config.MemoryBytes},
-		connections: newGRPCConnections(config.Logger), closeHTTP: func() {}, ending: newEnding()}
+		connections: newGRPCConnections(config.Logger), ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
-		err = n.listenHTTP(ctx, web)
+		n.httpAddress, err = n.listenHTTP(ctx, web, n.probes())
+	}
+	if err == nil && config.API != "" {
+		n.apiAddress, err = n.listenHTTP(ctx, api, n.onceStarted(&n.api))
 	}
 	if err == nil {
 		err = build(ctx, n, b)
@@ -97,6 +103,9 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	}
 	if config.HTTP != "" {
 		n.site = n.pages()
+	}
+	if config.API != "" {
+		n.api = n.newAPI()
 	}
 	n.started.Store(true)
 	return n, nil
@@ -118,7 +127,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 // attach gives an instance its role, and opens its port to callers.
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.limiter.Weighing(s.port.server, n.observeRefusal(s.port.address))
-	parts.HTTP, parts.Observe = n.httpAddress, s.observe
+	parts.HTTP, parts.Observe, parts.Gate = n.httpAddress, s.observe, s.gate
 	if m := n.observer.metrics; m != nil {
 		parts.ObserveMethod = m.MethodHook(s.port.address)
 	}
@@ -145,6 +154,9 @@ func (n *Node) Client() *client.Client { return n.instances[0].role.client }
 // HTTPAddress returns the advertised address of the page, the metrics and the probes, if they are served.
 func (n *Node) HTTPAddress() string { return n.httpAddress }
 
+// APIAddress returns the advertised address of the HTTP API, if it is served.
+func (n *Node) APIAddress() string { return n.apiAddress }
+
 // Addresses returns [Node.Address], and then those of a standalone cluster's region servers.
 func (n *Node) Addresses() []string {
 	addresses := make([]string, len(n.instances))
@@ -170,7 +182,9 @@ func (n *Node) Shutdown(ctx context.Context) (err error) {
 		}
 		rest.Wait()
 		err = errors.Join(errs...)
-		n.closeHTTP()
+		for _, closeHTTP := range n.closeHTTP {
+			closeHTTP()
+		}
 		for _, cleanup := range slices.Backward(n.cleanups) {
 			err = errors.Join(err, cleanup())
 		}

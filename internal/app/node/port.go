@@ -55,21 +55,25 @@ func (b binding) advertised(listening int) string {
 	return net.JoinHostPort(b.advertisedHost, b.advertisedPort)
 }
 
+func (b binding) loopback() bool {
+	return strings.EqualFold(b.host, "localhost") || net.ParseIP(b.host).IsLoopback()
+}
+
 // sibling returns a binding to any free port of the same host.
 func (b binding) sibling() binding {
 	b.port, b.advertisedPort = "0", "0"
 	return b
 }
 
-// forHTTP returns the binding of the node's --http. One that listens everywhere is advertised
+// forHTTP returns the binding of the node's --http or --api. One that listens everywhere is advertised
 // under the node's own host.
-func (b binding) forHTTP(listen string) (binding, error) {
+func (b binding) forHTTP(flag, listen string) (binding, error) {
 	if listen == "" {
 		return binding{}, nil
 	}
 	host, port, err := net.SplitHostPort(listen)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		return binding{}, region.Errorf(region.ErrInvalid, `--http "%s" is not HOST:PORT`, region.Escape(listen))
+		return binding{}, region.Errorf(region.ErrInvalid, `%s "%s" is not HOST:PORT`, flag, region.Escape(listen))
 	}
 	web := binding{host: host, port: port, advertisedHost: host, advertisedPort: "0"}
 	if host == "" || host == b.host || net.ParseIP(host).IsUnspecified() {

@@ -67,7 +67,7 @@ type regionServerService struct {
 	running   sync.WaitGroup
 }
 
-func (d *regionServerService) start(ctx context.Context, _ func(error)) error {
+func (d *regionServerService) start(ctx context.Context, fail func(error)) error {
 	server, err := regionserver.Join(ctx, d.config, d.rows)
 	if err != nil {
 		return err
@@ -75,6 +75,13 @@ func (d *regionServerService) start(ctx context.Context, _ func(error)) error {
 	d.rows.Attach(server)
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.running.Go(func() { d.expediter.run(ctx) })
+	d.running.Go(func() {
+		select {
+		case <-server.Done():
+			fail(server.Err())
+		case <-ctx.Done():
+		}
+	})
 	if d.follows {
 		d.running.Go(func() { d.role.keepFollowing(ctx, d.rows.Store, server.Regions, d.config.Logger) })
 	}

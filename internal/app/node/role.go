@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/autoshard"
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/base/version"
 	"github.com/rootmeta/rootmeta/internal/coord"
@@ -35,6 +37,8 @@ type Parts struct {
 	// HTTP is the address to publish for the node's page, and Observe the row store's hook. Both are optional.
 	HTTP    string
 	Observe func(what string, took time.Duration)
+	// Gate is nil if the cluster has no secret.
+	Gate *access.Gate
 	// ObserveMethod, which is optional too, is told of each run of a user's method.
 	ObserveMethod func(table, method, outcome string, took time.Duration)
 }
@@ -81,6 +85,7 @@ func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {
 	wire.RegisterGatewayServer(parts.Services, gateway.New(gateway.Config{
 		Coordinator: parts.Coordinator, Store: parts.Store, Client: c, Pool: r.pool, Self: r.self,
 	}))
+	autoshard.Register(parts.Services, autoshard.Config{Client: c, MayRead: parts.Gate.MayRead, Log: config.Logger})
 	return r, nil
 }
 

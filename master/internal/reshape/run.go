@@ -62,6 +62,9 @@ func (ps *Procedures) RunChange(ctx context.Context, p *Procedure) (completion [
 		}
 	}
 	ps.history.Record(p.Change, p.Reason)
+	if c := p.Change; c.Kind == change.Move || c.Kind.Retires() {
+		ps.roster.TellSuccessors(ctx, c.From, c.To)
+	}
 	return append(noteUnassigned(ps.state, p.Change), ps.noteRetired(p)...), nil
 }
 
@@ -76,7 +79,7 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 		return change.Placed{Routes: routes}, err
 	case change.Open:
 		defer ps.publishMeanwhile(ctx, p)()
-		failures, err := ps.roster.Open(ctx, a.Routes, a.Predecessors, c.Kind == change.Move)
+		failures, err := ps.roster.Open(ctx, a.Routes, a.Predecessors, c.Kind.Retires(), c.Kind == change.Move)
 		return change.Opened{Failures: failures, SpareEpochs: ps.state.Counters.Epochs(len(failures))}, err
 	case change.Publish:
 		if before := ps.kinds[change.Kind(p.Kind)].BeforePublish; before != nil {

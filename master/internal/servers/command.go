@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -83,11 +84,11 @@ func (ro *Roster) Close(ctx context.Context, routes []region.Route, reason wire.
 }
 
 // Open returns, by index, why each route that did not open failed: nothing, if its server died.
-func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route, moving bool) (map[int]string, error) {
+func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route, first, moving bool) (map[int]string, error) {
 	var mu sync.Mutex
 	failures, packed := map[int]string{}, rpc.Pack(predecessors)
 	return failures, Each(routes, func(startCode uint64, indexes []int) error {
-		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed}}})
+		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: first}}})
 		died := errors.Is(err, ErrDead)
 		if err != nil && !died {
 			return err
@@ -105,6 +106,21 @@ func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route,
 			}
 		}
 		return nil
+	})
+}
+
+// TellSuccessors lets users' own servers that have closed some routes say, in their refusals, where the keys
+// went. It is only a hint, so a server that is slow to take it is not waited for.
+func (ro *Roster) TellSuccessors(ctx context.Context, from, to []region.Route) {
+	const patience, most = 250 * time.Millisecond, 64
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	to = slices.DeleteFunc(slices.Clone(to[:min(len(to), most)]), func(r region.Route) bool { return r.Server == "" })
+	_ = Each(from, func(startCode uint64, _ []int) (err error) {
+		if s := ro.Get(startCode); s != nil && len(to) > 0 && ro.StatusOf(s).Can(capability.Successors) {
+			_, err = ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Successors{Successors: rpc.Pack(to)}})
+		}
+		return err
 	})
 }
 

@@ -47,7 +47,7 @@ func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables Has
 	if err := ro.checkFormat(req.GetGroup(), req.GetCapabilities()); err != nil {
 		return 0, err
 	}
-	s, replaced, err := ro.admitToGroup(ctx, hasTables, newServer(req.GetGroup() == "" || req.GetRowStore(), &wire.ServerRecord{
+	s, replaced, err := ro.admitToGroup(ctx, hasTables, req.GetPrevious(), newServer(req.GetGroup() == "" || req.GetRowStore(), &wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
 		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), LeaseMillis: req.GetLeaseMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
 	}))
@@ -70,7 +70,7 @@ func (ro *Roster) checkFormat(group string, capabilities []string) error {
 	return nil
 }
 
-func (ro *Roster) admitToGroup(ctx context.Context, hasTables HasTables, s *Server) (admitted, replaced *Server, err error) {
+func (ro *Roster) admitToGroup(ctx context.Context, hasTables HasTables, previous uint64, s *Server) (admitted, replaced *Server, err error) {
 	if s.Group != "" {
 		if err := ro.joining.Acquire(ctx, 1); err != nil {
 			return nil, nil, region.Errorf(region.ErrUnavailable, "another server is joining: %v", err)
@@ -80,12 +80,12 @@ func (ro *Roster) admitToGroup(ctx context.Context, hasTables HasTables, s *Serv
 			return nil, nil, err
 		}
 	}
-	return ro.admit(s)
+	return ro.admit(s, previous)
 }
 
 // admit adds a server, and returns the live one of the same name that it replaces, if any. If that
 // one made the same request, it is returned as the server and nothing is added.
-func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
+func (ro *Roster) admit(s *Server, previous uint64) (admitted, replaced *Server, err error) {
 	ro.mu.Lock()
 	defer ro.mu.Unlock()
 	for _, other := range ro.servers {
@@ -95,6 +95,8 @@ func (ro *Roster) admit(s *Server) (admitted, replaced *Server, err error) {
 			return nil, nil, region.Errorf(region.ErrExists, "a server of another group has joined as %s", region.Escape(s.Name))
 		case other.Group == s.Group && other.nonce == s.nonce:
 			return other, nil, nil
+		case previous != 0 && other.StartCode != previous:
+			return nil, nil, region.Errorf(region.ErrExists, "a newer program has joined as %s; no two may share an endpoint", region.Escape(s.Name))
 		default:
 			replaced = other
 		}

@@ -11,7 +11,7 @@ import (
 func TestAGroupCanNeitherDeposeNorKeepOutAServerOfAnother(t *testing.T) {
 	ro := Roster{servers: map[uint64]*Server{}}
 	join := func(group string, startCode uint64) (replaced *Server, err error) {
-		_, replaced, err = ro.admit(newServer(group == "", &wire.ServerRecord{Server: "a:1", Group: group, StartCode: startCode}))
+		_, replaced, err = ro.admit(newServer(group == "", &wire.ServerRecord{Server: "a:1", Group: group, StartCode: startCode}), 0)
 		return replaced, err
 	}
 	if _, err := join("docs", 1); err != nil {

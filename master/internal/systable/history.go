@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -33,11 +35,16 @@ type History struct {
 	tables *Tables
 	log    *slog.Logger
 	queue  chan historyBatch
+	// numbering keeps the queue in order of number, so that a cursor passes over nothing.
+	numbering sync.Mutex
+	// cursor is above every event in the table; or 0, until the table has been read or written.
+	cursor atomic.Uint64
 }
 
 // A historyBatch is the events of one change. If written is set, it is closed once all earlier batches are in the table.
 type historyBatch struct {
 	rows    []*wire.Mutation
+	cursor  uint64
 	written chan struct{}
 }
 
@@ -61,9 +68,18 @@ func (h *History) Record(c change.Change, reason string) {
 		parents = names(c.From)
 	}
 	var batch historyBatch
+	h.numbering.Lock()
+	defer h.numbering.Unlock()
 	number := h.tables.state.Counters.Events(len(routes))
+	batch.cursor = number + uint64(len(routes))
 	for i, route := range routes {
 		e := &wire.Event{Time: time.Now().UnixMilli(), Event: string(c.Kind), Route: rpc.WireRoute(route), Reason: reason, Parents: parents}
+		if from := tiling.Overlapping(c.From, route.Range); len(from) > 0 {
+			e.Previous = from[0].Server
+		}
+		if c.Kind == change.Failover && e.GetPrevious() == "" {
+			e.Event = "assign"
+		}
 		if why := c.Reasons[route.Hash()]; why != "" {
 			e.Reason += "; it failed to open on " + why
 		}
@@ -90,13 +106,15 @@ func (h *History) Run(ctx context.Context) {
 			}
 			if batch.written != nil {
 				close(batch.written)
+			} else {
+				h.cursor.Store(batch.cursor)
 			}
 		}
 	}
 }
 
-// Events returns the latest events of a table that keep accepts, oldest first.
-func (h *History) Events(ctx context.Context, table string, keep func(region.Route) bool) ([]*wire.Event, error) {
+// Events returns the latest events of a table that keep accepts, from a cursor on, oldest first.
+func (h *History) Events(ctx context.Context, table string, cursor uint64, keep func(region.Route) bool) (*wire.HistoryResponse, error) {
 	flush := historyBatch{written: make(chan struct{})}
 	select {
 	case h.queue <- flush:
@@ -105,6 +123,11 @@ func (h *History) Events(ctx context.Context, table string, keep func(region.Rou
 		}
 	default:
 	}
+	reply := &wire.HistoryResponse{Cursor: h.cursor.Load()}
+	if cursor != 0 && cursor == reply.GetCursor() { // Somebody who follows the history costs no scan while nothing happens.
+		return reply, nil
+	}
+	known := reply.GetCursor() != 0
 	type numbered struct {
 		number uint64
 		event  *wire.Event
@@ -114,24 +137,30 @@ func (h *History) Events(ctx context.Context, table string, keep func(region.Rou
 		if err != nil {
 			return nil, err
 		}
-		if row.Columns["table"] != table {
+		number, _ := strconv.ParseUint(row.Columns["number"], 10, 64)
+		if !known {
+			reply.Cursor = max(reply.GetCursor(), number+1)
+		}
+		if row.Columns["table"] != table || number < cursor || number >= reply.GetCursor() {
 			continue
 		}
-		if number, e := decodeEvent(row.Columns); keep(rpc.Route(e.GetRoute())) {
+		if e := decodeEvent(row.Columns); keep(rpc.Route(e.GetRoute())) {
 			found = append(found, numbered{number, e})
 		}
 	}
+	h.cursor.CompareAndSwap(0, reply.GetCursor())
 	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(b.number, a.number) })
 	var events []*wire.Event
 	for i, bytes := 0, 0; i < len(found) && bytes < rpc.MaxMessageBytes/2; i++ {
 		events, bytes = append(events, found[i].event), bytes+proto.Size(found[i].event)
 	}
-	if len(events) == 0 { // The table need not exist otherwise: one that was dropped still has a history.
+	if len(events) == 0 && cursor == 0 { // The table need not exist otherwise: one that was dropped still has a history.
 		_, err := h.tables.Table(ctx, table)
-		return nil, err
+		return reply, err
 	}
 	slices.Reverse(events)
-	return events, nil
+	reply.Events = events
+	return reply, nil
 }
 
 const eventTime = "2006-01-02T15:04:05.000Z07:00"
@@ -142,12 +171,12 @@ func eventRow(number uint64, e *wire.Event) *wire.Mutation {
 		"number": strconv.FormatUint(number, 10), "time": time.UnixMilli(e.GetTime()).UTC().Format(eventTime),
 		"event": e.GetEvent(), "reason": e.GetReason(), "parents": strings.Join(e.GetParents(), "\n"),
 		"table": r.Table, "uid": r.UID, "start": region.Escape(r.Start), "end": region.Escape(r.End), "id": strconv.FormatUint(r.ID, 10),
-		"server": r.Server, "epoch": strconv.FormatUint(r.Epoch, 10),
+		"server": r.Server, "previous": e.GetPrevious(), "epoch": strconv.FormatUint(r.Epoch, 10),
 	})
 }
 
 // decodeEvent leaves a field that it cannot read empty: the history only informs.
-func decodeEvent(columns map[string]string) (number uint64, e *wire.Event) {
+func decodeEvent(columns map[string]string) *wire.Event {
 	integer := func(name string) uint64 {
 		n, _ := strconv.ParseUint(columns[name], 10, 64)
 		return n
@@ -157,8 +186,8 @@ func decodeEvent(columns map[string]string) (number uint64, e *wire.Event) {
 		return []byte(k)
 	}
 	at, _ := time.Parse(eventTime, columns["time"])
-	return integer("number"), &wire.Event{
-		Time: at.UnixMilli(), Event: columns["event"], Reason: columns["reason"],
+	return &wire.Event{
+		Time: at.UnixMilli(), Event: columns["event"], Reason: columns["reason"], Previous: columns["previous"],
 		Parents: strings.FieldsFunc(columns["parents"], func(c rune) bool { return c == '\n' }),
 		Route: &wire.Route{
 			Table: columns["table"], Uid: columns["uid"], Start: key("start"), End: key("end"), Id: integer("id"),

@@ -1,0 +1,45 @@
+package access
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+)
+
+// nodeHeader tells a node's calls from those of an operator's command, which may have the secret too.
+const nodeHeader = "rootmeta-node"
+
+func (l *Limiter) fromNode(ctx context.Context) bool {
+	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.secrets == nil || l.secrets.Accept(tokenOf(ctx)))
+}
+
+// AsNode gives a connection's calls the cluster's secret, if there is one, and marks them as a node's own,
+// for which there is room when others are refused. A call for rows or objects that a gateway makes for its
+// caller gets neither: it has that caller's token.
+func AsNode(secrets *rpc.Tokens) grpc.DialOption {
+	return grpc.WithPerRPCCredentials(nodeCredentials{secrets})
+}
+
+type nodeCredentials struct{ *rpc.Tokens }
+
+// relayedKey marks the context of a call that a gateway passes on.
+type relayedKey struct{}
+
+func (n nodeCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if token, relayed := ctx.Value(relayedKey{}).(string); relayed {
+		if call, _ := credentials.RequestInfoFromContext(ctx); strings.HasPrefix(call.Method, "/rootmeta.v1.Rows/") || call.Method == wire.Objects_Call_FullMethodName {
+			return rpc.FixedTokens(token).GetRequestMetadata(ctx)
+		}
+	}
+	headers, err := n.Tokens.GetRequestMetadata(ctx)
+	if err == nil {
+		headers[nodeHeader] = "1"
+	}
+	return headers, err
+}

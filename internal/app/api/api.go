@@ -1,0 +1,120 @@
+// Package api is the HTTP and JSON API, which openapi.yaml describes.
+//
+// It only translates. Each request becomes one call of the node's own gateway, through its gRPC port and
+// with the caller's token, so rights, limits and metrics are those of that port.
+package api
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rootmeta/rootmeta/internal/app/show"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+//go:embed openapi.yaml
+var description []byte
+
+const (
+	// maxBodyBytes holds the largest row, with every byte of it escaped.
+	maxBodyBytes = 6*region.MaxRowBytes + 64<<10
+	// maxHeldBytes bounds the bodies of all the requests in flight.
+	maxHeldBytes = 64 << 20
+)
+
+type api struct {
+	gateway wire.GatewayClient
+	secret  bool
+	held    *semaphore.Weighted
+	sites   *http.CrossOriginProtection
+}
+
+// New returns the API. The connection must add no token of its own. secret says whether the cluster has one.
+func New(node grpc.ClientConnInterface, secret bool) http.Handler {
+	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: semaphore.NewWeighted(maxHeldBytes), sites: http.NewCrossOriginProtection()}
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
+	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))
+	mux.Handle("GET /v1/rows", answer(a, a.rows, "table", "from", "to", "limit"))
+	mux.Handle("GET /v1/row", answer(a, a.get, "table", "key"))
+	mux.Handle("PUT /v1/row", answer(a, a.put, "table", "key", "if_version"))
+	mux.Handle("DELETE /v1/row", answer(a, a.delete, "table", "key", "if_version"))
+	mux.Handle("POST /v1/call", answer(a, a.call, "table", "key", "method"))
+	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(description) // The caller has gone.
+	})
+	return mux
+}
+
+// answer serves what an operation returns, which takes only the parameters named.
+func answer[Reply any](a *api, operation func(context.Context, *request) (Reply, error), parameters ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var reply Reply
+		err := a.admit(r, func(ctx context.Context) error {
+			parsed, err := parse(w, r, parameters)
+			if err == nil {
+				reply, err = operation(ctx, parsed)
+			}
+			return err
+		})
+		if err == nil {
+			writeJSON(w, http.StatusOK, reply)
+			return
+		}
+		status := region.HTTPStatus(err)
+		if _, own := errors.AsType[method.OwnError](err); own && status > http.StatusPreconditionFailed {
+			status = http.StatusUnprocessableEntity // The method has run, and the others would invite a retry.
+		} else if errors.Is(err, region.ErrStaleRoute) {
+			status = http.StatusServiceUnavailable
+		}
+		writeJSON(w, status, show.ErrorOf(err))
+	}
+}
+
+func (a *api) admit(r *http.Request, serve func(context.Context) error) error {
+	unsafe := *r
+	unsafe.Method = http.MethodPost // The check lets any GET pass.
+	if a.sites.Check(&unsafe) != nil {
+		return region.Errorf(region.ErrDenied, "the API takes no requests from other sites")
+	}
+	// A page whose own name has been made to resolve to this machine is not from another site.
+	if host := (&url.URL{Host: r.Host}).Hostname(); !a.secret && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
+		return region.Errorf(region.ErrDenied, "in a cluster with no secret, the API answers only to localhost and loopback addresses, not to %.100q", host)
+	}
+	size := r.ContentLength
+	if size < 0 || size > maxBodyBytes {
+		size = maxBodyBytes
+	}
+	if !a.held.TryAcquire(size) {
+		return region.Errorf(region.ErrUnavailable, "the API is overloaded: it has its limit of %d MiB of requests in flight", maxHeldBytes>>20)
+	}
+	defer a.held.Release(size)
+	ctx := r.Context()
+	if token := r.Header.Get("Authorization"); strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return region.Errorf(region.ErrDenied, "the token is not printable ASCII")
+	} else if token != "" {
+		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", token)
+	}
+	return serve(ctx)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(reply) // The caller has gone.
+}

@@ -1,0 +1,223 @@
+openapi: 3.0.3
+info:
+  title: rootmeta
+  version: "1"
+  description: >-
+    Routes, rows and objects' methods, through any node that was started with --api.
+    A key in a query is percent-encoded bytes. A key in a reply has \xHH for each byte that is not printable.
+security:
+  - {}
+  - token: []
+paths:
+  /v1/locate:
+    get:
+      operationId: locate
+      summary: The route of a key, as the index has it now
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/key"
+      responses:
+        "200":
+          description: The key and its route.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Route"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/routes:
+    get:
+      operationId: listRoutes
+      summary: A page of the routes that overlap a range
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: In order of key.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [routes]
+                properties:
+                  routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/rows:
+    get:
+      operationId: listRows
+      summary: A page of the rows in a range
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: In order of key. A page ends early at about 1 MiB.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [rows]
+                properties:
+                  rows: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/row:
+    parameters:
+      - $ref: "#/components/parameters/table"
+      - $ref: "#/components/parameters/key"
+    get:
+      operationId: getRow
+      summary: A row
+      responses:
+        "200":
+          description: The row.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Row"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putRow
+      summary: Set columns of a row, and leave the others
+      parameters:
+        - $ref: "#/components/parameters/if_version"
+        - $ref: "#/components/parameters/Request-Id"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                columns: {$ref: "#/components/schemas/Columns"}
+                columns_base64: {$ref: "#/components/schemas/BinaryColumns"}
+      responses:
+        "200":
+          description: The write is durable.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [key, version]
+                properties:
+                  key: {type: string}
+                  version: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteRow
+      summary: Remove a row
+      parameters:
+        - $ref: "#/components/parameters/if_version"
+        - $ref: "#/components/parameters/Request-Id"
+      responses:
+        "200":
+          description: The row is gone.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [key, changed]
+                properties:
+                  key: {type: string}
+                  changed: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/call:
+    post:
+      operationId: call
+      summary: Run a method of an object
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/key"
+        - {name: method, in: query, required: true, schema: {type: string}}
+        - name: Idempotency-Key
+          in: header
+          description: For a day, a call to this object with the same text gets the first one's reply.
+          schema: {type: string}
+        - $ref: "#/components/parameters/Request-Id"
+      requestBody:
+        description: The method's argument. It may be left out if that is a struct.
+        content:
+          application/json:
+            schema: {nullable: true}
+      responses:
+        "200":
+          description: What the method returned.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [key, reply]
+                properties:
+                  key: {type: string}
+                  reply: {nullable: true}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    table: {name: table, in: query, required: true, description: A table or a view., schema: {type: string}}
+    key: {name: key, in: query, required: true, schema: {type: string}}
+    from: {name: from, in: query, description: The lowest key., schema: {type: string}}
+    to: {name: to, in: query, description: The key to stop before., schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 10000}}
+    if_version:
+      name: if_version
+      in: query
+      description: The version that the row must have; 0 means that it must be absent.
+      schema: {type: integer, format: int64, minimum: 0}
+    Request-Id:
+      name: Request-Id
+      in: header
+      description: A new UUID of version 7. The request may then be repeated, through any node, and takes effect once.
+      schema: {type: string}
+  responses:
+    Error:
+      description: >-
+        400 invalid, 403 denied, 404 no_row, 409 exists, 410 no_table, 412 conflict, 422 a method's own error,
+        503 unavailable (nothing was done), 504 unknown_outcome, 500 anything else.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [error, message]
+            properties:
+              error: {type: string, enum: [invalid, denied, no_row, exists, no_table, conflict, method, stale_route, unavailable, unknown_outcome, damaged, failed]}
+              message: {type: string}
+              code: {type: string, description: The code that a method gave its error.}
+  schemas:
+    Next: {type: string, description: The path and query of the next page. The last page has none.}
+    Columns: {type: object, additionalProperties: {type: string}}
+    BinaryColumns: {type: object, description: The values that are not UTF-8., additionalProperties: {type: string, format: byte}}
+    Row:
+      type: object
+      additionalProperties: false
+      required: [key, version, columns]
+      properties:
+        key: {type: string}
+        version: {type: integer, format: int64}
+        columns: {$ref: "#/components/schemas/Columns"}
+        columns_base64: {$ref: "#/components/schemas/BinaryColumns"}
+    Route:
+      type: object
+      additionalProperties: false
+      required: [table, region, start, end, server, epoch]
+      properties:
+        key: {type: string, description: Only from locate.}
+        table: {type: string}
+        region: {type: string}
+        start: {type: string}
+        end: {type: string, description: Empty for the end of the table.}
+        server: {type: string, description: Empty while the region waits for one.}
+        epoch: {type: integer, format: int64}
+        endpoint: {type: string}
+        group: {type: string}

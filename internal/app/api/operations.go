@@ -1,0 +1,152 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/rootmeta/rootmeta/internal/app/show"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+type located struct {
+	Key string `json:"key"`
+	show.Route
+}
+
+func (a *api) locate(ctx context.Context, r *request) (*located, error) {
+	reply, err := a.gateway.Locate(ctx, &wire.LocateRequest{Table: r.table, Keys: [][]byte{r.key()}, Current: true})
+	if err != nil {
+		return nil, session.Repeatable(err)
+	}
+	return &located{r.shownKey(), show.RouteOf(rpc.Route(reply.GetRoutes()[0]))}, nil
+}
+
+// A sequel has the path and the query of the next page, if there is one.
+type sequel struct {
+	Next string `json:"next,omitempty"`
+}
+
+func (r *request) sequel(path string, resume []byte) sequel {
+	if len(resume) == 0 {
+		return sequel{}
+	}
+	r.query.Set("from", string(resume))
+	return sequel{path + "?" + r.query.Encode()}
+}
+
+type routePage struct {
+	Routes []show.Route `json:"routes"`
+	sequel
+}
+
+func (a *api) routes(ctx context.Context, r *request) (*routePage, error) {
+	wanted, err := r.page()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := a.gateway.ListRoutes(ctx, wanted)
+	page := &routePage{[]show.Route{}, r.sequel("/v1/routes", reply.GetResume())}
+	for _, route := range reply.GetRoutes() {
+		page.Routes = append(page.Routes, show.RouteOf(rpc.Route(route)))
+	}
+	return page, session.Repeatable(err)
+}
+
+type rowPage struct {
+	Rows []show.Row `json:"rows"`
+	sequel
+}
+
+func (a *api) rows(ctx context.Context, r *request) (*rowPage, error) {
+	wanted, err := r.page()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := a.gateway.ListRows(ctx, wanted)
+	page := &rowPage{[]show.Row{}, r.sequel("/v1/rows", reply.GetResume())}
+	for _, row := range reply.GetRows() {
+		page.Rows = append(page.Rows, shown(row))
+	}
+	return page, session.Repeatable(err)
+}
+
+func shown(row *wire.Row) show.Row {
+	return show.RowOf(region.Escape(string(row.GetKey())), row.GetVersion(), rpc.Columns(row.GetColumns()))
+}
+
+func (a *api) get(ctx context.Context, r *request) (show.Row, error) {
+	row, err := a.gateway.GetRow(ctx, &wire.RowRequest{Table: r.table, Key: r.key()})
+	return shown(row), session.Repeatable(err)
+}
+
+func (a *api) put(ctx context.Context, r *request) (*show.Written, error) {
+	var body struct {
+		Columns map[string]*string `json:"columns"`
+		Binary  map[string][]byte  `json:"columns_base64"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(r.body))
+	decoder.DisallowUnknownFields()
+	// The first refuses a name that comes twice, and half of a surrogate pair, where the second would lose text.
+	if err := cmp.Or(protojson.Unmarshal(r.body, &structpb.Struct{}), decoder.Decode(&body)); err != nil {
+		return nil, invalid(`the body is not {"columns": {"NAME": "TEXT"}}: %.300v`, err)
+	}
+	write := &wire.WriteRowRequest{}
+	for name, value := range body.Columns {
+		if value == nil {
+			return nil, invalid("column %.48q is null; a value is a string", name)
+		}
+		write.Columns = append(write.Columns, &wire.Column{Name: name, Value: []byte(*value)})
+	}
+	for name, value := range body.Binary {
+		write.Columns = append(write.Columns, &wire.Column{Name: name, Value: value})
+	}
+	version, err := a.write(ctx, r, write)
+	return &show.Written{Key: r.shownKey(), Version: version}, err
+}
+
+type deleted struct {
+	Key     string `json:"key"`
+	Changed bool   `json:"changed"`
+}
+
+func (a *api) delete(ctx context.Context, r *request) (deleted, error) {
+	_, err := a.write(ctx, r, &wire.WriteRowRequest{Delete: true})
+	return deleted{r.shownKey(), true}, err
+}
+
+func (a *api) write(ctx context.Context, r *request, write *wire.WriteRowRequest) (version uint64, err error) {
+	write.Table, write.Key = r.table, r.key()
+	if write.IfVersion, err = r.number("if_version", 64); err != nil {
+		return 0, err
+	}
+	if write.RequestId, err = r.id(); err != nil {
+		return 0, err
+	}
+	reply, err := a.gateway.WriteRow(ctx, write)
+	return reply.GetVersion(), err
+}
+
+func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
+	id, err := r.id()
+	if err != nil {
+		return nil, err
+	}
+	response, err := a.gateway.Call(ctx, &wire.CallRequest{
+		Target: &wire.Target{Table: r.table, Key: r.key()}, Method: r.query.Get("method"), Argument: r.body,
+		RequestId: id, IdempotencyKey: []byte(r.header.Get("Idempotency-Key")),
+	})
+	if err != nil {
+		return nil, err
+	}
+	reply, err := method.Result(response)
+	return &show.Reply{Key: r.shownKey(), Reply: reply}, err
+}

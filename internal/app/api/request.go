@@ -1,0 +1,108 @@
+package api
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// A request is what an operation is given, checked as far as all operations agree.
+type request struct {
+	table  string
+	query  url.Values
+	header http.Header
+	body   []byte
+}
+
+func invalid(format string, args ...any) error {
+	return region.Errorf(region.ErrInvalid, format, args...)
+}
+
+// parse refuses a parameter that it does not know: a misspelt if_version would make a write unconditional.
+func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*request, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, invalid("the query is not percent-encoded: %.200v", err)
+	}
+	for name, values := range query {
+		if !slices.Contains(parameters, name) {
+			return nil, invalid("unknown parameter %.48q; this takes %s", name, strings.Join(parameters, ", "))
+		} else if len(values) > 1 {
+			return nil, invalid("the parameter %s is given twice", name)
+		}
+	}
+	for _, name := range []string{"table", "key", "method"} {
+		if slices.Contains(parameters, name) && !query.Has(name) {
+			return nil, invalid("the parameter %s is missing", name)
+		}
+	}
+	if table := query.Get("table"); region.IsIndex(table) {
+		return nil, invalid("%s has keys of its own kind, which only the commands and gRPC take", table)
+	} else if err := region.CheckTable(table); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return nil, invalid("the body is past the limit of %d bytes", maxBodyBytes)
+	} else if err != nil {
+		return nil, invalid("cannot read the body: %v", err)
+	}
+	if len(body) > 0 && !(utf8.Valid(body) && json.Valid(body)) {
+		return nil, invalid("the body is not JSON in UTF-8: %.48q", body)
+	}
+	return &request{table: query.Get("table"), query: query, header: r.Header, body: body}, nil
+}
+
+func (r *request) key() []byte { return []byte(r.query.Get("key")) }
+
+func (r *request) shownKey() string { return region.Escape(r.query.Get("key")) }
+
+// number returns nil for a parameter that is absent.
+func (r *request) number(name string, bits int) (*uint64, error) {
+	if !r.query.Has(name) {
+		return nil, nil
+	}
+	n, err := strconv.ParseUint(r.query.Get(name), 10, bits)
+	if err != nil {
+		return nil, invalid("%s is %.48q, which is not a whole number within range", name, r.query.Get(name))
+	}
+	return &n, nil
+}
+
+func (r *request) page() (*wire.PageRequest, error) {
+	keys := region.Range{Start: r.query.Get("from"), End: r.query.Get("to")}
+	if keys.End != "" && keys.End < keys.Start {
+		return nil, invalid("from is above to; from is always the low end")
+	}
+	limit, err := r.number("limit", 32)
+	return &wire.PageRequest{Table: r.table, Range: rpc.WireRange(keys), Limit: uint32(*cmp.Or(limit, new(uint64)))}, err
+}
+
+// id returns the request id that the header Request-Id stands for, or nil. Like an id, a UUID of version 7 is
+// a time and then random bits.
+func (r *request) id() ([]byte, error) {
+	text := r.header.Get("Request-Id")
+	if text == "" {
+		return nil, nil
+	}
+	id, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	if err != nil || len(id) != 16 || id[6]>>4 != 7 {
+		return nil, invalid("Request-Id %.48q is not a UUID of version 7", text)
+	}
+	head := binary.BigEndian.Uint64(id)
+	binary.BigEndian.PutUint64(id, head>>16*1000+head&0xfff%1000)
+	return id, nil
+}

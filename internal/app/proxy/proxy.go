@@ -1,0 +1,133 @@
+// Package proxy passes HTTP and gRPC requests to the endpoints that own their keys.
+//
+// It repeats a request only if that is known not to have been done: no connection could be made, or the
+// owner refused it with 421 or 503, or over gRPC as stale or unavailable. Its own 503 promises the same.
+package proxy
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/base64"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// DefaultRequests is the default of [Config.MaxRequests].
+const DefaultRequests = 4096
+
+// Config says what to proxy.
+type Config struct {
+	Client *client.Client
+	Table  string
+	// One of these names where a request has its key. A header whose name ends in -bin is in base64, as in gRPC.
+	KeyHeader, KeyParam string
+	// OwnerTLS, if set, is how the owners are called.
+	OwnerTLS    *tls.Config
+	MaxRequests int
+	Metrics     prometheus.Registerer
+	Log         *slog.Logger
+}
+
+// A Proxy is an HTTP handler.
+type Proxy struct {
+	config   Config
+	reverse  *httputil.ReverseProxy
+	router   *router
+	inFlight atomic.Int64
+	took     prometheus.Histogram
+	outcomes *prometheus.CounterVec
+}
+
+// New returns a proxy.
+func New(config Config) *Proxy {
+	metrics := promauto.With(config.Metrics)
+	p := &Proxy{
+		config:   config,
+		outcomes: metrics.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_proxy_requests_total", Help: "Requests, as ok if an owner answered, or else by the kind of error."}, []string{"outcome"}),
+		took:     metrics.NewHistogram(prometheus.HistogramOpts{Name: "rootmeta_proxy_duration_seconds", Help: "Time taken by a request, to the end of its answer.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9)}),
+	}
+	p.router = newRouter(config, metrics.NewCounter(prometheus.CounterOpts{Name: "rootmeta_proxy_refusals_total", Help: "Attempts that an owner refused, or that did not reach it."}))
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_proxy_in_flight", Help: "Requests and streams in flight."}, func() float64 { return float64(p.inFlight.Load()) })
+	ok := p.outcomes.WithLabelValues("ok")
+	p.reverse = &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+			r.SetXForwarded()
+		},
+		ModifyResponse: func(*http.Response) error {
+			ok.Inc()
+			return nil
+		},
+		Transport: p.router, ErrorHandler: p.refuse, BufferPool: &buffers{},
+		ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
+	}
+	return p
+}
+
+// Close ends the idle connections to owners.
+func (p *Proxy) Close() { p.router.close() }
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	defer p.inFlight.Add(-1)
+	if limit := cmp.Or(p.config.MaxRequests, DefaultRequests); p.inFlight.Add(1) > int64(limit) {
+		p.refuse(w, r, region.Errorf(region.ErrUnavailable, "the proxy is overloaded: it has its limit of %d requests in flight (--max-requests)", limit))
+		return
+	}
+	began := time.Now()
+	defer func() { p.took.Observe(time.Since(began).Seconds()) }()
+	if r.ContentLength < 0 && r.ProtoMajor == 1 {
+		_ = http.NewResponseController(w).EnableFullDuplex() // It fails only where that is so already.
+	}
+	p.reverse.ServeHTTP(w, r)
+}
+
+func isGRPC(h http.Header) bool {
+	kind := h.Get("Content-Type")
+	return kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+")
+}
+
+// refuse answers in the caller's protocol.
+func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	p.outcomes.WithLabelValues(rpc.KindName(err)).Inc()
+	if !isGRPC(r.Header) {
+		http.Error(w, err.Error(), region.HTTPStatus(err))
+		return
+	}
+	s := status.Convert(rpc.Portable(err))
+	w.Header().Set("Content-Type", "application/grpc")
+	w.Header().Set("Grpc-Status", strconv.Itoa(int(s.Code())))
+	w.Header().Set("Grpc-Message", url.PathEscape(s.Message()))
+	if details, err := proto.Marshal(s.Proto()); err == nil {
+		w.Header().Set(detailsHeader, base64.RawStdEncoding.EncodeToString(details))
+	}
+}
+
+// buffers spare each answer the 32 KiB that copying it takes.
+type buffers struct{ pool sync.Pool }
+
+const bufferBytes = 32 << 10
+
+func (b *buffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferBytes)
+}
+
+func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }

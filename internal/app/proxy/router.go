@@ -1,0 +1,201 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	// While an owner has not begun to answer, the index is asked this often whether it still has the key.
+	checkEvery     = time.Second
+	maxRefusalText = 1 << 10
+	detailsHeader  = "Grpc-Status-Details-Bin"
+)
+
+// A router is the transport that finds each request's owner.
+type router struct {
+	Config
+	table      *client.Table
+	beneath    *session.Table
+	http, grpc *http.Transport
+	room       *semaphore.Weighted // for the bodies that are held
+	refusals   prometheus.Counter
+}
+
+// An unsent error is from before there was a connection.
+type unsent struct{ error }
+
+func newRouter(config Config, refusals prometheus.Counter) *router {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	dial := dialer.DialContext
+	if config.OwnerTLS != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: config.OwnerTLS}).DialContext
+	}
+	transport := func(http2 bool) *http.Transport {
+		dial := dial
+		if http2 && config.OwnerTLS != nil {
+			secure := config.OwnerTLS.Clone()
+			secure.NextProtos = []string{"h2"}
+			dial = (&tls.Dialer{NetDialer: dialer, Config: secure}).DialContext
+		}
+		marked := func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, unsent{err}
+			}
+			return conn, nil
+		}
+		t := &http.Transport{
+			DialContext: marked, DialTLSContext: marked, DisableCompression: true, Protocols: &http.Protocols{},
+			MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+		}
+		t.Protocols.SetHTTP1(!http2)
+		t.Protocols.SetHTTP2(http2)
+		t.Protocols.SetUnencryptedHTTP2(http2)
+		return t
+	}
+	return &router{
+		Config: config, table: config.Client.Table(config.Table), beneath: (*session.Session)(config.Client).Table(config.Table),
+		http: transport(false), grpc: transport(true), room: semaphore.NewWeighted(maxHeldBytes), refusals: refusals,
+	}
+}
+
+func (ro *router) close() {
+	ro.http.CloseIdleConnections()
+	ro.grpc.CloseIdleConnections()
+}
+
+func (ro *router) keyOf(r *http.Request) (string, error) {
+	where, keys := "header "+ro.KeyHeader, r.Header.Values(ro.KeyHeader)
+	if ro.KeyParam != "" {
+		where, keys = "parameter "+ro.KeyParam, r.URL.Query()[ro.KeyParam]
+	}
+	switch {
+	case len(keys) != 1:
+		return "", region.Errorf(region.ErrInvalid, "a request needs one key, in the %s; this has %d", where, len(keys))
+	case !strings.HasSuffix(strings.ToLower(ro.KeyHeader), "-bin"):
+		return keys[0], nil
+	}
+	key, err := decodeBinary(keys[0])
+	if err != nil {
+		return "", region.Errorf(region.ErrInvalid, "the %s is not in base64", where)
+	}
+	return string(key), nil
+}
+
+func decodeBinary(header string) ([]byte, error) {
+	return base64.RawStdEncoding.DecodeString(strings.TrimRight(header, "="))
+}
+
+func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
+	key, err := ro.keyOf(r)
+	if err != nil {
+		return nil, err
+	}
+	body, err := holdBody(r, ro.room)
+	if err != nil {
+		return nil, err
+	}
+	defer body.letGo()
+	var spent error // a refusal that came too late to repeat the request
+	err = ro.table.Do(r.Context(), key, func(ctx context.Context, route region.Route) (err error) {
+		if route.Endpoint == "" {
+			return region.Errorf(region.ErrInvalid, "table %s is in no group, so no program serves it; for its rows, see --api", route.Table)
+		}
+		if answer, err = ro.attempt(ctx, r, body, route); !session.Transient(err) {
+			return err
+		}
+		if ro.refusals.Inc(); !body.rewind() {
+			ro.table.Invalidate(route)
+			spent, err = region.Errorf(region.ErrUnavailable, "%v; the proxy could not hold the body, so send it again", err), nil
+		}
+		return err
+	})
+	return answer, cmp.Or(spent, err)
+}
+
+func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx) // Once there is an answer, the caller's own context ends it.
+	out, transport := r.WithContext(ctx), ro.http
+	out.URL, out.Body = new(*r.URL), body.open()
+	if out.URL.Scheme, out.URL.Host = "http", route.Endpoint; ro.OwnerTLS != nil {
+		out.URL.Scheme = "https"
+	}
+	if isGRPC(r.Header) {
+		transport = ro.grpc
+	}
+	stop := ro.watchOwner(ctx, route, cancel)
+	answer, err := transport.RoundTrip(out)
+	stop()
+	if err == nil {
+		if err = refusalIn(answer); err == nil {
+			return answer, nil
+		}
+		defer answer.Body.Close()
+	} else if _, ok := errors.AsType[unsent](err); ok {
+		err = region.Errorf(region.ErrUnavailable, "cannot reach %s: %v", route.Endpoint, err)
+	} else {
+		err = region.Errorf(region.ErrUnknownOutcome, "no answer from %s: %v", route.Endpoint, cmp.Or(context.Cause(ctx), err))
+	}
+	cancel(err)
+	return nil, err
+}
+
+// watchOwner gives up on an owner that is frozen, without a limit on one that is only slow.
+func (ro *router) watchOwner(ctx context.Context, route region.Route, giveUp context.CancelCauseFunc) (stop func()) {
+	var answered atomic.Bool
+	timer := time.AfterFunc(checkEvery, func() {
+		for replaced := false; !answered.Load(); {
+			if replaced { // And an answer that was on its way has had time to come.
+				giveUp(errors.New("its region has gone to another server"))
+			}
+			if replaced = session.Replaced(ctx, ro.beneath.Scope().Routes, route); wait.Sleep(ctx, checkEvery) != nil {
+				return
+			}
+		}
+	})
+	return func() {
+		answered.Store(true)
+		timer.Stop()
+	}
+}
+
+// refusalIn returns an error if the answer promises that nothing was done.
+func refusalIn(answer *http.Response) error {
+	if answer.StatusCode == http.StatusMisdirectedRequest || answer.StatusCode == http.StatusServiceUnavailable {
+		text, _ := io.ReadAll(io.LimitReader(answer.Body, maxRefusalText)) // The status is enough.
+		return region.HTTPError(answer.StatusCode, strings.TrimSpace(string(text)))
+	}
+	// A gRPC call that is refused has its trailers in place of headers.
+	if header := answer.Header.Get(detailsHeader); header != "" {
+		var s statuspb.Status
+		if details, err := decodeBinary(header); err == nil && proto.Unmarshal(details, &s) == nil {
+			if err := rpc.Recover(status.ErrorProto(&s)); session.Transient(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
