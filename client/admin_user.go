@@ -11,7 +11,7 @@ import (
 
 // A Grant is a right on a scope.
 type Grant struct {
-	// Right is "read", "write" or "admin", each of which includes those before it; or "serve".
+	// Right is "monitor", "read", "write" or "admin", each of which includes those before it; or "serve".
 	Right string
 	// Scope names one table or view, a whole "database:*", or "*" for everything. For "serve" it names a group.
 	Scope string

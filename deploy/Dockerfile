@@ -5,7 +5,7 @@
 #   docker run --network host -v rootmeta:/data rootmeta
 #
 # Clients dial each server at the address that it advertises, so publishing one port is not enough:
-# use the host's network, or run a master or a regionserver with --listen and --advertise.
+# use the host's network, or publish the ports that --server-port gives too, with --listen and --advertise.
 
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
@@ -15,12 +15,13 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
       -ldflags "-s -w -X github.com/rootmeta/rootmeta/internal/base/version.stamped=$VERSION" -o /rootmeta ./cmd/rootmeta \
- && mkdir -p /skeleton/data /skeleton/tmp
+ && mkdir -p /skeleton/data /anybody/tmp && chmod 1777 /anybody/tmp
 
 FROM scratch
 # For S3 over HTTPS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build --chown=65532:65532 /skeleton/ /
+COPY --from=build /anybody/ /
 COPY --from=build /rootmeta /usr/local/bin/rootmeta
 USER 65532:65532
 WORKDIR /data

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -19,39 +20,42 @@ type adminService struct {
 
 func (s adminService) CreateTable(ctx context.Context, req *wire.CreateTableRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.tables.Create(ctx, name, req, t.restores.FreeName) })
+	return s.master.change(ctx, "CreateTable", req, fault, func(ctx context.Context, t *term) error { return t.tables.Create(ctx, name, req, t.restores.FreeName) })
 }
 
 func (s adminService) DropTable(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetName())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.tables.Drop(ctx, name) })
+	return s.master.change(ctx, "DropTable", req, fault, func(ctx context.Context, t *term) error { return t.tables.Drop(ctx, name) })
 }
 
 func (s adminService) Split(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.SplitAt(ctx, table, key) })
+	return s.master.change(ctx, "Split", req, fault, func(ctx context.Context, t *term) error { return t.procedures.SplitAt(ctx, table, key) })
 }
 
 func (s adminService) Merge(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.MergeAt(ctx, table, key) })
+	return s.master.change(ctx, "Merge", req, fault, func(ctx context.Context, t *term) error { return t.procedures.MergeAt(ctx, table, key) })
 }
 
 func (s adminService) Move(ctx context.Context, req *wire.MoveRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.procedures.MoveTo(ctx, table, key, req.GetServer()) })
+	return s.master.change(ctx, "Move", req, fault, func(ctx context.Context, t *term) error { return t.procedures.MoveTo(ctx, table, key, req.GetServer()) })
 }
 
 func (s adminService) Drain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.balancer.Drain(ctx, req.GetName()) })
+	return s.master.change(ctx, "Drain", req, nil, func(ctx context.Context, t *term) error { return t.balancer.Drain(ctx, req.GetName()) })
 }
 
 func (s adminService) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
-	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.balancer.Undrain(ctx, req.GetName()) })
+	return s.master.change(ctx, "Undrain", req, nil, func(ctx context.Context, t *term) error { return t.balancer.Undrain(ctx, req.GetName()) })
 }
 
 func (s adminService) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
-	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error {
+	if req.GetMode() == wire.BalanceRequest_MODE_HOLD {
+		return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.pause.Hold(ctx) })
+	}
+	return s.master.change(ctx, "Balance", req, nil, func(ctx context.Context, t *term) error {
 		if req.GetMode() == wire.BalanceRequest_MODE_NOW {
 			return t.balancer.Balance(ctx)
 		}
@@ -69,17 +73,17 @@ func (s adminService) Check(ctx context.Context, req *wire.CheckRequest) (*wire.
 }
 
 func (s adminService) Upgrade(ctx context.Context, req *wire.UpgradeRequest) (*wire.Job, error) {
-	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.upgrader.Upgrade(ctx) })
+	return s.master.change(ctx, "Upgrade", req, nil, func(ctx context.Context, t *term) error { return t.upgrader.Upgrade(ctx) })
 }
 
 func (s adminService) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("database", req.GetName())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateDatabase(ctx, req.GetName()) })
+	return s.master.change(ctx, "CreateDatabase", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateDatabase(ctx, req.GetName()) })
 }
 
 func (s adminService) DropDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("database", req.GetName())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropDatabase(ctx, req.GetName()) })
+	return s.master.change(ctx, "DropDatabase", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropDatabase(ctx, req.GetName()) })
 }
 
 func (s adminService) CreateView(ctx context.Context, req *wire.CreateViewRequest) (*wire.Job, error) {
@@ -90,35 +94,50 @@ func (s adminService) CreateView(ctx context.Context, req *wire.CreateViewReques
 	}
 	keys := rpc.Range(req.GetRange())
 	fault := cmp.Or(nameErr, baseErr, region.CheckKey(base, keys.Start), region.CheckKey(base, keys.End))
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateView(ctx, name, base, keys) })
+	return s.master.change(ctx, "CreateView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateView(ctx, name, base, keys) })
 }
 
 func (s adminService) DropView(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetName())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropView(ctx, name) })
+	return s.master.change(ctx, "DropView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropView(ctx, name) })
 }
 
 func (s adminService) CreateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
-	if n := len(req.GetTokenHash()); n != sha256.Size {
-		return nil, region.Errorf(region.ErrInvalid, "the hash of a token is %d bytes, not %d", sha256.Size, n)
+	user, fault := checkUser(req)
+	return s.master.change(ctx, "CreateUser", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateUser(ctx, user) })
+}
+
+func (s adminService) RotateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
+	const longest = 366 * 24 * time.Hour
+	user, fault := checkUser(req)
+	if req.GetKeepOldMillis() > uint64(longest.Milliseconds()) {
+		fault = region.Errorf(region.ErrInvalid, "an old token can be kept for at most a year")
 	}
-	user := catalog.User{Name: req.GetUser(), TokenHash: [sha256.Size]byte(req.GetTokenHash())}
-	return s.master.job(ctx, req, region.CheckName("user", user.Name), func(ctx context.Context, t *term) error { return t.catalog.CreateUser(ctx, user) })
+	return s.master.change(ctx, "RotateUser", req, fault, func(ctx context.Context, t *term) error {
+		return t.catalog.RotateUser(ctx, user, time.Duration(req.GetKeepOldMillis())*time.Millisecond)
+	})
+}
+
+func checkUser(req *wire.CreateUserRequest) (catalog.User, error) {
+	if n := len(req.GetTokenHash()); n != sha256.Size {
+		return catalog.User{}, region.Errorf(region.ErrInvalid, "the hash of a token is %d bytes, not %d", sha256.Size, n)
+	}
+	return catalog.User{Name: req.GetUser(), TokenHash: [sha256.Size]byte(req.GetTokenHash())}, region.CheckName("user", req.GetUser())
 }
 
 func (s adminService) DropUser(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("user", req.GetName())
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropUser(ctx, req.GetName()) })
+	return s.master.change(ctx, "DropUser", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropUser(ctx, req.GetName()) })
 }
 
 func (s adminService) Grant(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
 	g, fault := checkGrant(req)
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.Grant(ctx, req.GetUser(), g) })
+	return s.master.change(ctx, "Grant", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Grant(ctx, req.GetUser(), g) })
 }
 
 func (s adminService) Revoke(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
 	g, fault := checkGrant(req)
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.Revoke(ctx, req.GetUser(), g) })
+	return s.master.change(ctx, "Revoke", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Revoke(ctx, req.GetUser(), g) })
 }
 
 func checkGrant(req *wire.GrantRequest) (catalog.Grant, error) {

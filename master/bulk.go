@@ -33,7 +33,7 @@ func (s bulkService) RenewRestore(_ context.Context, req *wire.RestoreRequest) (
 
 func (s bulkService) CommitRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
 	name, fault := restoredTable(req)
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.restores.Commit(ctx, name, req.GetRestore()) })
+	return s.master.change(ctx, "CommitRestore", req, fault, func(ctx context.Context, t *term) error { return t.restores.Commit(ctx, name, req.GetRestore()) })
 }
 
 func (s bulkService) AbandonRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
@@ -48,7 +48,7 @@ func (s bulkService) RestoreView(ctx context.Context, req *wire.RestoreViewReque
 	base, baseErr := userTable(req.GetBase())
 	view := catalog.Entry{Name: name, UID: req.GetUid(), State: catalog.Ready, Base: base, BaseUID: req.GetBaseUid(), Range: rpc.Range(req.GetRange())}
 	fault := cmp.Or(nameErr, baseErr, bulk.CheckView(view))
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.RestoreView(ctx, view) })
+	return s.master.change(ctx, "RestoreView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.RestoreView(ctx, view) })
 }
 
 func (s bulkService) StageEntries(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {
@@ -58,7 +58,7 @@ func (s bulkService) StageEntries(ctx context.Context, req *wire.StageEntriesReq
 
 func (s bulkService) Migrate(ctx context.Context, req *wire.MigrateRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
-	return s.master.job(ctx, req, cmp.Or(fault, bulk.CheckMigration(req)), func(ctx context.Context, t *term) error {
+	return s.master.change(ctx, "Migrate", req, cmp.Or(fault, bulk.CheckMigration(req)), func(ctx context.Context, t *term) error {
 		return t.migrations.Migrate(ctx, name, req, t.restores.FreeName)
 	})
 }

@@ -46,7 +46,7 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 			t.sweeper.Hint(req.GetReport().GetReleased())
 		}
 		commands, err := t.roster.Poll(ctx, caller, req)
-		return &wire.PollResponse{Commands: commands, Format: t.state.Format()}, err
+		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), Caps: t.roster.Shares(caller, t.settings.Caps())}, err
 	})
 }
 

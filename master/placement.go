@@ -18,12 +18,12 @@ func (s adminService) Pin(ctx context.Context, req *wire.PinRequest) (*wire.Job,
 	if (req.GetServer() == "") == (req.GetZone() == "") {
 		fault = region.Errorf(region.ErrInvalid, "a pin names a server or a zone")
 	}
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.balancer.Pin(ctx, name, req) })
+	return s.master.change(ctx, "Pin", req, fault, func(ctx context.Context, t *term) error { return t.balancer.Pin(ctx, name, req) })
 }
 
 func (s adminService) Unpin(ctx context.Context, req *wire.PinRequest) (*wire.Job, error) {
 	name, fault := pinnedKeys(req)
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error {
+	return s.master.change(ctx, "Unpin", req, fault, func(ctx context.Context, t *term) error {
 		return t.balancer.Unpin(ctx, name, rpc.Range(req.GetRange()))
 	})
 }
@@ -51,7 +51,7 @@ func (s adminService) Pins(context.Context, *wire.PinsRequest) (*wire.PinsRespon
 func (s adminService) Set(ctx context.Context, req *wire.SetRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
 	fault = cmp.Or(fault, catalog.CheckSettings(req.GetSettings()))
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.catalog.Set(ctx, name, req.GetSettings()) })
+	return s.master.change(ctx, "Set", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Set(ctx, name, req.GetSettings()) })
 }
 
 func (s adminService) Plan(ctx context.Context, _ *wire.PlanRequest) (*wire.PlanResponse, error) {

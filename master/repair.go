@@ -20,7 +20,7 @@ func (s repairService) RepairRegion(ctx context.Context, req *wire.RepairRequest
 		_, err := userTable(table)
 		fault = cmp.Or(fault, err, bulk.CheckID(staged.GetStaging()))
 	}
-	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.repairer.Repair(ctx, table, key, req) })
+	return s.master.change(ctx, "RepairRegion", req, fault, func(ctx context.Context, t *term) error { return t.repairer.Repair(ctx, table, key, req) })
 }
 
 func (s repairService) StageRows(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rootmeta/rootmeta/internal/audit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -37,7 +40,20 @@ func inTerm[Reply any](m *Master, answer func(*term) (*Reply, error)) (*Reply, e
 }
 
 // An identified request has the id by which its caller polls for it.
-type identified interface{ GetRequestId() string }
+type identified interface {
+	proto.Message
+	GetRequestId() string
+}
+
+// change is job for work that goes in the audit trail, under the name of the request's gRPC method.
+func (m *Master) change(ctx context.Context, method string, req identified, fault error, work func(context.Context, *term) error) (*wire.Job, error) {
+	user := audit.User(ctx)
+	return m.job(ctx, req, fault, func(ctx context.Context, t *term) error {
+		event := audit.Of(method, req)
+		event.User = user
+		return t.trail.Around(ctx, event, func() error { return work(ctx, t) })
+	})
+}
 
 // job starts a caller's work unless it has been started, or a check of the request found a fault, and
 // waits a little for it to end. Each kind of caller has its own prefix, so that none can take, or read

@@ -27,6 +27,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/sweep"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/master/internal/trail"
 	"github.com/rootmeta/rootmeta/master/internal/upgrade"
 )
 
@@ -44,6 +45,7 @@ type term struct {
 	root       *systable.RootPointer
 	system     *systable.Tables
 	history    *systable.History
+	trail      *trail.Trail
 	procedures *reshape.Procedures
 	failover   *failover.Reconciler
 	tables     *schema.Tables
@@ -110,6 +112,7 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.root = systable.NewRootPointer(st, m.coordinator)
 	t.system = systable.New((*client.Client)(t.session), pool, t.roster, st, t.root)
 	t.history = systable.NewHistory(t.system, log)
+	t.trail = trail.New(st, t.system, log)
 	placer := reshape.NewPlacer(st, t.roster, detector, limits)
 	t.settings, t.boundaries = systable.NewSettings(t.system), systable.NewBoundaries(t.system)
 	t.procedures = reshape.NewProcedures(st, t.jobs, locks, t.roster, placer, t.system, t.history, t.boundaries)
@@ -129,9 +132,13 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
 	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster)
 
+	var inherited []string
 	isNew, err := t.tables.Bootstrap()
 	if err == nil { // Procedures get their locks back before anything else runs.
 		err = t.procedures.Resume(func(p *reshape.Procedure) {
+			if p.Requested {
+				inherited = append(inherited, p.Id)
+			}
 			if !isNew {
 				log.Info("resuming a procedure", "kind", p.Kind, "table", p.Table, "id", p.Id)
 			}
@@ -140,10 +147,11 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	if err != nil {
 		return err
 	}
-	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.settings.Run, t.failover.Run, t.failover.RunExpedited} {
+	for _, loop := range []func(context.Context){detector.Run, t.root.Run, t.history.Run, t.trail.Run, t.settings.Run, t.failover.Run, t.failover.RunExpedited} {
 		t.workers.Go(loop)
 	}
 	t.workers.Go(func(ctx context.Context) { st.KeepWitness(ctx, m.store) })
+	t.workers.Go(func(ctx context.Context) { t.trail.Settle(ctx, inherited) })
 	t.workers.Every(autopilot.SplitEvery, splitter.Round)
 	t.workers.Every(c.BalanceEvery, t.balancer.Round)
 	t.workers.Every(time.Second, t.boundaries.Offload)

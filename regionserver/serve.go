@@ -14,7 +14,7 @@ import (
 // lease before and after f, and returns f's error or else:
 //
 //   - [region.ErrStaleRoute] if this server does not own the key. f was not called.
-//   - [region.ErrUnavailable] if the lease has lapsed. f was not called.
+//   - [region.ErrUnavailable] if the lease has lapsed, or the table is at its --max-rate. f was not called.
 //   - [region.ErrUnknownOutcome] if the lease ran out while f ran. Discard what f read: another
 //     server may own the key by now.
 //
@@ -55,6 +55,9 @@ func (s *Server) serve(ctx context.Context, table, key string, stream bool, f fu
 		if o = in.regions.find(table, key); o == nil {
 			return in.notOwner(table, key)
 		}
+	}
+	if err := s.caps.await(ctx, table); err != nil {
+		return err
 	}
 	var route region.Route
 	o.read(&route) // First, so that its cache miss overlaps what follows.

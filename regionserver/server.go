@@ -47,6 +47,7 @@ type Server struct {
 	pool    *rpc.Pool
 	finder  *discover.Finder
 
+	caps    caps
 	format  atomic.Uint64 // of the store
 	current atomic.Pointer[incarnation]
 	// stuck holds the regions whose Open or Close ran out of time and has still not returned.

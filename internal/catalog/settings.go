@@ -37,7 +37,7 @@ func CheckSettings(s *wire.TableSettings) error {
 	if bytes := s.GetSplitBytes(); bytes != 0 && bytes < minSplitBytes {
 		return region.Errorf(region.ErrInvalid, "the split size is %d bytes; the least is 1 KiB", bytes)
 	}
-	for _, rate := range []float64{s.GetSplitRate()} {
+	for _, rate := range []float64{s.GetSplitRate(), s.GetMaxRate()} {
 		if inRange := 1 <= rate && rate <= maxRate; rate != 0 && !inRange {
 			return region.Errorf(region.ErrInvalid, "a rate is from 1 to %.0f a second, not %v", maxRate, rate)
 		}

@@ -14,15 +14,16 @@ import (
 // A Right is what a grant allows.
 type Right int
 
-// Each of Read, Write and Admin includes those before it. Serve stands apart.
+// Each of Monitor, Read, Write and Admin includes those before it. Serve stands apart.
 const (
 	Serve Right = iota + 1
+	Monitor
 	Read
 	Write
 	Admin
 )
 
-var rightNames = []string{Serve: "serve", Read: "read", Write: "write", Admin: "admin"}
+var rightNames = []string{Serve: "serve", Monitor: "monitor", Read: "read", Write: "write", Admin: "admin"}
 
 func (r Right) String() string { return rightNames[r] }
 
@@ -49,11 +50,13 @@ func ParseGrant(right, scope string) (Grant, error) {
 	database, isDatabase := strings.CutSuffix(scope, DatabaseScope(""))
 	switch {
 	case g.Right < Serve:
-		return Grant{}, region.Errorf(region.ErrInvalid, `unknown right "%.48s"; give read, write, admin or serve`, region.Escape(right))
+		return Grant{}, region.Errorf(region.ErrInvalid, `unknown right "%.48s"; give read, write, admin, monitor or serve`, region.Escape(right))
 	case g.Right == Serve:
 		return g, region.CheckName("group", scope)
 	case scope == Everything:
 		return g, nil
+	case g.Right == Monitor:
+		return g, region.Errorf(region.ErrInvalid, "monitor is a right on the whole cluster: grant it on '%s'", Everything)
 	case isDatabase:
 		return g, region.CheckName("database", database)
 	case region.IsSystem(scope):

@@ -3,6 +3,7 @@ package coord
 import (
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -97,7 +98,9 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 	ctx, cancel := context.WithTimeout(s.over, limit)
 	defer cancel()
 	dial := new(net.Dialer).DialContext
-	if s.options.TLS != nil {
+	if s.options.FreshTLS != nil {
+		dial = (&tls.Dialer{Config: s.options.FreshTLS()}).DialContext
+	} else if s.options.TLS != nil {
 		dial = (&tls.Dialer{Config: s.options.TLS}).DialContext
 	}
 	socket, err := dial(ctx, network, host)
@@ -113,7 +116,7 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 		s.handshake.Stop()
 	}
 	s.socket, s.handshake = socket, time.AfterFunc(limit, func() { _ = socket.Close() })
-	return &greetedConn{Conn: socket, unchecked: 3, note: func(err error) {
+	return &greetedConn{Conn: socket, unchecked: 3, granted: s.noteGranted, note: func(err error) {
 		if s.over.Err() == nil {
 			s.note(err)
 		}
@@ -126,10 +129,25 @@ type greetedConn struct {
 	net.Conn
 	unchecked int // how many more bytes must be zero
 	note      func(error)
+	// head is the start of the greeting: its length, the protocol's version, and the session's timeout in milliseconds.
+	head    []byte
+	granted func(time.Duration)
+}
+
+func (s *session) noteGranted(timeout time.Duration) {
+	if timeout > 0 && timeout != s.options.SessionTimeout.Truncate(time.Millisecond) && s.connections.Load() == 0 {
+		s.options.Log.Warn("ZooKeeper has granted another session timeout than was asked for; see its minSessionTimeout and maxSessionTimeout", "asked", s.options.SessionTimeout, "granted", timeout)
+	}
 }
 
 func (c *greetedConn) Read(p []byte) (int, error) {
+	const headBytes = 12
 	n, err := c.Conn.Read(p)
+	if missing := headBytes - len(c.head); missing > 0 {
+		if c.head = append(c.head, p[:min(n, missing)]...); len(c.head) == headBytes && c.head[0] == 0 {
+			c.granted(time.Duration(binary.BigEndian.Uint32(c.head[8:])) * time.Millisecond)
+		}
+	}
 	for i := 0; i < n && c.unchecked > 0; i, c.unchecked = i+1, c.unchecked-1 {
 		if p[i] != 0 {
 			err = fmt.Errorf("what answers at %s is not ZooKeeper's client port, or needs zks://", c.RemoteAddr())

@@ -29,6 +29,8 @@ type Options struct {
 	SessionTimeout time.Duration
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
+	// FreshTLS, if set too, gives the settings for each new connection.
+	FreshTLS func() *tls.Config
 	// Secrets, if it returns any, gives the cluster's nodes an ACL: anyone may read, and only holders of the
 	// first may write. A session holds them all, and follows changes. The secrets themselves are never sent.
 	Secrets func() []string

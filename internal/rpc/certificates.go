@@ -7,12 +7,14 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -25,6 +27,7 @@ type Certificates struct {
 	certFile, keyFile, caFile string
 	log                       *slog.Logger
 
+	host     atomic.Pointer[string] // that it was last checked for
 	good     atomic.Pointer[material]
 	checking sync.Mutex // never waited for
 	seen     [3]fs.FileInfo
@@ -55,6 +58,9 @@ func (c *Certificates) load() error {
 	if err != nil {
 		return region.Errorf(region.ErrInvalid, "--tls-cert %s and --tls-key %s are not a pair: %v", region.Escape(c.certFile), region.Escape(c.keyFile), err)
 	}
+	if err := c.fitToReplace(pair.Leaf); err != nil {
+		return region.Errorf(region.ErrInvalid, "--tls-cert %s is no good: %v", region.Escape(c.certFile), err)
+	}
 	m := &material{pair: pair}
 	if c.caFile != "" {
 		if m.roots, err = LoadAuthorities(c.caFile); err != nil {
@@ -64,6 +70,20 @@ func (c *Certificates) load() error {
 	c.good.Store(m)
 	return nil
 }
+
+// fitToReplace does not look at who signed it, since the authorities may be next to change.
+func (c *Certificates) fitToReplace(leaf *x509.Certificate) error {
+	if c.good.Load() != nil && time.Now().After(leaf.NotAfter) {
+		return fmt.Errorf("it expired at %s", leaf.NotAfter.UTC().Format(time.RFC3339))
+	}
+	if host := c.host.Load(); host != nil {
+		return leaf.VerifyHostname(*host)
+	}
+	return nil
+}
+
+// Expiry returns when the certificate that is in use expires.
+func (c *Certificates) Expiry() time.Time { return c.current().pair.Leaf.NotAfter }
 
 // changed reports whether any file differs from when it was last called.
 func (c *Certificates) changed() (changed bool) {
@@ -113,8 +133,10 @@ func (c *Certificates) Client() *tls.Config {
 }
 
 // Check says why a node with the same authorities would not accept the certificate from host.
+// From then on, only another certificate for that host replaces it.
 func (c *Certificates) Check(host string) error {
 	m := c.current()
+	c.host.Store(&host)
 	options := x509.VerifyOptions{DNSName: host, Roots: m.roots, Intermediates: x509.NewCertPool()}
 	for _, der := range m.pair.Certificate[1:] {
 		if cert, err := x509.ParseCertificate(der); err == nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 )
@@ -57,5 +58,8 @@ func keepStreamKinds(server any, stream grpc.ServerStream, _ *grpc.StreamServerI
 
 func keepKinds(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	reply, err := handler(ctx, request)
+	if _, probe := request.(*health.HealthCheckRequest); probe && !HasKind(err) { // Its errors have codes of their own.
+		return reply, err
+	}
 	return reply, Portable(err)
 }

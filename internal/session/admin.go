@@ -2,10 +2,13 @@ package session
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // A Method is one of a gRPC client's, as an expression such as wire.AdminClient.Status gives it.
@@ -41,4 +44,16 @@ func ReadGateway[In, Out any](ctx context.Context, s *Session, what string, meth
 		})
 	})
 	return out, err
+}
+
+// Problems returns what keeps the cluster from serving every region. That no master answers is one, not an error.
+func (s *Session) Problems(ctx context.Context) ([]string, error) {
+	const patience = 3 * time.Second
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reply, err := CallMaster(limited, s, "ask the master", wire.AdminClient.Health, &wire.HealthRequest{})
+	if errors.Is(err, region.ErrUnavailable) && ctx.Err() == nil {
+		return []string{"no master answers: " + err.Error()}, nil
+	}
+	return reply.GetProblems(), err
 }

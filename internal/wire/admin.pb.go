@@ -27,6 +27,8 @@ const (
 	BalanceRequest_MODE_NOW    BalanceRequest_Mode = 0
 	BalanceRequest_MODE_PAUSE  BalanceRequest_Mode = 1
 	BalanceRequest_MODE_RESUME BalanceRequest_Mode = 2
+	// Pause for ten seconds, for a consistent savepoint.
+	BalanceRequest_MODE_HOLD BalanceRequest_Mode = 3
 )
 
 // Enum value maps for BalanceRequest_Mode.
@@ -35,11 +37,13 @@ var (
 		0: "MODE_NOW",
 		1: "MODE_PAUSE",
 		2: "MODE_RESUME",
+		3: "MODE_HOLD",
 	}
 	BalanceRequest_Mode_value = map[string]int32{
 		"MODE_NOW":    0,
 		"MODE_PAUSE":  1,
 		"MODE_RESUME": 2,
+		"MODE_HOLD":   3,
 	}
 )
 
@@ -745,7 +749,9 @@ type CreateUserRequest struct {
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// The SHA-256 of the whole token.
-	TokenHash     []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	TokenHash []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	// For RotateUser: how long the token before it goes on working.
+	KeepOldMillis uint64 `protobuf:"varint,4,opt,name=keep_old_millis,json=keepOldMillis,proto3" json:"keep_old_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -799,6 +805,13 @@ func (x *CreateUserRequest) GetTokenHash() []byte {
 		return x.TokenHash
 	}
 	return nil
+}
+
+func (x *CreateUserRequest) GetKeepOldMillis() uint64 {
+	if x != nil {
+		return x.KeepOldMillis
+	}
+	return 0
 }
 
 type GrantRequest struct {
@@ -2016,6 +2029,355 @@ func (x *BoundariesResponse) GetResume() []byte {
 	return nil
 }
 
+type HealthRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HealthRequest) Reset() {
+	*x = HealthRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HealthRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HealthRequest) ProtoMessage() {}
+
+func (x *HealthRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HealthRequest.ProtoReflect.Descriptor instead.
+func (*HealthRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+type HealthResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// None if all is well. They name servers and tables, and no keys.
+	Problems      []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HealthResponse) Reset() {
+	*x = HealthResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HealthResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HealthResponse) ProtoMessage() {}
+
+func (x *HealthResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HealthResponse.ProtoReflect.Descriptor instead.
+func (*HealthResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *HealthResponse) GetProblems() []string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+type TopRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopRequest) Reset() {
+	*x = TopRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopRequest) ProtoMessage() {}
+
+func (x *TopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopRequest.ProtoReflect.Descriptor instead.
+func (*TopRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+type AuditRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unix milliseconds.
+	Since int64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Of the page before.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditRequest) Reset() {
+	*x = AuditRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditRequest) ProtoMessage() {}
+
+func (x *AuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
+func (*AuditRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *AuditRequest) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *AuditRequest) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+type AuditResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*AuditEvent          `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Empty on the last page.
+	Resume        []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditResponse) Reset() {
+	*x = AuditResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditResponse) ProtoMessage() {}
+
+func (x *AuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
+func (*AuditResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *AuditResponse) GetEvents() []*AuditEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *AuditResponse) GetResume() []byte {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+type AuditEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unix milliseconds.
+	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	// "(secret)" for the cluster's secret. Empty if there was no valid token.
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The name of the command.
+	Action  string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	Subject string `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
+	// ok, or a kind of error.
+	Outcome string `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The rest of the request.
+	Detail        string `protobuf:"bytes,6,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditEvent) Reset() {
+	*x = AuditEvent{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditEvent) ProtoMessage() {}
+
+func (x *AuditEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
+func (*AuditEvent) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *AuditEvent) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *AuditEvent) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+type NoteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoteResponse) Reset() {
+	*x = NoteResponse{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoteResponse) ProtoMessage() {}
+
+func (x *NoteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoteResponse.ProtoReflect.Descriptor instead.
+func (*NoteResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{37}
+}
+
 var File_rootmeta_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_admin_proto_rawDesc = "" +
@@ -2060,16 +2422,17 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\x12\x16\n" +
-	"\x06server\x18\x04 \x01(\tR\x06server\"\x9c\x01\n" +
+	"\x06server\x18\x04 \x01(\tR\x06server\"\xab\x01\n" +
 	"\x0eBalanceRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +
-	"\x04mode\x18\x02 \x01(\x0e2 .rootmeta.v1.BalanceRequest.ModeR\x04mode\"5\n" +
+	"\x04mode\x18\x02 \x01(\x0e2 .rootmeta.v1.BalanceRequest.ModeR\x04mode\"D\n" +
 	"\x04Mode\x12\f\n" +
 	"\bMODE_NOW\x10\x00\x12\x0e\n" +
 	"\n" +
 	"MODE_PAUSE\x10\x01\x12\x0f\n" +
-	"\vMODE_RESUME\x10\x02\"A\n" +
+	"\vMODE_RESUME\x10\x02\x12\r\n" +
+	"\tMODE_HOLD\x10\x03\"A\n" +
 	"\fCheckRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -2082,13 +2445,14 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04view\x18\x02 \x01(\tR\x04view\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12(\n" +
-	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"e\n" +
+	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"\x8d\x01\n" +
 	"\x11CreateUserRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1d\n" +
 	"\n" +
-	"token_hash\x18\x03 \x01(\fR\ttokenHash\"m\n" +
+	"token_hash\x18\x03 \x01(\fR\ttokenHash\x12&\n" +
+	"\x0fkeep_old_millis\x18\x04 \x01(\x04R\rkeepOldMillis\"m\n" +
 	"\fGrantRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -2176,7 +2540,27 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\"@\n" +
 	"\x12BoundariesResponse\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
-	"\x06resume\x18\x02 \x01(\fR\x06resume2\x83\x0e\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"\x0f\n" +
+	"\rHealthRequest\",\n" +
+	"\x0eHealthResponse\x12\x1a\n" +
+	"\bproblems\x18\x01 \x03(\tR\bproblems\"\f\n" +
+	"\n" +
+	"TopRequest\"<\n" +
+	"\fAuditRequest\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"X\n" +
+	"\rAuditResponse\x12/\n" +
+	"\x06events\x18\x01 \x03(\v2\x17.rootmeta.v1.AuditEventR\x06events\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\fR\x06resume\"\x98\x01\n" +
+	"\n" +
+	"AuditEvent\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x18\n" +
+	"\asubject\x18\x04 \x01(\tR\asubject\x12\x18\n" +
+	"\aoutcome\x18\x05 \x01(\tR\aoutcome\x12\x16\n" +
+	"\x06detail\x18\x06 \x01(\tR\x06detail\"\x0e\n" +
+	"\fNoteResponse2\xbe\x10\n" +
 	"\x05Admin\x12@\n" +
 	"\vCreateTable\x12\x1f.rootmeta.v1.CreateTableRequest\x1a\x10.rootmeta.v1.Job\x127\n" +
 	"\tDropTable\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
@@ -2212,7 +2596,13 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x04Pins\x12\x18.rootmeta.v1.PinsRequest\x1a\x19.rootmeta.v1.PinsResponse\x12;\n" +
 	"\x04Plan\x12\x18.rootmeta.v1.PlanRequest\x1a\x19.rootmeta.v1.PlanResponse\x12M\n" +
 	"\n" +
-	"Boundaries\x12\x1e.rootmeta.v1.BoundariesRequest\x1a\x1f.rootmeta.v1.BoundariesResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"Boundaries\x12\x1e.rootmeta.v1.BoundariesRequest\x1a\x1f.rootmeta.v1.BoundariesResponse\x12>\n" +
+	"\n" +
+	"RotateUser\x12\x1e.rootmeta.v1.CreateUserRequest\x1a\x10.rootmeta.v1.Job\x12A\n" +
+	"\x06Health\x12\x1a.rootmeta.v1.HealthRequest\x1a\x1b.rootmeta.v1.HealthResponse\x12:\n" +
+	"\x03Top\x12\x17.rootmeta.v1.TopRequest\x1a\x1a.rootmeta.v1.StatsResponse\x12>\n" +
+	"\x05Audit\x12\x19.rootmeta.v1.AuditRequest\x1a\x1a.rootmeta.v1.AuditResponse\x12:\n" +
+	"\x04Note\x12\x17.rootmeta.v1.AuditEvent\x1a\x19.rootmeta.v1.NoteResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_admin_proto_rawDescOnce sync.Once
@@ -2227,7 +2617,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -2261,93 +2651,111 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*PlannedStep)(nil),        // 29: rootmeta.v1.PlannedStep
 	(*BoundariesRequest)(nil),  // 30: rootmeta.v1.BoundariesRequest
 	(*BoundariesResponse)(nil), // 31: rootmeta.v1.BoundariesResponse
-	(*Route)(nil),              // 32: rootmeta.v1.Route
-	(*Range)(nil),              // 33: rootmeta.v1.Range
-	(*Load)(nil),               // 34: rootmeta.v1.Load
-	(*TableSettings)(nil),      // 35: rootmeta.v1.TableSettings
-	(*StatusResponse)(nil),     // 36: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 37: rootmeta.v1.Inspection
+	(*HealthRequest)(nil),      // 32: rootmeta.v1.HealthRequest
+	(*HealthResponse)(nil),     // 33: rootmeta.v1.HealthResponse
+	(*TopRequest)(nil),         // 34: rootmeta.v1.TopRequest
+	(*AuditRequest)(nil),       // 35: rootmeta.v1.AuditRequest
+	(*AuditResponse)(nil),      // 36: rootmeta.v1.AuditResponse
+	(*AuditEvent)(nil),         // 37: rootmeta.v1.AuditEvent
+	(*NoteResponse)(nil),       // 38: rootmeta.v1.NoteResponse
+	(*Route)(nil),              // 39: rootmeta.v1.Route
+	(*Range)(nil),              // 40: rootmeta.v1.Range
+	(*Load)(nil),               // 41: rootmeta.v1.Load
+	(*TableSettings)(nil),      // 42: rootmeta.v1.TableSettings
+	(*StatusResponse)(nil),     // 43: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 44: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	32, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	39, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	33, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	40, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
 	16, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
 	19, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	32, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	33, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	34, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
-	33, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
-	33, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
+	39, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	40, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	41, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	40, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
+	40, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
 	23, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
-	35, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
+	42, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
 	29, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
-	5,  // 14: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
-	3,  // 15: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
-	4,  // 16: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
-	4,  // 17: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
-	6,  // 18: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
-	3,  // 19: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
-	3,  // 20: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
-	7,  // 21: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
-	3,  // 22: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
-	8,  // 23: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
-	3,  // 24: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
-	3,  // 25: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
-	10, // 26: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
-	3,  // 27: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	11, // 28: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
-	3,  // 29: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	12, // 30: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	12, // 31: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
-	9,  // 32: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
-	22, // 33: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
-	22, // 34: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
-	26, // 35: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
-	13, // 36: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	14, // 37: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	17, // 38: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	20, // 39: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 40: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	24, // 41: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
-	27, // 42: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
-	30, // 43: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
-	1,  // 44: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 45: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 46: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 47: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 48: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 49: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 50: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 51: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 52: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 53: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 54: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 55: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 56: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 57: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	1,  // 58: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
-	1,  // 59: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
-	1,  // 60: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
-	1,  // 61: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
-	1,  // 62: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
-	1,  // 63: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
-	1,  // 64: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
-	1,  // 65: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
-	36, // 66: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	15, // 67: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	18, // 68: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	21, // 69: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	37, // 70: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	25, // 71: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
-	28, // 72: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
-	31, // 73: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
-	44, // [44:74] is the sub-list for method output_type
-	14, // [14:44] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	37, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
+	5,  // 15: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
+	3,  // 16: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
+	4,  // 17: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
+	4,  // 18: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
+	6,  // 19: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
+	3,  // 20: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
+	3,  // 21: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
+	7,  // 22: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
+	3,  // 23: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
+	8,  // 24: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
+	3,  // 25: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
+	3,  // 26: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
+	10, // 27: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
+	3,  // 28: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
+	11, // 29: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	3,  // 30: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
+	12, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	12, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	9,  // 33: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
+	22, // 34: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
+	22, // 35: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
+	26, // 36: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
+	13, // 37: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	14, // 38: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	17, // 39: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	20, // 40: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 41: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	24, // 42: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
+	27, // 43: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
+	30, // 44: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
+	11, // 45: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.CreateUserRequest
+	32, // 46: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
+	34, // 47: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
+	35, // 48: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
+	37, // 49: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
+	1,  // 50: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 51: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 52: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 53: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 54: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 55: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 56: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 57: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 58: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 59: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 60: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 61: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 62: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 63: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 64: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 65: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 66: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 67: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	1,  // 68: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
+	1,  // 69: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
+	1,  // 70: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
+	1,  // 71: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
+	43, // 72: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	15, // 73: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	18, // 74: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	21, // 75: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	44, // 76: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	25, // 77: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
+	28, // 78: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
+	31, // 79: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
+	1,  // 80: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
+	33, // 81: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
+	21, // 82: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
+	36, // 83: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
+	38, // 84: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
+	50, // [50:85] is the sub-list for method output_type
+	15, // [15:50] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_admin_proto_init() }
@@ -2365,7 +2773,7 @@ func file_rootmeta_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

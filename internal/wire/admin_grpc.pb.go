@@ -49,6 +49,11 @@ const (
 	Admin_Pins_FullMethodName           = "/rootmeta.v1.Admin/Pins"
 	Admin_Plan_FullMethodName           = "/rootmeta.v1.Admin/Plan"
 	Admin_Boundaries_FullMethodName     = "/rootmeta.v1.Admin/Boundaries"
+	Admin_RotateUser_FullMethodName     = "/rootmeta.v1.Admin/RotateUser"
+	Admin_Health_FullMethodName         = "/rootmeta.v1.Admin/Health"
+	Admin_Top_FullMethodName            = "/rootmeta.v1.Admin/Top"
+	Admin_Audit_FullMethodName          = "/rootmeta.v1.Admin/Audit"
+	Admin_Note_FullMethodName           = "/rootmeta.v1.Admin/Note"
 )
 
 // AdminClient is the client API for Admin service.
@@ -100,6 +105,16 @@ type AdminClient interface {
 	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
 	// Boundaries lists those of a table that the master has made by itself, in no order.
 	Boundaries(ctx context.Context, in *BoundariesRequest, opts ...grpc.CallOption) (*BoundariesResponse, error)
+	// RotateUser gives a user another token.
+	RotateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error)
+	// Health says what keeps the cluster from serving every region, as far as the master knows.
+	Health(ctx context.Context, in *HealthRequest, opts ...grpc.CallOption) (*HealthResponse, error)
+	// Top lists the busiest regions, as their servers last reported them.
+	Top(ctx context.Context, in *TopRequest, opts ...grpc.CallOption) (*StatsResponse, error)
+	// Audit reads the audit trail, oldest first.
+	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error)
+	// Note adds what happened elsewhere to the audit trail: a node's denial, or the caller's own savepoint.
+	Note(ctx context.Context, in *AuditEvent, opts ...grpc.CallOption) (*NoteResponse, error)
 }
 
 type adminClient struct {
@@ -410,6 +425,56 @@ func (c *adminClient) Boundaries(ctx context.Context, in *BoundariesRequest, opt
 	return out, nil
 }
 
+func (c *adminClient) RotateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Admin_RotateUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Health(ctx context.Context, in *HealthRequest, opts ...grpc.CallOption) (*HealthResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HealthResponse)
+	err := c.cc.Invoke(ctx, Admin_Health_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Top(ctx context.Context, in *TopRequest, opts ...grpc.CallOption) (*StatsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StatsResponse)
+	err := c.cc.Invoke(ctx, Admin_Top_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AuditResponse)
+	err := c.cc.Invoke(ctx, Admin_Audit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Note(ctx context.Context, in *AuditEvent, opts ...grpc.CallOption) (*NoteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(NoteResponse)
+	err := c.cc.Invoke(ctx, Admin_Note_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -459,6 +524,16 @@ type AdminServer interface {
 	Plan(context.Context, *PlanRequest) (*PlanResponse, error)
 	// Boundaries lists those of a table that the master has made by itself, in no order.
 	Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error)
+	// RotateUser gives a user another token.
+	RotateUser(context.Context, *CreateUserRequest) (*Job, error)
+	// Health says what keeps the cluster from serving every region, as far as the master knows.
+	Health(context.Context, *HealthRequest) (*HealthResponse, error)
+	// Top lists the busiest regions, as their servers last reported them.
+	Top(context.Context, *TopRequest) (*StatsResponse, error)
+	// Audit reads the audit trail, oldest first.
+	Audit(context.Context, *AuditRequest) (*AuditResponse, error)
+	// Note adds what happened elsewhere to the audit trail: a node's denial, or the caller's own savepoint.
+	Note(context.Context, *AuditEvent) (*NoteResponse, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -558,6 +633,21 @@ func (UnimplementedAdminServer) Plan(context.Context, *PlanRequest) (*PlanRespon
 }
 func (UnimplementedAdminServer) Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Boundaries not implemented")
+}
+func (UnimplementedAdminServer) RotateUser(context.Context, *CreateUserRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method RotateUser not implemented")
+}
+func (UnimplementedAdminServer) Health(context.Context, *HealthRequest) (*HealthResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Health not implemented")
+}
+func (UnimplementedAdminServer) Top(context.Context, *TopRequest) (*StatsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Top not implemented")
+}
+func (UnimplementedAdminServer) Audit(context.Context, *AuditRequest) (*AuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Audit not implemented")
+}
+func (UnimplementedAdminServer) Note(context.Context, *AuditEvent) (*NoteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Note not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -1120,6 +1210,96 @@ func _Admin_Boundaries_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_RotateUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RotateUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RotateUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RotateUser(ctx, req.(*CreateUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Health_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HealthRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Health(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Health_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Health(ctx, req.(*HealthRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Top_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TopRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Top(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Top_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Top(ctx, req.(*TopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Audit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Audit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Audit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Audit(ctx, req.(*AuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Note_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AuditEvent)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Note(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Note_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Note(ctx, req.(*AuditEvent))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1246,6 +1426,26 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Boundaries",
 			Handler:    _Admin_Boundaries_Handler,
+		},
+		{
+			MethodName: "RotateUser",
+			Handler:    _Admin_RotateUser_Handler,
+		},
+		{
+			MethodName: "Health",
+			Handler:    _Admin_Health_Handler,
+		},
+		{
+			MethodName: "Top",
+			Handler:    _Admin_Top_Handler,
+		},
+		{
+			MethodName: "Audit",
+			Handler:    _Admin_Audit_Handler,
+		},
+		{
+			MethodName: "Note",
+			Handler:    _Admin_Note_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -812,7 +812,9 @@ type TableSettings struct {
 	SplitBytes *uint64                `protobuf:"varint,1,opt,name=split_bytes,json=splitBytes,proto3,oneof" json:"split_bytes,omitempty"`
 	SplitRate  *float64               `protobuf:"fixed64,2,opt,name=split_rate,json=splitRate,proto3,oneof" json:"split_rate,omitempty"`
 	// The table cannot be dropped.
-	Protect       *bool `protobuf:"varint,3,opt,name=protect,proto3,oneof" json:"protect,omitempty"`
+	Protect *bool `protobuf:"varint,3,opt,name=protect,proto3,oneof" json:"protect,omitempty"`
+	// Requests a second, for the whole table.
+	MaxRate       *float64 `protobuf:"fixed64,4,opt,name=max_rate,json=maxRate,proto3,oneof" json:"max_rate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -866,6 +868,13 @@ func (x *TableSettings) GetProtect() bool {
 		return *x.Protect
 	}
 	return false
+}
+
+func (x *TableSettings) GetMaxRate() float64 {
+	if x != nil && x.MaxRate != nil {
+		return *x.MaxRate
+	}
+	return 0
 }
 
 type ViewInfo struct {
@@ -1592,17 +1601,19 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rmigrated_hash\x18\n" +
 	" \x01(\tR\fmigratedHash\x12\x1b\n" +
 	"\trow_store\x18\v \x01(\bR\browStore\x126\n" +
-	"\bsettings\x18\f \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\xa3\x01\n" +
+	"\bsettings\x18\f \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\xd0\x01\n" +
 	"\rTableSettings\x12$\n" +
 	"\vsplit_bytes\x18\x01 \x01(\x04H\x00R\n" +
 	"splitBytes\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"split_rate\x18\x02 \x01(\x01H\x01R\tsplitRate\x88\x01\x01\x12\x1d\n" +
-	"\aprotect\x18\x03 \x01(\bH\x02R\aprotect\x88\x01\x01B\x0e\n" +
+	"\aprotect\x18\x03 \x01(\bH\x02R\aprotect\x88\x01\x01\x12\x1e\n" +
+	"\bmax_rate\x18\x04 \x01(\x01H\x03R\amaxRate\x88\x01\x01B\x0e\n" +
 	"\f_split_bytesB\r\n" +
 	"\v_split_rateB\n" +
 	"\n" +
-	"\b_protect\"\xe7\x01\n" +
+	"\b_protectB\v\n" +
+	"\t_max_rate\"\xe7\x01\n" +
 	"\bViewInfo\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12\x19\n" +
 	"\bbase_uid\x18\x02 \x01(\tR\abaseUid\x12(\n" +

@@ -561,8 +561,10 @@ type PollResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of mark. The server ignores any at or below the highest that it has admitted.
 	// It may run them side by side, but those that open or close the same region take turns, in order.
-	Commands      []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
-	Format        uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
+	Commands []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
+	Format   uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
+	// By table, the server's share of the requests a second of each table that has a cap.
+	Caps          map[string]float64 `protobuf:"bytes,3,rep,name=caps,proto3" json:"caps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -609,6 +611,13 @@ func (x *PollResponse) GetFormat() uint64 {
 		return x.Format
 	}
 	return 0
+}
+
+func (x *PollResponse) GetCaps() map[string]float64 {
+	if x != nil {
+		return x.Caps
+	}
+	return nil
 }
 
 type Command struct {
@@ -1522,10 +1531,14 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"X\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xca\x01\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\xf0\x03\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\x127\n" +
+	"\x04caps\x18\x03 \x03(\v2#.rootmeta.v1.PollResponse.CapsEntryR\x04caps\x1a7\n" +
+	"\tCapsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xf0\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1612,7 +1625,7 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
 	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
@@ -1637,66 +1650,68 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*ExpediteResponse)(nil), // 20: rootmeta.v1.ExpediteResponse
 	(*StandbyResponse)(nil),  // 21: rootmeta.v1.StandbyResponse
 	nil,                      // 22: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 23: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 24: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 25: rootmeta.v1.Mark
-	(*Load)(nil),             // 26: rootmeta.v1.Load
-	(*Routes)(nil),           // 27: rootmeta.v1.Routes
-	(*Range)(nil),            // 28: rootmeta.v1.Range
-	(*Error)(nil),            // 29: rootmeta.v1.Error
-	(*Follower)(nil),         // 30: rootmeta.v1.Follower
+	nil,                      // 23: rootmeta.v1.PollResponse.CapsEntry
+	nil,                      // 24: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 25: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 26: rootmeta.v1.Mark
+	(*Load)(nil),             // 27: rootmeta.v1.Load
+	(*Routes)(nil),           // 28: rootmeta.v1.Routes
+	(*Range)(nil),            // 29: rootmeta.v1.Range
+	(*Error)(nil),            // 30: rootmeta.v1.Error
+	(*Follower)(nil),         // 31: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	24, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	25, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	25, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	26, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	26, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	27, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
 	22, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
 	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	25, // 7: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	9,  // 8: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	12, // 9: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	13, // 10: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	27, // 11: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	14, // 12: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	15, // 13: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
-	10, // 14: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
-	11, // 15: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
-	27, // 16: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
-	27, // 17: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	27, // 18: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	27, // 19: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	27, // 20: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 21: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	28, // 22: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	27, // 23: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 24: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	24, // 25: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	25, // 26: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	23, // 27: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	26, // 28: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	27, // 29: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 30: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	24, // 31: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	29, // 32: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 33: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 34: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 35: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 36: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	27, // 37: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	30, // 38: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 39: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 40: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 41: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 42: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 43: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 44: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	39, // [39:45] is the sub-list for method output_type
-	33, // [33:39] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	23, // 7: rootmeta.v1.PollResponse.caps:type_name -> rootmeta.v1.PollResponse.CapsEntry
+	26, // 8: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	9,  // 9: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	12, // 10: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	13, // 11: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	28, // 12: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	14, // 13: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	15, // 14: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	10, // 15: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
+	11, // 16: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
+	28, // 17: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
+	28, // 18: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	28, // 19: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	28, // 20: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	28, // 21: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 22: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	29, // 23: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	28, // 24: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 25: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	25, // 26: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	26, // 27: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	24, // 28: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	27, // 29: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	28, // 30: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 31: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	25, // 32: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	30, // 33: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 34: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 35: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 36: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 37: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	28, // 38: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	31, // 39: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 40: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 41: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 42: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 43: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 44: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 45: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	40, // [40:46] is the sub-list for method output_type
+	34, // [34:40] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1724,7 +1739,7 @@ func file_rootmeta_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CutRequest_Step int32
+
+const (
+	// Hold up writes to the tables, for at most a second.
+	CutRequest_STEP_GATE CutRequest_Step = 0
+	// Every server has done that: keep the rows as they are now, and let writes go on.
+	CutRequest_STEP_OPEN CutRequest_Step = 1
+	// Keep them for another minute.
+	CutRequest_STEP_RENEW CutRequest_Step = 2
+	CutRequest_STEP_END   CutRequest_Step = 3
+)
+
+// Enum value maps for CutRequest_Step.
+var (
+	CutRequest_Step_name = map[int32]string{
+		0: "STEP_GATE",
+		1: "STEP_OPEN",
+		2: "STEP_RENEW",
+		3: "STEP_END",
+	}
+	CutRequest_Step_value = map[string]int32{
+		"STEP_GATE":  0,
+		"STEP_OPEN":  1,
+		"STEP_RENEW": 2,
+		"STEP_END":   3,
+	}
+)
+
+func (x CutRequest_Step) Enum() *CutRequest_Step {
+	p := new(CutRequest_Step)
+	*p = x
+	return p
+}
+
+func (x CutRequest_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CutRequest_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_rootmeta_v1_rows_proto_enumTypes[0].Descriptor()
+}
+
+func (CutRequest_Step) Type() protoreflect.EnumType {
+	return &file_rootmeta_v1_rows_proto_enumTypes[0]
+}
+
+func (x CutRequest_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CutRequest_Step.Descriptor instead.
+func (CutRequest_Step) EnumDescriptor() ([]byte, []int) {
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{0, 0}
+}
+
 type Mutation_Op int32
 
 const (
@@ -56,11 +111,11 @@ func (x Mutation_Op) String() string {
 }
 
 func (Mutation_Op) Descriptor() protoreflect.EnumDescriptor {
-	return file_rootmeta_v1_rows_proto_enumTypes[0].Descriptor()
+	return file_rootmeta_v1_rows_proto_enumTypes[1].Descriptor()
 }
 
 func (Mutation_Op) Type() protoreflect.EnumType {
-	return &file_rootmeta_v1_rows_proto_enumTypes[0]
+	return &file_rootmeta_v1_rows_proto_enumTypes[1]
 }
 
 func (x Mutation_Op) Number() protoreflect.EnumNumber {
@@ -69,7 +124,7 @@ func (x Mutation_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Mutation_Op.Descriptor instead.
 func (Mutation_Op) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{3, 0}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // What a table of objects shows. Its range and its resume are of objects' keys, in each case.
@@ -109,11 +164,11 @@ func (x ScanRequest_Show) String() string {
 }
 
 func (ScanRequest_Show) Descriptor() protoreflect.EnumDescriptor {
-	return file_rootmeta_v1_rows_proto_enumTypes[1].Descriptor()
+	return file_rootmeta_v1_rows_proto_enumTypes[2].Descriptor()
 }
 
 func (ScanRequest_Show) Type() protoreflect.EnumType {
-	return &file_rootmeta_v1_rows_proto_enumTypes[1]
+	return &file_rootmeta_v1_rows_proto_enumTypes[2]
 }
 
 func (x ScanRequest_Show) Number() protoreflect.EnumNumber {
@@ -122,7 +177,105 @@ func (x ScanRequest_Show) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ScanRequest_Show.Descriptor instead.
 func (ScanRequest_Show) EnumDescriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{6, 0}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{8, 0}
+}
+
+// A cut that has failed or has gone is refused as "conflict".
+type CutRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Step  CutRequest_Step        `protobuf:"varint,2,opt,name=step,proto3,enum=rootmeta.v1.CutRequest_Step" json:"step,omitempty"`
+	// For STEP_GATE.
+	TableUids     []string `protobuf:"bytes,3,rep,name=table_uids,json=tableUids,proto3" json:"table_uids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutRequest) Reset() {
+	*x = CutRequest{}
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutRequest) ProtoMessage() {}
+
+func (x *CutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutRequest.ProtoReflect.Descriptor instead.
+func (*CutRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *CutRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CutRequest) GetStep() CutRequest_Step {
+	if x != nil {
+		return x.Step
+	}
+	return CutRequest_STEP_GATE
+}
+
+func (x *CutRequest) GetTableUids() []string {
+	if x != nil {
+		return x.TableUids
+	}
+	return nil
+}
+
+type CutResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutResponse) Reset() {
+	*x = CutResponse{}
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutResponse) ProtoMessage() {}
+
+func (x *CutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutResponse.ProtoReflect.Descriptor instead.
+func (*CutResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{1}
 }
 
 type Column struct {
@@ -135,7 +288,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[0]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -147,7 +300,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[0]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -160,7 +313,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{0}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Column) GetName() string {
@@ -190,7 +343,7 @@ type Row struct {
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +355,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +368,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{1}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Row) GetKey() []byte {
@@ -249,7 +402,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -261,7 +414,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -274,7 +427,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{2}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetRequest) GetTarget() *Target {
@@ -306,7 +459,7 @@ type Mutation struct {
 
 func (x *Mutation) Reset() {
 	*x = Mutation{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +471,7 @@ func (x *Mutation) String() string {
 func (*Mutation) ProtoMessage() {}
 
 func (x *Mutation) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +484,7 @@ func (x *Mutation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mutation.ProtoReflect.Descriptor instead.
 func (*Mutation) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{3}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Mutation) GetOp() Mutation_Op {
@@ -387,7 +540,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +552,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +565,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WriteRequest) GetTarget() *Target {
@@ -459,7 +612,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +624,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +637,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WriteResponse) GetResults() []*WriteResponse_Result {
@@ -509,14 +662,16 @@ type ScanRequest struct {
 	Snapshot uint64           `protobuf:"varint,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Show     ScanRequest_Show `protobuf:"varint,8,opt,name=show,proto3,enum=rootmeta.v1.ScanRequest_Show" json:"show,omitempty"`
 	// The cursor of the page before.
-	Cursor        []byte `protobuf:"bytes,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Read the rows as they were at this cut.
+	Cut           uint64 `protobuf:"varint,10,opt,name=cut,proto3" json:"cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +683,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +696,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{6}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ScanRequest) GetTarget() *Target {
@@ -607,6 +762,13 @@ func (x *ScanRequest) GetCursor() []byte {
 	return nil
 }
 
+func (x *ScanRequest) GetCut() uint64 {
+	if x != nil {
+		return x.Cut
+	}
+	return 0
+}
+
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rows  []*Row                 `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
@@ -621,7 +783,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +795,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +808,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{7}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ScanResponse) GetRows() []*Row {
@@ -694,7 +856,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +868,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +881,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{8}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Inspection) GetLoad() *Load {
@@ -782,7 +944,7 @@ type Follower struct {
 
 func (x *Follower) Reset() {
 	*x = Follower{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +956,7 @@ func (x *Follower) String() string {
 func (*Follower) ProtoMessage() {}
 
 func (x *Follower) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +969,7 @@ func (x *Follower) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follower.ProtoReflect.Descriptor instead.
 func (*Follower) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Follower) GetServer() string {
@@ -840,7 +1002,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +1014,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +1027,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckpointResponse) GetWritten() bool {
@@ -887,7 +1049,7 @@ type SealRequest struct {
 
 func (x *SealRequest) Reset() {
 	*x = SealRequest{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1061,7 @@ func (x *SealRequest) String() string {
 func (*SealRequest) ProtoMessage() {}
 
 func (x *SealRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1074,7 @@ func (x *SealRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealRequest.ProtoReflect.Descriptor instead.
 func (*SealRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SealRequest) GetTarget() *Target {
@@ -944,7 +1106,7 @@ type SealResponse struct {
 
 func (x *SealResponse) Reset() {
 	*x = SealResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1118,7 @@ func (x *SealResponse) String() string {
 func (*SealResponse) ProtoMessage() {}
 
 func (x *SealResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1131,7 @@ func (x *SealResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealResponse.ProtoReflect.Descriptor instead.
 func (*SealResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 type WriteResponse_Result struct {
@@ -985,7 +1147,7 @@ type WriteResponse_Result struct {
 
 func (x *WriteResponse_Result) Reset() {
 	*x = WriteResponse_Result{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1159,7 @@ func (x *WriteResponse_Result) String() string {
 func (*WriteResponse_Result) ProtoMessage() {}
 
 func (x *WriteResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1172,7 @@ func (x *WriteResponse_Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse_Result.ProtoReflect.Descriptor instead.
 func (*WriteResponse_Result) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{5, 0}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *WriteResponse_Result) GetVersion() uint64 {
@@ -1031,7 +1193,20 @@ var File_rootmeta_v1_rows_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x16rootmeta/v1/rows.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"2\n" +
+	"\x16rootmeta/v1/rows.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xb1\x01\n" +
+	"\n" +
+	"CutRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1c.rootmeta.v1.CutRequest.StepR\x04step\x12\x1d\n" +
+	"\n" +
+	"table_uids\x18\x03 \x03(\tR\ttableUids\"B\n" +
+	"\x04Step\x12\r\n" +
+	"\tSTEP_GATE\x10\x00\x12\r\n" +
+	"\tSTEP_OPEN\x10\x01\x12\x0e\n" +
+	"\n" +
+	"STEP_RENEW\x10\x02\x12\f\n" +
+	"\bSTEP_END\x10\x03\"\r\n" +
+	"\vCutResponse\"2\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"`\n" +
@@ -1069,7 +1244,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2!.rootmeta.v1.WriteResponse.ResultR\aresults\x1aL\n" +
 	"\x06Result\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12(\n" +
-	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xe0\x02\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xf2\x02\n" +
 	"\vScanRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x18\n" +
@@ -1079,7 +1254,9 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x04hold\x18\x06 \x01(\bR\x04hold\x12\x1a\n" +
 	"\bsnapshot\x18\a \x01(\x04R\bsnapshot\x121\n" +
 	"\x04show\x18\b \x01(\x0e2\x1d.rootmeta.v1.ScanRequest.ShowR\x04show\x12\x16\n" +
-	"\x06cursor\x18\t \x01(\fR\x06cursor\";\n" +
+	"\x06cursor\x18\t \x01(\fR\x06cursor\x12\x10\n" +
+	"\x03cut\x18\n" +
+	" \x01(\x04R\x03cut\";\n" +
 	"\x04Show\x12\x10\n" +
 	"\fSHOW_ENTRIES\x10\x00\x12\x10\n" +
 	"\fSHOW_OBJECTS\x10\x01\x12\x0f\n" +
@@ -1110,7 +1287,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12%\n" +
 	"\x04mark\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x12\x12\n" +
 	"\x04seal\x18\x03 \x01(\tR\x04seal\"\x0e\n" +
-	"\fSealResponse2\xef\x02\n" +
+	"\fSealResponse2\xa9\x03\n" +
 	"\x04Rows\x120\n" +
 	"\x03Get\x12\x17.rootmeta.v1.GetRequest\x1a\x10.rootmeta.v1.Row\x12>\n" +
 	"\x05Write\x12\x19.rootmeta.v1.WriteRequest\x1a\x1a.rootmeta.v1.WriteResponse\x12;\n" +
@@ -1118,7 +1295,8 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\aInspect\x12\x13.rootmeta.v1.Target\x1a\x17.rootmeta.v1.Inspection\x12B\n" +
 	"\n" +
 	"Checkpoint\x12\x13.rootmeta.v1.Target\x1a\x1f.rootmeta.v1.CheckpointResponse\x12;\n" +
-	"\x04Seal\x12\x18.rootmeta.v1.SealRequest\x1a\x19.rootmeta.v1.SealResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x04Seal\x12\x18.rootmeta.v1.SealRequest\x1a\x19.rootmeta.v1.SealResponse\x128\n" +
+	"\x03Cut\x12\x17.rootmeta.v1.CutRequest\x1a\x18.rootmeta.v1.CutResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_rows_proto_rawDescOnce sync.Once
@@ -1132,66 +1310,72 @@ func file_rootmeta_v1_rows_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_rows_proto_rawDescData
 }
 
-var file_rootmeta_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_rootmeta_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_rootmeta_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_rootmeta_v1_rows_proto_goTypes = []any{
-	(Mutation_Op)(0),             // 0: rootmeta.v1.Mutation.Op
-	(ScanRequest_Show)(0),        // 1: rootmeta.v1.ScanRequest.Show
-	(*Column)(nil),               // 2: rootmeta.v1.Column
-	(*Row)(nil),                  // 3: rootmeta.v1.Row
-	(*GetRequest)(nil),           // 4: rootmeta.v1.GetRequest
-	(*Mutation)(nil),             // 5: rootmeta.v1.Mutation
-	(*WriteRequest)(nil),         // 6: rootmeta.v1.WriteRequest
-	(*WriteResponse)(nil),        // 7: rootmeta.v1.WriteResponse
-	(*ScanRequest)(nil),          // 8: rootmeta.v1.ScanRequest
-	(*ScanResponse)(nil),         // 9: rootmeta.v1.ScanResponse
-	(*Inspection)(nil),           // 10: rootmeta.v1.Inspection
-	(*Follower)(nil),             // 11: rootmeta.v1.Follower
-	(*CheckpointResponse)(nil),   // 12: rootmeta.v1.CheckpointResponse
-	(*SealRequest)(nil),          // 13: rootmeta.v1.SealRequest
-	(*SealResponse)(nil),         // 14: rootmeta.v1.SealResponse
-	(*WriteResponse_Result)(nil), // 15: rootmeta.v1.WriteResponse.Result
-	(*Target)(nil),               // 16: rootmeta.v1.Target
-	(*Mark)(nil),                 // 17: rootmeta.v1.Mark
-	(*Range)(nil),                // 18: rootmeta.v1.Range
-	(*Load)(nil),                 // 19: rootmeta.v1.Load
-	(*Error)(nil),                // 20: rootmeta.v1.Error
+	(CutRequest_Step)(0),         // 0: rootmeta.v1.CutRequest.Step
+	(Mutation_Op)(0),             // 1: rootmeta.v1.Mutation.Op
+	(ScanRequest_Show)(0),        // 2: rootmeta.v1.ScanRequest.Show
+	(*CutRequest)(nil),           // 3: rootmeta.v1.CutRequest
+	(*CutResponse)(nil),          // 4: rootmeta.v1.CutResponse
+	(*Column)(nil),               // 5: rootmeta.v1.Column
+	(*Row)(nil),                  // 6: rootmeta.v1.Row
+	(*GetRequest)(nil),           // 7: rootmeta.v1.GetRequest
+	(*Mutation)(nil),             // 8: rootmeta.v1.Mutation
+	(*WriteRequest)(nil),         // 9: rootmeta.v1.WriteRequest
+	(*WriteResponse)(nil),        // 10: rootmeta.v1.WriteResponse
+	(*ScanRequest)(nil),          // 11: rootmeta.v1.ScanRequest
+	(*ScanResponse)(nil),         // 12: rootmeta.v1.ScanResponse
+	(*Inspection)(nil),           // 13: rootmeta.v1.Inspection
+	(*Follower)(nil),             // 14: rootmeta.v1.Follower
+	(*CheckpointResponse)(nil),   // 15: rootmeta.v1.CheckpointResponse
+	(*SealRequest)(nil),          // 16: rootmeta.v1.SealRequest
+	(*SealResponse)(nil),         // 17: rootmeta.v1.SealResponse
+	(*WriteResponse_Result)(nil), // 18: rootmeta.v1.WriteResponse.Result
+	(*Target)(nil),               // 19: rootmeta.v1.Target
+	(*Mark)(nil),                 // 20: rootmeta.v1.Mark
+	(*Range)(nil),                // 21: rootmeta.v1.Range
+	(*Load)(nil),                 // 22: rootmeta.v1.Load
+	(*Error)(nil),                // 23: rootmeta.v1.Error
 }
 var file_rootmeta_v1_rows_proto_depIdxs = []int32{
-	2,  // 0: rootmeta.v1.Row.columns:type_name -> rootmeta.v1.Column
-	16, // 1: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
-	0,  // 2: rootmeta.v1.Mutation.op:type_name -> rootmeta.v1.Mutation.Op
-	2,  // 3: rootmeta.v1.Mutation.columns:type_name -> rootmeta.v1.Column
-	16, // 4: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
-	5,  // 5: rootmeta.v1.WriteRequest.mutations:type_name -> rootmeta.v1.Mutation
-	17, // 6: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
-	15, // 7: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
-	16, // 8: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
-	18, // 9: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
-	1,  // 10: rootmeta.v1.ScanRequest.show:type_name -> rootmeta.v1.ScanRequest.Show
-	3,  // 11: rootmeta.v1.ScanResponse.rows:type_name -> rootmeta.v1.Row
-	19, // 12: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
-	11, // 13: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
-	16, // 14: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
-	17, // 15: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
-	20, // 16: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
-	4,  // 17: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
-	6,  // 18: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
-	8,  // 19: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
-	16, // 20: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
-	16, // 21: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
-	13, // 22: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
-	3,  // 23: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
-	7,  // 24: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
-	9,  // 25: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
-	10, // 26: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
-	12, // 27: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
-	14, // 28: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	0,  // 0: rootmeta.v1.CutRequest.step:type_name -> rootmeta.v1.CutRequest.Step
+	5,  // 1: rootmeta.v1.Row.columns:type_name -> rootmeta.v1.Column
+	19, // 2: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
+	1,  // 3: rootmeta.v1.Mutation.op:type_name -> rootmeta.v1.Mutation.Op
+	5,  // 4: rootmeta.v1.Mutation.columns:type_name -> rootmeta.v1.Column
+	19, // 5: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
+	8,  // 6: rootmeta.v1.WriteRequest.mutations:type_name -> rootmeta.v1.Mutation
+	20, // 7: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
+	18, // 8: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
+	19, // 9: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
+	21, // 10: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
+	2,  // 11: rootmeta.v1.ScanRequest.show:type_name -> rootmeta.v1.ScanRequest.Show
+	6,  // 12: rootmeta.v1.ScanResponse.rows:type_name -> rootmeta.v1.Row
+	22, // 13: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
+	14, // 14: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
+	19, // 15: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
+	20, // 16: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
+	23, // 17: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
+	7,  // 18: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
+	9,  // 19: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
+	11, // 20: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
+	19, // 21: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
+	19, // 22: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
+	16, // 23: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
+	3,  // 24: rootmeta.v1.Rows.Cut:input_type -> rootmeta.v1.CutRequest
+	6,  // 25: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
+	10, // 26: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
+	12, // 27: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
+	13, // 28: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
+	15, // 29: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
+	17, // 30: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
+	4,  // 31: rootmeta.v1.Rows.Cut:output_type -> rootmeta.v1.CutResponse
+	25, // [25:32] is the sub-list for method output_type
+	18, // [18:25] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_rows_proto_init() }
@@ -1200,14 +1384,14 @@ func file_rootmeta_v1_rows_proto_init() {
 		return
 	}
 	file_rootmeta_v1_route_proto_init()
-	file_rootmeta_v1_rows_proto_msgTypes[3].OneofWrappers = []any{}
+	file_rootmeta_v1_rows_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_rows_proto_rawDesc), len(file_rootmeta_v1_rows_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      3,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	Rows_Inspect_FullMethodName    = "/rootmeta.v1.Rows/Inspect"
 	Rows_Checkpoint_FullMethodName = "/rootmeta.v1.Rows/Checkpoint"
 	Rows_Seal_FullMethodName       = "/rootmeta.v1.Rows/Seal"
+	Rows_Cut_FullMethodName        = "/rootmeta.v1.Rows/Cut"
 )
 
 // RowsClient is the client API for Rows service.
@@ -42,6 +43,8 @@ type RowsClient interface {
 	Checkpoint(ctx context.Context, in *Target, opts ...grpc.CallOption) (*CheckpointResponse, error)
 	// Seal makes the region, and its successors, answer only requests that carry the seal.
 	Seal(ctx context.Context, in *SealRequest, opts ...grpc.CallOption) (*SealResponse, error)
+	// Cut takes the whole server through one step of a consistent savepoint.
+	Cut(ctx context.Context, in *CutRequest, opts ...grpc.CallOption) (*CutResponse, error)
 }
 
 type rowsClient struct {
@@ -112,6 +115,16 @@ func (c *rowsClient) Seal(ctx context.Context, in *SealRequest, opts ...grpc.Cal
 	return out, nil
 }
 
+func (c *rowsClient) Cut(ctx context.Context, in *CutRequest, opts ...grpc.CallOption) (*CutResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CutResponse)
+	err := c.cc.Invoke(ctx, Rows_Cut_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RowsServer is the server API for Rows service.
 // All implementations must embed UnimplementedRowsServer
 // for forward compatibility.
@@ -127,6 +140,8 @@ type RowsServer interface {
 	Checkpoint(context.Context, *Target) (*CheckpointResponse, error)
 	// Seal makes the region, and its successors, answer only requests that carry the seal.
 	Seal(context.Context, *SealRequest) (*SealResponse, error)
+	// Cut takes the whole server through one step of a consistent savepoint.
+	Cut(context.Context, *CutRequest) (*CutResponse, error)
 	mustEmbedUnimplementedRowsServer()
 }
 
@@ -154,6 +169,9 @@ func (UnimplementedRowsServer) Checkpoint(context.Context, *Target) (*Checkpoint
 }
 func (UnimplementedRowsServer) Seal(context.Context, *SealRequest) (*SealResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Seal not implemented")
+}
+func (UnimplementedRowsServer) Cut(context.Context, *CutRequest) (*CutResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Cut not implemented")
 }
 func (UnimplementedRowsServer) mustEmbedUnimplementedRowsServer() {}
 func (UnimplementedRowsServer) testEmbeddedByValue()              {}
@@ -284,6 +302,24 @@ func _Rows_Seal_Handler(srv interface{}, ctx context.Context, dec func(interface
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Rows_Cut_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RowsServer).Cut(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Rows_Cut_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RowsServer).Cut(ctx, req.(*CutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Rows_ServiceDesc is the grpc.ServiceDesc for Rows service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -314,6 +350,10 @@ var Rows_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Seal",
 			Handler:    _Rows_Seal_Handler,
+		},
+		{
+			MethodName: "Cut",
+			Handler:    _Rows_Cut_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

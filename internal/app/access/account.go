@@ -11,7 +11,7 @@ import (
 // An account is a user, arranged for lookups. It never changes.
 type account struct {
 	name       string
-	token      secret
+	accepts    func(token string) bool
 	everywhere catalog.Right
 	// grants has each grant under its scope, and a view's under the table beneath as well.
 	grants map[string][]catalog.Grant
@@ -29,7 +29,7 @@ func readAccount(ctx context.Context, read Reader, name string) (*account, error
 	if err != nil {
 		return nil, err
 	}
-	a := &account{name: name, token: u.TokenHash, grants: map[string][]catalog.Grant{}, groups: map[string]bool{}}
+	a := &account{name: name, accepts: u.Accepts, grants: map[string][]catalog.Grant{}, groups: map[string]bool{}}
 	for _, g := range u.Grants {
 		switch {
 		case g.Right == catalog.Serve:

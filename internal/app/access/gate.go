@@ -10,9 +10,8 @@
 package access
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"strings"
 	"sync"
@@ -21,7 +20,9 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/audit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -38,7 +39,11 @@ type Reader func(ctx context.Context, key string) (columns map[string]string, ve
 
 // A Gate authenticates and authorizes the calls to one server.
 type Gate struct {
+	// Denied, if it is set before the first call, is told of each denial. It must not block.
+	Denied func(*wire.AuditEvent)
+
 	secrets  *rpc.Tokens
+	shares   shares
 	accounts *recent[*account] // nil for a user who does not exist
 	subjects *recent[catalog.Subject]
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
@@ -49,9 +54,9 @@ type Gate struct {
 }
 
 // NewGate returns a gate for a cluster that has a secret.
-func NewGate(secrets *rpc.Tokens, read Reader) *Gate {
+func NewGate(secrets *rpc.Tokens, limits Limits, read Reader) *Gate {
 	ctx, stop := context.WithCancel(context.Background())
-	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secrets: secrets, stop: stop}
+	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secrets: secrets, shares: shares{room: cmp.Or(limits.Requests, DefaultRequests), busy: map[string]int{}}, stop: stop}
 	spawn := func(f func(context.Context)) { g.reading.Go(func() { f(ctx) }) }
 	g.accounts = newRecent(maxAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
 		return readAccount(ctx, read, name)
@@ -67,11 +72,6 @@ func (g *Gate) Close() {
 	g.stop()
 	g.reading.Wait()
 }
-
-// A secret is the hash of a token. Comparing hashes hides the token's length as well.
-type secret [sha256.Size]byte
-
-func (s secret) is(other secret) bool { return subtle.ConstantTimeCompare(s[:], other[:]) == 1 }
 
 func bearer(authorization string) string {
 	if scheme, token, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
@@ -100,12 +100,11 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 	if g.secrets.Accept(token) {
 		return nil, nil
 	}
-	hash := secret(catalog.HashToken(token))
 	name, ok := catalog.TokenUser(token)
 	if !ok {
 		return nil, errBadToken
 	}
-	if known := g.accounts.peek(name); known == nil || !known.token.is(hash) {
+	if g.known(token) == nil {
 		if !g.strangers.Allow() {
 			return nil, region.Errorf(region.ErrUnavailable, "this node is checking its limit of %d unknown tokens a second", readsPerSecond)
 		}
@@ -115,7 +114,7 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 	if a == nil && g.accounts.peek(name) == nil {
 		g.accounts.forget(name) // Names that nobody has must not push users out.
 	}
-	if err == nil && (a == nil || !a.token.is(hash)) {
+	if err == nil && (a == nil || !a.accepts(token)) {
 		return nil, errBadToken
 	}
 	return a, err
@@ -152,7 +151,26 @@ func (g *Gate) admit(ctx context.Context, token, name string, request any, handl
 	case m.public:
 		return handler(ctx, request)
 	}
-	return g.authorize(ctx, token, m, request, handler)
+	reply, err := g.authorize(ctx, token, m, request, handler)
+	if g.Denied != nil && errors.Is(err, region.ErrDenied) {
+		message, _ := request.(proto.Message)
+		event := audit.Of(name, message)
+		if user, ok := catalog.TokenUser(token); ok && g.known(token) != nil {
+			event.User = user
+		}
+		event.Outcome = audit.Outcome(err)
+		g.Denied(event)
+	}
+	return reply, err
+}
+
+// known returns the account of a token as it was last read, however long ago, or nil.
+func (g *Gate) known(token string) *account {
+	name, _ := catalog.TokenUser(token)
+	if a := g.accounts.peek(name); a != nil && a.accepts(token) {
+		return a
+	}
+	return nil
 }
 
 // authorize goes by the rights last read, and before it denies, by the rights as they are now.
@@ -166,10 +184,10 @@ func (g *Gate) authorize(ctx context.Context, token string, m method, request an
 		if err != nil {
 			return nil, err
 		} else if user == nil {
-			return handler(ctx, request)
+			return handler(m.signed(ctx, audit.Secret), request)
 		}
-		c := &call{ctx: ctx, gate: g, token: token, user: user, since: since, handler: handler}
-		reply, err := m.rule(c, request)
+		c := &call{ctx: m.signed(ctx, user.name), gate: g, token: token, user: user, since: since, handler: handler}
+		reply, err := g.shares.within(user.name, m.class, func() (any, error) { return m.rule(c, request) })
 		if c.err != nil {
 			return nil, c.err
 		} else if err == nil {

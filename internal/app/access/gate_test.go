@@ -33,7 +33,7 @@ var readAll = []catalog.Grant{{Right: catalog.Read, Scope: catalog.Everything}}
 func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{t: t, token: catalog.NewToken("billing"), grants: readAll}
-		b.Gate = NewGate(rpc.FixedTokens("secret"), b.read)
+		b.Gate = NewGate(rpc.FixedTokens("secret"), Limits{}, b.read)
 		defer b.Close()
 		test(t, b)
 	})

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"context"
 	"slices"
 
 	health "google.golang.org/grpc/health/grpc_health_v1"
@@ -8,6 +9,7 @@ import (
 	reflectionalpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
 	"github.com/rootmeta/rootmeta/internal/app/autoshard"
+	"github.com/rootmeta/rootmeta/internal/audit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -24,6 +26,14 @@ type method struct {
 	current bool
 }
 
+// signed tells a handler that may write to the audit trail who its caller is. Those all go by current rights.
+func (m method) signed(ctx context.Context, user string) context.Context {
+	if m.current {
+		return audit.WithUser(ctx, user)
+	}
+	return ctx
+}
+
 var methods = map[string]method{
 	health.Health_Check_FullMethodName: {public: true, class: classProbes},
 	health.Health_List_FullMethodName:  {rule: anyUser},
@@ -38,7 +48,7 @@ var methods = map[string]method{
 	wire.Gateway_Locate_FullMethodName:   {rule: around(locate)},
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
 	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true},
-	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Read)},
+	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Monitor)},
 
 	// The owner judges what is passed on to it. These rules keep the node from looking up what the user may not know.
 	wire.Gateway_ListRoutes_FullMethodName: {rule: around(listRoutes), class: classRelays, size: largeReply},
@@ -59,6 +69,7 @@ var methods = map[string]method{
 	wire.Rows_Write_FullMethodName:      {rule: before(write), size: largeRequest},
 	wire.Rows_Inspect_FullMethodName:    {rule: onTable(catalog.Read)},
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
+	wire.Rows_Cut_FullMethodName:        {rule: onEverything(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
 	wire.Objects_Call_FullMethodName: {rule: before(callObject), size: largeRequest},
@@ -92,6 +103,11 @@ var methods = map[string]method{
 	wire.Admin_Boundaries_FullMethodName:     {rule: onTable(catalog.Read), current: true},
 	wire.Admin_Check_FullMethodName:          {rule: onEverything(catalog.Read), current: true},
 	wire.Admin_CreateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_RotateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_Audit_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
+	wire.Admin_Note_FullMethodName:           {rule: before(note), current: true},
+	wire.Admin_Health_FullMethodName:         {rule: onEverything(catalog.Monitor)},
+	wire.Admin_Top_FullMethodName:            {rule: onEverything(catalog.Read)},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Grant_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Revoke_FullMethodName:         {rule: onEverything(catalog.Admin), current: true},
@@ -155,6 +171,9 @@ func around[Request, Reply any](guard func(*call, *Request, next[Request, Reply]
 	}
 }
 
+// Public reports whether a gRPC method needs no token.
+func Public(name string) bool { return methods[name].public }
+
 func anyUser(c *call, request any) (any, error) { return c.handle(request) }
 
 func noUser(c *call, _ any) (any, error) { return nil, c.needSecret() }
@@ -179,6 +198,13 @@ func onTable(right catalog.Right) rule {
 // adminOfName lets the poll of a drop hear that it is done.
 func adminOfName(c *call, request *wire.NameRequest) error {
 	return c.needUnlessVacant(catalog.Admin, request.GetName())
+}
+
+func note(c *call, request *wire.AuditEvent) error {
+	if request.GetAction() != audit.Savepoint {
+		return c.needSecret()
+	}
+	return c.needSomeTable()
 }
 
 func createView(c *call, request *wire.CreateViewRequest) error {

@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,8 @@ type program struct {
 func Main(handlers method.Set) int {
 	// A closed pipe becomes an error, so that a server outlives the reader of its log.
 	signal.Ignore(syscall.SIGPIPE)
+	// A panic then ends in SIGABRT. Otherwise it exits 2, as bad input does, which no supervisor restarts.
+	debug.SetTraceback("crash")
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
@@ -73,9 +76,9 @@ func (p *program) commands() []section {
 		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},
 		{"Objects:", []*cobra.Command{callCommand(p)}},
 		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
-		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p)}},
+		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p), auditCommand(p)}},
 		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p), pinCommand(p), unpinCommand(p), pinsCommand(p)}},
-		{"Diagnosis:", []*cobra.Command{statusCommand(p), inspectCommand(p), proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
+		{"Diagnosis:", []*cobra.Command{statusCommand(p), healthCommand(p), topCommand(p), inspectCommand(p), proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
 	}
 }
 

@@ -3,59 +3,82 @@ package cli
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/audit"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store/location"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 func savepointCommand(p *program) *cobra.Command {
 	return parentCommand("savepoint", "Copy tables to a directory or S3, look at such a copy, or restore it",
-		createSavepointCommand(p), inspectSavepointCommand(p), restoreSavepointCommand(p))
+		createSavepointCommand(p), inspectSavepointCommand(p), restoreSavepointCommand(p), listSavepointsCommand(p), pruneSavepointsCommand(p))
 }
 
 func createSavepointCommand(p *program) *cobra.Command {
 	var names []string
+	var users, consistent, skipDamaged bool
 	cmd := p.connected(&cobra.Command{
 		Use:   "create DIR",
 		Short: "Copy tables and views out of the cluster, while writes go on",
 		Long: `Copy every database, table and view to DIR, which is an empty or new directory on this machine,
 or s3://BUCKET/PREFIX. Each region is as of one instant, and has every write that was acknowledged
-before the command began.`,
+before the command began. A table that is dropped meanwhile is left out.`,
 		Example: "  rootmeta savepoint create backups/monday",
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		contents, err := savepoint.Select(ctx, c, names)
 		if err != nil {
 			return err
 		}
-		to, err := location.Open(ctx, args[0])
+		contents.Users, contents.Consistent, contents.SkipDamaged = users, consistent, skipDamaged
+		to, err := location.Open(ctx, savepoint.Dir(args[0]))
 		if err != nil {
 			return err
 		}
 		bar := p.newProgress("saving rows")
 		defer bar.clear()
 		m, err := savepoint.Create(ctx, c, contents, to, bar.show)
-		if err != nil {
+		if noteSavepoint(ctx, c, args[0], err); err != nil {
 			return err
 		}
+		for _, omitted := range m.Omitted {
+			_ = p.out.sentence("left out %s: %s", omitted.Table, omitted.Reason) // The last line meets the same error.
+		}
 		record := struct {
-			ID     string `json:"id"`
-			Time   string `json:"time"`
-			Dir    string `json:"dir"`
-			Tables uint64 `json:"tables"`
-			Views  uint64 `json:"views"`
-			Rows   uint64 `json:"rows"`
-		}{m.ID, timestamp(m.Time), args[0], uint64(len(m.Tables)), uint64(len(m.Views)), 0}
+			ID      string               `json:"id"`
+			Time    string               `json:"time"`
+			Dir     string               `json:"dir"`
+			Tables  uint64               `json:"tables"`
+			Views   uint64               `json:"views"`
+			Rows    uint64               `json:"rows"`
+			Users   int                  `json:"users,omitempty"`
+			Omitted []savepoint.Omission `json:"omitted,omitempty"`
+		}{m.ID, timestamp(m.Time), args[0], uint64(len(m.Tables)), uint64(len(m.Views)), 0, len(m.Users), m.Omitted}
 		for _, t := range m.Tables {
 			record.Rows += t.Size().Rows
 		}
 		return p.out.say(record, "saved %s, %s and %s to %s", counted(record.Tables, "table"), counted(record.Views, "view"), counted(record.Rows, "row"), args[0])
 	})
 	cmd.Flags().StringArrayVar(&names, "table", nil, "save only `TABLE`, or a view and what it rests on; repeat it for more")
+	cmd.Flags().BoolVar(&users, "users", false, "also save the users, their grants and the hashes of their tokens")
+	cmd.Flags().BoolVar(&consistent, "consistent", false, "take all rows as of one instant, which pauses writes for a moment")
+	cmd.Flags().BoolVar(&skipDamaged, "skip-damaged", false, "leave out a table that has a damaged region, rather than fail")
 	return cmd
+}
+
+// noteSavepoint tells the audit trail, if a master is there to hear it.
+func noteSavepoint(ctx context.Context, c *client.Client, dir string, outcome error) {
+	const patience = time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	event := &wire.AuditEvent{Action: audit.Savepoint, Subject: region.Escape(dir), Outcome: audit.Outcome(outcome)}
+	_, _ = session.CallMaster(ctx, beneath(c), "note a savepoint", wire.AdminClient.Note, event)
 }
 
 type savedTableRecord struct {
@@ -161,6 +184,7 @@ one is never overwritten.`,
 	flags := cmd.Flags()
 	flags.StringArrayVar(&choices, "table", nil, "restore only `OLD[=NEW]`, a table or a view; NEW is a copy with a new uid; repeat it for more")
 	flags.Uint64Var(&options.Regions, "regions", 0, "cut each table's rows into `N` even regions")
+	flags.BoolVar(&options.Users, "users", false, "also restore the users, whose tokens then work here, and their grants")
 	flags.BoolVar(&dryRun, "dry-run", false, "check everything, show what would be restored, and change nothing")
 
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
@@ -187,6 +211,9 @@ one is never overwritten.`,
 		}
 		if err != nil {
 			return err
+		}
+		if plan.Ungranted > 0 {
+			p.note("left out %s on tables, views or databases that are not in this cluster", counted(uint64(plan.Ungranted), "grant"))
 		}
 		return printRestored(p.out, plan, dryRun)
 	})

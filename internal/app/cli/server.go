@@ -42,6 +42,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", access.DefaultWatchers, "refuse watches while a server has `N` open")
 	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
+	flags.DurationVar(&s.config.SlowRequest, "slow-request", node.DefaultSlowRequest, "log a request for rows, an object or a route that takes this long")
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	cmd.Args = asInUse
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -114,7 +115,7 @@ func (s *server) check() error {
 			return misuse(s.Command, "%s needs --%s", s.Name(), name)
 		}
 	}
-	for _, name := range []string{"servers", "weight", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers"} {
+	for _, name := range []string{"servers", "weight", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers", "slow-request"} {
 		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return invalid("--%s is 0; it must be above zero", name)
 		}
@@ -155,6 +156,7 @@ func standaloneCommand(p *program) *cobra.Command {
 	s.migratesFirst = true
 	s.Flags().StringVar(&s.config.Data, "data", node.DefaultData, "the `DIR` to keep everything in")
 	s.Flags().IntVar(&s.config.Servers, "servers", node.DefaultServers, "run `N` region servers")
+	s.Flags().Uint16Var(&s.config.ServerPort, "server-port", 0, "give the region servers `PORT` and those after it; by default, any that are free")
 	s.addPolicyFlags()
 	s.addRowFlags()
 	return s.Command

@@ -18,7 +18,7 @@ import (
 
 func setCommand(p *program) *cobra.Command {
 	var splitBytes byteSize
-	var splitRate float64
+	var splitRate, maxRate float64
 	var protect bool
 	cmd := &cobra.Command{
 		Use:   "set TABLE",
@@ -30,11 +30,13 @@ func setCommand(p *program) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(orZero{&splitBytes}, "split-size", "split a region that holds more than this")
 	flags.Float64Var(&splitRate, "split-rate", 0, "split a region that takes more than `N` requests a second")
+	flags.Float64Var(&maxRate, "max-rate", 0, "serve at most `N` requests a second, shared among the servers by their numbers of regions")
 	flags.BoolVar(&protect, "protect", false, "refuse to drop the table; --protect=false allows that again")
 	ignoreVariables(flags, "split-size", "split-rate")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		settings := &wire.TableSettings{
 			SplitBytes: ifGiven(flags, "split-size", uint64(splitBytes)), SplitRate: ifGiven(flags, "split-rate", splitRate), Protect: ifGiven(flags, "protect", protect),
+			MaxRate: ifGiven(flags, "max-rate", maxRate),
 		}
 		if proto.Size(settings) == 0 {
 			return misuse(cmd, "name a setting to change")
@@ -70,18 +72,19 @@ func (s orZero) Set(text string) error {
 type settingsRecord struct {
 	SplitSize uint64  `json:"split_size,omitempty"`
 	SplitRate float64 `json:"split_rate,omitempty"`
+	MaxRate   float64 `json:"max_rate,omitempty"`
 	Protect   bool    `json:"protect,omitempty"`
 }
 
 func readSettings(ctx context.Context, c *client.Client, table string) (settingsRecord, error) {
 	info, err := session.ReadGateway(ctx, beneath(c), "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Settings: true})
 	s := info.GetSettings()
-	return settingsRecord{s.GetSplitBytes(), s.GetSplitRate(), s.GetProtect()}, err
+	return settingsRecord{s.GetSplitBytes(), s.GetSplitRate(), s.GetMaxRate(), s.GetProtect()}, err
 }
 
 func (r settingsRecord) fields() []field {
 	return []field{
 		{"split size", either(r.SplitSize > 0, byteSize(r.SplitSize).String(), "")}, {"split rate", either(r.SplitRate > 0, rateOf(r.SplitRate).String(), "")},
-		{"protected", either(r.Protect, "yes", "")},
+		{"max rate", either(r.MaxRate > 0, rateOf(r.MaxRate).String(), "")}, {"protected", either(r.Protect, "yes", "")},
 	}
 }

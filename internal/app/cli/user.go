@@ -2,11 +2,15 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 type tokenRecord struct {
@@ -27,7 +31,7 @@ type grantRecord struct {
 }
 
 func userCommand(p *program) *cobra.Command {
-	return parentCommand("user", "Create, drop or list users", createUserCommand(p), dropUserCommand(p), listUsersCommand(p))
+	return parentCommand("user", "Create, drop or list users, or replace a token", createUserCommand(p), rotateUserCommand(p), dropUserCommand(p), listUsersCommand(p))
 }
 
 func createUserCommand(p *program) *cobra.Command {
@@ -39,6 +43,30 @@ func createUserCommand(p *program) *cobra.Command {
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		token, err := admin.CreateUser(ctx, args[0])
 		if err != nil {
+			return err
+		}
+		return p.out.say(tokenRecord{User: args[0], Token: token}, "%s", token)
+	})
+}
+
+func rotateUserCommand(p *program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "rotate NAME",
+		Short:   "Give a user a new token, with the same grants, and print it once",
+		Example: "  rootmeta user rotate billing --keep-old 1h",
+	}
+	keepOld := cmd.Flags().Duration("keep-old", 0, "how long the old token goes on working")
+	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		if *keepOld < 0 {
+			return invalid("--keep-old is %v; it cannot be negative", *keepOld)
+		}
+		if err := region.CheckName("user", args[0]); err != nil {
+			return err
+		}
+		token := catalog.NewToken(args[0])
+		hash := catalog.HashToken(token)
+		request := &wire.CreateUserRequest{RequestId: rand.Text(), User: args[0], TokenHash: hash[:], KeepOldMillis: uint64(keepOld.Milliseconds())}
+		if _, err := runJob(ctx, c, "rotate the token of "+args[0], wire.AdminClient.RotateUser, request); err != nil {
 			return err
 		}
 		return p.out.say(tokenRecord{User: args[0], Token: token}, "%s", token)
@@ -87,7 +115,8 @@ func grantCommand(p *program) *cobra.Command {
 		Short: "Give a user read, write or admin on a scope, or serve on a group",
 		Long: `Give a user a right. RIGHT is read, write or admin, each of which includes those before it, and
 SCOPE names one table or view, 'DATABASE:*' or '*'. Or RIGHT is serve, and SCOPE a group that the user's
-program may join. A grant does not pass to another table, view or database that takes the name.`,
+program may join. Or it is monitor, on '*': metrics, status and health, and no rows or keys.
+A grant does not pass to another table, view or database that takes the name.`,
 		Example: "  rootmeta grant billing write 'shop:*'\n  rootmeta grant indexer serve docs",
 	}, (*client.Admin).Grant, "%s now has %s on %s", "%s already has %s on %s")
 }

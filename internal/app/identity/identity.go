@@ -190,6 +190,12 @@ func elsewhere(s store.Store, stored identity, address string) error {
 	}
 }
 
+// Coordinator returns the address of the ZooKeeper that a store belongs to, or "standalone", or nothing if it is new.
+func Coordinator(ctx context.Context, s store.Store) (string, error) {
+	stored, err := read(ctx, s)
+	return stored.address, err
+}
+
 // Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. It adopts
 // the store, so that a copy which has gone its own way cannot later pass for the original. No other node can
 // be running, so it also raises the format.

@@ -3,11 +3,13 @@ package metrics
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
@@ -31,7 +33,7 @@ type census struct {
 	Server
 	leading func() bool
 
-	servers, procedures, stuck, oldest, readable, unassigned, lag *prometheus.Desc
+	servers, procedures, stuck, oldest, readable, unassigned, lag, savepoint *prometheus.Desc
 
 	turn  chan struct{} // held to use the fields below
 	index indexState
@@ -57,12 +59,13 @@ func newCensus(s Server, leading func() bool) *census {
 		oldest:     describe("rootmeta_oldest_procedure_age_seconds", "Age of the oldest running procedure; 0 if there is none."),
 		readable:   describe("rootmeta_index_readable", "1 if every region of -ROOT- and .META. answered the master."),
 		unassigned: describe("rootmeta_regions_unassigned", "Regions whose row names no server."),
+		savepoint:  describe("rootmeta_last_savepoint_age_seconds", "Time since the last savepoint that succeeded, if any has."),
 		lag:        describe("rootmeta_follower_lag_entries", "Journal entries by which the slowest follower of -ROOT- or .META. is behind."),
 	}
 }
 
 func (c *census) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{c.servers, c.procedures, c.stuck, c.oldest, c.readable, c.unassigned, c.lag} {
+	for _, d := range []*prometheus.Desc{c.servers, c.procedures, c.stuck, c.oldest, c.readable, c.unassigned, c.lag, c.savepoint} {
 		out <- d
 	}
 }
@@ -96,6 +99,11 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 		report(c.procedures, float64(len(reply.GetProcedures())))
 		report(c.stuck, stuck)
 		report(c.oldest, oldest.Seconds())
+	}
+	if row, err := c.Client.Table(region.CatalogTable).Get(ctx, catalog.SavepointKey); err == nil {
+		if millis, err := strconv.ParseInt(row.Columns["time"], 10, 64); err == nil {
+			report(c.savepoint, time.Since(time.UnixMilli(millis)).Seconds())
+		}
 	}
 	index := c.recentIndex()
 	report(c.readable, oneIf(index.err == nil))

@@ -7,20 +7,24 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
 const maxScrapes = 8 // in flight
 
 // A Registry holds the metrics of one process, which may run several servers.
 type Registry struct {
-	registry *prometheus.Registry
+	registry    *prometheus.Registry
+	all, vitals http.Handler
 
 	requests, staleRoutes, methods           *prometheus.CounterVec
 	latency, journal, checkpoint, methodTime *prometheus.HistogramVec
@@ -52,6 +56,8 @@ func New() *Registry {
 	build.Set(1)
 	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, r.methods, r.methodTime, build,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}
+	r.all, r.vitals = promhttp.HandlerFor(r.registry, options), promhttp.HandlerFor(prometheus.GathererFunc(r.gatherVitals), options)
 	return r
 }
 
@@ -59,8 +65,24 @@ func New() *Registry {
 func (r *Registry) Registerer() prometheus.Registerer { return r.registry }
 
 // Handler returns a handler for scrapes.
-func (r *Registry) Handler() http.Handler {
-	return promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
+func (r *Registry) Handler() http.Handler { return r.all }
+
+// Vitals returns a handler that shows only what is up and what is down, much as the probes do.
+func (r *Registry) Vitals() http.Handler { return r.vitals }
+
+func (r *Registry) gatherVitals() ([]*dto.MetricFamily, error) {
+	vitals := []string{"rootmeta_ready", "rootmeta_master_leading", "rootmeta_index_readable", "rootmeta_lease_held", "rootmeta_store_failing", "rootmeta_coordinator_connected"}
+	families, err := r.registry.Gather()
+	return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return !slices.Contains(vitals, f.GetName()) }), err
+}
+
+// AddProcess reports what /readyz says, and when the certificate expires, if there is one.
+func (r *Registry) AddProcess(ready func() bool, certificates *rpc.Certificates) {
+	r.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_ready", Help: "1 while /readyz says yes."}, func() float64 { return oneIf(ready()) }))
+	if certificates != nil {
+		options := prometheus.GaugeOpts{Name: "rootmeta_certificate_expiry_timestamp_seconds", Help: "When the certificate that is in use expires."}
+		r.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 { return float64(certificates.Expiry().Unix()) }))
+	}
 }
 
 // StoreHook returns what a server's row store tells of its "journal" writes and its "checkpoint"s.

@@ -18,8 +18,9 @@ type Server struct {
 }
 
 // AddRegionServer reports a region server. serving returns its number of regions, and whether it holds its lease.
-func (r *Registry) AddRegionServer(s Server, serving func() (regions uint64, leased bool)) {
+func (r *Registry) AddRegionServer(s Server, serving func() (regions uint64, leased bool), failing func() bool) {
 	r.addServer(s)
+	r.gauge(s, "rootmeta_store_failing", "1 while the server cannot read or write the store.", func() float64 { return oneIf(failing()) })
 	r.gauge(s, "rootmeta_regions_served", "Regions that the server answers for.", func() float64 {
 		regions, _ := serving()
 		return float64(regions)

@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"os"
 
@@ -72,9 +71,9 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*instance, Par
 	if err != nil {
 		return nil, Parts{}, err
 	}
-	var secure *tls.Config
+	options := coord.Options{SessionTimeout: n.config.SessionTimeout, Secrets: n.config.Secrets.All, Log: n.config.Logger}
 	if address.Secure && n.config.Certificates != nil {
-		secure = n.config.Certificates.Client()
+		options.TLS, options.FreshTLS = n.config.Certificates.Client(), n.config.Certificates.Client
 	}
 	files, err := n.openStore(ctx, n.config.Store, false)
 	if err != nil {
@@ -84,11 +83,14 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*instance, Par
 	if err != nil {
 		return nil, Parts{}, err
 	}
+	if adopt {
+		if err := n.refuseIfLive(ctx, files, options); err != nil {
+			return nil, Parts{}, err
+		}
+	}
 	guard := identity.NewGuard(files, adopt)
-	zooKeeper, err := coord.Dial(ctx, n.config.ZK, coord.Options{
-		SessionTimeout: n.config.SessionTimeout, TLS: secure, Secrets: n.config.Secrets.All, Log: n.config.Logger,
-		Admit: func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) },
-	})
+	options.Admit = func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) }
+	zooKeeper, err := coord.Dial(ctx, n.config.ZK, options)
 	if err != nil {
 		return nil, Parts{}, err
 	}
@@ -103,6 +105,9 @@ func (n *Node) enter(ctx context.Context, b binding, adopt bool) (*instance, Par
 			zooKeeper.Abandon()
 		}
 		return zooKeeper.Close()
+	}
+	if m := n.observer.metrics; m != nil {
+		files = m.Store(files)
 	}
 	return s, Parts{Store: files, Coordinator: zooKeeper}, nil
 }

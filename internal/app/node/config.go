@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"log/slog"
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
@@ -63,7 +64,11 @@ type Config struct {
 	// Data is a standalone cluster's directory, and Servers the number of its region servers.
 	Data    string
 	Servers int
+	// ServerPort, if set, is the port of the first of those, and the others follow it.
+	ServerPort uint16
 
+	// SlowRequest is how long a request may take before it is logged.
+	SlowRequest           time.Duration
 	SessionTimeout, Lease time.Duration
 	CheckpointEntries     int
 	SplitBytes            uint64
@@ -97,6 +102,7 @@ func (c Config) complete(listen string) (Config, error) {
 	c.Listen = cmp.Or(c.Listen, listen)
 	c.Data = cmp.Or(c.Data, DefaultData)
 	c.Servers = cmp.Or(c.Servers, DefaultServers)
+	c.SlowRequest = cmp.Or(c.SlowRequest, DefaultSlowRequest)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Group = cmp.Or(c.Group, c.Handlers.Group()); c.Group != "" {
 		if err := region.CheckName("group", c.Group); err != nil {
@@ -110,6 +116,10 @@ func (c Config) complete(listen string) (Config, error) {
 		return c, region.Errorf(region.ErrInvalid, "--session-timeout is %v; it must be from %v to %v", c.SessionTimeout, minSessionTimeout, maxSessionTimeout)
 	case min(c.Limits.Requests, c.Limits.Watchers) < 0:
 		return c, region.Errorf(region.ErrInvalid, "--max-requests and --max-watchers cannot be negative")
+	case int(c.ServerPort)+c.Servers > math.MaxUint16:
+		return c, region.Errorf(region.ErrInvalid, "--server-port %d leaves no room for %d servers", c.ServerPort, c.Servers)
+	case c.SlowRequest < 0:
+		return c, region.Errorf(region.ErrInvalid, "--slow-request cannot be negative")
 	case c.CheckpointEntries < 0:
 		return c, region.Errorf(region.ErrInvalid, "--checkpoint-entries is %d; it cannot be negative", c.CheckpointEntries)
 	case !(c.SplitRate >= 0) || c.MergeAfter < 0 || c.BalanceEvery < 0:

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"math"
@@ -8,6 +9,11 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
+
+	"github.com/rootmeta/rootmeta/internal/app/access"
 )
 
 const (
@@ -38,6 +44,11 @@ type connections struct {
 	most int
 	log  *slog.Logger
 
+	// unproven holds, by remote address, when each connection came that has not yet shown a valid token.
+	// It is empty unless wary is set.
+	wary     bool
+	unproven sync.Map
+
 	mu       sync.Mutex
 	accepted map[*net.TCPConn]*boundedListener
 	lastOpen int // how many were open at the last count
@@ -57,11 +68,14 @@ func (c *connections) admit(conn *net.TCPConn, from *boundedListener) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.accepted) >= min(c.most, 2*c.lastOpen) {
-		maps.DeleteFunc(c.accepted, func(conn *net.TCPConn, _ *boundedListener) bool { return isClosed(conn) })
+		full := len(c.accepted) >= c.most
+		maps.DeleteFunc(c.accepted, func(conn *net.TCPConn, _ *boundedListener) bool { return c.gone(conn, full) })
 		c.lastOpen = len(c.accepted)
 	}
 	if len(c.accepted) < c.most && !from.hungUp {
-		c.accepted[conn] = from
+		if c.accepted[conn] = from; c.wary {
+			c.unproven.Store(conn.RemoteAddr(), time.Now())
+		}
 		return true
 	}
 	if !from.hungUp && time.Since(c.warned) > warnEvery {
@@ -69,6 +83,30 @@ func (c *connections) admit(conn *net.TCPConn, from *boundedListener) bool {
 		c.log.Warn("the node has its limit of connections; new ones wait", "kind", c.kind, "limit", c.most)
 	}
 	return false
+}
+
+// gone reports whether a connection has closed. When there is no room, it closes one that has had its chance to show a token.
+func (c *connections) gone(conn *net.TCPConn, full bool) bool {
+	const chance = time.Second
+	came, _ := c.unproven.Load(conn.RemoteAddr())
+	if at, ok := came.(time.Time); ok && full && time.Since(at) > chance {
+		_ = conn.Close() // It may be closed already.
+	}
+	closed := isClosed(conn)
+	if closed {
+		c.unproven.Delete(conn.RemoteAddr())
+	}
+	return closed
+}
+
+// vouch is the interceptor for calls that have passed the gate. Its messages are of any type because gRPC's are.
+func (c *connections) vouch(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if caller, ok := peer.FromContext(ctx); ok && !access.Public(info.FullMethod) {
+		if _, unproven := c.unproven.Load(caller.Addr); unproven {
+			c.unproven.Delete(caller.Addr)
+		}
+	}
+	return handler(ctx, request)
 }
 
 func isClosed(conn *net.TCPConn) bool {

@@ -65,13 +65,16 @@ func (n *Node) guard(s *instance) []grpc.ServerOption {
 	if secret == nil {
 		return options
 	}
-	s.gate = access.NewGate(secret, func(ctx context.Context, key string) (map[string]string, uint64, error) {
+	s.gate = access.NewGate(secret, n.limits(), func(ctx context.Context, key string) (map[string]string, uint64, error) {
 		row, err := s.role.client.Table(region.CatalogTable).Get(ctx, key) // The port serves only once there is a role.
 		return row.Columns, row.Version, err
 	})
+	denials := newDenials(s)
+	s.gate.Denied = denials.report
 	n.cleanups = append(n.cleanups, func() error {
+		denials.close()
 		s.gate.Close()
 		return nil
 	})
-	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary), grpc.ChainStreamInterceptor(s.gate.Stream))
+	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary, n.connections.vouch), grpc.ChainStreamInterceptor(s.gate.Stream))
 }

@@ -3,8 +3,14 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/rootmeta/rootmeta/internal/coord"
 )
 
 // unready says why the node should be sent no requests. ZooKeeper has no say in it: a node serves
@@ -17,6 +23,10 @@ func (n *Node) unready() error {
 		return errors.New("stopping")
 	case !n.instances[0].role.service.serving():
 		return errors.New("no lease")
+	case n.config.ZK != "" && n.instances[0].role.member.Role != coord.RoleMaster && n.instances[0].role.self().GetTrouble() != "":
+		return errors.New("cannot use the store")
+	case n.config.ZK == "" && !slices.ContainsFunc(n.instances[1:], func(s *instance) bool { return s.role.self().GetTrouble() == "" }):
+		return errors.New("no server can use the store")
 	}
 	return nil
 }
@@ -24,13 +34,16 @@ func (n *Node) unready() error {
 // healthService is /readyz for gRPC.
 type healthService struct {
 	health.UnimplementedHealthServer
-	node *Node
+	node   *Node
+	server *grpc.Server
 }
 
-func (h healthService) Check(context.Context, *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
-	status := health.HealthCheckResponse_SERVING
-	if h.node.unready() != nil {
-		status = health.HealthCheckResponse_NOT_SERVING
+func (h healthService) Check(_ context.Context, request *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
+	if _, known := h.server.GetServiceInfo()[request.GetService()]; !known && request.GetService() != "" {
+		return nil, status.Error(codes.NotFound, "this node has no such service")
 	}
-	return &health.HealthCheckResponse{Status: status}, nil
+	if h.node.unready() != nil {
+		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}, nil
+	}
+	return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVING}, nil
 }

@@ -32,6 +32,7 @@ func (n *Node) probes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", probe(n.Err))
 	mux.HandleFunc("GET /readyz", probe(n.unready))
+	mux.HandleFunc("GET /metrics", n.serveMetrics)
 	mux.Handle("/", n.onceStarted(&n.site))
 	return http.MaxBytesHandler(mux, maxBodyBytes)
 }
@@ -94,7 +95,7 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
-// pages returns every route but the probes. The gate stands in front of them all, so none can be forgotten.
+// pages returns every route but the probes and the metrics. The gate stands in front of them all, so none can be forgotten.
 func (n *Node) pages() http.Handler {
 	mux := http.NewServeMux()
 	n.mountPages(mux)

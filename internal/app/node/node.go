@@ -81,9 +81,11 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	}
 	n := &Node{config: config, servers: 1, memory: &memlimit.Gauge{LimitBytes: config.MemoryBytes},
 		connections: newGRPCConnections(config.Logger), ending: newEnding()}
+	n.connections.wary = config.Secrets != nil
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
+		n.beginObserving()
 		n.httpAddress, err = n.listenHTTP(ctx, web, n.probes())
 	}
 	if err == nil && config.API != "" {
@@ -117,9 +119,10 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 		return nil, err
 	}
 	interceptors, hook := n.observe(address)
+	interceptors = append(interceptors, logSlow(n.config.Logger.With("server", address), n.config.SlowRequest))
 	s := &instance{observe: hook}
 	s.port = newPort(n.connections.bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
-	health.RegisterHealthServer(s.port.server, healthService{node: n})
+	health.RegisterHealthServer(s.port.server, healthService{node: n, server: s.port.server})
 	n.instances = append(n.instances, s)
 	return s, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/app/access"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/ui"
 	"github.com/rootmeta/rootmeta/internal/coord"
@@ -17,14 +18,30 @@ type observer struct {
 	metrics *metrics.Registry // nil if nobody could scrape it
 }
 
+func (n *Node) beginObserving() {
+	m := metrics.New()
+	n.observer.metrics = m
+	m.AddProcess(func() bool { return n.unready() == nil }, n.config.Certificates)
+}
+
+// serveMetrics answers from the start. Until there is a gate, only the secret can be checked.
+func (n *Node) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	m, secrets := n.observer.metrics, n.config.Secrets
+	switch {
+	case secrets == nil || secrets.Accept(access.HTTPToken(r)):
+		m.Handler().ServeHTTP(w, r)
+	case n.started.Load():
+		n.instances[0].gate.Metrics(m.Handler(), m.Vitals()).ServeHTTP(w, r)
+	default:
+		m.Vitals().ServeHTTP(w, r)
+	}
+}
+
 // observe is called once for each of the node's servers, before it serves. The interceptors see
 // every unary call, refused ones too, and the hook is the row store's. Either may be nil.
 func (n *Node) observe(address string) ([]grpc.UnaryServerInterceptor, func(what string, took time.Duration)) {
 	if n.config.HTTP == "" {
 		return nil, nil
-	}
-	if n.observer.metrics == nil {
-		n.observer.metrics = metrics.New()
 	}
 	m := n.observer.metrics
 	return []grpc.UnaryServerInterceptor{m.Interceptor(address)}, m.StoreHook(address)
@@ -41,8 +58,8 @@ func (n *Node) observeRefusal(address string) func(method string, err error) {
 	}
 }
 
-// observeRoles adds what can be read off the started roles, and returns the handler for scrapes.
-func (n *Node) observeRoles() http.Handler {
+// observeRoles adds what can be read off the started roles.
+func (n *Node) observeRoles() {
 	m := n.observer.metrics
 	for _, s := range n.instances {
 		r := s.role
@@ -53,9 +70,8 @@ func (n *Node) observeRoles() http.Handler {
 		}
 		m.AddRegionServer(server, func() (uint64, bool) {
 			return r.self().GetRegions(), r.service.serving()
-		})
+		}, func() bool { return r.self().GetTrouble() != "" })
 	}
-	return m.Handler()
 }
 
 // mountPages adds what a node shows over HTTP. It runs once, when every role has started. Its
@@ -65,5 +81,5 @@ func (n *Node) mountPages(mux *http.ServeMux) {
 	page := ui.New(ui.Config{Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator})
 	n.cleanups = append(n.cleanups, page.Close)
 	page.Mount(mux)
-	mux.Handle("GET /metrics", n.observeRoles())
+	n.observeRoles()
 }

@@ -77,7 +77,9 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 		if err != nil {
 			return err
 		}
-		b = b.sibling()
+		if b = b.sibling(); n.config.ServerPort != 0 {
+			b.port = strconv.Itoa(int(n.config.ServerPort) + i)
+		}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -31,28 +33,34 @@ const (
 	tidyPatience = 10 * time.Second
 )
 
-// Create writes a savepoint into an empty store, while the cluster goes on. It needs no master.
-// It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
+// Create writes a savepoint into an empty store, while the cluster goes on. Unless it is to be consistent, it needs
+// no master. It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
 func Create(ctx context.Context, c *client.Client, contents Contents, to store.Store, progress func(client.Progress)) (*Metadata, error) {
 	if names, err := to.List(ctx, ""); err != nil {
 		return nil, err
 	} else if len(names) > 0 {
 		return nil, region.Errorf(region.ErrExists, "%s is not empty: it holds %s; a savepoint needs a place of its own", region.Escape(to.String()), region.Escape(names[0]))
 	}
-	w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}}
-	w.metadata = Metadata{ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond), Databases: contents.databases}
-	if err := w.write(ctx, contents.entries); err != nil {
-		_ = w.undo(ctx) // The first error is the one to tell.
-		return nil, err
+	for cuts := 1; ; cuts++ {
+		w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}, skipDamaged: contents.SkipDamaged}
+		w.metadata = Metadata{ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond), Databases: contents.databases, Consistent: contents.Consistent}
+		err := w.write(ctx, contents)
+		if err == nil {
+			return &w.metadata, nil
+		}
+		// The first error is the one to tell.
+		if w.undo(ctx) != nil || !contents.Consistent || !errors.Is(err, region.ErrConflict) || cuts == maxCuts || wait.Sleep(ctx, time.Duration(cuts)*time.Second/2) != nil {
+			return nil, err
+		}
 	}
-	return &w.metadata, nil
 }
 
 type writer struct {
-	client     *client.Client
-	to         store.Store
-	meter      meter
-	masterless bool
+	client                  *client.Client
+	to                      store.Store
+	meter                   meter
+	masterless, skipDamaged bool
+	cut                     uint64 // or 0
 
 	mu       sync.Mutex
 	metadata Metadata
@@ -61,17 +69,34 @@ type writer struct {
 	encoded  []byte // the metadata, once its file may exist
 }
 
-func (w *writer) write(ctx context.Context, entries []client.TableInfo) error {
-	for _, info := range entries {
+func (w *writer) write(ctx context.Context, contents Contents) (err error) {
+	if contents.Users {
+		if w.metadata.Users, err = readUsers(ctx, w.client); err != nil {
+			return fmt.Errorf("saving the users: %w", err)
+		}
+	}
+	if contents.Consistent {
+		k, err := beginCut(ctx, w.client, contents.entries)
+		defer k.end(ctx)
+		if w.cut = k.id; err != nil {
+			return err
+		}
+	}
+	for _, info := range contents.entries {
 		if v := info.View; v != nil {
 			w.metadata.Views = append(w.metadata.Views, View{info.Name, info.UID, v.Base, v.BaseUID, Key(v.Keys.Start), Key(v.Keys.End)})
 			continue
 		}
-		t, err := w.saveTable(ctx, info)
-		if err != nil {
+		switch t, err := w.saveTable(ctx, info); {
+		case err == nil:
+			w.metadata.Tables = append(w.metadata.Tables, *t)
+		case errors.Is(err, region.ErrNoTable), errors.Is(err, region.ErrDamaged) && w.skipDamaged:
+			if err := w.omit(ctx, info, err); err != nil {
+				return err
+			}
+		default:
 			return fmt.Errorf("saving %s: %w", info.Name, err)
 		}
-		w.metadata.Tables = append(w.metadata.Tables, *t)
 	}
 	data, err := w.metadata.encode()
 	if err != nil {
@@ -79,6 +104,16 @@ func (w *writer) write(ctx context.Context, entries []client.TableInfo) error {
 	}
 	w.encoded = data
 	return w.to.Create(ctx, metadataName, data)
+}
+
+// omit leaves out a table, of which some chunks may have been written.
+func (w *writer) omit(ctx context.Context, info client.TableInfo, cause error) error {
+	reason, dir := cause.Error(), (&Table{UID: info.UID}).Dir()
+	if errors.Is(cause, region.ErrNoTable) {
+		reason = "it was dropped meanwhile"
+	}
+	w.metadata.Omitted = append(w.metadata.Omitted, Omission{info.Name, reason})
+	return w.to.Delete(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(w.written)), func(name string) bool { return path.Dir(name) != dir })...)
 }
 
 // undo removes the metadata before the chunks, so that what it leaves never looks finished and is not.
@@ -113,6 +148,8 @@ func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, 
 		return nil, err
 	case now.UID != t.UID:
 		return nil, errReplaced()
+	case now.DataVersion > t.DataVersion && w.cut != 0:
+		return nil, region.Errorf(region.ErrExists, "it was migrated meanwhile; make the savepoint again")
 	case now.DataVersion > t.DataVersion:
 		if err := w.discard(ctx, t, t.Regions...); err != nil {
 			return nil, err
@@ -155,7 +192,7 @@ func (w *writer) add(t *Table, r Region, epoch uint64) {
 func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) error {
 	for rereads := 0; ; {
 		saved, route, err := w.saveRegion(ctx, t, keys)
-		if errors.Is(err, region.ErrConflict) && rereads < maxRereads {
+		if errors.Is(err, region.ErrConflict) && rereads < maxRereads && w.cut == 0 {
 			rereads, err = rereads+1, w.discard(ctx, t, saved)
 			if err == nil {
 				continue
@@ -182,13 +219,12 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 			if snapshot != 0 && route.Epoch != read.Epoch {
 				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
 			}
-			read = route
-			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot, Show: wire.ScanRequest_SHOW_STORED, Cursor: cursor})
+			if read = route; read.UID != t.UID {
+				return errReplaced()
+			}
+			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot, Show: wire.ScanRequest_SHOW_STORED, Cursor: cursor, Cut: w.cut})
 			return err
 		})
-		if err == nil && read.UID != t.UID {
-			err = errReplaced()
-		}
 		if err == nil && len(page.GetRows()) > 0 {
 			err = w.writeChunk(ctx, t, &saved, page.GetRows())
 		}

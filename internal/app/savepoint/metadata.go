@@ -20,7 +20,9 @@ package savepoint
 //	   "databases": ["…"],
 //	   "tables": [{"table", "uid", "group", "data_version", "migrated_at", "migrated_hash", "settings",
 //	               "regions": [{"start", "automatic", "chunks": [{"name", "rows", "bytes", "sha256"}]}]}],
-//	   "views":  [{"view", "uid", "base", "base_uid", "from", "to"}]}}
+//	   "views":  [{"view", "uid", "base", "base_uid", "from", "to"}],
+//	   "users":  [{"user", "row"}],  as the catalog has them, without the grants that gave nothing
+//	   "consistent", "omitted": [{"table", "reason"}]}}
 //
 // A region ends where the next starts. Its chunks are in order of key, and an empty one has none.
 // No path is stored: a chunk's name is letters, digits and hyphens, and its directory is computed.
@@ -66,6 +68,16 @@ type Metadata struct {
 	Databases []string  `json:"databases,omitempty"`
 	Tables    []Table   `json:"tables,omitempty"`
 	Views     []View    `json:"views,omitempty"`
+	Users     []User    `json:"users,omitempty"`
+	// Consistent says that all rows are as of one instant.
+	Consistent bool       `json:"consistent,omitempty"`
+	Omitted    []Omission `json:"omitted,omitempty"`
+}
+
+// An Omission is a table that was to be saved, and was not.
+type Omission struct {
+	Table  string `json:"table"`
+	Reason string `json:"reason"`
 }
 
 // A Table is a table's entry in the catalog, and its layout.
@@ -223,6 +235,10 @@ func (m *Metadata) check() error {
 	err := cmp.Or(match("id", m.ID, chunkPattern), within("epoch", m.Epoch, maxNumber))
 	for _, name := range m.Databases {
 		err = cmp.Or(err, region.CheckName("database", name))
+	}
+	for _, u := range m.Users {
+		_, damage := u.decode()
+		err = cmp.Or(err, region.CheckName("user", u.Name), damage)
 	}
 	seen := map[string]bool{}
 	entry := func(name, uid string) error {

@@ -27,6 +27,8 @@ type Options struct {
 	// Regions cuts each table's rows into that many even regions, or one for each row if they are
 	// fewer. One in a group that has no rows keeps its layout.
 	Regions uint64
+	// Users adds the users, with their grants on what the cluster then has.
+	Users bool
 }
 
 // A Plan is a restore that nothing is known to stand in the way of.
@@ -34,6 +36,9 @@ type Plan struct {
 	Databases []string
 	Tables    []TablePlan
 	Views     []ViewPlan
+	Users     []catalog.User
+	// Ungranted counts, after a restore, the grants on what is not in the cluster.
+	Ungranted int
 
 	client    *client.Client
 	savepoint *Savepoint
@@ -65,6 +70,11 @@ func Prepare(ctx context.Context, c *client.Client, s *Savepoint, options Option
 	}
 	if err := p.checkCluster(ctx); err != nil {
 		return nil, err
+	}
+	if options.Users {
+		if err := p.planUsers(ctx); err != nil {
+			return nil, err
+		}
 	}
 	m := p.newMeter(progress)
 	for i := range p.Tables {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -31,9 +32,20 @@ type Savepoint struct {
 	files Files
 }
 
+// Dir returns the directory or the prefix that a user means by one, by its _metadata, or by a file:// URL.
+func Dir(where string) string {
+	if u, err := url.Parse(where); err == nil && u.Scheme == "file" && u.Path != "" && (u.Host == "" || u.Host == "localhost") {
+		where = u.Path
+	}
+	if where == metadataName {
+		return "."
+	}
+	return strings.TrimSuffix(where, "/"+metadataName)
+}
+
 // Open reads the metadata of the savepoint in a directory, or at s3://BUCKET/PREFIX.
 func Open(ctx context.Context, where string) (*Savepoint, error) {
-	if where != "" && !strings.Contains(where, "://") {
+	if where = Dir(where); where != "" && !strings.Contains(where, "://") {
 		return Read(ctx, directory(where))
 	}
 	files, err := location.Open(ctx, where)

@@ -71,7 +71,7 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 			return err
 		}
 	}
-	return nil
+	return r.restoreUsers(ctx)
 }
 
 func (r *restore) run(ctx context.Context, table string, request session.Request[wire.Job]) error {

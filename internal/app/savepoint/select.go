@@ -11,8 +11,12 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// Contents are the catalog entries that a savepoint is to hold.
+// Contents are what a savepoint is to hold.
 type Contents struct {
+	// Users adds the users and their grants. Consistent takes all rows as of one instant.
+	// SkipDamaged leaves out a table that has a damaged region, which would otherwise fail the savepoint.
+	Users, Consistent, SkipDamaged bool
+
 	databases []string
 	entries   []client.TableInfo
 }
@@ -42,7 +46,7 @@ func Select(ctx context.Context, c *client.Client, names []string) (Contents, er
 	}
 	delete(databases, catalog.DefaultDatabase)
 	byName := func(a, b client.TableInfo) int { return strings.Compare(a.Name, b.Name) }
-	return Contents{slices.Sorted(maps.Keys(databases)), slices.SortedFunc(maps.Values(entries), byName)}, nil
+	return Contents{databases: slices.Sorted(maps.Keys(databases)), entries: slices.SortedFunc(maps.Values(entries), byName)}, nil
 }
 
 func selectAll(ctx context.Context, c *client.Client) (all Contents, err error) {

@@ -125,6 +125,10 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 			err = s.outrankEarlierLife(ctx, r, route, v.clock)
 		}
 		if err == nil {
+			s.cuts.beforeWrite(route, func() *View {
+				v, _ := viewOf(ctx, r) // Only the cut needs it.
+				return v
+			})
 			result, err = r.Append(ctx, op, h.encode(batch))
 			s.host.Charge(route, float64(batch.count-1))
 		}

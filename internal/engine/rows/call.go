@@ -110,6 +110,7 @@ func (b Basis) Submit(id, object, response string, batch *Batch) (*shard.Ticket,
 		return nil, err
 	}
 	data := appendString(appendString(header{requestID: id, floor: floor}.encode(&Batch{}), object), response)
+	b.store.cuts.beforeWrite(b.route, b.active.State.view)
 	ticket, err := b.active.Shard.Submit(b.run, opCall, append(data, batch.data...))
 	if err != nil {
 		return nil, region.Errorf(region.ErrUnavailable, "region %s: %v", b.route.Name(), err)

@@ -92,9 +92,12 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 	reply, held := &wire.ScanResponse{}, request.GetSnapshot()
 	err := s.store.host.Observe(ctx, request.GetTarget(), func(route region.Route) (err error) {
 		var v *View
-		if held != 0 {
+		switch {
+		case held != 0:
 			v, err = s.store.holds.view(route, held)
-		} else {
+		case request.GetCut() != 0:
+			v, err = s.store.viewAt(ctx, route, request.GetCut())
+		default:
 			v, err = s.store.view(ctx, route)
 		}
 		if err != nil {
@@ -108,7 +111,7 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		if objectrow.Holds(route.UID) {
 			fill = objectPager(route.UID).fill
 		}
-		if err := fill(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); held != 0 && errors.Is(err, chunk.ErrLost) {
+		if err := fill(reply, v, rpc.Range(request.GetRange()).Intersect(route.Range), request); held+request.GetCut() != 0 && errors.Is(err, chunk.ErrLost) {
 			return errSnapshotGone(route)
 		} else if err != nil {
 			return s.store.afterRead(ctx, route, v, err)

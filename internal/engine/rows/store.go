@@ -47,6 +47,7 @@ type Store struct {
 	engine *engine
 	host   *host.Host[applied, *state]
 	holds  holds
+	cuts   cuts
 	stop   func() error
 }
 
@@ -96,6 +97,7 @@ func (s *Store) Stop() error { return s.stop() }
 
 // Open is [host.Host.Open].
 func (s *Store) Open(ctx context.Context, a regionserver.Assignment) error {
+	s.cuts.exclude(a.Route)
 	return s.host.Open(ctx, a)
 }
 

@@ -24,3 +24,8 @@ func IsDead(ctx context.Context, s store.Store, startCode uint64) (bool, error) 
 	}
 	return err == nil, withKind(err)
 }
+
+// ForgetDead removes the notice for a start code that no server ever had. If that fails, it only takes up room.
+func ForgetDead(ctx context.Context, s store.Store, startCode uint64) {
+	_ = s.Delete(ctx, deadPath(startCode))
+}

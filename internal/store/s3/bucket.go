@@ -4,7 +4,9 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5" //nolint:gosec // As where it is used.
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"io"
 	"io/fs"
@@ -51,11 +53,12 @@ func (b *bucket) Create(ctx context.Context, name string, data []byte) error {
 // create repeats only the very same bytes. The object in its way may be its own, from an attempt
 // whose reply was lost; the nonce tells.
 func (b *bucket) create(ctx context.Context, name string, data []byte) error {
-	nonce := rand.Text()
+	sum := md5.Sum(data) //nolint:gosec // A bucket with Object Lock takes no PUT without it.
+	nonce, digest := rand.Text(), base64.StdEncoding.EncodeToString(sum[:])
 	return b.retry(ctx, "create", name, func(ctx context.Context) error {
 		_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &b.name, Key: b.key(name), Body: bytes.NewReader(data),
-			IfNoneMatch: aws.String("*"), Metadata: map[string]string{nonceKey: nonce},
+			IfNoneMatch: aws.String("*"), Metadata: map[string]string{nonceKey: nonce}, ContentMD5: &digest,
 		})
 		if statusOf(err) != http.StatusPreconditionFailed {
 			return err

@@ -42,6 +42,9 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 	if err != nil || !bucketName.MatchString(name) {
 		return nil, region.Errorf(region.ErrInvalid, "bad store %s: write s3://BUCKET/PREFIX", region.Escape(location))
 	}
+	if strings.HasSuffix(name, "--x-s3") {
+		return nil, region.Errorf(region.ErrInvalid, "store %s is a bucket of S3 Express, which lists keys out of order, and so cannot keep two owners apart", region.Escape(location))
+	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	b := &bucket{name: name, prefix: prefix, pageKeys: maxPageKeys}

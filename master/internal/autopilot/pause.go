@@ -19,8 +19,9 @@ type Pause struct {
 	jobs  *job.Runner
 	log   *slog.Logger
 
-	running atomic.Int64
-	ended   wait.Signal
+	heldUntil atomic.Pointer[time.Time]
+	running   atomic.Int64
+	ended     wait.Signal
 }
 
 // NewPause returns the switch as the state has it.
@@ -28,15 +29,29 @@ func NewPause(st *state.State, jobs *job.Runner, log *slog.Logger) *Pause {
 	return &Pause{state: st, jobs: jobs, log: log}
 }
 
-func (p *Pause) paused() bool { return p.state.Paused.IsSet() }
+func (p *Pause) paused() bool {
+	until := p.heldUntil.Load()
+	return p.state.Paused.IsSet() || until != nil && time.Now().Before(*until)
+}
+
+// Hold pauses the autopilot for a while, so that a caller who dies leaves nothing behind.
+func (p *Pause) Hold(ctx context.Context) error {
+	const holdFor = 10 * time.Second
+	p.heldUntil.Store(new(time.Now().Add(holdFor)))
+	return p.awaitIdle(ctx)
+}
 
 // Set pauses or resumes the autopilot. A pause returns once nothing automatic is running.
 func (p *Pause) Set(ctx context.Context, paused bool) error {
-	changed := p.paused() != paused
+	changed := p.state.Paused.IsSet() != paused
 	job.Of(ctx).Update(func(status *wire.Job) { status.Changed = changed })
 	if err := p.state.Commit(p.state.Paused.Set(paused)); err != nil || !paused {
 		return err
 	}
+	return p.awaitIdle(ctx)
+}
+
+func (p *Pause) awaitIdle(ctx context.Context) error {
 	for ended := p.ended.Next(); p.running.Load() > 0 && p.paused(); ended = p.ended.Next() {
 		job.WaitingFor(ctx, "automatic changes that are running")
 		if err := wait.For(ctx, ended, time.Second); err != nil {

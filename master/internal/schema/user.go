@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -40,6 +41,16 @@ func (c *Catalog) editUser(ctx context.Context, name, reason string, decide func
 			return nil, err
 		}
 		return decide(u)
+	})
+}
+
+// RotateUser gives a user the token of next, and lets the one before work for a while.
+func (c *Catalog) RotateUser(ctx context.Context, next catalog.User, keepOld time.Duration) error {
+	return c.editUser(ctx, next.Name, "rotate user", func(u catalog.User) (*wire.Mutation, error) {
+		if next.Grants = u.Grants; keepOld > 0 {
+			next.OldHash, next.OldUntil = u.TokenHash, time.Now().Add(keepOld)
+		}
+		return putUser(next), nil
 	})
 }
 

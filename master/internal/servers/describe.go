@@ -46,3 +46,23 @@ func (ro *Roster) trouble(s Snapshot) string {
 	}
 	return ""
 }
+
+// Shares returns a server's part of each table's cap, by its part of the table's regions.
+func (ro *Roster) Shares(of *Server, caps map[string]float64) map[string]float64 {
+	if len(caps) == 0 {
+		return nil
+	}
+	shares := map[string]float64{}
+	ro.mu.Lock()
+	defer ro.mu.Unlock()
+	for table, limit := range caps {
+		own, all := max(1, float64(of.status.Load.Regions[table])), 0.0 // One may be on its way there.
+		for _, s := range ro.servers {
+			if !s.Dead() {
+				all += float64(s.status.Load.Regions[table])
+			}
+		}
+		shares[table] = limit * own / max(own, all)
+	}
+	return shares
+}

@@ -2,6 +2,8 @@ package systable
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -15,6 +17,7 @@ import (
 type Settings struct {
 	tables *Tables
 	stale  chan struct{}
+	caps   atomic.Pointer[map[string]float64]
 	byUID  atomic.Pointer[map[string]*wire.TableSettings]
 }
 
@@ -29,6 +32,14 @@ func (s *Settings) All() (map[string]*wire.TableSettings, bool) {
 		return *all, true
 	}
 	return nil, false
+}
+
+// Caps returns, by name, the requests a second of the tables that have a cap.
+func (s *Settings) Caps() map[string]float64 {
+	if caps := s.caps.Load(); caps != nil {
+		return *caps
+	}
+	return nil
 }
 
 // Read returns a table's settings as the catalog has them now.
@@ -72,5 +83,21 @@ func (s *Settings) load(ctx context.Context) error {
 		}
 	}
 	s.byUID.Store(&all)
+	return s.loadCaps(ctx, all)
+}
+
+func (s *Settings) loadCaps(ctx context.Context, all map[string]*wire.TableSettings) error {
+	caps := map[string]float64{}
+	if slices.ContainsFunc(slices.Collect(maps.Values(all)), func(s *wire.TableSettings) bool { return s.GetMaxRate() > 0 }) {
+		for row, err := range s.tables.Scan(ctx, region.CatalogTable, catalog.Entries("")) {
+			if err != nil {
+				return err
+			}
+			if e, err := catalog.Decode(row.Key, row.Columns); err == nil && all[e.UID].GetMaxRate() > 0 {
+				caps[e.Name] = all[e.UID].GetMaxRate()
+			}
+		}
+	}
+	s.caps.Store(&caps)
 	return nil
 }

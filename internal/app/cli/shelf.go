@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+)
+
+type shelvedRecord struct {
+	Dir        string `json:"dir"`
+	ID         string `json:"id"`
+	Time       string `json:"time"`
+	Tables     int    `json:"tables"`
+	Users      int    `json:"users"`
+	Omitted    int    `json:"omitted"`
+	Consistent bool   `json:"consistent"`
+}
+
+func (p *program) listSavepoints(ctx context.Context, where string) ([]savepoint.Shelved, error) {
+	found, others, err := savepoint.List(ctx, where)
+	for _, why := range others {
+		p.note("passing over a folder: %v", why)
+	}
+	p.out.table("DIR", "TIME", "ID", "TABLES", "USERS", "OMITTED", "CONSISTENT")
+	return found, err
+}
+
+func printShelved(out *output, s savepoint.Shelved) error {
+	r := shelvedRecord{s.Dir, s.ID, timestamp(s.Time), len(s.Tables), len(s.Users), len(s.Omitted), s.Consistent}
+	return out.row(r, r.Dir, r.Time, r.ID, strconv.Itoa(r.Tables), strconv.Itoa(r.Users), strconv.Itoa(r.Omitted), either(r.Consistent, "yes", "no"))
+}
+
+func listSavepointsCommand(p *program) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list DIR",
+		Short:   "List the savepoints in a directory's folders, oldest first; it needs no cluster",
+		Example: "  rootmeta savepoint list s3://backups/prod",
+		Args:    asInUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			found, err := p.listSavepoints(cmd.Context(), args[0])
+			for i := 0; err == nil && i < len(found); i++ {
+				err = printShelved(p.out, found[i])
+			}
+			return err
+		},
+	}
+}
+
+func pruneSavepointsCommand(p *program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "prune DIR --keep N --yes",
+		Short:   "Delete all but the newest savepoints in a directory's folders",
+		Long:    "Delete all but the newest savepoints in a directory's folders, and list those deleted. Only the files that a sound _metadata names are touched.",
+		Example: "  rootmeta savepoint prune backups --keep 7 --yes",
+		Args:    asInUse,
+	}
+	keep := cmd.Flags().Int("keep", 0, "keep the newest `N`")
+	yes := cmd.Flags().Bool("yes", false, "confirm that they are to be deleted")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *keep < 1 {
+			return misuse(cmd, "prune needs --keep, of at least 1")
+		}
+		found, err := p.listSavepoints(cmd.Context(), args[0])
+		old := found[:max(0, len(found)-*keep)]
+		if err == nil && !*yes {
+			return misuse(cmd, "this would delete %d of %s for good; add --yes", len(old), counted(uint64(len(found)), "savepoint"))
+		}
+		for i := 0; err == nil && i < len(old); i++ {
+			if err = old[i].Delete(cmd.Context()); err == nil {
+				err = printShelved(p.out, old[i])
+			}
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/app/identity"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// refuseIfLive keeps --adopt from taking a store away from a cluster that is running on it. A cluster whose
+// ZooKeeper cannot be reached is not seen, and one that runs on another copy of the store is no obstacle.
+func (n *Node) refuseIfLive(ctx context.Context, files store.Store, options coord.Options) error {
+	const zooKeeperPatience, membersPatience = 3 * time.Second, 15 * time.Second
+	address, err := identity.Coordinator(ctx, files)
+	if own, _ := coord.ParseAddress(n.config.ZK); err != nil || !strings.Contains(address, "://") || address == own.String() {
+		return err
+	}
+	brief, cancel := context.WithTimeout(ctx, zooKeeperPatience)
+	defer cancel()
+	old, err := coord.Dial(brief, address, coord.Options{TLS: options.TLS})
+	if err != nil {
+		n.config.Logger.Warn("adopting a store whose last ZooKeeper does not answer; its nodes must all be stopped", "error", err)
+		return ctx.Err()
+	}
+	defer old.Close()
+	for giveUp := time.Now().Add(membersPatience); ; { // Those that were killed are listed until their sessions end.
+		view, changed := old.View()
+		if len(view.Members) == 0 {
+			return nil
+		}
+		shared, known := n.sharesStore(ctx, files, view.Members)
+		if known && !shared {
+			return nil
+		} else if known || time.Now().After(giveUp) {
+			return region.Errorf(region.ErrInvalid, "--adopt is refused: store %s is in use by the cluster at %s, where %s is running; check --zk, or stop that cluster first",
+				region.Escape(files.String()), address, region.Escape(view.Members[0].Server))
+		}
+		if err := wait.For(ctx, changed, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// sharesStore leaves a notice of death for a start code that nobody has, and asks the members whether they see it.
+func (n *Node) sharesStore(ctx context.Context, files store.Store, members []coord.Member) (shared, known bool) {
+	const patience = 2 * time.Second
+	nobody := 1<<62 + rand.Uint64N(1<<62)
+	if shard.DeclareDead(ctx, files, nobody) != nil {
+		return false, false
+	}
+	defer shard.ForgetDead(ctx, files, nobody)
+	pool := rpc.NewPool(n.config.Credentials, n.config.DialOptions...)
+	defer pool.Close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, m := range members {
+		if reply, err := wire.NewGatewayClient(pool.Conn(m.Server)).Lease(ctx, &wire.Incarnation{StartCode: nobody}); err == nil {
+			return reply.GetDead(), true
+		}
+	}
+	return false, false
+}

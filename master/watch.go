@@ -1,0 +1,92 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/audit"
+	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/servers"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// These are the calls by which an operator watches over the cluster.
+
+func (s adminService) Health(ctx context.Context, _ *wire.HealthRequest) (*wire.HealthResponse, error) {
+	const maxProblems = 20
+	return inTerm(s.master, func(t *term) (*wire.HealthResponse, error) {
+		problems := slices.Concat(t.serverProblems(), t.regionProblems(ctx))
+		return &wire.HealthResponse{Problems: problems[:min(len(problems), maxProblems)]}, nil
+	})
+}
+
+func (t *term) serverProblems() (problems []string) {
+	for _, s := range t.roster.Describe() {
+		if s.GetTrouble() != "" {
+			problems = append(problems, s.GetServer()+": "+s.GetTrouble())
+		}
+	}
+	for _, s := range t.roster.List(func(s servers.Snapshot) bool { return !s.Dead() && !s.Polled }) {
+		problems = append(problems, s.Name+" has not called this master yet")
+	}
+	return problems
+}
+
+func (t *term) regionProblems(ctx context.Context) (problems []string) {
+	const patience = time.Second
+	if !t.settled() || t.failover.Recovering() {
+		problems = append(problems, "regions are being given servers")
+	}
+	for _, table := range t.state.Unassigned.All() {
+		problems = append(problems, "some regions of "+table.GetTable()+" have no server")
+	}
+	for _, p := range t.jobs.Procedures() {
+		if p.GetStuck() {
+			problems = append(problems, "a "+p.GetKind()+" of "+p.GetTable()+" is stuck")
+		}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, _, err := t.system.CatalogRow(ctx, catalog.SavepointKey); err != nil {
+		return []string{region.CatalogTable + " cannot be read"}
+	}
+	return nil
+}
+
+func (s adminService) Top(context.Context, *wire.TopRequest) (*wire.StatsResponse, error) {
+	const most = 1000
+	return inTerm(s.master, func(t *term) (*wire.StatsResponse, error) {
+		var loads []*wire.Load
+		for _, server := range t.roster.List(func(s servers.Snapshot) bool { return !s.Dead() }) {
+			for _, load := range server.Load.Loads {
+				if load.GetRate() > 0 {
+					loads = append(loads, &wire.Load{Route: load.GetRoute(), Rate: load.GetRate(), Work: load.GetWork(), Bytes: load.GetBytes(), Rows: load.GetRows()})
+				}
+			}
+		}
+		slices.SortStableFunc(loads, func(a, b *wire.Load) int { return cmp.Compare(b.GetRate(), a.GetRate()) })
+		return &wire.StatsResponse{Loads: loads[:min(len(loads), most)]}, nil
+	})
+}
+
+func (s adminService) Audit(ctx context.Context, req *wire.AuditRequest) (*wire.AuditResponse, error) {
+	return inTerm(s.master, func(t *term) (*wire.AuditResponse, error) { return t.trail.Read(ctx, req) })
+}
+
+// Note takes only a node's word for who did something.
+func (s adminService) Note(ctx context.Context, req *wire.AuditEvent) (*wire.NoteResponse, error) {
+	e := &wire.AuditEvent{User: audit.User(ctx), Action: audit.Clip(req.GetAction()), Subject: audit.Clip(req.GetSubject()), Outcome: audit.Clip(req.GetOutcome()), Detail: audit.Clip(req.GetDetail())}
+	if e.GetUser() == audit.Secret && e.GetOutcome() == audit.Outcome(region.ErrDenied) {
+		e.User = audit.Clip(req.GetUser())
+	}
+	return inTerm(s.master, func(t *term) (*wire.NoteResponse, error) {
+		t.trail.Note(ctx, e)
+		return &wire.NoteResponse{}, nil
+	})
+}
