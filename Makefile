@@ -23,7 +23,7 @@ quick:
 # Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
 test:
-	scripts/fetch cc zookeeper chromium ip strace spin minio
+	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio
 	ROOTMETA_TEST_ALL=1 go test $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) ./...
 	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
@@ -47,7 +47,7 @@ check-generated:
 
 # rootmeta beside its peers, for about 12 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
-	scripts/fetch zookeeper minio
+	scripts/fetch zookeeper minio nginx
 	go -C integration/bench run . $(BENCHFLAGS)
 
 # The campaigns of docs/reliability.md, for about two hours.
@@ -65,6 +65,8 @@ soak:
 	go -C integration/bench run . -only steady
 	scripts/fuzz
 
-# Static archives for Linux and macOS in dist/. Tests this machine's, and `go install`.
+# Static archives for Linux and macOS in dist/. Tests this machine's, `go install`, and the Helm chart.
 dist:
 	VERSION='$(VERSION)' scripts/dist
+	scripts/fetch zookeeper kubernetes
+	ROOTMETA_TEST_ALL=1 go test ./integration/deploy -count 1 -chart

@@ -56,6 +56,22 @@ func TestASuccessorHearsOfThePredecessorsThatItOverlaps(t *testing.T) {
 	})
 }
 
+func TestASuccessorIsReopenedUnlessTheMasterKnowsThatItIsNew(t *testing.T) {
+	play(t, func(s *scene) {
+		for i, first := range []bool{true, false} {
+			s.handler.onOpen = func(_ context.Context, a Assignment) error {
+				if a.Reopened == first {
+					s.Errorf("first is %v, and so is Reopened", first)
+				}
+				return nil
+			}
+			r := route("", "m", uint64(2+i))
+			s.succeeds(s.send(&wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: rpc.Pack([]region.Route{r}), Predecessors: rpc.Pack([]region.Route{route("", "", 1)}), First: first}}}))
+			s.succeeds(s.close(wire.Close_REASON_MOVING, r))
+		}
+	})
+}
+
 func TestCloseRefusesNewCallsAndWaitsForRunningOnes(t *testing.T) {
 	play(t, func(s *scene) {
 		s.succeeds(s.open(route("", "", 1)))

@@ -80,7 +80,7 @@ type identity struct {
 }
 
 // issue makes a certificate for loopback or, with no issuer, an authority.
-func issue(t *testing.T, name string, issuer *identity) *identity {
+func issue(t *testing.T, name string, issuer *identity, adjust ...func(*x509.Certificate)) *identity {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
@@ -90,6 +90,9 @@ func issue(t *testing.T, name string, issuer *identity) *identity {
 		issuer = &identity{template, key}
 	} else {
 		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
+	}
+	for _, f := range adjust {
+		f(template)
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, &key.PublicKey, issuer.key)
 	must(t, err)

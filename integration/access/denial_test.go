@@ -8,13 +8,16 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/rootmeta/rootmeta/internal/app/autoshard"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -30,6 +33,9 @@ func (c *cluster) methods(address string) (methods []protoreflect.MethodDescript
 	reply, err := stream.Recv()
 	must(c.t, err)
 	for _, service := range reply.GetListServicesResponse().GetService() {
+		if strings.Contains(autoshard.Method, service.GetName()) {
+			continue // Its descriptor is gRPC's, and it has a test of its own.
+		}
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.GetName()))
 		must(c.t, err)
 		list := found.(protoreflect.ServiceDescriptor).Methods()
@@ -132,14 +138,17 @@ func TestNothingButTheProbesAnswersWithoutCredentials(t *testing.T) {
 func TestThePageNeedsTheWholeCluster(t *testing.T) {
 	c := start(t)
 	_, local := c.user("local", "admin default:*")
-	_, monitor := c.user("monitor", "read *")
+	_, reader := c.user("reader", "read *")
+	_, monitor := c.user("monitor", "monitor *")
 	for _, test := range []struct {
 		path, token string
 		want        int
 	}{
 		{"/metrics", local, http.StatusForbidden},
 		{"/metrics", monitor, http.StatusOK},
-		{"/debug/pprof/", monitor, http.StatusForbidden},
+		{"/metrics", reader, http.StatusOK},
+		{"/", monitor, http.StatusForbidden},
+		{"/debug/pprof/", reader, http.StatusForbidden},
 		{"/debug/pprof/", secret, http.StatusOK},
 	} {
 		for _, authorize := range []func(*http.Request){asBearer(test.token), func(r *http.Request) { r.SetBasicAuth("me", test.token) }} {
@@ -165,5 +174,34 @@ func TestAMessagePastTheLimitIsRefusedByName(t *testing.T) {
 	_, err := wire.NewGatewayClient(c.conn(c.Address(), secret)).Locate(c.ctx, request, grpc.MaxCallSendMsgSize(2*rpc.MaxMessageBytes))
 	if wantKind(t, "locate", err, region.ErrInvalid); err != nil && !strings.Contains(err.Error(), "32 MiB") {
 		t.Errorf("the error does not name the limit: %v", err)
+	}
+}
+
+func TestAutoshardingShowsOnlyATableThatMayBeRead(t *testing.T) {
+	c := start(t)
+	c.table("t")
+	_, reader := c.user("reader", "read t")
+	_, monitor := c.user("monitor", "monitor *")
+	for token, want := range map[string]codes.Code{"": codes.PermissionDenied, monitor: codes.PermissionDenied, reader: codes.OK, secret: codes.OK} {
+		stream, err := c.conn(c.Address(), token).NewStream(c.ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, autoshard.Method)
+		must(t, err)
+		request := &wire.ShardingRequest{}
+		must(t, prototext.Unmarshal([]byte(`subscription {target: "t"}`), request))
+		_ = stream.SendMsg(request) // RecvMsg has the outcome.
+		if err := stream.RecvMsg(&wire.ShardingResponse{}); status.Code(err) != want {
+			t.Errorf("with the token %q: %v, want %v", token, err, want)
+		}
+	}
+}
+
+func TestAProbeOfAnUnknownServiceIsNotFound(t *testing.T) {
+	c := start(t)
+	for service, want := range map[string]codes.Code{"": codes.OK, "rootmeta.v1.Gateway": codes.OK, "typo": codes.NotFound} {
+		conn, err := grpc.NewClient(c.Address(), grpc.WithTransportCredentials(credentials.NewTLS(c.authority.trusted())), grpc.WithNoProxy())
+		must(t, err)
+		defer conn.Close()
+		if _, err := health.NewHealthClient(conn).Check(c.ctx, &health.HealthCheckRequest{Service: service}); status.Code(err) != want {
+			t.Errorf("service %q: %v, want %v", service, err, want)
+		}
 	}
 }

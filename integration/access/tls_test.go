@@ -2,11 +2,18 @@ package access
 
 import (
 	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -65,5 +72,31 @@ func TestAMismatchIsOneLineAndNoTimeout(t *testing.T) {
 				t.Errorf("%v: exit %d, %q; want %d, %q", command, status, line, test.status, test.want)
 			}
 		}
+	}
+}
+
+func TestACertificateForAnotherHostOrAnExpiredOneIsNotTaken(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	defer log.Close()
+	c := start(t, func(config *node.Config) {
+		dir := filepath.Dir(config.Data)
+		config.Certificates, err = rpc.LoadCertificates(dir+"/cert", dir+"/key", dir+"/ca", slog.New(slog.NewTextHandler(log, nil)))
+		must(t, err)
+	})
+	for why, spoil := range map[string]func(*x509.Certificate){
+		"not 127.0.0.1": func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 2)} },
+		"it expired":    func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) },
+	} {
+		bad := issue(t, "bad", c.authority, spoil)
+		c.write("cert", bad.certPEM())
+		c.write("key", bad.keyPEM(t))
+		eventually(t, "the log said "+why, func() bool {
+			if shown := c.shown(c.Address()); shown != "first" {
+				t.Fatalf("the port shows %s", shown)
+			}
+			text, _ := os.ReadFile(log.Name())
+			return strings.Contains(string(text), why)
+		})
 	}
 }

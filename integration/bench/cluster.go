@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -46,11 +47,12 @@ func (t *trial) rootmeta(ctx context.Context, env []string, args ...string) (*pr
 type cluster struct {
 	*client.Client
 	address string
+	token   string
 }
 
 // dial returns a new client, for the caller to close.
 func (c *cluster) dial(ctx context.Context, options ...client.Option) (*client.Client, error) {
-	return client.Dial(ctx, c.address, append(options, client.WithTimeout(clientTimeout))...)
+	return client.Dial(ctx, c.address, append([]client.Option{client.WithTimeout(clientTimeout), client.WithToken(c.token)}, options...)...)
 }
 
 func (c *cluster) connect(ctx context.Context, t *trial) (err error) {
@@ -132,6 +134,9 @@ func (t *trial) fleetOn(ctx context.Context, zooKeeper, store string, masters in
 		} else {
 			f.masters[address] = p
 		}
+	}
+	if slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "ROOTMETA_TOKEN_FILE=") }) {
+		f.token = benchSecret
 	}
 	return f, f.connect(ctx, t)
 }

@@ -53,6 +53,8 @@ var suites = []suite{
 	{"room", "how soon deleted rows leave the store, and what a scan then costs", room},
 	{"tables", "check, at ten times the tables", tables},
 	{"serve", "regionserver.Serve, beside a cached lookup and its clock reads", serve},
+	{"proxy", "what the proxy adds to a request, beside nginx", proxy},
+	{"rivals", "a light user's writes beside 128 of another's, and under a consistent savepoint (ZooKeeper, MinIO)", rivals},
 }
 
 // longSuites run only if they are named.

@@ -18,6 +18,12 @@ type idle struct{}
 func (idle) Open(context.Context, regionserver.Assignment) error { return nil }
 func (idle) Close(context.Context, regionserver.Release) error   { return nil }
 
+func abandon(ctx context.Context, server *regionserver.Server) {
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	_ = server.Shutdown(now) // There is nobody to hand over to, and no Close can stick.
+}
+
 // serve joins a real cluster from this process, and times Serve around a function that does nothing.
 // It may cost two cached lookups, plus one reading of the clock before the function and one after.
 func serve(ctx context.Context, t *trial) error {
@@ -43,11 +49,7 @@ func serveRegions(ctx context.Context, t *trial, regions int) error {
 	if err != nil {
 		return err
 	}
-	t.cleanup(func() {
-		now, cancel := context.WithCancel(ctx)
-		cancel()
-		_ = server.Shutdown(now) // There is nobody to hand over to, and no Close can stick.
-	})
+	defer abandon(ctx, server)
 	if err := s.Admin().CreateTable(ctx, "t", client.TableSpec{Group: "bench", SplitKeys: l.starts[1:]}); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func goRecord(t *testing.T) (lines []string) {
 	must(t, err)
 	for path := range packages {
 		dir, ours := strings.CutPrefix(path, module)
-		if !ours || strings.Contains(path, "/internal/") || strings.HasPrefix(dir, "integration/") && dir != "integration/clustertest" {
+		if !ours || strings.Contains(path, "/internal/") || strings.HasPrefix(dir, "examples/") || strings.HasPrefix(dir, "integration/") && dir != "integration/clustertest" {
 			continue
 		}
 		if p := readPackage(t, dir); p.Name() != "main" {

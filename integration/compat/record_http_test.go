@@ -7,14 +7,22 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/audit"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 var (
@@ -54,8 +62,15 @@ func httpRecord(t *testing.T) (lines []string) {
 			lines = append(lines, "GET "+path)
 		}
 	}
+	lines = append(lines, literals(t, "internal/app/api", `^[A-Z]+ /v1/`)...) // Their own tests call them.
+	must(t, second(session.CallMaster(ctx, (*session.Session)(n.Client()), "note", wire.AdminClient.Note, &wire.AuditEvent{Action: audit.Savepoint, Outcome: "ok"})))
+	deployed := deployedMetrics(t)
 	for _, name := range literals(t, "internal/app/metrics", `^rootmeta_\w+$`) {
-		for _, m := range typeLine.FindAllStringSubmatch(await("/metrics", "# TYPE "+name+" "), -1) {
+		scrape := deployed
+		if !strings.Contains(scrape, "# TYPE "+name+" ") {
+			scrape = await("/metrics", "# TYPE "+name+" ")
+		}
+		for _, m := range typeLine.FindAllStringSubmatch(scrape, -1) {
 			if m[1] != name {
 				continue
 			}
@@ -66,4 +81,16 @@ func httpRecord(t *testing.T) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// deployedMetrics returns those that need a certificate and a bucket.
+func deployedMetrics(t *testing.T) string {
+	cert, key := fixture.Certificate(t)
+	certificates, err := rpc.LoadCertificates(cert, key, cert, nil)
+	must(t, err)
+	r, scrape := metrics.New(), httptest.NewRecorder()
+	r.AddProcess(func() bool { return true }, certificates)
+	must(t, r.Store(store.WithoutAppend(store.NewMemory())).Create(t.Context(), "file", nil))
+	r.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return scrape.Body.String()
 }

@@ -267,6 +267,6 @@ func TestRepairOfTheIndexAndThenTheCatalogKeepsTheTablesBeforeTheDamage(t *testi
 		a.flip("doomed")(catalog)
 	})
 	a.repair(region.MetaTable, "", "damaged too")
-	a.repair(region.CatalogTable, "", "1 row:")
+	a.repair(region.CatalogTable, "", "3 rows:") // The table, and two events of the audit trail.
 	a.expect("a", "z")
 }

@@ -90,6 +90,7 @@ func TestOnlyAdoptMovesAStoreToAnotherZooKeeper(t *testing.T) {
 		}
 	}
 	refused("a mistyped --zk", "--adopt", "--zk", zk.Address()+"/typo")
+	refused("a mistyped --zk and --adopt", "is in use", "--zk", zk.Address()+"/typo", "--adopt")
 	refused("a mistyped --store", "store", "--store", t.TempDir())
 	must(t, f.Dial(f.ZK).Admin().CreateTable(t.Context(), "undisturbed", client.TableSpec{}))
 

@@ -193,7 +193,9 @@ func TestATablesOwnLimitsAndItsAutomaticBoundariesOutlastARestore(t *testing.T) 
 			s.set(&wire.TableSettings{Protect: new(false)})
 			s.must(s.admin.DropTable(s.ctx, table))
 			for row, err := range s.client.Table(region.CatalogTable).Scan(s.ctx, region.Range{}) {
-				t.Errorf("the drop has left %q, %v", row.Key, err)
+				if !strings.HasPrefix(row.Key, "~audit/") {
+					t.Errorf("the drop has left %q, %v", row.Key, err)
+				}
 			}
 		})
 		storetest.Is(t, s.admin.DropTable(s.ctx, table), region.ErrConflict, "protected")

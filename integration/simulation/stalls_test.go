@@ -53,7 +53,7 @@ func copying(m message) bool {
 
 func versioning(m message) bool {
 	write, _ := m.request.(*wire.WriteRequest)
-	return write.GetTarget().GetTable() == region.CatalogTable
+	return write.GetTarget().GetTable() == region.CatalogTable && !strings.HasPrefix(string(write.GetTarget().GetKey()), "~audit/")
 }
 
 func unsealing(m message) bool {

@@ -128,18 +128,20 @@ func (g *Gate) Unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 // Stream is the interceptor for streams. One that shows routes also calls [Gate.MayRead].
 func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ctx := stream.Context()
-	_, err := g.admit(ctx, tokenOf(ctx), info.FullMethod, nil, func(context.Context, any) (any, error) {
-		return nil, handler(server, stream)
-	})
-	return err
+	if _, err := g.admit(ctx, tokenOf(ctx), info.FullMethod, nil, onlyAsking); err != nil {
+		return err
+	}
+	return handler(server, stream) // Not within admit, which tries again what was denied.
 }
+
+func onlyAsking(context.Context, any) (any, error) { return nil, nil }
 
 // MayRead says why the caller of ctx may not read all of a table or a view. A nil gate lets anybody.
 func (g *Gate) MayRead(ctx context.Context, table string) error {
 	if g == nil {
 		return nil
 	}
-	_, err := g.authorize(ctx, tokenOf(ctx), method{rule: onTable(catalog.Read)}, &wire.PageRequest{Table: table}, func(context.Context, any) (any, error) { return nil, nil })
+	_, err := g.authorize(ctx, tokenOf(ctx), method{rule: onTable(catalog.Read)}, &wire.PageRequest{Table: table}, onlyAsking)
 	return err
 }
 

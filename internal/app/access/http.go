@@ -25,7 +25,7 @@ func (g *Gate) Metrics(all, vitals http.Handler) http.Handler {
 		token := HTTPToken(r)
 		ctx, cancel := context.WithTimeout(r.Context(), patience)
 		defer cancel()
-		_, err := g.authorize(ctx, token, method{rule: onEverything(catalog.Monitor)}, nil, func(context.Context, any) (any, error) { return nil, nil })
+		_, err := g.authorize(ctx, token, method{rule: onEverything(catalog.Monitor)}, nil, onlyAsking)
 		switch user, unchecked := g.known(token), errors.Is(err, region.ErrUnavailable); {
 		case err == nil, unchecked && user != nil && user.everywhere >= catalog.Monitor:
 			all.ServeHTTP(w, r)

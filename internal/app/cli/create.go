@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -47,6 +48,7 @@ decimal for decimal digits, uniform for random bytes.`,
 
 	return p.job(cmd, func(ctx context.Context, admin *client.Admin, args []string) (err error) {
 		table := args[0]
+		var notes []string
 		switch {
 		case flags.Changed("regions") && (len(splits) > 0 || flags.Changed("splits-file")):
 			return invalid("give --regions or split keys, not both")
@@ -57,7 +59,7 @@ decimal for decimal digits, uniform for random bytes.`,
 		case spec.Algorithm != "" && !slices.Contains(algorithms, spec.Algorithm):
 			return invalid("unknown --algorithm %.48q; give one of: %s", spec.Algorithm, strings.Join(algorithms, ", "))
 		case flags.Changed("splits-file"):
-			if spec.SplitKeys, err = readSplits(ctx, p, table, splitsFile); err != nil {
+			if spec.SplitKeys, notes, err = readSplits(ctx, p, table, splitsFile); err != nil {
 				return err
 			}
 		}
@@ -76,17 +78,18 @@ decimal for decimal digits, uniform for random bytes.`,
 		if err := admin.CreateTable(ctx, table, spec); err != nil {
 			return err
 		}
-		return printCreated(ctx, p.out, admin, table, spec)
+		return printCreated(ctx, p.out, admin, table, spec, notes)
 	})
 }
 
-func printCreated(ctx context.Context, out *output, admin *client.Admin, table string, spec client.TableSpec) error {
+func printCreated(ctx context.Context, out *output, admin *client.Admin, table string, spec client.TableSpec, notes []string) error {
 	record := struct {
-		Table   string `json:"table"`
-		Regions uint64 `json:"regions"`
-		Group   string `json:"group"`
-		Changed bool   `json:"changed"`
-	}{table, max(spec.Regions, uint64(len(spec.SplitKeys)+1)), spec.Group, true}
+		Table   string   `json:"table"`
+		Regions uint64   `json:"regions"`
+		Group   string   `json:"group"`
+		Changed bool     `json:"changed"`
+		Notes   []string `json:"notes,omitempty"`
+	}{table, max(spec.Regions, uint64(len(spec.SplitKeys)+1)), spec.Group, true, notes}
 	waiting := ""
 	if spec.Group != "" {
 		servers, err := admin.Servers(ctx) // The table is made, whether or not this remark can be.
@@ -97,31 +100,36 @@ func printCreated(ctx context.Context, out *output, admin *client.Admin, table s
 	return out.say(record, "created %s with %s%s", table, counted(record.Regions, "region"), waiting)
 }
 
-func readSplits(ctx context.Context, p *program, table, path string) (keys []string, err error) {
+// listOfKeys matches a file that is one list, as Python, JSON or HBase's shell writes it.
+var listOfKeys = regexp.MustCompile(`(?i)^\s*(\{?\s*SPLITS\s*=>\s*)?\[[^][]*['",][^][]*\]\W*$`)
+
+func readSplits(ctx context.Context, p *program, table, path string) (keys, notes []string, err error) {
 	if err := region.CheckTable(table); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	in, name, err := p.openInput(ctx, path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer in.Close()
-	bytes, padded := 0, 0
-	for line, err := range readKeys(in, name, table) {
+	var text strings.Builder
+	bytes := 0
+	for line, err := range readKeys(in, name, table, &notes) {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if bytes += len(line.key) + splitKeyOverhead; bytes > maxSplitBytes {
-			return nil, invalid("%s, line %d: too many split keys; the limit is %v of them", name, line.number, byteSize(maxSplitBytes))
+			return nil, nil, invalid("%s, line %d: too many split keys; the limit is %v of them", name, line.number, byteSize(maxSplitBytes))
 		}
-		if padded == 0 && line.padded() {
-			padded = line.number
-		}
+		text.WriteString(line.text)
 		keys = append(keys, line.key)
 	}
-	if len(keys) == 0 {
-		return nil, invalid("%s holds no split keys", name)
+	switch {
+	case len(keys) == 0:
+		return nil, nil, invalid("%s holds no split keys, only white space or nothing", name)
+	case listOfKeys.MatchString(text.String()):
+		return nil, nil, invalid(`%s is a list in brackets; write one key on each line, with no quotes, and a key's own [ as \x5B`, name)
 	}
-	p.notePadding(name, padded)
-	return keys, nil
+	p.noteOn(name, notes)
+	return keys, notes, nil
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
@@ -54,29 +55,37 @@ type keyLine struct {
 	number    int
 }
 
-// padded reports whether the line has white space that its writer may not have seen.
-func (l keyLine) padded() bool { return strings.TrimSpace(l.text) != l.text }
-
-// notePadding speaks of the first padded line, if there was one.
-func (p *program) notePadding(name string, line int) {
-	if line > 0 && !p.out.json {
-		p.note("%s, line %d: the white space at its start or end is part of the key", name, line)
+// noteOn says what was assumed about a file. With --json, that belongs in the command's record.
+func (p *program) noteOn(name string, notes []string) {
+	for i := 0; i < len(notes) && !p.out.json; i++ {
+		p.note("%s: %s", name, notes[i])
 	}
 }
 
-// readKeys yields the keys of table that in holds, one a line. The text may be UTF-8, or UTF-16
-// after a byte-order mark, and lines may end in any way. Blank lines are skipped.
-func readKeys(in io.Reader, name, table string) iter.Seq2[keyLine, error] {
+// readKeys yields the keys of table that in holds, one a line. The text may be UTF-8, or UTF-16 after a byte-order
+// mark, and lines may end in any way. Blank lines are skipped. It adds to notes what its writer may not have seen.
+func readKeys(in io.Reader, name, table string, notes *[]string) iter.Seq2[keyLine, error] {
 	return func(yield func(keyLine, error) bool) {
 		decoded, wide := decodeUTF16(in)
 		lines := bufio.NewScanner(decoded)
 		lines.Buffer(nil, maxLineBytes)
 		lines.Split(anyLineEnd())
-		number := 1
+		number, noted := 1, map[string]bool{}
+		note := func(text string) {
+			if !noted[text] {
+				noted[text], *notes = true, append(*notes, fmt.Sprintf("line %d: %s", number, text))
+			}
+		}
 		for ; lines.Scan(); number++ {
-			text := strings.TrimPrefix(lines.Text(), "\uFEFF")   // Files that were joined keep their marks.
-			if strings.TrimSpace(text) == "" || text == "\x1A" { // DOS's end of file.
+			text := strings.TrimPrefix(lines.Text(), "\uFEFF") // Files that were joined keep their marks.
+			switch trimmed := strings.TrimSpace(text); {
+			case text == "" || text == "\x1A": // DOS's end of file.
 				continue
+			case trimmed == "":
+				note(`a line of only white space is skipped; for a key, write a space as \x20`)
+				continue
+			case trimmed != text:
+				note("the white space at its start or end is part of the key")
 			}
 			key, err := parseKeyLine(table, text, wide)
 			if err != nil {

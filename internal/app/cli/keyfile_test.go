@@ -13,7 +13,7 @@ import (
 )
 
 func keysOf(in io.Reader) (keys []string, err error) {
-	for line, err := range readKeys(in, "f", "t") {
+	for line, err := range readKeys(in, "f", "t", new([]string)) {
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func TestTheShortestLineIsYieldedWithoutAnotherRead(t *testing.T) {
 		return 0, io.EOF
 	})
 	var got keyLine
-	for got = range readKeys(io.MultiReader(strings.NewReader("a\n"), more), "f", "t") {
+	for got = range readKeys(io.MultiReader(strings.NewReader("a\n"), more), "f", "t", new([]string)) {
 		break
 	}
 	if got.key != "a" || readOn {

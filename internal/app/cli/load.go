@@ -30,7 +30,7 @@ the place of the header are worked out; flags settle them where they cannot be.`
 	flags.StringVar(&options.Separator, "separator", "", "the `CHARACTER` between fields, or the word tab")
 	flags.StringVar(&options.Encoding, "encoding", "", "the file's encoding, by a `NAME` such as windows-1251 or shift_jis")
 	flags.IntVar(&options.HeaderLine, "header-line", 0, "the header is on line `N`")
-	flags.StringSliceVar(&options.Columns, "columns", nil, "the file has no header, and its columns have these `NAMES`")
+	flags.StringSliceVar(&options.Columns, "columns", nil, "the columns have these `NAMES`, which replace those on --header-line; without that, the file has no header")
 	flags.StringVar(&options.Comment, "comment", "", "leave out the lines that begin with `PREFIX`")
 	flags.BoolVar(&options.NoQuotes, "no-quotes", false, "a double quote is a character like any other")
 	flags.BoolVar(&options.Ragged, "ragged", false, "a record may end before its last columns")
@@ -80,10 +80,6 @@ func printLoaded(p *program, table, name string, source *ingest.Source, created,
 		Changed bool     `json:"changed"`
 		Notes   []string `json:"notes,omitempty"`
 	}{table, source.Rows, created, !dryRun && (created || source.Rows > 0), source.Notes}
-	if !p.out.json {
-		for _, note := range source.Notes {
-			p.note("%s: %s", name, note)
-		}
-	}
+	p.noteOn(name, source.Notes)
 	return p.out.say(record, "%s %s into %s%s", either(dryRun, "would load", "loaded"), counted(source.Rows, "row"), either(created, "the new table ", ""), table)
 }

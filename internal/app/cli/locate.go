@@ -87,15 +87,12 @@ func (l locating) input(ctx context.Context) error {
 	defer cancel()
 	keys := make(chan string, locateBatch)
 	var readErr error
-	padded := 0
+	var notes []string
 	go func() { // A read cannot be interrupted, so nothing waits for this to end.
 		defer close(keys)
-		for line, err := range readKeys(l.Stdin, "standard input", l.name) {
+		for line, err := range readKeys(l.Stdin, "standard input", l.name, &notes) {
 			if readErr = err; err != nil {
 				return
-			}
-			if padded == 0 && line.padded() {
-				padded = line.number
 			}
 			select {
 			case keys <- line.key:
@@ -109,7 +106,7 @@ func (l locating) input(ctx context.Context) error {
 		select {
 		case key, open := <-keys:
 			if !open {
-				l.notePadding("standard input", padded)
+				l.noteOn("standard input", notes)
 				return readErr
 			}
 			batch = append(batch, key)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +25,8 @@ type fieldReader struct {
 	fields []string
 	text   []byte // the fields of the current record, end to end
 	ends   []int
+	// meant says of each field that it holds something. White space counts only in quotes.
+	meant []bool
 }
 
 // next returns the next record that has any value, and the line that it begins on. The slice is
@@ -37,7 +40,7 @@ func (r *fieldReader) next() (fields []string, line int, err error) {
 		if err := r.cut(); err != nil {
 			return nil, line, err
 		}
-		if len(bytes.TrimSpace(r.text)) > 0 {
+		if slices.Contains(r.meant, true) {
 			return r.strings(), line, nil
 		}
 	}
@@ -55,7 +58,7 @@ func (r *fieldReader) strings() []string {
 
 // cut reads the record that begins on the current line.
 func (r *fieldReader) cut() (err error) {
-	r.text, r.ends = r.text[:0], r.ends[:0]
+	r.text, r.ends, r.meant = r.text[:0], r.ends[:0], r.meant[:0]
 	separator, rest := []byte(r.separator), r.lines.text
 	for more := true; more; {
 		if len(r.ends) == maxColumns {
@@ -64,7 +67,7 @@ func (r *fieldReader) cut() (err error) {
 		if r.padded && len(r.ends) > 0 {
 			rest = bytes.TrimPrefix(rest, []byte(" "))
 		}
-		quoted := !r.noQuotes && len(rest) > 0 && rest[0] == '"'
+		from, quoted := len(r.text), !r.noQuotes && len(rest) > 0 && rest[0] == '"'
 		if quoted {
 			if rest, err = r.unquote(rest[1:]); err != nil {
 				return err
@@ -76,7 +79,7 @@ func (r *fieldReader) cut() (err error) {
 		} else if len(bytes.TrimSpace(value)) > 0 {
 			return atLine(r.lines.number, `field %d goes on after its closing quote; write "" for a quote inside quotes, or give --no-quotes`, len(r.ends)+1)
 		}
-		r.ends = append(r.ends, len(r.text))
+		r.ends, r.meant = append(r.ends, len(r.text)), append(r.meant, len(r.text) > from && (quoted || len(bytes.TrimSpace(value)) > 0))
 	}
 	return nil
 }

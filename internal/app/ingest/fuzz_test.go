@@ -30,7 +30,10 @@ func FuzzFieldsAreThoseOfEncodingCSV(f *testing.F) {
 		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x1A"+byteOrderMark) || len(text) >= maxColumns {
 			return
 		}
-		want = slices.DeleteFunc(want, func(fields []string) bool { return blank(strings.Join(fields, "")) })
+		if slices.ContainsFunc(want, func(fields []string) bool { return blank(strings.Join(fields, "")) && strings.Join(fields, "") != "" }) {
+			return
+		}
+		want = slices.DeleteFunc(want, func(fields []string) bool { return strings.Join(fields, "") == "" })
 		reader := &fieldReader{dialect: dialect{separator: string(standard.Comma)}, lines: newLineReader(strings.NewReader(text), "")}
 		for _, fields := range want {
 			if got, _, err := reader.next(); err != nil || !slices.Equal(got, fields) {

@@ -2,68 +2,68 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
-
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
 )
 
-const (
-	maxColumns         = rows.MaxColumns
-	maxColumnNameBytes = rows.MaxColumnNameBytes
-	// maxTitleLines bounds the search for a header, in lines that are not blank.
-	maxTitleLines = 100
-)
+// maxTitleLines bounds the search for a header, in lines that are not blank.
+const maxTitleLines = 100
 
-// A header is a line that names columns, as one dialect reads it.
+// A header is one of a file's first records, as one dialect reads it.
 type header struct {
 	dialect
-	line  int // 0 if the names were given, and the file has none
-	names []string
-	// titles counts the lines above it that hold something, and widthAbove the values on the line just above.
-	titles, widthAbove int
+	line, lastLine int
+	names          []string // kept only for the first record, and for one that names the key
+	// Of its fields, width counts all, reach those up to the last that has a value, and values those that have one.
+	width, reach, values int
+	namesKey, isFirst    bool
+	malformed            error
 }
 
-// findHeader returns the widest of the first lines that name the key column, under any separator.
-// Whatever is above it is a title.
+// A headerSearch holds the first records of a file, under each separator that it may have.
+type headerSearch struct {
+	LoadOptions
+	records map[string][]header
+}
+
+// findHeader returns the first line that names the key column. It passes over one, as a title, only
+// for a wider one that could not be a record below it. With --columns it returns the first record.
 func findHeader(open func() *lineReader, options LoadOptions) (header, error) {
 	separators, declared, err := possibleSeparators(open(), options.Separator)
-	if err != nil {
-		return header{}, err
+	s := headerSearch{options, map[string][]header{}}
+	var all []header
+	for i := 0; err == nil && i < len(separators); i++ {
+		s.records[separators[i]], err = s.read(open(), separators[i], max(declared+1, options.HeaderLine))
+		all = append(all, s.records[separators[i]]...)
 	}
-	search := headerSearch{options: options, after: declared}
-	for _, separator := range separators {
-		if err := search.try(open(), separator); err != nil {
-			return header{}, err
+	slices.SortStableFunc(all, func(a, b header) int { return cmp.Or(a.line-b.line, b.reach-a.reach) })
+	switch {
+	case err != nil:
+		return header{}, err
+	case s.HeaderLine > 0 && (len(all) == 0 || all[0].line != s.HeaderLine):
+		return header{}, atLine(s.HeaderLine, "there is no header here")
+	case len(all) == 0:
+		return header{}, errors.New("the file is empty")
+	}
+	var found []header // on one line
+	for _, h := range all {
+		switch settled := s.HeaderLine > 0 || len(s.Columns) > 0; {
+		case h.malformed != nil, settled && !h.isFirst, len(s.Columns) == 0 && !h.namesKey:
+		case len(found) == 0 || h.line == found[0].line && h.width > 1:
+			found = append(found, h)
+		case h.reach > found[0].reach && (found[0].width == 1 || !slices.ContainsFunc(found, func(title header) bool { return s.fits(title, h.line, h.line) })):
+			found = []header{h}
 		}
 	}
-	switch best := search.best; {
-	case len(options.Columns) > 0:
-		return header{dialect: search.widest.dialect, line: declared, names: options.Columns}, nil
-	case best.names == nil && search.malformed != nil && len(search.widest.names) < 2:
-		return best, search.malformed
-	case best.names == nil && search.widest.names == nil && options.HeaderLine > 0:
-		return best, atLine(options.HeaderLine, "there is no header here")
-	case best.names == nil && search.widest.names == nil:
-		return best, errors.New("the file is empty")
-	case best.names == nil:
-		return best, atLine(search.widest.line, "there is no column %s, only %s; give one of them as --key, or --columns if the file has no header",
-			excerpt(options.Key), excerpts(search.widest.names))
-	case options.HeaderLine == 0 && best.widthAbove >= max(2, len(best.names)):
-		return best, atLine(best.line, "this names column %s, but the line above it looks like a record; if this is the header, give --header-line %d",
-			excerpt(options.Key), best.line)
-	default:
-		return best, nil
+	if len(found) == 0 {
+		return header{}, s.noHeader(all)
 	}
+	return s.choose(found)
 }
 
 // possibleSeparators honours a first line such as "sep=;", which Excel reads, and returns its number.
@@ -82,64 +82,70 @@ func possibleSeparators(lines *lineReader, given string) (separators []string, d
 	return separators, declared, nil
 }
 
-type headerSearch struct {
-	options LoadOptions
-	after   int // the line after which to look
-	// best names the key column; widest need not.
-	best, widest header
-	malformed    error // the first line that some separator could not read
-}
-
-// try reads the first lines under one separator. It goes on past one that is malformed, which may be a title.
-func (s *headerSearch) try(lines *lineReader, separator string) error {
-	fields := fieldReader{lines: lines}
-	above := header{}
-	for titles := 0; titles < maxTitleLines || lines.number < s.options.HeaderLine; {
+// read goes on past a line that is malformed, which may be a title.
+func (s headerSearch) read(lines *lineReader, separator string, from int) (records []header, _ error) {
+	for fields := (fieldReader{lines: lines}); len(records) < maxTitleLines; {
 		if err := lines.nextFilled(); errors.Is(err, io.EOF) {
-			return nil
+			break
 		} else if err != nil {
-			return err
-		}
-		if lines.number <= s.after || lines.number < s.options.HeaderLine {
+			return nil, err
+		} else if lines.number < from {
 			continue
 		}
-		if s.options.HeaderLine > 0 && lines.number > s.options.HeaderLine {
-			return nil
-		}
-		h := header{line: lines.number, titles: titles, dialect: dialect{separator, isPadded(lines.text, separator), s.options.NoQuotes}}
-		if above.line == h.line-1 {
-			h.widthAbove = len(slices.DeleteFunc(slices.Clone(above.names), blank))
-		}
+		h := header{line: lines.number, isFirst: len(records) == 0, dialect: dialect{separator, isPadded(lines.text, separator), s.NoQuotes}}
 		fields.dialect = h.dialect
-		if err := fields.cut(); errors.Is(err, errNotText) {
-			return err
-		} else if err != nil && s.malformed == nil {
-			s.malformed = err
-		} else if err == nil {
-			if h.names = trimBlanks(slices.Clone(fields.strings())); len(h.names) == 0 {
-				continue
+		if h.malformed = fields.cut(); errors.Is(h.malformed, errNotText) {
+			return nil, h.malformed
+		} else if h.lastLine = lines.number; h.malformed == nil {
+			names := fields.strings()
+			h.width, h.reach, h.values = len(names), len(trimBlanks(names)), len(slices.DeleteFunc(slices.Clone(names), blank))
+			if h.namesKey = len(matches(storedNames(names), s.Key)) > 0; h.namesKey || h.isFirst {
+				h.names = slices.Clone(names)
 			}
-			s.consider(h)
 		}
-		if len(s.options.Columns) > 0 { // The first record alone shows the separator.
-			return nil
+		if h.malformed != nil || h.values > 0 {
+			records = append(records, h)
 		}
-		above = h
-		titles++
 	}
-	return nil
+	return records, nil
 }
 
-func (s *headerSearch) consider(h header) {
-	beats := func(other header) bool {
-		return len(h.names) > len(other.names) || len(h.names) == len(other.names) && h.line < other.line
+// fits reports whether the lines from one to another can be records under a header.
+func (s headerSearch) fits(h header, from, to int) bool {
+	columns := cmp.Or(len(s.Columns), h.reach)
+	return !slices.ContainsFunc(s.records[h.separator], func(r header) bool {
+		return r.lastLine >= from && r.line <= to && (r.malformed != nil || r.reach > columns || r.width < columns && !s.Ragged)
+	})
+}
+
+// choose takes the separator that the records bear out, and refuses a header that may itself be a record.
+func (s headerSearch) choose(found []header) (header, error) {
+	h := found[0]
+	sound := slices.DeleteFunc(found, func(h header) bool { return !s.fits(h, h.line, math.MaxInt) })
+	if len(sound) > 1 {
+		return h, atLine(h.line, "the separator could be %q or %q; give --separator", sound[0].separator, sound[1].separator)
+	} else if len(sound) == 1 {
+		h = sound[0]
 	}
-	if beats(s.widest) {
-		s.widest = h
+	for separator, records := range s.records {
+		i := slices.IndexFunc(records, func(r header) bool { return r.line == h.line })
+		if i > 0 && records[i-1].lastLine == h.line-1 && records[i-1].values >= max(2, records[i].reach) && (separator == h.separator || records[i-1].width == records[i].width) {
+			return h, atLine(h.line, "this names column %s, but the line above it looks like a record; if this is the header, give --header-line %d", excerpt(s.Key), h.line)
+		}
 	}
-	if beats(s.best) && len(matches(h.names, s.options.Key)) > 0 {
-		s.best = h
+	if records := s.records[h.separator]; !h.isFirst && records[len(records)-1].line == h.line && len(records) < maxTitleLines {
+		return h, atLine(h.line, "only this line names column %s, and no record follows it; if this is the header, give --header-line %d", excerpt(s.Key), h.line)
 	}
+	return h, nil
+}
+
+func (s headerSearch) noHeader(all []header) error {
+	first := all[0] // The widest reading of the first line.
+	if i := slices.IndexFunc(all, func(h header) bool { return h.malformed != nil }); i >= 0 && first.reach < 2 {
+		return all[i].malformed
+	}
+	return atLine(first.line, "there is no column %s, only %s; give one of them as --key, --header-line if the header is lower, or --columns if there is none",
+		excerpt(s.Key), excerpts(storedNames(first.names)))
 }
 
 // isPadded reports whether a space follows every separator of a line that has something after it.
@@ -148,81 +154,4 @@ func isPadded(line []byte, separator string) bool {
 	padded := bytes.Count(line, []byte(separator+" "))
 	return padded > 0 && padded == bytes.Count(line, []byte(separator)) && !bytes.HasPrefix(line, []byte(`"`)) ||
 		bytes.Contains(line, []byte(separator+` "`)) && !bytes.Contains(line, []byte(separator+`"`))
-}
-
-// matches returns the indexes of the names that are exactly key, or else of those that a person
-// would take for it.
-func matches(names []string, key string) (indexes []int) {
-	if i := slices.Index(names, key); i >= 0 {
-		return []int{i}
-	}
-	key = looseName(key)
-	for i, name := range names {
-		if len(name) <= maxColumnNameBytes && key != "" && looseName(name) == key {
-			indexes = append(indexes, i)
-		}
-	}
-	return indexes
-}
-
-// looseName forgets letter case, the way in which accents are stored, and what parts words.
-func looseName(name string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsSpace(c) || unicode.In(c, unicode.Pd, unicode.Pc, unicode.Cf) {
-			return -1
-		}
-		return c
-	}, cases.Fold().String(norm.NFKC.String(name)))
-}
-
-// keyIndex returns the one name that stands for key.
-func keyIndex(names []string, key string) (int, error) {
-	switch found := matches(names, key); len(found) {
-	case 0:
-		return 0, fmt.Errorf("there is no column %s, only %s", excerpt(key), excerpts(names))
-	case 1:
-		return found[0], nil
-	default:
-		return 0, fmt.Errorf("--key %s could be %s or %s; spell it as one of them is", excerpt(key), excerpt(names[found[0]]), excerpt(names[found[1]]))
-	}
-}
-
-// columnNames returns the names as they are stored, and which is the key. That one is spelled as
-// the user did, so that every export of a table gives the same rows.
-func (h header) columnNames(key string, note func(string, ...any)) (names []string, keyAt int, err error) {
-	for i, name := range h.names {
-		if name = strings.TrimSpace(name); name == "" {
-			name = "column" + strconv.Itoa(i+1)
-			note("column %d has no name, and is stored as %s", i+1, excerpt(name))
-		}
-		names = append(names, name)
-	}
-	if keyAt, err = keyIndex(names, key); err != nil {
-		return nil, 0, err
-	}
-	if names[keyAt] != key {
-		note("column %s is the key, and is stored as %s", excerpt(names[keyAt]), excerpt(key))
-		names[keyAt] = key
-	}
-	seen := make(map[string]int, len(names))
-	for i, name := range names {
-		if first, again := seen[name]; again {
-			return nil, 0, fmt.Errorf("columns %d and %d are both named %s; rename one", first+1, i+1, excerpt(name))
-		}
-		if err := checkColumnName(name); err != nil {
-			return nil, 0, err
-		}
-		seen[name] = i
-	}
-	return names, keyAt, nil
-}
-
-func checkColumnName(name string) error {
-	switch {
-	case name == "" || !utf8.ValidString(name):
-		return errors.New("a column's name is empty, or is not UTF-8")
-	case len(name) > maxColumnNameBytes:
-		return fmt.Errorf("the name of column %s is %d bytes long; the limit is %d", excerpt(name), len(name), maxColumnNameBytes)
-	}
-	return nil
 }

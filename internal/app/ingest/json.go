@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // maxDepth bounds the nesting of arrays and objects.
@@ -28,9 +30,9 @@ func (f *flaw) position(text []byte) (line, column int) {
 	return line, 1 + utf8.RuneCount(before[bytes.LastIndexAny(before, "\r\n")+1:])
 }
 
-// A scanner reads JSON, and the one thing that RocketMQ adds to it: names that are bare integers.
+// A scanner reads JSON, and what RocketMQ adds to it: names that are bare integers, or objects.
 // It copies numbers and strings as they are spelled, so nothing is rounded. encoding/json would
-// refuse the integers, and accept text that is not Unicode and names that repeat.
+// refuse those names, and accept text that is not Unicode and names that repeat.
 type scanner struct {
 	text  []byte
 	at    int
@@ -182,7 +184,7 @@ func (s *scanner) sequence(closing byte, element func() error) error {
 	return nil
 }
 
-// name reads a member's name and its colon, and puts quotes around an integer.
+// name reads a member's name and its colon, and makes a string of an integer or an object.
 func (s *scanner) name() error {
 	switch b := s.peek(); {
 	case b == '"':
@@ -195,6 +197,15 @@ func (s *scanner) name() error {
 			return s.unexpected("a digit")
 		}
 		s.out = append(s.out, '"')
+	case b == '{':
+		object := scanner{text: s.text, at: s.at, depth: s.depth, keepBytes: region.MaxKeyBytes}
+		if err := object.value(); err != nil {
+			return err
+		} else if object.droppedBytes > 0 {
+			return &flaw{s.at, fmt.Sprintf("a name is too long; the limit is %d bytes", region.MaxKeyBytes)}
+		}
+		s.at = object.at
+		s.out, _ = jsontext.AppendQuote(s.out, object.out) // It is UTF-8.
 	default:
 		return s.unexpected("a name in double quotes")
 	}
@@ -276,34 +287,6 @@ func (s *scanner) escape() error {
 // unquote returns the text of a string that the scanner has accepted. whole is false if that has
 // half of a surrogate pair, which no UTF-8 can stand for.
 func unquote(quoted []byte) (text string, whole bool) {
-	rest := quoted[1 : len(quoted)-1]
-	var out []byte
-	for {
-		before, after, found := bytes.Cut(rest, []byte(`\`))
-		if !found && out == nil {
-			return string(rest), true
-		}
-		if out = append(out, before...); !found {
-			return string(out), true
-		}
-		if after[0] != 'u' {
-			out, rest = append(out, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, after[0])]), after[1:]
-			continue
-		}
-		c := codeUnit(after[1:5])
-		if rest = after[5:]; utf16.IsSurrogate(c) {
-			if !bytes.HasPrefix(rest, []byte(`\u`)) {
-				return "", false
-			}
-			if c, rest = utf16.DecodeRune(c, codeUnit(rest[2:6])), rest[6:]; c == utf8.RuneError {
-				return "", false
-			}
-		}
-		out = utf8.AppendRune(out, c)
-	}
-}
-
-func codeUnit(digits []byte) rune {
-	unit, _ := strconv.ParseUint(string(digits), 16, 16) // The scanner has checked them.
-	return rune(unit)
+	out, err := jsontext.AppendUnquote(nil, quoted)
+	return string(out), err == nil
 }

@@ -49,20 +49,21 @@ type Entry struct {
 // is RocketMQ's table of topics, groups or offsets if there is one, and otherwise the object itself.
 func ReadLegacy(path, member string) (*Legacy, error) {
 	name := region.Escape(path)
+	backup := ""
+	if info, err := os.Stat(path + ".bak"); err == nil && info.Mode().IsRegular() {
+		backup = "; " + name + ".bak lies beside it, and may be an older, whole copy"
+	}
 	data, err := readBounded(path)
 	if err != nil {
-		return nil, cannotRead(name, err)
+		return nil, invalid("%v%s", cannotRead(name, err), backup)
 	}
 	legacy, err := parseLegacy(data, member)
-	if err == nil {
-		return legacy, nil
-	}
 	if _, damaged := errors.AsType[damage](err); damaged {
-		if info, statErr := os.Stat(path + ".bak"); statErr == nil && info.Mode().IsRegular() {
-			return nil, invalid("%s: %v; %s.bak lies beside it, and may be an older, whole copy", name, err, name)
-		}
+		return nil, invalid("%s: %v%s", name, err, backup)
+	} else if err != nil {
+		return nil, invalid("%s: %v", name, err)
 	}
-	return nil, invalid("%s: %v", name, err)
+	return legacy, nil
 }
 
 // readBounded learns a file's size before it spends memory on it.
@@ -224,9 +225,10 @@ func chooseMember(text []byte, members []located, asked string) (*located, error
 		return nil, nil
 	}
 	var objects, tables []string
+	filled := false // Some object has entries.
 	for _, m := range members {
 		if m.isObject() && m.Key != "dataVersion" {
-			objects = append(objects, m.Key)
+			objects, filled = append(objects, m.Key), filled || m.JSON != "{}"
 		}
 		if m.Key == "topicConfigTable" || m.Key == "subscriptionGroupTable" || m.Key == "offsetTable" {
 			tables = append(tables, m.Key)
@@ -238,9 +240,9 @@ func chooseMember(text []byte, members []located, asked string) (*located, error
 	}
 	switch {
 	case asked != "":
-	case len(tables) == 1:
+	case len(tables) == 1 && (find(tables[0]).JSON != "{}" || !filled):
 		asked = tables[0]
-	case len(tables) > 1, find("dataVersion") != nil, len(objects) == 1 && wraps(text, members, *find(objects[0])):
+	case len(tables) > 0, find("dataVersion") != nil, len(objects) == 1 && wraps(text, members, *find(objects[0])):
 		return nil, errors.New("it is not clear where the entries are: " + choices)
 	default:
 		return nil, nil

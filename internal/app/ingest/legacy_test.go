@@ -107,6 +107,8 @@ func TestTheEntriesAreWhereTheUserSays(t *testing.T) {
 		{`{"users":{"ops":{}},"n":1}`, "users", `[{ops {}}]`},
 		{`{"users":{"ops":{}}}`, WholeObject, `[{users {"ops":{}}}]`},
 		{`{"offsetTable":{}}`, "", `[]`},
+		{`{"offsetTable":{{"broker": "a", "queue":0}:41}}`, "", `[{{"broker":"a","queue":0} 41}]`},
+		{`{"a":{{"q":1}:2},"b":1}`, "", `[{a {"{\"q\":1}":2}} {b 1}]`},
 		{`{"offsetTable":{2:7,10:8}}`, "", `[{10 8} {2 7}]`},
 	} {
 		got, err := parseLegacy([]byte(c.text), c.member)
@@ -140,6 +142,8 @@ func TestABadLegacyFileIsRefusedWithItsNameAndThePlace(t *testing.T) {
 		{`{"users":{}}`, "user", `there is no member "user": --entries can be "users"`},
 		{`{"version":2,"users":{"ops":{}}}`, "", `it is not clear where the entries are: --entries can be "users"`},
 		{`{"dataVersion":{},"other":{"a":1}}`, "", `it is not clear where the entries are: --entries can be "other"`},
+		{`{"lmqOffsetTable":{"a":1},"offsetTable":{}}`, "", `it is not clear where the entries are: --entries can be "lmqOffsetTable"`},
+		{strings.Repeat("{", 40) + strings.Repeat(`}:"x"`, 39) + "}", "", "line 1, column 29: a name is too long"},
 		{"\x1F\x8B\x08", "", "not JSON text: it is compressed with gzip"},
 	} {
 		_, err := ReadLegacy(savedAs(t, "old.json", c.text), c.member)
@@ -168,6 +172,11 @@ func TestDamageMentionsABackupOnlyIfOneLiesBeside(t *testing.T) {
 	}
 	_, err := ReadLegacy(path, "")
 	wantRefusal(t, err, "topics.json.bak lies beside it")
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	_, err = ReadLegacy(path, "")
+	wantRefusal(t, err, "no such file or directory; "+path+".bak lies beside it")
 }
 
 // FuzzReadLegacy holds the scanner to encoding/json.

@@ -33,6 +33,8 @@ type lineReader struct {
 	comment string
 	// converted says that the text has been through a decoder that marks bad bytes with U+FFFD.
 	converted bool
+	// header, once it is set, is the only line before which a byte-order mark is not part of a value.
+	header []byte
 
 	number int
 	// text and end are the current line and its terminator, good until the next is read.
@@ -86,10 +88,11 @@ func (r *lineReader) nextFilled() error {
 		if err := r.next(); err != nil {
 			return err
 		}
-		r.text = bytes.TrimLeft(r.text, byteOrderMark) // Files that were joined keep their marks.
-		trimmed := bytes.TrimSpace(r.text)
+		if bare := bytes.TrimLeft(r.text, byteOrderMark); r.header == nil || len(bare) == 0 || bytes.Equal(bare, r.header) {
+			r.text = bare // Files that were joined keep their marks.
+		}
 		isComment := r.comment != "" && bytes.HasPrefix(r.text, []byte(r.comment))
-		if len(trimmed) > 0 && string(trimmed) != dosEndOfFile && !isComment {
+		if len(bytes.TrimSpace(r.text)) > 0 && string(r.text) != dosEndOfFile && !isComment {
 			return nil
 		}
 	}

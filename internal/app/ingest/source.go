@@ -31,7 +31,7 @@ type LoadOptions struct {
 	// Separator is one character, and makes the file delimited text whatever it looks like.
 	Separator string
 	Encoding  string
-	// HeaderLine counts from 1. Columns, instead, names the columns of a file that has no header.
+	// HeaderLine counts from 1. Columns replaces the names on that line, or with no HeaderLine says that there is no header.
 	HeaderLine int
 	Columns    []string
 	// Comment begins each line that is to be left out.
@@ -54,8 +54,6 @@ func (o LoadOptions) check() error {
 		return invalid("--separator is %s; give one character, or the word tab", excerpt(o.Separator))
 	case o.HeaderLine < 0:
 		return invalid("--header-line is %d; lines count from 1", o.HeaderLine)
-	case o.HeaderLine > 0 && len(o.Columns) > 0:
-		return invalid("give --header-line or --columns, not both")
 	}
 	return nil
 }
@@ -227,7 +225,7 @@ func (s *Source) each(ctx context.Context, visit func(record) error) error {
 		}
 		r, err := next()
 		switch {
-		case errors.Is(err, io.EOF) && n == 0 && (s.jsonLines || len(s.options.Columns) > 0):
+		case errors.Is(err, io.EOF) && n == 0 && (s.jsonLines || len(s.options.Columns) > 0 && s.options.HeaderLine == 0):
 			return errors.New("the file is empty")
 		case errors.Is(err, io.EOF):
 			return nil

@@ -5,7 +5,9 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -44,21 +46,23 @@ func TestAFileAsPeopleSaveItGivesTheRowsOfACleanOne(t *testing.T) {
 		options    LoadOptions
 	}
 	cases := map[string]saving{
-		"semicolons":       {text: "id;name;n\n007;Aloë, \"Z\";1.50\nb;;1e3"},
-		"tabs":             {text: "n\tname\tid\n1.50\tAloë, \"Z\"\t007\n1e3\t\tb\n"},
-		"sep=":             {text: "sep=:\r\nid:name:n\n007:Aloë, \"Z\":1.50\nb::1e3\n"},
-		"a separator":      {text: "id§name§n\n007§Aloë, \"Z\"§1.50\nb§§1e3\n", options: LoadOptions{Separator: "§"}},
-		"padding":          {text: "id, name, n\n007, \"Aloë, \"\"Z\"\"\", 1.50\nb, , 1e3\n"},
-		"blank rows":       {text: "\n,,\nid,name,n\n  \n" + body + ",,\n\n\x1A"},
-		"an empty column":  {text: "id ,name ,n ,\n007,\"Aloë, \"\"Z\"\"\",1.50,\nb,,1e3,\n"},
-		"a title":          {text: "\"Staff\" by id\nSorted by,id,\n\n" + clean, note: "the header is on line 4"},
-		"a named header":   {text: "a,b,c\n" + clean, options: LoadOptions{HeaderLine: 2}},
-		"no header":        {text: "# a,b,c,d\n" + body, options: LoadOptions{Columns: []string{"id", "name", "n"}, Comment: "#"}},
-		"another case":     {text: "\u00A0Ｉ D,name,n\n" + body, note: `is the key, and is stored as "id"`},
-		"joined files":     {text: byteOrderMark + "id,name,n\n" + byteOrderMark + clean, note: "line 2 repeats the header"},
-		"Windows-1252":     {text: strings.ReplaceAll(clean, "ë", "\xEB"), note: "line 2 is not UTF-8, so the file is read as Windows-1252"},
-		"a named encoding": {text: strings.ReplaceAll(clean, "ë", "\x91"), options: LoadOptions{Encoding: "macintosh"}},
-		"JSON Lines":       {text: `{"id":"007","name":"Alo\u00eb, \"Z\"","n":1.50}` + "\n\n" + `{ "n":1e3, "name":"", "ID":"b" }`, note: `"ID" is the key`},
+		"semicolons":              {text: "id;name;n\n007;Aloë, \"Z\";1.50\nb;;1e3"},
+		"tabs":                    {text: "n\tname\tid\n1.50\tAloë, \"Z\"\t007\n1e3\t\tb\n"},
+		"sep=":                    {text: "sep=:\r\nid:name:n\n007:Aloë, \"Z\":1.50\nb::1e3\n"},
+		"a separator":             {text: "id§name§n\n007§Aloë, \"Z\"§1.50\nb§§1e3\n", options: LoadOptions{Separator: "§"}},
+		"padding":                 {text: "id, name, n\n007, \"Aloë, \"\"Z\"\"\", 1.50\nb, , 1e3\n"},
+		"blank rows":              {text: "\n,,\nid,name,n\n  \n" + body + ",,\n\n\x1A"},
+		"an empty column":         {text: "id ,name ,n ,\n007,\"Aloë, \"\"Z\"\"\",1.50,\nb,,1e3,\n"},
+		"a title":                 {text: "\"Staff\" by id\nSorted by,id,\n\n" + clean, note: "the header is on line 4"},
+		"a named header":          {text: "a,b,c\n" + clean, options: LoadOptions{HeaderLine: 2}},
+		"a title that is the key": {text: "ID\n" + clean, note: "the header is on line 2"},
+		"new names":               {text: "id,why,why\n" + body + "id,why,why\n", options: LoadOptions{HeaderLine: 1, Columns: []string{"id", "name", "n"}}, note: "line 4 repeats"},
+		"no header":               {text: "# a,b,c,d\n" + body, options: LoadOptions{Columns: []string{"id", "name", "n"}, Comment: "#"}},
+		"another case":            {text: "\u00A0Ｉ D,name,n\n" + body, note: `is the key, and is stored as "id"`},
+		"joined files":            {text: byteOrderMark + "id,name,n\n" + byteOrderMark + clean, note: "line 2 repeats the header"},
+		"Windows-1252":            {text: strings.ReplaceAll(clean, "ë", "\xEB"), note: "line 2 is not UTF-8, so the file is read as Windows-1252"},
+		"a named encoding":        {text: strings.ReplaceAll(clean, "ë", "\x91"), options: LoadOptions{Encoding: "macintosh"}},
+		"JSON Lines":              {text: `{"id":"007","name":"Alo\u00eb, \"Z\"","n":1.50}` + "\n\n" + `{ "n":1e3, "name":"", "ID":"b" }`, note: `"ID" is the key`},
 	}
 	for name, text := range savings(clean) {
 		cases[name] = saving{text: text}
@@ -82,6 +86,13 @@ func TestValuesAreStoredAsTheyAreSpelled(t *testing.T) {
 		{"id\tv\na\t\"x\" y\n", LoadOptions{NoQuotes: true}, `map["a":map["id":"a" "v":"\"x\" y"]]`},
 		{"id,v\na\n", LoadOptions{Ragged: true}, `map["a":map["id":"a"]]`},
 		{",id\n0,id\n", LoadOptions{}, `map["id":map["column1":"0" "id":"id"]]`},
+		{"id,v\n1,p|q|id|r|s\n", LoadOptions{}, `map["1":map["id":"1" "v":"p|q|id|r|s"]]`},
+		{"id\tv\n1\ta,id,b\n", LoadOptions{}, `map["1":map["id":"1" "v":"a,id,b"]]`},
+		{"1\ta,b,c\n", LoadOptions{Columns: []string{"id", "v"}}, `map["1":map["id":"1" "v":"a,b,c"]]`},
+		{",v\na,1\n", LoadOptions{Key: "column1"}, `map["a":map["column1":"a" "v":"1"]]`},
+		{"id,v,\na,1,x\nb,2,\n", LoadOptions{}, `map["a":map["column3":"x" "id":"a" "v":"1"] "b":map["id":"b" "v":"2"]]`},
+		{`{"_id":{"$oid":"a"}}`, LoadOptions{Key: "_id.$oid"}, `map["a":map["_id":"{\"$oid\":\"a\"}"]]`},
+		{`{"a":{"b":1},"a.b":2}`, LoadOptions{Key: "a.b"}, `map["2":map["a":"{\"b\":1}" "a.b":"2"]]`},
 		{"ID,id\n1,2\n", LoadOptions{}, `map["2":map["ID":"1" "id":"2"]]`},
 		{"cle\u0301,v\na,1\n", LoadOptions{Key: "clé"}, `map["a":map["clé":"a" "v":"1"]]`},
 		{"id,v\na,1\na,2\n", LoadOptions{LastWins: true}, `map["a":map["id":"a" "v":"2"]]`},
@@ -95,37 +106,77 @@ func TestValuesAreStoredAsTheyAreSpelled(t *testing.T) {
 
 func TestABadRecordIsRefusedByLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\n":                          "the file is empty",
-		"key;v\na;1\n":                `line 1: there is no column "id", only "key", "v"`,
-		"a,b\n1,2\nid,3\n":            "line 3: this names column \"id\", but the line above it looks like a record",
-		"ID,Id\n":                     `line 1: --key "id" could be "ID" or "Id"`,
-		"id,v,v \n":                   `line 1: columns 2 and 3 are both named "v"`,
-		"id,v\n\"a\n\",1\nb,1,5\n":    "line 4: there are 3 fields, for 2 columns",
-		"id,v\na,1\nb":                `line 3: the record "b" has only 1 of 2 fields`,
-		"id,v\n ,1\n":                 `line 2: the key, column "id", is empty`,
-		"id,v\na,\"1\nb,2\n":          "line 2: the quote that opens field 2 is not closed",
-		"id,v\na,\"1\"2\n":            "line 2: field 2 goes on after its closing quote",
-		"id,v\na,1\nb,2\nb,3\na,4\n":  `line 4: key "b" is already on line 3`,
-		"id,v\na,é\nb,\xE9\n":         "line 3: this is not text",
-		"id,v\na,\xCC\xEE\xF1\xEA\n":  "line 2: this is not text",
-		"id,v\na,Isl\x87mica\n":       "line 2: this is not text",
-		"{\"id\":1}\n{\"id\":2":       "line 2, column 8: the text is cut short",
-		"{\"id\":1}\n{\"v\":2}":       `line 2: there is no column "id"`,
-		"{\"id\":1}\n{\"id\":\"1\"}":  `line 2: key "1" is already on line 1`,
-		`{"id":null}`:                 `line 1: the key, member "id", is "null"`,
-		`{"id":1,"v":1,"v":2}`:        `line 1: member "v" is given twice`,
-		`{"id":1,"":1}`:               "line 1: a column's name is empty",
-		`{"id":"\udc00"}`:             "line 1, column 7: a string holds half of a surrogate pair",
-		"[\n{\"id\":1}]":              "is a JSON array",
-		"PK\x03\x04":                  "it is a workbook",
-		"id\n" + longText(8<<10+1):    "line 2: key",
-		"id,v\na," + longText(1<<20):  `line 2: row "a" is 1048581 bytes`,
-		"id,v\na," + longText(8<<20):  "line 2: the line is too long",
-		"id," + longText(1025) + "\n": "line 1: the name of column",
-		"id\na" + longCommas() + "\n": "line 2: there are too many fields",
+		"\n":                               "the file is empty",
+		"key;v\na;1\n":                     `line 1: there is no column "id", only "key", "v"`,
+		"a,b\n1,2\nid,3\n":                 "line 3: this names column \"id\", but the line above it looks like a record",
+		"k,v\n1,p|id|r\n2,a|b|c\n":         "line 2: this names column \"id\", but the line above it looks like a record",
+		"a\nb\nid\n":                       "line 3: only this line names column \"id\", and no record follows it",
+		"id,v\n1,a,b\n2,p|id|r\n3,x|y|z\n": "line 2: there are 3 fields",
+		"id,a|id\n1,2|3\n":                 "line 1: the separator could be",
+		"ID,Id\n":                          `line 1: --key "id" could be "ID" or "Id"`,
+		"id,v,v \n":                        `line 1: columns 2 and 3 are both named "v"`,
+		"id,v\n\"a\n\",1\nb,1,5\n":         "line 4: there are 3 fields, for 2 columns",
+		"id,v\na,1\nb":                     `line 3: the record "b" has only 1 of 2 fields`,
+		"id,v\n ,1\n":                      `line 2: the key, column "id", is empty`,
+		"id,v\na,\"1\nb,2\n":               "line 2: the quote that opens field 2 is not closed",
+		"id,v\na,\"1\"2\n":                 "line 2: field 2 goes on after its closing quote",
+		"id,v\na,1\nb,2\nb,3\na,4\n":       `line 4: key "b" is already on line 3`,
+		"id,v\na,é\nb,\xE9\n":              "line 3: this is not text",
+		"id,v\na,\xCC\xEE\xF1\xEA\n":       "line 2: this is not text",
+		"id,v\na,Isl\x87mica\n":            "line 2: this is not text",
+		"{\"id\":1}\n{\"id\":2":            "line 2, column 8: the text is cut short",
+		"{\"id\":1}\n{\"v\":2}":            `line 2: there is no column "id"`,
+		"{\"id\":1}\n{\"id\":\"1\"}":       `line 2: key "1" is already on line 1`,
+		`{"id":null}`:                      `line 1: the key, member "id", is "null"`,
+		`{"id":1,"v":1,"v":2}`:             `line 1: member "v" is given twice`,
+		`{"id":1,"":1}`:                    "line 1: a column's name is empty",
+		`{"id":"\udc00"}`:                  "line 1, column 7: a string holds half of a surrogate pair",
+		"[\n{\"id\":1}]":                   "is a JSON array",
+		"PK\x03\x04":                       "it is a workbook",
+		"id\n" + longText(8<<10+1):         "line 2: key",
+		"id,v\na," + longText(1<<20):       `line 2: row "a" is 1048581 bytes`,
+		"id,v\na," + longText(8<<20):       "line 2: the line is too long",
+		"id," + longText(1025) + "\n":      "line 1: the name of column",
+		"id\na" + longCommas() + "\n":      "line 2: there are too many fields",
 	} {
 		_, _, err := rowsIn(text, LoadOptions{})
 		wantRefusal(t, err, want)
+	}
+}
+
+func TestColumnsDoNotMakeARowOfAHeader(t *testing.T) {
+	_, _, err := rowsIn("id,why,n,why\na,1,2,3\n", LoadOptions{Columns: []string{"id", "why1", "n", "why2"}})
+	wantRefusal(t, err, "give --header-line 1 as well")
+}
+
+func TestWhateverEncodingCSVWritesLoadsExactly(t *testing.T) {
+	pieces := []string{"id", "ID", "a", "b", ",", ";", "|", "\t", " ", `"`, "\n", "\r", "\r\n", "é", byteOrderMark, "\x00", "\x1A", "#", "sep=;", `{"id":1}`, "\u00A0", "|id|", ",id,", `\.`}
+	for seed := range uint64(3000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		names := []string{"id", "a", "b, c", `d"e`, "f;g", "h|i"}[:2+random.IntN(5)]
+		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		records, want := [][]string{names}, rowsByKey{}
+		for range 1 + random.IntN(6) {
+			cells, row := make([]string, len(names)), map[string]string{}
+			for i, name := range names {
+				for range random.IntN(7) {
+					cells[i] += pieces[random.IntN(len(pieces))]
+				}
+				row[name] = cells[i]
+			}
+			if key := row["id"]; key != "" && want[key] == nil && !slices.Equal(cells, names) {
+				records, want[key] = append(records, cells), row
+			}
+		}
+		var text strings.Builder
+		w := csv.NewWriter(&text)
+		w.Comma = []rune(",\t;|")[seed%4]
+		if err := w.WriteAll(records); err != nil {
+			t.Fatal(err)
+		}
+		if got, _, err := rowsIn(text.String(), LoadOptions{}); err != nil || !cmp.Equal(want, got) {
+			t.Fatalf("seed %d: %q: %v\n%s", seed, &text, err, cmp.Diff(want, got))
+		}
 	}
 }
 

@@ -23,7 +23,9 @@ func sniffUTF16(head []byte) binary.ByteOrder {
 	case bytes.HasPrefix(head, []byte{0xFE, 0xFF}):
 		return binary.BigEndian
 	}
-	head = head[:min(len(head), sampleBytes)]
+	if head = head[:min(len(head), sampleBytes)]; bytes.IndexByte(head, 0) > bytes.IndexAny(head, "\r\n")+1 && bytes.ContainsAny(head, "\r\n") {
+		return nil // The first line has none, so they are in values.
+	}
 	var zeros [2]int
 	for i, b := range head {
 		if b == 0 {

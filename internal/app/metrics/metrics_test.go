@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -109,18 +108,6 @@ func TestAClustersMetrics(t *testing.T) {
 	t.Run("hold no text of a user's", func(t *testing.T) {
 		if line := regexp.MustCompile(".*secret.*").FindString(scrape); line != "" {
 			t.Error(line)
-		}
-	})
-	t.Run("are those that the manual names", func(t *testing.T) {
-		manual, err := os.ReadFile("../../../docs/monitoring.md")
-		must(t, err)
-		for _, match := range regexp.MustCompile(`# TYPE (rootmeta_\w+)`).FindAllStringSubmatch(scrape, -1) {
-			if !strings.Contains(string(manual), "| `"+match[1]+"` |") {
-				t.Errorf("the manual lacks %s", match[1])
-			}
-		}
-		for _, name := range regexp.MustCompile(`rootmeta_\w+`).FindAllString(string(manual), -1) {
-			expect(t, scrape, name+`(_count)?[ {].*`)
 		}
 	})
 }

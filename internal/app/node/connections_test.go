@@ -1,12 +1,16 @@
 package node
 
 import (
+	"io"
 	"log/slog"
 	"net"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
 func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
@@ -26,4 +30,32 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.close(t.Context())
+}
+
+func TestCallersWithNoTokenGiveWayToThoseWhoHaveOne(t *testing.T) {
+	n, err := StartStandalone(t.Context(), Config{Listen: "127.0.0.1:0", Data: t.TempDir(), Servers: 1, Credentials: rpc.Credentials{Token: "secret"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer n.Crash()
+	const room = 8
+	n.connections.mu.Lock()
+	n.connections.most = len(n.connections.accepted) + room
+	n.connections.mu.Unlock()
+	for range 2 * room { // Each shakes hands, so that no timeout of gRPC's ends it.
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", n.Address())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")
+	}
+	c, err := client.Dial(t.Context(), n.Address(), client.WithToken("secret"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if err := c.Admin().CreateTable(t.Context(), "t", client.TableSpec{}); err != nil {
+		t.Error(err)
+	}
 }

@@ -9,7 +9,7 @@ import (
 
 // This opens no socket: it asks only the check that comes before any.
 func TestListeningBeyondLoopbackNeedsTLSAndASecret(t *testing.T) {
-	secret, certificates := rpc.Credentials{Token: "s"}, &rpc.Certificates{}
+	secret, certificates := rpc.FixedTokens("s"), &rpc.Certificates{}
 	for _, test := range []struct {
 		host   string
 		config Config
@@ -19,9 +19,9 @@ func TestListeningBeyondLoopbackNeedsTLSAndASecret(t *testing.T) {
 		{"::1", Config{}, ""},
 		{"localhost", Config{}, ""},
 		{"", Config{}, "--tls-ca) and a secret"},
-		{"0.0.0.0", Config{Credentials: secret}, "needs TLS"},
+		{"0.0.0.0", Config{Secrets: secret}, "needs TLS"},
 		{"node.example", Config{Certificates: certificates}, "needs a secret"},
-		{"0.0.0.0", Config{Certificates: certificates, Credentials: secret}, ""},
+		{"0.0.0.0", Config{Certificates: certificates, Secrets: secret}, ""},
 		{"0.0.0.0", Config{Insecure: true}, ""},
 	} {
 		err := test.config.checkExposure("--listen", binding{host: test.host, port: "1"})

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	maxHeaderBytes     = 16<<10 + 6*region.MaxKeyBytes // A query may have two keys, percent-encoded.
+	maxHeaderBytes     = 16 << 10
+	maxAPIHeaderBytes  = maxHeaderBytes + 6*region.MaxKeyBytes // A query may have two keys, percent-encoded.
 	maxBodyBytes       = 1 << 20
 	httpReadTimeout    = 10 * time.Second
 	httpWriteTimeout   = time.Minute
@@ -48,7 +49,7 @@ func (n *Node) newAPI() http.Handler {
 	return api.New(pool.Conn(n.Address()), n.config.Secrets != nil)
 }
 
-func (n *Node) listenHTTP(ctx context.Context, b binding, handler http.Handler) (address string, _ error) {
+func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, _ error) {
 	listener, address, err := b.listen(ctx)
 	if err != nil {
 		return "", err
@@ -60,7 +61,7 @@ func (n *Node) listenHTTP(ctx context.Context, b binding, handler http.Handler) 
 	requests, hangUp := context.WithCancel(n.over)
 	server := &http.Server{
 		Handler:        handler,
-		MaxHeaderBytes: maxHeaderBytes,
+		MaxHeaderBytes: headerBytes,
 		ReadTimeout:    httpReadTimeout, ReadHeaderTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleConnection,
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),

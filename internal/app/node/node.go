@@ -86,10 +86,10 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	defer cancel()
 	if config.HTTP != "" {
 		n.beginObserving()
-		n.httpAddress, err = n.listenHTTP(ctx, web, n.probes())
+		n.httpAddress, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes())
 	}
 	if err == nil && config.API != "" {
-		n.apiAddress, err = n.listenHTTP(ctx, api, n.onceStarted(&n.api))
+		n.apiAddress, err = n.listenHTTP(ctx, api, maxAPIHeaderBytes, n.onceStarted(&n.api))
 	}
 	if err == nil {
 		err = build(ctx, n, b)

@@ -17,7 +17,10 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -201,6 +204,16 @@ func TestAClusterOnZooKeeper(t *testing.T) {
 	t.Run("adopting ends the master of the abandoned ZooKeeper", func(t *testing.T) {
 		moved := config
 		moved.ZK, moved.Adopt = ensemble.Address()+"/moved", true
+		if _, err := node.StartMaster(bounded(t), moved); !errors.Is(err, region.ErrInvalid) || !strings.Contains(err.Error(), "is in use") {
+			t.Fatalf("adopting a live cluster gave %v", err)
+		}
+		// This is what a master does that cannot reach the old ZooKeeper.
+		files, err := store.OpenDirectory(config.Store)
+		must(t, err)
+		guard := identity.NewGuard(files, true)
+		adopter, err := coord.Dial(bounded(t), moved.ZK, coord.Options{Admit: func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) }})
+		must(t, err)
+		defer adopter.Close()
 		startAll(t, moved, node.StartMaster, node.StartRegionServer)
 		select {
 		case <-master.Done():

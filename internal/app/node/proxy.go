@@ -42,7 +42,7 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 		mux.Handle("GET /metrics", registry.Handler())
 		mux.HandleFunc("GET /healthz", probe(ctx.Err))
 		mux.HandleFunc("GET /readyz", probe(ctx.Err))
-		address, err := n.listenHTTP(ctx, web, mux)
+		address, err := n.listenHTTP(ctx, web, maxHeaderBytes, mux)
 		if err != nil {
 			return err
 		}
