@@ -39,7 +39,7 @@ func startKubernetes(t *testing.T, cert, key string) {
 	background(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
 		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24", "--tls-cert-file", cert, "--tls-private-key-file", key,
 		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", "https://"+api,
-		"--disable-admission-plugins", "ServiceAccount", "--token-auth-file", write(t, dir+"/tokens", []byte("token,admin,1,system:masters\n")))
+		"--feature-gates", "PodTopologyLabelsAdmission=true", "--disable-admission-plugins", "ServiceAccount", "--token-auth-file", write(t, dir+"/tokens", []byte("token,admin,1,system:masters\n")))
 	t.Setenv("KUBECONFIG", write(t, dir+"/config", fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Config", "current-context": "c",
 		"clusters": [{"name": "c", "cluster": {"server": "https://%s", "certificate-authority": %q}}],
 		"users": [{"name": "u", "user": {"token": "token"}}], "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}]}`, api, cert)))

@@ -40,7 +40,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, d.stop(), os.RemoveAll(d.data)) }()
 	for _, scene := range []func(context.Context) error{
-		d.create, d.lookUp, d.split, d.splitMeta, d.merge, d.kill, d.restart,
+		d.create, d.lookUp, d.split, d.splitMeta, d.merge, d.kill, d.restart, d.object,
 	} {
 		if err := scene(ctx); err != nil {
 			return err
@@ -177,7 +177,7 @@ func (d *demo) kill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.begin(fmt.Sprintf("Kill %s, which owns %s, and wait out its lease", route.Server, key))
+	d.begin(fmt.Sprintf("Kill %s, which owns %s", route.Server, key))
 	return d.underWriter(ctx, table, func() error { return d.node.CrashServer(route.Server) })
 }
 

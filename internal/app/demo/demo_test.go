@@ -15,7 +15,7 @@ func TestDemoTellsTheWholeStoryAndLeavesNothing(t *testing.T) {
 		t.Fatalf("%v, after:\n%s", err, &out)
 	}
 	story := regexp.MustCompile(`(?s)hop 1: coordinator.*hop 2: -ROOT-.*hop 3: \.META\..*\(3 calls.*\(0 calls.*` +
-		`\[H, M\).*\[cities,M,0, \).*\[, M\).*Kill.*no error.*[1-9]\d* rows were acknowledged`)
+		`\[H, M\).*\[cities,M,0, \).*\[, M\).*Kill.*no error.*[1-9]\d* rows were acknowledged.*counts 100.*counts 200`)
 	if !story.MatchString(out.String()) {
 		t.Errorf("the demo said:\n%s", &out)
 	}

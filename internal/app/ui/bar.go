@@ -1,12 +1,10 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,17 +21,18 @@ const (
 	restPerRegion = 30 * time.Microsecond
 )
 
-// A window is what a bar shows: so many regions of a table, from the one that holds a key.
+// A window is what a bar shows: the regions of a table that overlap some keys.
 type window struct {
-	table, from string
-	regions     int // 0 for all
+	table string
+	keys  region.Range
 }
 
 // A bar is a run of regions in a bounded number of buckets. All but the last hold equally many.
 type bar struct {
-	Regions int      `json:"regions"`
-	Buckets []bucket `json:"buckets"`
-	End     string   `json:"end"`
+	Regions  int      `json:"regions"`
+	Buckets  []bucket `json:"buckets"`
+	End      string   `json:"end"`
+	EndOrder string   `json:"endOrder"`
 }
 
 type bucket struct {
@@ -58,11 +57,11 @@ func (p *Page) bar(ctx context.Context, query url.Values) (bar, error) {
 	if err != nil {
 		return bar{}, err
 	}
-	regions, err := strconv.Atoi(cmp.Or(query.Get("regions"), "0"))
-	if err != nil || regions < 0 {
-		return bar{}, region.Errorf(region.ErrInvalid, `regions is "%.20s", which is not a count`, region.Escape(query.Get("regions")))
+	to, err := parseKey(table, query.Get("end"))
+	if err != nil {
+		return bar{}, err
 	}
-	return p.bars.get(ctx, window{table, from, regions})
+	return p.bars.get(ctx, window{table, region.Range{Start: from, End: to}})
 }
 
 // readBar reads only the index. It asks no region how busy it is, since that would load the region.
@@ -73,17 +72,14 @@ func (p *Page) readBar(ctx context.Context, w window) (bar, error) {
 	stalled := time.AfterFunc(patience, cancel)
 	defer stalled.Stop()
 	var t tally
-	for route, err := range p.Client.Table(w.table).Routes(ctx, region.Range{Start: w.from}) {
+	for route, err := range p.Client.Table(w.table).Routes(ctx, w.keys) {
 		if err != nil && ctx.Err() != nil {
 			err = region.Errorf(region.ErrUnavailable, "the index is not answering for %s: %v", w.table, err)
 		}
 		if err != nil {
 			return bar{}, err
 		}
-		if t.add(route, o.rates[route.Epoch]); t.regions == w.regions {
-			break
-		}
-		if t.regions%maxBuckets == 0 {
+		if t.add(route, o.rates[route.Epoch]); t.regions%maxBuckets == 0 {
 			stalled.Reset(pagePatience)
 		}
 	}
@@ -138,7 +134,7 @@ func (t *tally) joinPairs() {
 }
 
 func (t *tally) bar(table string) bar {
-	b := bar{Regions: t.regions, Buckets: make([]bucket, len(t.heaps)), End: strings.Clone(showKey(table, t.end))}
+	b := bar{Regions: t.regions, Buckets: make([]bucket, len(t.heaps)), End: strings.Clone(showKey(table, t.end)), EndOrder: orderOf(t.end)}
 	for i, h := range t.heaps {
 		b.Buckets[i] = bucket{Start: showKey(table, h.start), Order: orderOf(h.start), Regions: h.regions, Shares: h.shares(), Rate: h.rate}
 	}

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"encoding/hex"
 	"net/url"
 	"strings"
@@ -15,16 +16,18 @@ func tableAndKey(query url.Values) (table, key string, err error) {
 	if err := region.CheckTable(query.Get("table")); err != nil {
 		return "", "", err
 	}
-	table, text := catalog.Canonical(query.Get("table")), query.Get("key")
-	if table == region.MetaTable {
+	table = catalog.Canonical(query.Get("table"))
+	key, err = parseKey(table, query.Get("key"))
+	return table, key, err
+}
+
+func parseKey(table, text string) (key string, err error) {
+	if table == region.MetaTable && text != "" {
 		key, err = meta.ParseBoundary(text)
 	} else {
 		key, err = region.Unescape(text)
 	}
-	if err != nil {
-		return "", "", err
-	}
-	return table, key, region.CheckKey(table, key)
+	return key, cmp.Or(err, region.CheckKey(table, key))
 }
 
 // showKey returns the text that tableAndKey reads as key.

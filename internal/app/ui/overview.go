@@ -22,9 +22,11 @@ type overview struct {
 	Node    string `json:"node"`
 	Version string `json:"version"`
 	// Master is empty if none answers.
-	Master    string   `json:"master"`
-	Connected bool     `json:"connected"`
-	Servers   []server `json:"servers,omitempty"`
+	Master    string `json:"master"`
+	Connected bool   `json:"connected"`
+	// Problems are those that the command health gives.
+	Problems []string `json:"problems,omitempty"`
+	Servers  []server `json:"servers,omitempty"`
 	// Procedures are the oldest of those that are Running.
 	Procedures []procedure `json:"procedures,omitempty"`
 	Running    int         `json:"running"`
@@ -42,6 +44,9 @@ type server struct {
 	Trouble string  `json:"trouble"`
 	Regions uint64  `json:"regions"`
 	Rate    float64 `json:"rate"`
+	Zone    string  `json:"zone"`
+	Weight  float64 `json:"weight"`
+	Load    float64 `json:"load"`
 }
 
 type procedure struct {
@@ -73,22 +78,27 @@ func (p *Page) readOverview(ctx context.Context, _ struct{}) (overview, error) {
 		o.Servers = append(o.Servers, server{
 			Role: s.GetRole(), Server: s.GetServer(), State: s.GetState(), Group: s.GetGroup(),
 			Version: s.GetVersion(), Trouble: s.GetTrouble(), Regions: s.GetRegions(), Rate: s.GetRate(),
+			Zone: s.GetZone(), Weight: s.GetWeight(), Load: s.GetLoad(),
 		})
 		maps.Copy(o.rates, s.GetBusiest())
 		if s.GetRole() == coord.RoleMaster && s.GetState() == gateway.StateUp {
-			o.addProcedures(ctx, s.GetServer(), wire.NewAdminClient(p.Pool.Conn(s.GetServer())))
+			o.askMaster(ctx, s.GetServer(), wire.NewAdminClient(p.Pool.Conn(s.GetServer())))
 		}
 	}
 	return o, ctx.Err() // Cut short, it would tell everybody that there is no master.
 }
 
-// addProcedures believes in a master only if it answers.
-func (o *overview) addProcedures(ctx context.Context, master string, admin wire.AdminClient) {
+// askMaster believes in a master only if it answers.
+func (o *overview) askMaster(ctx context.Context, master string, admin wire.AdminClient) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	reply, err := admin.Procedures(ctx, &wire.ProceduresRequest{})
 	if err != nil {
 		return
+	}
+	health, err := admin.Health(ctx, &wire.HealthRequest{})
+	if o.Problems = health.GetProblems(); err != nil {
+		o.Problems = []string{"the master does not say how it is: " + err.Error()}
 	}
 	all := reply.GetProcedures() // oldest first
 	o.Master, o.Running = master, len(all)
@@ -100,10 +110,12 @@ func (o *overview) addProcedures(ctx context.Context, master string, admin wire.
 	}
 }
 
-// A tableList names users' tables, in order.
+// A tableList names users' tables and views, in order.
 type tableList struct {
 	Names []string `json:"names,omitempty"`
-	More  bool     `json:"more"`
+	// Bases has the base of each view.
+	Bases map[string]string `json:"bases"`
+	More  bool              `json:"more"`
 }
 
 func (p *Page) tables(ctx context.Context, _ url.Values) (tableList, error) {
@@ -113,6 +125,7 @@ func (p *Page) tables(ctx context.Context, _ url.Values) (tableList, error) {
 func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	list.Bases = map[string]string{}
 	for info, err := range p.Client.Admin().Tables(ctx, client.ListOptions{}) {
 		if err != nil {
 			return tableList{}, err
@@ -120,8 +133,8 @@ func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err 
 		if list.More = len(list.Names) == maxTables; list.More {
 			break
 		}
-		if info.View == nil {
-			list.Names = append(list.Names, info.Name)
+		if list.Names = append(list.Names, info.Name); info.View != nil {
+			list.Bases[info.Name] = info.View.Base
 		}
 	}
 	return list, nil

@@ -14,6 +14,8 @@ import (
 
 // A path is the way to a key, read afresh. Each part that fails says why, and the others still show.
 type path struct {
+	// Asked is the table, or the view that leads to it.
+	Asked string `json:"asked"`
 	// Steps run from -ROOT- down to the key's table.
 	Steps []step `json:"steps"`
 	// Owner is missing if the last step failed.
@@ -60,6 +62,7 @@ func (p *Page) path(ctx context.Context, query url.Values) (found path, err erro
 	if err != nil {
 		return path{}, err
 	}
+	found.Asked = table
 	for more := true; more; {
 		began := time.Now()
 		route, err := p.routeOf(ctx, table, key)

@@ -50,11 +50,12 @@ type Page struct {
 	Config
 	requests *semaphore.Weighted
 
-	overviews *cache[struct{}, overview]
-	listings  *cache[struct{}, tableList]
-	bars      *cache[window, bar]
-	histories *cache[string, []client.HistoryEntry]
-	checker   *checker
+	overviews  *cache[struct{}, overview]
+	listings   *cache[struct{}, tableList]
+	placements *cache[struct{}, placement]
+	bars       *cache[window, bar]
+	histories  *cache[string, []client.HistoryEntry]
+	checker    *checker
 }
 
 // New returns a page. It does nothing until somebody looks.
@@ -62,6 +63,8 @@ func New(config Config) *Page {
 	p := &Page{Config: config, requests: semaphore.NewWeighted(maxRequests), checker: newChecker(config.Client.Admin().Check)}
 	p.overviews = newCache(1, p.readOverview)
 	p.listings = newCache(1, p.readTables)
+	p.placements = newCache(1, p.readPlacement)
+	p.placements.rest = placement.rest
 	p.bars = newCache(maxCachedBars, p.readBar)
 	p.bars.rest = bar.rest
 	p.histories = newCache(maxCachedHistories, p.readHistory)
@@ -82,6 +85,7 @@ func (p *Page) Mount(mux *http.ServeMux) {
 		"GET /assets/{name}": http.FileServerFS(assets),
 		"GET /api/overview":  answer(p, p.overview),
 		"GET /api/tables":    answer(p, p.tables),
+		"GET /api/placement": answer(p, p.placement),
 		"GET /api/bar":       answer(p, p.bar),
 		"GET /api/path":      answer(p, p.path),
 		"GET /api/history":   answer(p, p.history),

@@ -62,7 +62,7 @@ spec:
             {{- end }}
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            # Kubernetes copies this label from the node, since 1.35. Before that, a server has no zone.
+            # Kubernetes copies this label from the node if PodTopologyLabelsAdmission is on. Otherwise a server has no zone.
             - {name: ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
             - {name: TMPDIR, value: /scratch}
             {{- range $.Values.env }}

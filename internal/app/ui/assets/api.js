@@ -1,13 +1,14 @@
 // What the node answers, and how to ask. Every key and name arrives escaped, as the commands show it.
 
 /**
- * @typedef {{role: string, server: string, state: string, group: string, version: string, trouble: string, regions: number, rate: number}} Server
+ * @typedef {{role: string, server: string, state: string, group: string, version: string, trouble: string, regions: number, rate: number,
+ *   zone: string, weight: number, load: number}} Server
  * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
  *   seconds: number, done: number, total: number}} Procedure
- * @typedef {{node: string, version: string, master: string, connected: boolean, servers?: Server[],
+ * @typedef {{node: string, version: string, master: string, connected: boolean, problems?: string[], servers?: Server[],
  *   procedures?: Procedure[], running: number}} Overview
  * @typedef {{start: string, order: string, regions: number, shares: {server: string, regions: number}[], rate: number}} Bucket
- * @typedef {{regions: number, buckets: Bucket[], end: string}} Bar
+ * @typedef {{regions: number, buckets: Bucket[], end: string, endOrder: string}} Bar
  * @typedef {{table: string, order: string, region: string, start: string, end: string, server: string,
  *   epoch: number, micros: number, error?: string}} Step
  * @typedef {{state: string, reason: string, rows: number, bytes: number, rate: number, journal: number, image: number,
@@ -16,8 +17,11 @@
  * @typedef {{time: string, event: string, region: string, server: string, reason: string}} Change
  * @typedef {{running: boolean, finished?: string, found: number, error?: string,
  *   faults?: {kind: string, table: string, region: string, detail: string}[]}} Report
+ * @typedef {{asked: string, steps: Step[], owner?: Owner}} Path
+ * @typedef {{pins?: {table: string, start: string, end: string, server: string, zone: string, alone: boolean}[],
+ *   steps?: {kind: string, table: string, to: string, reason: string}[], more: number}} Placement
  * @typedef {{
- *   overview: Overview, tables: {names?: string[], more: boolean}, bar: Bar, path: {steps: Step[], owner?: Owner},
+ *   overview: Overview, tables: {names?: string[], bases: Record<string, string>, more: boolean}, bar: Bar, path: Path, placement: Placement,
  *   history: {events?: Change[], ancestry: Ancestor, current: boolean}, check: Report,
  * }} Answers
  */
@@ -26,11 +30,11 @@ const refreshMillis = 2000;
 const timeoutMillis = { overview: 8000, other: 50_000 };
 
 /**
- * Asks the node. It never throws: a failure is a message to show.
+ * Asks the node. It never throws: a failure is a message to show. After one that may pass, the last answer is worth keeping.
  * @template {keyof Answers} K
  * @param {K} what
  * @param {Record<string, string>} [query]
- * @returns {Promise<{value: Answers[K], error?: undefined} | {value?: undefined, error: string}>}
+ * @returns {Promise<{value: Answers[K], error?: undefined, passing?: undefined} | {value?: undefined, error: string, passing: boolean}>}
  */
 export async function ask(what, query = {}, method = "GET") {
   // The page's own address may hold a password, which fetch refuses.
@@ -38,11 +42,12 @@ export async function ask(what, query = {}, method = "GET") {
   try {
     const signal = AbortSignal.timeout(what === "overview" ? timeoutMillis.overview : timeoutMillis.other);
     const reply = await fetch(url, { method, signal });
-    if (reply.headers.get("Content-Type") !== "application/json") return { error: (await reply.text()).trim() || reply.statusText };
+    const passing = reply.status >= 500;
+    if (reply.headers.get("Content-Type") !== "application/json") return { error: (await reply.text()).trim() || reply.statusText, passing };
     const body = await reply.json();
-    return reply.ok ? { value: body } : { error: body.message };
+    return reply.ok ? { value: body } : { error: body.message, passing };
   } catch {
-    return { error: "no reply from the node that serves this page" };
+    return { error: "no reply from the node that serves this page", passing: true };
   }
 }
 

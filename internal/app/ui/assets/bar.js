@@ -1,6 +1,6 @@
 // Draws a run of regions as a bar.
 
-import { colourOf, el } from "./dom.js";
+import { code, colourOf, el } from "./dom.js";
 
 /** @import {Bar, Bucket} from "./api.js" */
 
@@ -47,3 +47,11 @@ export function bucketsFor(element, bar) {
  * @param {string} order
  */
 export const bucketOf = (bar, order) => bar.buckets.findLastIndex((bucket) => bucket.order <= order);
+
+/**
+ * @param {string} start
+ * @param {string} end
+ */
+export function range(start, end) {
+  return ["from ", start ? code(start) : "the start", " to ", end ? code(end) : "the end"];
+}

@@ -19,14 +19,32 @@ export function el(tag, className, ...children) {
 }
 
 /**
- * Replaces an element's children only if they differ, which spares a selection and a screen reader.
+ * Gives an element these children, touching only what differs, which spares a selection and a screen reader.
  * @param {Element} parent
  * @param {Child[]} children
  */
-export function show(parent, ...children) {
-  const next = [...el("div", "", ...children).childNodes];
-  if (next.length !== parent.childNodes.length) parent.replaceChildren(...next);
-  else next.forEach((node, i) => node.isEqualNode(parent.childNodes[i]) || parent.childNodes[i].replaceWith(node));
+export const show = (parent, ...children) => patch(parent, el("div", "", ...children));
+
+/**
+ * @param {Node} shown
+ * @param {Node} wanted
+ */
+function patch(shown, wanted) {
+  const [have, want] = [[...shown.childNodes], [...wanted.childNodes]];
+  for (const extra of have.slice(want.length)) extra.remove();
+  want.forEach((node, i) => {
+    const old = have[i];
+    if (!old) shown.appendChild(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old instanceof HTMLElement && node instanceof HTMLElement && old.tagName === node.tagName) {
+      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) {
+        if (name === "style") old.style.cssText = value; // The page's policy refuses it as an attribute.
+        else old.setAttribute(name, value);
+      }
+      patch(old, node);
+    } else old.replaceWith(node);
+  });
 }
 
 /** @param {string} id */
@@ -39,12 +57,13 @@ export const inputById = (id) => /** @type {HTMLInputElement} */ (byId(id));
 export const code = (text) => el("code", "", text);
 
 /**
- * A name on one line, which shows whole on hovering.
+ * A name that may be long. It wraps, and past a few lines it scrolls.
  * @param {string} text
  */
-export const clipped = (text) => Object.assign(el("code", "clip", text), { title: text });
+export const long = (text) => el("code", "long", text);
 
-const paletteSize = 10;
+// Past the palette, each hue is a golden angle from the last, so none comes twice.
+const [paletteSize, goldenAngle] = [10, 137.508];
 /** @type {Map<string, number>} */
 const colours = new Map();
 
@@ -54,8 +73,9 @@ const colours = new Map();
  */
 export function colourOf(server) {
   if (!server) return "var(--bad)";
-  if (!colours.has(server)) colours.set(server, colours.size % paletteSize);
-  return `var(--server-${colours.get(server)})`;
+  if (!colours.has(server)) colours.set(server, colours.size);
+  const n = colours.get(server) ?? 0;
+  return n < paletteSize ? `var(--server-${n})` : `oklch(${n % 2 ? 0.5 : 0.84} 0.13 ${(n * goldenAngle) % 360})`;
 }
 
 /** @param {string} server */

@@ -1,7 +1,7 @@
 // The past of the traced region.
 
 import { ask } from "./api.js";
-import { byId, clipped, code, el, show } from "./dom.js";
+import { byId, code, el, long, show } from "./dom.js";
 import { moment } from "./format.js";
 
 /** @import {Ancestor, Change} from "./api.js" */
@@ -23,7 +23,7 @@ export async function refreshHistory(query, epoch) {
   if (!query || !epoch) return show(byId("history"), el("p", "quiet", "No region is traced."));
   const mine = shown;
   if (mine.tries >= mostTries) return;
-  const { value, error } = await ask("history", query);
+  const { value, error } = await ask("history", { table: query.table, key: query.key });
   if (mine !== shown) return;
   if (!value) return show(byId("history"), el("p", "quiet", `Cannot read the history: ${error}.`));
   mine.tries = value.current ? mostTries : mine.tries + 1;
@@ -46,6 +46,6 @@ function change({ time, event, region, server, reason }) {
 function tree(ancestors) {
   return el("ul", "tree", ...ancestors.map(({ region, origin, parents }) => {
     const words = { create: "created with its table", split: "split from", merge: "merged from" }[origin];
-    return el("li", "", el("p", "line", clipped(region), words && el("span", "quiet end", words)), parents && tree(parents));
+    return el("li", "", el("p", "line", long(region), words && el("span", "quiet end", words)), parents && tree(parents));
   }));
 }

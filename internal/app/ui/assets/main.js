@@ -5,6 +5,7 @@ import { refreshCheck } from "./check.js";
 import { byId, inputById } from "./dom.js";
 import { refreshOverview } from "./overview.js";
 import { refreshPath, seek } from "./path.js";
+import { refreshPlacement } from "./placement.js";
 import { Tables } from "./tables.js";
 
 const [tableInput, keyInput] = [inputById("table"), inputById("key")];
@@ -23,11 +24,13 @@ function trace(table, key) {
   followAddress();
 }
 
-function followAddress() {
+/** @param {(input: HTMLInputElement) => boolean} [spare] says which boxes to leave as they are */
+function followAddress(spare) {
   const address = new URLSearchParams(location.hash.slice(1));
   const [table, key] = [address.get("table") ?? tables.names[0] ?? ".CATALOG.", address.get("key") ?? ""];
-  [tableInput.value, keyInput.value] = [table, key];
-  seek(table, key);
+  if (!spare?.(tableInput)) tableInput.value = table;
+  if (!spare?.(keyInput)) keyInput.value = key;
+  seek(table, key, (path) => tables.mark(path));
 }
 
 byId("find").onsubmit = (event) => {
@@ -35,7 +38,7 @@ byId("find").onsubmit = (event) => {
   trace(tableInput.value.trim(), keyInput.value);
 };
 byId("run-check").onclick = () => refreshCheck("POST");
-addEventListener("hashchange", followAddress);
+addEventListener("hashchange", () => followAddress());
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || document.activeElement?.matches("input:not([type=radio])")) return;
   event.preventDefault();
@@ -45,8 +48,9 @@ addEventListener("keydown", (event) => {
 // The servers come first, so that they take their colours in order.
 await Promise.all([refreshOverview(), tables.list()]);
 keepFresh(refreshPath);
-followAddress();
+followAddress((input) => input.value !== "");
 keepFresh(refreshOverview);
+keepFresh(refreshPlacement);
 keepFresh(() => tables.list());
 keepFresh(() => tables.refresh());
 keepFresh(() => refreshCheck());

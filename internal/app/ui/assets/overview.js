@@ -1,10 +1,11 @@
 // The state of the cluster as a whole: what is wrong, the servers, and the running procedures.
 
 import { ask } from "./api.js";
-import { byId, clipped, code, colourOf, el, serverName, show } from "./dom.js";
+import { faultsFound } from "./check.js";
+import { byId, code, colourOf, el, long, serverName, show } from "./dom.js";
 import { count, duration, moment, number } from "./format.js";
 
-/** @import {Overview, Procedure} from "./api.js" */
+/** @import {Overview, Procedure, Server} from "./api.js" */
 
 let heard = "";
 
@@ -39,14 +40,17 @@ function showHealth(tone, text) {
 }
 
 /** @param {Overview} overview */
-function showSummary({ master, connected, servers = [] }) {
+function showSummary({ master, connected, problems = [], servers = [] }) {
   const up = servers.filter((s) => s.role === "regionserver" && s.state !== "dead").length;
   const dead = servers.filter((s) => s.state === "dead").length;
   if (!master) showHealth("bad", "No master");
+  else if (problems.length > 0) showHealth("bad", "Not healthy");
+  else if (faultsFound > 0) showHealth("warn", `The last check found ${count(faultsFound, "fault")}`);
   else if (dead > 0) showHealth("warn", `${count(up, "region server")} up, ${count(dead, "server")} dead`);
   else showHealth(up > 0 ? "good" : "bad", `${count(up, "region server")} up`);
   show(byId("notices"),
     !master && notice("There is no master.", "Lookups, reads and writes go on, but nothing splits, moves or fails over until one is elected."),
+    problems.length > 0 && notice("Not every region is served:", `${problems.join("; ")}.`),
     !connected && notice("This node is cut off from ZooKeeper.", "It shows the members and the root pointer that it last saw."));
 }
 
@@ -55,7 +59,7 @@ function showServers({ servers = [], version, master }) {
   const most = { regions: Math.max(1, ...servers.map((s) => s.regions)), rate: Math.max(10, ...servers.map((s) => s.rate)) };
   show(byId("servers"), ...servers.map((s) => {
     const serves = s.role === "regionserver";
-    const notes = [s.group && `group ${s.group}`, s.version !== version && s.version].filter(Boolean).join(" · ");
+    const notes = [s.group && `group ${s.group}`, s.zone && `zone ${s.zone}`, serves && s.weight > 0 && s.weight !== 1 && `weight ${s.weight}`, s.version !== version && s.version].filter(Boolean).join(" · ");
     /** @param {"regions" | "rate"} field */
     const gauge = (field) => {
       if (!serves || s.state === "dead") return el("td", "number");
@@ -69,8 +73,19 @@ function showServers({ servers = [], version, master }) {
       el("td", "", serves ? serverName(s.server) : code(s.server), " ", !serves && el("span", "tag", s.role), " ",
         s.state !== "up" && el("span", s.state === "dead" ? "tag bad" : "tag warn", s.state), el("p", "quiet", notes),
         s.trouble && el("p", "warn", `It ${s.trouble}.`)),
-      gauge("regions"), gauge("rate"));
+      gauge("regions"), gauge("rate"), el("td", "number", serves && s.state !== "dead" && ofMean(s, servers)));
   }));
+}
+
+/**
+ * Returns a server's load as a multiple of its share, or nothing in a group that is all but idle.
+ * @param {Server} server
+ * @param {Server[]} servers
+ */
+function ofMean({ group, load, weight }, servers) {
+  const peers = servers.filter((s) => s.role === "regionserver" && s.state !== "dead" && s.group === group);
+  const [loads, weights] = peers.reduce(([l, w], s) => [l + s.load, w + (s.weight || 1)], [0, 0]);
+  return loads >= 10 && `${((load / (weight || 1)) * (weights / loads)).toFixed(2)}×`;
 }
 
 /** @param {Overview} overview */
@@ -84,7 +99,7 @@ function showProcedures({ master, procedures = [], running }) {
 /** @param {Procedure} procedure */
 function procedure({ kind, table, region, step, reason, waiting, seconds, done, total }) {
   return el("li", "",
-    el("p", "line", el("span", "tag", kind), clipped(region || table), el("span", "quiet end", duration(seconds))),
+    el("p", "line", el("span", "tag", kind), long(region || table), el("span", "quiet end", duration(seconds))),
     el("p", "quiet", [step, reason].filter(Boolean).join(" · ")),
     waiting && el("p", "warn", `Waiting: ${waiting}`),
     total > 1 && Object.assign(el("progress", ""), { max: total, value: done, ariaLabel: "Regions done" }));

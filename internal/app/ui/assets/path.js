@@ -2,13 +2,12 @@
 // .META., and a row there names the key's region.
 
 import { ask } from "./api.js";
-import { bucketOf, bucketsFor } from "./bar.js";
-import { byId, clipped, code, el, serverName, show } from "./dom.js";
+import { bucketOf, bucketsFor, range } from "./bar.js";
+import { byId, code, el, long, serverName, show } from "./dom.js";
 import { bytes, count, duration, number } from "./format.js";
 import { refreshHistory } from "./history.js";
-import { range } from "./tables.js";
 
-/** @import {Bar, Owner, Step} from "./api.js" */
+/** @import {Bar, Owner, Path, Step} from "./api.js" */
 
 const levels = [
   { title: "Root pointer", purpose: "names the server of -ROOT-" },
@@ -16,9 +15,9 @@ const levels = [
   { title: ".META.", purpose: "names the key’s region" },
 ];
 
-/** @type {{table: string, key: string} | undefined} */
+/** @type {{table: string, key: string, tell: (path?: Path) => void} | undefined} */
 let sought;
-/** @type {{steps: Step[], owner?: Owner} | undefined} */
+/** @type {Path | undefined} */
 let found;
 /**
  * The bars along the path. That of a large table is slow to come, and the path does not wait for it.
@@ -32,9 +31,10 @@ const awaitedBars = new Set();
  * Follows another key from now on.
  * @param {string} table
  * @param {string} key
+ * @param {(path?: Path) => void} tell is given each answer
  */
-export function seek(table, key) {
-  sought = { table, key };
+export function seek(table, key, tell) {
+  [sought, found] = [{ table, key, tell }, undefined];
   document.body.classList.add("seeking");
   return refreshPath();
 }
@@ -42,17 +42,19 @@ export function seek(table, key) {
 export async function refreshPath() {
   const query = sought;
   if (!query) return;
-  const { value, error } = await ask("path", query);
+  const { value, error, passing } = await ask("path", { table: query.table, key: query.key });
   if (query !== sought) return;
   document.body.classList.remove("seeking");
-  found = value;
+  for (const id of ["verdict", "path"]) byId(id).classList.toggle("old", Boolean(passing && found));
+  if (passing && found) return;
+  query.tell((found = value));
   if (!value) {
     show(byId("verdict"), el("span", "bad", error));
     show(byId("path"));
     return refreshHistory();
   }
   const { steps, owner } = value;
-  show(byId("verdict"), ...verdict(query.key, steps, owner));
+  show(byId("verdict"), ...verdict(query.key, value));
   draw(steps, owner);
   for (const table of bars.keys()) if (!steps.some((step) => step.table === table)) bars.delete(table);
   for (const { table } of steps) refreshBar(table);
@@ -63,22 +65,21 @@ export async function refreshPath() {
 async function refreshBar(table) {
   if (awaitedBars.has(table)) return;
   awaitedBars.add(table);
-  const { value } = await ask("bar", { table });
+  const { value, passing } = await ask("bar", { table });
   awaitedBars.delete(table);
   if (value) bars.set(table, value);
-  else bars.delete(table);
+  else if (!passing) bars.delete(table);
   if (found) draw(found.steps, found.owner);
 }
 
 /**
  * Names the owner, or else the highest level at which the path breaks.
  * @param {string} key
- * @param {Step[]} steps
- * @param {Owner} [owner]
+ * @param {Path} path
  */
-function verdict(key, steps, owner) {
+function verdict(key, { asked, steps, owner }) {
   const last = steps[steps.length - 1];
-  const subject = [key ? code(key) : "The first key", " of ", code(last.table)];
+  const subject = [key ? code(key) : "The first key", " of ", code(asked), ...(asked === last.table ? [] : [", a view of ", code(last.table), ","])];
   const broken = steps.findIndex((step) => step.error);
   if (broken >= 0) return [...subject, el("span", "bad", ` cannot be looked up: ${levels[broken].title} does not answer.`)];
   const where = [" The region runs ", ...range(last.start, last.end), "."];
@@ -153,7 +154,7 @@ function named({ region, server, epoch, micros, error }) {
   if (error) return [el("p", "bad", error)];
   return [
     el("p", "line", el("span", "arrow", "↳"), serverName(server), el("span", "quiet", `epoch ${epoch}`), micros >= 50 && took(micros)),
-    el("p", "line quiet", clipped(region)),
+    el("p", "line quiet", long(region)),
   ];
 }
 

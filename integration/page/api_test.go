@@ -1,4 +1,4 @@
-package ui_test
+package page
 
 import (
 	"encoding/json"
@@ -38,9 +38,9 @@ func TestAnswers(t *testing.T) {
 		{"GET /", 200, "<title>rootmeta</title>"},
 		{"GET /assets/main.js", 200, "import "},
 		{"GET /assets/missing.js", 404, ""},
-		{"GET /api/bar?table=events&key=8&regions=5", 200, `{"regions":5,`},
+		{"GET /api/bar?table=events&key=8&end=801", 200, `{"regions":1,`},
 		{"GET /api/bar?table=.META.&key=orders,", 200, `{"regions":1,"buckets":[{"start":"orders,"`},
-		{"GET /api/bar?table=events&regions=-1", 400, "not a count"},
+		{"GET /api/bar?table=events&end=%5Cq", 400, "invalid"},
 		{"GET /api/bar?table=missing", 410, "no_table"},
 		{"GET /api/path?table=-ROOT-", 200, "-ROOT-,,0"},
 		{"GET /api/path?table=recent&key=order-4242", 200, route.Name()},

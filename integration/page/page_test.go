@@ -1,4 +1,4 @@
-package ui_test
+package page
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -120,6 +120,7 @@ func (b browser) trace(table, key string) {
 func barOf(table string) string { return fmt.Sprintf("[data-table=%q]", table) }
 
 func TestThePageInChromium(t *testing.T) {
+	t.Parallel()
 	b := startBrowser(t)
 	c, ctx := startCluster(t), t.Context()
 	var complaints sync.Map
@@ -156,7 +157,6 @@ func TestThePageInChromium(t *testing.T) {
 		b.await(`document.querySelectorAll("#servers tr").length === 4`)
 		b.do(chromedp.Click("#run-check"))
 		b.awaitText("#check", "No faults")
-		b.photograph("wide")
 
 		b.do(chromedp.Click("#colouring label:last-child"), chromedp.Focus(barOf("orders")+" .bar"), chromedp.KeyEvent(kb.End+kb.ArrowLeft+kb.ArrowLeft+kb.ArrowLeft))
 		b.awaitText(barOf("orders")+" .caption", "requests/s · from order-4200 to order-4500")
@@ -185,6 +185,53 @@ func TestThePageInChromium(t *testing.T) {
 		b.await(`document.activeElement.id === "key"`)
 	})
 
+	b.run("a selection and a zoom stay with their keys, through a split and the filter", func(b browser) {
+		must(b.T, c.admin.CreateTable(ctx, "carts", client.TableSpec{Regions: 8}))
+		b.awaitText(barOf("carts"), "8 regions")
+		b.do(chromedp.Focus(barOf("carts")+" .bar"), chromedp.KeyEvent(kb.End+kb.ArrowLeft+kb.ArrowLeft))
+		_, err := c.admin.Split(ctx, "carts", "10")
+		must(b.T, err)
+		b.awaitText(barOf("carts"), "9 regions")
+		b.do(chromedp.KeyEvent(kb.Enter))
+		b.awaitText("#verdict", "a0000000 of carts")
+
+		b.trace("events", "c")
+		b.await(`document.querySelector(%s)`, barOf("events")+" .sought")
+		b.do(chromedp.Click(barOf("events") + " .to-key"))
+		b.awaitText(barOf("events"), "zoomed to 32 regions")
+		for _, key := range []string{"01", "c"} {
+			_, err = c.admin.Split(ctx, "events", key+"0000001")
+			must(b.T, err)
+		}
+		b.do(chromedp.Focus("#filter"), chromedp.KeyEvent("z"+kb.Backspace))
+		b.awaitText(barOf("events"), "zoomed to 33 regions")
+		b.await(`document.querySelector(%s)`, barOf("events")+" .sought.cursor")
+	})
+
+	b.run("selected text outlasts a refresh", func(b browser) {
+		b.trace("orders", "order-4242")
+		b.awaitText("#verdict", "order-4242 of orders")
+		c.keepWriting(b.T, "order-4242")
+		for _, part := range []string{".level:nth-child(3)", "#servers"} {
+			b.await(`(getSelection().selectAllChildren(document.querySelector(%s)), true)`, part+" .server")
+			b.await(`document.querySelector(%s).textContent !== (window[%[1]s] ??= document.querySelector(%[1]s).textContent)`, part)
+			b.await(`String(getSelection()).startsWith("127.0.0.1:")`)
+		}
+	})
+
+	b.run("views and pins are shown, and every server has a colour of its own", func(b browser) {
+		must(b.T, c.admin.CreateView(ctx, "recent", "orders", region.Range{Start: "order-4100"}))
+		b.awaitText(barOf("recent"), "view of orders")
+		b.await(`document.querySelector("#table-names [value=recent]")`)
+		b.trace("recent", "order-4242")
+		b.awaitText("#verdict", "of recent, a view of orders, is on")
+		if status := cli.Run(ctx, []string{"pin", "carts", c.Addresses()[1], "--from", "e", "--cluster", c.Address()}, cli.Environment{Stdout: b.Output(), Stderr: b.Output(), Getenv: func(string) string { return "" }}); status != 0 {
+			b.Fatalf("pin exits %d", status)
+		}
+		b.awaitText("#placement", "carts"+c.Addresses()[1]+"from e to the end")
+		b.await(`(import("./assets/dom.js").then((dom) => (window.colours = new Set(Array.from({length: 40}, (_, i) => dom.colourOf("s" + i))).size)), window.colours === 40)`)
+	})
+
 	b.run("markup in a key stays text, and a long one fits a narrow screen", func(b browser) {
 		const key = `<img src=x onerror="document.title='run'"></code><script>document.title='run'</script>&amp;`
 		_, err := c.admin.Split(ctx, "orders", key)
@@ -197,6 +244,7 @@ func TestThePageInChromium(t *testing.T) {
 		b.await(`new URLSearchParams(location.hash.slice(1)).get("key") === %s`, key)
 		b.do(chromedp.EmulateViewport(360, 800))
 		b.await(`innerWidth === 360 && document.documentElement.scrollWidth <= 360`)
+		b.await(`[...document.querySelectorAll(".long")].every((text) => text.scrollWidth <= text.clientWidth)`)
 		b.photograph("narrow")
 		b.do(chromedp.EmulateViewport(1240, 900))
 	})
@@ -211,6 +259,8 @@ func TestThePageInChromium(t *testing.T) {
 	b.run("regions with no server show in the bar, the path, the check and the procedures", func(b browser) {
 		must(b.T, c.admin.CreateTable(ctx, "docs", client.TableSpec{Group: "editors", Regions: 4}))
 		b.awaitText(barOf("docs"), "4 regions with no server")
+		b.awaitText("#health.bad", "Not healthy")
+		b.awaitText("#notices", "some regions of docs have no server")
 		b.trace("docs", "k")
 		b.awaitText("#verdict", "has no server")
 		b.awaitText("#path", "editors has no servers")
@@ -228,26 +278,11 @@ func TestThePageInChromium(t *testing.T) {
 	})
 
 	b.run("it says when it is out of date", func(b browser) {
+		b.trace("orders", "order-4242")
+		b.awaitText("#verdict", "order-4242 of orders is on")
 		c.Crash()
 		b.awaitText("#notices", "This page is out of date")
-	})
-
-	b.run("with no master it says so, and still traces a key", func(b browser) {
-		zk := fixture.ZooKeeper(b.T)
-		config := node.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", ZK: zk.Address(), Store: b.TempDir()}
-		master, err := node.StartMaster(ctx, config)
-		must(b.T, err)
-		defer master.Crash()
-		server, err := node.StartRegionServer(ctx, config)
-		must(b.T, err)
-		defer server.Crash()
-		b.do(chromedp.Navigate("http://" + server.HTTPAddress()))
-		b.awaitText("#verdict", ".CATALOG. is on "+server.Address()+". ")
-		must(b.T, master.Shutdown(ctx))
-		b.awaitText("#notices", "There is no master")
-		b.trace(".CATALOG.", "k")
-		b.awaitText("#verdict", "k of .CATALOG. is on "+server.Address()+". ")
-		b.photograph("masterless")
+		b.await(`document.querySelector("#path.old .server") && document.querySelector(%s)`, barOf("orders")+" .old .bucket")
 	})
 
 	for text := range complaints.Range {

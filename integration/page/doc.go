@@ -1,0 +1,2 @@
+// Package page tries the status page in a real browser.
+package page

@@ -1,0 +1,165 @@
+// One table's key space, as a bar that can be explored. The selection and the zoom are keys, so they outlast a split or a merge.
+
+import { ask } from "./api.js";
+import { bucketOf, bucketsFor, range } from "./bar.js";
+import { el, serverName, show } from "./dom.js";
+import { count, number } from "./format.js";
+
+/** @import {Bar} from "./api.js" */
+/** @typedef {(table: string, key: string) => void} Trace */
+
+export class TableView {
+  /** @type {{key: string, end: string}[]} */
+  #zooms = [];
+  /** @type {Bar | undefined} */
+  #bar;
+  #selected = ""; // a key, as an order
+  /** @type {string | undefined} */
+  #traced;
+  #pointing = false;
+  #error = "";
+
+  #size = el("span", "quiet end", "reading…");
+  #out = el("button", "small", "Zoom out");
+  #toKey = el("button", "small to-key", "Zoom to key");
+  #base = el("span", "quiet");
+  #strip = el("div", "bar");
+  #caption = el("p", "quiet caption long");
+
+  /**
+   * @param {string} name
+   * @param {Trace} trace
+   */
+  constructor(name, trace) {
+    this.name = name;
+    this.trace = trace;
+    this.element = el("div", "table", el("div", "line", el("h3", "long", name), this.#base, this.#size, this.#toKey, this.#out), this.#strip, this.#caption);
+    this.element.dataset.table = name;
+    this.#out.hidden = this.#toKey.hidden = true;
+    this.#toKey.onclick = () => this.#zoomToKey();
+    this.#out.onclick = () => this.#zoomOut();
+
+    const strip = Object.assign(this.#strip, { tabIndex: 0, role: "slider", ariaLabel: `Regions of ${name}`, ariaValueMin: "0" });
+    strip.setAttribute("aria-describedby", "bar-help");
+    strip.onkeydown = (event) => this.#press(event);
+    strip.onpointerdown = strip.onpointermove = (event) => {
+      const box = strip.getBoundingClientRect();
+      this.#point(Math.floor(((event.clientX - box.left) / box.width) * strip.children.length));
+    };
+    strip.onclick = () => this.#choose();
+    strip.onfocus = () => {
+      this.#pointing = true;
+      this.#describe();
+    };
+    strip.onblur = strip.onpointerleave = () => {
+      this.#pointing = strip.matches(":focus-visible");
+      this.#describe();
+    };
+  }
+
+  get #cursor() {
+    return this.#bar ? Math.max(0, bucketOf(this.#bar, this.#selected)) : 0;
+  }
+
+  /**
+   * @param {string | undefined} base of a view
+   * @param {string | undefined} traced the order of the traced key, if it is in this table
+   */
+  annotate(base, traced) {
+    show(this.#base, base && `view of ${base}`);
+    this.#traced = traced;
+    this.#describe();
+  }
+
+  async refresh() {
+    const zoom = this.#zooms.at(-1);
+    const { value, error = "", passing } = await ask("bar", { table: this.name, ...zoom });
+    if (zoom !== this.#zooms.at(-1)) return;
+    this.#error = error;
+    this.#out.hidden = !zoom;
+    this.#strip.classList.toggle("old", Boolean(passing));
+    if (passing) return this.#describe();
+    this.#bar = value;
+    show(this.#size, value && `${zoom ? "zoomed to " : ""}${count(value.regions, "region")}`);
+    show(this.#strip, ...(value ? bucketsFor(this.#strip, value) : []));
+    this.#describe();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    const at = this.#cursor;
+    /** @type {Record<string, number>} */
+    const moves = { ArrowLeft: at - 1, ArrowRight: at + 1, PageDown: at - 10, PageUp: at + 10, Home: 0, End: Infinity };
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key in moves) this.#point(moves[event.key]);
+    else if (event.key === "Enter" || event.key === " ") this.#choose();
+    else if (event.key === "Escape") this.#zoomOut();
+    else return;
+    event.preventDefault();
+  }
+
+  /** @param {number} index */
+  #point(index) {
+    const buckets = this.#bar?.buckets ?? [];
+    this.#selected = buckets[Math.max(0, Math.min(index, buckets.length - 1))]?.order ?? this.#selected;
+    this.#pointing = true;
+    this.#describe();
+  }
+
+  #choose() {
+    const bucket = this.#bar?.buckets[this.#cursor];
+    if (!bucket) return;
+    if (bucket.regions === 1) this.trace(this.name, bucket.start);
+    else this.#zoomIn();
+  }
+
+  /** Returns whether there was more to see at the cursor. */
+  async #zoomIn() {
+    const [bar, at] = [this.#bar, this.#cursor];
+    if (!bar || bar.buckets[at].regions === 1) return false;
+    this.#zooms.push({ key: bar.buckets[at].start, end: bar.buckets[at + 1]?.start ?? bar.end });
+    this.#bar = undefined;
+    await this.refresh();
+    return true;
+  }
+
+  async #zoomToKey() {
+    [this.#zooms, this.#bar, this.#selected] = [[], undefined, this.#traced ?? ""];
+    this.#strip.focus();
+    await this.refresh();
+    while (await this.#zoomIn());
+  }
+
+  #zoomOut() {
+    if (!this.#zooms.pop()) return;
+    this.#strip.focus();
+    this.#bar = undefined;
+    this.refresh();
+  }
+
+  /** Tells of the bucket under the cursor, or else of the whole bar. */
+  #describe() {
+    if (!this.#bar) return show(this.#caption, el("span", "bad", this.#error));
+    const [{ buckets, end, endOrder }, at, traced] = [this.#bar, this.#cursor, this.#traced];
+    const sought = traced === undefined || (endOrder && traced >= endOrder) ? -1 : bucketOf(this.#bar, traced);
+    this.#toKey.hidden = traced === undefined || buckets[sought]?.regions === 1;
+    [...this.#strip.children].forEach((cell, i) => {
+      cell.classList.toggle("cursor", i === at);
+      cell.classList.toggle("sought", i === sought);
+    });
+    const { start, regions, shares, rate } = buckets[at];
+    const detail = el("span", "",
+      shares.length === 1 ? serverName(shares[0].server) : "several servers",
+      regions > 1 && ` · ${count(regions, "region")}`, rate > 0 && ` · ${number(rate)} requests/s`,
+      " · ", ...range(start, buckets[at + 1]?.start ?? end));
+    Object.assign(this.#strip, { ariaValueMax: String(buckets.length - 1), ariaValueNow: String(at), ariaValueText: detail.textContent });
+    if (this.#pointing) return show(this.#caption, detail);
+    const vacant = buckets.flatMap((bucket) => bucket.shares).reduce((sum, share) => sum + (share.server ? 0 : share.regions), 0);
+    const notes = [
+      this.#error && el("span", "bad", `This is old: ${this.#error}. `),
+      vacant > 0 && el("span", "bad", `${count(vacant, "region")} with no server. `),
+      buckets[0].regions > 1 && `Each stripe is ${count(buckets[0].regions, "region")}. `,
+    ];
+    show(this.#caption, ...notes, ...(this.#zooms.length ? range(buckets[0].start, end) : []));
+  }
+}
