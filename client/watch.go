@@ -88,8 +88,11 @@ type watch struct {
 	keys  region.Range
 	yield func(Event, error) bool
 
-	scope    session.Scope
-	uid      string
+	scope session.Scope
+	uid   string
+	// followed is where the rows that feeds cover begin, as a key of the table.
+	followed string
+	poller   *poller
 	reported *locator.Table // only its cache is used
 }
 
@@ -102,26 +105,24 @@ func (w *watch) emit(e Event) error {
 
 // run makes one listing, and follows the changes from there. It always ends in an error.
 func (w *watch) run(ctx context.Context) error {
-	if _, err := w.verify(ctx); err != nil {
-		return err
-	}
-	// The versions are read before the rows, so a change between the two is seen twice, not never.
-	feeds, err := w.feeds(ctx)
+	first, err := w.verify(ctx)
 	if err != nil {
 		return err
 	}
-	if err := w.list(ctx); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithCancel(ctx)
-	p := poller{session: w.table.of.Session, table: w.scope.Routes.Name(), news: make(chan news)}
+	p := &poller{session: w.table.of.Session, table: w.scope.Routes.Name(), news: make(chan news)}
 	defer p.running.Wait()
 	defer cancel()
-	for _, f := range feeds {
-		p.start(ctx, f)
+	// The versions are read before the rows, so a change between the two is seen twice, not never.
+	w.poller, w.followed = p, first.Start
+	if err = w.follow(ctx, meta.Span(p.table, region.Range{Start: first.Start, End: w.keys.Intersect(w.scope.Keys).End})); err == nil {
+		_, err = w.reachBack(ctx)
+	}
+	if err == nil {
+		err = w.list(ctx)
 	}
 	var check <-chan time.Time
-	if w.scope.UID != "" || len(feeds) == 0 {
+	if w.scope.UID != "" || p.table == region.RootTable {
 		check = time.Tick(watchCheckEvery)
 	}
 	for err == nil {
@@ -130,7 +131,7 @@ func (w *watch) run(ctx context.Context) error {
 			err = w.report(ctx, n)
 		case <-check:
 			var r region.Route
-			if r, err = w.verify(ctx); err == nil {
+			if r, err = w.reachBack(ctx); err == nil {
 				err = w.report(ctx, news{routes: []region.Route{r}})
 			}
 		case <-ctx.Done():
@@ -156,21 +157,31 @@ func (w *watch) verify(ctx context.Context) (r region.Route, err error) {
 	return r, err
 }
 
-// feeds returns one feed for each region of the index that can hold a row of the range. They start
-// at the table's first row, since a merge can carry the row of a key any distance back.
-func (w *watch) feeds(ctx context.Context) (feeds []feed, err error) {
-	table := w.scope.Routes.Name()
-	if table == region.RootTable {
-		return nil, nil
-	}
-	for left := meta.Span(table, region.Range{End: w.keys.Intersect(w.scope.Keys).End}); !left.Empty(); {
-		f, err := reach(ctx, w.table.of.Session, table, left)
+// follow starts a feed for each region of the index that holds some of a span.
+func (w *watch) follow(ctx context.Context, span region.Range) error {
+	for w.poller.table != region.RootTable && !span.Empty() {
+		f, err := reach(ctx, w.table.of.Session, w.poller.table, span)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		feeds, left.Start = append(feeds, f), f.span.End
+		w.poller.start(ctx, f)
+		span.Start = f.span.End
 	}
-	return feeds, nil
+	return nil
+}
+
+// reachBack is verify, and also follows the row of that route. A merge can carry it any distance back, and deletes the one that was followed.
+func (w *watch) reachBack(ctx context.Context) (region.Route, error) {
+	for {
+		first, err := w.verify(ctx)
+		if err != nil || first.Start >= w.followed {
+			return first, err
+		}
+		if err := w.follow(ctx, meta.Span(w.poller.table, region.Range{Start: first.Start, End: w.followed})); err != nil {
+			return first, err
+		}
+		w.followed = first.Start
+	}
 }
 
 func (w *watch) list(ctx context.Context) error {
@@ -220,9 +231,13 @@ func (w *watch) report(ctx context.Context, n news) error {
 			return err
 		}
 	}
-	if n.deleted { // by a split or a merge, as a rule; but that is also all that a drop looks like
-		_, err := w.verify(ctx)
+	if !n.deleted {
+		return nil
+	}
+	before := w.followed
+	first, err := w.reachBack(ctx) // A split or a merge has deleted it, as a rule; but that is also all that a drop looks like.
+	if err != nil || w.followed == before {
 		return err
 	}
-	return nil
+	return w.report(ctx, news{routes: []region.Route{first}})
 }

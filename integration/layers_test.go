@@ -45,7 +45,7 @@ var layers = [][]string{
 	{"regionserver", "object"},
 	{"client"},
 	{"internal/session", "internal/method"},
-	{"internal/catalog", "internal/coord/discover", "internal/capability", "internal/lease", "internal/audit", "internal/probe"},
+	{"internal/catalog", "internal/coord/discover", "internal/capability", "internal/lease", "internal/audit", "internal/batch", "internal/probe"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},

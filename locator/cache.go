@@ -10,9 +10,6 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// maxOwners bounds the table that lets routes share an owner. Emptying it costs only some sharing.
-const maxOwners = 1 << 14
-
 // A cache bounds the routes of any number of tables, and is the one writer of their trees.
 //
 // The LRU list holds runs, not routes, and a hit does not touch it: a hit marks its run, and the
@@ -23,9 +20,9 @@ type cache struct {
 
 	mu        sync.Mutex
 	runs      *simplelru.LRU[*node, *Table]
-	owners    map[owner]*owner
-	slots     int // routes held, counting the refused
-	routes    int // routes held, not counting them
+	owners    *owners // of new runs
+	slots     int     // routes held, counting the refused
+	routes    int     // routes held, not counting them
 	evictions uint64
 	// Room for one rewrite at a time.
 	fresh, held, merged []entry
@@ -35,27 +32,24 @@ func newCache(capacity int) *cache {
 	const fewestRuns = 4 // so that one eviction does not empty a small cache
 
 	runs, _ := simplelru.NewLRU[*node, *Table](math.MaxInt, nil) // It refuses only a size below 1.
-	return &cache{capacity: capacity, runRoutes: min(fanout, max(1, capacity/fewestRuns)), runs: runs, owners: map[owner]*owner{}}
+	return &cache{capacity: capacity, runRoutes: min(fanout, max(1, capacity/fewestRuns)), runs: runs, owners: newOwners()}
 }
 
-func (c *cache) intern(o owner) *owner {
-	shared := c.owners[o]
-	if shared == nil {
-		if len(c.owners) == maxOwners {
-			clear(c.owners)
-		}
-		shared = new(o)
-		c.owners[o] = shared
+// ownersWithRoom returns those for new runs.
+func (c *cache) ownersWithRoom() *owners {
+	if c.owners.room() < fanout {
+		c.owners = newOwners()
 	}
-	return shared
+	return c.owners
 }
 
 func (c *cache) entry(r *region.Route) entry {
-	o := owner{uid: r.UID, group: r.Group, server: r.Server, endpoint: r.Endpoint, startCode: r.StartCode, standing: trusted}
+	who := owner{uid: r.UID, group: r.Group, server: r.Server, endpoint: r.Endpoint, startCode: r.StartCode, idHigh: r.ID &^ idLow, epochHigh: r.Epoch &^ epochLow}
+	e := entry{Range: r.Range, id: r.ID, epoch: r.Epoch, owner: c.ownersWithRoom().intern(who), standing: trusted}
 	if r.Server == "" { // It evicts what it replaces, and is never a hit.
-		o.standing = refused
+		e.standing = refused
 	}
-	return entry{Range: r.Range, id: r.ID, epoch: r.Epoch, owner: c.intern(o)}
+	return e
 }
 
 // learn adds routes of t, which are in order of start key.
@@ -121,23 +115,17 @@ func (c *cache) reassign(t *Table, e *entry) bool {
 		return false
 	}
 	old := run.entry(i)
-	if old.Range != e.Range || old.id != e.id || old.epoch > e.epoch {
+	if old.Range != e.Range || old.id != e.id || old.epoch > e.epoch || run.owners.room() == 0 {
 		return false
 	}
-	if old.epoch != e.epoch || old.owner != e.owner {
-		c.assign(&run.slots[i], e.owner, e.epoch)
-	}
+	c.routes += e.standing.weight() - old.standing.weight()
+	run.assignment(i).Store(uint64(run.owners.pack(e)))
 	return true
 }
 
-func (c *cache) assign(s *slot, o *owner, epoch uint64) {
-	c.routes += o.weight() - s.owner.Load().weight()
-	s.assign(o, epoch)
-}
-
 // weight is what a route adds to the count of routes held.
-func (o *owner) weight() int {
-	if o.standing == refused {
+func (s standing) weight() int {
+	if s == refused {
 		return 0
 	}
 	return 1
@@ -163,7 +151,7 @@ func (c *cache) rewrite(t *Table, fresh []entry) int {
 	}
 	c.held = c.held[:0]
 	for _, run := range old {
-		for i := range run.slots {
+		for i := range run.len() {
 			c.held = append(c.held, run.entry(i))
 		}
 		if run != first {
@@ -174,7 +162,7 @@ func (c *cache) rewrite(t *Table, fresh []entry) int {
 	c.merged = merge(c.merged[:0], c.held, fresh[:taken])
 	var runs []*node
 	for part := range keysearch.EvenParts(c.merged, c.runRoutes) {
-		run := newRun(part)
+		run := newRun(part, c.ownersWithRoom())
 		runs = append(runs, run)
 		c.runs.Add(run, t)
 		c.count(run, +1)
@@ -192,7 +180,7 @@ func merge(out, held, fresh []entry) []entry {
 		}
 		overlapped, outdated := 0, false
 		for ; overlapped < len(held) && !endsBy(e.Range, held[overlapped].Start); overlapped++ {
-			outdated = outdated || held[overlapped].epoch > e.epoch && held[overlapped].owner.standing != refused
+			outdated = outdated || held[overlapped].epoch > e.epoch && held[overlapped].standing != refused
 		}
 		if !outdated {
 			out, held = append(out, e), held[overlapped:]
@@ -202,9 +190,9 @@ func merge(out, held, fresh []entry) []entry {
 }
 
 func (c *cache) count(run *node, sign int) {
-	c.slots += sign * len(run.slots)
-	for i := range run.slots {
-		c.routes += sign * run.slots[i].owner.Load().weight()
+	c.slots += sign * run.len()
+	for i := range run.len() {
+		c.routes += sign * assignment(run.assignment(i).Load()).standing().weight()
 	}
 }
 
@@ -224,7 +212,7 @@ func (c *cache) trim() {
 			c.runs.Get(run)
 			continue
 		}
-		c.evictions += uint64(len(run.slots))
+		c.evictions += uint64(run.len())
 		c.release(run)
 		t.tree.replace(run, nil)
 	}
@@ -246,14 +234,14 @@ func (c *cache) mark(t *Table, key string, epoch uint64, to standing) {
 	if run == nil || !run.covers(i, key) {
 		return
 	}
-	if e := run.entry(i); e.epoch == epoch && e.owner.standing != refused {
-		o := *e.owner
-		o.standing = to
-		c.assign(&run.slots[i], c.intern(o), epoch)
+	if e := run.entry(i); e.epoch == epoch && e.standing != refused {
+		c.routes += to.weight() - e.standing.weight()
+		a := run.assignment(i)
+		a.Store(a.Load()>>standingBits<<standingBits | uint64(to))
 	}
 }
 
-// peek returns what is held for a place. Unlike a hit, it never sees a change half made.
+// peek returns what is held for a place. Unlike a hit, it never sees a rewrite half made.
 func (c *cache) peek(t *Table, at place) (r region.Route, s standing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

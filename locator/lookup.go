@@ -75,7 +75,7 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 // prefetch reads ahead at a table's first miss, and while each miss comes just after what the last
 // one brought. Scattered misses would seldom use those routes, and storing them is most of a lookup's cost.
 func (t *Table) prefetch(key string) int {
-	if run, i := t.tree.floor(key); run == nil || run.slots[i].epoch.Load() == t.lastFetched.Load() {
+	if run, i := t.tree.floor(key); run == nil || run.entry(i).epoch == t.lastFetched.Load() {
 		return readAheadRows
 	}
 	return metaPrefetchRows

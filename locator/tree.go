@@ -12,15 +12,20 @@ const fanout = keysearch.Fanout
 // A node is a run of neighbouring routes, or a branch above other nodes. Its keys never change.
 // Each key of a branch is the first key of that child.
 type node struct {
-	children []atomic.Pointer[node] // of a branch
-	slots    []slot                 // of a run
-	text     string                 // the keys run together; a run puts some end keys after them
-	used     atomic.Bool            // a hit has read the run since the LRU list last heard of it
-	offsets  [fanout + 1]uint32     // key i is text[offsets[i]:offsets[i+1]]
+	children *[fanout]atomic.Pointer[node] // of a branch
+	pairs    []pair                        // of a run
+	owners   *owners
+	text     string             // the keys run together; a run puts some end keys after them
+	used     atomic.Bool        // a hit has read the run since the LRU list last heard of it
+	count    uint32             // of routes or children
+	gaps     uint32             // a bit for each route, but the last, that ends before the next starts
+	offsets  [fanout + 1]uint32 // key i is text[offsets[i]:offsets[i+1]]
 	heads    keysearch.Heads
 }
 
 func (n *node) Key(i int) string { return n.text[n.offsets[i]:n.offsets[i+1]] }
+
+func (n *node) len() int { return int(n.count) }
 
 func (n *node) floor(key string) int { return n.heads.Floor(n, key) }
 
@@ -30,7 +35,7 @@ func newBranch(children []*node) *node {
 		room [fanout]atomic.Pointer[node]
 	})
 	branch := &block.node
-	branch.children = block.room[:len(children)]
+	branch.children, branch.count = &block.room, uint32(len(children))
 	for i, child := range children {
 		branch.children[i].Store(child)
 		branch.offsets[i+1] = branch.offsets[i] + child.offsets[1]
@@ -84,7 +89,7 @@ func (t *tree) next(run *node) *node {
 	var after *node
 	for n := t.root.Load(); n != run; {
 		i := n.floor(run.Key(0))
-		if i+1 < len(n.children) {
+		if i+1 < n.len() {
 			after = n.children[i+1].Load()
 		}
 		n = n.children[i].Load()
@@ -103,7 +108,7 @@ func (t *tree) replace(old *node, runs []*node) {
 	}
 	var root *node
 	if len(level) == 1 {
-		for root = level[0]; len(root.children) == 1; {
+		for root = level[0]; root.children != nil && root.len() == 1; {
 			root = root.children[0].Load()
 		}
 	}
@@ -121,8 +126,8 @@ func splice(n, old *node, runs []*node) []*node {
 		n.children[at].Store(below[0])
 		return []*node{n}
 	}
-	children := make([]*node, 0, len(n.children)-1+len(below))
-	for i := range n.children {
+	children := make([]*node, 0, n.len()-1+len(below))
+	for i := range n.len() {
 		if i == at {
 			children = append(children, below...)
 		} else {

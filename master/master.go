@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -53,6 +54,8 @@ type Config struct {
 	MergeAfter time.Duration
 	// BalanceEvery is the time between rounds of the balancer. The default is 5 s.
 	BalanceEvery time.Duration
+	// CommitInterval is the least time between two writes of the journal of a region of a user's table. It is at most a second.
+	CommitInterval time.Duration
 	// Alone says that no other process can be using the store, so that the built-in servers which
 	// it remembers are gone, and their leases need not be waited out.
 	Alone bool
@@ -82,6 +85,9 @@ type Master struct {
 
 // New returns a master that does nothing until [Master.Run].
 func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, error) {
+	if err := catalog.CheckCommitInterval(config.CommitInterval); err != nil {
+		return nil, err
+	}
 	if config.SplitRate < 0 || config.MergeAfter < 0 || config.BalanceEvery < 0 || config.SessionTimeout < 0 {
 		return nil, region.Errorf(region.ErrInvalid, "a master's rates and times cannot be negative")
 	}

@@ -46,7 +46,11 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 			t.sweeper.Hint(req.GetReport().GetReleased())
 		}
 		commands, err := t.roster.Poll(ctx, caller, req)
-		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), Caps: t.roster.Shares(caller, t.settings.Caps())}, err
+		caps, commitMillis := t.settings.ForServers()
+		if interval := s.master.config.CommitInterval; interval > 0 {
+			commitMillis[""] = uint32(interval.Milliseconds())
+		}
+		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), Caps: t.roster.Shares(caller, caps), CommitMillis: commitMillis}, err
 	})
 }
 

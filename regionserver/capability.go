@@ -30,6 +30,13 @@ func (s *Server) useFormat(format uint64) {
 	}
 }
 
+func (s *Server) useSettings(reply *wire.PollResponse) {
+	s.caps.set(reply.GetCaps())
+	if builtin, ok := s.handler.(capability.Builtin); ok {
+		builtin.UseCommitIntervals(reply.GetCommitMillis())
+	}
+}
+
 func (s *Server) released() []string {
 	if builtin, ok := s.handler.(capability.Builtin); ok {
 		return builtin.Released()

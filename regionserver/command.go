@@ -64,7 +64,7 @@ func (in *incarnation) keepPolling(ctx context.Context) {
 		}
 		if err == nil {
 			answered, missed = time.Now(), false
-			in.server.caps.set(reply.GetCaps())
+			in.server.useSettings(reply)
 		} else if !missed && time.Since(answered) > masterPatience && ctx.Err() == nil {
 			in.server.log.Warn("no master answers; serving goes on", "cause", err)
 			missed = true

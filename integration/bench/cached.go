@@ -2,15 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const maxRouteBytes = 100
+const maxRouteBytes = 52
 
 // cached compares Table.Locate with client-go's LocateKey. The client is warmed from a real
 // cluster, which is then killed: no lookup can be anything but a hit, and the machine is quiet.
@@ -22,6 +24,8 @@ func cached(ctx context.Context, t *trial) error {
 		goal := asFast(8)
 		if i == 0 {
 			goal = asFast(3)
+		} else if i == 2 {
+			goal = asFast(10)
 		}
 		for _, s := range shapes {
 			end := t.scope()
@@ -96,15 +100,33 @@ func (c *caches) race(ctx context.Context, t *trial, goal target) error {
 		runtime.GC() // so that neither side pays for the setting up
 		for _, goroutines := range oneAndAllCores() {
 			ours := t.profiled(fmt.Sprint(regions, " ", c.shape.name), hits(ctx, t, c.client, c.table, goroutines, probes))
-			each, err := interleave(t.spinTurns(), ours, c.peer.hits(ctx, t, goroutines, probes))
+			each, err := interleave(t.spinTurns(), ours, c.peer.hits(ctx, t, goroutines, probes), c.searches(t, goroutines, probes))
 			if err != nil {
 				return err
 			}
 			work := fmt.Sprintf("cached lookup: %s, %s, %s, %s", counted(regions, "region"), c.shape.name, a.name, counted(goroutines, "core"))
 			t.report(row{work, seconds, each[0], each[1], "client-go", goal})
+			if regions >= 1_000_000 {
+				t.report(row{work, seconds, each[0], each[2], "binary search", atMost(0.4)})
+			}
 		}
 	}
 	return nil
+}
+
+// searches times a binary search over the same start keys.
+func (c *caches) searches(t *trial, goroutines int, probes []string) side {
+	return func() (float64, error) {
+		each, _, err := spin(goroutines, t.spinLength(), probes, func(batch []string) error {
+			for _, key := range batch {
+				if i, found := slices.BinarySearch(c.layout.starts, key); i == 0 && !found {
+					return errors.New("a key is before the first region")
+				}
+			}
+			return nil
+		})
+		return each, err
+	}
 }
 
 // hits times the cached lookups of a table of c.

@@ -32,7 +32,7 @@ func calls(ctx context.Context, t *trial) error {
 		puts, restate target
 	}{
 		{"1 caller", oneCaller, seconds, sized(t, 1500, 20), atMost(1.25), atMost(0.2)},
-		{"64 callers on 10,000 objects", callers(manyCallers), perSecond, sized(t, 25_000, 256), atLeast(0.7), atLeast(7)},
+		{"64 callers on 10,000 objects", callers(manyCallers), perSecond, sized(t, 25_000, 256), atLeast(0.7), atLeast(15)},
 	} {
 		counting := func(calls int, add counter) side {
 			return func() (float64, error) {

@@ -63,6 +63,19 @@ func (c *cluster) connect(ctx context.Context, t *trial) (err error) {
 	return err
 }
 
+// clientsOf returns a table through each of some new clients.
+func (c *cluster) clientsOf(ctx context.Context, t *trial, table string, n int) (tables []*client.Table, _ error) {
+	for range n {
+		own, err := c.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t.cleanup(func() { _ = own.Close() }) // Nothing is in flight.
+		tables = append(tables, own.Table(table))
+	}
+	return tables, nil
+}
+
 // A standalone is a cluster in one process, on a fixed port.
 type standalone struct {
 	cluster

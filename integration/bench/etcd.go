@@ -62,12 +62,24 @@ func (e *etcd) launch(ctx context.Context, t *trial) error {
 	if err := e.process.listening(ctx, e.address); err != nil {
 		return err
 	}
-	own, err := clientv3.New(clientv3.Config{Endpoints: []string{e.address}, Logger: zap.NewNop()})
+	own, err := e.clients(t, 1)
 	if err == nil {
-		e.Client = own
-		t.cleanup(func() { _ = own.Close() }) // Nothing is in flight.
+		e.Client = own[0]
 	}
 	return err
+}
+
+// clients returns new ones, each with a connection of its own.
+func (e *etcd) clients(t *trial, n int) (clients []*clientv3.Client, _ error) {
+	for range n {
+		c, err := clientv3.New(clientv3.Config{Endpoints: []string{e.address}, Logger: zap.NewNop()})
+		if err != nil {
+			return nil, err
+		}
+		t.cleanup(func() { _ = c.Close() }) // Nothing is in flight.
+		clients = append(clients, c)
+	}
+	return clients, nil
 }
 
 // etcdKey returns the key of region i. etcd searches only upwards, so a region is filed under its end.

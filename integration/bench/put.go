@@ -1,55 +1,124 @@
 package main
 
-import "context"
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rootmeta/rootmeta/client"
+)
 
 const putValueBytes = 100
 
-// put compares durable writes of new keys. Both servers sync to the same disk.
+// A keyValues is either side's rows, through some clients. Writes are of new keys, and reads of those written.
+type keyValues struct {
+	written  int
+	put, get func(client int, key string) error
+}
+
+func (kv *keyValues) puts(l load, calls, clients int) side {
+	return func() (float64, error) {
+		first := kv.written
+		kv.written += calls
+		return l(calls, func(i int) error { return kv.put(i%clients, rowKey(first+i)) })
+	}
+}
+
+func (kv *keyValues) gets(l load, calls, clients int) side {
+	return func() (float64, error) {
+		return l(calls, func(i int) error { return kv.get(i%clients, rowKey(rand.IntN(kv.written))) })
+	}
+}
+
+// put compares durable writes, and reads. Both servers sync to the same disk.
 func put(ctx context.Context, t *trial) error {
-	s, err := t.steadyStandalone(ctx) // The load would split the one region.
+	ours, err := t.ourRows(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.createPlain(ctx, "t"); err != nil {
-		return err
-	}
-	e, err := t.etcd(ctx)
+	theirs, err := t.etcdRows(ctx)
 	if err != nil {
 		return err
 	}
-	table, value := s.Table("t"), rowValue(putValueBytes)
-	columns := map[string]string{column: value}
-	var ourKeys, theirKeys int
-	puts := func(l load, calls int, written *int, write func(key string) error) side {
-		return func() (float64, error) {
-			first := *written
-			*written += calls
-			return l(calls, func(i int) error { return write(rowKey(first + i)) })
-		}
-	}
+	many, top := sized(t, 25_000, 256), [2]float64{}
 	for _, c := range []struct {
-		name   string
-		load   load
-		unit   unit
-		calls  int
-		target target
+		name           string
+		of             func(*keyValues, load, int, int) side
+		load           load
+		unit           unit
+		calls, clients int
+		target         target
 	}{
-		{"1 caller", oneCaller, seconds, sized(t, 1500, 20), atMost(1.25)},
-		{"64 callers", callers(manyCallers), perSecond, sized(t, 25_000, 256), atLeast(1.2)},
+		{"durable put: 1 region, 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, atMost(0.85)},
+		{"durable put: 1 region, 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, atLeast(3)},
+		{"durable put: 1 region, 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, atLeast(1.3)},
+		{"get: 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, atLeast(3)},
+		{"get: 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, atLeast(1.3)},
 	} {
-		f, err := interleave(sized(t, 5, 1),
-			t.profiled(c.name, puts(c.load, c.calls, &ourKeys, func(key string) error {
-				_, err := table.Put(ctx, key, columns)
-				return err
-			})),
-			puts(c.load, c.calls, &theirKeys, func(key string) error {
-				_, err := e.Put(ctx, key, value)
-				return err
-			}))
+		f, err := interleave(sized(t, 5, 1), t.profiled(c.name, c.of(ours, c.load, c.calls, c.clients)), c.of(theirs, c.load, c.calls, c.clients))
 		if err != nil {
 			return err
 		}
-		t.report(row{"durable put: 1 region, " + c.name, c.unit, f[0], f[1], "etcd", c.target})
+		if t.report(row{c.name, c.unit, f[0], f[1], "etcd", c.target}); top[0] == 0 && c.calls == many {
+			top = [2]float64(f)
+		}
 	}
+	f, err := interleave(sized(t, 3, 1), ours.puts(steadily(top[0]/2), many, 1), theirs.puts(steadily(top[1]/2), many/2, 1))
+	if err != nil {
+		return err
+	}
+	t.report(row{"durable put: p99, each side at half of its top rate", seconds, f[0], f[1], "etcd", atMost(1)})
 	return nil
 }
+
+// steadily returns the load that starts calls at a rate, however long they take. Its figure is their 99th percentile, from when each was due.
+func steadily(rate float64) load {
+	return func(calls int, call func(i int) error) (float64, error) {
+		took, errs, began := make([]float64, calls), make([]error, calls), time.Now()
+		var all sync.WaitGroup
+		for i := range calls {
+			due := began.Add(time.Duration(float64(i) / rate * float64(time.Second)))
+			time.Sleep(time.Until(due))
+			all.Go(func() { errs[i], took[i] = call(i), time.Since(due).Seconds() })
+		}
+		all.Wait()
+		slices.Sort(took)
+		return took[calls*99/100], errors.Join(errs...)
+	}
+}
+
+func (t *trial) ourRows(ctx context.Context) (*keyValues, error) {
+	s, err := t.steadyStandalone(ctx) // The load would split the one region.
+	if err == nil {
+		err = s.createPlain(ctx, "t")
+	}
+	var tables []*client.Table
+	if err == nil {
+		tables, err = s.clientsOf(ctx, t, "t", manyCallers)
+	}
+	columns := map[string]string{column: rowValue(putValueBytes)}
+	return &keyValues{
+		put: func(c int, key string) error { return second(tables[c].Put(ctx, key, columns)) },
+		get: func(c int, key string) error { return second(tables[c].Get(ctx, key)) },
+	}, err
+}
+
+func (t *trial) etcdRows(ctx context.Context) (*keyValues, error) {
+	e, err := t.etcd(ctx)
+	var clients []*clientv3.Client
+	if err == nil {
+		clients, err = e.clients(t, manyCallers)
+	}
+	value := rowValue(putValueBytes)
+	return &keyValues{
+		put: func(c int, key string) error { return second(clients[c].Put(ctx, key, value)) },
+		get: func(c int, key string) error { return second(clients[c].Get(ctx, key)) },
+	}, err
+}
+
+func second[T any](_ T, err error) error { return err }

@@ -49,7 +49,7 @@ func uncached(ctx context.Context, t *trial) (err error) {
 		return err
 	}
 	// Warming comes first, so that both servers have read all their keys before lookups are timed.
-	for _, measure := range []func(context.Context, *trial) error{x.warm, x.lookups, x.restart} {
+	for _, measure := range []func(context.Context, *trial) error{x.warm, x.lookups, x.fromManyClients, x.restart} {
 		if err := measure(ctx, t); err != nil {
 			return err
 		}
@@ -69,8 +69,8 @@ func (x *index) lookups(ctx context.Context, t *trial) error {
 		calls, slowCalls int
 		best, empty      target
 	}{
-		{"1 caller", oneCaller, seconds, sized(t, 3000, 100), sized(t, 10, 3), atMost(1), atMost(2)},
-		{"64 callers", callers(manyCallers), perSecond, sized(t, 30_000, 200), manyCallers, atLeast(1.5), target{}},
+		{"1 caller", oneCaller, seconds, sized(t, 3000, 100), sized(t, 10, 3), atMost(1), atMost(1.4)},
+		{"64 callers", callers(manyCallers), perSecond, sized(t, 30_000, 200), manyCallers, atLeast(4), target{}},
 	} {
 		ofEtcd := func(calls int, locate func(context.Context, layout, int) error) side {
 			return func() (float64, error) {
@@ -95,6 +95,37 @@ func (x *index) lookups(ctx context.Context, t *trial) error {
 		t.report(row{work, c.unit, f[0], slow, "etcd, first key after", target{}})
 		t.report(row{work, c.unit, f[0], f[2], "empty gRPC call", c.empty})
 	}
+	return nil
+}
+
+// fromManyClients gives each turn new clients, which have their connections and the routes of .META..
+func (x *index) fromManyClients(ctx context.Context, t *trial) error {
+	calls := sized(t, 25_000, 200)
+	turn := func(connect func() (locate func(client, region int) error, _ error)) side {
+		return func() (float64, error) {
+			defer t.scope()()
+			locate, err := connect()
+			regions := x.spread()
+			for i := 0; err == nil && i < min(len(regions)-calls, 10*manyCallers); i++ {
+				err = locate(i%manyCallers, regions[calls+i])
+			}
+			if err != nil {
+				return 0, err
+			}
+			return callers(manyCallers)(calls, func(i int) error { return locate(i%manyCallers, regions[i]) })
+		}
+	}
+	f, err := interleave(sized(t, 3, 1), turn(func() (func(int, int) error, error) {
+		tables, err := x.rootmeta.clientsOf(ctx, t, "t", manyCallers)
+		return func(c, r int) error { return second(tables[c].Locate(ctx, x.layout.inside[r])) }, err
+	}), turn(func() (func(int, int) error, error) {
+		clients, err := x.etcd.clients(t, manyCallers)
+		return func(c, r int) error { return (&etcd{Client: clients[c]}).locateNear(ctx, x.layout, r) }, err
+	}))
+	if err != nil {
+		return err
+	}
+	t.report(row{x.work("uncached lookup") + ", 64 clients", perSecond, f[0], f[1], "etcd, best case", atLeast(1.3)})
 	return nil
 }
 
@@ -192,7 +223,7 @@ func (x *index) restart(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.report(row{x.work("restart, to the first right route"), seconds, took[0], took[1], "etcd", atMost(2)})
-	t.report(row{x.work("restart, to ready"), seconds, median(ready), took[1], "etcd", target{}})
+	t.report(row{x.work("restart, to ready"), seconds, median(ready), took[1], "etcd", atMost(2)})
 	return nil
 }
 

@@ -149,7 +149,7 @@ var safeguards = []mutation{
 		name: "the room that is kept for leases and the master", in: "internal/app/access",
 		from: "c := methods[name].class",
 		to:   "c := classRequests; ctx = context.Background()",
-		test: "TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers", testsIn: "integration/limits",
+		test: "TestAnOverloadedServerRefusesUsersAndStillObeysTheMaster", testsIn: "integration/access",
 	},
 	{
 		name: "the checksum of a cached page", in: "internal/engine/rows/chunk",
@@ -239,6 +239,6 @@ var safeguards = []mutation{
 		name: "a peer's trial before the blame for the store", in: "master/internal/servers",
 		from: "case s.storeFault != \"\" && s.faultIsOwn:",
 		to:   "case s.storeFault != \"\":",
-		test: "TestAnOutageOfTheStoreIsBlamedOnTheStore", testsIn: "integration/simulation",
+		test: "TestTheOneWhoMeetsAStoreThatNobodyCanWriteIsNotBlamed", testsIn: "integration/simulation",
 	},
 }

@@ -232,6 +232,18 @@ func TestAnOutageOfTheStoreIsBlamedOnTheStore(t *testing.T) {
 	})
 }
 
+func TestTheOneWhoMeetsAStoreThatNobodyCanWriteIsNotBlamed(t *testing.T) {
+	stageVictim(t, func(s *scene) {
+		for _, address := range addresses[2:] {
+			s.cut(address, storeWrites, time.Minute)
+		}
+		s.putWithin(2 * time.Minute)
+		if s.log.said("server is dead") {
+			t.Error("a server was taken for dead")
+		}
+	})
+}
+
 func TestAMasterThatIsCutOffDeclaresNobodyDeadAtOnce(t *testing.T) {
 	stageVictim(t, func(s *scene) {
 		for _, master := range addresses[:2] {

@@ -133,7 +133,7 @@ func TestRestartOnTheSameAddressIsANewIncarnationAtOnce(t *testing.T) {
 func TestMasterWaitsOutTheLeaseThatTheServerItselfHolds(t *testing.T) {
 	stage(t, node.Config{}, client.TableSpec{}, func(s *scene) {
 		const patient = "server-d:1"
-		s.config.SessionTimeout = 10 * sessionTimeout
+		s.config.SessionTimeout, s.config.Lease = 10*sessionTimeout, 2*sessionTimeout
 		s.start(patient)
 		s.until("it to join", func() bool { _, err := s.admin.Move(s.ctx, table, "", patient); return err == nil })
 		s.put("k", "old")

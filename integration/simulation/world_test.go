@@ -14,6 +14,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
@@ -258,7 +259,7 @@ func (w *world) heal() {
 // dial returns a client that waits out any fault that a test injects.
 func (w *world) dial(name string) *client.Client {
 	c, err := client.Dial(context.Background(), strings.Join(addresses, ","),
-		client.WithTimeout(10*time.Minute), client.WithDialOptions(w.dialOptions(newProcess(name))...))
+		client.WithTimeout(10*time.Minute), client.WithDialOptions(append(w.dialOptions(newProcess(name)), batch.Harmless{})...))
 	if err != nil {
 		w.t.Fatal(err)
 	}

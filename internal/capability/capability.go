@@ -31,6 +31,8 @@ const (
 type Builtin interface {
 	// UseFormat gives the store's format, before any region is opened and whenever it rises.
 	UseFormat(uint64)
+	// UseCommitIntervals is given milliseconds by table, as the master has them.
+	UseCommitIntervals(map[string]uint32)
 	// Verify says why a region cannot be read, written or recovered, if it cannot.
 	Verify(context.Context, region.Route, wire.Verify_Mode) error
 	// Released returns, once each, the retired shards of which a region has ceased to need some chunks.

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -31,6 +32,14 @@ func DecodeSettings(columns map[string]string) (*wire.TableSettings, error) {
 	return settings, nil
 }
 
+// CheckCommitInterval refuses one that would outlast a client's first attempt at a write.
+func CheckCommitInterval(interval time.Duration) error {
+	if interval != 0 && (interval < time.Millisecond || interval > time.Second) {
+		return region.Errorf(region.ErrInvalid, "--commit-interval is %v; it must be 0, or from 1ms to 1s", interval)
+	}
+	return nil
+}
+
 // CheckSettings refuses what is out of range.
 func CheckSettings(s *wire.TableSettings) error {
 	const minSplitBytes, maxRate = 1 << 10, 1e9
@@ -42,5 +51,5 @@ func CheckSettings(s *wire.TableSettings) error {
 			return region.Errorf(region.ErrInvalid, "a rate is from 1 to %.0f a second, not %v", maxRate, rate)
 		}
 	}
-	return nil
+	return CheckCommitInterval(time.Duration(s.GetCommitMillis()) * time.Millisecond)
 }

@@ -179,6 +179,9 @@ var ErrNoReply = errors.New("no reply")
 // last dialled. See [Pool.Refuses].
 var ErrRefused = errors.New("connection refused")
 
+// ErrUnimplemented matches, besides [ErrNoReply], a call of a method that the server does not have.
+var ErrUnimplemented = errors.New("no such method")
+
 type noReplyError struct {
 	message string
 	matches []error
@@ -186,6 +189,11 @@ type noReplyError struct {
 
 func (e *noReplyError) Error() string   { return e.message }
 func (e *noReplyError) Unwrap() []error { return e.matches }
+
+// Abandoned returns what a call to address does when its context ends.
+func Abandoned(ctx context.Context, address string, sent bool) error {
+	return callError(status.FromContextError(ctx.Err()).Err(), address, sent)
+}
 
 // callError gives a kind to what a call to address returned.
 func callError(err error, address string, sent bool) error {
@@ -203,11 +211,11 @@ func callError(err error, address string, sent bool) error {
 		if strings.Contains(s.Message(), "larger than max") {
 			return region.Errorf(region.ErrInvalid, "%s: %s; the limit is %d MiB a message", address, s.Message(), MaxMessageBytes>>20)
 		}
-	case codes.Unimplemented: // Another kind of node has taken the port.
-		sent = false
 	}
 	e := &noReplyError{message: "no reply from " + address + ": " + s.Message(), matches: []error{ErrNoReply, region.ErrUnavailable}}
 	switch {
+	case s.Code() == codes.Unimplemented:
+		e.matches = append(e.matches, ErrUnimplemented)
 	case sent:
 		e.matches[1] = region.ErrUnknownOutcome
 	// gRPC passes on only the text of a dial error. In that of a lookup, it is the name server that refuses.

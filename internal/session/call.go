@@ -38,7 +38,7 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 		}
 		cancel()
 	})
-	err := f(watched, s.pool.Conn(r.Server))
+	err := f(watched, s.batches.Conn(r.Server))
 	cancel()
 	if !timer.Stop() {
 		checking.Wait()

@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord/discover"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/locator"
@@ -38,6 +39,7 @@ type Config struct {
 // client's API, so none is exported.
 type Session struct {
 	pool    *rpc.Pool
+	batches *batch.Client
 	finder  *discover.Finder
 	locator *locator.Locator
 	views   *lru.Cache[string, *view]
@@ -52,7 +54,7 @@ type Session struct {
 // Dial checks a cluster's address, and does not wait for the network.
 func Dial(cluster string, config Config) (_ *Session, err error) {
 	s := &Session{pool: rpc.NewPool(config.Credentials, config.DialOptions...), timeout: config.Timeout, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
-	s.pool.Alive = config.Alive
+	s.pool.Alive, s.batches = config.Alive, batch.NewClient(s.pool, config.DialOptions)
 	if s.finder, err = discover.New(cluster, s.pool, s.log, discover.WithTLS(config.Credentials.TLS)); err != nil {
 		return nil, err // The pool has no connection yet.
 	}
@@ -62,6 +64,7 @@ func Dial(cluster string, config Config) (_ *Session, err error) {
 	s.locator = locator.New(source, config.CacheRoutes)
 	s.close = sync.OnceValue(func() error {
 		defer source.batcher.wait()
+		defer s.batches.Close()
 		return errors.Join(s.pool.Close(), s.finder.Close())
 	})
 	return s, nil

@@ -564,7 +564,9 @@ type PollResponse struct {
 	Commands []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
 	Format   uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	// By table, the server's share of the requests a second of each table that has a cap.
-	Caps          map[string]float64 `protobuf:"bytes,3,rep,name=caps,proto3" json:"caps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	Caps map[string]float64 `protobuf:"bytes,3,rep,name=caps,proto3" json:"caps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// By table, its commit interval. That of the other tables of users has the empty name.
+	CommitMillis  map[string]uint32 `protobuf:"bytes,4,rep,name=commit_millis,json=commitMillis,proto3" json:"commit_millis,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -616,6 +618,13 @@ func (x *PollResponse) GetFormat() uint64 {
 func (x *PollResponse) GetCaps() map[string]float64 {
 	if x != nil {
 		return x.Caps
+	}
+	return nil
+}
+
+func (x *PollResponse) GetCommitMillis() map[string]uint32 {
+	if x != nil {
+		return x.CommitMillis
 	}
 	return nil
 }
@@ -1531,14 +1540,18 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xca\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xdd\x02\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\x04R\x06format\x127\n" +
-	"\x04caps\x18\x03 \x03(\v2#.rootmeta.v1.PollResponse.CapsEntryR\x04caps\x1a7\n" +
+	"\x04caps\x18\x03 \x03(\v2#.rootmeta.v1.PollResponse.CapsEntryR\x04caps\x12P\n" +
+	"\rcommit_millis\x18\x04 \x03(\v2+.rootmeta.v1.PollResponse.CommitMillisEntryR\fcommitMillis\x1a7\n" +
 	"\tCapsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xf0\x03\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a?\n" +
+	"\x11CommitMillisEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xf0\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1625,7 +1638,7 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
 	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
@@ -1651,67 +1664,69 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*StandbyResponse)(nil),  // 21: rootmeta.v1.StandbyResponse
 	nil,                      // 22: rootmeta.v1.Census.RegionsEntry
 	nil,                      // 23: rootmeta.v1.PollResponse.CapsEntry
-	nil,                      // 24: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 25: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 26: rootmeta.v1.Mark
-	(*Load)(nil),             // 27: rootmeta.v1.Load
-	(*Routes)(nil),           // 28: rootmeta.v1.Routes
-	(*Range)(nil),            // 29: rootmeta.v1.Range
-	(*Error)(nil),            // 30: rootmeta.v1.Error
-	(*Follower)(nil),         // 31: rootmeta.v1.Follower
+	nil,                      // 24: rootmeta.v1.PollResponse.CommitMillisEntry
+	nil,                      // 25: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 26: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 27: rootmeta.v1.Mark
+	(*Load)(nil),             // 28: rootmeta.v1.Load
+	(*Routes)(nil),           // 29: rootmeta.v1.Routes
+	(*Range)(nil),            // 30: rootmeta.v1.Range
+	(*Error)(nil),            // 31: rootmeta.v1.Error
+	(*Follower)(nil),         // 32: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	25, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	26, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	26, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	27, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	27, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	28, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
 	22, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
 	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
 	23, // 7: rootmeta.v1.PollResponse.caps:type_name -> rootmeta.v1.PollResponse.CapsEntry
-	26, // 8: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	9,  // 9: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	12, // 10: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	13, // 11: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	28, // 12: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	14, // 13: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	15, // 14: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
-	10, // 15: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
-	11, // 16: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
-	28, // 17: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
-	28, // 18: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	28, // 19: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	28, // 20: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	28, // 21: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 22: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	29, // 23: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	28, // 24: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 25: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	25, // 26: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	26, // 27: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	24, // 28: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	27, // 29: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	28, // 30: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 31: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	25, // 32: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	30, // 33: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 34: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 35: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 36: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 37: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	28, // 38: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	31, // 39: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 40: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 41: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 42: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 43: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 44: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 45: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	40, // [40:46] is the sub-list for method output_type
-	34, // [34:40] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	24, // 8: rootmeta.v1.PollResponse.commit_millis:type_name -> rootmeta.v1.PollResponse.CommitMillisEntry
+	27, // 9: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	9,  // 10: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	12, // 11: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	13, // 12: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	29, // 13: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	14, // 14: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	15, // 15: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	10, // 16: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
+	11, // 17: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
+	29, // 18: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
+	29, // 19: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	29, // 20: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	29, // 21: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	29, // 22: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 23: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	30, // 24: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	29, // 25: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 26: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	26, // 27: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	27, // 28: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	25, // 29: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	28, // 30: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	29, // 31: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 32: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	26, // 33: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	31, // 34: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 35: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 36: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 37: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 38: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	29, // 39: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	32, // 40: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 41: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 42: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 43: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 44: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 45: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 46: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	41, // [41:47] is the sub-list for method output_type
+	35, // [35:41] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1739,7 +1754,7 @@ func file_rootmeta_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

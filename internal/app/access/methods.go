@@ -72,6 +72,7 @@ var methods = map[string]method{
 	wire.Rows_Cut_FullMethodName:        {rule: onEverything(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
+	wire.Batches_Run_FullMethodName:  {rule: before(someTable), size: largeRequest}, // Each of its calls meets its own rule.
 	wire.Objects_Call_FullMethodName: {rule: before(callObject), size: largeRequest},
 
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest]), class: classMembers},
@@ -199,6 +200,8 @@ func onTable(right catalog.Right) rule {
 func adminOfName(c *call, request *wire.NameRequest) error {
 	return c.needUnlessVacant(catalog.Admin, request.GetName())
 }
+
+func someTable(c *call, _ *wire.BatchRequest) error { return c.needSomeTable() }
 
 func note(c *call, request *wire.AuditEvent) error {
 	if request.GetAction() != audit.Savepoint {

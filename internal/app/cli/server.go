@@ -95,6 +95,7 @@ func (s *server) addPolicyFlags() {
 	flags.Uint64Var(&s.config.MetaSplitRows, "meta-split-rows", 50_000, "split a region of .META. that has more than `N` rows")
 	flags.Float64Var(&s.config.SplitRate, "split-rate", 2500, "split a region that keeps getting more than `N` requests a second")
 	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
+	flags.DurationVar(&s.config.CommitInterval, "commit-interval", 0, commitIntervalUsage)
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
 	flags.BoolVar(&s.config.Repair, "repair", false, "if the master's own state is damaged, missing or an older copy, make it again from the rest of the store")
 	flags.StringArrayVar(&s.migrations, "migrate", nil, "migrate a legacy file at start, unless that has been done: `TABLE=FILE`; may be repeated")

@@ -76,6 +76,7 @@ type Config struct {
 	SplitRate             float64
 	MergeAfter            time.Duration
 	BalanceEvery          time.Duration
+	CommitInterval        time.Duration
 	// NoFollowers keeps region servers from holding warm copies of -ROOT- and .META..
 	NoFollowers bool
 

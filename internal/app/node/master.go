@@ -30,7 +30,7 @@ func NewMaster(config Config, parts Parts) (*Role, error) {
 		Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
 		SessionTimeout: config.SessionTimeout, CheckpointEntries: config.CheckpointEntries,
 		SplitBytes: config.SplitBytes, MetaSplitRows: config.MetaSplitRows, SplitRate: config.SplitRate,
-		MergeAfter: config.MergeAfter, BalanceEvery: config.BalanceEvery,
+		MergeAfter: config.MergeAfter, BalanceEvery: config.BalanceEvery, CommitInterval: config.CommitInterval,
 		Logger: config.Logger,
 	}, parts.Store, d.session)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
+	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/index"
 	"github.com/rootmeta/rootmeta/internal/engine/objects"
@@ -45,12 +46,13 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 			SessionTimeout: config.SessionTimeout, Lease: config.Lease, Logger: config.Logger,
 		},
 		role:      r,
+		batches:   batch.NewServer(parts.Services),
 		rows:      objects.New(objects.Config{Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log, Observe: parts.ObserveMethod}),
 		follows:   !config.NoFollowers && config.Group == "",
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
-	wire.RegisterRowsServer(parts.Services, d.rows.RowsService())
-	wire.RegisterObjectsServer(parts.Services, d.rows.ObjectsService())
+	wire.RegisterRowsServer(d.batches, d.rows.RowsService())
+	wire.RegisterObjectsServer(d.batches, d.rows.ObjectsService())
 	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
 	r.service = d
 	return r, nil
@@ -60,6 +62,7 @@ type regionServerService struct {
 	config    regionserver.Config
 	role      *Role
 	rows      *objects.Server
+	batches   *batch.Server
 	follows   bool
 	expediter *expediter
 	server    atomic.Pointer[regionserver.Server] // nil until it has joined
@@ -95,6 +98,7 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 		d.running.Wait()
 		err = server.Shutdown(ctx)
 	}
+	d.batches.Close()
 	return errors.Join(err, d.rows.Stop())
 }
 

@@ -364,15 +364,26 @@ func TestChangesGoOnAcrossASplitAMergeAndAFailover(t *testing.T) {
 	})
 }
 
-func TestAWatcherThatFallsTooFarBehindIsToldSo(t *testing.T) {
+func TestAWatcherCatchesUpAfterMoreChangesThanTheLogHolds(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		p := c.start("").openMeta("", "")
 		routes := c.cut("t", numbered(17_000)...)
 		p.put(routes...)
-		if reply := p.changes("t", 0); !reply.GetBehind() || len(reply.GetRoutes().GetIds()) > 0 {
-			c.Errorf("behind: %v, with %d routes", reply.GetBehind(), len(reply.GetRoutes().GetIds()))
+		seen := 0
+		for version := uint64(0); version < uint64(len(routes)); {
+			reply := p.changes("t", version)
+			if reply.GetBehind() {
+				c.Fatalf("it is behind after version %d", version)
+			}
+			seen, version = seen+len(reply.GetRoutes().GetIds()), reply.GetVersion()
+		}
+		if seen != len(routes) {
+			c.Errorf("it saw %d of %d routes", seen, len(routes))
 		}
 		c.expect(p.changes("t", 17_000).GetRoutes(), routes[17_000])
+		if reply := p.changes("t", 20_000); !reply.GetBehind() {
+			c.Error("a version that the region has never had is not refused")
+		}
 	})
 }
 

@@ -98,6 +98,9 @@ func (b Basis) Recall(id, object string) (response string, found bool, err error
 		return "", false, region.Errorf(region.ErrUnknownOutcome, "the call is older than its region remembers; check this machine's clock")
 	}
 	known, found := r.known[r.hash(object)]
+	if found && s.unpublished { // Whoever is given the response must then be able to read what it wrote.
+		s.publish()
+	}
 	return known.response, found, err
 }
 
@@ -139,6 +142,6 @@ func (s *state) call(entry fields) error {
 	r := request{id: strings.Clone(h.requestID)}
 	r.note(object, receipt{newOutcome(responded, uint64(len(response))), response})
 	s.remember(r)
-	s.publish()
+	s.entered()
 	return nil
 }

@@ -12,6 +12,10 @@ import (
 const (
 	maxChanges     = 16_384
 	maxChangeBytes = 2 << 20
+	// A watcher of a few rows reads those, rather than pick through manyChanges. A row costs as much as changesPerRow.
+	manyChanges, changesPerRow = 256, 16
+	// maxChangedRows is how many a watcher can miss, and need not list again. A region of .META. has fewer by default.
+	maxChangedRows = 65_536
 )
 
 type change struct {
@@ -24,7 +28,6 @@ type changeLog struct {
 	changes []change
 	bytes   int
 	since   uint64
-	trimmed bool // changes were dropped; until then, since is the version at which the region was opened
 }
 
 func (l *changeLog) add(c change) {
@@ -32,7 +35,7 @@ func (l *changeLog) add(c change) {
 	l.bytes += len(c.key) + len(c.stored)
 	for len(l.changes) > maxChanges || l.bytes > maxChangeBytes {
 		oldest := l.changes[0]
-		l.changes, l.since, l.trimmed = l.changes[1:], oldest.version, true
+		l.changes, l.since = l.changes[1:], oldest.version
 		l.bytes -= len(oldest.key) + len(oldest.stored)
 	}
 }
@@ -48,13 +51,13 @@ type News struct {
 // it reports that it is full. Only the regions of an index keep their changes.
 func (v *View) Changes(keys region.Range, after uint64, add func(Row) (full bool)) (News, error) {
 	log, news := v.changes, News{Version: v.clock}
-	switch {
-	case after > v.clock, after < log.since && log.trimmed:
+	if after > v.clock {
 		return News{Version: v.clock, Behind: true}, nil
-	case after < log.since:
-		return v.changesByScan(keys, after, add)
 	}
 	first := sort.Search(len(log.changes), func(i int) bool { return log.changes[i].version > after })
+	if missed := len(log.changes) - first; after < log.since || missed > manyChanges && v.hasFewer(keys, missed/changesPerRow) {
+		return v.changesByScan(keys, after, add)
+	}
 	for _, c := range log.changes[first:] {
 		switch {
 		case !keys.Contains(c.key):
@@ -68,17 +71,24 @@ func (v *View) Changes(keys region.Range, after uint64, add func(Row) (full bool
 	return news, nil
 }
 
-// changesByScan serves a caller whose version is from before the region was opened here.
-// That is usual after a merge, which leaps to the higher clock. The rows' own versions tell.
+func (v *View) hasFewer(keys region.Range, rows int) bool {
+	err := v.Scan(keys, false, func(Row) bool {
+		rows--
+		return rows > 0
+	})
+	return err == nil && rows > 0
+}
+
+// changesByScan needs no log, which a large failover overruns, and a region that has just opened lacks. The rows' own versions tell.
 func (v *View) changesByScan(keys region.Range, after uint64, add func(Row) (full bool)) (News, error) {
 	var rows []Row
 	err := v.Scan(keys, false, func(row Row) bool {
 		if row.Version > after {
 			rows = append(rows, row)
 		}
-		return len(rows) <= maxChanges
+		return len(rows) <= maxChangedRows
 	})
-	if err != nil || len(rows) > maxChanges {
+	if err != nil || len(rows) > maxChangedRows {
 		return News{Version: v.clock, Behind: true}, err
 	}
 	// The parents of a merge may have used the same versions, so a reply cannot end among them.

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// A narrow B-tree, as each entry of the journal copies the nodes on its path.
+	// A narrow B-tree, as each batch of the journal copies the nodes on its paths.
 	treeDegree = 12
 	// itemBytes is about what an item of a B-tree costs besides its key and value.
 	itemBytes = 80

@@ -28,6 +28,8 @@ type state struct {
 	compaction compaction        // asked of the next
 	use        func(bytes int64) // nil unless the region is served here
 	scratch    []byte
+	// Within a batch, entries are published together: each view makes the next write copy a path of the memtable.
+	inBatch, unpublished bool
 }
 
 // applied is what came of an entry.
@@ -52,11 +54,33 @@ func (s *state) restsOn(l *layout) bool {
 
 // publish shows readers everything so far. The caller holds mu.
 func (s *state) publish() {
+	s.unpublished = false
 	size := s.layout.size.Plus(s.recent.size)
 	s.current.Store(&View{layout: s.layout, recent: s.recent.rows.Copy(), regionHeader: s.regionHeader, size: size, changes: s.changes})
 	if s.use != nil {
 		s.use(s.recent.bytes)
 		s.engine.announce(s.region.Table)
+	}
+}
+
+// entered follows an entry. The caller holds mu.
+func (s *state) entered() {
+	if s.unpublished = true; !s.inBatch {
+		s.publish()
+	}
+}
+
+func (s *state) BeginBatch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inBatch = true
+}
+
+func (s *state) EndBatch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inBatch = false; s.unpublished {
+		s.publish()
 	}
 }
 
@@ -81,7 +105,7 @@ func (s *state) Close() (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current.Store(nil)
-	s.running, s.newer = nil, nil
+	s.running, s.newer, s.unpublished = nil, nil, false
 	if len(s.layout.layers)+len(s.layout.requests) == 0 {
 		return nil
 	}
@@ -123,7 +147,7 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	} else if result, err = s.write(strings.Clone(h.requestID), entry); err != nil {
 		return applied{}, err
 	}
-	s.publish()
+	s.entered()
 	return result, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/capability"
@@ -44,11 +45,12 @@ type Config struct {
 
 // A Store holds the rows of one server.
 type Store struct {
-	engine *engine
-	host   *host.Host[applied, *state]
-	holds  holds
-	cuts   cuts
-	stop   func() error
+	engine       *engine
+	host         *host.Host[applied, *state]
+	holds        holds
+	cuts         cuts
+	commitMillis atomic.Pointer[map[string]uint32]
+	stop         func() error
 }
 
 // A hosted region is one of a store's that has files, or is about to.
@@ -78,7 +80,7 @@ func open(config Config, b bounds) (_ *Store, err error) {
 	s := &Store{engine: &engine{files: config.Store, cache: chunk.NewCache(pages, log), bounds: b}}
 	s.engine.cache.Defer(2 * b.memoryBytes)
 	s.host = host.New[applied](host.Config{
-		Shard:       shard.Config{Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe},
+		Shard:       shard.Config{Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe, CommitInterval: s.commitInterval},
 		MemoryBytes: b.memoryBytes,
 	}, s.engine)
 	s.stop = sync.OnceValue(func() error {
@@ -137,6 +139,17 @@ func (s *Store) Vitals() capability.Vitals { return s.host.Vitals() }
 
 // UseFormat lets the store write what that format has.
 func (s *Store) UseFormat(format uint64) { s.engine.format.Store(format) }
+
+// UseCommitIntervals takes milliseconds by table. The empty name stands for the other tables of users.
+func (s *Store) UseCommitIntervals(millis map[string]uint32) { s.commitMillis.Store(&millis) }
+
+func (s *Store) commitInterval(table string) time.Duration {
+	millis := s.commitMillis.Load()
+	if millis == nil || region.IsSystem(table) {
+		return 0
+	}
+	return time.Duration(cmp.Or((*millis)[table], (*millis)[""])) * time.Millisecond
+}
 
 // Follow is [host.Host.Follow].
 func (s *Store) Follow(routes []region.Route, report host.Reporter) { s.host.Follow(routes, report) }

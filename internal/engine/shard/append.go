@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -118,6 +119,7 @@ func (s *Shard[R]) withdraw(r *request[R]) bool {
 // drain writes batches until nobody waits.
 func (s *Shard[R]) drain() {
 	for {
+		s.pace()
 		s.writing <- struct{}{} // Close hurries whoever holds it
 		requests := s.take()
 		if len(requests) == 0 {
@@ -149,6 +151,23 @@ func (s *Shard[R]) drain() {
 	}
 }
 
+// pace waits out the commit interval, unless a full batch is waiting.
+func (s *Shard[R]) pace() {
+	interval := s.interval()
+	if interval == 0 {
+		return
+	}
+	s.mu.Lock()
+	q, left, full := &s.queue, interval-time.Since(s.committed), make(chan struct{})
+	due := left <= 0 || len(q.waiting) == 0 || len(q.waiting) >= maxQueuedEntries/2 || q.bytes >= maxBatchBytes
+	if !due {
+		q.expected, q.gathered = maxQueuedEntries/2, full
+	}
+	if s.mu.Unlock(); !due {
+		_ = wait.For(s.ctx, full, left) // take sees a close too.
+	}
+}
+
 func answer[R any](requests []*request[R], err error) {
 	for _, r := range requests {
 		r.err = err
@@ -173,6 +192,7 @@ func (s *Shard[R]) take() []*request[R] {
 		bytes += len(q.waiting[n].data)
 	}
 	taken := q.waiting[:n]
+	s.committed = time.Now()
 	q.waiting, q.bytes, q.gathered = slices.Clone(q.waiting[n:]), q.bytes-bytes, nil
 	return taken
 }

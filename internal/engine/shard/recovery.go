@@ -182,6 +182,10 @@ func (r *replica[R]) replay(ctx context.Context, j journal, files listing) error
 
 // apply passes a batch to the state, and each result to yield.
 func (r *replica[R]) apply(b batch, yield func(int, R)) error {
+	if state, ok := r.state.(Batched); ok {
+		state.BeginBatch()
+		defer state.EndBatch()
+	}
 	for i, e := range b.entries {
 		var err error
 		switch {

@@ -33,6 +33,8 @@ type Config struct {
 	// A checkpoint begins after so many entries (50,000 if zero) or bytes of them (32 MiB).
 	CheckpointEntries int
 	CheckpointBytes   int64
+	// CommitInterval, if set, returns the least time between the starts of two batches that are not full.
+	CommitInterval func(table string) time.Duration
 	// Log may be nil.
 	Log *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
@@ -48,6 +50,9 @@ func newReplica[R any](c Config, state State[R]) replica[R] {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("table", c.Region.Table, "region", c.Region.Name())
 	if c.Observe == nil {
 		c.Observe = func(string, time.Duration) {}
+	}
+	if c.CommitInterval == nil {
+		c.CommitInterval = func(string) time.Duration { return 0 }
 	}
 	if c.Released == nil {
 		c.Released = func(_, _ string) {}
@@ -76,6 +81,7 @@ func (l lock) release() { <-l }
 type Shard[R any] struct {
 	owner          claim
 	reborn, untidy bool
+	interval       func() time.Duration
 	ctx            context.Context // ends at Close
 	end            context.CancelFunc
 	running        sync.WaitGroup // added to under mu, while ctx lasts
@@ -94,7 +100,8 @@ type Shard[R any] struct {
 
 	mu         sync.Mutex
 	queue      queue[R]
-	retiring   bool // by Retire
+	committed  time.Time // when the last batch was taken
+	retiring   bool      // by Retire
 	background background
 	journalID  uint64
 	imageID    uint64
@@ -124,8 +131,10 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, vets []Vet) (*Shard[
 		return nil, withKind(err)
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
+	config := r.config
 	return &Shard[R]{
-		owner: owner, reborn: r.reborn, untidy: r.passed > 0 || r.files > maxClaimFiles,
+		interval: func() time.Duration { return config.CommitInterval(config.Region.Table) },
+		owner:    owner, reborn: r.reborn, untidy: r.passed > 0 || r.files > maxClaimFiles,
 		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 		notes: notes{writing: newLock(), stored: r.ends},

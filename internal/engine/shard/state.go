@@ -57,6 +57,13 @@ type State[R any] interface {
 	Snapshot() Snapshot
 }
 
+// A Batched state is told which entries came in one batch, so that it can show them to readers at once.
+type Batched interface {
+	BeginBatch()
+	// EndBatch is called before any of them is answered.
+	EndBatch()
+}
+
 // A Snapshot is a State between two entries.
 type Snapshot interface {
 	// Write runs while Apply goes on. It stores new chunks with put, which is safe for concurrent

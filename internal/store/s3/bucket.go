@@ -13,9 +13,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -35,6 +37,8 @@ type bucket struct {
 	name     string
 	prefix   string // empty, or ends in "/"
 	pageKeys int32
+	// oneByOne is set once the store has turned out to lack DeleteObjects.
+	oneByOne atomic.Bool
 }
 
 func (b *bucket) String() string {
@@ -147,12 +151,33 @@ func (b *bucket) Delete(ctx context.Context, names ...string) error {
 			return err
 		}
 	}
+	for len(names) > 1 && !b.oneByOne.Load() && b.deleteMany(ctx, names[:min(len(names), maxPageKeys)]) {
+		names = names[min(len(names), maxPageKeys):]
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentDeletes)
 	for _, name := range names {
 		group.Go(func() error { return b.delete(ctx, name) })
 	}
 	return group.Wait()
+}
+
+// deleteMany reports whether all are gone. If not, deleting them one by one says why.
+func (b *bucket) deleteMany(ctx context.Context, names []string) (gone bool) {
+	request := &types.Delete{Quiet: aws.Bool(true)}
+	for _, name := range names {
+		request.Objects = append(request.Objects, types.ObjectIdentifier{Key: b.key(name)})
+	}
+	_ = b.retry(ctx, "delete", names[0], func(ctx context.Context) error {
+		reply, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: request})
+		if status := statusOf(err); status == http.StatusBadRequest || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented {
+			b.oneByOne.Store(true)
+			return nil
+		}
+		gone = err == nil && len(reply.Errors) == 0
+		return err
+	})
+	return gone
 }
 
 func (b *bucket) delete(ctx context.Context, name string) error {

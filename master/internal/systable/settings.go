@@ -17,7 +17,7 @@ import (
 type Settings struct {
 	tables *Tables
 	stale  chan struct{}
-	caps   atomic.Pointer[map[string]float64]
+	byName atomic.Pointer[map[string]*wire.TableSettings] // only those that matter to servers
 	byUID  atomic.Pointer[map[string]*wire.TableSettings]
 }
 
@@ -34,12 +34,20 @@ func (s *Settings) All() (map[string]*wire.TableSettings, bool) {
 	return nil, false
 }
 
-// Caps returns, by name, the requests a second of the tables that have a cap.
-func (s *Settings) Caps() map[string]float64 {
-	if caps := s.caps.Load(); caps != nil {
-		return *caps
+// ForServers returns, by the names of tables, the settings that servers act on.
+func (s *Settings) ForServers() (caps map[string]float64, commitMillis map[string]uint32) {
+	caps, commitMillis = map[string]float64{}, map[string]uint32{}
+	if named := s.byName.Load(); named != nil {
+		for name, settings := range *named {
+			if settings.GetMaxRate() > 0 {
+				caps[name] = settings.GetMaxRate()
+			}
+			if settings.GetCommitMillis() > 0 {
+				commitMillis[name] = settings.GetCommitMillis()
+			}
+		}
 	}
-	return nil
+	return caps, commitMillis
 }
 
 // Read returns a table's settings as the catalog has them now.
@@ -83,21 +91,22 @@ func (s *Settings) load(ctx context.Context) error {
 		}
 	}
 	s.byUID.Store(&all)
-	return s.loadCaps(ctx, all)
+	return s.loadNames(ctx, all)
 }
 
-func (s *Settings) loadCaps(ctx context.Context, all map[string]*wire.TableSettings) error {
-	caps := map[string]float64{}
-	if slices.ContainsFunc(slices.Collect(maps.Values(all)), func(s *wire.TableSettings) bool { return s.GetMaxRate() > 0 }) {
+func (s *Settings) loadNames(ctx context.Context, all map[string]*wire.TableSettings) error {
+	named := map[string]*wire.TableSettings{}
+	matters := func(s *wire.TableSettings) bool { return s.GetMaxRate() > 0 || s.GetCommitMillis() > 0 }
+	if slices.ContainsFunc(slices.Collect(maps.Values(all)), matters) {
 		for row, err := range s.tables.Scan(ctx, region.CatalogTable, catalog.Entries("")) {
 			if err != nil {
 				return err
 			}
-			if e, err := catalog.Decode(row.Key, row.Columns); err == nil && all[e.UID].GetMaxRate() > 0 {
-				caps[e.Name] = all[e.UID].GetMaxRate()
+			if e, err := catalog.Decode(row.Key, row.Columns); err == nil && matters(all[e.UID]) {
+				named[e.Name] = all[e.UID]
 			}
 		}
 	}
-	s.caps.Store(&caps)
+	s.byName.Store(&named)
 	return nil
 }
