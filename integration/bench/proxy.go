@@ -60,10 +60,10 @@ func proxy(ctx context.Context, t *trial) error {
 	}
 	through := func(address string) side {
 		return func() (float64, error) {
-			return oneCaller(sized(t, 3000, 20), func(i int) error { return getOK(ctx, owner.Client(), "http://"+address+"/?key="+rowKey(i)) })
+			return oneCaller(sized(t, 500, 20), func(i int) error { return getOK(ctx, owner.Client(), "http://"+address+"/?key="+rowKey(i)) })
 		}
 	}
-	each, err := interleave(sized(t, 7, 1), through(direct), t.profiled("proxy", through(free[0])), through(free[1]))
+	each, err := interleave(sized(t, 21, 1), through(direct), t.profiled("proxy", through(free[0])), through(free[1]))
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,9 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
@@ -147,6 +149,11 @@ func populate(t *testing.T, c cluster) (token string) {
 		must(t, second(storm.Add.Call(ctx, c.Client, key, false, object.IdempotencyKey("once"))))
 		must(t, second(storm.Arm.Call(ctx, c.Client, key, time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC))))
 	}
+
+	beneath := (*session.Session)(c.Client)
+	set := &wire.SetRequest{RequestId: "set", Table: "unwritten", Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 30)), MaxRate: new(1e6), CommitMillis: new(uint32(1))}}
+	must(t, second(beneath.RunJob(ctx, "set", session.Bind(wire.NewAdminClient, wire.AdminClient.Set, set), nil)))
+	must(t, second(beneath.RunJob(ctx, "pin", session.Bind(wire.NewAdminClient, wire.AdminClient.Pin, &wire.PinRequest{RequestId: "pin", Table: inGroup, Zone: "east"}), nil)))
 
 	// Small changes over large images, and last some that only the journal has.
 	for round := range 3 {

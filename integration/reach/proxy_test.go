@@ -131,3 +131,25 @@ func TestTheProxyPassesCallsAndStreamsOfGRPC(t *testing.T) {
 		t.Errorf("an owner's own error: %v", err)
 	}
 }
+
+func TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks(t *testing.T) {
+	var crashes atomic.Int64
+	f := startFleet(t, func(_ *member, listener net.Listener) func() {
+		server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/crash" {
+				crashes.Add(1)
+				panic(http.ErrAbortHandler)
+			}
+		})}
+		go func() { _ = server.Serve(listener) }()
+		return func() { _ = server.Close() }
+	})
+	base, c := "http://"+f.proxy(proxy.Config{KeyParam: "key"}), &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for i, path := range []string{"/", "/crash"} { // The first leaves a connection to the owner for the second.
+		answer, err := c.Get(base + path + "?key=k")
+		must(t, err)
+		if must(t, answer.Body.Close()); answer.StatusCode != []int{http.StatusOK, http.StatusGatewayTimeout}[i] || crashes.Load() != int64(i) {
+			t.Errorf("%s: %s, after %d crashes", path, answer.Status, crashes.Load())
+		}
+	}
+}

@@ -209,3 +209,34 @@ func TestATablesOwnLimitsAndItsAutomaticBoundariesOutlastARestore(t *testing.T) 
 		s.expectStarts("", "a")
 	})
 }
+
+func TestACommitIntervalBoundsATablesWritesToTheStoreAndACapItsRequests(t *testing.T) {
+	stageOn(t, false, node.Config{}, client.TableSpec{}, func(s *scene) {
+		// during runs 20 writers for ten seconds, and returns their writes and the batches that those took.
+		during := func(settings *wire.TableSettings) (writes, batches int) {
+			s.set(settings)
+			time.Sleep(5 * time.Second)
+			var mu sync.Mutex
+			var writers sync.WaitGroup
+			answered, end := map[time.Time]bool{}, time.Now().Add(10*time.Second)
+			for i := range 20 {
+				writers.Go(func() {
+					for time.Sleep(time.Duration(i) * 7 * time.Millisecond); time.Now().Before(end); time.Sleep(time.Duration(50+i) * time.Millisecond) {
+						s.put(fmt.Sprint(i), "v")
+						mu.Lock()
+						writes, answered[time.Now().Truncate(20*time.Millisecond)] = writes+1, true
+						mu.Unlock()
+					}
+				})
+			}
+			writers.Wait()
+			return writes, len(answered)
+		}
+		if writes, batches := during(&wire.TableSettings{CommitMillis: new(uint32(500))}); batches > 2*22 || writes < 20*19 {
+			t.Errorf("%d writes were answered in %d bursts", writes, batches)
+		}
+		if writes, _ := during(&wire.TableSettings{CommitMillis: new(uint32(0)), MaxRate: new(100.0)}); writes < 900 || writes > 1100 {
+			t.Errorf("at 100 a second there were %d writes", writes)
+		}
+	})
+}

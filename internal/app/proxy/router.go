@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -68,8 +69,11 @@ func newRouter(config Config, refusals prometheus.Counter) *router {
 			return conn, nil
 		}
 		t := &http.Transport{
-			DialContext: marked, DialTLSContext: marked, DisableCompression: true, Protocols: &http.Protocols{},
+			Proxy: sendOnce, DialContext: marked, DialTLSContext: marked, DisableCompression: true, Protocols: &http.Protocols{},
 			MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+		}
+		if http2 { // It repeats only a stream that the owner has refused unread.
+			t.Proxy = nil
 		}
 		t.Protocols.SetHTTP1(!http2)
 		t.Protocols.SetHTTP2(http2)
@@ -80,6 +84,16 @@ func newRouter(config Config, refusals prometheus.Counter) *router {
 		Config: config, table: config.Client.Table(config.Table), beneath: (*session.Session)(config.Client).Table(config.Table),
 		http: transport(false), grpc: transport(true), room: semaphore.NewWeighted(maxHeldBytes), refusals: refusals,
 	}
+}
+
+type triedKey struct{}
+
+// sendOnce is asked before each try of a transport, which would repeat a GET whose connection broke after it was sent.
+func sendOnce(r *http.Request) (*url.URL, error) {
+	if tried, ok := r.Context().Value(triedKey{}).(*atomic.Bool); ok && tried.Swap(true) {
+		return nil, errors.New("the connection broke")
+	}
+	return nil, nil //nolint:nilnil // It means no proxy.
 }
 
 func (ro *router) close() {
@@ -138,7 +152,7 @@ func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 
 func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx) // Once there is an answer, the caller's own context ends it.
-	out, transport := r.WithContext(ctx), ro.http
+	out, transport := r.WithContext(context.WithValue(ctx, triedKey{}, new(atomic.Bool))), ro.http
 	out.URL, out.Body = new(*r.URL), body.open()
 	if out.URL.Scheme, out.URL.Host = "http", route.Endpoint; ro.OwnerTLS != nil {
 		out.URL.Scheme = "https"
