@@ -118,6 +118,7 @@ func (s *standalone) launch(ctx context.Context, t *trial) (err error) {
 type fleet struct {
 	cluster
 	store            string
+	env              []string
 	servers, masters map[string]*process // by address
 }
 
@@ -128,30 +129,34 @@ func (t *trial) fleet(ctx context.Context, zooKeeper string, env ...string) (*fl
 // fleetOn is fleet on any store, and with standbys.
 func (t *trial) fleetOn(ctx context.Context, zooKeeper, store string, masters int, env ...string) (*fleet, error) {
 	f := &fleet{cluster: cluster{address: fmt.Sprintf("zk://%s/%d", zooKeeper, t.dirs)}, store: store, servers: map[string]*process{}, masters: map[string]*process{}}
+	f.env = env
 	for i := range masters + regionServers {
-		args := []string{"master", "--zk", f.address, "--store", store, "--listen", "127.0.0.1:0"}
-		if i >= masters {
-			args[0] = "regionserver"
-			args = append(args, "--cache", t.newPath("cache"))
+		add := f.addServer
+		if i < masters {
+			add = func(ctx context.Context, t *trial) error { return f.add(ctx, t, f.masters, "master") }
 		}
-		p, err := t.rootmeta(ctx, env, args...)
-		if err != nil {
+		if err := add(ctx, t); err != nil {
 			return nil, err
-		}
-		address, err := p.address(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if i >= masters {
-			f.servers[address] = p
-		} else {
-			f.masters[address] = p
 		}
 	}
 	if slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "ROOTMETA_TOKEN_FILE=") }) {
 		f.token = benchSecret
 	}
 	return f, f.connect(ctx, t)
+}
+
+func (f *fleet) addServer(ctx context.Context, t *trial) error {
+	return f.add(ctx, t, f.servers, "regionserver", "--cache", t.newPath("cache"))
+}
+
+func (f *fleet) add(ctx context.Context, t *trial, to map[string]*process, args ...string) error {
+	p, err := t.rootmeta(ctx, f.env, append(args, "--zk", f.address, "--store", f.store, "--listen", "127.0.0.1:0")...)
+	if err != nil {
+		return err
+	}
+	address, err := p.address(ctx)
+	to[address] = p
+	return err
 }
 
 func (f *fleet) leader(ctx context.Context) (*process, error) {

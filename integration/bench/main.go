@@ -38,12 +38,12 @@ var suites = []suite{
 	{"cached", "cached lookups and their memory, beside TiKV client-go", cached},
 	{"churn", "cached lookups while routes are being replaced", churn},
 	{"uncached", "uncached lookups, warming and restart, beside etcd and an empty gRPC call", uncached},
-	{"put", "durable puts on one region, beside etcd", put},
+	{"put", "durable puts and gets on one region, beside etcd", put},
 	{"calls", "calls of objects, beside puts, Restate and Dragonboat (npm)", calls},
 	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
-	{"reassign", "failover at ten times the regions (ZooKeeper)", reassign},
+	{"reassign", "failover at ten times the regions, among twelve servers, and under watchers (ZooKeeper)", reassign},
 	{"failover", "the time until a killed or frozen server's keys are writable (ZooKeeper, MinIO)", failover},
 	{"pause", "the pause that a writer sees in a split or a move (ZooKeeper)", pause},
 	{"followers", "the death of a .META. server, with and without followers (ZooKeeper)", followers},
@@ -54,6 +54,7 @@ var suites = []suite{
 	{"tables", "check, at ten times the tables", tables},
 	{"serve", "regionserver.Serve, beside a cached lookup and its clock reads", serve},
 	{"proxy", "what the proxy adds to a request, beside nginx", proxy},
+	{"bill", "requests to a bucket for each write, by regions and commit interval (ZooKeeper, MinIO)", bill},
 	{"rivals", "a light user's writes beside 128 of another's, and under a consistent savepoint (ZooKeeper, MinIO)", rivals},
 }
 
