@@ -2,6 +2,7 @@ package access
 
 import (
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,7 @@ func (c *cluster) methods(address string) (methods []protoreflect.MethodDescript
 	reply, err := stream.Recv()
 	must(c.t, err)
 	for _, service := range reply.GetListServicesResponse().GetService() {
-		if strings.Contains(autoshard.Method, service.GetName()) {
+		if path.Dir(autoshard.Method) == "/"+service.GetName() {
 			continue // Its descriptor is gRPC's, and it has a test of its own.
 		}
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.GetName()))

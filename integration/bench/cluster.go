@@ -133,7 +133,7 @@ func (t *trial) fleetOn(ctx context.Context, zooKeeper, store string, masters in
 	for i := range masters + regionServers {
 		add := f.addServer
 		if i < masters {
-			add = func(ctx context.Context, t *trial) error { return f.add(ctx, t, f.masters, "master") }
+			add = func(ctx context.Context, t *trial) error { return f.start(ctx, t, f.masters, "master") }
 		}
 		if err := add(ctx, t); err != nil {
 			return nil, err
@@ -146,10 +146,10 @@ func (t *trial) fleetOn(ctx context.Context, zooKeeper, store string, masters in
 }
 
 func (f *fleet) addServer(ctx context.Context, t *trial) error {
-	return f.add(ctx, t, f.servers, "regionserver", "--cache", t.newPath("cache"))
+	return f.start(ctx, t, f.servers, "regionserver", "--cache", t.newPath("cache"))
 }
 
-func (f *fleet) add(ctx context.Context, t *trial, to map[string]*process, args ...string) error {
+func (f *fleet) start(ctx context.Context, t *trial, to map[string]*process, args ...string) error {
 	p, err := t.rootmeta(ctx, f.env, append(args, "--zk", f.address, "--store", f.store, "--listen", "127.0.0.1:0")...)
 	if err != nil {
 		return err

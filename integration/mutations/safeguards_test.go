@@ -241,4 +241,28 @@ var safeguards = []mutation{
 		to:   "case s.storeFault != \"\":",
 		test: "TestTheOneWhoMeetsAStoreThatNobodyCanWriteIsNotBlamed", testsIn: "integration/simulation",
 	},
+	{
+		name: "the pin of a region before a write during a cut", in: "internal/engine/rows",
+		from: "c.pin(route, latest())",
+		to:   "_ = latest",
+		test: "TestOnlyAConsistentSavepointHasNoWriteWithoutThoseBefore", testsIn: "internal/app/savepoint",
+	},
+	{
+		name: "the interceptors of each call of a batch", in: "internal/batch",
+		from: "}, r.interceptor)",
+		to:   "}, nil)",
+		test: "TestCallersShareCallsAndKeepTheirOwnOutcomes", testsIn: "internal/batch",
+	},
+	{
+		name: "the doubt about the rest of a batch that was lost", in: "internal/batch",
+		from: "\t\t\terr = region.Errorf(region.ErrUnknownOutcome, \"%v\", err)",
+		to:   "",
+		test: "TestACallWhoseOutcomeIsLostIsNotSaidToBeUndone", testsIn: "internal/batch",
+	},
+	{
+		name: "the proxy's bar on sending twice", in: "internal/app/proxy",
+		from: "ok && tried.Swap(true)",
+		to:   "ok && tried.Load()",
+		test: "TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks", testsIn: "integration/reach",
+	},
 }

@@ -115,7 +115,7 @@ func TestALongPollInsideServeDoesNotHoldUpAMove(t *testing.T) {
 	owner, entered, ended := f.owner("k"), make(chan struct{}), make(chan error)
 	var kept context.Context
 	must(t, owner.Serve(t.Context(), "default:"+table, "k", func(ctx context.Context, _ region.Route) error {
-		kept = ctx
+		kept = ctx //nolint:fatcontext // It is looked at afterwards.
 		_ = ctx.Done()
 		return nil
 	}))

@@ -21,7 +21,7 @@ const (
 	maxReplyBytes = 256 << 10
 	// Past maxTickets, a batch waits for all its calls.
 	maxTickets = 1024
-	maxRounds = 4 // of patience
+	maxRounds  = 4 // of patience
 	ticketLife = 2 * time.Second
 	// Idle workers keep their grown stacks, which a new goroutine for each call would grow again.
 	maxIdleWorkers = 256
@@ -72,7 +72,7 @@ type job struct {
 // NewServer registers the service Batches.
 func NewServer(next grpc.ServiceRegistrar) *Server {
 	s := &Server{next: next, methods: map[string]method{}, jobs: make(chan job), tickets: map[string]*run{}}
-	s.ctx, s.cancel = context.WithCancel(context.Background()) //nolint:gosec // Close calls it.
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	desc := wire.Batches_ServiceDesc
 	desc.Methods = []grpc.MethodDesc{{MethodName: desc.Methods[0].MethodName, Handler: s.handle}}
 	next.RegisterService(&desc, wire.UnimplementedBatchesServer{})
@@ -98,7 +98,7 @@ func (s *Server) Close() {
 }
 
 // handle is not generated, because it needs the interceptor for each call. The batch itself only shows that it may be let in.
-func (s *Server) handle(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // It is gRPC's signature.
+func (s *Server) handle(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 	request := &wire.BatchRequest{}
 	err := decode(request)
 	if err == nil && interceptor != nil {

@@ -60,7 +60,7 @@ func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*reques
 	} else if err != nil {
 		return nil, invalid("cannot read the body: %v", err)
 	}
-	if len(body) > 0 && !(utf8.Valid(body) && json.Valid(body)) {
+	if len(body) > 0 && (!utf8.Valid(body) || !json.Valid(body)) {
 		return nil, invalid("the body is not JSON in UTF-8: %.48q", body)
 	}
 	return &request{table: query.Get("table"), query: query, header: r.Header, body: body}, nil

@@ -22,7 +22,7 @@ type denials struct {
 func newDenials(of *instance) *denials {
 	const burst = 20
 	d := &denials{of: of, allowed: rate.NewLimiter(1, burst)}
-	d.ctx, d.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d
 }
 

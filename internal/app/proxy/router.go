@@ -138,7 +138,7 @@ func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 		if route.Endpoint == "" {
 			return region.Errorf(region.ErrInvalid, "table %s is in no group, so no program serves it; for its rows, see --api", route.Table)
 		}
-		if answer, err = ro.attempt(ctx, r, body, route); !session.Transient(err) {
+		if answer, err = ro.attempt(ctx, r, body, route); !session.Transient(err) { //nolint:bodyclose // It is returned.
 			return err
 		}
 		if ro.refusals.Inc(); !body.rewind() {

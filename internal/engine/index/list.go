@@ -3,8 +3,10 @@ package index
 import (
 	"cmp"
 	"context"
+	"strconv"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/routerow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -42,12 +44,12 @@ type listing struct {
 
 func (l *listing) add(row rows.Row) (full bool) {
 	if filtered := len(l.startCodes) > 0; filtered || !l.request.GetCountOnly() {
+		if filtered && l.passesOver(row) {
+			return false
+		}
 		var route region.Route
 		if route, l.err = decode(row); l.err != nil {
 			return true
-		}
-		if filtered && !l.startCodes[route.StartCode] {
-			return false
 		}
 		if !l.request.GetCountOnly() {
 			l.routes.Add(route)
@@ -58,4 +60,15 @@ func (l *listing) add(row rows.Row) (full bool) {
 	}
 	l.count++
 	return l.count == uint64(l.request.GetLimit()) || l.routes.Bytes() >= rpc.PageBytes
+}
+
+// passesOver reports whether a row is another server's. That is most rows of a failover, so it decodes no more of it.
+func (l *listing) passesOver(row rows.Row) bool {
+	for name, value := range row.Columns {
+		if name == routerow.StartCode {
+			code, err := strconv.ParseUint(value, 10, 64)
+			return err == nil && !l.startCodes[code]
+		}
+	}
+	return false
 }

@@ -4,7 +4,7 @@ package s3
 import (
 	"bytes"
 	"context"
-	"crypto/md5" //nolint:gosec // As where it is used.
+	"crypto/md5"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
@@ -57,7 +57,7 @@ func (b *bucket) Create(ctx context.Context, name string, data []byte) error {
 // create repeats only the very same bytes. The object in its way may be its own, from an attempt
 // whose reply was lost; the nonce tells.
 func (b *bucket) create(ctx context.Context, name string, data []byte) error {
-	sum := md5.Sum(data) //nolint:gosec // A bucket with Object Lock takes no PUT without it.
+	sum := md5.Sum(data) // A bucket with Object Lock takes no PUT without it.
 	nonce, digest := rand.Text(), base64.StdEncoding.EncodeToString(sum[:])
 	return b.retry(ctx, "create", name, func(ctx context.Context) error {
 		_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
