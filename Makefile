@@ -10,7 +10,7 @@ STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.s
 # package alone is not instrumented; all of rootmeta's code is, its callbacks included.
 RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 
-.PHONY: build quick bench soak test lint vet generate check-generated dist
+.PHONY: build quick bench soak test simulate-races simulate-scenes simulate-faults lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -22,10 +22,19 @@ quick:
 
 # Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
+# The detector makes a simulation ten times slower, so only a few seeds run under it, and all the rest without.
+SIMULATION := ./integration/simulation
 test:
 	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio
-	ROOTMETA_TEST_ALL=1 go test $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) ./...
-	go test ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
+	ROOTMETA_TEST_ALL=1 go test -vet=off $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) $$(go list ./... | grep -v simulation$$)
+	$(MAKE) -j 3 simulate-races simulate-scenes simulate-faults
+
+simulate-races:
+	go test -vet=off $(RACE) $(SIMULATION) -run Seeds -seeds 6
+simulate-scenes:
+	go test -vet=off $(SIMULATION) -skip 'Seeds|EveryChange'
+simulate-faults:
+	go test -vet=off $(SIMULATION) -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
 # The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
 # findings that the configuration excludes, in files of the other. So each checkout has its own.

@@ -18,8 +18,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// The race detector makes a simulation ten times slower, so `make test` samples the steps under it,
-// and then takes them all without.
+// Most tests sample the steps. `make test` takes all those of a change, and `make soak` those of a repair too.
 var stride = flag.Int("stride", 11, "crash at every `n`th step; 1 is all")
 
 // firstStep spreads the steps that different tests sample.

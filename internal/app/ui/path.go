@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
@@ -68,6 +69,9 @@ func (p *Page) path(ctx context.Context, query url.Values) (found path, err erro
 		route, err := p.routeOf(ctx, table, key)
 		if errors.Is(err, region.ErrNoTable) || errors.Is(err, region.ErrInvalid) {
 			return path{}, err
+		}
+		if errors.Is(err, rpc.ErrClosed) { // This says nothing of the cluster.
+			return path{}, region.Errorf(region.ErrUnavailable, "the node that serves this page is stopping")
 		}
 		s := step{Table: table, Order: orderOf(key), Micros: time.Since(began).Microseconds(), Error: message(err)}
 		if err != nil {

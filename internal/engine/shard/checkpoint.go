@@ -73,7 +73,8 @@ func (s *Shard[R]) Rewrite(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.replica.finished {
+	// An entry takes a turn at the journal from the writes that have waited for this shard to open.
+	if !s.replica.finished && s.Status().JournalID == s.replica.base.id {
 		_, err = s.record(s.ctx, opSkip) // To cut a write short would stop the shard.
 	}
 	if done(); err == nil {
