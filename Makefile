@@ -10,7 +10,7 @@ STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.s
 # package alone is not instrumented; all of rootmeta's code is, its callbacks included.
 RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 
-.PHONY: build quick bench soak test simulate-races simulate-scenes simulate-faults lint vet generate check-generated dist
+.PHONY: build quick bench soak test test-unraced test-seeds lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -20,21 +20,24 @@ build:
 quick:
 	go test -short -p 3 $(TESTFLAGS) ./...
 
-# Every test but the long ones of soak, with the race detector. Fetches what is missing, rather than skip.
+# The race detector would make these ten times slower, to little end: they simulate, compute on one
+# goroutine, or drive other processes. A few seeds of the simulation do run under it.
+UNRACED := integration/(simulation|limits|manual|models|deploy|release|mutations)|/planner
+TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
+
+# Every test but the long ones of soak. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
-# The detector makes a simulation ten times slower, so only a few seeds run under it, and all the rest without.
-SIMULATION := ./integration/simulation
 test:
 	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio
-	ROOTMETA_TEST_ALL=1 go test -vet=off $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $(TESTFLAGS) $$(go list ./... | grep -v simulation$$)
-	$(MAKE) -j 3 simulate-races simulate-scenes simulate-faults
+	$(TEST) $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $$(go list ./... | grep -Ev '$(UNRACED)')
+	$(MAKE) -j 2 test-unraced test-seeds
 
-simulate-races:
-	go test -vet=off $(RACE) $(SIMULATION) -run Seeds -seeds 6
-simulate-scenes:
-	go test -vet=off $(SIMULATION) -skip 'Seeds|EveryChange'
-simulate-faults:
-	go test -vet=off $(SIMULATION) -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
+test-unraced:
+	$(TEST) $$(go list ./... | grep -E '$(UNRACED)')
+
+test-seeds:
+	$(TEST) $(RACE) ./integration/simulation -run Seeds -seeds 6
+	$(TEST) ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
 
 # The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
 # findings that the configuration excludes, in files of the other. So each checkout has its own.
@@ -71,6 +74,7 @@ soak:
 	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
+	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
 	go -C integration/bench run . -only steady
 	scripts/fuzz
 

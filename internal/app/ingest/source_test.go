@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/csv"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -149,9 +150,11 @@ func TestColumnsDoNotMakeARowOfAHeader(t *testing.T) {
 	wantRefusal(t, err, "give --header-line 1 as well")
 }
 
+var files = flag.Uint64("files", 500, "how many random files to write and load")
+
 func TestWhateverEncodingCSVWritesLoadsExactly(t *testing.T) {
 	pieces := []string{"id", "ID", "a", "b", ",", ";", "|", "\t", " ", `"`, "\n", "\r", "\r\n", "é", byteOrderMark, "\x00", "\x1A", "#", "sep=;", `{"id":1}`, "\u00A0", "|id|", ",id,", `\.`}
-	for seed := range uint64(3000) {
+	for seed := range *files {
 		random := rand.New(rand.NewPCG(seed, 0))
 		names := []string{"id", "a", "b, c", `d"e`, "f;g", "h|i"}[:2+random.IntN(5)]
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
