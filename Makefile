@@ -71,11 +71,11 @@ soak:
 	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	cd integration/simulation && GOMAXPROCS=1 GOGC=400 go test -run Seeds -timeout 0 -seed $(SEED) -seeds $(SEEDS)
-	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1
+	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 100000
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
-	go -C integration/bench run . -only steady
+	go -C integration/bench run . -only steady,huge
 	scripts/fuzz
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, `go install`, and the Helm chart.

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// How many of the following rows a single miss brings with it: from .META., as a rule and when
+	// How many of the following rows a single miss brings with it: from .META., after a refusal and when
 	// reading ahead, and from -ROOT-.
-	metaPrefetchRows = 2
+	daughterRows     = 2
 	readAheadRows    = 31
 	rootPrefetchRows = 64
 	// maxProbeBytes bounds the probes of one query.
@@ -60,7 +60,7 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 	case t.locator.root:
 		query.Prefetch = rootPrefetchRows
 	default:
-		query.Prefetch = t.prefetch(at.key)
+		query.Prefetch = t.prefetch(at.key, query.Refused != 0)
 	}
 	if err := t.lookUp(ctx, []want{{place: at, route: &r}}, query); err != nil {
 		return region.Route{}, err
@@ -74,11 +74,14 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 
 // prefetch reads ahead at a table's first miss, and while each miss comes just after what the last
 // one brought. Scattered misses would seldom use those routes, and storing them is most of a lookup's cost.
-func (t *Table) prefetch(key string) int {
-	if run, i := t.tree.floor(key); run == nil || run.entry(i).epoch == t.lastFetched.Load() {
+// A route that was refused may have been split.
+func (t *Table) prefetch(key string, refused bool) int {
+	if run, i := t.tree.floor(key); run == nil || run.Key(i) <= key && run.entry(i).epoch == t.lastFetched.Load() {
 		return readAheadRows
+	} else if refused {
+		return daughterRows
 	}
-	return metaPrefetchRows
+	return 0
 }
 
 func (t *Table) lookUpRoot(ctx context.Context, refused uint64) (region.Route, error) {

@@ -58,7 +58,7 @@ func TestOnlyMissesInOrderReadAhead(t *testing.T) {
 		step, keys, lookups, routes int
 	}{
 		"in order":  {step: 1, keys: 320, lookups: 10, routes: 320},
-		"scattered": {step: -50, keys: 10, lookups: 10, routes: 32 + 9*3},
+		"scattered": {step: -50, keys: 10, lookups: 10, routes: 32 + 9},
 	} {
 		x, keys := newIndex(), numbered(2000)
 		x.cut("t", keys...)

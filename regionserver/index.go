@@ -139,6 +139,9 @@ func compareRoutes(a, b *region.Route) int {
 }
 
 func compareOwned(a, b *owned) int {
+	if a.common == b.common {
+		return strings.Compare(a.start(), b.start())
+	}
 	return cmp.Or(strings.Compare(a.table(), b.table()), strings.Compare(a.start(), b.start()))
 }
 

@@ -47,6 +47,7 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 		},
 		pausing: true,
 		progress: func(succeeded []int) {
+			slices.Sort(succeeded) // far cheaper than to sort by key
 			opened := make([]*owned, len(succeeded))
 			for n, i := range succeeded {
 				opened[n] = fresh[i]

@@ -21,12 +21,7 @@ func cached(ctx context.Context, t *trial) error {
 	var allocations, peerAllocations float64
 	var memory []row
 	for i, regions := range sizes {
-		goal := asFast(8)
-		if i == 0 {
-			goal = asFast(3)
-		} else if i == 2 {
-			goal = asFast(10)
-		}
+		goal := asFast([]float64{3, 8, 10}[i])
 		for _, s := range shapes {
 			end := t.scope()
 			c, err := newCaches(ctx, t, s, regions)

@@ -28,7 +28,7 @@ import (
 
 const suiteTimeout = 30 * time.Minute
 
-// A suite measures one subject, and lives in the file of its name.
+// A suite measures one subject, and as a rule lives in the file of its name.
 type suite struct {
 	name, about string
 	measure     func(context.Context, *trial) error
@@ -60,6 +60,7 @@ var suites = []suite{
 
 // longSuites run only if they are named.
 var longSuites = []suite{
+	{"huge", "create, check, restart, failover and peak memory, at ten million regions (ZooKeeper)", huge},
 	{"steady", "ten minutes of busy cores and a slow store, which must bring no verdict (ZooKeeper, MinIO)", steady},
 }
 

@@ -102,3 +102,31 @@ func neighbours(ctx context.Context, t *trial, s *standalone) (next, far float64
 	took := medians(samples)
 	return max(took[0], took[2]), max(took[1], took[3]), nil
 }
+
+// huge is scale and reassign at ten times their size.
+func huge(ctx context.Context, t *trial) error {
+	const maxBytes = 8 << 30
+	zooKeeper, err := t.zooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	regions := sized(t, 10_000_000, 10_000)
+	small, large, err := grow(regions, func(regions int) (figures, error) {
+		f, err := lifeOfTable(ctx, t, regions)
+		if err != nil {
+			return nil, err
+		}
+		failover, err := loss{regions, regionServers, 0}.once(ctx, t, zooKeeper)
+		f["failover"] = failover["failover"]
+		return f, err
+	})
+	if err != nil {
+		return err
+	}
+	size := counted(regions, "region")
+	for _, step := range []string{"create", "check", "restart after SIGKILL", "failover"} {
+		t.report(row{step + ": " + size, seconds, large[step], small[step], counted(regions/10, "region"), atMost(12)})
+	}
+	t.report(limited("peak memory of standalone: "+size, byteSize, large["peak"], maxBytes))
+	return nil
+}

@@ -20,7 +20,7 @@ import (
 type owners struct {
 	t  *testing.T
 	mu sync.Mutex
-	// assigned is every route that a master has told a server to open, oldest first.
+	// assigned is the last routes that a master has told a server to open, oldest first.
 	assigned []region.Route
 	term     uint64
 }
@@ -53,7 +53,8 @@ func (o *owners) assign(route region.Route) {
 			o.t.Errorf("%v was assigned after %v", route, earlier)
 		}
 	}
-	o.assigned = append(o.assigned, route)
+	const maxKept = 4096
+	o.assigned = append(o.assigned[max(0, len(o.assigned)-maxKept):], route)
 }
 
 // routesOf returns every route that has ever covered a key, oldest first.

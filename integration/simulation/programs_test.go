@@ -2,13 +2,11 @@ package simulation
 
 import (
 	"context"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/object"
@@ -37,39 +35,6 @@ func (w *world) runInGroup(c *client.Client, address string, config node.Config)
 	}
 }
 
-// callers are clients at work on objects.
-type callers struct {
-	verify func() (calls int)
-}
-
-func (w *world) startCallers(admin *client.Client, keys []string) *callers {
-	w.runProgram(admin, objectsA, storm.Handlers()...)
-	w.runProgram(admin, objectsB, storm.Handlers()...)
-	history := &storm.Calls{Keyed: true}
-	var stopped atomic.Bool
-	var running sync.WaitGroup
-	for _, name := range []string{"caller-a", "caller-b", "caller-c"} {
-		c, random := w.dial(name), w.dice(name)
-		running.Go(func() {
-			for ; !stopped.Load(); time.Sleep(100 * time.Millisecond) {
-				history.Step(context.Background(), c, keys[:4], random)
-			}
-		})
-	}
-	halt := func() {
-		stopped.Store(true)
-		running.Wait()
-	}
-	w.t.Cleanup(halt)
-	return &callers{func() int {
-		halt()
-		if err := history.Verify(context.Background(), admin, keys); err != nil {
-			w.t.Error(err)
-		}
-		return history.Len()
-	}}
-}
-
 // An opener is a user's own server that keeps no state.
 type opener func(context.Context, regionserver.Assignment) error
 
@@ -91,4 +56,38 @@ func (s *scene) joinOwn(endpoint string, lease time.Duration, open opener) (serv
 	}
 	s.t.Cleanup(kill)
 	return server, kill
+}
+
+// joinInGroup starts a user's own server in the group "own", which faults may strike and healing restarts.
+func (w *world) joinInGroup(endpoint string, lease time.Duration) {
+	w.programs[endpoint] = node.Config{Group: ownGroup, Lease: lease}
+	w.start(endpoint)
+}
+
+const ownGroup = "own"
+
+func (w *world) runOwn(p *process, lease time.Duration) {
+	config := regionserver.Config{
+		Cluster: strings.Join(addresses, ","), Group: ownGroup, Endpoint: p.address, Lease: lease, DialOptions: w.dialOptions(p), Logger: w.log.of(p.address),
+	}
+	server, err := regionserver.Join(p.life, config, opener(opensAll))
+	for ; err != nil; server, err = regionserver.Join(p.life, config, opener(opensAll)) {
+		if time.Sleep(time.Second); p.life.Err() != nil {
+			return
+		}
+	}
+	w.mu.Lock()
+	w.joined = append(w.joined, server)
+	w.mu.Unlock()
+	<-p.life.Done()
+	w.mu.Lock()
+	w.joined = slices.DeleteFunc(w.joined, func(other *regionserver.Server) bool { return other == server })
+	w.mu.Unlock()
+	_ = server.Shutdown(p.life)
+}
+
+func (w *world) joinedServers() []*regionserver.Server {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.joined)
 }

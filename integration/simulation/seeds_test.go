@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -69,31 +70,32 @@ func trySeed(t *testing.T, seed uint64, sum *tally) {
 }
 
 func runSeed(t *testing.T, seed uint64, sum *tally) {
-	ctx, keys := context.Background(), storm.Keys(6)
+	drawn := drawFeatures(rand.New(rand.NewPCG(seed, 0)))
 	// A short session is outlasted by more of the delays.
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
-	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session}, seed%3 == 0)
-	admin := w.dial("admin")
-	if err := admin.Admin().CreateTable(ctx, table, client.TableSpec{}); err != nil {
-		t.Fatal(err)
+	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session}, seed%3 == 0, func(w *world) {
+		if has(drawn, "upgrade") {
+			w.beginInFormat1()
+		}
+	})
+	r := &run{scene: newScene(t, w), keys: storm.Keys(6)}
+	r.create(table, client.TableSpec{})
+	// Two shapers share the regions, so that their requests conflict, but not the boundaries.
+	r.shapers = []*storm.Shaper{
+		{Client: r.client, Table: table, Keys: r.keys[:3], Random: w.dice("shaper")},
+		{Client: r.client, Table: table, Keys: r.keys[3:], Random: w.dice("shaper")},
 	}
-	var objects *callers
-	if seed%4 == 2 || seed%8 == 7 {
-		objects = w.startCallers(admin, keys)
+	r.traffic = w.startTraffic(table, r.keys, 150*time.Millisecond)
+	var verifiers []func()
+	for _, f := range drawn {
+		t.Log("with", f.name)
+		if verify := f.start(r); verify != nil {
+			verifiers = append(verifiers, verify)
+		}
 	}
 	random := w.dice("faults")
 	w.weather.Store(drawWeather(random))
-	traffic := w.startTraffic(table, keys, 150*time.Millisecond)
-
-	// Two shapers share the regions, so that their requests conflict, but not the boundaries.
-	shapers := []*storm.Shaper{
-		{Client: admin, Table: table, Keys: keys[:3], Random: w.dice("shaper")},
-		{Client: admin, Table: table, Keys: keys[3:], Random: w.dice("shaper")},
-	}
-	if objects != nil {
-		shapers = append(shapers, &storm.Shaper{Client: admin, Table: storm.Counters, Group: storm.Counters, Keys: keys, Random: w.dice("shaper")})
-	}
-	stopShaping := startShaping(t, shapers)
+	stopShaping := startShaping(t, r.shapers)
 	for n := 0; n == 0 || n < maxFaults && (seed%longEvery == longEvery-1 || random.IntN(anotherFault) == 0); n++ {
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++
@@ -101,20 +103,19 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 	}
 	w.weather.Store(&weather{})
 	w.healForGood()
-	w.expectWritable(keys)
+	w.expectWritable(r.keys)
 	sum.changes += stopShaping()
+	r.stop()
 
-	w.verify(traffic, table, keys)
-	sum.operations += traffic.history.Len()
-	if objects != nil {
-		sum.operations += objects.verify()
+	w.verify(r.traffic, table, r.keys)
+	sum.operations += r.traffic.history.Len() + int(r.operations.Load())
+	r.did(r.admin.PauseBalancer(r.ctx))
+	awaitServers(r.client, r.tables)
+	for _, verify := range verifiers {
+		verify()
 	}
-	if _, err := admin.Admin().PauseBalancer(ctx); err != nil {
-		t.Error(err)
-	}
-	awaitServers(admin, shapers[len(shapers)-1].Table)
-	for _, shaper := range shapers {
-		if err := shaper.Verify(ctx); err != nil {
+	for _, shaper := range r.shapers {
+		if err := shaper.Verify(r.ctx); err != nil {
 			t.Error(err)
 		}
 	}
@@ -138,10 +139,10 @@ func (w *world) expectWritable(keys []string) {
 
 // awaitServers gives the master time for its next try at a region that failed to open just before the
 // healing. No client has waited for that region if it holds none of their keys.
-func awaitServers(c *client.Client, also string) {
+func awaitServers(c *client.Client, tables []string) {
 	const maxWait = 10 * time.Second // twice the longest pause between tries
 	deadline := time.Now().Add(maxWait)
-	for _, name := range []string{region.MetaTable, region.CatalogTable, region.HistoryTable, table, also} {
+	for _, name := range append([]string{region.MetaTable, region.CatalogTable, region.HistoryTable}, tables...) {
 		for waiting := true; waiting && time.Now().Before(deadline); {
 			waiting = false
 			for route, err := range c.Table(name).Routes(context.Background(), region.Range{}) {

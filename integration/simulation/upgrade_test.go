@@ -15,13 +15,15 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
+func (w *world) beginInFormat1() {
+	if err := w.disk.Create(w.t.Context(), format.File, []byte(`{"format": 1, "id": "c"}`)); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
 func TestUpgradeRefusesWhileAnOlderServerRunsAndThenKeepsItOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1, node.Config{}, false, func(w *world) {
-			if err := w.disk.Create(t.Context(), format.File, []byte(`{"format": 1, "id": "c"}`)); err != nil {
-				t.Fatal(err)
-			}
-		})
+		w := newWorld(t, 1, node.Config{}, false, (*world).beginInFormat1)
 		s := newScene(t, w)
 		var older atomic.Bool // Server C then names no capability, as the first release does not.
 		older.Store(true)

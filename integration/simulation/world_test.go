@@ -17,6 +17,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 const sessionTimeout = 6 * time.Second
@@ -57,6 +58,7 @@ type world struct {
 	processes map[string]*process
 	rolls     map[uint64]uint64
 	cutUntil  map[link]time.Time
+	joined    []*regionserver.Server // users' own
 }
 
 // A process is one life of a master or a region server, or the clients.
@@ -197,6 +199,16 @@ func (w *world) start(address string) {
 	config.Group, config.Handlers, config.Zone, config.Weight = own.Group, own.Handlers, own.Zone, own.Weight
 	p.session, config.DialOptions = w.hub.Session(), w.dialOptions(p)
 	config.Logger, p.drift = w.log.of(address), maxDrift*float64(w.dice(address, "drift").IntN(2))
+	if own.Group == ownGroup {
+		w.mu.Lock()
+		w.processes[address] = p
+		w.mu.Unlock()
+		w.background.Go(func() {
+			w.runOwn(p, own.Lease)
+			_ = p.session.Close()
+		})
+		return
+	}
 	newRole := node.NewRegionServer
 	if p.isMaster() {
 		newRole = node.NewMaster

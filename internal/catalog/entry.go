@@ -5,6 +5,7 @@
 //	table/<name>      uid, state, and for a table group and data_version; for a view base, base_uid, from, to
 //	settings/<uid>    json
 //	boundary/<uid>/…  table, key, time: one that the master made by itself
+//	retired/<uid>/…   table, start, end, id: a retired shard whose chunks are still in use
 //
 // Tables and views share their names, so they share a prefix. A row stands alone, and views are
 // linked only when they are read, so no order of loading can make one inactive.

@@ -1,6 +1,8 @@
 package rpc
 
 import (
+	"slices"
+
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -62,6 +64,14 @@ func (p *Packer) Add(r region.Route) {
 	m.Epochs = append(m.Epochs, r.Epoch)
 }
 
+// Reserve makes room for so many more routes like those that p has, which must be at least one.
+func (p *Packer) Reserve(more int) {
+	m := p.Routes()
+	m.Keys = slices.Grow(m.Keys, min(more*len(m.Keys)/len(m.Ids), PageBytes))
+	m.Owner, m.KeyLengths = slices.Grow(m.Owner, more), slices.Grow(m.KeyLengths, 2*more)
+	m.Ids, m.Epochs = slices.Grow(m.Ids, more), slices.Grow(m.Epochs, more)
+}
+
 func (p *Packer) owner(key ownerKey) uint32 {
 	const maxSearched = 8
 	owners := p.routes.Owners
@@ -101,8 +111,10 @@ func (p *Packer) Routes() *wire.Routes {
 // Pack returns routes as one message.
 func Pack(routes []region.Route) *wire.Routes {
 	var p Packer
-	for _, r := range routes {
-		p.Add(r)
+	for i := range routes {
+		if p.Add(routes[i]); i == 0 {
+			p.Reserve(len(routes) - 1)
+		}
 	}
 	return p.Routes()
 }

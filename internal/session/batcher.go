@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -122,14 +123,14 @@ func (b *batcher) handOver(server string, l *serverQueue) {
 	l.queue = l.queue[n:]
 	b.senders.Go(func() {
 		defer b.handOver(server, l)
-		b.Send(server, batch)
+		b.send(server, batch)
+		runtime.Gosched() // Those who were just answered may be back at once, and the first would take the place alone.
 	})
 }
 
-// Send makes one call for many callers. It belongs to none, so none can cancel it for the others.
-func (b *batcher) Send(server string, batch []*queuedQuery) {
-	var queries []*wire.Query
-	var sent []*queuedQuery
+// send makes one call for many callers. It belongs to none, so none can cancel it for the others.
+func (b *batcher) send(server string, batch []*queuedQuery) {
+	queries, sent := make([]*wire.Query, 0, len(batch)), batch[:0]
 	var latest time.Time
 	for _, r := range batch {
 		if r.ctx.Err() != nil {

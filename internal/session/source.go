@@ -100,12 +100,8 @@ func (s *source) Lookup(ctx context.Context, q locator.Query) (locator.Answer, e
 		}
 		return answer, err
 	}
-	brief, cancel := half(ctx)
+	brief, cancel := forOwner(ctx, !followerFailed)
 	defer cancel()
-	if !followerFailed {
-		brief, cancel = context.WithTimeout(brief, ownerPatience)
-		defer cancel()
-	}
 	answer, err := s.ask(brief, q.Index.Server, q, false)
 	if !errors.Is(err, region.ErrUnavailable) || ctx.Err() != nil {
 		return answer, err
@@ -118,6 +114,14 @@ func (s *source) Lookup(ctx context.Context, q locator.Query) (locator.Answer, e
 		return hint, nil
 	}
 	return answer, err
+}
+
+// forOwner leaves half of ctx's time for a follower, or more if that is likely to answer.
+func forOwner(ctx context.Context, followerSound bool) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); followerSound && (!ok || time.Until(deadline) > 2*ownerPatience) {
+		return context.WithTimeout(ctx, ownerPatience)
+	}
+	return half(ctx)
 }
 
 func (s *source) askFollower(ctx context.Context, q locator.Query) (answer locator.Answer, err error) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tidwall/btree"
 )
 
 // Memory is an [Appender] for tests and simulations. It knows which bytes were synced, and like
@@ -22,8 +24,9 @@ type Memory struct {
 
 // A disk is what all the views of one Memory share.
 type disk struct {
-	mu   sync.Mutex
-	dirs map[string]map[string]*memoryFile // by directory, then by base name
+	mu     sync.Mutex
+	dirs   map[string]map[string]*memoryFile // by directory, then by base name
+	sorted btree.Set[string]                 // the directories
 }
 
 type memoryFile struct {
@@ -85,7 +88,7 @@ func (d *disk) losePower(survives func() bool) {
 	const pieceBytes = 32 // far less than a sector, so that small writes tear too
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, dir := range slices.Sorted(maps.Keys(d.dirs)) {
+	for _, dir := range d.sorted.Keys() {
 		for _, base := range slices.Sorted(maps.Keys(d.dirs[dir])) {
 			file := d.dirs[dir][base]
 			if !file.named && !survives() {
@@ -118,6 +121,7 @@ func (d *disk) remove(name string) {
 	dir, base := path.Split(name)
 	if delete(d.dirs[dir], base); len(d.dirs[dir]) == 0 {
 		delete(d.dirs, dir)
+		d.sorted.Delete(dir)
 	}
 }
 
@@ -160,6 +164,7 @@ func (d *disk) add(name string, file *memoryFile) error {
 	}
 	if d.dirs[dir] == nil {
 		d.dirs[dir] = map[string]*memoryFile{}
+		d.sorted.Insert(dir)
 	}
 	d.dirs[dir][base] = file
 	return nil
@@ -232,11 +237,13 @@ func (m *Memory) List(ctx context.Context, dir string) (names []string, err erro
 	}
 	err = m.call("list", dir, func() error {
 		names = slices.Collect(maps.Keys(m.dirs[prefix]))
-		for other := range m.dirs {
-			if below, ok := strings.CutPrefix(other, prefix); ok && below != "" {
+		m.sorted.Ascend(prefix, func(other string) bool {
+			below, ok := strings.CutPrefix(other, prefix)
+			if ok && below != "" {
 				names = append(names, below[:strings.IndexByte(below, '/')+1])
 			}
-		}
+			return ok
+		})
 		return nil
 	})
 	slices.Sort(names)

@@ -197,3 +197,38 @@ func register() porcupine.Model {
 		},
 	}
 }
+
+// Scan reads all the keys in one scan, which is a read of each.
+func (h *History) Scan(ctx context.Context, table *client.Table, keys []string, options ...client.ScanOption) {
+	call, values := h.clock.Add(1), map[string]string{}
+	for row, err := range table.Scan(ctx, region.Range{}, options...) {
+		if _, twice := values[row.Key]; twice && err == nil {
+			err = fmt.Errorf("a scan gave row %q twice", row.Key)
+		}
+		if err != nil {
+			h.fail(err)
+			return
+		}
+		values[row.Key] = row.Columns[column]
+	}
+	for _, key := range keys {
+		h.record(call, operation{verb: get, key: key, value: values[key]})
+	}
+}
+
+// Write puts all the keys in one batch.
+func (h *History) Write(ctx context.Context, table *client.Table, keys []string) {
+	call := h.clock.Add(1)
+	value, batch := fmt.Sprint("value-", call), make([]client.Mutation, len(keys))
+	for i, key := range keys {
+		batch[i] = client.Mutation{Key: key, Columns: map[string]string{column: value}}
+	}
+	results, err := table.Write(ctx, batch)
+	h.fail(err)
+	for i, result := range results {
+		if unknown := errors.Is(result.Err, region.ErrUnknownOutcome); result.Err == nil || unknown {
+			h.record(call, operation{verb: put, key: keys[i], value: value, unknown: unknown})
+		}
+		h.fail(result.Err)
+	}
+}

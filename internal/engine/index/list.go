@@ -53,8 +53,9 @@ func (l *listing) add(row rows.Row) (full bool) {
 		}
 		if !l.request.GetCountOnly() {
 			l.routes.Add(route)
-			if l.count == longListingRows && l.request.GetLimit() == 0 {
-				reserve(&l.routes, rpc.PageBytes*longListingRows/l.routes.Bytes())
+			if l.count == longListingRows {
+				fit := rpc.PageBytes * longListingRows / l.routes.Bytes()
+				l.routes.Reserve(min(fit, cmp.Or(int(l.request.GetLimit()), fit)))
 			}
 		}
 	}

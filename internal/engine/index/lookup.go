@@ -128,7 +128,7 @@ func (l *lookup) add(row rows.Row) {
 	l.routes.Add(route)
 	if prefetch := l.query.GetPrefetch(); l.last == "" && prefetch > 0 {
 		const maxReserved = 64
-		reserve(&l.routes, int(min(prefetch, maxReserved)))
+		l.routes.Reserve(int(min(prefetch, maxReserved)))
 	}
 	l.last = row.Key
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/master/internal/reshape"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -38,7 +39,10 @@ func (r *Reconciler) RunExpedited(ctx context.Context) {
 		slices.SortFunc(rows, func(a, b region.Route) int { return cmp.Compare(a.Epoch, b.Epoch) })
 		// One at a time, since rows that lie far apart would be read again with all between them.
 		for _, row := range slices.Compact(rows) {
-			r.reassign(ctx, []region.Route{row}, reasonGone)
+			r.locks.Preempt(row.Table)
+			_ = reshape.WithUnchanged(ctx, r.locks, r.tables, []region.Route{row}, func(rows []region.Route) error { // The pass sees to what is missed.
+				return r.reassign(ctx, rows, reasonGone)
+			})
 		}
 	}
 }

@@ -70,7 +70,8 @@ func (r *Reconciler) Run(ctx context.Context) {
 		serversChanged, unassignedChanged, idle := r.roster.Changed(), r.state.Unassigned.Changed(), r.idle.Next()
 		for level := range levels {
 			if len(r.lost(level)) > 0 {
-				r.keepAt(target{level: level}, job.NewBackoff(), func(ctx context.Context) bool { return r.clear(ctx, level) })
+				var s search
+				r.keepAt(target{level: level}, job.NewBackoff(), func(ctx context.Context) bool { return r.clear(ctx, level, &s) })
 			}
 		}
 		for _, table := range r.state.Unassigned.All() {

@@ -3,21 +3,33 @@ package failover
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const reasonGone = "its server is gone"
+const (
+	reasonGone = "its server is gone"
+	maxSpans   = 4 // at once
+)
 
 // lost lists the servers that are gone, and that a level may still name.
 func (r *Reconciler) lost(level int) []servers.Snapshot {
 	return r.list(func(s servers.Snapshot, p progress) bool { return s.Gone() && !p.cleared[level] })
 }
 
-// clear makes one pass over a level, and reports whether it no longer names the servers that were lost.
-func (r *Reconciler) clear(ctx context.Context, level int) bool {
+// A search is how far the passes over a level have come.
+type search struct {
+	startCodes []uint64
+	left       []region.Range // the parts of the index that may still name those
+}
+
+// clear makes one pass over what is left of a level, and reports whether it no longer names the servers that were lost.
+func (r *Reconciler) clear(ctx context.Context, level int, s *search) bool {
 	lost, l := r.lost(level), systable.Listing{Index: systable.Indexes[level]}
 	if len(lost) == 0 {
 		return true
@@ -25,10 +37,16 @@ func (r *Reconciler) clear(ctx context.Context, level int) bool {
 	for _, s := range lost {
 		l.StartCodes = append(l.StartCodes, s.StartCode)
 	}
+	if slices.Sort(l.StartCodes); !slices.Equal(l.StartCodes, s.startCodes) {
+		*s = search{l.StartCodes, r.tables.Spans(ctx, l.Index)}
+	}
 	// A procedure that opened a region there may yet write its row, behind the pass.
 	awaited := r.procedures.Assigning(l)
-	clean, err := r.reassignAll(ctx, l, reasonGone)
-	clean = clean && !awaited
+	missed, err := r.reassignSpans(ctx, l, s.left)
+	if !awaited {
+		s.left = missed
+	}
+	clean := len(s.left) == 0
 	for _, s := range lost {
 		if r.advance(s, level, clean, errors.Is(err, region.ErrDamaged)) && r.roster.Forget(s.Server) == nil {
 			r.mu.Lock()
@@ -37,4 +55,24 @@ func (r *Reconciler) clear(ctx context.Context, level int) bool {
 		}
 	}
 	return clean
+}
+
+// reassignSpans goes through parts of a listing side by side, and returns those that need another pass.
+func (r *Reconciler) reassignSpans(ctx context.Context, l systable.Listing, spans []region.Range) (missed []region.Range, unread error) {
+	var group errgroup.Group
+	group.SetLimit(maxSpans)
+	clean, errs := make([]bool, len(spans)), make([]error, len(spans))
+	for i, span := range spans {
+		group.Go(func() error {
+			clean[i], errs[i] = r.reassignAll(ctx, systable.Listing{Index: l.Index, Span: span, StartCodes: l.StartCodes}, reasonGone)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each has its own error.
+	for i, span := range spans {
+		if !clean[i] {
+			missed = append(missed, span)
+		}
+	}
+	return missed, errors.Join(errs...)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxBatches = 4 // at once, for each pass
+	maxBatches = 4 // at once, for each listing
 	// batchPatience is how long a pass waits for its last batches before the next may start.
 	batchPatience = time.Second
 )
@@ -25,48 +25,52 @@ const (
 func (r *Reconciler) reassignAll(ctx context.Context, l systable.Listing, reason string) (clean bool, unread error) {
 	var missed atomic.Bool
 	batches := semaphore.NewWeighted(maxBatches)
+	next := r.locks.Now()
 	for page, err := range r.tables.Pages(ctx, l) {
 		if err != nil {
 			unread = err
 			continue
 		}
+		read := next
 		for _, rows := range systable.ByTable(page) {
 			if batches.Acquire(ctx, 1) != nil {
 				return false, ctx.Err()
 			}
+			if rows[0].Server != "" { // A region that has none may stay so, and check has to be able to say that.
+				r.locks.Preempt(rows[0].Table)
+			}
 			r.workers.Go(func(ctx context.Context) {
 				defer batches.Release(1)
-				if !r.reassign(ctx, rows, reason) {
+				all := false
+				err := reshape.WithUnchangedSince(ctx, r.locks, r.tables, read, rows, func(taken []region.Route) error {
+					all = len(taken) == len(rows)
+					return r.reassign(ctx, taken, reason)
+				})
+				if !all || err != nil {
 					missed.Store(true)
 				}
 			})
 		}
+		next = r.locks.Now()
 	}
 	ctx, cancel := context.WithTimeout(ctx, batchPatience)
 	defer cancel()
 	return batches.Acquire(ctx, maxBatches) == nil && unread == nil && !missed.Load(), unread
 }
 
-// reassign fails over those of the rows that are free and unchanged, and reports whether that was all of them.
-func (r *Reconciler) reassign(ctx context.Context, rows []region.Route, reason string) (all bool) {
+// reassign fails over rows that the caller has locked.
+func (r *Reconciler) reassign(ctx context.Context, rows []region.Route, reason string) error {
 	// A change has one list of predecessors, and a region inherits from whichever of those overlap it.
 	samePredecessors := func(a, b region.Route) bool {
 		return slices.Equal(r.procedures.Predecessors(a), r.procedures.Predecessors(b))
 	}
-	if rows[0].Server != "" { // A region that has none may stay so, and check has to be able to say that.
-		r.locks.Preempt(rows[0].Table)
-	}
-	err := reshape.WithUnchanged(ctx, r.locks, r.tables, rows, func(taken []region.Route) error {
-		all = len(taken) == len(rows)
-		for _, run := range systable.Runs(taken, samePredecessors) { // Only under the lock are those settled.
-			c := r.procedures.Reassignment(change.Failover, run, func(i int) string { return r.followerOf(run[i]) })
-			if err := r.procedures.Run(c, reason); err != nil && ctx.Err() == nil {
-				r.log.Warn("failover fell short", "table", run[0].Table, "error", err)
-			}
+	for _, run := range systable.Runs(rows, samePredecessors) {
+		c := r.procedures.Reassignment(change.Failover, run, func(i int) string { return r.followerOf(run[i]) })
+		if err := r.procedures.Run(c, reason); err != nil && ctx.Err() == nil {
+			r.log.Warn("failover fell short", "table", run[0].Table, "error", err)
 		}
-		return ctx.Err()
-	})
-	return all && err == nil
+	}
+	return ctx.Err()
 }
 
 // followerOf returns who is best placed to take a region over from a dead server, if anybody is.

@@ -21,6 +21,7 @@ type Locks struct {
 	held    []*Lock
 	waiting []*Lock // oldest first
 	freed   wait.Signal
+	past    past
 }
 
 // Acquire waits for each lock in turn, behind those who asked earlier for any of the same keys. So
@@ -81,6 +82,7 @@ func (ls *Locks) TryAcquire(wanted ...*Lock) (release func(), ok bool) {
 func (ls *Locks) TakeFree(routes []region.Route) (taken []region.Route, release func()) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	taken = make([]region.Route, 0, len(routes))
 	for _, r := range routes {
 		// Rows that were read at different times may overlap.
 		overlaps := len(taken) > 0 && taken[len(taken)-1].Overlaps(r.Range)
@@ -110,6 +112,11 @@ func (ls *Locks) Preempt(table string) {
 // Release gives locks up. It is safe to repeat.
 func (ls *Locks) Release(mine ...*Lock) {
 	ls.mu.Lock()
+	for _, l := range mine {
+		if slices.Contains(ls.held, l) {
+			ls.past.add(l)
+		}
+	}
 	isMine := func(l *Lock) bool { return slices.Contains(mine, l) }
 	ls.held, ls.waiting = slices.DeleteFunc(ls.held, isMine), slices.DeleteFunc(ls.waiting, isMine)
 	ls.mu.Unlock()

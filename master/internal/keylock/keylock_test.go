@@ -77,3 +77,29 @@ func TestATryTakesAllOfItsLocksOrNone(t *testing.T) {
 		t.Error("could not take what had been released")
 	}
 }
+
+func TestRowsAreUndisturbedOnlyIfNobodyHasHeldThemSince(t *testing.T) {
+	keys := region.Range{Start: "b", End: "d"}
+	for name, c := range map[string]struct {
+		other *Lock
+		times int
+		want  bool
+	}{
+		"keys beside":        {OnRange("t", region.Range{Start: "d"}), 256, true},
+		"another table":      {On("u"), 1, true},
+		"some of the keys":   {OnRoutes([]region.Route{route("", "a"), route("c", "e")}), 1, false},
+		"the index":          {On(region.MetaTable), 1, false},
+		"too many to recall": {On("u"), 257, false},
+	} {
+		var ls Locks
+		since := ls.Now()
+		for range c.times {
+			release, _ := ls.TryAcquire(c.other)
+			release()
+			release()
+		}
+		if got := ls.Undisturbed(since, "t", keys); got != c.want || !ls.Undisturbed(ls.Now(), "t", keys) {
+			t.Errorf("after a lock on %s: got %v", name, got)
+		}
+	}
+}

@@ -44,6 +44,20 @@ func (ps *Procedures) lockRegion(ctx context.Context, table, key string) (region
 func WithUnchanged(ctx context.Context, locks *keylock.Locks, tables *systable.Tables, rows []region.Route, work func([]region.Route) error) error {
 	taken, release := locks.TakeFree(rows)
 	defer release()
+	return ifUnchanged(ctx, tables, taken, work)
+}
+
+// WithUnchangedSince is [WithUnchanged] for rows that were read from their owner after a moment. It seldom has to read them again.
+func WithUnchangedSince(ctx context.Context, locks *keylock.Locks, tables *systable.Tables, read keylock.Moment, rows []region.Route, work func([]region.Route) error) error {
+	taken, release := locks.TakeFree(rows)
+	defer release()
+	if len(taken) > 0 && locks.Undisturbed(read, taken[0].Table, tiling.Extent(taken)) {
+		return work(taken)
+	}
+	return ifUnchanged(ctx, tables, taken, work)
+}
+
+func ifUnchanged(ctx context.Context, tables *systable.Tables, taken []region.Route, work func([]region.Route) error) error {
 	if len(taken) == 0 {
 		return nil
 	}
@@ -54,7 +68,7 @@ func WithUnchanged(ctx context.Context, locks *keylock.Locks, tables *systable.T
 			l.StartCodes = append(l.StartCodes, route.StartCode)
 		}
 	}
-	var unchanged []region.Route
+	unchanged := make([]region.Route, 0, len(taken))
 	for page, err := range tables.Pages(ctx, l) {
 		if err != nil {
 			return err

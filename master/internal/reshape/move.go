@@ -67,9 +67,9 @@ func (ps *Procedures) TryMove(ctx context.Context, rows []region.Route, targets 
 // Reassignment returns the change that gives regions new owners, the ith of them preferably on server(i).
 // They have the same [Procedures.Predecessors].
 func (ps *Procedures) Reassignment(kind change.Kind, rows []region.Route, server func(i int) string) change.Change {
-	c := change.Change{Kind: kind, Phase: change.Closing, From: rows, Predecessors: ps.Predecessors(rows[0])}
+	c := change.Change{Kind: kind, Phase: change.Closing, From: rows, To: make([]region.Route, len(rows)), Predecessors: ps.Predecessors(rows[0])}
 	for i, row := range rows {
-		c.To = append(c.To, change.Placement(row.Region, row.Group, server(i)))
+		c.To[i] = change.Placement(row.Region, row.Group, server(i))
 	}
 	return c
 }

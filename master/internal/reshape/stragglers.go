@@ -26,17 +26,19 @@ func (ps *Procedures) publishMeanwhile(ctx context.Context, p *Procedure) (stop 
 	ctx, cancel := context.WithCancel(ctx)
 	var askers sync.WaitGroup
 	askers.Go(func() {
+		if wait.Sleep(ctx, stragglersAfter) != nil {
+			return
+		}
 		_ = servers.Each(c.To, func(startCode uint64, indexes []int) error { // The change itself publishes what is left.
 			waiting := map[region.Route]bool{}
 			for _, i := range indexes {
 				waiting[c.To[i]] = true
 			}
-			for len(waiting) > 0 && wait.Sleep(ctx, stragglersAfter) == nil {
-				if err := ps.publishServed(ctx, c, startCode, waiting); err != nil {
+			for {
+				if err := ps.publishServed(ctx, c, startCode, waiting); err != nil || len(waiting) == 0 || wait.Sleep(ctx, stragglersAfter) != nil {
 					return err
 				}
 			}
-			return nil
 		})
 	})
 	return func() {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -58,7 +59,7 @@ func (t *Tables) finishDrop(ctx context.Context, p *reshape.Procedure) error {
 	}); err != nil {
 		return err
 	}
-	if err := job.RetryUntilDone(ctx, func() error { return t.automatic.Drop(ctx, p.Uid) }); err != nil {
+	if err := job.RetryUntilDone(ctx, func() error { return cmp.Or(t.automatic.Drop(ctx, p.Uid), t.system.Archive().Drop(ctx, p.Uid)) }); err != nil {
 		return err
 	}
 	if err := t.system.WriteRows(ctx, region.CatalogTable, systable.DeleteRow(catalog.SettingsKey(p.Uid)), systable.DeleteRow(catalog.Key(p.Table))); err != nil {

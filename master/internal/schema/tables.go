@@ -3,6 +3,7 @@ package schema
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
@@ -42,6 +43,8 @@ func NewTables(st *state.State, s store.Store, locks *keylock.Locks, roster *ser
 	return t
 }
 
+const bootstrapPrefix = "bootstrap-"
+
 // Bootstrap journals, in a new cluster, the procedures that create the system tables. Once they are
 // resumed, each waits for the level above it.
 func (t *Tables) Bootstrap() (isNew bool, err error) {
@@ -50,7 +53,7 @@ func (t *Tables) Bootstrap() (isNew bool, err error) {
 	}
 	edits := []state.Edit{t.state.Bootstrapped.Set(true)}
 	for _, first := range root.Bootstrap() {
-		id := "bootstrap-" + first.UID
+		id := bootstrapPrefix + first.UID
 		if !region.IsIndex(first.Table) {
 			first.ID = t.state.Counters.RegionID(first.Table, time.Now())
 		}
@@ -64,12 +67,7 @@ func (t *Tables) Bootstrap() (isNew bool, err error) {
 
 // Bootstrapping reports whether a system table is still being created.
 func (t *Tables) Bootstrapping() bool {
-	for _, p := range t.state.Procedures.All() {
-		if change.Kind(p.GetKind()) == change.Create && region.IsSystem(p.GetTable()) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(root.Bootstrap(), func(first region.Region) bool { return t.state.Procedures.Has(bootstrapPrefix + first.UID) })
 }
 
 // AnyInGroup reports whether a group has a table.

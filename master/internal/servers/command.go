@@ -56,8 +56,10 @@ func Each(routes []region.Route, f func(startCode uint64, indexes []int) error) 
 
 func pack(routes []region.Route, indexes []int) *wire.Routes {
 	var packer rpc.Packer
-	for _, i := range indexes {
-		packer.Add(routes[i])
+	for n, i := range indexes {
+		if packer.Add(routes[i]); n == 0 {
+			packer.Reserve(len(indexes) - 1)
+		}
 	}
 	return packer.Routes()
 }

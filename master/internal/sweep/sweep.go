@@ -4,6 +4,7 @@ package sweep
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -30,7 +31,7 @@ const (
 	maxSuccessors = 100_000
 )
 
-// A Sweeper goes through the retired shards that the state lists.
+// A Sweeper goes through the retired shards that the state and the archive list.
 type Sweeper struct {
 	state  *state.State
 	store  store.Store
@@ -43,11 +44,15 @@ type Sweeper struct {
 	// used is when a table last took requests, or the epoch last moved.
 	used  time.Time
 	epoch uint64
+
+	recalled map[string]region.Route // from the archive
+	rotation string                  // the key there that is next
+	rotated  time.Time
 }
 
 // New returns a sweeper, whose rounds must come one at a time.
 func New(st *state.State, s store.Store, roster *servers.Roster, tables *systable.Tables, log *slog.Logger) *Sweeper {
-	return &Sweeper{state: st, store: s, roster: roster, tables: tables, log: log, hints: make(chan string, maxHints)}
+	return &Sweeper{state: st, store: s, roster: roster, tables: tables, log: log, hints: make(chan string, maxHints), recalled: map[string]region.Route{}}
 }
 
 // Round sweeps the shards whose turn it is.
@@ -59,32 +64,56 @@ func (s *Sweeper) Round(ctx context.Context) {
 	for key := range s.state.Retired.Keys() {
 		kept[key] = s.schedule[key]
 	}
-	s.schedule = kept
-	for len(s.hints) > 0 {
-		s.schedule.hurry(<-s.hints)
+	maps.DeleteFunc(s.recalled, func(key string, _ region.Route) bool { return s.schedule[key].wait > restAfter })
+	for key := range s.recalled {
+		kept[key] = s.schedule[key]
 	}
+	s.schedule = kept
+	s.recall(ctx)
 	var due []region.Route
 	for _, key := range s.schedule.take(s.used) {
 		if stored, found := s.state.Retired.Get(key); found {
 			due = append(due, rpc.Route(stored))
+		} else if r, found := s.recalled[key]; found {
+			due = append(due, r)
 		}
 	}
 	pass := shard.NewSweep(s.store)
 	for _, group := range tiling.Groups(due) { // One listing of the index does for each.
-		if swept := s.sweep(ctx, pass, group); len(swept) > 0 && s.state.Commit(swept...) != nil {
+		if s.forget(ctx, s.sweep(ctx, pass, group)) != nil {
 			return // The term has ended.
 		}
 	}
+	s.archive(ctx)
+}
+
+// forget crosses off shards that are finished.
+func (s *Sweeper) forget(ctx context.Context, keys []string) error {
+	var edits []state.Edit
+	var archived []string
+	for _, key := range keys {
+		if s.state.Retired.Has(key) {
+			edits = append(edits, s.state.Retired.Delete(key))
+		}
+		if _, found := s.recalled[key]; found {
+			archived = append(archived, key)
+			delete(s.recalled, key)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
+	defer cancel()
+	if _ = s.tables.Archive().Remove(ctx, archived); len(edits) == 0 { // The rotation finds them finished again.
+		return nil
+	}
+	return s.state.Commit(edits...)
 }
 
 // Hint says that some chunks of retired shards, by their keys, may no longer be needed. It does not wait.
 func (s *Sweeper) Hint(keys []string) {
 	for _, key := range keys[:min(len(keys), maxHints)] {
-		if s.state.Retired.Has(key) {
-			select {
-			case s.hints <- key:
-			default: // The shard has its turn later.
-			}
+		select {
+		case s.hints <- key:
+		default: // The shard has its turn later.
 		}
 	}
 }
@@ -98,9 +127,9 @@ func (s *Sweeper) inUse() bool {
 	return slices.ContainsFunc(s.roster.Live(), func(s servers.Snapshot) bool { return slices.ContainsFunc(s.Load.Loads, busy) })
 }
 
-// sweep deletes the files of some retired shards that no live region names, and returns the edits that
-// forget those which are finished. The others will have another turn.
-func (s *Sweeper) sweep(term context.Context, pass *shard.Sweep, group []region.Route) (swept []state.Edit) {
+// sweep deletes the files of some retired shards that no live region names, and returns the keys of
+// those which are finished. The others will have another turn.
+func (s *Sweeper) sweep(term context.Context, pass *shard.Sweep, group []region.Route) (swept []string) {
 	ctx, cancel := context.WithTimeout(term, timeout)
 	defer cancel()
 	rows, err := s.tables.RowsOver(ctx, group[0].Table, tiling.Hull(group), maxSuccessors)
@@ -123,7 +152,7 @@ func (s *Sweeper) sweep(term context.Context, pass *shard.Sweep, group []region.
 			err = wakeup.Forget(ctx, s.store, retired.UID, retired.Hash())
 		}
 		if cancel(); finished && err == nil {
-			swept = append(swept, s.state.Retired.Delete(state.RegionKey(retired)))
+			swept = append(swept, state.RegionKey(retired))
 		} else if err != nil && term.Err() == nil {
 			s.log.Warn("cannot sweep a retired shard", "table", retired.Table, "shard", state.RegionKey(retired), "error", err)
 		}

@@ -1,7 +1,6 @@
 package systable
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -168,16 +167,5 @@ func (bs *Boundaries) Page(ctx context.Context, uid, resume string, limit int) (
 
 // Drop deletes those of a table.
 func (bs *Boundaries) Drop(ctx context.Context, uid string) error {
-	for resume := resumeInCatalog; resume != ""; {
-		page, next, err := bs.Page(ctx, uid, resume, boundariesAtOnce)
-		var rows []*wire.Mutation
-		for _, b := range page {
-			rows = append(rows, DeleteRow(b.rowKey()))
-		}
-		if err := cmp.Or(err, bs.tables.WriteRows(ctx, region.CatalogTable, rows...)); err != nil {
-			return err
-		}
-		resume = next
-	}
-	return nil
+	return bs.tables.deleteFromCatalog(ctx, boundaryPrefix+state.TableKey(uid))
 }

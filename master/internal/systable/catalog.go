@@ -66,3 +66,20 @@ func (t *Tables) PutEntry(ctx context.Context, e catalog.Entry) error {
 func ReplaceEntry(e catalog.Entry) *wire.Mutation {
 	return ReplaceRow(catalog.Key(e.Name), e.Columns())
 }
+
+// deleteFromCatalog deletes the rows whose keys have a prefix.
+func (t *Tables) deleteFromCatalog(ctx context.Context, prefix string) error {
+	const rowsAtOnce = 1024
+	for keys := region.Prefix(prefix); ; {
+		var deletes []*wire.Mutation
+		for row, err := range t.Scan(ctx, region.CatalogTable, keys, client.Limit(rowsAtOnce)) {
+			if err != nil {
+				return err
+			}
+			deletes, keys.Start = append(deletes, DeleteRow(row.Key)), row.Key
+		}
+		if err := t.WriteRows(ctx, region.CatalogTable, deletes...); err != nil || len(deletes) < rowsAtOnce {
+			return err
+		}
+	}
+}

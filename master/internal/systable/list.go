@@ -112,3 +112,20 @@ func Runs(rows []region.Route, alike func(a, b region.Route) bool) (runs [][]reg
 func ByTable(rows []region.Route) [][]region.Route {
 	return Runs(rows, func(a, b region.Route) bool { return a.Table == b.Table })
 }
+
+// Spans cuts an index into parts that can be listed side by side: its regions, as far as those can be read.
+func (t *Tables) Spans(ctx context.Context, index string) []region.Range {
+	spans := []region.Range{{}}
+	if index != region.MetaTable {
+		return spans
+	}
+	for page := range t.Pages(ctx, RowsOf(index, region.Range{})) {
+		for _, row := range page {
+			if last := &spans[len(spans)-1]; row.Start > last.Start {
+				last.End = row.Start
+				spans = append(spans, region.Range{Start: row.Start})
+			}
+		}
+	}
+	return spans
+}
