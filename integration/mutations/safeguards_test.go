@@ -260,6 +260,18 @@ var safeguards = []mutation{
 		test: "TestACallWhoseOutcomeIsLostIsNotSaidToBeUndone", testsIn: "internal/batch",
 	},
 	{
+		name: "the patience with a join that may be a dead process's", in: "master/internal/servers",
+		from: "&& !other.status.Polled:",
+		to:   "&& false:",
+		test: "TestALateJoinOfADeadProcessDoesNotEndTheOneThatHasItsAddress", testsIn: "integration/simulation",
+	},
+	{
+		name: "the look at past locks before a row is believed", in: "master/internal/keylock",
+		from: "l.table == table && l.keys.Overlaps(keys)",
+		to:   "false",
+		test: "TestRowsAreUndisturbedOnlyIfNobodyHasHeldThemSince", testsIn: "master/internal/keylock",
+	},
+	{
 		name: "the proxy's bar on sending twice", in: "internal/app/proxy",
 		from: "ok && tried.Swap(true)",
 		to:   "ok && tried.Load()",

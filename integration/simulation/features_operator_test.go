@@ -166,7 +166,8 @@ func damageAndRepair(r *run) func() {
 func automaticSplits(r *run) func() {
 	const name = "growing"
 	r.create(name, client.TableSpec{})
-	r.must(adminJob(r.scene, wire.AdminClient.Set, &wire.SetRequest{RequestId: cryptorand.Text(), Table: name, Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 10))}}))
+	limits := &wire.TableSettings{SplitBytes: new(uint64(1 << 10)), SplitRate: new(2.0)}
+	r.must(adminJob(r.scene, wire.AdminClient.Set, &wire.SetRequest{RequestId: cryptorand.Text(), Table: name, Settings: limits}))
 	want := map[string]string{}
 	r.repeat("grower", 400*time.Millisecond, func(c *client.Client, random *rand.Rand) error {
 		key := fmt.Sprint(random.IntN(30))

@@ -57,12 +57,6 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-func TestWhatOnceFailedPasses(t *testing.T) {
-	for _, seed := range []uint64{5105, 6044} { // Each can end while a region waits for its next try at opening.
-		trySeed(t, seed, &tally{faults: map[string]int{}})
-	}
-}
-
 func trySeed(t *testing.T, seed uint64, sum *tally) {
 	if !t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed, sum) }) }) {
 		t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20", seed)
@@ -73,7 +67,9 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 	drawn := drawFeatures(rand.New(rand.NewPCG(seed, 0)))
 	// A short session is outlasted by more of the delays.
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
-	w := newWorld(t, seed, node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session}, seed%3 == 0, func(w *world) {
+	// No table that the shapers count on is busy enough to be split unasked.
+	config := node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session, SplitRate: 100_000, BalanceEvery: time.Duration(1+seed%5) * time.Second}
+	w := newWorld(t, seed, config, seed%3 == 0, func(w *world) {
 		if has(drawn, "upgrade") {
 			w.beginInFormat1()
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -83,5 +84,26 @@ func TestARequestTooLargeForItsJournalDoesNotDeposeTheMaster(t *testing.T) {
 		if time.Sleep(time.Second); s.log.said("standing by") {
 			t.Error("the master resigned")
 		}
+	})
+}
+
+func TestADaughterThatFailedToOpenIsTriedAgainThoughNobodyAsksForIt(t *testing.T) {
+	onBothStores(t, node.Config{}, client.TableSpec{}, func(s *scene) {
+		s.put("z", "1")
+		dir, parent := s.tableDir(table), s.route(table, "").Hash()
+		s.tapStore(func(_ *process, c store.Call) error {
+			if c.Op == "create" && strings.HasPrefix(c.Name, dir) && !strings.Contains(c.Name, parent) {
+				return errors.New("a simulated fault of the store")
+			}
+			return nil
+		})
+		if err := s.split(table, "m")(); err == nil || s.route(table, "z").Server != "" && s.route(table, "").Server != "" {
+			t.Fatalf("both daughters opened: %v", err)
+		}
+		time.Sleep(time.Minute) // The pauses between tries are now at their longest.
+		s.onStore.Store(nil)
+		awaitServers(s.client, []string{table})
+		s.expectStarts("", "m")
+		s.expect("z", "1")
 	})
 }

@@ -95,6 +95,8 @@ func (ro *Roster) admit(s *Server, previous uint64) (admitted, replaced *Server,
 			return nil, nil, region.Errorf(region.ErrExists, "a server of another group has joined as %s", region.Escape(s.Name))
 		case other.Group == s.Group && other.nonce == s.nonce:
 			return other, nil, nil
+		case previous != 0 && other.StartCode != previous && !other.status.Polled: // It may be only a late message of a process that has died.
+			return nil, nil, region.Errorf(region.ErrUnavailable, "another program has just joined as %s, and has not called since", region.Escape(s.Name))
 		case previous != 0 && other.StartCode != previous:
 			return nil, nil, region.Errorf(region.ErrExists, "a newer program has joined as %s; no two may share an endpoint", region.Escape(s.Name))
 		default:
