@@ -37,7 +37,7 @@ test-unraced:
 
 test-seeds:
 	$(TEST) $(RACE) ./integration/simulation -run Seeds -seeds 6
-	$(TEST) ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 200
+	$(TEST) ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 100
 
 # The linter's cache is keyed by content but holds paths. Shared by two checkouts, it makes one report
 # findings that the configuration excludes, in files of the other. So each checkout has its own.

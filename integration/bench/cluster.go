@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -165,6 +167,20 @@ func (f *fleet) leader(ctx context.Context) (*process, error) {
 		return nil, cmp.Or(err, errors.New("there is no master"))
 	}
 	return f.masters[servers[0].Server], nil
+}
+
+const verdictMessage = `msg="server is dead"`
+
+// logged counts a message in the masters' logs.
+func (f *fleet) logged(message string) (times int, _ error) {
+	for _, p := range f.masters {
+		log, err := os.ReadFile(p.log)
+		if err != nil {
+			return 0, err
+		}
+		times += bytes.Count(log, []byte(message))
+	}
+	return times, nil
 }
 
 // metaOwner returns the server of the first region of .META.: the worst one to lose.

@@ -41,6 +41,7 @@ func reassign(ctx context.Context, t *trial) error {
 	}
 	t.report(row{fmt.Sprintf("failover until %d watchers of a key each have all heard", watchers), seconds, watched["failover"], large["failover"], "no watchers", target{}})
 	t.report(limited("watchers that had to list again", digits, watched["resets"], 0))
+	t.report(limited("live servers taken for dead", digits, large["false verdicts"]+wide["false verdicts"]+watched["false verdicts"], 0))
 	return nil
 }
 
@@ -73,6 +74,10 @@ func (l loss) once(ctx context.Context, t *trial, zooKeeper string) (figures, er
 		})
 	}))()
 	if result["resets"] = float64(w.resets.Load()); err != nil {
+		return nil, err
+	}
+	verdicts, err := f.logged(verdictMessage)
+	if result["false verdicts"] = float64(verdicts - 1); err != nil {
 		return nil, err
 	}
 	for r, err := range f.Table("t").Routes(ctx, region.Range{}) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/rootmeta/rootmeta/client"
 )
@@ -27,9 +28,9 @@ func scale(ctx context.Context, t *trial) error {
 	return nil
 }
 
-func lifeOfTable(ctx context.Context, t *trial, regions int) (figures, error) {
+func lifeOfTable(ctx context.Context, t *trial, regions int, env ...string) (figures, error) {
 	defer t.scope()()
-	s, err := t.standalone(ctx)
+	s, err := t.standalone(ctx, env...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,12 +113,12 @@ func huge(ctx context.Context, t *trial) error {
 	}
 	regions := sized(t, 10_000_000, 10_000)
 	small, large, err := grow(regions, func(regions int) (figures, error) {
-		f, err := lifeOfTable(ctx, t, regions)
+		f, err := lifeOfTable(ctx, t, regions, fmt.Sprint("GOMEMLIMIT=", maxBytes/10*8)) // as in a container of that size
 		if err != nil {
 			return nil, err
 		}
 		failover, err := loss{regions, regionServers, 0}.once(ctx, t, zooKeeper)
-		f["failover"] = failover["failover"]
+		maps.Copy(f, failover)
 		return f, err
 	})
 	if err != nil {
@@ -128,5 +129,6 @@ func huge(ctx context.Context, t *trial) error {
 		t.report(row{step + ": " + size, seconds, large[step], small[step], counted(regions/10, "region"), atMost(12)})
 	}
 	t.report(limited("peak memory of standalone: "+size, byteSize, large["peak"], maxBytes))
+	t.report(limited("live servers taken for dead: "+size, digits, large["false verdicts"], 0))
 	return nil
 }

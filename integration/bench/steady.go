@@ -1,11 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"runtime"
 	"time"
@@ -41,16 +40,13 @@ func steady(ctx context.Context, t *trial) error {
 			return err
 		}
 	}
-	verdicts, elections := 0, -1
-	for _, p := range f.masters {
-		log, err := os.ReadFile(p.log)
-		if err != nil {
-			return err
-		}
-		verdicts, elections = verdicts+bytes.Count(log, []byte("server is dead")), elections+bytes.Count(log, []byte("elected master"))
+	verdicts, err := f.logged(verdictMessage)
+	elections, electionsErr := f.logged("elected master")
+	if err := errors.Join(err, electionsErr); err != nil {
+		return err
 	}
 	during := fmt.Sprintf("in %v and %s writes, with busy cores and a slow store", length, commas(writes))
 	t.report(limited("verdicts "+during, digits, float64(verdicts), 0))
-	t.report(limited("changes of master "+during, digits, float64(elections), 0))
+	t.report(limited("changes of master "+during, digits, float64(elections-1), 0))
 	return nil
 }

@@ -272,6 +272,30 @@ var safeguards = []mutation{
 		test: "TestRowsAreUndisturbedOnlyIfNobodyHasHeldThemSince", testsIn: "master/internal/keylock",
 	},
 	{
+		name: "the check for death after a claim", in: "internal/engine/host",
+		from: "if dead {",
+		to:   "if dead && false {",
+		test: "TestAnOwnerCutOffBeforeItsFirstWriteAcknowledgesNothing", testsIn: "internal/engine/rows",
+	},
+	{
+		name: "the listing after a fence", in: "internal/engine/shard",
+		from: "bidErr == nil && newest(files.journal) == fence",
+		to:   "bidErr == nil",
+		test: "TestAFenceInATrimmedGapDoesNotCount", testsIn: "internal/engine/shard",
+	},
+	{
+		name: "the claim check in trimming", in: "internal/engine/shard",
+		from: "r.held(files, s.owner); err != nil {\n\t\treturn err\n\t}\n\timages, chunks",
+		to:   "error(nil); err != nil {\n\t\treturn err\n\t}\n\timages, chunks",
+		test: "TestADeposedOwnerDeletesNothing", testsIn: "internal/engine/shard",
+	},
+	{
+		name: "the check for a dropped table after a claim", in: "internal/engine/shard",
+		from: "case dropped >= owner.epoch:",
+		to:   "case false:",
+		test: "TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite", testsIn: "internal/engine/shard",
+	},
+	{
 		name: "the proxy's bar on sending twice", in: "internal/app/proxy",
 		from: "ok && tried.Swap(true)",
 		to:   "ok && tried.Load()",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -193,6 +194,9 @@ func drains(r *run) func() {
 	r.repeat("drainer", 2*time.Second, func(c *client.Client, random *rand.Rand) error {
 		server := addresses[2+random.IntN(3)]
 		drainErr := second(c.Admin().Drain(r.ctx, server))
+		if drainErr != nil && rpc.KindName(drainErr) == "failed" { // The other servers have died meanwhile.
+			drainErr = nil
+		}
 		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 		return cmp.Or(unlessRefused(drainErr), unlessRefused(second(c.Admin().Undrain(r.ctx, server))))
 	})

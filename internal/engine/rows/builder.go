@@ -28,7 +28,7 @@ type Builder struct {
 
 // NewBuilder claims a region in a scratch store. Its new chunks are named for epoch.
 func NewBuilder(ctx context.Context, scratch store.Store, r region.Region, epoch uint64, m *wire.Mark) (_ *Builder, err error) {
-	e := &engine{files: scratch, cache: chunk.NewCache(chunk.InMemory(), slog.New(slog.DiscardHandler)), bounds: defaultBounds}
+	e := newEngine(scratch, chunk.NewCache(chunk.InMemory(), slog.New(slog.DiscardHandler)), defaultBounds)
 	e.bounds.layers = 1 // A layer that has lost a chunk from under it counts its rows wrongly until it is merged.
 	b := &Builder{state: e.NewState(r), header: header{mark: markOf(m)}}
 	if b.shard, err = shard.Open(ctx, shard.Config{Store: scratch, Region: r}, epoch, b.state); err != nil {

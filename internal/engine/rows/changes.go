@@ -40,6 +40,17 @@ func (l *changeLog) add(c change) {
 	}
 }
 
+// shorten is for a checkpoint, after which the log would be alone in keeping its rows in memory.
+func (l *changeLog) shorten() {
+	if old := len(l.changes) - manyChanges; old > 0 {
+		short := changeLog{since: l.changes[old-1].version}
+		for _, c := range l.changes[old:] {
+			short.add(c)
+		}
+		*l = short
+	}
+}
+
 // News sums up a call to [View.Changes].
 type News struct {
 	Version uint64 // the version to ask after next

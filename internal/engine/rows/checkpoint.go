@@ -89,6 +89,7 @@ func (c *snapshot) Done(committed bool) {
 	defer s.mu.Unlock()
 	if s.running == c { // Otherwise the state has been loaded again, or closed.
 		if committed && c.next != nil {
+			s.changes.shorten()
 			s.replace(c.next, s.newer)
 			if c.next = nil; s.compaction == c.compaction {
 				s.compaction = asDue

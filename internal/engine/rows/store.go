@@ -77,7 +77,7 @@ func open(config Config, b bounds) (_ *Store, err error) {
 			return nil, err
 		}
 	}
-	s := &Store{engine: &engine{files: config.Store, cache: chunk.NewCache(pages, log), bounds: b}}
+	s := &Store{engine: newEngine(config.Store, chunk.NewCache(pages, log), b)}
 	s.engine.cache.Defer(2 * b.memoryBytes)
 	s.host = host.New[applied](host.Config{
 		Shard:       shard.Config{Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe, CommitInterval: s.commitInterval},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -57,6 +58,10 @@ type Cache struct {
 	// A cache that cannot keep chunks, or damages them, says so now and then.
 	full, damaged rate.Sometimes
 
+	// A server may load hundreds of chunks at once. If all had a goroutine that could run, its heartbeats
+	// would wait seconds for a processor, and it would be taken for dead. So they take turns.
+	indexing, keeping turns
+
 	later  deferred
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -66,9 +71,20 @@ type Cache struct {
 	lastID uint64
 }
 
+// turns let in one goroutine for each processor.
+type turns chan struct{}
+
+func newTurns() turns { return make(turns, runtime.GOMAXPROCS(0)) }
+
+func (t turns) take() (done func()) {
+	t <- struct{}{}
+	return func() { <-t }
+}
+
 // NewCache returns an empty cache, which closes pages when it is closed.
 func NewCache(pages Pages, log *slog.Logger) *Cache {
 	c := &Cache{pages: pages, log: log, chunks: map[string]*Chunk{}, full: rate.Sometimes{Interval: 10 * time.Second}, damaged: rate.Sometimes{Interval: time.Second}}
+	c.indexing, c.keeping = newTurns(), newTurns()
 	c.hot, _ = lru.New[PageKey, Page](hotPages) // It refuses only a size below 1.
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -88,6 +104,13 @@ func (c *Cache) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.chunks)
+}
+
+// Has reports whether somebody refers to the named chunk.
+func (c *Cache) Has(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.chunks[name] != nil
 }
 
 // Acquire returns a reference to the named chunk, which is fetched whenever the cache lacks it, unless
@@ -131,13 +154,21 @@ func (c *Cache) refer(name string) (chunk *Chunk, first bool) {
 
 func (c *Cache) fill(ctx context.Context, chunk *Chunk, data []byte) {
 	defer close(chunk.ready)
-	var pages []Page
-	if pages, chunk.err = chunk.read(ctx, data); chunk.err != nil {
-		c.forget(chunk)
-		return
+	fetched := data == nil
+	if fetched {
+		data, chunk.err = chunk.fetch(ctx)
 	}
-	chunk.index(pages)
-	if data != nil || !c.keepLater(chunk, pages) {
+	var pages []Page
+	if chunk.err == nil {
+		done := c.indexing.take()
+		if pages, chunk.err = chunk.parse(data); chunk.err == nil {
+			chunk.index(pages)
+		}
+		done()
+	}
+	if chunk.err != nil {
+		c.forget(chunk)
+	} else if !fetched || !c.keepLater(chunk, pages) {
 		c.keep(chunk, pages)
 	}
 }
@@ -151,12 +182,15 @@ func (c *Cache) forget(chunk *Chunk) {
 	}
 }
 
-func (c *Chunk) read(ctx context.Context, data []byte) (pages []Page, err error) {
-	if data == nil {
-		if data, err = c.fetch(ctx); err != nil {
-			return nil, err
-		}
+func (c *Chunk) refetch(ctx context.Context) ([]Page, error) {
+	data, err := c.fetch(ctx)
+	if err != nil {
+		return nil, err
 	}
+	return c.parse(data)
+}
+
+func (c *Chunk) parse(data []byte) (pages []Page, err error) {
 	if len(data) > 0 && data[0] > format { // Not damage, or an older image would be used in its place.
 		return nil, region.Errorf(region.ErrInvalid, "chunk %s has a newer format, %d, than this program's, %d: upgrade rootmeta", region.Escape(c.name), data[0], format)
 	}
@@ -168,6 +202,7 @@ func (c *Chunk) read(ctx context.Context, data []byte) (pages []Page, err error)
 
 // keep stores a chunk's pages or, failing that, holds them in memory for as long as they are hot.
 func (c *Cache) keep(chunk *Chunk, pages []Page) {
+	defer c.keeping.take()()
 	if err := c.pages.Put(chunk.id, pages); err != nil {
 		c.full.Do(func() { c.log.Warn("the cache cannot keep a chunk, so reads will go to the store", "error", err) })
 		for n, p := range pages {
@@ -220,7 +255,7 @@ func (c *Cache) page(chunk *Chunk, n int) (Page, error) {
 	if p, ok := c.stored(chunk, n); ok { // Another reader has fetched it meanwhile.
 		return p, nil
 	}
-	pages, err := chunk.read(ctx, nil)
+	pages, err := chunk.refetch(ctx)
 	if err != nil {
 		if errors.Is(err, region.ErrDamaged) { // So that a recovery meets the same.
 			c.forget(chunk)
