@@ -58,7 +58,11 @@ func (s *Sweeper) recall(ctx context.Context) {
 		}
 		s.schedule.hurry(key)
 	}
-	if mayRecall() && time.Since(s.rotated) >= rotateEvery && s.used.After(s.rotated) {
+	pause := rotateEvery
+	if s.rotation == "" { // It has come round.
+		pause = maxWait
+	}
+	if mayRecall() && time.Since(s.rotated) >= pause && s.used.After(s.rotated) {
 		s.rotated = time.Now()
 		s.rotate(ctx)
 	}
