@@ -130,7 +130,7 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals, t.boundaries)
 	t.migrations = bulk.NewMigrations(st, locks, t.system, t.procedures, t.tables, seals, t.staging)
 	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
-	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster)
+	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster, pool)
 
 	var inherited []string
 	isNew, err := t.tables.Bootstrap()

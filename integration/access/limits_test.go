@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -55,7 +56,11 @@ func TestAnOverloadedServerRefusesUsersAndStillObeysTheMaster(t *testing.T) {
 				for errors.Is(call(holding, conn), region.ErrUnavailable) && holding.Err() == nil { // The master had the place.
 				}
 			})
-			<-held
+			select {
+			case <-held:
+			case <-time.After(20 * time.Second):
+				t.Fatalf("there is no room for %s", limit)
+			}
 		}
 		posing := metadata.AppendToOutgoingContext(c.ctx, "rootmeta-node", "1")
 		for _, err := range []error{call(c.ctx, conn), call(posing, c.conn(c.regionServer(), token))} {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -54,6 +55,19 @@ func TestUpgradeRefusesWhileAnOlderServerRunsAndThenKeepsItOut(t *testing.T) {
 		time.Sleep(time.Minute)
 		if s.expect("a", "1"); s.route(table, "a").Server == serverC || !s.log.said("cannot join again") {
 			t.Error("the older server is not kept out")
+		}
+	})
+}
+
+func TestUpgradeWaitsOutTheSessionOfAnOlderNodeThatWasKilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, newWorld(t, 1, node.Config{}, false, (*world).beginInFormat1))
+		lingering := s.hub.Session()
+		s.must(lingering.Register(s.ctx, coord.Member{Server: "killed:1", Role: "master"}))
+		began := time.Now()
+		time.AfterFunc(sessionTimeout, func() { _ = lingering.Close() })
+		if _, changed, err := s.admin.Upgrade(s.ctx); !changed || err != nil || time.Since(began) < sessionTimeout {
+			t.Errorf("after %v: %v, %v", time.Since(began), changed, err)
 		}
 	})
 }

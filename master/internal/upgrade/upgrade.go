@@ -10,6 +10,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -20,7 +21,11 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const askEvery = 20 * time.Millisecond
+const (
+	askEvery = 20 * time.Millisecond
+	// lingerFor bounds the wait for the sessions of older nodes that have been killed.
+	lingerFor, lingerEvery = time.Minute, 250 * time.Millisecond
+)
 
 // An Upgrader raises the store's format first and the master's state second. Servers learn of it from the state.
 type Upgrader struct {
@@ -28,11 +33,12 @@ type Upgrader struct {
 	store       store.Store
 	coordinator coord.Coordinator
 	roster      *servers.Roster
+	pool        *rpc.Pool
 }
 
 // New returns an upgrader.
-func New(st *state.State, s store.Store, coordinator coord.Coordinator, roster *servers.Roster) *Upgrader {
-	return &Upgrader{state: st, store: s, coordinator: coordinator, roster: roster}
+func New(st *state.State, s store.Store, coordinator coord.Coordinator, roster *servers.Roster, pool *rpc.Pool) *Upgrader {
+	return &Upgrader{state: st, store: s, coordinator: coordinator, roster: roster, pool: pool}
 }
 
 // Resume brings the state level with the store, which may be new, or have been raised by a standalone
@@ -52,7 +58,7 @@ func (u *Upgrader) Upgrade(ctx context.Context) error {
 		if err := u.await(ctx, "to call", func(s servers.Snapshot) bool { return s.Polled }); err != nil {
 			return err
 		}
-		if err := u.checkNodes(); err != nil {
+		if err := u.checkNodes(ctx); err != nil {
 			return err
 		}
 		j.Update(func(status *wire.Job) { status.Changed = true })
@@ -82,15 +88,40 @@ func (u *Upgrader) await(ctx context.Context, what string, holds func(servers.Sn
 	}
 }
 
-func (u *Upgrader) checkNodes() error {
+// checkNodes refuses if an older node runs. One whose port is closed may only have a session left, so that is waited out.
+func (u *Upgrader) checkNodes(ctx context.Context) error {
+	defer job.WaitingFor(ctx, "")
+	mayRun := func(address string) bool {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		return !u.pool.Refuses(ctx, address)
+	}
+	for began := time.Now(); ; {
+		older, err := u.older()
+		if len(older) == 0 {
+			return err
+		}
+		if time.Since(began) > lingerFor || slices.ContainsFunc(older, mayRun) {
+			return region.Errorf(region.ErrConflict, "nothing was changed, since an older rootmeta runs at %s; one that has been killed counts until its session ends",
+				wording.Printable(region.Escape(strings.Join(older, ", "))))
+		}
+		job.WaitingFor(ctx, "the session of "+region.Escape(older[0])+" to end")
+		if err := wait.Sleep(ctx, lingerEvery); err != nil {
+			return err
+		}
+	}
+}
+
+// older returns the addresses of the nodes that cannot read the new format.
+func (u *Upgrader) older() ([]string, error) {
 	view, _ := u.coordinator.View()
 	if !view.Connected {
-		return region.Errorf(region.ErrUnavailable, "the master cannot see in ZooKeeper which nodes run")
+		return nil, region.Errorf(region.ErrUnavailable, "the master cannot see in ZooKeeper which nodes run")
 	}
 	var older []string
 	for _, m := range view.Members {
 		if m.Format < format.Current {
-			older = append(older, region.Escape(m.Server))
+			older = append(older, m.Server)
 		}
 	}
 	for _, s := range u.roster.Live() {
@@ -98,9 +129,6 @@ func (u *Upgrader) checkNodes() error {
 			older = append(older, s.Name)
 		}
 	}
-	if slices.Sort(older); len(older) > 0 {
-		return region.Errorf(region.ErrConflict, "nothing was changed, since an older rootmeta runs at %s; one that has been killed counts until its session ends",
-			wording.Printable(strings.Join(slices.Compact(older), ", ")))
-	}
-	return nil
+	slices.Sort(older)
+	return slices.Compact(older), nil
 }
