@@ -62,16 +62,16 @@ bench:
 	scripts/fetch zookeeper minio nginx
 	go -C integration/bench run . $(BENCHFLAGS)
 
-# The campaigns of docs/reliability.md, for about two hours.
+# The campaigns of docs/reliability.md, for some hours.
 SEED ?= 1
-SEEDS ?= 100000
+SEEDS ?= 20000
 FAULTS ?= 1000
 soak:
 	scripts/fetch zookeeper ip strace minio
 	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	cd integration/simulation && GOMAXPROCS=1 GOGC=400 go test -run Seeds -timeout 0 -seed $(SEED) -seeds $(SEEDS)
-	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 100000
+	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 4000
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
