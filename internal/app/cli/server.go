@@ -58,6 +58,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 			return err
 		}
 		s.config.MemoryBytes = memlimit.Heed()
+		memlimit.Pace(s.config.MemoryBytes)
 		n, err := start(cmd.Context(), s.config)
 		if err != nil {
 			if cmd.Context().Err() != nil { // It was told to stop, and has.

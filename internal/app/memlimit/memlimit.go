@@ -1,11 +1,10 @@
-// Package memlimit finds out how much memory the process may have, and tells when it is near that.
+// Package memlimit finds out how much memory the process may have, paces the collector, and tells when it is near that limit.
 package memlimit
 
 import (
 	"math"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -48,9 +47,7 @@ type Gauge struct {
 // Near reports whether three quarters of the limit were in use at the last collection.
 func (g *Gauge) Near() bool {
 	if g.LimitBytes > 0 && due(&g.sampled, sampleEvery) {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
-		near := live[0].Value.Uint64() > uint64(g.LimitBytes)/4*3
+		near := liveBytes() > uint64(g.LimitBytes)/4*3
 		if g.near.Store(near); near && due(&g.collected, collectEvery) {
 			go runtime.GC() // A server that refuses all its work makes too little garbage to find out that it has room.
 		}
