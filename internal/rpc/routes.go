@@ -41,6 +41,9 @@ func Route(m *wire.Route) region.Route {
 
 // A Packer gathers routes into one message. The zero value is empty.
 type Packer struct {
+	// Expected is how many routes it is likely to get. Once it has to grow, it makes room for them all.
+	Expected int
+
 	routes *wire.Routes
 	owners map[ownerKey]uint32 // built only once a search through the owners would be slow
 }
@@ -57,6 +60,9 @@ func keyOf(o *wire.Routes_Owner) ownerKey {
 // Add appends a route.
 func (p *Packer) Add(r region.Route) {
 	m := p.Routes()
+	if len(m.Ids) == cap(m.Ids) {
+		p.reserve(p.Expected-len(m.Ids), max(len(r.Start), len(r.End)))
+	}
 	m.Owner = append(m.Owner, p.owner(ownerKey{r.Table, r.UID, r.Group, r.Server, r.StartCode}))
 	m.Keys = append(append(m.Keys, r.Start...), r.End...)
 	m.KeyLengths = append(m.KeyLengths, uint32(len(r.Start)), uint32(len(r.End)))
@@ -64,12 +70,11 @@ func (p *Packer) Add(r region.Route) {
 	m.Epochs = append(m.Epochs, r.Epoch)
 }
 
-// Reserve makes room for so many more routes like those that p has, which must be at least one.
-func (p *Packer) Reserve(more int) {
-	m := p.Routes()
-	m.Keys = slices.Grow(m.Keys, min(more*len(m.Keys)/len(m.Ids), PageBytes))
-	m.Owner, m.KeyLengths = slices.Grow(m.Owner, more), slices.Grow(m.KeyLengths, 2*more)
-	m.Ids, m.Epochs = slices.Grow(m.Ids, more), slices.Grow(m.Epochs, more)
+func (p *Packer) reserve(routes, keyBytes int) {
+	m, routes := p.routes, max(routes, 1)
+	m.Keys = slices.Grow(m.Keys, min(2*keyBytes*routes, PageBytes))
+	m.Owner, m.KeyLengths = slices.Grow(m.Owner, routes), slices.Grow(m.KeyLengths, 2*routes)
+	m.Ids, m.Epochs = slices.Grow(m.Ids, routes), slices.Grow(m.Epochs, routes)
 }
 
 func (p *Packer) owner(key ownerKey) uint32 {
@@ -110,11 +115,9 @@ func (p *Packer) Routes() *wire.Routes {
 
 // Pack returns routes as one message.
 func Pack(routes []region.Route) *wire.Routes {
-	var p Packer
-	for i := range routes {
-		if p.Add(routes[i]); i == 0 {
-			p.Reserve(len(routes) - 1)
-		}
+	p := Packer{Expected: len(routes)}
+	for _, r := range routes {
+		p.Add(r)
 	}
 	return p.Routes()
 }

@@ -55,7 +55,7 @@ func (l *listing) add(row rows.Row) (full bool) {
 			l.routes.Add(route)
 			if l.count == longListingRows {
 				fit := rpc.PageBytes * longListingRows / l.routes.Bytes()
-				l.routes.Reserve(min(fit, cmp.Or(int(l.request.GetLimit()), fit)))
+				l.routes.Expected = min(fit, cmp.Or(int(l.request.GetLimit()), fit))
 			}
 		}
 	}

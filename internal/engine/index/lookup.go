@@ -73,7 +73,8 @@ type lookup struct {
 func (l *lookup) read(route region.Route, v *rows.View) error { return l.run(route.Range, v) }
 
 func (l *lookup) run(keys region.Range, v *rows.View) error {
-	l.routes, l.last, l.answered, l.err = rpc.Packer{}, "", 0, nil
+	const maxExpected = 64
+	l.routes, l.last, l.answered, l.err = rpc.Packer{Expected: 1 + int(min(l.query.GetPrefetch(), maxExpected))}, "", 0, nil
 	var previous string
 	for _, asked := range l.query.GetProbes() {
 		probe := string(asked)
@@ -126,10 +127,6 @@ func (l *lookup) add(row rows.Row) {
 		return
 	}
 	l.routes.Add(route)
-	if prefetch := l.query.GetPrefetch(); l.last == "" && prefetch > 0 {
-		const maxReserved = 64
-		l.routes.Reserve(int(min(prefetch, maxReserved)))
-	}
 	l.last = row.Key
 }
 

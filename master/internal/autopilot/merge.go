@@ -67,7 +67,7 @@ func (m *Merger) consider(ctx context.Context, rows []region.Route) (step planne
 	if !known || slices.ContainsFunc(rows, m.splitter.latelyBusy) {
 		return step, false, nil
 	}
-	loads, err := m.splitter.roster.Measure(ctx, rows...)
+	loads, err := m.splitter.roster.Commands.Measure(ctx, rows...)
 	if err != nil || loads[0].GetError() != nil || loads[1].GetError() != nil {
 		return step, false, err
 	}

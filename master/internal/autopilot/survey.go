@@ -40,7 +40,7 @@ func (b *Balancer) survey(ctx context.Context, group string) (planner.Group, err
 	surveys.SetLimit(64)
 	for _, i := range g.ToSurvey() {
 		surveys.Go(func() error {
-			know(i, b.roster.Survey(ctx, members[i]))
+			know(i, b.roster.Commands.Survey(ctx, members[i]))
 			return ctx.Err()
 		})
 	}

@@ -150,7 +150,7 @@ func (a *audit) checkServers(ctx context.Context, rows []region.Route, keys regi
 		return !s.Dead() && (s.Group == a.entry.Group || s.Load.Regions[a.name] > 0)
 	}) {
 		group.Go(func() error {
-			routes, err := a.roster.Owned(ctx, s.StartCode, a.name, keys, len(rows)+maxFaults)
+			routes, err := a.roster.Commands.Owned(ctx, s.StartCode, a.name, keys, len(rows)+maxFaults)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, route := range routes {

@@ -19,7 +19,7 @@ func (c *Checker) Stats(ctx context.Context, table string, keys region.Range) ([
 	if err != nil {
 		return nil, err
 	}
-	return c.roster.Measure(ctx, rows...)
+	return c.roster.Commands.Measure(ctx, rows...)
 }
 
 // Inspect says whether the region that holds a key is served, and if not, why.
@@ -36,7 +36,7 @@ func (c *Checker) Inspect(ctx context.Context, table, key string) (*wire.Inspect
 	case !c.roster.IsLive(row.StartCode):
 		reply.Reason = "its server " + region.Escape(row.Server) + " is dead, and it is being recovered"
 	default:
-		loads, err := c.roster.Measure(ctx, row)
+		loads, err := c.roster.Commands.Measure(ctx, row)
 		if err != nil {
 			return nil, err
 		}

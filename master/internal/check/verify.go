@@ -34,7 +34,7 @@ func (v *verifier) written(ctx context.Context, rows []region.Route, fault func(
 	for try := 1; len(rows) > 0; try++ {
 		var again []region.Route
 		for batch := range slices.Chunk(rows, verifiedAtOnce) {
-			failures, err := v.roster.Verify(ctx, v.mode, batch...)
+			failures, err := v.roster.Commands.Verify(ctx, v.mode, batch...)
 			if err != nil {
 				return err
 			}

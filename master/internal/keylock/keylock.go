@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -82,11 +83,12 @@ func (ls *Locks) TryAcquire(wanted ...*Lock) (release func(), ok bool) {
 func (ls *Locks) TakeFree(routes []region.Route) (taken []region.Route, release func()) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	near := ls.near(routes)
 	taken = make([]region.Route, 0, len(routes))
 	for _, r := range routes {
 		// Rows that were read at different times may overlap.
 		overlaps := len(taken) > 0 && taken[len(taken)-1].Overlaps(r.Range)
-		if !overlaps && !slices.ContainsFunc(ls.held, func(l *Lock) bool { return l.covers(r.Table, r.Range) }) {
+		if !overlaps && !slices.ContainsFunc(near, func(l *Lock) bool { return l.covers(r.Table, r.Range) }) {
 			taken = append(taken, r)
 		}
 	}
@@ -96,6 +98,15 @@ func (ls *Locks) TakeFree(routes []region.Route) (taken []region.Route, release 
 	l := OnRoutes(taken)
 	ls.held = append(ls.held, l)
 	return taken, func() { ls.Release(l) }
+}
+
+// near returns the held locks that lie among routes. In a failover there are many others, each on thousands of regions.
+func (ls *Locks) near(routes []region.Route) []*Lock {
+	if len(routes) == 0 {
+		return nil
+	}
+	extent := tiling.Hull(routes)
+	return slices.DeleteFunc(slices.Clone(ls.held), func(l *Lock) bool { return !l.covers(routes[0].Table, extent) })
 }
 
 // Preempt asks those who hold keys of a table, and can do their work another time, to let go.

@@ -68,7 +68,7 @@ func (r *Repairer) ownersDamage(ctx context.Context, row region.Route) (damage, 
 	case row.Server == "":
 		return nil, nil
 	}
-	loads, err := r.roster.Measure(ctx, row)
+	loads, err := r.roster.Commands.Measure(ctx, row)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (r *Repairer) ownersDamage(ctx context.Context, row region.Route) (damage, 
 // Nothing is lost and no owner changes, so that needs no procedure.
 func (r *Repairer) rewrite(ctx context.Context, row region.Route, req *wire.RepairRequest) error {
 	verify := func(mode wire.Verify_Mode) error {
-		failures, err := r.roster.Verify(ctx, mode, row)
+		failures, err := r.roster.Commands.Verify(ctx, mode, row)
 		if err != nil {
 			return region.Errorf(region.ErrUnavailable, "cannot tell whether %s is damaged: %v", row.Name(), err)
 		}

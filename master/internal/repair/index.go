@@ -140,7 +140,7 @@ func (r *Repairer) neighbours(ctx context.Context, s *repairedShard, table strin
 func (r *Repairer) served(ctx context.Context, table catalog.Entry, keys region.Range) (routes []region.Route, err error) {
 	for _, s := range r.roster.List(func(s servers.Snapshot) bool { return s.Group == table.Group && !s.Dead() }) {
 		for rest, more := keys, true; more; {
-			page, err := r.roster.Owned(ctx, s.StartCode, table.Name, rest, systable.BatchRegions)
+			page, err := r.roster.Commands.Owned(ctx, s.StartCode, table.Name, rest, systable.BatchRegions)
 			if err != nil && !errors.Is(err, servers.ErrDead) {
 				return nil, err
 			}

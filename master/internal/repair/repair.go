@@ -129,7 +129,7 @@ func (r *Repairer) finish(ctx context.Context, p *reshape.Procedure) error {
 	row := rpc.Route(record.GetRow())
 	if p.Change.Next() == nil {
 		rows := []region.Route{row}
-		if err := r.roster.Close(ctx, rows, wire.Close_REASON_MOVING); err != nil {
+		if err := r.roster.Commands.Close(ctx, rows, wire.Close_REASON_MOVING); err != nil {
 			return err
 		}
 		if r.procedures.ClaimsOn(row.Table).Seal != "" { // Whatever is copied from now on waits for the new image.

@@ -61,11 +61,11 @@ func (ps *Procedures) merge(ctx context.Context, left, right region.Route, reaso
 	}
 	from := []region.Route{left, right}
 	if right.StartCode != left.StartCode {
-		if err := ps.roster.Prepare(ctx, right.StartCode, from[1:], true); err != nil {
+		if err := ps.roster.Commands.Prepare(ctx, right.StartCode, from[1:], true); err != nil {
 			return err
 		}
 	}
-	if err := ps.roster.Prepare(ctx, left.StartCode, from, true); err != nil {
+	if err := ps.roster.Commands.Prepare(ctx, left.StartCode, from, true); err != nil {
 		return err
 	}
 	merged := change.Placement(left.Region, left.Group, left.Server)

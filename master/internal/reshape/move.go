@@ -37,7 +37,7 @@ func (ps *Procedures) MoveTo(ctx context.Context, table, key, name string) error
 		return region.Errorf(region.ErrInvalid, "%s cannot move there: %s; see `rootmeta pins`", route.Name(), why)
 	}
 	rows := []region.Route{route}
-	if err := ps.roster.Prepare(ctx, target.StartCode, rows, false); err != nil {
+	if err := ps.roster.Commands.Prepare(ctx, target.StartCode, rows, false); err != nil {
 		return err
 	}
 	p := NewProcedure(ctx, change.Move, route.Table, "requested")
@@ -56,7 +56,7 @@ func (ps *Procedures) TryMove(ctx context.Context, rows []region.Route, targets 
 			for n, i := range indexes {
 				current[n] = rows[i]
 			}
-			return ps.roster.Prepare(ctx, startCode, current, false)
+			return ps.roster.Commands.Prepare(ctx, startCode, current, false)
 		})
 		return ps.Run(c, reason)
 	})

@@ -63,7 +63,7 @@ func (ps *Procedures) RunChange(ctx context.Context, p *Procedure) (completion [
 	}
 	ps.history.Record(p.Change, p.Reason)
 	if c := p.Change; c.Kind == change.Move || c.Kind.Retires() {
-		ps.roster.TellSuccessors(ctx, c.From, c.To)
+		ps.roster.Commands.TellSuccessors(ctx, c.From, c.To)
 	}
 	return append(noteUnassigned(ps.state, p.Change), ps.noteRetired(p)...), nil
 }
@@ -72,14 +72,14 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 	c := p.Change
 	switch a := todo.(type) {
 	case change.Close:
-		return change.Closed{}, ps.roster.Close(ctx, a.Routes, a.Reason)
+		return change.Closed{}, ps.roster.Commands.Close(ctx, a.Routes, a.Reason)
 	case change.Place:
 		how := planner.Strategy{New: c.Kind == change.Create, Retry: len(c.From) > 0 && c.From[0].Server == ""}
 		routes, err := ps.placer.place(ctx, a.Placements, how)
 		return change.Placed{Routes: routes}, err
 	case change.Open:
 		defer ps.publishMeanwhile(ctx, p)()
-		failures, err := ps.roster.Open(ctx, a.Routes, a.Predecessors, c.Kind.Retires(), c.Kind == change.Move)
+		failures, err := ps.roster.Commands.Open(ctx, a.Routes, a.Predecessors, c.Kind.Retires(), c.Kind == change.Move)
 		return change.Opened{Failures: failures, SpareEpochs: ps.state.Counters.Epochs(len(failures))}, err
 	case change.Publish:
 		if before := ps.kinds[change.Kind(p.Kind)].BeforePublish; before != nil {

@@ -63,7 +63,7 @@ func (ps *Procedures) split(ctx context.Context, parent region.Route, key, reaso
 	if err := ps.checkOpened(parent); err != nil {
 		return err
 	}
-	if err := ps.roster.Prepare(ctx, parent.StartCode, from, true); err != nil {
+	if err := ps.roster.Commands.Prepare(ctx, parent.StartCode, from, true); err != nil {
 		return err
 	}
 	left := change.Placement(parent.Region, parent.Group, parent.Server)

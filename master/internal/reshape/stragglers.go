@@ -50,7 +50,7 @@ func (ps *Procedures) publishMeanwhile(ctx context.Context, p *Procedure) (stop 
 // publishServed publishes those of the waiting routes that their server has opened, and crosses them off.
 func (ps *Procedures) publishServed(ctx context.Context, c change.Change, startCode uint64, waiting map[region.Route]bool) error {
 	const maxListed = 16_384
-	served, err := ps.roster.Owned(ctx, startCode, c.To[0].Table, tiling.Extent(c.To), maxListed)
+	served, err := ps.roster.Commands.Owned(ctx, startCode, c.To[0].Table, tiling.Extent(c.To), maxListed)
 	var edits []change.RowEdit
 	for _, route := range served {
 		if waiting[route] {

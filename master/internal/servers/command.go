@@ -21,13 +21,16 @@ import (
 // ErrDead ends a command whose server has been declared dead, which is before its lease has run out.
 var ErrDead = errors.New("the server is dead")
 
+// Commands has what the master tells servers to do. Each waits for the result, or for the server's death.
+type Commands struct{ roster *Roster }
+
 // send has a server run a command.
-func (ro *Roster) send(ctx context.Context, startCode uint64, command *wire.Command) (*wire.FinishRequest, error) {
-	s := ro.Get(startCode)
+func (c Commands) send(ctx context.Context, startCode uint64, command *wire.Command) (*wire.FinishRequest, error) {
+	s := c.roster.Get(startCode)
 	if s == nil || s.Dead() {
 		return nil, ErrDead
 	}
-	pending := s.mailbox.post(command, ro.state.Mark)
+	pending := s.mailbox.post(command, c.roster.state.Mark)
 	defer s.mailbox.take(command.GetMark())
 	select {
 	case result := <-pending.result:
@@ -55,48 +58,46 @@ func Each(routes []region.Route, f func(startCode uint64, indexes []int) error) 
 }
 
 func pack(routes []region.Route, indexes []int) *wire.Routes {
-	var packer rpc.Packer
-	for n, i := range indexes {
-		if packer.Add(routes[i]); n == 0 {
-			packer.Reserve(len(indexes) - 1)
-		}
+	packer := rpc.Packer{Expected: len(indexes)}
+	for _, i := range indexes {
+		packer.Add(routes[i])
 	}
 	return packer.Routes()
 }
 
 // Close returns once no server can serve the routes: each has confirmed, or is gone.
-func (ro *Roster) Close(ctx context.Context, routes []region.Route, reason wire.Close_Reason) error {
+func (c Commands) Close(ctx context.Context, routes []region.Route, reason wire.Close_Reason) error {
 	return Each(routes, func(startCode uint64, indexes []int) error {
-		s := ro.Get(startCode)
+		s := c.roster.Get(startCode)
 		if s == nil {
 			return nil
 		}
-		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: pack(routes, indexes), Reason: reason}}})
+		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: pack(routes, indexes), Reason: reason}}})
 		if err == nil && len(result.GetFailures()) == 0 {
 			if reason == wire.Close_REASON_MOVING {
-				ro.update(s, func(status *Status) { status.reshuffled = time.Now() })
+				c.roster.update(s, func(status *Status) { status.reshuffled = time.Now() })
 			}
 			return nil
 		}
 		if err == nil {
-			ro.declareDead(s, "it could not close a region", true)
+			c.roster.declareDead(s, "it could not close a region", true)
 		}
 		return s.AwaitGone(ctx)
 	})
 }
 
 // Open returns, by index, why each route that did not open failed: nothing, if its server died.
-func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route, first, moving bool) (map[int]string, error) {
+func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route, first, moving bool) (map[int]string, error) {
 	var mu sync.Mutex
 	failures, packed := map[int]string{}, rpc.Pack(predecessors)
 	return failures, Each(routes, func(startCode uint64, indexes []int) error {
-		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: first}}})
+		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: first}}})
 		died := errors.Is(err, ErrDead)
 		if err != nil && !died {
 			return err
 		}
-		if s := ro.Get(startCode); s != nil {
-			ro.update(s, func(status *Status) { status.noteOpen(len(result.GetFailures()) > 0, moving) })
+		if s := c.roster.Get(startCode); s != nil {
+			c.roster.update(s, func(status *Status) { status.noteOpen(len(result.GetFailures()) > 0, moving) })
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -113,14 +114,14 @@ func (ro *Roster) Open(ctx context.Context, routes, predecessors []region.Route,
 
 // TellSuccessors lets users' own servers that have closed some routes say, in their refusals, where the keys
 // went. It is only a hint, so a server that is slow to take it is not waited for.
-func (ro *Roster) TellSuccessors(ctx context.Context, from, to []region.Route) {
+func (c Commands) TellSuccessors(ctx context.Context, from, to []region.Route) {
 	const patience, most = 250 * time.Millisecond, 64
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	to = slices.DeleteFunc(slices.Clone(to[:min(len(to), most)]), func(r region.Route) bool { return r.Server == "" })
 	_ = Each(from, func(startCode uint64, _ []int) (err error) {
-		if s := ro.Get(startCode); s != nil && len(to) > 0 && ro.StatusOf(s).Can(capability.Successors) {
-			_, err = ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Successors{Successors: rpc.Pack(to)}})
+		if s := c.roster.Get(startCode); s != nil && len(to) > 0 && c.roster.StatusOf(s).Can(capability.Successors) {
+			_, err = c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Successors{Successors: rpc.Pack(to)}})
 		}
 		return err
 	})
@@ -142,9 +143,9 @@ func (s *Status) noteOpen(failed, moving bool) {
 // Prepare has a server do the slow part of a change while the regions still serve. Nothing is
 // journalled or closed yet, so this is the last point at which a change can be called off.
 // A server that dies is no reason to: the change copes with that.
-func (ro *Roster) Prepare(ctx context.Context, startCode uint64, routes []region.Route, retiring bool) error {
+func (c Commands) Prepare(ctx context.Context, startCode uint64, routes []region.Route, retiring bool) error {
 	command := &wire.Command_Prepare{Prepare: &wire.Prepare{Routes: rpc.Pack(routes), Retiring: retiring}}
-	result, err := ro.send(ctx, startCode, &wire.Command{Command: command})
+	result, err := c.send(ctx, startCode, &wire.Command{Command: command})
 	if errors.Is(err, ErrDead) {
 		return nil
 	}
@@ -157,10 +158,10 @@ func (ro *Roster) Prepare(ctx context.Context, startCode uint64, routes []region
 }
 
 // Measure asks the owners how large and busy the routes are. A route whose owner cannot say has an error in its load.
-func (ro *Roster) Measure(ctx context.Context, routes ...region.Route) ([]*wire.Load, error) {
+func (c Commands) Measure(ctx context.Context, routes ...region.Route) ([]*wire.Load, error) {
 	loads := make([]*wire.Load, len(routes))
 	err := Each(routes, func(startCode uint64, indexes []int) error {
-		result, err := ro.send(ctx, startCode, &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}})
+		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}})
 		if len(result.GetLoads()) == len(indexes) {
 			for n, i := range indexes {
 				loads[i] = result.GetLoads()[n]
@@ -182,14 +183,14 @@ func (ro *Roster) Measure(ctx context.Context, routes ...region.Route) ([]*wire.
 
 // Verify asks the owners why each of the routes cannot be read, written or recovered, if it cannot. One of
 // the first release can only say whether the region loads, and so cannot rewrite it.
-func (ro *Roster) Verify(ctx context.Context, mode wire.Verify_Mode, routes ...region.Route) ([]error, error) {
+func (c Commands) Verify(ctx context.Context, mode wire.Verify_Mode, routes ...region.Route) ([]error, error) {
 	faults := make([]error, len(routes))
 	return faults, Each(routes, func(startCode uint64, indexes []int) error {
 		command := &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}}
-		if s := ro.Get(startCode); s != nil && ro.heardStatus(ctx, s).Can(capability.Verify) {
+		if s := c.roster.Get(startCode); s != nil && c.heardStatus(ctx, s).Can(capability.Verify) {
 			command.Command = &wire.Command_Verify{Verify: &wire.Verify{Routes: command.GetMeasure(), Mode: mode}}
 		}
-		result, err := ro.send(ctx, startCode, command)
+		result, err := c.send(ctx, startCode, command)
 		for n, i := range indexes {
 			if faults[i] = rpc.Error(result.GetFailures()[uint32(n)]); n < len(result.GetLoads()) {
 				faults[i] = rpc.Error(result.GetLoads()[n].GetError())
@@ -200,21 +201,35 @@ func (ro *Roster) Verify(ctx context.Context, mode wire.Verify_Mode, routes ...r
 }
 
 // heardStatus is the status of a server once it has called in this term, or is dead.
-func (ro *Roster) heardStatus(ctx context.Context, s *Server) Status {
+func (c Commands) heardStatus(ctx context.Context, s *Server) Status {
 	for {
-		changed := ro.Changed()
-		if status := ro.StatusOf(s); status.Polled || s.Dead() || wait.For(ctx, changed, watchEvery) != nil {
+		changed := c.roster.Changed()
+		if status := c.roster.StatusOf(s); status.Polled || s.Dead() || wait.For(ctx, changed, watchEvery) != nil {
 			return status
 		}
 	}
 }
 
 // Owned asks a server for the first regions of a table that it serves within a range.
-func (ro *Roster) Owned(ctx context.Context, startCode uint64, table string, keys region.Range, limit int) ([]region.Route, error) {
+func (c Commands) Owned(ctx context.Context, startCode uint64, table string, keys region.Range, limit int) ([]region.Route, error) {
 	command := &wire.Command_Owned{Owned: &wire.Owned{Table: table, Range: rpc.WireRange(keys), Limit: uint32(limit)}}
-	result, err := ro.send(ctx, startCode, &wire.Command{Command: command})
+	result, err := c.send(ctx, startCode, &wire.Command{Command: command})
 	if err != nil {
 		return nil, err
 	}
 	return rpc.Unpack(result.GetRoutes())
+}
+
+// Survey returns many more of a server's loads than it reports, or just those if it cannot be had to.
+func (c Commands) Survey(ctx context.Context, s Snapshot) []*wire.Load {
+	if !s.Can(capability.Survey) {
+		return s.Load.Loads
+	}
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	result, err := c.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_Survey{Survey: &wire.Survey{}}})
+	if err != nil {
+		return s.Load.Loads
+	}
+	return s.credibleLoads(result.GetLoads(), maxSurveyedLoads)
 }

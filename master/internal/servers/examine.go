@@ -69,7 +69,7 @@ type trial struct{ passed, failed bool }
 func (d *Detector) probeStore(ctx context.Context, s *Server, patience time.Duration) trial {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	result, err := d.roster.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_ProbeStore{ProbeStore: &wire.ProbeStore{}}})
+	result, err := d.roster.Commands.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_ProbeStore{ProbeStore: &wire.ProbeStore{}}})
 	failed := len(result.GetFailures()) > 0
 	return trial{passed: err == nil && !failed, failed: failed}
 }

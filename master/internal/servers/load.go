@@ -2,7 +2,6 @@ package servers
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/capability"
@@ -79,18 +78,4 @@ func Region(load *wire.Load) planner.Region {
 		}
 	}
 	return r
-}
-
-// Survey returns many more of a server's loads than it reports, or just those if it cannot be had to.
-func (ro *Roster) Survey(ctx context.Context, s Snapshot) []*wire.Load {
-	if !s.Can(capability.Survey) {
-		return s.Load.Loads
-	}
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	result, err := ro.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_Survey{Survey: &wire.Survey{}}})
-	if err != nil {
-		return s.Load.Loads
-	}
-	return s.credibleLoads(result.GetLoads(), maxSurveyedLoads)
 }

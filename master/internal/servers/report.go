@@ -72,7 +72,7 @@ func (s *Server) believeCensus(census *wire.Census) {
 	s.status.census, s.status.Load.Regions, s.status.Load.Total = census.GetNumber(), regions, total
 }
 
-// Credible keeps, of the server's answer to [Roster.Owned], what was asked for and could be true.
+// Credible keeps, of the server's answer to [Commands.Owned], what was asked for and could be true.
 func (s *Server) Credible(routes []region.Route, table string, keys region.Range, lastEpoch uint64) []region.Route {
 	return slices.DeleteFunc(routes, func(route region.Route) bool {
 		return !s.mayServe(route) || route.Table != table || !route.Overlaps(keys) || route.Epoch > lastEpoch

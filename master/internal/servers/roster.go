@@ -23,6 +23,8 @@ const maxServers = 4096
 
 // A Roster is every incarnation that a row or a procedure may name. One that it lacks is gone.
 type Roster struct {
+	Commands Commands
+
 	workers *job.Workers
 	state   *state.State
 	store   store.Store
@@ -44,6 +46,7 @@ type Roster struct {
 // If alone, no other process can be using the store, and so the built-in ones are gone.
 func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *groups.Kinds, log *slog.Logger, alone bool) *Roster {
 	ro := &Roster{workers: workers, state: st, store: s, kinds: kinds, joining: semaphore.NewWeighted(1), log: log, servers: map[uint64]*Server{}}
+	ro.Commands = Commands{ro}
 	ro.unreachable, _ = lru.New[string, struct{}](maxServers) // It refuses only a size below 1.
 	ro.handedOver, _ = lru.New[string, time.Time](maxServers)
 	for _, record := range st.Servers.All() {

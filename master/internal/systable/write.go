@@ -71,12 +71,12 @@ func (t *Tables) Publish(ctx context.Context, c change.Change, edits []change.Ro
 	}
 	keyOf := func(e change.RowEdit) string { return meta.Key(e.Route.Region) }
 	return writeInOrder(ctx, t, index, edits, keyOf, func(ctx context.Context, conn grpc.ClientConnInterface, to *wire.Target, mark *wire.Mark, edits []change.RowEdit) error {
-		var put, del rpc.Packer
-		for i, e := range edits {
+		put, del := rpc.Packer{Expected: len(edits)}, rpc.Packer{Expected: len(edits)}
+		for _, e := range edits {
 			if e.Delete {
 				del.Add(e.Route)
-			} else if put.Add(e.Route); i == 0 {
-				put.Reserve(len(edits) - 1)
+			} else {
+				put.Add(e.Route)
 			}
 		}
 		_, err := wire.NewIndexClient(conn).Edit(ctx, &wire.EditRequest{Target: to, Mark: mark, Put: put.Routes(), Delete: del.Routes(), Origin: origin, Assignment: now})
