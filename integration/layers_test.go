@@ -37,7 +37,7 @@ var layers = [][]string{
 	{"internal/engine/index", "internal/engine/objects"},
 	{"internal/engine/rows"},
 	{"internal/engine/host"},
-	{"internal/engine/vitals"},
+	{"internal/engine/vitals", "internal/engine/standby"},
 	{"internal/engine/shard", "internal/engine/wakeup"},
 	{"internal/store/location"},
 	{"internal/store/s3", "internal/store/format", "internal/store/groups"},

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/internal/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -57,7 +57,7 @@ func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err err
 }
 
 // reportPosition asks the owner to keep its journal. Unheard, a follower only risks loading an image again.
-func (r *Role) reportPosition(ctx context.Context, at host.Position) (latest bool) {
+func (r *Role) reportPosition(ctx context.Context, at standby.Position) (latest bool) {
 	if at.Route.Server == "" {
 		return false
 	}

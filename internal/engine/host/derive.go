@@ -98,7 +98,7 @@ func (h *Host[R, S]) retireOrphan(ctx context.Context, r region.Region, epoch ui
 	epoch = max(epoch, tried)
 	h.orphans.Add(r, epoch)
 	st := h.engine.NewState(r)
-	defer h.park(st)
+	defer func() { h.parking.add(st.Close()) }()
 	sh, err := shard.Open(ctx, h.shardConfig(r), epoch, st)
 	if err != nil {
 		return shard.Image{}, err

@@ -23,7 +23,7 @@ func (h *Host[R, S]) Open(ctx context.Context, a regionserver.Assignment) error 
 		if err := h.derive(ctx, a); err != nil {
 			return err
 		}
-	} else if !h.preloaded(a.Route.Region) {
+	} else if !h.copies.Promotable(a.Route.Region) {
 		return nil
 	}
 	r, err := h.ForWriting(a.Route)

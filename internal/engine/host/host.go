@@ -15,14 +15,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/internal/engine/vitals"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
@@ -34,20 +33,14 @@ const (
 	maxOrphans = 1024
 	// maxRecoveries regions are recovered at once, besides those of the system tables.
 	maxRecoveries = 32
-	// The chunks of a retired region stay in the cache for a while, for its successors. So do those of
-	// one that moves, as deleting them takes work, in proportion to the region, just when writers wait.
-	parkedFor = 30 * time.Second
-	maxParked = 256
 )
 
 // A State is a region's contents, and R the result of one entry of its journal.
 type State[R any] interface {
-	shard.State[R]
+	standby.State[R]
 	// Own says that the region is served here. From then on the state tells use how many bytes of
 	// memory a checkpoint would free.
 	Own(use func(bytes int64))
-	// Blank reports whether nothing has ever been written.
-	Blank() bool
 	// Measure returns the region's size, and the key that halves it.
 	Measure() (regionserver.Size, error)
 	// Untidy reports whether an image would be worth writing though nothing is new.
@@ -86,18 +79,18 @@ type Host[R any, S State[R]] struct {
 	orphans *lru.Cache[region.Region, uint64]
 	memory  budget
 	vitals  *vitals.Vitals
+	copies  *standby.Set[R, S]
+	parking parking
 
 	ctx        context.Context // ends at Stop
 	cancel     context.CancelFunc
 	tasks      sync.WaitGroup
 	recoveries *semaphore.Weighted
 
-	mu        sync.RWMutex
-	regions   map[region.Region]*Region[R, S]
-	followers map[region.Region]*follower[R, S]
-	retiring  map[region.Region]chan struct{} // predecessors being retired here; closed at the end
-	parked    []parked
-	released  map[string]bool
+	mu       sync.RWMutex
+	regions  map[region.Region]*Region[R, S]
+	retiring map[region.Region]chan struct{} // predecessors being retired here; closed at the end
+	released map[string]bool
 }
 
 // An assignment is one spell of a region on this server.
@@ -117,17 +110,19 @@ func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
 	h := &Host[R, S]{
 		engine: engine, shard: config.Shard, log: cmp.Or(config.Shard.Log, slog.New(slog.DiscardHandler)),
 		memory: budget{limit: config.MemoryBytes, pressure: make(chan struct{}, 1)}, recoveries: semaphore.NewWeighted(maxRecoveries),
-		regions: map[region.Region]*Region[R, S]{}, followers: map[region.Region]*follower[R, S]{}, retiring: map[region.Region]chan struct{}{},
+		regions: map[region.Region]*Region[R, S]{}, retiring: map[region.Region]chan struct{}{},
 	}
 	h.shard.Claimant = rand.Uint64() | 1                      // So a claim that failed part-way can be made again at the same epoch.
 	h.orphans, _ = lru.New[region.Region, uint64](maxOrphans) // It refuses only a size below 1.
 	h.resting, _ = lru.New[assignment, rest](maxResting)
 	h.shard.Released = h.noteReleased
 	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
+	h.shard.Log = h.log
+	h.copies = standby.NewSet(h.ctx, h.shard, engine.NewState, func(state S) { h.parking.add(state.Close()) })
 	h.vitals = vitals.New(h.shard.Store, h.log)
 	h.tasks.Go(func() { h.vitals.Run(h.ctx) })
 	h.tasks.Go(h.relieve)
-	h.tasks.Go(h.expire)
+	h.tasks.Go(func() { h.parking.run(h.ctx) })
 	h.tasks.Go(h.keepTidy)
 	return h
 }
@@ -143,6 +138,7 @@ func (h *Host[R, S]) Stop() {
 	h.regions = nil
 	h.mu.Unlock()
 	each(slices.Collect(maps.Values(regions)), func(r *Region[R, S]) { r.close(false) })
+	h.copies.Wait()
 	h.tasks.Wait()
 }
 
@@ -156,7 +152,7 @@ type Usage struct {
 func (h *Host[R, S]) Usage() Usage {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return Usage{len(h.regions), len(h.followers), h.memory.used.Load()}
+	return Usage{len(h.regions), h.copies.Len(), h.memory.used.Load()}
 }
 
 func (h *Host[R, S]) shardConfig(r region.Region) shard.Config {
@@ -189,34 +185,4 @@ func (h *Host[R, S]) all() (regions []*Region[R, S]) {
 		}
 	}
 	return regions
-}
-
-func (h *Host[R, S]) expire() {
-	for wait.Sleep(h.ctx, time.Second) == nil {
-		h.unpark()
-	}
-}
-
-type parked struct {
-	release func()
-	until   time.Time
-}
-
-// park closes a state, and lets go of its cache only after a while.
-func (h *Host[R, S]) park(state S) {
-	if release := state.Close(); release != nil {
-		h.mu.Lock()
-		h.parked = append(h.parked, parked{release, time.Now().Add(parkedFor)})
-		h.mu.Unlock()
-		h.unpark()
-	}
-}
-
-func (h *Host[R, S]) unpark() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for len(h.parked) > maxParked || len(h.parked) > 0 && time.Now().After(h.parked[0].until) {
-		h.parked[0].release()
-		h.parked = slices.Delete(h.parked, 0, 1)
-	}
 }

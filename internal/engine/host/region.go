@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -42,8 +43,8 @@ type Region[R any, S State[R]] struct {
 	recovery *recovery // the latest
 
 	// These belong to the running recovery.
-	follower *follower[R, S]
-	shard    *shard.Shard[R]
+	copied *standby.Copy[R, S]
+	shard  *shard.Shard[R]
 }
 
 // An Active region is claimed and recovered.
@@ -170,7 +171,7 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 	}
 	r.active.Store(nil)
 	// Everything else waits on the system tables, so they wait on nothing. Nor does a copy, which is loaded already.
-	if !region.IsSystem(r.route.Table) && r.follower == nil {
+	if !region.IsSystem(r.route.Table) && r.copied == nil {
 		if err := r.host.recoveries.Acquire(ctx, 1); err != nil {
 			return err
 		}
@@ -204,12 +205,10 @@ func (r *Region[R, S]) alive(ctx context.Context) error {
 }
 
 func (r *Region[R, S]) claim(ctx context.Context, earlier error) (*shard.Shard[R], error) {
-	if f := r.follower; f != nil {
-		defer context.AfterFunc(ctx, f.cancel)()
-		<-f.done
-		f.cancel()
-		if r.follower = nil; f.shard != nil {
-			return f.shard.Promote(ctx, r.route.Epoch, r.alive)
+	if c := r.copied; c != nil {
+		r.copied = nil
+		if follower := c.Finish(ctx); follower != nil {
+			return follower.Promote(ctx, r.route.Epoch, r.alive)
 		}
 	}
 	config := r.host.shardConfig(r.route.Region)
@@ -268,16 +267,15 @@ func (r *Region[R, S]) close(livesOn bool) {
 			<-latest.done
 		}
 		r.active.Store(nil)
-		if f := r.follower; f != nil {
-			f.cancel()
-			<-f.done
+		if r.copied != nil {
+			r.copied.Finish(r.ctx)
 		}
 		if r.shard != nil {
 			r.shard.Release(context.WithoutCancel(r.ctx))
 		}
-		if livesOn {
-			r.host.park(r.state)
-		} else if release := r.state.Close(); release != nil {
+		if release := r.state.Close(); livesOn {
+			r.host.parking.add(release)
+		} else if release != nil {
 			release()
 		}
 		r.use(0)

@@ -79,10 +79,8 @@ func (h *Host[R, S]) ForWriting(route region.Route) (*Region[R, S], error) {
 	r := &Region[R, S]{host: h, route: route}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)               //nolint:gosec // It is kept, and called at the close.
 	r.background, r.endBackground = context.WithCancel(r.ctx) //nolint:gosec // It is kept, and called at the close.
-	if r.follower = h.followers[route.Region]; r.follower != nil {
-		delete(h.followers, route.Region)
-		r.follower.handOver()
-		r.state = r.follower.state
+	if r.copied = h.copies.Take(route.Region); r.copied != nil {
+		r.state = r.copied.State
 	} else {
 		r.state = h.engine.NewState(route.Region)
 	}

@@ -11,10 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
+	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -390,7 +390,7 @@ func TestAWatcherCatchesUpAfterMoreChangesThanTheLogHolds(t *testing.T) {
 func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		p, follower, routes := c.start("").openMeta("", ""), c.start(""), c.cut("t", "m")
-		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at host.Position) bool {
+		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at standby.Position) bool {
 			reply, _ := p.index.Follow(ctx, &wire.FollowRequest{Target: rpc.Target(at.Route, ""), Follower: &wire.Follower{Server: "f", JournalId: at.JournalID, ImageId: at.ImageID}})
 			return reply.GetLatest()
 		})

@@ -22,6 +22,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -152,7 +153,7 @@ func (s *Store) commitInterval(table string) time.Duration {
 }
 
 // Follow is [host.Host.Follow].
-func (s *Store) Follow(routes []region.Route, report host.Reporter) { s.host.Follow(routes, report) }
+func (s *Store) Follow(routes []region.Route, report standby.Reporter) { s.host.Follow(routes, report) }
 
 // Followed is [host.Host.Followed].
 func (s *Store) Followed(ctx context.Context, t *wire.Target, f *wire.Follower) (latest bool, err error) {
