@@ -103,13 +103,13 @@ func (s adminService) DropView(ctx context.Context, req *wire.NameRequest) (*wir
 }
 
 func (s adminService) CreateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
-	user, fault := checkUser(req)
+	user, fault := checkUser(req.GetUser(), req.GetTokenHash())
 	return s.master.change(ctx, "CreateUser", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateUser(ctx, user) })
 }
 
-func (s adminService) RotateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
+func (s adminService) RotateUser(ctx context.Context, req *wire.RotateUserRequest) (*wire.Job, error) {
 	const longest = 366 * 24 * time.Hour
-	user, fault := checkUser(req)
+	user, fault := checkUser(req.GetUser(), req.GetTokenHash())
 	if req.GetKeepOldMillis() > uint64(longest.Milliseconds()) {
 		fault = region.Errorf(region.ErrInvalid, "an old token can be kept for at most a year")
 	}
@@ -118,11 +118,11 @@ func (s adminService) RotateUser(ctx context.Context, req *wire.CreateUserReques
 	})
 }
 
-func checkUser(req *wire.CreateUserRequest) (catalog.User, error) {
-	if n := len(req.GetTokenHash()); n != sha256.Size {
+func checkUser(name string, tokenHash []byte) (catalog.User, error) {
+	if n := len(tokenHash); n != sha256.Size {
 		return catalog.User{}, region.Errorf(region.ErrInvalid, "the hash of a token is %d bytes, not %d", sha256.Size, n)
 	}
-	return catalog.User{Name: req.GetUser(), TokenHash: [sha256.Size]byte(req.GetTokenHash())}, region.CheckName("user", req.GetUser())
+	return catalog.User{Name: name, TokenHash: [sha256.Size]byte(tokenHash)}, region.CheckName("user", name)
 }
 
 func (s adminService) DropUser(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {

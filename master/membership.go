@@ -50,7 +50,7 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 		if interval := s.master.config.CommitInterval; interval > 0 {
 			commitMillis[""] = uint32(interval.Milliseconds())
 		}
-		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), Caps: t.roster.Shares(caller, caps), CommitMillis: commitMillis}, err
+		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), MaxRates: t.roster.Shares(caller, caps), CommitIntervalMillis: commitMillis}, err
 	})
 }
 

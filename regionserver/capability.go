@@ -31,9 +31,9 @@ func (s *Server) useFormat(format uint64) {
 }
 
 func (s *Server) useSettings(reply *wire.PollResponse) {
-	s.caps.set(reply.GetCaps())
+	s.caps.set(reply.GetMaxRates())
 	if builtin, ok := s.handler.(capability.Builtin); ok {
-		builtin.UseCommitIntervals(reply.GetCommitMillis())
+		builtin.UseCommitIntervals(reply.GetCommitIntervalMillis())
 	}
 }
 

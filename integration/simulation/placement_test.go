@@ -232,10 +232,10 @@ func TestACommitIntervalBoundsATablesWritesToTheStoreAndACapItsRequests(t *testi
 			writers.Wait()
 			return writes, len(answered)
 		}
-		if writes, batches := during(&wire.TableSettings{CommitMillis: new(uint32(500))}); batches > 2*22 || writes < 20*19 {
+		if writes, batches := during(&wire.TableSettings{CommitIntervalMillis: new(uint32(500))}); batches > 2*22 || writes < 20*19 {
 			t.Errorf("%d writes were answered in %d bursts", writes, batches)
 		}
-		if writes, _ := during(&wire.TableSettings{CommitMillis: new(uint32(0)), MaxRate: new(100.0)}); writes < 900 || writes > 1100 {
+		if writes, _ := during(&wire.TableSettings{CommitIntervalMillis: new(uint32(0)), MaxRate: new(100.0)}); writes < 900 || writes > 1100 {
 			t.Errorf("at 100 a second there were %d writes", writes)
 		}
 	})

@@ -51,5 +51,5 @@ func CheckSettings(s *wire.TableSettings) error {
 			return region.Errorf(region.ErrInvalid, "a rate is from 1 to %.0f a second, not %v", maxRate, rate)
 		}
 	}
-	return CheckCommitInterval(time.Duration(s.GetCommitMillis()) * time.Millisecond)
+	return CheckCommitInterval(time.Duration(s.GetCommitIntervalMillis()) * time.Millisecond)
 }

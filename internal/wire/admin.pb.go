@@ -7,11 +7,12 @@
 package wire
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -749,9 +750,7 @@ type CreateUserRequest struct {
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// The SHA-256 of the whole token.
-	TokenHash []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
-	// For RotateUser: how long the token before it goes on working.
-	KeepOldMillis uint64 `protobuf:"varint,4,opt,name=keep_old_millis,json=keepOldMillis,proto3" json:"keep_old_millis,omitempty"`
+	TokenHash     []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -807,7 +806,70 @@ func (x *CreateUserRequest) GetTokenHash() []byte {
 	return nil
 }
 
-func (x *CreateUserRequest) GetKeepOldMillis() uint64 {
+type RotateUserRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The SHA-256 of the new token, which is made as for CreateUser.
+	TokenHash []byte `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	// How long the token before it goes on working.
+	KeepOldMillis uint64 `protobuf:"varint,4,opt,name=keep_old_millis,json=keepOldMillis,proto3" json:"keep_old_millis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateUserRequest) Reset() {
+	*x = RotateUserRequest{}
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateUserRequest) ProtoMessage() {}
+
+func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateUserRequest.ProtoReflect.Descriptor instead.
+func (*RotateUserRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RotateUserRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RotateUserRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *RotateUserRequest) GetTokenHash() []byte {
+	if x != nil {
+		return x.TokenHash
+	}
+	return nil
+}
+
+func (x *RotateUserRequest) GetKeepOldMillis() uint64 {
 	if x != nil {
 		return x.KeepOldMillis
 	}
@@ -828,7 +890,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +902,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +915,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GrantRequest) GetRequestId() string {
@@ -892,7 +954,7 @@ type ServersRequest struct {
 
 func (x *ServersRequest) Reset() {
 	*x = ServersRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +966,7 @@ func (x *ServersRequest) String() string {
 func (*ServersRequest) ProtoMessage() {}
 
 func (x *ServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +979,7 @@ func (x *ServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServersRequest.ProtoReflect.Descriptor instead.
 func (*ServersRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type ProceduresRequest struct {
@@ -928,7 +990,7 @@ type ProceduresRequest struct {
 
 func (x *ProceduresRequest) Reset() {
 	*x = ProceduresRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1002,7 @@ func (x *ProceduresRequest) String() string {
 func (*ProceduresRequest) ProtoMessage() {}
 
 func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1015,7 @@ func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresRequest.ProtoReflect.Descriptor instead.
 func (*ProceduresRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 type ProceduresResponse struct {
@@ -965,7 +1027,7 @@ type ProceduresResponse struct {
 
 func (x *ProceduresResponse) Reset() {
 	*x = ProceduresResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1039,7 @@ func (x *ProceduresResponse) String() string {
 func (*ProceduresResponse) ProtoMessage() {}
 
 func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1052,7 @@ func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresResponse.ProtoReflect.Descriptor instead.
 func (*ProceduresResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProceduresResponse) GetProcedures() []*ProcedureInfo {
@@ -1022,7 +1084,7 @@ type ProcedureInfo struct {
 
 func (x *ProcedureInfo) Reset() {
 	*x = ProcedureInfo{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1096,7 @@ func (x *ProcedureInfo) String() string {
 func (*ProcedureInfo) ProtoMessage() {}
 
 func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1109,7 @@ func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcedureInfo.ProtoReflect.Descriptor instead.
 func (*ProcedureInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProcedureInfo) GetId() string {
@@ -1140,7 +1202,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1214,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1227,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HistoryRequest) GetTable() string {
@@ -1200,7 +1262,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1274,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1287,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *HistoryResponse) GetEvents() []*Event {
@@ -1261,7 +1323,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1335,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1348,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Event) GetTime() int64 {
@@ -1341,7 +1403,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1415,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1428,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatsRequest) GetTable() string {
@@ -1393,7 +1455,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1467,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1480,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StatsResponse) GetLoads() []*Load {
@@ -1444,7 +1506,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1518,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1531,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PinRequest) GetRequestId() string {
@@ -1528,7 +1590,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1602,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1615,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Pin) GetTable() string {
@@ -1606,7 +1668,7 @@ type PinsRequest struct {
 
 func (x *PinsRequest) Reset() {
 	*x = PinsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1680,7 @@ func (x *PinsRequest) String() string {
 func (*PinsRequest) ProtoMessage() {}
 
 func (x *PinsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1693,7 @@ func (x *PinsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinsRequest.ProtoReflect.Descriptor instead.
 func (*PinsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 type PinsResponse struct {
@@ -1643,7 +1705,7 @@ type PinsResponse struct {
 
 func (x *PinsResponse) Reset() {
 	*x = PinsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1717,7 @@ func (x *PinsResponse) String() string {
 func (*PinsResponse) ProtoMessage() {}
 
 func (x *PinsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1730,7 @@ func (x *PinsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinsResponse.ProtoReflect.Descriptor instead.
 func (*PinsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PinsResponse) GetPins() []*Pin {
@@ -1689,7 +1751,7 @@ type SetRequest struct {
 
 func (x *SetRequest) Reset() {
 	*x = SetRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1763,7 @@ func (x *SetRequest) String() string {
 func (*SetRequest) ProtoMessage() {}
 
 func (x *SetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1776,7 @@ func (x *SetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRequest.ProtoReflect.Descriptor instead.
 func (*SetRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetRequest) GetRequestId() string {
@@ -1746,7 +1808,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +1820,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +1833,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 type PlanResponse struct {
@@ -1784,7 +1846,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +1858,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +1871,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PlanResponse) GetSteps() []*PlannedStep {
@@ -1839,7 +1901,7 @@ type PlannedStep struct {
 
 func (x *PlannedStep) Reset() {
 	*x = PlannedStep{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1913,7 @@ func (x *PlannedStep) String() string {
 func (*PlannedStep) ProtoMessage() {}
 
 func (x *PlannedStep) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1926,7 @@ func (x *PlannedStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannedStep.ProtoReflect.Descriptor instead.
 func (*PlannedStep) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PlannedStep) GetKind() string {
@@ -1934,7 +1996,7 @@ type BoundariesRequest struct {
 
 func (x *BoundariesRequest) Reset() {
 	*x = BoundariesRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2008,7 @@ func (x *BoundariesRequest) String() string {
 func (*BoundariesRequest) ProtoMessage() {}
 
 func (x *BoundariesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2021,7 @@ func (x *BoundariesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoundariesRequest.ProtoReflect.Descriptor instead.
 func (*BoundariesRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BoundariesRequest) GetTable() string {
@@ -1987,7 +2049,7 @@ type BoundariesResponse struct {
 
 func (x *BoundariesResponse) Reset() {
 	*x = BoundariesResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2061,7 @@ func (x *BoundariesResponse) String() string {
 func (*BoundariesResponse) ProtoMessage() {}
 
 func (x *BoundariesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2074,7 @@ func (x *BoundariesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoundariesResponse.ProtoReflect.Descriptor instead.
 func (*BoundariesResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BoundariesResponse) GetKeys() [][]byte {
@@ -2037,7 +2099,7 @@ type HealthRequest struct {
 
 func (x *HealthRequest) Reset() {
 	*x = HealthRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2111,7 @@ func (x *HealthRequest) String() string {
 func (*HealthRequest) ProtoMessage() {}
 
 func (x *HealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2124,7 @@ func (x *HealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthRequest.ProtoReflect.Descriptor instead.
 func (*HealthRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 type HealthResponse struct {
@@ -2075,7 +2137,7 @@ type HealthResponse struct {
 
 func (x *HealthResponse) Reset() {
 	*x = HealthResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2149,7 @@ func (x *HealthResponse) String() string {
 func (*HealthResponse) ProtoMessage() {}
 
 func (x *HealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2162,7 @@ func (x *HealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthResponse.ProtoReflect.Descriptor instead.
 func (*HealthResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HealthResponse) GetProblems() []string {
@@ -2118,7 +2180,7 @@ type TopRequest struct {
 
 func (x *TopRequest) Reset() {
 	*x = TopRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2192,7 @@ func (x *TopRequest) String() string {
 func (*TopRequest) ProtoMessage() {}
 
 func (x *TopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2205,7 @@ func (x *TopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopRequest.ProtoReflect.Descriptor instead.
 func (*TopRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 type AuditRequest struct {
@@ -2158,7 +2220,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2232,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2245,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AuditRequest) GetSince() int64 {
@@ -2211,7 +2273,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2223,7 +2285,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2236,7 +2298,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AuditResponse) GetEvents() []*AuditEvent {
@@ -2272,7 +2334,7 @@ type AuditEvent struct {
 
 func (x *AuditEvent) Reset() {
 	*x = AuditEvent{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2346,7 @@ func (x *AuditEvent) String() string {
 func (*AuditEvent) ProtoMessage() {}
 
 func (x *AuditEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2359,7 @@ func (x *AuditEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
 func (*AuditEvent) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AuditEvent) GetTime() int64 {
@@ -2350,7 +2412,7 @@ type NoteResponse struct {
 
 func (x *NoteResponse) Reset() {
 	*x = NoteResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2362,7 +2424,7 @@ func (x *NoteResponse) String() string {
 func (*NoteResponse) ProtoMessage() {}
 
 func (x *NoteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2375,7 +2437,7 @@ func (x *NoteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteResponse.ProtoReflect.Descriptor instead.
 func (*NoteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 var File_rootmeta_v1_admin_proto protoreflect.FileDescriptor
@@ -2445,8 +2507,14 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04view\x18\x02 \x01(\tR\x04view\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12(\n" +
-	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"\x8d\x01\n" +
+	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"e\n" +
 	"\x11CreateUserRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1d\n" +
+	"\n" +
+	"token_hash\x18\x03 \x01(\fR\ttokenHash\"\x8d\x01\n" +
+	"\x11RotateUserRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1d\n" +
@@ -2598,7 +2666,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"Boundaries\x12\x1e.rootmeta.v1.BoundariesRequest\x1a\x1f.rootmeta.v1.BoundariesResponse\x12>\n" +
 	"\n" +
-	"RotateUser\x12\x1e.rootmeta.v1.CreateUserRequest\x1a\x10.rootmeta.v1.Job\x12A\n" +
+	"RotateUser\x12\x1e.rootmeta.v1.RotateUserRequest\x1a\x10.rootmeta.v1.Job\x12A\n" +
 	"\x06Health\x12\x1a.rootmeta.v1.HealthRequest\x1a\x1b.rootmeta.v1.HealthResponse\x12:\n" +
 	"\x03Top\x12\x17.rootmeta.v1.TopRequest\x1a\x1a.rootmeta.v1.StatsResponse\x12>\n" +
 	"\x05Audit\x12\x19.rootmeta.v1.AuditRequest\x1a\x1a.rootmeta.v1.AuditResponse\x12:\n" +
@@ -2617,7 +2685,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -2631,56 +2699,57 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*UpgradeRequest)(nil),     // 9: rootmeta.v1.UpgradeRequest
 	(*CreateViewRequest)(nil),  // 10: rootmeta.v1.CreateViewRequest
 	(*CreateUserRequest)(nil),  // 11: rootmeta.v1.CreateUserRequest
-	(*GrantRequest)(nil),       // 12: rootmeta.v1.GrantRequest
-	(*ServersRequest)(nil),     // 13: rootmeta.v1.ServersRequest
-	(*ProceduresRequest)(nil),  // 14: rootmeta.v1.ProceduresRequest
-	(*ProceduresResponse)(nil), // 15: rootmeta.v1.ProceduresResponse
-	(*ProcedureInfo)(nil),      // 16: rootmeta.v1.ProcedureInfo
-	(*HistoryRequest)(nil),     // 17: rootmeta.v1.HistoryRequest
-	(*HistoryResponse)(nil),    // 18: rootmeta.v1.HistoryResponse
-	(*Event)(nil),              // 19: rootmeta.v1.Event
-	(*StatsRequest)(nil),       // 20: rootmeta.v1.StatsRequest
-	(*StatsResponse)(nil),      // 21: rootmeta.v1.StatsResponse
-	(*PinRequest)(nil),         // 22: rootmeta.v1.PinRequest
-	(*Pin)(nil),                // 23: rootmeta.v1.Pin
-	(*PinsRequest)(nil),        // 24: rootmeta.v1.PinsRequest
-	(*PinsResponse)(nil),       // 25: rootmeta.v1.PinsResponse
-	(*SetRequest)(nil),         // 26: rootmeta.v1.SetRequest
-	(*PlanRequest)(nil),        // 27: rootmeta.v1.PlanRequest
-	(*PlanResponse)(nil),       // 28: rootmeta.v1.PlanResponse
-	(*PlannedStep)(nil),        // 29: rootmeta.v1.PlannedStep
-	(*BoundariesRequest)(nil),  // 30: rootmeta.v1.BoundariesRequest
-	(*BoundariesResponse)(nil), // 31: rootmeta.v1.BoundariesResponse
-	(*HealthRequest)(nil),      // 32: rootmeta.v1.HealthRequest
-	(*HealthResponse)(nil),     // 33: rootmeta.v1.HealthResponse
-	(*TopRequest)(nil),         // 34: rootmeta.v1.TopRequest
-	(*AuditRequest)(nil),       // 35: rootmeta.v1.AuditRequest
-	(*AuditResponse)(nil),      // 36: rootmeta.v1.AuditResponse
-	(*AuditEvent)(nil),         // 37: rootmeta.v1.AuditEvent
-	(*NoteResponse)(nil),       // 38: rootmeta.v1.NoteResponse
-	(*Route)(nil),              // 39: rootmeta.v1.Route
-	(*Range)(nil),              // 40: rootmeta.v1.Range
-	(*Load)(nil),               // 41: rootmeta.v1.Load
-	(*TableSettings)(nil),      // 42: rootmeta.v1.TableSettings
-	(*StatusResponse)(nil),     // 43: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 44: rootmeta.v1.Inspection
+	(*RotateUserRequest)(nil),  // 12: rootmeta.v1.RotateUserRequest
+	(*GrantRequest)(nil),       // 13: rootmeta.v1.GrantRequest
+	(*ServersRequest)(nil),     // 14: rootmeta.v1.ServersRequest
+	(*ProceduresRequest)(nil),  // 15: rootmeta.v1.ProceduresRequest
+	(*ProceduresResponse)(nil), // 16: rootmeta.v1.ProceduresResponse
+	(*ProcedureInfo)(nil),      // 17: rootmeta.v1.ProcedureInfo
+	(*HistoryRequest)(nil),     // 18: rootmeta.v1.HistoryRequest
+	(*HistoryResponse)(nil),    // 19: rootmeta.v1.HistoryResponse
+	(*Event)(nil),              // 20: rootmeta.v1.Event
+	(*StatsRequest)(nil),       // 21: rootmeta.v1.StatsRequest
+	(*StatsResponse)(nil),      // 22: rootmeta.v1.StatsResponse
+	(*PinRequest)(nil),         // 23: rootmeta.v1.PinRequest
+	(*Pin)(nil),                // 24: rootmeta.v1.Pin
+	(*PinsRequest)(nil),        // 25: rootmeta.v1.PinsRequest
+	(*PinsResponse)(nil),       // 26: rootmeta.v1.PinsResponse
+	(*SetRequest)(nil),         // 27: rootmeta.v1.SetRequest
+	(*PlanRequest)(nil),        // 28: rootmeta.v1.PlanRequest
+	(*PlanResponse)(nil),       // 29: rootmeta.v1.PlanResponse
+	(*PlannedStep)(nil),        // 30: rootmeta.v1.PlannedStep
+	(*BoundariesRequest)(nil),  // 31: rootmeta.v1.BoundariesRequest
+	(*BoundariesResponse)(nil), // 32: rootmeta.v1.BoundariesResponse
+	(*HealthRequest)(nil),      // 33: rootmeta.v1.HealthRequest
+	(*HealthResponse)(nil),     // 34: rootmeta.v1.HealthResponse
+	(*TopRequest)(nil),         // 35: rootmeta.v1.TopRequest
+	(*AuditRequest)(nil),       // 36: rootmeta.v1.AuditRequest
+	(*AuditResponse)(nil),      // 37: rootmeta.v1.AuditResponse
+	(*AuditEvent)(nil),         // 38: rootmeta.v1.AuditEvent
+	(*NoteResponse)(nil),       // 39: rootmeta.v1.NoteResponse
+	(*Route)(nil),              // 40: rootmeta.v1.Route
+	(*Range)(nil),              // 41: rootmeta.v1.Range
+	(*Load)(nil),               // 42: rootmeta.v1.Load
+	(*TableSettings)(nil),      // 43: rootmeta.v1.TableSettings
+	(*StatusResponse)(nil),     // 44: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 45: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	39, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	40, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	40, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
-	16, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
-	19, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	39, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	40, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	41, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
-	40, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
-	40, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
-	23, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
-	42, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
-	29, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
-	37, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
+	41, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	17, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
+	20, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
+	40, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	41, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	42, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	41, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
+	41, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
+	24, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
+	43, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
+	30, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
+	38, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
 	5,  // 15: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
 	3,  // 16: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
 	4,  // 17: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
@@ -2697,25 +2766,25 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	3,  // 28: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
 	11, // 29: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
 	3,  // 30: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	12, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	12, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	13, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	13, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
 	9,  // 33: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
-	22, // 34: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
-	22, // 35: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
-	26, // 36: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
-	13, // 37: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	14, // 38: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	17, // 39: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	20, // 40: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	23, // 34: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
+	23, // 35: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
+	27, // 36: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
+	14, // 37: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	15, // 38: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	18, // 39: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	21, // 40: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
 	4,  // 41: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	24, // 42: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
-	27, // 43: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
-	30, // 44: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
-	11, // 45: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.CreateUserRequest
-	32, // 46: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
-	34, // 47: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
-	35, // 48: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
-	37, // 49: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
+	25, // 42: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
+	28, // 43: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
+	31, // 44: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
+	12, // 45: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.RotateUserRequest
+	33, // 46: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
+	35, // 47: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
+	36, // 48: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
+	38, // 49: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
 	1,  // 50: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
 	1,  // 51: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
 	1,  // 52: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
@@ -2738,19 +2807,19 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	1,  // 69: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
 	1,  // 70: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
 	1,  // 71: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
-	43, // 72: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	15, // 73: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	18, // 74: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	21, // 75: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	44, // 76: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	25, // 77: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
-	28, // 78: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
-	31, // 79: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
+	44, // 72: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	16, // 73: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	19, // 74: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	22, // 75: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	45, // 76: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	26, // 77: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
+	29, // 78: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
+	32, // 79: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
 	1,  // 80: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
-	33, // 81: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
-	21, // 82: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
-	36, // 83: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
-	38, // 84: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
+	34, // 81: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
+	22, // 82: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
+	37, // 83: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
+	39, // 84: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
 	50, // [50:85] is the sub-list for method output_type
 	15, // [15:50] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
@@ -2766,14 +2835,14 @@ func file_rootmeta_v1_admin_proto_init() {
 	file_rootmeta_v1_gateway_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	file_rootmeta_v1_rows_proto_init()
-	file_rootmeta_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
+	file_rootmeta_v1_admin_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,7 @@ package wire
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -106,7 +107,7 @@ type AdminClient interface {
 	// Boundaries lists those of a table that the master has made by itself, in no order.
 	Boundaries(ctx context.Context, in *BoundariesRequest, opts ...grpc.CallOption) (*BoundariesResponse, error)
 	// RotateUser gives a user another token.
-	RotateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error)
+	RotateUser(ctx context.Context, in *RotateUserRequest, opts ...grpc.CallOption) (*Job, error)
 	// Health says what keeps the cluster from serving every region, as far as the master knows.
 	Health(ctx context.Context, in *HealthRequest, opts ...grpc.CallOption) (*HealthResponse, error)
 	// Top lists the busiest regions, as their servers last reported them.
@@ -425,7 +426,7 @@ func (c *adminClient) Boundaries(ctx context.Context, in *BoundariesRequest, opt
 	return out, nil
 }
 
-func (c *adminClient) RotateUser(ctx context.Context, in *CreateUserRequest, opts ...grpc.CallOption) (*Job, error) {
+func (c *adminClient) RotateUser(ctx context.Context, in *RotateUserRequest, opts ...grpc.CallOption) (*Job, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Job)
 	err := c.cc.Invoke(ctx, Admin_RotateUser_FullMethodName, in, out, cOpts...)
@@ -525,7 +526,7 @@ type AdminServer interface {
 	// Boundaries lists those of a table that the master has made by itself, in no order.
 	Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error)
 	// RotateUser gives a user another token.
-	RotateUser(context.Context, *CreateUserRequest) (*Job, error)
+	RotateUser(context.Context, *RotateUserRequest) (*Job, error)
 	// Health says what keeps the cluster from serving every region, as far as the master knows.
 	Health(context.Context, *HealthRequest) (*HealthResponse, error)
 	// Top lists the busiest regions, as their servers last reported them.
@@ -634,7 +635,7 @@ func (UnimplementedAdminServer) Plan(context.Context, *PlanRequest) (*PlanRespon
 func (UnimplementedAdminServer) Boundaries(context.Context, *BoundariesRequest) (*BoundariesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Boundaries not implemented")
 }
-func (UnimplementedAdminServer) RotateUser(context.Context, *CreateUserRequest) (*Job, error) {
+func (UnimplementedAdminServer) RotateUser(context.Context, *RotateUserRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method RotateUser not implemented")
 }
 func (UnimplementedAdminServer) Health(context.Context, *HealthRequest) (*HealthResponse, error) {
@@ -1211,7 +1212,7 @@ func _Admin_Boundaries_Handler(srv interface{}, ctx context.Context, dec func(in
 }
 
 func _Admin_RotateUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(CreateUserRequest)
+	in := new(RotateUserRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -1223,7 +1224,7 @@ func _Admin_RotateUser_Handler(srv interface{}, ctx context.Context, dec func(in
 		FullMethod: Admin_RotateUser_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).RotateUser(ctx, req.(*CreateUserRequest))
+		return srv.(AdminServer).RotateUser(ctx, req.(*RotateUserRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }

@@ -7,11 +7,12 @@
 package wire
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -806,7 +807,7 @@ func (x *TableInfo) GetSettings() *TableSettings {
 	return nil
 }
 
-// What is absent or zero is as for the cluster.
+// What is absent or zero is as for the cluster. The catalog stores these by their names.
 type TableSettings struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	SplitBytes *uint64                `protobuf:"varint,1,opt,name=split_bytes,json=splitBytes,proto3,oneof" json:"split_bytes,omitempty"`
@@ -816,9 +817,9 @@ type TableSettings struct {
 	// Requests a second, for the whole table.
 	MaxRate *float64 `protobuf:"fixed64,4,opt,name=max_rate,json=maxRate,proto3,oneof" json:"max_rate,omitempty"`
 	// The least time between two writes of a region's journal.
-	CommitMillis  *uint32 `protobuf:"varint,5,opt,name=commit_millis,json=commitMillis,proto3,oneof" json:"commit_millis,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CommitIntervalMillis *uint32 `protobuf:"varint,5,opt,name=commit_interval_millis,json=commitIntervalMillis,proto3,oneof" json:"commit_interval_millis,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *TableSettings) Reset() {
@@ -879,9 +880,9 @@ func (x *TableSettings) GetMaxRate() float64 {
 	return 0
 }
 
-func (x *TableSettings) GetCommitMillis() uint32 {
-	if x != nil && x.CommitMillis != nil {
-		return *x.CommitMillis
+func (x *TableSettings) GetCommitIntervalMillis() uint32 {
+	if x != nil && x.CommitIntervalMillis != nil {
+		return *x.CommitIntervalMillis
 	}
 	return 0
 }
@@ -1610,21 +1611,21 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rmigrated_hash\x18\n" +
 	" \x01(\tR\fmigratedHash\x12\x1b\n" +
 	"\trow_store\x18\v \x01(\bR\browStore\x126\n" +
-	"\bsettings\x18\f \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\x8c\x02\n" +
+	"\bsettings\x18\f \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\xa6\x02\n" +
 	"\rTableSettings\x12$\n" +
 	"\vsplit_bytes\x18\x01 \x01(\x04H\x00R\n" +
 	"splitBytes\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"split_rate\x18\x02 \x01(\x01H\x01R\tsplitRate\x88\x01\x01\x12\x1d\n" +
 	"\aprotect\x18\x03 \x01(\bH\x02R\aprotect\x88\x01\x01\x12\x1e\n" +
-	"\bmax_rate\x18\x04 \x01(\x01H\x03R\amaxRate\x88\x01\x01\x12(\n" +
-	"\rcommit_millis\x18\x05 \x01(\rH\x04R\fcommitMillis\x88\x01\x01B\x0e\n" +
+	"\bmax_rate\x18\x04 \x01(\x01H\x03R\amaxRate\x88\x01\x01\x129\n" +
+	"\x16commit_interval_millis\x18\x05 \x01(\rH\x04R\x14commitIntervalMillis\x88\x01\x01B\x0e\n" +
 	"\f_split_bytesB\r\n" +
 	"\v_split_rateB\n" +
 	"\n" +
 	"\b_protectB\v\n" +
-	"\t_max_rateB\x10\n" +
-	"\x0e_commit_millis\"\xe7\x01\n" +
+	"\t_max_rateB\x19\n" +
+	"\x17_commit_interval_millis\"\xe7\x01\n" +
 	"\bViewInfo\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12\x19\n" +
 	"\bbase_uid\x18\x02 \x01(\tR\abaseUid\x12(\n" +

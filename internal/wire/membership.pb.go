@@ -7,11 +7,12 @@
 package wire
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -563,12 +564,12 @@ type PollResponse struct {
 	// It may run them side by side, but those that open or close the same region take turns, in order.
 	Commands []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
 	Format   uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
-	// By table, the server's share of the requests a second of each table that has a cap.
-	Caps map[string]float64 `protobuf:"bytes,3,rep,name=caps,proto3" json:"caps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// By table, the server's share of the requests a second of each table that has a max_rate.
+	MaxRates map[string]float64 `protobuf:"bytes,3,rep,name=max_rates,json=maxRates,proto3" json:"max_rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// By table, its commit interval. That of the other tables of users has the empty name.
-	CommitMillis  map[string]uint32 `protobuf:"bytes,4,rep,name=commit_millis,json=commitMillis,proto3" json:"commit_millis,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CommitIntervalMillis map[string]uint32 `protobuf:"bytes,4,rep,name=commit_interval_millis,json=commitIntervalMillis,proto3" json:"commit_interval_millis,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *PollResponse) Reset() {
@@ -615,16 +616,16 @@ func (x *PollResponse) GetFormat() uint64 {
 	return 0
 }
 
-func (x *PollResponse) GetCaps() map[string]float64 {
+func (x *PollResponse) GetMaxRates() map[string]float64 {
 	if x != nil {
-		return x.Caps
+		return x.MaxRates
 	}
 	return nil
 }
 
-func (x *PollResponse) GetCommitMillis() map[string]uint32 {
+func (x *PollResponse) GetCommitIntervalMillis() map[string]uint32 {
 	if x != nil {
-		return x.CommitMillis
+		return x.CommitIntervalMillis
 	}
 	return nil
 }
@@ -1540,16 +1541,16 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xdd\x02\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x8f\x03\n" +
 	"\fPollResponse\x120\n" +
 	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\x127\n" +
-	"\x04caps\x18\x03 \x03(\v2#.rootmeta.v1.PollResponse.CapsEntryR\x04caps\x12P\n" +
-	"\rcommit_millis\x18\x04 \x03(\v2+.rootmeta.v1.PollResponse.CommitMillisEntryR\fcommitMillis\x1a7\n" +
-	"\tCapsEntry\x12\x10\n" +
+	"\x06format\x18\x02 \x01(\x04R\x06format\x12D\n" +
+	"\tmax_rates\x18\x03 \x03(\v2'.rootmeta.v1.PollResponse.MaxRatesEntryR\bmaxRates\x12i\n" +
+	"\x16commit_interval_millis\x18\x04 \x03(\v23.rootmeta.v1.PollResponse.CommitIntervalMillisEntryR\x14commitIntervalMillis\x1a;\n" +
+	"\rMaxRatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a?\n" +
-	"\x11CommitMillisEntry\x12\x10\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1aG\n" +
+	"\x19CommitIntervalMillisEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xf0\x03\n" +
 	"\aCommand\x12%\n" +
@@ -1663,8 +1664,8 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*ExpediteResponse)(nil), // 20: rootmeta.v1.ExpediteResponse
 	(*StandbyResponse)(nil),  // 21: rootmeta.v1.StandbyResponse
 	nil,                      // 22: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 23: rootmeta.v1.PollResponse.CapsEntry
-	nil,                      // 24: rootmeta.v1.PollResponse.CommitMillisEntry
+	nil,                      // 23: rootmeta.v1.PollResponse.MaxRatesEntry
+	nil,                      // 24: rootmeta.v1.PollResponse.CommitIntervalMillisEntry
 	nil,                      // 25: rootmeta.v1.FinishRequest.FailuresEntry
 	(*Incarnation)(nil),      // 26: rootmeta.v1.Incarnation
 	(*Mark)(nil),             // 27: rootmeta.v1.Mark
@@ -1682,8 +1683,8 @@ var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	28, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
 	22, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
 	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	23, // 7: rootmeta.v1.PollResponse.caps:type_name -> rootmeta.v1.PollResponse.CapsEntry
-	24, // 8: rootmeta.v1.PollResponse.commit_millis:type_name -> rootmeta.v1.PollResponse.CommitMillisEntry
+	23, // 7: rootmeta.v1.PollResponse.max_rates:type_name -> rootmeta.v1.PollResponse.MaxRatesEntry
+	24, // 8: rootmeta.v1.PollResponse.commit_interval_millis:type_name -> rootmeta.v1.PollResponse.CommitIntervalMillisEntry
 	27, // 9: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
 	9,  // 10: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
 	12, // 11: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open

@@ -143,7 +143,7 @@ func variableOf(flag string) string {
 
 const typedOnly = "typed-only"
 
-// ignoreVariables is for flags whose variables are meant for a server, and must not change a table by chance.
+// ignoreVariables is for flags that say what one command is to change. A variable left in a shell, or meant for a server, must not.
 func ignoreVariables(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
 		flags.Lookup(name).Annotations = map[string][]string{typedOnly: {}}
@@ -154,7 +154,10 @@ func ignoreVariables(flags *pflag.FlagSet, names ...string) {
 func (p *program) applyVariables(cmd *cobra.Command) error {
 	values := map[string]string{}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if value := p.Getenv(variableOf(f.Name)); value != "" && !f.Changed && f.Name != "help" && f.Annotations[typedOnly] == nil {
+		if f.Annotations[typedOnly] != nil {
+			return
+		}
+		if value := p.Getenv(variableOf(f.Name)); value != "" && !f.Changed && f.Name != "help" {
 			values[f.Name] = value
 		}
 	})

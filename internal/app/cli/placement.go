@@ -57,7 +57,7 @@ func pinCommand(p *program) *cobra.Command {
 	keys.add(cmd.Flags())
 	cmd.Flags().StringVar(&zone, "zone", "", "keep it in this `ZONE`, in place of a server")
 	cmd.Flags().BoolVar(&alone, "alone", false, "keep other regions off that place")
-	ignoreVariables(cmd.Flags(), "zone")
+	ignoreVariables(cmd.Flags(), "from", "to", "zone", "alone")
 	return cmd
 }
 
@@ -79,6 +79,7 @@ func unpinCommand(p *program) *cobra.Command {
 		return p.out.say(outcome("table", args[0], changed), either(changed, "unpinned %s", "%s has no such pin"), args[0])
 	})
 	keys.add(cmd.Flags())
+	ignoreVariables(cmd.Flags(), "from", "to")
 	return cmd
 }
 
@@ -105,7 +106,7 @@ func pinsCommand(p *program) *cobra.Command {
 }
 
 type stepRecord struct {
-	Change  string `json:"change"`
+	Kind    string `json:"kind"`
 	Table   string `json:"table"`
 	Key     string `json:"key"`
 	Regions uint64 `json:"regions"`
@@ -119,11 +120,11 @@ func (p *program) printPlan(ctx context.Context, c *client.Client) error {
 	reply, err := session.CallMaster(ctx, beneath(c), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
 	for i, s := range reply.GetSteps() {
 		if i == 0 {
-			p.out.table("CHANGE", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
+			p.out.table("KIND", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
 		}
 		r := stepRecord{s.GetKind(), s.GetTable(), showKey(s.GetTable(), string(s.GetKey())), max(s.GetRegions(), 1), s.GetFrom(), s.GetTo(), rateOf(s.GetLoad()), s.GetReason()}
 		at := either(s.GetRegions() > 0, counted(r.Regions, "quiet region"), orStart(r.Key))
-		err = cmp.Or(err, p.out.row(r, r.Change, r.Table, at, r.From, r.To, either(r.To != "", r.Load.String(), ""), r.Reason))
+		err = cmp.Or(err, p.out.row(r, r.Kind, r.Table, at, r.From, r.To, either(r.To != "", r.Load.String(), ""), r.Reason))
 	}
 	return err
 }

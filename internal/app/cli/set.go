@@ -36,14 +36,14 @@ func setCommand(p *program) *cobra.Command {
 	flags.Float64Var(&maxRate, "max-rate", 0, "serve at most `N` requests a second, shared among the servers by their numbers of regions")
 	interval := flags.Duration("commit-interval", 0, commitIntervalUsage)
 	flags.BoolVar(&protect, "protect", false, "refuse to drop the table; --protect=false allows that again")
-	ignoreVariables(flags, "split-size", "split-rate", "commit-interval")
+	ignoreVariables(flags, "split-size", "split-rate", "max-rate", "commit-interval", "protect")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if err := catalog.CheckCommitInterval(*interval); err != nil {
 			return err
 		}
 		settings := &wire.TableSettings{
 			SplitBytes: ifGiven(flags, "split-size", uint64(splitBytes)), SplitRate: ifGiven(flags, "split-rate", splitRate), Protect: ifGiven(flags, "protect", protect),
-			MaxRate: ifGiven(flags, "max-rate", maxRate), CommitMillis: ifGiven(flags, "commit-interval", uint32(interval.Milliseconds())),
+			MaxRate: ifGiven(flags, "max-rate", maxRate), CommitIntervalMillis: ifGiven(flags, "commit-interval", uint32(interval.Milliseconds())),
 		}
 		if proto.Size(settings) == 0 {
 			return misuse(cmd, "name a setting to change")
@@ -77,23 +77,23 @@ func (s orZero) Set(text string) error {
 }
 
 type settingsRecord struct {
-	SplitSize    uint64  `json:"split_size,omitempty"`
-	SplitRate    float64 `json:"split_rate,omitempty"`
-	MaxRate      float64 `json:"max_rate,omitempty"`
-	Protect      bool    `json:"protect,omitempty"`
-	CommitMillis uint32  `json:"commit_interval_ms,omitempty"`
+	SplitSize            uint64  `json:"split_size,omitempty"`
+	SplitRate            float64 `json:"split_rate,omitempty"`
+	MaxRate              float64 `json:"max_rate,omitempty"`
+	Protect              bool    `json:"protect,omitempty"`
+	CommitIntervalMillis uint32  `json:"commit_interval_ms,omitempty"`
 }
 
 func readSettings(ctx context.Context, c *client.Client, table string) (settingsRecord, error) {
 	info, err := session.ReadGateway(ctx, beneath(c), "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Settings: true})
 	s := info.GetSettings()
-	return settingsRecord{s.GetSplitBytes(), s.GetSplitRate(), s.GetMaxRate(), s.GetProtect(), s.GetCommitMillis()}, err
+	return settingsRecord{s.GetSplitBytes(), s.GetSplitRate(), s.GetMaxRate(), s.GetProtect(), s.GetCommitIntervalMillis()}, err
 }
 
 func (r settingsRecord) fields() []field {
 	return []field{
 		{"split size", either(r.SplitSize > 0, byteSize(r.SplitSize).String(), "")}, {"split rate", either(r.SplitRate > 0, rateOf(r.SplitRate).String(), "")},
 		{"max rate", either(r.MaxRate > 0, rateOf(r.MaxRate).String(), "")}, {"protected", either(r.Protect, "yes", "")},
-		{"commit interval", either(r.CommitMillis > 0, fmt.Sprint(r.CommitMillis, "ms"), "")},
+		{"commit interval", either(r.CommitIntervalMillis > 0, fmt.Sprint(r.CommitIntervalMillis, "ms"), "")},
 	}
 }

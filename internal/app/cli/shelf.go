@@ -10,13 +10,13 @@ import (
 )
 
 type shelvedRecord struct {
-	Dir        string `json:"dir"`
-	ID         string `json:"id"`
-	Time       string `json:"time"`
-	Tables     int    `json:"tables"`
-	Users      int    `json:"users"`
-	Omitted    int    `json:"omitted"`
-	Consistent bool   `json:"consistent"`
+	Dir        string               `json:"dir"`
+	ID         string               `json:"id"`
+	Time       string               `json:"time"`
+	Tables     int                  `json:"tables"`
+	Users      int                  `json:"users"`
+	Omitted    []savepoint.Omission `json:"omitted,omitempty"`
+	Consistent bool                 `json:"consistent"`
 }
 
 func (p *program) listSavepoints(ctx context.Context, where string) ([]savepoint.Shelved, error) {
@@ -29,8 +29,8 @@ func (p *program) listSavepoints(ctx context.Context, where string) ([]savepoint
 }
 
 func printShelved(out *output, s savepoint.Shelved) error {
-	r := shelvedRecord{s.Dir, s.ID, timestamp(s.Time), len(s.Tables), len(s.Users), len(s.Omitted), s.Consistent}
-	return out.row(r, r.Dir, r.Time, r.ID, strconv.Itoa(r.Tables), strconv.Itoa(r.Users), strconv.Itoa(r.Omitted), either(r.Consistent, "yes", "no"))
+	r := shelvedRecord{s.Dir, s.ID, timestamp(s.Time), len(s.Tables), len(s.Users), s.Omitted, s.Consistent}
+	return out.row(r, r.Dir, r.Time, r.ID, strconv.Itoa(r.Tables), strconv.Itoa(r.Users), strconv.Itoa(len(r.Omitted)), either(r.Consistent, "yes", "no"))
 }
 
 func listSavepointsCommand(p *program) *cobra.Command {

@@ -65,7 +65,7 @@ func rotateUserCommand(p *program) *cobra.Command {
 		}
 		token := catalog.NewToken(args[0])
 		hash := catalog.HashToken(token)
-		request := &wire.CreateUserRequest{RequestId: rand.Text(), User: args[0], TokenHash: hash[:], KeepOldMillis: uint64(keepOld.Milliseconds())}
+		request := &wire.RotateUserRequest{RequestId: rand.Text(), User: args[0], TokenHash: hash[:], KeepOldMillis: uint64(keepOld.Milliseconds())}
 		if _, err := runJob(ctx, c, "rotate the token of "+args[0], wire.AdminClient.RotateUser, request); err != nil {
 			return err
 		}

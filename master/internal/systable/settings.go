@@ -42,8 +42,8 @@ func (s *Settings) ForServers() (caps map[string]float64, commitMillis map[strin
 			if settings.GetMaxRate() > 0 {
 				caps[name] = settings.GetMaxRate()
 			}
-			if settings.GetCommitMillis() > 0 {
-				commitMillis[name] = settings.GetCommitMillis()
+			if settings.GetCommitIntervalMillis() > 0 {
+				commitMillis[name] = settings.GetCommitIntervalMillis()
 			}
 		}
 	}
@@ -96,7 +96,7 @@ func (s *Settings) load(ctx context.Context) error {
 
 func (s *Settings) loadNames(ctx context.Context, all map[string]*wire.TableSettings) error {
 	named := map[string]*wire.TableSettings{}
-	matters := func(s *wire.TableSettings) bool { return s.GetMaxRate() > 0 || s.GetCommitMillis() > 0 }
+	matters := func(s *wire.TableSettings) bool { return s.GetMaxRate() > 0 || s.GetCommitIntervalMillis() > 0 }
 	if slices.ContainsFunc(slices.Collect(maps.Values(all)), matters) {
 		for row, err := range s.tables.Scan(ctx, region.CatalogTable, catalog.Entries("")) {
 			if err != nil {
