@@ -21,7 +21,9 @@ func (in *incarnation) survey() (loads []*wire.Load) {
 	in.sizes.Lock()
 	known := maps.Clone(in.sizes.known)
 	in.sizes.Unlock()
-	largest := slices.SortedFunc(maps.Keys(known), func(a, b *owned) int { return cmp.Compare(known[b].Bytes, known[a].Bytes) })
+	largest := slices.SortedFunc(maps.Keys(known), func(a, b *owned) int {
+		return cmp.Or(cmp.Compare(known[b].Bytes, known[a].Bytes), cmp.Compare(a.epoch, b.epoch))
+	})
 	listed, bytes := map[*owned]bool{}, 0
 	for _, o := range append(regions, largest[:min(len(largest), maxSurveyedBySize)]...) {
 		if listed[o] || o.closing() || bytes > maxSurveyBytes {

@@ -38,11 +38,6 @@ func (w *world) atStep(n int, fault func()) <-chan struct{} {
 	return struck
 }
 
-// isStoreFault reports whether a change was called off, before it began, because the store failed.
-func isStoreFault(err error) bool {
-	return strings.Contains(err.Error(), "a simulated fault of the store")
-}
-
 // A trial is a change to crash in the middle of, and the way back to where it began.
 type trial struct {
 	table, key string

@@ -29,7 +29,7 @@ func (r *run) expectContents(c *client.Client, name string, want map[string]stri
 }
 
 func (r *run) drop(c *client.Client, name string) error {
-	if err := insist(region.ErrNoTable, func() error { return c.Admin().DropTable(r.ctx, name) }); err != nil {
+	if err := c.Admin().DropTable(r.ctx, name); err != nil {
 		return err
 	}
 	if _, err := put(r.ctx, c.Table(name), "a", "too late"); err != nil {
@@ -43,7 +43,7 @@ func createAndDrop(r *run) func() {
 	r.repeat("creator", time.Second, func(c *client.Client, random *rand.Rand) error {
 		spec, value := client.TableSpec{Regions: 1 + random.Uint64N(3)}, fmt.Sprint(random.Int())
 		return cmp.Or(
-			insist(region.ErrExists, func() error { return c.Admin().CreateTable(r.ctx, name, spec) }),
+			c.Admin().CreateTable(r.ctx, name, spec),
 			r.expectContents(c, name, nil),
 			second(put(r.ctx, c.Table(name), "a", value)),
 			r.expectContents(c, name, map[string]string{"a": value}),
@@ -84,7 +84,7 @@ func dropAndRestore(r *run) func() {
 		}
 		// A restore is given up if its caller is not heard from, and is then made again.
 		err = restoreAll(r.ctx, c, saved)
-		for tries := 1; err != nil && tries < 100 && (isStoreFault(err) || unless(err, region.ErrUnavailable, region.ErrConflict) == nil); tries++ {
+		for tries := 1; err != nil && tries < 100 && unless(err, region.ErrUnavailable, region.ErrConflict) == nil; tries++ {
 			time.Sleep(time.Second)
 			err = unless(restoreAll(r.ctx, c, saved), region.ErrExists)
 		}
@@ -155,7 +155,7 @@ func damageAndRepair(r *run) func() {
 				return err
 			}
 			_, err = c.Admin().Repair(r.ctx, name, "")
-			if sound, repaired = errors.Is(err, region.ErrConflict), true; err != nil && !sound && !isStoreFault(err) {
+			if sound, repaired = errors.Is(err, region.ErrConflict), true; err != nil && !sound {
 				return err
 			}
 		}
@@ -183,12 +183,7 @@ func automaticSplits(r *run) func() {
 }
 
 // unlessRefused is for a command that names a server, which may have died, or be the last.
-func unlessRefused(err error) error {
-	if err != nil && isStoreFault(err) {
-		return nil
-	}
-	return unless(err, region.ErrInvalid, region.ErrConflict)
-}
+func unlessRefused(err error) error { return unless(err, region.ErrInvalid, region.ErrConflict) }
 
 func drains(r *run) func() {
 	r.repeat("drainer", 2*time.Second, func(c *client.Client, random *rand.Rand) error {
@@ -207,9 +202,7 @@ func pins(r *run) func() {
 	r.repeat("pinner", 2*time.Second, func(_ *client.Client, random *rand.Rand) error {
 		pinErr := r.pin(&wire.PinRequest{Server: addresses[2+random.IntN(3)], Alone: random.IntN(4) == 0})
 		time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
-		return cmp.Or(unlessRefused(pinErr), insist(nil, func() error {
-			return adminJob(r.scene, wire.AdminClient.Unpin, &wire.PinRequest{RequestId: cryptorand.Text(), Table: table})
-		}))
+		return cmp.Or(unlessRefused(pinErr), adminJob(r.scene, wire.AdminClient.Unpin, &wire.PinRequest{RequestId: cryptorand.Text(), Table: table}))
 	})
 	return nil
 }

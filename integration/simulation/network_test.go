@@ -136,6 +136,7 @@ func (w *world) call(ctx context.Context, m message, name string) error {
 	if err != nil {
 		return err
 	}
+	w.trace.note(from.address, to.address, name, data)
 	dice, sky := w.dice(from.address, to.address, name), *w.weather.Load()
 	if from == to {
 		sky = weather{}

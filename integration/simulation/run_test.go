@@ -106,16 +106,6 @@ func unless(err error, kinds ...error) error {
 	return err
 }
 
-// insist repeats a command for as long as the store fails it. After such a try, finding the work done is no error.
-func insist(done error, command func() error) error {
-	err := command()
-	for err != nil && isStoreFault(err) {
-		time.Sleep(100 * time.Millisecond)
-		err = unless(command(), done)
-	}
-	return err
-}
-
 func second[T any](_ T, err error) error { return err }
 
 func put(ctx context.Context, t *client.Table, key, value string, options ...client.WriteOption) (version uint64, _ error) {

@@ -58,12 +58,17 @@ func TestSeeds(t *testing.T) {
 }
 
 func trySeed(t *testing.T, seed uint64, sum *tally) {
-	if !t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runSeed(t, seed, sum) }) }) {
-		t.Logf("replay with: go test ./integration/simulation -run Seeds -seed %d -count 20", seed)
+	var w *world
+	if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
+		replayable(t, seed, func() { synctest.Test(t, func(t *testing.T) { w = runSeed(t, seed, sum) }) })
+	}) {
+		t.Logf("replay with: go run ./integration/replay -seed %d", seed)
+	} else if *showDigest && w != nil {
+		fmt.Printf("seed %d: trace %x\n", seed, w.trace.sum)
 	}
 }
 
-func runSeed(t *testing.T, seed uint64, sum *tally) {
+func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	drawn := drawFeatures(rand.New(rand.NewPCG(seed, 0)))
 	// A short session is outlasted by more of the delays.
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
@@ -115,6 +120,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) {
 			t.Error(err)
 		}
 	}
+	return w
 }
 
 // expectWritable writes a row beside each key, which is in the same region.
@@ -159,12 +165,11 @@ func startShaping(t *testing.T, shapers []*storm.Shaper) (stop func() int) {
 	for _, shaper := range shapers {
 		shaping.Go(func() {
 			for !stopped.Load() {
-				if err := shaper.Step(context.Background()); err == nil {
-					changes.Add(1)
-				} else if !isStoreFault(err) {
+				if err := shaper.Step(context.Background()); err != nil {
 					t.Errorf("reshaping: %v", err)
 					return
 				}
+				changes.Add(1)
 				time.Sleep(time.Duration(shaper.Random.IntN(800)) * time.Millisecond)
 			}
 		})

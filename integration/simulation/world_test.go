@@ -46,6 +46,7 @@ type world struct {
 	onGiveUp   atomic.Pointer[func(error)]
 	storeCalls atomic.Int64
 	log        *logbook
+	trace      trace
 
 	background   sync.WaitGroup
 	idleCarriers chan func()
@@ -154,6 +155,7 @@ func (w *world) storeFor(p *process) store.Store {
 			w.step()
 		}
 		w.storeCalls.Add(1)
+		w.trace.note(p.address, call.Op, call.Name, nil)
 		if hook := w.onStore.Load(); hook != nil {
 			if err := (*hook)(p, call); err != nil {
 				return err

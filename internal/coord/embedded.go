@@ -12,7 +12,7 @@ import (
 // Embedded is ZooKeeper's twin for the nodes of one process. It has no goroutine and no timer.
 type Embedded struct {
 	mu       sync.Mutex
-	sessions map[*embeddedSession]struct{}
+	sessions []*embeddedSession
 	root     root.Pointer
 	members  map[Member]*embeddedSession
 	seat     *embeddedSeat // nil while nobody leads
@@ -26,7 +26,7 @@ type embeddedSeat struct {
 
 // NewEmbedded returns a coordinator with no pointer, master or member.
 func NewEmbedded() *Embedded {
-	return &Embedded{sessions: map[*embeddedSession]struct{}{}, members: map[Member]*embeddedSession{}}
+	return &Embedded{members: map[Member]*embeddedSession{}}
 }
 
 // Session starts the session of one node.
@@ -34,7 +34,7 @@ func (e *Embedded) Session() Coordinator {
 	s := &embeddedSession{hub: e, closed: make(chan struct{})}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.sessions[s] = struct{}{}
+	e.sessions = append(e.sessions, s)
 	e.publish()
 	return s
 }
@@ -44,7 +44,7 @@ func (e *Embedded) publish() {
 	if e.seat != nil {
 		view.Master = e.seat.server
 	}
-	for s := range e.sessions {
+	for _, s := range e.sessions {
 		s.board.update(func(v *View) { *v = view })
 	}
 }
@@ -69,7 +69,7 @@ type embeddedSession struct {
 func (s *embeddedSession) change(edit func(*Embedded) error) error {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	if _, open := s.hub.sessions[s]; !open {
+	if !slices.Contains(s.hub.sessions, s) {
 		return errClosed()
 	}
 	defer s.hub.publish()
@@ -162,7 +162,7 @@ func (s *embeddedSession) resign(seat *embeddedSeat) {
 
 func (s *embeddedSession) Close() error {
 	_ = s.change(func(e *Embedded) error { // Closing twice is harmless.
-		delete(e.sessions, s)
+		e.sessions = slices.DeleteFunc(e.sessions, func(other *embeddedSession) bool { return other == s })
 		maps.DeleteFunc(e.members, func(_ Member, holder *embeddedSession) bool { return holder == s })
 		if e.seat != nil && e.seat.holder == s {
 			e.vacate()

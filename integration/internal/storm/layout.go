@@ -7,9 +7,9 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -84,9 +84,8 @@ func (s *Shaper) move(ctx context.Context, at boundary) error {
 }
 
 // isRetriedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
-func isRetriedElsewhere(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "elsewhere")
-}
+// No other outcome may lack a kind, so [Shaper.Verify] demands the boundary of such a change like any other.
+func isRetriedElsewhere(err error) bool { return err != nil && !rpc.HasKind(err) }
 
 // Verify returns an error unless the boundaries at the shaper's keys are just those that it made,
 // regions cover both tables, and the master's check finds nothing.
