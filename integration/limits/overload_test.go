@@ -67,7 +67,8 @@ func (c *crowd) offer(ctx context.Context, perSecond, seconds int) (result tally
 	return result
 }
 
-// ownGoroutines leaves out those that run only gRPC's code: a node may open a connection at any time.
+// ownGoroutines leaves out those that run only gRPC's code. To count those was wrong: nodes connect to each other
+// when they first need to, which may be during the storm, and a connection keeps its goroutines by design.
 func ownGoroutines() (n int) {
 	stacks := make([]byte, 4<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
@@ -105,8 +106,11 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 		must(t, <-split)
 		t.Logf("served %d of %d; at most %d waited, and %d goroutines ran beside the usual %d",
 			storm.served, 10*capacity*seconds, storm.maxWaiting, storm.maxGoroutines-idle, idle)
-		// At worst a write waits out the sync before its own.
-		if most := capacity * seconds; storm.served < most/2 || storm.served > most+admitted {
+		// All of capacity would need each freed place to be taken before the next sync begins. That waits
+		// 10 ms, in which four writes come; the other places are taken during it, and are held for two syncs.
+		// So a batch of b is followed by one of (8 - b) + 4, which settles at six in 210 ms: 71% of capacity,
+		// less a batch or so at the start.
+		if most := capacity * seconds; storm.served < most*2/3 || storm.served > most+admitted {
 			t.Errorf("it served %d, and has capacity for %d", storm.served, most)
 		}
 		// A lapsed lease or a lost region would show as some other error.
@@ -127,7 +131,7 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 			t.Errorf("a quarter of its capacity is refused: before, %v; after, %v", calm.refusals, after.refusals)
 		}
 		synctest.Wait()
-		if now := ownGoroutines(); now >= ownIdle+admitted {
+		if now := ownGoroutines(); now > ownIdle {
 			t.Errorf("there were %d goroutines, and %d are left", ownIdle, now)
 		}
 		var stored []string
