@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -20,9 +18,6 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// released is the commit of the first release, whose store has format 1.
-const released = "39acb48"
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -30,36 +25,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func run(ctx context.Context, dir string, argv ...string) (string, error) {
+func run(ctx context.Context, argv ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir = dir
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("%s: %w: %s", strings.Join(argv, " "), err, out)
 	}
 	return string(out), err
-}
-
-// buildRelease returns the released command and example. Their source is always in one place, so that Go's cache serves.
-func buildRelease(t *testing.T) (command, example string) {
-	if _, err := run(t.Context(), "../..", "git", "cat-file", "-e", released+"^{commit}"); err != nil {
-		t.Skipf("it needs the repository's history, with commit %s: %v", released, err)
-	}
-	cache, err := os.UserCacheDir()
-	must(t, err)
-	source, built := filepath.Join(cache, "rootmeta", "release-"+released), t.TempDir()
-	if _, err := os.Stat(source); err != nil {
-		must(t, os.MkdirAll(filepath.Dir(source), 0o750))
-		partial, err := os.MkdirTemp(filepath.Dir(source), "partial-")
-		must(t, err)
-		defer func() { _ = os.RemoveAll(partial) }() // It is gone if all went well.
-		_, err = run(t.Context(), "../..", "sh", "-c", `git archive "$0" | tar -x -C "$1"`, released, partial)
-		must(t, err)
-		_ = os.Rename(partial, source) // Another run may have been quicker.
-	}
-	_, err = run(t.Context(), source, "go", "build", "-buildvcs=false", "-o", built+"/", "./cmd/rootmeta", "./examples/counters")
-	must(t, err)
-	return filepath.Join(built, "rootmeta"), filepath.Join(built, "counters")
 }
 
 // startExample starts a server of the released example's group, and returns its endpoint.
@@ -84,7 +56,7 @@ func keepWriting(t *testing.T, command, cluster string) (stop func() int) {
 				return
 			case <-time.After(20 * time.Millisecond):
 			}
-			if _, err := run(t.Context(), "", command, "put", "t", fmt.Sprint(n%10, "-", n), "v=1", "--if-version=0", "--timeout=2m", "--cluster", cluster); err != nil && t.Context().Err() == nil {
+			if _, err := run(t.Context(), command, "put", "t", fmt.Sprint(n%10, "-", n), "v=1", "--if-version=0", "--timeout=2m", "--cluster", cluster); err != nil && t.Context().Err() == nil {
 				t.Error(err)
 			}
 		}
@@ -110,7 +82,7 @@ func roll(t *testing.T, f *fleet.Fleet, role, program string) {
 
 func TestARollingUpgradeGoesForwardBackAndForwardUnderTheReleasedPrograms(t *testing.T) {
 	zk := fixture.ZooKeeper(t)
-	old, example := buildRelease(t)
+	old, example := fleet.BuildRelease(t)
 	current, err := fleet.Build(t.Context(), t.TempDir())
 	must(t, err)
 	f := &fleet.Fleet{T: t, Binary: old, ZK: zk.Address() + "/test", Store: t.TempDir(), Flags: []string{"--checkpoint-entries", "20"}}
@@ -125,7 +97,7 @@ func TestARollingUpgradeGoesForwardBackAndForwardUnderTheReleasedPrograms(t *tes
 		t.Helper()
 		_, err := c.Admin().Split(ctx, "t", boundary)
 		must(t, err)
-		_, err = run(ctx, "", old, "check", "--cluster", cluster)
+		_, err = run(ctx, old, "check", "--cluster", cluster)
 		must(t, err)
 		route, err := c.Table("counters").Locate(ctx, "pears")
 		if must(t, err); route.Endpoint != endpoint {
@@ -160,7 +132,7 @@ func TestARollingUpgradeGoesForwardBackAndForwardUnderTheReleasedPrograms(t *tes
 	expectSound("4")
 
 	written := stop()
-	listed, err := run(ctx, "", old, "scan", "t", "--json", "--cluster", cluster)
+	listed, err := run(ctx, old, "scan", "t", "--json", "--cluster", cluster)
 	if must(t, err); written == 0 || strings.Count(listed, "\n") != written {
 		t.Errorf("%d rows were acknowledged, and %d are there", written, strings.Count(listed, "\n"))
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,8 +27,8 @@ const (
 // slice is what runs without flags: rounds of kinds that strike together. It leaves cut links to
 // package partition, and to package processes signals on a directory and whatever restarts Java.
 var slice = map[storeKind][][]string{
-	directory: {{"failed syncs", "clock forward"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"}, {"full cache"}},
-	s3:        {{"failed syncs", "clock back"}, {"freeze", "slow syncs"}, {"full store", "kill"}},
+	directory: {{"failed syncs", "clock forward"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"}, {"full cache", "flipped bit"}},
+	s3:        {{"failed syncs", "clock back"}, {"freeze", "slow syncs"}, {"full store", "kill"}, {"deaf", "own server frozen"}},
 }
 
 // A campaign strikes one cluster.
@@ -89,6 +90,8 @@ func (c *campaign) chooseKinds(all bool) {
 		}
 		switch {
 		case k.name == "cut from the store" && c.kind == directory: // There is no such link.
+		case k.name == "full store" && *diskFlag != "":
+		case *mixedFlag && (strings.HasPrefix(k.name, "clock") || k.name == "flipped bit"): // The release has no clock to set, and no deep check.
 		case lack == nil:
 			c.kinds = append(c.kinds, k)
 		case all:
@@ -113,13 +116,20 @@ func (c *campaign) playSlice() {
 }
 
 func (c *campaign) playCampaign(faults int) {
-	for checked := 0; c.total < faults; {
+	playOne := func() {
 		round := []kind{c.draw()}
 		if c.random.IntN(2) == 0 {
 			round = append(round, c.draw())
 		}
 		// Some end within a lease, and some outlast a session.
 		c.play(round, oneOf(c.random, sessionTimeout/10, sessionTimeout/3, sessionTimeout*3/4, sessionTimeout*5/4, sessionTimeout*9/4))
+	}
+	for checked := 0; c.total < faults; {
+		if c.mixture.release != "" && c.total >= faults*3/4 {
+			c.upgrade(playOne)
+		} else {
+			playOne()
+		}
 		if c.total >= checked+windowFaults && c.total < faults {
 			checked = c.total
 			c.check()
@@ -156,6 +166,8 @@ func (c *campaign) victim(k kind, random *rand.Rand, taken []party) (party, *mem
 		return theStore, nil
 	case aMortal:
 		m = oneOf(random, slices.DeleteFunc(c.members(), func(m *member) bool { return m.elder || slices.Contains(taken, m.name) })...)
+	case aProgram:
+		m = oneOf(random, slices.DeleteFunc(slices.Clone(c.programs), func(m *member) bool { return slices.Contains(taken, m.name) })...)
 	default:
 		choices := slices.Clone(c.servers)
 		if k.target == aMember {
@@ -233,7 +245,7 @@ func (c *campaign) restart() {
 	}
 	c.start(down...)
 	for _, m := range down {
-		c.diary.Printf("%s now logs to %s", m.name, filepath.Base(m.LogFile))
+		c.diary.Printf("%s now logs to %s; of the release: %v", m.name, filepath.Base(m.LogFile), m.released)
 	}
 }
 

@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -16,9 +17,17 @@ import (
 	"github.com/rootmeta/rootmeta/integration/fixture"
 	"github.com/rootmeta/rootmeta/integration/internal/bridge"
 	"github.com/rootmeta/rootmeta/integration/internal/fleet"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 )
 
-const sessionTimeout = 2 * time.Second
+const (
+	sessionTimeout = 2 * time.Second
+	// rowServers are the first of a cluster's servers.
+	rowServers = 3
+	// port is where every member listens, if each has a network of its own.
+	port = "7600"
+)
 
 // A party is one end of a link: a member, or one of these.
 type party string
@@ -29,7 +38,7 @@ const (
 	theStore  party = "store"
 )
 
-// A member is a master or a region server, through all its lives.
+// A member is a master, a region server or a program on Join, through all its lives.
 type member struct {
 	name         party
 	role         string
@@ -38,10 +47,12 @@ type member struct {
 	elder bool
 	// objects says that it is a region server of those.
 	objects bool
-	env     []string
-	clock   clock
-	cache   *disk
-	syncs   *syncs
+	// released says that its latest life is of the first release.
+	started, released bool
+	env               []string
+	clock             clock
+	cache             *disk
+	syncs             *syncs
 
 	*fleet.Process // nil while it is meant to be down
 	// leaving is a life that has been told to stop.
@@ -50,27 +61,34 @@ type member struct {
 
 // A cluster is everything that the faults strike.
 type cluster struct {
-	t                *testing.T
-	kind             storeKind
-	fleet            *fleet.Fleet
-	network          *bridge.Bridge[party] // nil without namespaces
-	zooKeeper        *fixture.Ensemble
-	disk             *disk
-	storeDir         string
-	masters, servers []*member
-	client           *client.Client
+	t                          *testing.T
+	kind                       storeKind
+	fleet                      *fleet.Fleet
+	network                    *bridge.Bridge[party] // nil without namespaces
+	zooKeeper                  *fixture.Ensemble
+	disk                       *disk
+	storeDir                   string
+	files                      store.Store
+	fragileDir                 string
+	masters, servers, programs []*member
+	mixture                    mixture
+	client                     *client.Client
 	// noSeccomp says why the syncs of a directory cannot be intercepted.
 	noSeccomp error
 }
 
 func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *cluster {
 	c := &cluster{t: t, kind: kind, noSeccomp: trySeccomp()}
+	if *mixedFlag {
+		c.mixture.release, _ = fleet.BuildRelease(t)
+		c.mixture.random = rand.New(rand.NewPCG(*seedFlag, 0))
+	}
 	if bridge.Isolated() {
 		c.network = bridge.New(t, clients)
 	}
 	newDisk(t, filepath.Dir(t.TempDir())) // Nothing is to wait for the machine's disk, or be left on it.
 	t.Setenv("NO_PROXY", "*")
-	c.zooKeeper, c.disk = fixture.ZooKeeperEnsemble(t, zooKeepers), newDisk(t, t.TempDir())
+	c.zooKeeper, c.disk = fixture.ZooKeeperEnsemble(t, zooKeepers), storeDisk(t)
 	hosts := c.zooKeeper.Hosts()
 	if c.network != nil {
 		for i, address := range hosts {
@@ -79,7 +97,7 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 	}
 	c.storeDir = filepath.Join(c.disk.dir, "soak")
 	c.fleet = &fleet.Fleet{
-		T: t, Binary: program, ZK: "zk://" + strings.Join(hosts, ",") + "/soak", Store: c.storeDir, LogDir: logDir,
+		T: t, ZK: "zk://" + strings.Join(hosts, ",") + "/soak", Store: c.storeDir, LogDir: logDir,
 		Flags: []string{"--session-timeout", sessionTimeout.String(), "--checkpoint-entries", "40", "--insecure", "--pprof"},
 	}
 	var minio string
@@ -88,24 +106,30 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 		minio, bucket = fixture.MinIOIn(t, c.disk.dir)
 		c.fleet.Store, c.storeDir = "s3://"+bucket+"/soak", filepath.Join(c.disk.dir, bucket, "soak")
 	}
-	c.masters = []*member{{name: "master1", role: "master", elder: true}, {name: "master2", role: "master"}}
-	c.servers = []*member{{name: "server1", role: "regionserver", elder: true}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"},
-		{name: "objects1", role: "regionserver", objects: true}, {name: "objects2", role: "regionserver", objects: true}}
+	c.masters = []*member{{name: "master1", role: "master", elder: !*mixedFlag}, {name: "master2", role: "master"}}
+	c.servers = []*member{{name: "server1", role: "regionserver", elder: !*mixedFlag}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"}}
+	if !*mixedFlag { // Objects need format 2.
+		c.servers = append(c.servers, &member{name: "objects1", role: "regionserver", objects: true}, &member{name: "objects2", role: "regionserver", objects: true})
+	}
+	c.programs = []*member{{name: "own1", role: own}, {name: "own2", role: own}}
 	for _, m := range c.members() {
 		c.equip(m, minio)
 	}
 	c.start(c.members()...)
 	c.client = c.fleet.Dial(c.fleet.ZK)
+	files, err := location.Open(t.Context(), c.fleet.Store)
+	must(t, err)
+	c.files = files
 	return c
 }
 
-func (c *cluster) members() []*member { return slices.Concat(c.masters, c.servers) }
+func (c *cluster) members() []*member { return slices.Concat(c.masters, c.servers, c.programs) }
 
 // equip gives a member its addresses, and whatever a fault acts through.
 func (c *cluster) equip(m *member, minio string) {
 	if c.network != nil {
 		ip := c.network.Host(m.name).IP
-		m.listen, m.http = net.JoinHostPort(ip, "7600"), net.JoinHostPort(ip, "7601")
+		m.listen, m.http = net.JoinHostPort(ip, port), net.JoinHostPort(ip, "7601")
 	} else {
 		m.listen, m.http = fixture.FreeAddress(c.t), fixture.FreeAddress(c.t)
 	}
@@ -135,7 +159,7 @@ func (c *cluster) start(members ...*member) {
 		if m.role == "regionserver" {
 			flags = append(flags, "--cache", m.cache.dir)
 		}
-		c.fleet.Env = m.env
+		c.fleet.Env, c.fleet.Binary = m.env, c.mixture.programOf(m)
 		m.Process = c.fleet.LaunchIn(func() error { return c.enter(m) }, m.role, flags...)
 	}
 	for _, m := range members {

@@ -34,6 +34,17 @@ func newDisk(t *testing.T, dir string) *disk {
 	return d
 }
 
+// storeDisk is on the machine's own disk if -disk names a directory there. That one is never filled.
+func storeDisk(t *testing.T) *disk {
+	if *diskFlag == "" {
+		return newDisk(t, t.TempDir())
+	}
+	dir, err := os.MkdirTemp(*diskFlag, "rootmeta-soak-")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return &disk{t, dir}
+}
+
 func (d *disk) mount(flags uintptr, bytes uint64) {
 	must(d.t, unix.Mount("tmpfs", d.dir, "tmpfs", flags, fmt.Sprint("size=", bytes)))
 }

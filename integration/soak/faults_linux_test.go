@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rootmeta/rootmeta/integration/internal/bridge"
 )
 
 // A kind is one way to hurt a cluster.
@@ -31,6 +33,7 @@ const (
 	aMember target = iota
 	aMortal        // a member that is no elder
 	aServer
+	aProgram // on Join
 	theZooKeeper
 	theStoreDisk
 )
@@ -51,6 +54,11 @@ var kinds = []kind{
 	{"kill", 10, aMortal, nil, kill},
 	{"terminate", 4, aMortal, nil, terminate},
 	{"freeze", 10, aMember, nil, freeze},
+	{"stutter", 4, aMember, nil, stutter},
+	{"deaf", 3, aMember, lacksNamespaces, oneWay((*bridge.Bridge[party]).Deafen)},
+	{"mute", 3, aMember, lacksNamespaces, oneWay((*bridge.Bridge[party]).Mute)},
+	{"own server frozen", 2, aProgram, nil, freeze},
+	{"own server cut off", 2, aProgram, lacksNamespaces, cutFromAll},
 	{"cut from ZooKeeper", 4, aMember, lacksNamespaces, cutFrom(zooKeeper)},
 	{"cut from the master", 4, aServer, lacksNamespaces, cutFrom("master1", "master2")},
 	{"cut from the store", 4, aMember, lacksNamespaces, cutFrom(theStore)},
@@ -64,6 +72,7 @@ var kinds = []kind{
 	{"failed syncs", 8, aMember, lacksSeccomp, failSyncs},
 	{"slow syncs", 6, aMember, lacksSeccomp, slowSyncs},
 	{"full store", 4, theStoreDisk, lacksNamespaces, fillStore},
+	{"flipped bit", 4, theStoreDisk, nil, flipBit},
 	{"full cache", 4, aServer, lacksNamespaces, fillCache},
 }
 
@@ -116,6 +125,35 @@ func freeze(_ *cluster, m *member, _ *rand.Rand) fault {
 	}
 }
 
+// stutter lets a member run for a quarter of the time.
+func stutter(_ *cluster, m *member, _ *rand.Rand) fault {
+	ticks := 0
+	return fault{bit: func() bool { return ticks > 4 }, heal: func() { m.Signal(syscall.SIGCONT) }, sustain: func() {
+		if ticks++; ticks%4 == 0 {
+			m.Signal(syscall.SIGCONT)
+		} else {
+			m.Signal(syscall.SIGSTOP)
+		}
+	}}
+}
+
+// oneWay stops the calls to a member, or from it, and not the others.
+func oneWay(block func(*bridge.Bridge[party], party, string) (heal func())) func(*cluster, *member, *rand.Rand) fault {
+	return func(c *cluster, m *member, _ *rand.Rand) fault {
+		others := append(c.peersOf(m), clients)
+		return fault{bit: func() bool { return c.network.Retransmitting(m.name, others...) }, heal: block(c.network, m.name, port)}
+	}
+}
+
+func (c *cluster) peersOf(m *member) (peers []party) {
+	for _, other := range c.members() {
+		if other != m {
+			peers = append(peers, other.name)
+		}
+	}
+	return peers
+}
+
 func cutFrom(others ...party) func(*cluster, *member, *rand.Rand) fault {
 	return func(c *cluster, m *member, _ *rand.Rand) fault {
 		return fault{bit: func() bool { return c.network.Retransmitting(m.name, others...) }, heal: c.network.Cut(c.t, m.name, others...)}
@@ -124,14 +162,9 @@ func cutFrom(others ...party) func(*cluster, *member, *rand.Rand) fault {
 
 // cutFromAll spares the clients, who can then be misled.
 func cutFromAll(c *cluster, m *member, random *rand.Rand) fault {
-	others := []party{zooKeeper}
+	others := append(c.peersOf(m), zooKeeper)
 	if c.kind == s3 {
 		others = append(others, theStore)
-	}
-	for _, other := range c.members() {
-		if other != m {
-			others = append(others, other.name)
-		}
 	}
 	return cutFrom(others...)(c, m, random)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,6 +52,7 @@ type workload struct {
 	shapers []*storm.Shaper
 	epochs  epochs
 	bulk    bulk
+	owners  owners
 
 	workers []worker
 	stop    chan struct{}
@@ -71,18 +73,28 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 	w.ctx, w.fail = context.WithCancelCause(c.t.Context())
 	w.history.Excuse, w.calls.Excuse = w.excuseWrite, w.excuseWrite
 	must(c.t, w.client.Admin().CreateTable(w.ctx, table, client.TableSpec{}))
+	must(c.t, w.client.Admin().CreateTable(w.ctx, own, client.TableSpec{Group: own}))
+	must(c.t, w.createFragile())
+	route, err := w.client.Table(fragile).Locate(w.ctx, "")
+	must(c.t, err)
+	c.fragileDir, w.owners = path.Join("shards", route.UID, route.Hash()), owners{c.programs, map[string]uint64{}}
 	for i := range uint64(writers) {
 		c, random := dial(), rand.New(rand.NewPCG(seed, i))
 		w.workers = append(w.workers, worker{operationPause, func() error {
 			w.history.Step(w.ctx, c.Table(table), keys, random)
-			w.calls.Step(w.ctx, c, keys, random)
+			if !*mixedFlag {
+				w.calls.Step(w.ctx, c, keys, random)
+			}
 			return nil
 		}})
 	}
 	for half := range slices.Chunk(keys, registers/2) {
 		w.shapers = append(w.shapers, &storm.Shaper{Table: table, Keys: half})
 	}
-	w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
+	w.shapers = append(w.shapers, &storm.Shaper{Table: own, Group: own, Keys: keys[:registers/2]})
+	if !*mixedFlag {
+		w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
+	}
 	for i, shaper := range w.shapers {
 		shaper.Client, shaper.Random = dial(), rand.New(rand.NewPCG(^seed, uint64(i)))
 		w.workers = append(w.workers, worker{changePause, func() error { return w.attempt(&w.changes, shaper.Step(w.ctx)) }})
@@ -90,6 +102,8 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 	w.workers = append(w.workers,
 		worker{ledgerPause, w.extendLedger},
 		worker{listingPause, func() error { return w.epochs.observe(w.ctx, w.client) }},
+		worker{listingPause, func() error { return second(w.owners.ask(w.ctx)) }},
+		worker{listingPause, func() error { return second(w.readFragile()) }},
 		worker{bulkPause, w.saveAndRestore},
 		worker{bulkPause, w.migrate})
 	return w
@@ -186,7 +200,10 @@ func (w *workload) verify() {
 	for _, key := range keys {
 		w.history.Get(w.ctx, w.client.Table(table), key)
 	}
-	errs := []error{w.history.Verify(), w.calls.Verify(w.ctx, w.client, keys), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated()}
+	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated(), w.verifyFragile(), w.owners.verify(w.ctx)}
+	if !*mixedFlag {
+		errs = append(errs, w.calls.Verify(w.ctx, w.client, keys))
+	}
 	for _, shaper := range w.shapers {
 		errs = append(errs, shaper.Verify(w.ctx))
 	}
@@ -195,3 +212,5 @@ func (w *workload) verify() {
 	}
 	w.history.Forget()
 }
+
+func second[T any](_ T, err error) error { return err }

@@ -136,6 +136,24 @@ func (b *Bridge[Party]) Cut(t *testing.T, one Party, others ...Party) (heal func
 	return func() { count(-1) }
 }
 
+// Deafen keeps anybody from calling a party at a port, without a word. It can still call them.
+func (b *Bridge[Party]) Deafen(name Party, port string) (heal func()) {
+	return b.lose(name, "sport "+port)
+}
+
+// Mute keeps a party from calling anybody at a port, without a word. They can still call it.
+func (b *Bridge[Party]) Mute(name Party, port string) (heal func()) {
+	return b.lose(name, "dport "+port)
+}
+
+// lose sends some of a party's packets to a gateway that is not there.
+func (b *Bridge[Party]) lose(name Party, selector string) (heal func()) {
+	const gateway, table = subnet + "254", "100"
+	h, rule := b.hosts[name], " ipproto tcp "+selector+" lookup "+table
+	must(b.t, h.run("neighbour replace "+gateway+" dev eth0 nud permanent lladdr "+nobody, "route replace default via "+gateway+" table "+table, "rule add"+rule))
+	return func() { must(b.t, h.run("rule delete"+rule)) }
+}
+
 // links yields each link in both directions.
 func (b *Bridge[Party]) links(one Party, others []Party) iter.Seq2[*Host, *Host] {
 	return func(yield func(near, far *Host) bool) {

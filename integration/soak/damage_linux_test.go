@@ -1,0 +1,109 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/fleet"
+	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// fragile is a table that is written once, and whose files have bits flipped. It may be refused as damaged, and is never wrong.
+const (
+	fragile     = "fragile"
+	fragileRows = 100
+)
+
+func (w *workload) createFragile() error {
+	mutations := make([]client.Mutation, fragileRows)
+	for n := range mutations {
+		mutations[n].Key, mutations[n].Columns = ledgerRow(int64(n))
+	}
+	err := w.client.Admin().CreateTable(w.ctx, fragile, client.TableSpec{})
+	if err == nil {
+		_, err = w.client.Table(fragile).Write(w.ctx, mutations)
+	}
+	if err == nil {
+		_, err = w.client.Admin().Checkpoint(w.ctx, fragile)
+	}
+	return err
+}
+
+func (w *workload) readFragile() (damaged bool, _ error) {
+	found, err := w.read(fragile)
+	if errors.Is(err, region.ErrDamaged) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	return false, found.holdLedger("a table with flipped bits", fragileRows)
+}
+
+// verifyFragile demands that putting the bits back has been enough.
+func (w *workload) verifyFragile() error {
+	for deadline := time.Now().Add(fleet.Patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		if damaged, err := w.readFragile(); !damaged {
+			return err
+		}
+	}
+	return violated("%s is still damaged, though its files are whole", fragile)
+}
+
+// flipBit damages an image or a chunk, and has it read by moves and by a deep check.
+func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var name string
+	var whole []byte
+	fleet.Eventually(c.t, "a file to damage", func() bool {
+		names, err := c.files.List(ctx, c.fragileDir)
+		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "chunk") && !strings.HasPrefix(name, "image") })
+		if err == nil && len(names) > 0 {
+			name = path.Join(c.fragileDir, oneOf(random, names...))
+			whole, err = c.files.Get(ctx, name)
+		}
+		return err == nil && len(whole) > 0
+	})
+	flipped := slices.Clone(whole)
+	flipped[random.IntN(len(flipped))] ^= 1 << random.IntN(8)
+	c.replaceFile(name, flipped)
+
+	var noticed atomic.Bool
+	var reading sync.WaitGroup
+	passedOver := logs(c.t, "recovered without the newest image", c.servers...)
+	reading.Go(func() {
+		for _, m := range c.servers[:rowServers] {
+			if _, err := c.client.Admin().Move(ctx, fragile, "", m.listen); errors.Is(err, region.ErrDamaged) {
+				noticed.Store(true)
+			}
+		}
+		faults, _ := c.client.Admin().DeepCheck(ctx) // If it fails, it has noticed nothing.
+		noticed.CompareAndSwap(false, slices.ContainsFunc(faults, func(f client.Fault) bool { return f.Table == fragile }))
+	})
+	return fault{detail: name, bit: func() bool { return noticed.Load() || passedOver() }, heal: func() {
+		cancel()
+		reading.Wait()
+		c.replaceFile(name, whole)
+	}}
+}
+
+// replaceFile does nothing if the file has gone, as it does when its region recovers without it.
+func (c *cluster) replaceFile(name string, data []byte) {
+	ctx := c.t.Context()
+	if _, err := c.files.Get(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		fleet.Eventually(c.t, "the store to take a file", func() bool { return replace(ctx, c.files, name, data) == nil })
+	}
+}
+
+func replace(ctx context.Context, files store.Store, name string, data []byte) error {
+	return errors.Join(files.Delete(ctx, name), files.Create(ctx, name, data))
+}
