@@ -22,7 +22,7 @@ quick:
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
 # goroutine, or drive other processes. A few seeds of the simulation do run under it.
-UNRACED := integration/(simulation|limits|manual|models|deploy|release|mutations)|/planner
+UNRACED := integration/(simulation|limits|manual|models|deploy|release|replay|mutations)|/planner
 TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
@@ -65,18 +65,21 @@ bench:
 # The campaigns of docs/reliability.md, for some hours.
 SEED ?= 1
 SEEDS ?= 20000
-FAULTS ?= 1000
+FAULTS ?= 3000
+DISK ?= /var/tmp
 soak:
 	scripts/fetch zookeeper ip strace minio
 	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
+	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults 200 -mixed -disk $(DISK)
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
-	cd integration/simulation && GOMAXPROCS=1 GOGC=400 go test -run Seeds -timeout 0 -seed $(SEED) -seeds $(SEEDS)
+	go test ./integration/replay -timeout 0 -seeds 100
+	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS)
 	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 4000
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
 	go -C integration/bench run . -only steady,huge
-	scripts/fuzz
+	scripts/fuzz 3m
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, `go install`, and the Helm chart.
 dist:

@@ -31,6 +31,13 @@ func replayable(t *testing.T, seed uint64, run func()) {
 	run()
 }
 
+func replayCommand() string {
+	if seedRuntime != nil {
+		return "go run ./integration/replay"
+	}
+	return "go test ./integration/simulation -run Seeds -count 20"
+}
+
 // A trace sums up all that has happened at the seams of a world, in order.
 type trace struct {
 	mu  sync.Mutex

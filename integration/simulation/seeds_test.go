@@ -62,7 +62,7 @@ func trySeed(t *testing.T, seed uint64, sum *tally) {
 	if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		replayable(t, seed, func() { synctest.Test(t, func(t *testing.T) { w = runSeed(t, seed, sum) }) })
 	}) {
-		t.Logf("replay with: go run ./integration/replay -seed %d", seed)
+		t.Logf("replay with: %s -seed %d", replayCommand(), seed)
 	} else if *showDigest && w != nil {
 		fmt.Printf("seed %d: trace %x\n", seed, w.trace.sum)
 	}

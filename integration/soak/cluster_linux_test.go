@@ -79,14 +79,14 @@ type cluster struct {
 
 func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *cluster {
 	c := &cluster{t: t, kind: kind, noSeccomp: trySeccomp()}
-	if *mixedFlag {
-		c.mixture.release, _ = fleet.BuildRelease(t)
-		c.mixture.random = rand.New(rand.NewPCG(*seedFlag, 0))
-	}
 	if bridge.Isolated() {
 		c.network = bridge.New(t, clients)
 	}
 	newDisk(t, filepath.Dir(t.TempDir())) // Nothing is to wait for the machine's disk, or be left on it.
+	if *mixedFlag {
+		c.mixture.release, _ = fleet.BuildRelease(t)
+		c.mixture.random = rand.New(rand.NewPCG(*seedFlag, 0))
+	}
 	t.Setenv("NO_PROXY", "*")
 	c.zooKeeper, c.disk = fixture.ZooKeeperEnsemble(t, zooKeepers), storeDisk(t)
 	hosts := c.zooKeeper.Hosts()
