@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -18,8 +19,9 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "run this seed alone or, with -seeds, start from it")
-	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
+	firstSeed  = flag.Uint64("seed", 0, "run this seed alone or, with -seeds, start from it")
+	seedCount  = flag.Uint64("seeds", 0, "how many seeds to run")
+	seedFaults = flag.Int("faults", 0, "how many faults each seed has; with 0 it draws the number")
 )
 
 const (
@@ -62,7 +64,7 @@ func trySeed(t *testing.T, seed uint64, sum *tally) {
 	if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		replayable(t, seed, func() { synctest.Test(t, func(t *testing.T) { w = runSeed(t, seed, sum) }) })
 	}) {
-		t.Logf("replay with: %s -seed %d", replayCommand(), seed)
+		t.Logf("replay with: %s -seed %d -faults %d", replayCommand(), seed, *seedFaults)
 	} else if *showDigest && w != nil {
 		fmt.Printf("seed %d: trace %x\n", seed, w.trace.sum)
 	}
@@ -97,7 +99,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	random := w.dice("faults")
 	w.weather.Store(drawWeather(random))
 	stopShaping := startShaping(t, r.shapers)
-	for n := 0; n == 0 || n < maxFaults && (seed%longEvery == longEvery-1 || random.IntN(anotherFault) == 0); n++ {
+	for range cmp.Or(*seedFaults, drawFaultCount(seed, random)) {
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++
 		}
@@ -121,6 +123,17 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 		}
 	}
 	return w
+}
+
+func drawFaultCount(seed uint64, random *rand.Rand) int {
+	if seed%longEvery == longEvery-1 {
+		return maxFaults
+	}
+	n := 1
+	for n < maxFaults && random.IntN(anotherFault) == 0 {
+		n++
+	}
+	return n
 }
 
 // expectWritable writes a row beside each key, which is in the same region.
