@@ -11,10 +11,10 @@ import (
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
-// A sister that is retiring the parent on another server is waited for, up to sisterPolls times.
+// A sister that is retiring the parent on another server is waited for, but she may have died at it.
 const (
-	sisterPause = 20 * time.Millisecond
-	sisterPolls = 500
+	sisterPause    = 20 * time.Millisecond
+	sisterPatience = 10 * time.Second
 )
 
 // derive makes a successor's first image, unless an earlier attempt did: by now the successor may
@@ -46,13 +46,13 @@ func (h *Host[R, S]) derive(ctx context.Context, a regionserver.Assignment) erro
 // finalImage returns the image that a predecessor retired with, and retires it if its owner did not.
 func (h *Host[R, S]) finalImage(ctx context.Context, r region.Region, epoch uint64) (shard.Image, error) {
 	var lost error // why retiring it is now somebody else's job
-	for polls := 0; polls < sisterPolls; {
+	for {
 		image, retired, err := shard.Retired(ctx, h.shard.Store, r)
 		if err != nil || retired {
 			return image, err
 		}
 		if lost != nil {
-			if polls++; wait.Sleep(ctx, sisterPause) != nil {
+			if !h.patient(assignment{r, epoch}) || wait.Sleep(ctx, sisterPause) != nil {
 				break
 			}
 			continue
@@ -73,6 +73,13 @@ func (h *Host[R, S]) finalImage(ctx context.Context, r region.Region, epoch uint
 		}
 	}
 	return shard.Image{}, region.Errorf(region.ErrUnavailable, "region %s is being retired by another server: %v", r.Name(), lost)
+}
+
+// patient reports whether to go on waiting for a sister. Each new master repeats the command
+// to open, and those queue, so they share one wait.
+func (h *Host[R, S]) patient(fenced assignment) bool {
+	since, waiting, _ := h.outranked.PeekOrAdd(fenced, time.Now())
+	return !waiting || time.Since(since) < sisterPatience
 }
 
 // takeTurn keeps two daughters on this server from fencing each other off their parent.

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
@@ -77,10 +78,12 @@ type Host[R any, S State[R]] struct {
 	resting *lru.Cache[assignment, rest]
 	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
 	orphans *lru.Cache[region.Region, uint64]
-	memory  budget
-	vitals  *vitals.Vitals
-	copies  *standby.Set[R, S]
-	parking parking
+	// outranked holds when such a try first met a higher claim.
+	outranked *lru.Cache[assignment, time.Time]
+	memory    budget
+	vitals    *vitals.Vitals
+	copies    *standby.Set[R, S]
+	parking   parking
 
 	ctx        context.Context // ends at Stop
 	cancel     context.CancelFunc
@@ -114,6 +117,7 @@ func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
 	}
 	h.shard.Claimant = rand.Uint64() | 1                      // So a claim that failed part-way can be made again at the same epoch.
 	h.orphans, _ = lru.New[region.Region, uint64](maxOrphans) // It refuses only a size below 1.
+	h.outranked, _ = lru.New[assignment, time.Time](maxOrphans)
 	h.resting, _ = lru.New[assignment, rest](maxResting)
 	h.shard.Released = h.noteReleased
 	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.

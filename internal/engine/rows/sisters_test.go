@@ -5,8 +5,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
@@ -30,5 +32,34 @@ func TestADaughterDoesNotWaitForASisterWhoHasFailedOnTheSameServer(t *testing.T)
 		failing.Store(false)
 		c.must(s.owner.Open(c.ctx, lower.route, parent.route.Region))
 		lower.expect("a", "1")
+	})
+}
+
+func TestRepeatedOpensShareOneWaitForASisterWhoHasDiedElsewhere(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		parent := c.start().open(c.region("t", "", ""))
+		parent.put("a", "1")
+		c.must(parent.owner.Close(c.ctx, parent.route, regionserver.Lost))
+		dying := c.startWatched(func(call store.Call) error {
+			if call.Op == "create" && strings.Contains(call.Name, "/image.") {
+				return errors.New("the process is dead")
+			}
+			return nil
+		})
+		l, r := parent.daughters("m")
+		s := c.start()
+		lower, higher := s.assign(l), dying.assign(r)
+		if dying.owner.Open(c.ctx, higher.route, parent.route.Region) == nil {
+			t.Fatal("the parent was retired without an image")
+		}
+		for _, want := range []time.Duration{10 * time.Second, 0, 0} {
+			began := time.Now()
+			if err := s.owner.Open(c.ctx, lower.route, parent.route.Region); !errors.Is(err, region.ErrUnavailable) || time.Since(began) != want {
+				t.Fatalf("after %v, want %v: %v", time.Since(began), want, err)
+			}
+		}
+		again := s.assign(l)
+		c.must(s.owner.Open(c.ctx, again.route, parent.route.Region))
+		again.expect("a", "1")
 	})
 }
