@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -244,5 +245,29 @@ func TestLookupsGoOnThroughAFollowerWhileMetaFailsOver(t *testing.T) {
 			s.t.Errorf("a cold lookup gave %v after %v, not well within the dead server's lease", route, time.Since(began))
 		}
 		s.until("the follower to take over", func() bool { return s.route(region.MetaTable, "").Server == follower })
+	})
+}
+
+func TestASplitIsTriedAgainIfItsServerLosesItsLeaseWhileItPrepares(t *testing.T) {
+	stage(t, node.Config{}, client.TableSpec{}, func(s *scene) {
+		var prepare atomic.Pointer[wire.Mark]
+		var lost atomic.Bool
+		s.tapMessages(func(m message) error {
+			poll, _ := m.reply.(*wire.PollResponse)
+			for _, command := range poll.GetCommands() {
+				if command.GetPrepare() != nil {
+					prepare.CompareAndSwap(nil, command.GetMark())
+				}
+			}
+			if finish, ok := m.request.(*wire.FinishRequest); ok && m.reply == nil && proto.Equal(finish.GetMark(), prepare.Load()) {
+				finish.Failures = map[uint32]*wire.Error{0: rpc.WireError(region.Errorf(region.ErrUnknownOutcome, "it lost its lease"))}
+				lost.Store(true)
+			}
+			return nil
+		})
+		s.did(s.admin.Split(s.ctx, table, "m"))
+		if s.expectStarts("", "m"); !lost.Load() {
+			s.t.Error("nothing was prepared")
+		}
 	})
 }

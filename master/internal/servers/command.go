@@ -150,8 +150,10 @@ func (c Commands) Prepare(ctx context.Context, startCode uint64, routes []region
 		return nil
 	}
 	for i := range routes {
-		if failure, failed := result.GetFailures()[uint32(i)]; failed {
-			return rpc.Error(failure)
+		if failure := rpc.Error(result.GetFailures()[uint32(i)]); errors.Is(failure, region.ErrUnknownOutcome) {
+			return region.Errorf(region.ErrUnavailable, "%v", failure) // Whatever came of it, the change was not made.
+		} else if failure != nil {
+			return failure
 		}
 	}
 	return err
