@@ -11,6 +11,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -68,6 +69,23 @@ func TestUpgradeWaitsOutTheSessionOfAnOlderNodeThatWasKilled(t *testing.T) {
 		time.AfterFunc(sessionTimeout, func() { _ = lingering.Close() })
 		if _, changed, err := s.admin.Upgrade(s.ctx); !changed || err != nil || time.Since(began) < sessionTimeout {
 			t.Errorf("after %v: %v, %v", time.Since(began), changed, err)
+		}
+	})
+}
+
+func TestUpgradeOutlastsAFailedImageOfTheMastersState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, newWorld(t, 1, node.Config{}, false, (*world).beginInFormat1))
+		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{}))
+		var images atomic.Int32
+		s.onStore.Store(new(func(_ *process, call store.Call) error {
+			if call.Op == "create" && !call.Done && strings.HasPrefix(call.Name, masterDir) && strings.Contains(call.Name, "/image.") && images.Add(1) == 1 {
+				return errors.New("no space left")
+			}
+			return nil
+		}))
+		if _, changed, err := s.admin.Upgrade(s.ctx); !changed || err != nil || images.Load() < 2 {
+			t.Errorf("after %d tries at the image: %v, %v", images.Load(), changed, err)
 		}
 	})
 }

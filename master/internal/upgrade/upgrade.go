@@ -65,7 +65,7 @@ func (u *Upgrader) Upgrade(ctx context.Context) error {
 		if err := job.RetryUntilDone(ctx, func() error { return format.Raise(ctx, u.store) }); err != nil {
 			return err
 		}
-		if err := u.state.Raise(ctx); err != nil {
+		if err := job.RetryUntilDone(ctx, func() error { return u.state.Raise(ctx) }); err != nil {
 			return err
 		}
 	}
