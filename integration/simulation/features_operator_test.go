@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -136,8 +138,13 @@ func damageAndRepair(r *run) func() {
 	const name = "fragile"
 	r.create(name, client.TableSpec{})
 	route := r.route(name, "")
+	// They are counted in the store, since the network may deliver one of an earlier round again.
+	repairs := func() int {
+		quarantined, _ := r.disk.List(r.ctx, path.Dir(shard.Quarantine(route.Region, 0))) // Faults strike only views of it.
+		return len(quarantined)
+	}
 	r.repeat("repairer", time.Second, func(c *client.Client, random *rand.Rand) error {
-		value := fmt.Sprint("fragile-", random.Int())
+		value, before := fmt.Sprint("fragile-", random.Int()), repairs()
 		if err := cmp.Or(second(put(r.ctx, c.Table(name), "a", value)), second(put(r.ctx, c.Table(name), "b", "later"))); err != nil {
 			return err
 		}
@@ -146,16 +153,16 @@ func damageAndRepair(r *run) func() {
 		}
 		r.ruin(route, value)
 		_, _ = c.Admin().Move(r.ctx, name, "", addresses[2+random.IntN(3)]) // The same.
-		var repaired bool
 		for sound := false; !sound; {
 			row, err := c.Table(name).Get(r.ctx, "a")
+			repaired := repairs() > before
 			if err == nil && row.Columns["v"] != value && !repaired {
 				return fmt.Errorf("the row is %q, want %q", row.Columns["v"], value)
 			} else if err := unless(err, region.ErrDamaged); err != nil && (!repaired || !errors.Is(err, region.ErrNoRow)) {
 				return err
 			}
 			_, err = c.Admin().Repair(r.ctx, name, "")
-			if sound, repaired = errors.Is(err, region.ErrConflict), true; err != nil && !sound {
+			if sound = errors.Is(err, region.ErrConflict); err != nil && !sound {
 				return err
 			}
 		}
@@ -185,15 +192,20 @@ func automaticSplits(r *run) func() {
 // unlessRefused is for a command that names a server, which may have died, or be the last.
 func unlessRefused(err error) error { return unless(err, region.ErrInvalid, region.ErrConflict) }
 
+// unlessOvertaken is for one that then moves regions, whose targets may die meanwhile. That error has no kind.
+func unlessOvertaken(err error) error {
+	if err != nil && !rpc.HasKind(err) {
+		return nil
+	}
+	return unlessRefused(err)
+}
+
 func drains(r *run) func() {
 	r.repeat("drainer", 2*time.Second, func(c *client.Client, random *rand.Rand) error {
 		server := addresses[2+random.IntN(3)]
 		drainErr := second(c.Admin().Drain(r.ctx, server))
-		if drainErr != nil && rpc.KindName(drainErr) == "failed" { // The other servers have died meanwhile.
-			drainErr = nil
-		}
 		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
-		return cmp.Or(unlessRefused(drainErr), unlessRefused(second(c.Admin().Undrain(r.ctx, server))))
+		return cmp.Or(unlessOvertaken(drainErr), unlessRefused(second(c.Admin().Undrain(r.ctx, server))))
 	})
 	return nil
 }
@@ -202,7 +214,7 @@ func pins(r *run) func() {
 	r.repeat("pinner", 2*time.Second, func(_ *client.Client, random *rand.Rand) error {
 		pinErr := r.pin(&wire.PinRequest{Server: addresses[2+random.IntN(3)], Alone: random.IntN(4) == 0})
 		time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
-		return cmp.Or(unlessRefused(pinErr), adminJob(r.scene, wire.AdminClient.Unpin, &wire.PinRequest{RequestId: cryptorand.Text(), Table: table}))
+		return cmp.Or(unlessOvertaken(pinErr), adminJob(r.scene, wire.AdminClient.Unpin, &wire.PinRequest{RequestId: cryptorand.Text(), Table: table}))
 	})
 	return nil
 }
