@@ -57,7 +57,7 @@ generate:
 check-generated:
 	scripts/check-generated
 
-# rootmeta beside its peers, for about 25 minutes. BENCHFLAGS='-only put' picks suites.
+# rootmeta beside its peers, for about 20 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
 	scripts/fetch zookeeper minio nginx
 	go -C integration/bench run . $(BENCHFLAGS)
@@ -74,6 +74,7 @@ soak:
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	go test ./integration/replay -timeout 0 -seeds 100
 	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS)
+	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS) -faults 25
 	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 4000
 	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
