@@ -76,6 +76,20 @@ func TestAKillIsMadeGoodWithinALease(t *testing.T) {
 	})
 }
 
+func TestAKillBetweenTwoPollsIsMadeGoodAsSoon(t *testing.T) {
+	stageVictim(t, func(s *scene) {
+		victim := s.lookup(serverB)
+		s.tapMessages(func(m message) error {
+			if _, polled := m.reply.(*wire.PollResponse); polled && m.from == victim {
+				victim.kill()
+			}
+			return nil
+		})
+		<-victim.life.Done()
+		s.putWithin(700 * ms)
+	})
+}
+
 func TestAServerAndTheMasterAreReplacedTogether(t *testing.T) {
 	stageVictim(t, func(s *scene) {
 		s.leader().kill()
@@ -117,7 +131,7 @@ func TestAProgramThatExitsIsReplaced(t *testing.T) {
 			_, kill := s.joinOwn("own-a:1", lease, opensAll)
 			s.must(s.admin.CreateTable(s.ctx, "mine", client.TableSpec{Group: "own"}))
 			heir, _ := s.joinOwn("own-b:1", lease, opensAll)
-			time.Sleep(2 * time.Second)
+			time.Sleep(2250 * ms) // into the middle of a poll
 			kill()
 			s.within(most, "the failover", func() {
 				for heir.Regions() == 0 {

@@ -21,7 +21,7 @@ const (
 // due reports whether a built-in server should be called.
 func (s Snapshot) due(now time.Time) bool {
 	since := now.Sub(s.examined)
-	doubted := !s.Polled || !s.hungUp.IsZero() || now.Sub(s.heard) > quietAfter || s.reach != probe.Answers
+	doubted := !s.Polled || !s.hungUp.IsZero() || now.After(s.expected) || s.reach != probe.Answers
 	return s.hungUp.After(s.examined) || now.Sub(s.hungUp) < watchEvery && since >= retryProbeAfter || doubted && since >= watchEvery || since >= examineEvery
 }
 

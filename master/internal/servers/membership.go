@@ -129,6 +129,7 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 	ro.update(s, func(status *Status) {
 		first = !status.Polled
 		status.heard, status.Polled, status.hungUp = time.Now(), true, time.Time{}
+		status.expected = status.heard.Add(pollWait + pollGap)
 		if capability.CheckStanding(req.GetZone(), req.GetWeight()) == nil {
 			status.Zone, status.Weight = req.GetZone(), cmp.Or(req.GetWeight(), 1)
 		}
@@ -143,6 +144,7 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 		ro.log.Info("server joined", "server", region.Escape(s.Name), "group", s.Group, "start_code", s.StartCode)
 		ro.changed.Notify()
 	}
+	defer ro.update(s, func(status *Status) { status.expected = time.Now().Add(pollGap) })
 	posted := s.mailbox.posted.Next()
 	if commands := s.mailbox.after(req.GetAdmitted()); len(commands) > 0 {
 		return commands, nil

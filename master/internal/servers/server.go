@@ -56,6 +56,8 @@ type Status struct {
 
 	// heard is when it last called, or when the term began.
 	heard time.Time
+	// expected is by when it should call again.
+	expected time.Time
 	// unanswered is when a change or a recovery last called it, unless a call has succeeded since.
 	unanswered time.Time
 	// hungUp is when its last poll was cut short, if it was.

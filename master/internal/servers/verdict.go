@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// A server that has not called for quietAfter is probed; after silentAfter it is given nothing new.
-	quietAfter  = pollWait + watchEvery
+	// One poll follows another at once. A server that dies between two hangs up on nothing, so it is probed after pollGap.
+	pollGap = watchEvery / 2
+	// A server that has not called for silentAfter is given nothing new.
 	silentAfter = 3 * pollWait
 	// reopenWithin is how long a program whose poll has been cut has to begin another.
 	reopenWithin = 400 * time.Millisecond
