@@ -15,7 +15,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
@@ -31,7 +30,6 @@ import (
 const (
 	// maxResting regions that are not hosted have their size remembered, or that they have no files.
 	maxResting = 16_384
-	maxOrphans = 1024
 	// maxRecoveries regions are recovered at once, besides those of the system tables.
 	maxRecoveries = 32
 )
@@ -76,14 +74,11 @@ type Host[R any, S State[R]] struct {
 	log     *slog.Logger
 	owner   atomic.Pointer[Owner]
 	resting *lru.Cache[assignment, rest]
-	// orphans holds the highest epoch at which this server has tried to retire a predecessor.
-	orphans *lru.Cache[region.Region, uint64]
-	// outranked holds when such a try first met a higher claim.
-	outranked *lru.Cache[assignment, time.Time]
-	memory    budget
-	vitals    *vitals.Vitals
-	copies    *standby.Set[R, S]
-	parking   parking
+	orphans *orphans
+	memory  budget
+	vitals  *vitals.Vitals
+	copies  *standby.Set[R, S]
+	parking parking
 
 	ctx        context.Context // ends at Stop
 	cancel     context.CancelFunc
@@ -92,7 +87,6 @@ type Host[R any, S State[R]] struct {
 
 	mu       sync.RWMutex
 	regions  map[region.Region]*Region[R, S]
-	retiring map[region.Region]chan struct{} // predecessors being retired here; closed at the end
 	released map[string]bool
 }
 
@@ -113,12 +107,11 @@ func New[R any, S State[R]](config Config, engine Engine[S]) *Host[R, S] {
 	h := &Host[R, S]{
 		engine: engine, shard: config.Shard, log: cmp.Or(config.Shard.Log, slog.New(slog.DiscardHandler)),
 		memory: budget{limit: config.MemoryBytes, pressure: make(chan struct{}, 1)}, recoveries: semaphore.NewWeighted(maxRecoveries),
-		regions: map[region.Region]*Region[R, S]{}, retiring: map[region.Region]chan struct{}{},
+		regions: map[region.Region]*Region[R, S]{},
 	}
-	h.shard.Claimant = rand.Uint64() | 1                      // So a claim that failed part-way can be made again at the same epoch.
-	h.orphans, _ = lru.New[region.Region, uint64](maxOrphans) // It refuses only a size below 1.
-	h.outranked, _ = lru.New[assignment, time.Time](maxOrphans)
-	h.resting, _ = lru.New[assignment, rest](maxResting)
+	h.shard.Claimant = rand.Uint64() | 1                 // So a claim that failed part-way can be made again at the same epoch.
+	h.resting, _ = lru.New[assignment, rest](maxResting) // It refuses only a size below 1.
+	h.orphans = newOrphans(h.shard.Store, h.retireOrphan)
 	h.shard.Released = h.noteReleased
 	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
 	h.shard.Log = h.log
