@@ -46,7 +46,7 @@ type Backup struct {
 // PlanRepair says what [Admin.Repair] would keep and lose, and changes nothing.
 func (a *Admin) PlanRepair(ctx context.Context, table, key string) (Repair, error) {
 	plan, err := a.repair(ctx, &wire.RepairRequest{Table: table, Key: []byte(key)})
-	return plan, session.Repeatable(err)
+	return plan, rpc.Repeatable(err)
 }
 
 // Repair makes the damaged region that holds key serve again, with what is still good of it; the
@@ -67,7 +67,7 @@ func (a *Admin) RepairFrom(ctx context.Context, table, key string, from Backup) 
 		request := &wire.StageEntriesRequest{Table: table, Staging: staged.GetStaging(), Index: staged.GetBatches(), Batch: batch}
 		staged.Batches, batch, bytes = staged.GetBatches()+1, &wire.RowBatch{}, 0
 		_, err := a.session.RunJob(ctx, "send rows of "+table, session.Bind(wire.NewRepairClient, wire.RepairClient.StageRows, request), a.report)
-		return session.Repeatable(err)
+		return rpc.Repeatable(err)
 	}
 	for row, err := range from.Rows {
 		if err != nil {

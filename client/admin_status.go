@@ -133,7 +133,7 @@ func (a *Admin) check(ctx context.Context, deep bool) ([]Fault, error) {
 	job, err := runJob(ctx, a, "check", wire.AdminClient.Check, &wire.CheckRequest{RequestId: newJobID(), Deep: deep})
 	return convertAll(job.GetFaults(), func(m *wire.Fault) Fault {
 		return Fault{Kind: m.GetFault(), Table: m.GetTable(), Region: m.GetRegion(), Detail: m.GetDetail()}
-	}), session.Repeatable(err)
+	}), rpc.Repeatable(err)
 }
 
 func convertAll[From, To any](messages []From, convert func(From) To) (all []To) {

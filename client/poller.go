@@ -109,7 +109,7 @@ func (p *poller) poll(ctx context.Context, f *feed) news {
 	})
 	switch {
 	case err != nil:
-		return news{err: session.Repeatable(err)}
+		return news{err: rpc.Repeatable(err)}
 	case reply.GetBehind():
 		return news{err: errBehind}
 	}

@@ -240,7 +240,7 @@ func (t *Table) commit(ctx context.Context, writes []write) error {
 			} else if session.MayHaveWritten(err) {
 				uncertain = max(uncertain, here)
 			}
-			return session.Repeatable(err)
+			return rpc.Repeatable(err)
 		})
 		if err != nil {
 			fail(writes[uncertain:], err)

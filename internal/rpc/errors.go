@@ -170,6 +170,14 @@ func (r restored) GRPCStatus() *status.Status { return r.status }
 // HasKind reports whether err matches one of the kinds of package region.
 func HasKind(err error) bool { return KindName(err) != kindFailed }
 
+// Repeatable makes the error of a call that is safe to send twice say so.
+func Repeatable(err error) error {
+	if errors.Is(err, region.ErrUnknownOutcome) {
+		return region.Errorf(region.ErrUnavailable, "%v", err)
+	}
+	return err
+}
+
 // ErrNoReply matches a call that ended without the server's answer: the connection failed, or
 // time ran out. If the request cannot have left this process, the error is also
 // [region.ErrUnavailable]; if it may have been carried out, [region.ErrUnknownOutcome].

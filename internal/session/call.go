@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
@@ -43,7 +44,7 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 	if !timer.Stop() {
 		checking.Wait()
 	}
-	if !Transient(Repeatable(err)) {
+	if !Transient(rpc.Repeatable(err)) {
 		return err
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {

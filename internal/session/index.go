@@ -41,5 +41,5 @@ func (s *Session) ListIndex(ctx context.Context, table string, span region.Range
 		reply, err = wire.NewIndexClient(conn).List(ctx, request)
 		return err
 	})
-	return r, reply, Repeatable(err)
+	return r, reply, rpc.Repeatable(err)
 }

@@ -38,7 +38,7 @@ func (t *Table) Call(ctx context.Context, key string, request *wire.CallRequest)
 			return err
 		})
 		uncertain = uncertain || MayHaveWritten(err)
-		return Repeatable(err)
+		return rpc.Repeatable(err)
 	})
 	if err != nil && uncertain && !request.GetReadOnly() {
 		err = UnknownOutcome(err)

@@ -82,14 +82,6 @@ type FinalError struct{ Err error }
 
 func (f FinalError) Error() string { return f.Err.Error() }
 
-// Repeatable makes the error of a call that is safe to send twice say so.
-func Repeatable(err error) error {
-	if errors.Is(err, region.ErrUnknownOutcome) {
-		return region.Errorf(region.ErrUnavailable, "%v", err)
-	}
-	return err
-}
-
 // An interrupted operation has a kind, and also matches the context's error for what ended it.
 type interrupted struct {
 	error

@@ -37,7 +37,7 @@ func (t *Table) Scan(ctx context.Context, from Scan) iter.Seq2[*wire.Row, error]
 			var page []*wire.Row
 			err = t.Attempt(ctx, "scan ", func(ctx context.Context, s Scope) (err error) {
 				page, err = sc.next(ctx, t.Session, s)
-				return Repeatable(err)
+				return rpc.Repeatable(err)
 			})
 			for _, row := range page {
 				if !yield(row, nil) {

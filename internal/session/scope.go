@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -127,7 +128,7 @@ func (s Scope) HasRows(ctx context.Context, r region.Route) (bool, error) {
 	if has {
 		s.session.rowStores.Add(r.UID, struct{}{})
 	}
-	return has, Repeatable(err)
+	return has, rpc.Repeatable(err)
 }
 
 // LocateRow returns the route of the row store that has key.

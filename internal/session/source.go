@@ -54,7 +54,7 @@ func (s *source) Root(ctx context.Context, refused uint64) (region.Route, string
 	}
 	info, asked, err := s.cluster(ctx)
 	if err != nil {
-		return region.Route{}, asked, Repeatable(err)
+		return region.Route{}, asked, rpc.Repeatable(err)
 	}
 	if info.GetRoot().GetServer() == "" {
 		s.finder.Doubt()
@@ -192,7 +192,7 @@ func (s *source) ask(ctx context.Context, server string, q locator.Query, follow
 		err = rpc.Error(reply.GetError())
 	}
 	if err != nil {
-		return locator.Answer{}, Repeatable(err)
+		return locator.Answer{}, rpc.Repeatable(err)
 	}
 	answer := locator.Answer{Answered: int(reply.GetAnswered())}
 	if follower {

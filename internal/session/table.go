@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"
 	"github.com/rootmeta/rootmeta/region"
@@ -70,7 +71,7 @@ func (t *Table) CallRows(ctx context.Context, verb, key string, call func(contex
 		if err != nil {
 			return err
 		}
-		return Repeatable(t.Session.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) error { return call(ctx, r, rows) }))
+		return rpc.Repeatable(t.Session.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) error { return call(ctx, r, rows) }))
 	})
 }
 

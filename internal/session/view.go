@@ -95,7 +95,7 @@ func (t *Table) describe(ctx context.Context) (Scope, error) {
 		err = region.Errorf(region.ErrNoTable, "view %s is inactive: %s", t.Name, reason)
 	}
 	switch {
-	case Transient(Repeatable(err)):
+	case Transient(rpc.Repeatable(err)):
 		return Scope{}, region.Errorf(region.ErrUnavailable, "asking %s about it: %v", region.CatalogTable, err)
 	case errors.Is(err, region.ErrNoTable):
 		t.Routes.Forget()

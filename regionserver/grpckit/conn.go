@@ -90,7 +90,7 @@ func (c *Conn) route(ctx context.Context, key string, repeatable bool, attempt f
 		}
 		if errors.Is(err, region.ErrUnknownOutcome) {
 			if uncertain = true; repeatable {
-				err = session.Repeatable(err)
+				err = rpc.Repeatable(err)
 			}
 		} else if !session.Transient(err) {
 			answer, err = err, nil

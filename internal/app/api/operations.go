@@ -12,7 +12,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -25,7 +24,7 @@ type located struct {
 func (a *api) locate(ctx context.Context, r *request) (*located, error) {
 	reply, err := a.gateway.Locate(ctx, &wire.LocateRequest{Table: r.table, Keys: [][]byte{r.key()}, Current: true})
 	if err != nil {
-		return nil, session.Repeatable(err)
+		return nil, rpc.Repeatable(err)
 	}
 	return &located{r.shownKey(), show.RouteOf(rpc.Route(reply.GetRoutes()[0]))}, nil
 }
@@ -58,7 +57,7 @@ func (a *api) routes(ctx context.Context, r *request) (*routePage, error) {
 	for _, route := range reply.GetRoutes() {
 		page.Routes = append(page.Routes, show.RouteOf(rpc.Route(route)))
 	}
-	return page, session.Repeatable(err)
+	return page, rpc.Repeatable(err)
 }
 
 type rowPage struct {
@@ -76,7 +75,7 @@ func (a *api) rows(ctx context.Context, r *request) (*rowPage, error) {
 	for _, row := range reply.GetRows() {
 		page.Rows = append(page.Rows, shown(row))
 	}
-	return page, session.Repeatable(err)
+	return page, rpc.Repeatable(err)
 }
 
 func shown(row *wire.Row) show.Row {
@@ -85,7 +84,7 @@ func shown(row *wire.Row) show.Row {
 
 func (a *api) get(ctx context.Context, r *request) (show.Row, error) {
 	row, err := a.gateway.GetRow(ctx, &wire.RowRequest{Table: r.table, Key: r.key()})
-	return shown(row), session.Repeatable(err)
+	return shown(row), rpc.Repeatable(err)
 }
 
 func (a *api) put(ctx context.Context, r *request) (*show.Written, error) {

@@ -46,11 +46,7 @@ func (h *Host[R, S]) Serve(ctx context.Context, t *wire.Target, f func(region.Ro
 
 // Observe is Serve for a request that changes nothing, and so is always safe to try again.
 func (h *Host[R, S]) Observe(ctx context.Context, t *wire.Target, f func(region.Route) error) error {
-	err := h.Serve(ctx, t, f)
-	if err != nil && errors.Is(err, region.ErrUnknownOutcome) {
-		return region.Errorf(region.ErrUnavailable, "%v", err)
-	}
-	return err
+	return rpc.Repeatable(h.Serve(ctx, t, f))
 }
 
 // hosted returns the region of a route, or nil if nobody has asked for it.
