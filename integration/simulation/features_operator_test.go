@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
-	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -192,9 +192,9 @@ func automaticSplits(r *run) func() {
 // unlessRefused is for a command that names a server, which may have died, or be the last.
 func unlessRefused(err error) error { return unless(err, region.ErrInvalid, region.ErrConflict) }
 
-// unlessOvertaken is for one that then moves regions, whose targets may die meanwhile. That error has no kind.
+// unlessOvertaken is for one that then moves regions, whose targets may die meanwhile.
 func unlessOvertaken(err error) error {
-	if err != nil && !rpc.HasKind(err) {
+	if storm.IsPlacedElsewhere(err) {
 		return nil
 	}
 	return unlessRefused(err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/integration/internal/storm"
 	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -141,8 +143,12 @@ func TestRegionTooDamagedToUnsealIsUnsealedOnceItsFileIsBack(t *testing.T) {
 }
 
 // tapOpens calls fails for each region that a server is told to open. If it returns true, the master
-// hears that the region did not open.
+// hears that the region did not open, for damage.
 func (s *scene) tapOpens(fails func(route region.Route, predecessors []region.Route) bool) {
+	s.failOpens(region.ErrDamaged, fails)
+}
+
+func (s *scene) failOpens(kind error, fails func(route region.Route, predecessors []region.Route) bool) {
 	var failures sync.Map // by the sequence number of a command
 	s.tapMessages(func(m message) error {
 		poll, _ := m.reply.(*wire.PollResponse)
@@ -152,7 +158,7 @@ func (s *scene) tapOpens(fails func(route region.Route, predecessors []region.Ro
 			failed := map[uint32]*wire.Error{}
 			for i, route := range routes {
 				if fails(route, predecessors) {
-					failed[uint32(i)] = rpc.WireError(region.Errorf(region.ErrDamaged, "a simulated fault"))
+					failed[uint32(i)] = rpc.WireError(region.Errorf(kind, "a simulated fault"))
 					failures.Store(command.GetMark().GetSequence(), failed)
 				}
 			}
@@ -168,7 +174,7 @@ func (s *scene) tapOpens(fails func(route region.Route, predecessors []region.Ro
 
 func (s *scene) expectFailure(_ any, err error) {
 	s.t.Helper()
-	if err == nil || !strings.Contains(err.Error(), "elsewhere") {
+	if !storm.IsPlacedElsewhere(err) {
 		s.t.Fatalf("got %v, want to hear that the region goes elsewhere", err)
 	}
 }
@@ -193,23 +199,47 @@ func TestVacantRegionIsNotGivenItsNeighboursPredecessor(t *testing.T) {
 }
 
 func TestFailoverGoesOnPastAnIndexRegionThatCannotOpen(t *testing.T) {
-	stageTwoRegions(t, false, func(s *scene) {
-		s.gather(serverA)
-		s.did(s.admin.Move(s.ctx, table, "z", serverB))
-		stuck := meta.Boundary(table, "")
-		s.did(s.admin.Split(s.ctx, region.MetaTable, stuck))
-		s.did(s.admin.Split(s.ctx, region.MetaTable, meta.Boundary(table, "k")))
-		var recovered atomic.Bool
-		s.tapOpens(func(route region.Route, _ []region.Route) bool {
-			if route.Table == table && route.Start == "k" {
-				recovered.Store(true)
-			}
-			return route.Table == region.MetaTable && route.Start == stuck
+	for _, kind := range []error{region.ErrDamaged, region.ErrUnavailable} {
+		stageTwoRegions(t, false, func(s *scene) {
+			s.gather(serverA)
+			s.did(s.admin.Move(s.ctx, table, "z", serverB))
+			stuck := meta.Boundary(table, "")
+			s.did(s.admin.Split(s.ctx, region.MetaTable, stuck))
+			s.did(s.admin.Split(s.ctx, region.MetaTable, meta.Boundary(table, "k")))
+			var recovered atomic.Bool
+			s.failOpens(kind, func(route region.Route, _ []region.Route) bool {
+				if route.Table == table && route.Start == "k" {
+					recovered.Store(true)
+				}
+				return route.Table == region.MetaTable && route.Start == stuck
+			})
+			s.expectFailure(s.admin.Move(s.ctx, region.MetaTable, stuck, serverC))
+			s.lookup(serverB).kill()
+			s.until("a failover that no client has asked for", recovered.Load)
 		})
-		s.expectFailure(s.admin.Move(s.ctx, region.MetaTable, stuck, serverC))
-		s.lookup(serverB).kill()
-		s.until("a failover that no client has asked for", recovered.Load)
-	})
+	}
+}
+
+func TestAnIndexRegionThatCannotOpenIsDamagedOnlyIfItsServerSaysSo(t *testing.T) {
+	for kind, fault := range map[error]string{region.ErrDamaged: "damaged", region.ErrUnavailable: "unassigned"} {
+		stageTwoRegions(t, false, func(s *scene) {
+			s.gather(serverA)
+			stuck := meta.Boundary(table, "")
+			s.did(s.admin.Split(s.ctx, region.MetaTable, stuck))
+			s.did(s.admin.Move(s.ctx, region.MetaTable, stuck, serverA))
+			var mended atomic.Bool
+			s.failOpens(kind, func(route region.Route, _ []region.Route) bool { return route.Start == stuck && !mended.Load() })
+			s.expectFailure(s.admin.Move(s.ctx, region.MetaTable, stuck, serverC))
+			faults, err := s.admin.Check(s.ctx)
+			if err != nil || !slices.ContainsFunc(faults, func(f client.Fault) bool { return f.Table == table && f.Kind == fault }) {
+				t.Errorf("check found %+v, %v; want the table %s", faults, err, fault)
+			}
+			time.AfterFunc(45*time.Second, func() { mended.Store(true) })
+			if err := s.split(table, "f")(); errors.Is(kind, region.ErrDamaged) != errors.Is(err, region.ErrDamaged) || unless(err, region.ErrDamaged) != nil {
+				t.Errorf("a split below a region that is %v: %v", kind, err)
+			}
+		})
+	}
 }
 
 // cutFromMasters leaves a server everything else.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -60,7 +61,7 @@ func (s *Shaper) Step(ctx context.Context) error {
 		reshape = admin.Merge
 	}
 	change, err := reshape(ctx, at.table, at.key)
-	if err != nil && !isRetriedElsewhere(err) {
+	if err != nil && !IsPlacedElsewhere(err) {
 		return err
 	}
 	if err == nil && !change.Changed {
@@ -77,15 +78,17 @@ func (s *Shaper) move(ctx context.Context, at boundary) error {
 		return err
 	}
 	_, err = s.Client.Admin().Move(ctx, at.table, at.key, servers[s.Random.IntN(len(servers))].Server)
-	if errors.Is(err, region.ErrInvalid) || isRetriedElsewhere(err) { // The server may have died since it was listed.
+	if errors.Is(err, region.ErrInvalid) || IsPlacedElsewhere(err) { // The server may have died since it was listed.
 		return nil
 	}
 	return err
 }
 
-// isRetriedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
-// No other outcome may lack a kind, so [Shaper.Verify] demands the boundary of such a change like any other.
-func isRetriedElsewhere(err error) bool { return err != nil && !rpc.HasKind(err) }
+// IsPlacedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
+// [Shaper.Verify] demands its boundary like any other. The kind, "failed", is also that of every surprise, so the text has to agree.
+func IsPlacedElsewhere(err error) bool {
+	return err != nil && !rpc.HasKind(err) && strings.Contains(err.Error(), " elsewhere")
+}
 
 // Verify returns an error unless the boundaries at the shaper's keys are just those that it made,
 // regions cover both tables, and the master's check finds nothing.

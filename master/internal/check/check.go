@@ -47,7 +47,7 @@ type Checker struct {
 
 // New returns a checker that goes on waiting for a recovery while inFlux says that there is one, and epochs are being drawn.
 func New(counters *state.Counters, s store.Store, locks *keylock.Locks, roster *servers.Roster, placer *reshape.Placer, tables *systable.Tables, jobs *job.Runner, inFlux func() bool) *Checker {
-	return &Checker{counters: counters, store: s, locks: locks, roster: roster, placer: placer, tables: tables, jobs: jobs, inFlux: inFlux}
+	return &Checker{counters: counters, store: s, locks: locks, roster: roster, placer: placer, tables: tables.ForReports(), jobs: jobs, inFlux: inFlux}
 }
 
 // Check looks for faults in every table that the catalog, .META. or a server knows. If deep, every chunk is read.
@@ -94,14 +94,25 @@ func (c *Checker) findFaults(ctx context.Context, deep bool) (faults []*wire.Fau
 			return append(faults, stuck...), nil
 		}
 		found = append(found, stuck...)
-		if errors.Is(err, region.ErrDamaged) {
-			found = append(found, &wire.Fault{Fault: "damaged", Table: table, Detail: "cannot be checked: " + wording.Printable(err.Error())})
+		if fault := unreadable(err); fault != "" {
+			found = append(found, &wire.Fault{Fault: fault, Table: table, Detail: "cannot be checked: " + wording.Printable(err.Error())})
 		} else if err != nil {
 			return nil, err
 		}
 		faults = append(faults, found[:min(len(found), max(0, maxFaults+1-len(faults)))]...)
 	}
 	return faults, nil
+}
+
+// unreadable returns the fault, if it is one, that kept a system table from being read.
+func unreadable(err error) string {
+	switch {
+	case errors.Is(err, region.ErrDamaged):
+		return "damaged"
+	case systable.IsUnopened(err):
+		return "unassigned"
+	}
+	return ""
 }
 
 // knownTables also returns, as faults, what kept it from finding them all.
@@ -113,8 +124,8 @@ func (c *Checker) knownTables(ctx context.Context) (tables []string, faults []*w
 		}
 	}
 	for table, err := range map[string]error{region.CatalogTable: c.catalogTables(ctx, known), region.MetaTable: c.indexedTables(ctx, known)} {
-		if errors.Is(err, region.ErrDamaged) {
-			faults = append(faults, &wire.Fault{Fault: "damaged", Table: table, Detail: "cannot be listed: " + wording.Printable(err.Error())})
+		if fault := unreadable(err); fault != "" {
+			faults = append(faults, &wire.Fault{Fault: fault, Table: table, Detail: "cannot be listed: " + wording.Printable(err.Error())})
 		} else if err != nil {
 			return nil, nil, err
 		}

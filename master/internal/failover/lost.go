@@ -48,7 +48,7 @@ func (r *Reconciler) clear(ctx context.Context, level int, s *search) bool {
 	}
 	clean := len(s.left) == 0
 	for _, s := range lost {
-		if r.advance(s, level, clean, errors.Is(err, region.ErrDamaged)) && r.roster.Forget(s.Server) == nil {
+		if r.advance(s, level, clean, errors.Is(err, region.ErrDamaged) || systable.IsUnopened(err)) && r.roster.Forget(s.Server) == nil {
 			r.mu.Lock()
 			delete(r.progress, s.StartCode)
 			r.mu.Unlock()

@@ -21,6 +21,8 @@ import (
 // ErrDead ends a command whose server has been declared dead, which is before its lease has run out.
 var ErrDead = errors.New("the server is dead")
 
+const maxDamaged = 1024
+
 // Commands has what the master tells servers to do. Each waits for the result, or for the server's death.
 type Commands struct{ roster *Roster }
 
@@ -102,7 +104,11 @@ func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route,
 		mu.Lock()
 		defer mu.Unlock()
 		for n, i := range indexes {
-			if failure, failed := result.GetFailures()[uint32(n)]; failed {
+			failure, failed := result.GetFailures()[uint32(n)]
+			if !died && region.IsIndex(routes[i].Table) {
+				c.noteDamage(routes[i].Region, rpc.Error(failure))
+			}
+			if failed {
 				failures[i] = wording.Printable(fmt.Sprintf("%s: %s", region.Escape(routes[i].Server), failure.GetMessage()))
 			} else if died {
 				failures[i] = ""
@@ -111,6 +117,17 @@ func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route,
 		return nil
 	})
 }
+
+func (c Commands) noteDamage(r region.Region, outcome error) {
+	if errors.Is(outcome, region.ErrDamaged) {
+		c.roster.damaged.Add(r, struct{}{})
+	} else {
+		c.roster.damaged.Remove(r)
+	}
+}
+
+// MetDamage reports whether the last open of a region of an index did. A new master learns that at its first try.
+func (c Commands) MetDamage(r region.Region) bool { return c.roster.damaged.Contains(r) }
 
 // TellSuccessors lets users' own servers that have closed some routes say, in their refusals, where the keys
 // went. It is only a hint, so a server that is slow to take it is not waited for.
@@ -150,10 +167,8 @@ func (c Commands) Prepare(ctx context.Context, startCode uint64, routes []region
 		return nil
 	}
 	for i := range routes {
-		if failure := rpc.Error(result.GetFailures()[uint32(i)]); errors.Is(failure, region.ErrUnknownOutcome) {
-			return region.Errorf(region.ErrUnavailable, "%v", failure) // Whatever came of it, the change was not made.
-		} else if failure != nil {
-			return failure
+		if failure := rpc.Error(result.GetFailures()[uint32(i)]); failure != nil {
+			return rpc.Repeatable(failure) // Whatever came of it, the change was not made.
 		}
 	}
 	return err

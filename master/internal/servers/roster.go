@@ -40,6 +40,8 @@ type Roster struct {
 	unreachable *lru.Cache[string, struct{}]
 	// handedOver has when each address last shut down in good order.
 	handedOver *lru.Cache[string, time.Time]
+	// damaged has the regions of an index whose last open met damage.
+	damaged *lru.Cache[region.Region, struct{}]
 }
 
 // NewRoster returns the servers that the state has; those that were dead are waited out again.
@@ -49,6 +51,7 @@ func NewRoster(workers *job.Workers, st *state.State, s store.Store, kinds *grou
 	ro.Commands = Commands{ro}
 	ro.unreachable, _ = lru.New[string, struct{}](maxServers) // It refuses only a size below 1.
 	ro.handedOver, _ = lru.New[string, time.Time](maxServers)
+	ro.damaged, _ = lru.New[region.Region, struct{}](maxDamaged)
 	for _, record := range st.Servers.All() {
 		s := newServer(ro.KeepsRows(record.GetGroup()), record)
 		earlier, err := ro.Named(s.Name)

@@ -36,6 +36,8 @@ type Tables struct {
 	writing *turns
 	// recovery has other rows to see to and will come back, so it does not wait for a region that failed to open.
 	recovery bool
+	// reporting waits for such a region for one try. Changes wait until it opens, unless it is damaged.
+	reporting bool
 }
 
 // New returns tables that are reached through a session whose timeout is [TryTimeout].
@@ -46,6 +48,12 @@ func New(c *client.Client, pool *rpc.Pool, roster *servers.Roster, st *state.Sta
 // ForRecovery returns the same tables for failover to read, before it has a job.
 func (t Tables) ForRecovery() *Tables {
 	t.recovery = true
+	return &t
+}
+
+// ForReports returns the same tables for a check, which would rather name a region that does not open than wait for it.
+func (t Tables) ForReports() *Tables {
+	t.reporting = true
 	return &t
 }
 
@@ -78,7 +86,7 @@ func (t *Tables) retry(ctx context.Context, table, key string, call Call, final 
 		if mayBeUnopened = true; last == nil {
 			last = t.client.Table(table).Do(ctx, key, func(ctx context.Context, route region.Route) error { return t.CallOnce(ctx, route, call) })
 		}
-		if slices.ContainsFunc(final, func(kind error) bool { return errors.Is(last, kind) }) {
+		if slices.ContainsFunc(final, func(kind error) bool { return errors.Is(last, kind) }) || (t.recovery || t.reporting) && IsUnopened(last) {
 			return nil
 		}
 		return last
@@ -94,7 +102,10 @@ type unopenedError struct {
 
 func (u unopenedError) Unwrap() error { return u.error }
 
-// checkOpens takes a region of an index that has failed to open for a damaged one.
+// IsUnopened reports whether err is about a region of an index that has failed to open, for damage or for a fault that may pass.
+func IsUnopened(err error) bool { return errors.As(err, new(unopenedError)) }
+
+// checkOpens fails if a key is in a region of an index that has failed to open.
 func (t *Tables) checkOpens(ctx context.Context, table, key string) error {
 	for _, unassigned := range t.state.Unassigned.All() {
 		if unassigned.GetTable() != table || !region.IsIndex(table) {
@@ -102,7 +113,11 @@ func (t *Tables) checkOpens(ctx context.Context, table, key string) error {
 		}
 		row, found, _ := t.rowBefore(ctx, table, meta.Probe(table, key)) // The call itself meets the same error.
 		if why := unassigned.GetReasons()[row.Hash()]; found && row.Contains(key) && row.Server == "" && why != "" {
-			return unopenedError{region.Errorf(region.ErrDamaged, "%s failed to open on %s", row.Name(), why), row.End}
+			kind := region.ErrUnavailable
+			if t.roster.Commands.MetDamage(row.Region) {
+				kind = region.ErrDamaged
+			}
+			return unopenedError{region.Errorf(kind, "%s failed to open on %s", row.Name(), why), row.End}
 		}
 	}
 	return nil
