@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -32,6 +31,8 @@ const (
 	maxFaults    = 12
 	// One seed in longEvery has them all.
 	longEvery = 16
+	// Each fault strikes the recovery from the last, until with one chance in burst everything is healed.
+	burst = 8
 	// recoveryBound is how soon after the healing every key must be writable. The longest wait is for
 	// a message that was lost just before: its call takes ten seconds to time out.
 	recoveryBound = 20 * time.Second
@@ -41,6 +42,8 @@ const (
 type tally struct {
 	faults              map[string]int
 	changes, operations int
+	recoveries          int
+	slowest             time.Duration
 }
 
 // TestSeeds reshapes a cluster under clients while processes crash, freeze and are cut off, and messages
@@ -55,7 +58,8 @@ func TestSeeds(t *testing.T) {
 		trySeed(t, seed, &sum)
 	}
 	if *seedCount > 0 {
-		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, faults %v\n", first, first+count-1, sum.changes, sum.operations, sum.faults)
+		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, %d recoveries in at most %v, faults %v\n",
+			first, first+count-1, sum.changes, sum.operations, sum.recoveries, sum.slowest.Round(time.Millisecond), sum.faults)
 	}
 }
 
@@ -97,16 +101,19 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 		}
 	}
 	random := w.dice("faults")
-	w.weather.Store(drawWeather(random))
-	stopShaping := startShaping(t, r.shapers)
-	for range cmp.Or(*seedFaults, drawFaultCount(seed, random)) {
+	sky, stopShaping := drawWeather(random), startShaping(t, r.shapers)
+	for left := faultCount(seed, random); left > 0 && !t.Failed(); left-- {
+		w.weather.Store(sky)
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++
 		}
+		if left == 1 || random.IntN(burst) == 0 {
+			w.weather.Store(&weather{})
+			w.healForGood()
+			sum.recoveries++
+			sum.slowest = max(sum.slowest, w.expectWritable(r.keys))
+		}
 	}
-	w.weather.Store(&weather{})
-	w.healForGood()
-	w.expectWritable(r.keys)
 	sum.changes += stopShaping()
 	r.stop()
 
@@ -125,7 +132,10 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	return w
 }
 
-func drawFaultCount(seed uint64, random *rand.Rand) int {
+func faultCount(seed uint64, random *rand.Rand) int {
+	if *seedFaults > 0 {
+		return *seedFaults
+	}
 	if seed%longEvery == longEvery-1 {
 		return maxFaults
 	}
@@ -136,8 +146,9 @@ func drawFaultCount(seed uint64, random *rand.Rand) int {
 	return n
 }
 
-// expectWritable writes a row beside each key, which is in the same region.
-func (w *world) expectWritable(keys []string) {
+// expectWritable writes a row beside each key, which is in the same region, and returns how long that took.
+func (w *world) expectWritable(keys []string) time.Duration {
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), recoveryBound)
 	defer cancel()
 	rows := w.dial("newcomer").Table(table)
@@ -150,6 +161,7 @@ func (w *world) expectWritable(keys []string) {
 		})
 	}
 	writers.Wait()
+	return time.Since(began)
 }
 
 // awaitServers gives the master time for its next try at a region that failed to open just before the
