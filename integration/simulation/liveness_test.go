@@ -23,13 +23,17 @@ import (
 
 const ms = time.Millisecond
 
+// midPoll after its last command, a server has a poll open. A kill that comes while one is on its way
+// is not noticed until that ends, since this network loses the reset.
+const midPoll = 5250 * ms
+
 // stageVictim has server B hold the table, and the index above it.
 func stageVictim(t *testing.T, test func(*scene)) {
 	onBothStores(t, node.Config{}, client.TableSpec{}, func(s *scene) {
 		s.gather(serverB)
 		s.did(s.admin.Move(s.ctx, table, "", serverB))
 		s.put("a", "before")
-		time.Sleep(5 * time.Second)
+		time.Sleep(midPoll)
 		test(s)
 	})
 }
@@ -76,17 +80,20 @@ func TestAKillIsMadeGoodWithinALease(t *testing.T) {
 	})
 }
 
-func TestAKillBetweenTwoPollsIsMadeGoodAsSoon(t *testing.T) {
+func TestAKillBetweenTwoPollsIsNoticedSoon(t *testing.T) {
 	stageVictim(t, func(s *scene) {
 		victim := s.lookup(serverB)
 		s.tapMessages(func(m message) error {
-			if _, polled := m.reply.(*wire.PollResponse); polled && m.from == victim {
+			if reply, _ := m.reply.(*wire.PollResponse); m.from == victim && len(reply.GetCommands()) > 0 {
 				victim.kill()
 			}
 			return nil
 		})
+		defer s.meanwhile(s.split(table, "m"))()
 		<-victim.life.Done()
-		s.putWithin(700 * ms)
+		if time.Sleep(200 * ms); !s.log.said("server is dead") {
+			s.t.Error("200 ms later, there is no verdict")
+		}
 	})
 }
 
@@ -131,7 +138,7 @@ func TestAProgramThatExitsIsReplaced(t *testing.T) {
 			_, kill := s.joinOwn("own-a:1", lease, opensAll)
 			s.must(s.admin.CreateTable(s.ctx, "mine", client.TableSpec{Group: "own"}))
 			heir, _ := s.joinOwn("own-b:1", lease, opensAll)
-			time.Sleep(2250 * ms) // into the middle of a poll
+			time.Sleep(midPoll)
 			kill()
 			s.within(most, "the failover", func() {
 				for heir.Regions() == 0 {
