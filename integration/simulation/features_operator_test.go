@@ -192,9 +192,9 @@ func automaticSplits(r *run) func() {
 // unlessRefused is for a command that names a server, which may have died, or be the last.
 func unlessRefused(err error) error { return unless(err, region.ErrInvalid, region.ErrConflict) }
 
-// unlessOvertaken is for one that then moves regions, whose targets may die meanwhile.
+// unlessOvertaken is for one that then moves regions, whose targets may die meanwhile: one, or all that there were.
 func unlessOvertaken(err error) error {
-	if storm.IsPlacedElsewhere(err) {
+	if storm.IsPlacedElsewhere(err) || storm.HadNoTarget(err) {
 		return nil
 	}
 	return unlessRefused(err)

@@ -102,7 +102,10 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	}
 	random := w.dice("faults")
 	sky, stopShaping := drawWeather(random), startShaping(t, r.shapers)
-	for left := faultCount(seed, random); left > 0 && !t.Failed(); left-- {
+	for left := faultCount(seed, random); left > 0; left-- {
+		if t.Failed() {
+			left = 1 // The clients stop only after a healing.
+		}
 		w.weather.Store(sky)
 		if kind := w.injectFault(random); kind != "" {
 			sum.faults[kind]++

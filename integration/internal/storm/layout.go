@@ -85,9 +85,15 @@ func (s *Shaper) move(ctx context.Context, at boundary) error {
 }
 
 // IsPlacedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
-// [Shaper.Verify] demands its boundary like any other. The kind, "failed", is also that of every surprise, so the text has to agree.
-func IsPlacedElsewhere(err error) bool {
-	return err != nil && !rpc.HasKind(err) && strings.Contains(err.Error(), " elsewhere")
+// [Shaper.Verify] demands its boundary like any other.
+func IsPlacedElsewhere(err error) bool { return failedWith(err, " elsewhere") }
+
+// HadNoTarget reports whether a drain began, and then the other servers died.
+func HadNoTarget(err error) bool { return failedWith(err, "no other server") }
+
+// failedWith reads the text too, since the kind "failed" is also that of every surprise.
+func failedWith(err error, text string) bool {
+	return err != nil && !rpc.HasKind(err) && strings.Contains(err.Error(), text)
 }
 
 // Verify returns an error unless the boundaries at the shaper's keys are just those that it made,
