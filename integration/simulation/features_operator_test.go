@@ -161,8 +161,9 @@ func damageAndRepair(r *run) func() {
 			} else if err := unless(err, region.ErrDamaged); err != nil && (!repaired || !errors.Is(err, region.ErrNoRow)) {
 				return err
 			}
+			// A repair from the server's own copy says to run it again if a fault takes that copy meanwhile.
 			_, err = c.Admin().Repair(r.ctx, name, "")
-			if sound = errors.Is(err, region.ErrConflict); err != nil && !sound {
+			if sound = errors.Is(err, region.ErrConflict); !sound && unless(err, region.ErrDamaged) != nil {
 				return err
 			}
 		}
