@@ -296,6 +296,30 @@ var safeguards = []mutation{
 		test: "TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite", testsIn: "internal/engine/shard",
 	},
 	{
+		name: "the image that ends an upgrade whose master died", in: "master/internal/upgrade",
+		from: "|| st.Raised()",
+		to:   "|| st.Format() == format.Current",
+		test: "TestTheNextMasterWritesTheImageThatShutsOutTheRelease", testsIn: "integration/simulation",
+	},
+	{
+		name: "the probe of a server that has not polled again", in: "master/internal/servers",
+		from: "status.expected = time.Now().Add(pollGap)",
+		to:   "",
+		test: "TestAKillBetweenTwoPollsIsNoticedSoon", testsIn: "integration/simulation",
+	},
+	{
+		name: "the server's word before an index region is called damaged", in: "master/internal/systable",
+		from: "t.roster.Commands.MetDamage(row.Region)",
+		to:   "true",
+		test: "TestAnIndexRegionThatCannotOpenIsDamagedOnlyIfItsServerSaysSo", testsIn: "integration/simulation",
+	},
+	{
+		name: "the repeat of a change whose preparation is in doubt", in: "master/internal/servers",
+		from: "rpc.Repeatable(failure)",
+		to:   "failure",
+		test: "TestASplitIsTriedAgainIfItsServerLosesItsLeaseWhileItPrepares", testsIn: "integration/simulation",
+	},
+	{
 		name: "the proxy's bar on sending twice", in: "internal/app/proxy",
 		from: "ok && tried.Swap(true)",
 		to:   "ok && tried.Load()",

@@ -89,3 +89,31 @@ func TestUpgradeOutlastsAFailedImageOfTheMastersState(t *testing.T) {
 		}
 	})
 }
+
+func TestTheNextMasterWritesTheImageThatShutsOutTheRelease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, newWorld(t, 1, node.Config{}, false, (*world).beginInFormat1))
+		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{}))
+		first := s.leader()
+		var images atomic.Int32
+		s.onStore.Store(new(func(p *process, call store.Call) error {
+			if call.Op != "create" || call.Done || !strings.HasPrefix(call.Name, masterDir) || !strings.Contains(call.Name, "/image.") {
+				return nil
+			}
+			if p == first {
+				first.kill()
+				return errors.New("killed")
+			}
+			images.Add(1)
+			return nil
+		}))
+		if _, _, err := s.admin.Upgrade(s.ctx); err != nil || first.life.Err() == nil || images.Load() != 1 {
+			t.Fatalf("the upgrade ended with %v, and the next master wrote %d images", err, images.Load())
+		}
+		s.heal()
+		s.leader().kill()
+		if _, changed, err := s.admin.Upgrade(s.ctx); err != nil || changed || images.Load() != 1 {
+			t.Errorf("under a third master: %v, %v, after %d images", changed, err, images.Load())
+		}
+	})
+}

@@ -26,6 +26,9 @@ func (s *State) Raise(ctx context.Context) error {
 	return s.journal.Rewrite(ctx)
 }
 
+// Raised reports whether [State.Raise] has been seen through to its image, by this master or an earlier one.
+func (s *State) Raised() bool { return s.replica.raised.Load() }
+
 // NoteDeath journals that a server, which is no longer given regions, may never confirm its closes.
 func (s *State) NoteDeath() error { return s.noteDeath(false) }
 

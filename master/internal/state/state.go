@@ -59,6 +59,7 @@ type State struct {
 	ctx       context.Context
 	resign    context.CancelCauseFunc
 	term      uint64
+	replica   *Replica
 	journal   *shard.Shard[struct{}]
 	sequence  atomic.Uint64
 	committed wait.Signal
@@ -67,7 +68,7 @@ type State struct {
 
 // Lead takes up a replica whose shard has been claimed at a term. The term lasts until ctx ends, and resign ends that.
 func Lead(ctx context.Context, resign context.CancelCauseFunc, term uint64, r *Replica, journal *shard.Shard[struct{}]) *State {
-	s := &State{ctx: ctx, resign: resign, term: term, journal: journal, noting: semaphore.NewWeighted(1)}
+	s := &State{ctx: ctx, resign: resign, term: term, replica: r, journal: journal, noting: semaphore.NewWeighted(1)}
 	for prefix, table := range map[string]*keyspace{
 		"bootstrapped": &s.Bootstrapped.keyspace, "paused": &s.Paused.keyspace, "root": &s.Root.keyspace, lastDeathKey: &s.LastDeath.keyspace,
 		"server/": &s.Servers.keyspace, "procedure/": &s.Procedures.keyspace, "splitkeys/": &s.SplitKeys.keyspace,

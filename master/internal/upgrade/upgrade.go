@@ -45,7 +45,7 @@ func New(st *state.State, s store.Store, coordinator coord.Coordinator, roster *
 // cluster or by a master that then died. A store that does not say is new.
 func Resume(ctx context.Context, st *state.State, s store.Store) error {
 	cluster, err := format.Read(ctx, s)
-	if err != nil || cluster.Format == 1 || st.Format() == format.Current {
+	if err != nil || cluster.Format == 1 || st.Raised() {
 		return err
 	}
 	return st.Raise(ctx)
@@ -54,7 +54,7 @@ func Resume(ctx context.Context, st *state.State, s store.Store) error {
 // Upgrade returns once every built-in server writes the new format.
 func (u *Upgrader) Upgrade(ctx context.Context) error {
 	j := job.Of(ctx)
-	if u.state.Format() < format.Current {
+	if !u.state.Raised() {
 		if err := u.await(ctx, "to call", func(s servers.Snapshot) bool { return s.Polled }); err != nil {
 			return err
 		}
