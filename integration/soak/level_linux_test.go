@@ -52,25 +52,26 @@ func (c *campaign) measure() (s sample) {
 }
 
 func (c *campaign) measureMember(m *member) []gauge {
-	profile, _, err := m.get(c.t.Context(), "/debug/pprof/heap?gc=1") // After a collection the heap is what is live.
+	// The heap in /metrics would include the garbage of writing this. The profile's own is from just after the collection.
+	profile, _, err := m.get(c.t.Context(), "/debug/pprof/heap?gc=1&debug=1")
 	must(c.t, err)
 	must(c.t, os.WriteFile(filepath.Join(c.fleet.LogDir, fmt.Sprintf("%s.%02d.heap", m.name, len(c.samples))), []byte(profile), 0o600))
 	metrics, _, err := m.get(c.t.Context(), "/metrics")
 	must(c.t, err)
-	metric := func(name string) int64 {
-		match := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (.*)$`).FindStringSubmatch(metrics)
+	figure := func(text, name string) int64 {
+		match := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (.*)$`).FindStringSubmatch(text)
 		if match == nil {
-			c.t.Fatalf("%s has no metric %s", m.name, name)
+			c.t.Fatalf("%s does not give %s", m.name, name)
 		}
 		value, err := strconv.ParseFloat(match[1], 64)
 		must(c.t, err)
 		return int64(value)
 	}
 	return []gauge{
-		{string(m.name) + " goroutines", metric("go_goroutines"), 15, 0},
-		{string(m.name) + " descriptors", metric("process_open_fds"), 8, 0},
-		{string(m.name) + " heap KiB", metric("go_memstats_heap_alloc_bytes") >> 10, 2 << 10, 0},
-		{string(m.name) + " resident KiB", metric("process_resident_memory_bytes") >> 10, 16 << 10, 0},
+		{string(m.name) + " goroutines", figure(metrics, "go_goroutines"), 15, 0},
+		{string(m.name) + " descriptors", figure(metrics, "process_open_fds"), 8, 0},
+		{string(m.name) + " heap KiB", figure(profile, "# HeapAlloc =") >> 10, 2 << 10, 0},
+		{string(m.name) + " resident KiB", figure(metrics, "process_resident_memory_bytes") >> 10, 16 << 10, 0},
 	}
 }
 
