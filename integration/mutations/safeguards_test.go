@@ -320,6 +320,12 @@ var safeguards = []mutation{
 		test: "TestASplitIsTriedAgainIfItsServerLosesItsLeaseWhileItPrepares", testsIn: "integration/simulation",
 	},
 	{
+		name: "a check's reading of shards side by side", in: "internal/engine/shard",
+		from: "describedAtOnce = 32",
+		to:   "describedAtOnce = 1",
+		test: "TestCheckDoesNotWaitForTheStoreOnceForEachShard", testsIn: "integration/simulation",
+	},
+	{
 		name: "the proxy's bar on sending twice", in: "internal/app/proxy",
 		from: "ok && tried.Swap(true)",
 		to:   "ok && tried.Load()",

@@ -1,13 +1,17 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -76,4 +80,31 @@ func TestCheckFindsRowsThatWereTamperedWith(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCheckDoesNotWaitForTheStoreOnceForEachShard(t *testing.T) {
+	const splits, latency = 200, 20 * ms
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, newWorld(t, 1, node.Config{}, true, (*world).beginInFormat1)) // There each retired shard leaves its fence.
+		s.did(s.admin.PauseBalancer(s.ctx))
+		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{}))
+		for n := range splits {
+			s.put(fmt.Sprintf("%03d", n), "1")
+			s.did(s.admin.Split(s.ctx, table, fmt.Sprintf("%03d", n+1)))
+		}
+		var lists atomic.Int64
+		master := s.leader()
+		s.onStore.Store(new(func(p *process, call store.Call) error {
+			if p == master && call.Op == "list" && !call.Done {
+				lists.Add(1)
+				time.Sleep(latency)
+			}
+			return nil
+		}))
+		began := time.Now()
+		s.expectFaults(s.admin.Check, nil)
+		if took := time.Since(began); lists.Load() < 2*splits || took > splits*latency/4 {
+			t.Errorf("a check with %d listings took %v", lists.Load(), took)
+		}
+	})
 }

@@ -132,7 +132,7 @@ func TestAChunkStaysUntilBothDaughtersHaveLetItGo(t *testing.T) {
 
 		_, err := tryOpen(t, w.store(), whole, 4)
 		is(t, err, ErrRetired)
-		r, retired, err := Describe(t.Context(), w.store(), whole.UID, whole.Hash())
+		r, retired, err := describe(t.Context(), w.store(), whole.UID, whole.Hash())
 		equal(t, fmt.Sprint(r, retired, err), fmt.Sprint(whole, true, nil))
 		open(t, w.store(), right, 5).holds("a x y z zz")
 	})
@@ -182,7 +182,7 @@ func TestDropFencesOwnersAndLeavesOnlyFences(t *testing.T) {
 		equal(t, len(hashes), 3)
 		for _, r := range []region.Region{whole, left, right} {
 			w.hasOnlyFences(r)
-			_, retired, err := Describe(t.Context(), w.store(), r.UID, r.Hash())
+			_, retired, err := describe(t.Context(), w.store(), r.UID, r.Hash())
 			equal(t, fmt.Sprint(retired, err), "true <nil>")
 		}
 	})
@@ -217,7 +217,7 @@ func TestALateDropSparesTheTableThatWasRestoredSince(t *testing.T) {
 		opened.add("b")
 		open(t, w.store(), right, 5).holds("a")
 		for r, want := range map[region.Region]bool{heir: true, left: false} {
-			_, retired, err := Describe(t.Context(), w.store(), r.UID, r.Hash())
+			_, retired, err := describe(t.Context(), w.store(), r.UID, r.Hash())
 			equal(t, fmt.Sprint(retired, err), fmt.Sprint(want, nil))
 		}
 	})

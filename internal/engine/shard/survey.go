@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+const describedAtOnce = 32
 
 // Exists reports whether a shard has any file.
 func Exists(ctx context.Context, s store.Store, r region.Region) (bool, error) {
@@ -52,9 +56,37 @@ func IsLitter(ctx context.Context, s store.Store, uid, hash string) (bool, error
 	return err == nil && len(files.claims)+len(files.journal) == 0 && !files.derived(), withKind(err)
 }
 
-// Describe returns the region of a shard that [List] found, and whether it is retired or dropped.
-// Of a dropped shard, and of one that lost power in its first Open, only the UID may be known.
-func Describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {
+// A Description is what the files of a shard say of it.
+type Description struct {
+	// Dir is the hash by which it was found.
+	Dir string
+	// Of a dropped shard, of one that lost power in its first Open, and of a damaged one, only the UID may be known.
+	region.Region
+	// Retired is also true of one that was dropped.
+	Retired bool
+}
+
+// Describe goes through shards that [List] found, in order. It reads several at once, and goes on after an error.
+func Describe(ctx context.Context, s store.Store, uid string, hashes []string) iter.Seq2[Description, error] {
+	return func(yield func(Description, error) bool) {
+		for batch := range slices.Chunk(hashes, describedAtOnce) {
+			found, errs := make([]Description, len(batch)), make([]error, len(batch))
+			var reading sync.WaitGroup
+			for i, hash := range batch {
+				found[i].Dir = hash
+				reading.Go(func() { found[i].Region, found[i].Retired, errs[i] = describe(ctx, s, uid, hash) })
+			}
+			reading.Wait()
+			for i := range batch {
+				if !yield(found[i], errs[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func describe(ctx context.Context, s store.Store, uid, hash string) (r region.Region, retired bool, err error) {
 	h := dirAt(s, uid, hash)
 	files, err := h.list(ctx)
 	if err != nil {

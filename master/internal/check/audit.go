@@ -181,44 +181,50 @@ func (a *audit) checkServers(ctx context.Context, rows []region.Route, keys regi
 // checkShards has the rows verified, and crosses those that have files off the store's list.
 func (a *audit) checkShards(ctx context.Context, rows []region.Route) error {
 	report := func(row region.Route, failure error) { a.fault(faultOf(failure), row.Name(), "%v", failure) }
-	var written []region.Route
+	byHash := map[string]region.Route{} // those that have files
+	var hashes []string
 	for _, row := range rows {
-		served := a.roster.KeepsRows(row.Group) && !a.unserved[row.Epoch] && a.roster.IsLive(row.StartCode)
-		if len(a.written) == 0 || !a.written[row.Hash()] {
-			if !served {
-				continue
-			}
+		if len(a.written) > 0 && a.written[row.Hash()] {
+			hash := row.Hash()
+			delete(a.written, hash)
+			byHash[hash], hashes = row, append(hashes, hash)
+		} else if a.serves(row) {
 			if failure, err := a.verifier.blank(ctx, row); err != nil {
 				return err
 			} else if failure != nil {
 				report(row, failure)
 			}
-			continue
 		}
-		delete(a.written, row.Hash())
-		if _, retired, err := shard.Describe(ctx, a.store, row.UID, row.Hash()); err == nil && retired {
+	}
+	var written []region.Route
+	for found, err := range shard.Describe(ctx, a.store, a.entry.UID, hashes) {
+		if row := byHash[found.Dir]; err == nil && found.Retired {
 			a.fault("retired", row.Name(), "its shard has been retired")
-		} else if served {
+		} else if a.serves(row) {
 			written = append(written, row)
 		}
 	}
 	return a.verifier.written(ctx, written, report)
 }
 
+// serves reports whether a server that keeps rows has a row's region.
+func (a *audit) serves(row region.Route) bool {
+	return a.roster.KeepsRows(row.Group) && !a.unserved[row.Epoch] && a.roster.IsLive(row.StartCode)
+}
+
 // checkLeftovers looks at the shards that no row named. Each should have been retired.
 func (a *audit) checkLeftovers(ctx context.Context) error {
-	for _, hash := range slices.Sorted(maps.Keys(a.written)) {
-		r, retired, err := shard.Describe(ctx, a.store, a.entry.UID, hash)
+	for found, err := range shard.Describe(ctx, a.store, a.entry.UID, slices.Sorted(maps.Keys(a.written))) {
 		switch {
 		case errors.Is(err, region.ErrDamaged):
-			a.fault("damaged", hash, "%v", err)
+			a.fault("damaged", found.Dir, "%v", err)
 		case err != nil:
 			return err
-		case !retired:
-			if litter, err := shard.IsLitter(ctx, a.store, a.entry.UID, hash); err != nil {
+		case !found.Retired:
+			if litter, err := shard.IsLitter(ctx, a.store, a.entry.UID, found.Dir); err != nil {
 				return err
 			} else if !litter {
-				a.fault("orphan", r.Name(), "its shard is in the store and is not retired, but no row names it")
+				a.fault("orphan", found.Name(), "its shard is in the store and is not retired, but no row names it")
 			}
 		}
 	}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -16,6 +19,9 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+// surveyedAtOnce bounds how many shards have their journals in memory.
+const surveyedAtOnce = 8
 
 // addTable adds what the master has to know of one table, and the procedures that make its rows whole.
 func (b *builder) addTable(ctx context.Context, table catalog.Entry, routes []region.Route) error {
@@ -56,28 +62,41 @@ func (b *builder) survey(ctx context.Context, table catalog.Entry) (live, retire
 	if err != nil {
 		return nil, nil, err
 	}
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(surveyedAtOnce)
 	for _, s := range shards {
-		if s.Table == "" {
-			continue
-		}
-		if s.Retired { // Of one that was dropped, before the table was restored, only fences are left.
-			if _, hasImage, err := shard.Retired(ctx, b.store, s.Region); err != nil && !errors.Is(err, region.ErrDamaged) {
-				return nil, nil, err
-			} else if err == nil && !hasImage {
-				continue
+		group.Go(func() error {
+			counts, isRetired, err := b.examine(ctx, s)
+			mu.Lock()
+			defer mu.Unlock()
+			if route := change.Placement(s.Region, table.Group, ""); counts && isRetired {
+				retired = append(retired, route)
+			} else if counts {
+				live = append(live, route)
 			}
-		} else { // Its owner may have died just before it said that it had retired.
-			if s.Retired, err = shard.Verify(ctx, b.store, s.Region, false); err != nil && !errors.Is(err, region.ErrDamaged) {
-				return nil, nil, err
-			}
-		}
-		if route := change.Placement(s.Region, table.Group, ""); s.Retired {
-			retired = append(retired, route)
-		} else {
-			live = append(live, route)
-		}
+			return err
+		})
 	}
-	return live, retired, nil
+	err = group.Wait()
+	return live, retired, err
+}
+
+// examine reports whether a shard is one that the master has to know of, as a damaged one is.
+func (b *builder) examine(ctx context.Context, s shard.Description) (counts, retired bool, err error) {
+	switch {
+	case s.Table == "":
+		return false, false, nil
+	case s.Retired: // Of one that was dropped, before the table was restored, only fences are left.
+		_, counts, err = shard.Retired(ctx, b.store, s.Region)
+	default: // Its owner may have died just before it said that it had retired.
+		counts = true
+		s.Retired, err = shard.Verify(ctx, b.store, s.Region, false)
+	}
+	if errors.Is(err, region.ErrDamaged) {
+		return true, s.Retired, nil
+	}
+	return counts, s.Retired, err
 }
 
 // A tablePlan is what a table needs for its rows to cover it once, with regions that can open.

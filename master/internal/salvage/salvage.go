@@ -6,9 +6,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -20,35 +17,20 @@ import (
 // TrialEpoch is for an image that is not kept. A salvaged shard is claimed just below it.
 const TrialEpoch = 2
 
-const describedAtOnce = 16
-
-// A Shard is one that is in the store. Its region has no table if it is too damaged to say.
-type Shard struct {
-	region.Region
-	// Retired is also true of one that was dropped.
-	Retired bool
-}
-
 // Shards returns a table's shards, by hash.
-func Shards(ctx context.Context, s store.Store, uid string) (map[string]Shard, error) {
+func Shards(ctx context.Context, s store.Store, uid string) (map[string]shard.Description, error) {
 	hashes, err := shard.List(ctx, s, uid)
 	if err != nil {
 		return nil, err
 	}
-	var mu sync.Mutex
-	shards := make(map[string]Shard, len(hashes))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(describedAtOnce)
-	for _, hash := range hashes {
-		group.Go(func() error {
-			found, retired, err := shard.Describe(ctx, s, uid, hash)
-			mu.Lock()
-			defer mu.Unlock()
-			shards[hash] = Shard{Region: found, Retired: retired}
-			return err
-		})
+	shards := make(map[string]shard.Description, len(hashes))
+	for found, err := range shard.Describe(ctx, s, uid, hashes) {
+		if err != nil {
+			return nil, err
+		}
+		shards[found.Dir] = found
 	}
-	return shards, group.Wait()
+	return shards, nil
 }
 
 // Rows visits what is good of a table's rows, and returns the regions that are damaged. Each key is read from
@@ -59,7 +41,7 @@ func Rows(ctx context.Context, s store.Store, uid string, visit func(rows.Row)) 
 		return nil, err
 	}
 	var newer []region.Route
-	for _, found := range slices.SortedFunc(maps.Values(shards), func(a, b Shard) int { return cmp.Compare(b.ID, a.ID) }) {
+	for _, found := range slices.SortedFunc(maps.Values(shards), func(a, b shard.Description) int { return cmp.Compare(b.ID, a.ID) }) {
 		if found.Table == "" {
 			continue
 		}
