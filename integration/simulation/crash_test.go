@@ -147,7 +147,7 @@ func crashAtEveryStep(t *testing.T, name string, trial trial, victims string) {
 		w.onStep.Store(nil)
 		time.Sleep(time.Millisecond)
 
-		must("the layout", (&storm.Shaper{Client: c, Table: table}).Verify(ctx))
+		must("the layout", storm.VerifyLayout(ctx, &storm.Shaper{Client: c, Table: table}))
 		for _, key := range keys {
 			history.Get(ctx, c.Table(table), key)
 		}

@@ -110,7 +110,7 @@ func (s *scene) expectStarts(want ...string) {
 
 func (s *scene) expectSound() {
 	s.t.Helper()
-	s.must((&storm.Shaper{Client: s.client, Table: table}).Verify(s.ctx))
+	s.must(storm.VerifyLayout(s.ctx, &storm.Shaper{Client: s.client, Table: table}))
 }
 
 // spread counts a table's regions on each server.

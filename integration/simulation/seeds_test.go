@@ -127,10 +127,8 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	for _, verify := range verifiers {
 		verify()
 	}
-	for _, shaper := range r.shapers {
-		if err := shaper.Verify(r.ctx); err != nil {
-			t.Error(err)
-		}
+	if err := storm.VerifyLayout(r.ctx, r.shapers...); err != nil {
+		t.Error(err)
 	}
 	return w
 }

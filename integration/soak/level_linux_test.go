@@ -19,6 +19,8 @@ const (
 	// The store is meant to keep a row or a receipt for each write, and a few events for each change,
 	// in two images. Their limits are beyond a campaign.
 	writeBytes, changeBytes = 128, 1 << 10
+	// With a death every few seconds, nearly every change retires a shard that has to keep its fence.
+	changeFences = 4
 )
 
 // A gauge is something that has to stay level.
@@ -83,7 +85,7 @@ var (
 	claimWithFence = regexp.MustCompile(`/claim\.\d+\.\d+\.(\d+)\.(\d+)$`)
 )
 
-// measureStore leaves out the fences, and counts apart the history, whose ring no campaign fills.
+// measureStore counts apart the fences, which outlast a death for good, and the history, whose ring no campaign fills.
 func (c *campaign) measureStore() []gauge {
 	sizes := map[string]int64{}
 	must(c.t, fs.WalkDir(os.DirFS(c.storeDir), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -94,6 +96,7 @@ func (c *campaign) measureStore() []gauge {
 		}
 		return nil
 	}))
+	all := len(sizes)
 	for name := range sizes {
 		if match := claimWithFence.FindStringSubmatch(name); match != nil {
 			delete(sizes, fmt.Sprintf("%s/journal.%016s.%s", filepath.Dir(name), match[1], match[2]))
@@ -114,6 +117,7 @@ func (c *campaign) measureStore() []gauge {
 	writes := int64(c.work.history.Len()) + c.work.ledger.acknowledged.Load()
 	return []gauge{
 		{"store files", int64(len(sizes)), 100, 0},
+		{"store fences", int64(all - len(sizes)), 100, events * changeFences},
 		{"store KiB", bytes >> 10, 512, writes * writeBytes >> 10},
 		{"history KiB", historyBytes >> 10, 256, events * changeBytes >> 10},
 	}

@@ -204,9 +204,7 @@ func (w *workload) verify() {
 	if !*mixedFlag {
 		errs = append(errs, w.calls.Verify(w.ctx, w.client, keys))
 	}
-	for _, shaper := range w.shapers {
-		errs = append(errs, shaper.Verify(w.ctx))
-	}
+	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...))
 	if err := errors.Join(errs...); err != nil {
 		w.fail(err)
 	}

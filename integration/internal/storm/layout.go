@@ -85,7 +85,7 @@ func (s *Shaper) move(ctx context.Context, at boundary) error {
 }
 
 // IsPlacedElsewhere reports whether a change was made, but its regions did not open where it meant them to.
-// [Shaper.Verify] demands its boundary like any other.
+// [VerifyLayout] demands its boundary like any other.
 func IsPlacedElsewhere(err error) bool { return failedWith(err, " elsewhere") }
 
 // HadNoTarget reports whether a drain began, and then the other servers died.
@@ -96,12 +96,20 @@ func failedWith(err error, text string) bool {
 	return err != nil && !rpc.HasKind(err) && strings.Contains(err.Error(), text)
 }
 
-// Verify returns an error unless the boundaries at the shaper's keys are just those that it made,
-// regions cover both tables, and the master's check finds nothing.
-func (s *Shaper) Verify(ctx context.Context) error {
-	if faults, err := s.Client.Admin().Check(ctx); err != nil || len(faults) > 0 {
-		return errors.Join(err, fmt.Errorf("check found %+v", faults))
+// VerifyLayout returns an error unless the master's check finds nothing, regions cover .META. and each
+// shaper's table, and the boundaries at its keys are just those that it made.
+func VerifyLayout(ctx context.Context, shapers ...*Shaper) error {
+	faults, err := shapers[0].Client.Admin().Check(ctx)
+	if len(faults) > 0 {
+		err = errors.Join(err, fmt.Errorf("check found %+v", faults))
 	}
+	for _, s := range shapers {
+		err = errors.Join(err, s.verify(ctx))
+	}
+	return err
+}
+
+func (s *Shaper) verify(ctx context.Context) error {
 	starts := map[boundary]bool{}
 	for _, table := range []string{s.Table, region.MetaTable} {
 		var coverage meta.Coverage

@@ -69,5 +69,5 @@ func (s *Storm) Stop(ctx context.Context) error {
 		s.history.Get(ctx, first.Client.Table(first.Table), key)
 	}
 	_, pauseErr := first.Client.Admin().PauseBalancer(ctx)
-	return errors.Join(s.errs[0], s.errs[1], pauseErr, s.history.Verify(), first.Verify(ctx), s.shapers[1].Verify(ctx))
+	return errors.Join(s.errs[0], s.errs[1], pauseErr, s.history.Verify(), VerifyLayout(ctx, s.shapers[:]...))
 }
