@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -75,7 +76,7 @@ func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
 	})
 	flipped := slices.Clone(whole)
 	flipped[random.IntN(len(flipped))] ^= 1 << random.IntN(8)
-	c.replaceFile(name, flipped)
+	c.replaceFile(name, whole, flipped)
 
 	var noticed atomic.Bool
 	var reading sync.WaitGroup
@@ -92,16 +93,28 @@ func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
 	return fault{detail: name, bit: func() bool { return noticed.Load() || passedOver() }, heal: func() {
 		cancel()
 		reading.Wait()
-		c.replaceFile(name, whole)
+		// An owner that has passed over the file is about to replace it, and must not be raced.
+		for deadline := time.Now().Add(sessionTimeout); passedOver() && c.fileIs(name, flipped) && time.Now().Before(deadline); {
+			time.Sleep(pollEvery)
+		}
+		c.replaceFile(name, flipped, whole)
 	}}
 }
 
-// replaceFile does nothing if the file has gone, as it does when its region recovers without it.
-func (c *cluster) replaceFile(name string, data []byte) {
-	ctx := c.t.Context()
-	if _, err := c.files.Get(ctx, name); !errors.Is(err, fs.ErrNotExist) {
-		fleet.Eventually(c.t, "the store to take a file", func() bool { return replace(ctx, c.files, name, data) == nil })
+// replaceFile does nothing if the file has gone or has been written again, as when its region recovers without it.
+func (c *cluster) replaceFile(name string, from, to []byte) {
+	if c.fileIs(name, from) {
+		fleet.Eventually(c.t, "the store to take a file", func() bool { return replace(c.t.Context(), c.files, name, to) == nil })
 	}
+}
+
+func (c *cluster) fileIs(name string, data []byte) (is bool) {
+	fleet.Eventually(c.t, "the store to give a file", func() bool {
+		found, err := c.files.Get(c.t.Context(), name)
+		is = err == nil && bytes.Equal(found, data)
+		return err == nil || errors.Is(err, fs.ErrNotExist)
+	})
+	return is
 }
 
 func replace(ctx context.Context, files store.Store, name string, data []byte) error {
