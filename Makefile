@@ -67,10 +67,14 @@ SEED ?= 1
 SEEDS ?= 20000
 FAULTS ?= 3000
 DISK ?= /var/tmp
+# The faults are shared among three campaigns, since each check of one reads all the fences so far.
+CAMPAIGN := ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2
 soak:
 	scripts/fetch zookeeper ip strace minio
-	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults $(FAULTS)
-	ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2 -seed $(SEED) -faults 200 -mixed -disk $(DISK)
+	$(CAMPAIGN) -seed $(SEED) -faults $$(($(FAULTS) / 3))
+	$(CAMPAIGN) -seed $$(($(SEED) + 1)) -faults $$(($(FAULTS) / 3)) -disk $(DISK)
+	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults $$(($(FAULTS) / 3))
+	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults 200 -mixed -disk $(DISK)
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	go test ./integration/replay -timeout 0 -seeds 100
 	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS)
