@@ -296,9 +296,9 @@ var safeguards = []mutation{
 		test: "TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite", testsIn: "internal/engine/shard",
 	},
 	{
-		name: "the image that ends an upgrade whose master died", in: "master/internal/upgrade",
-		from: "|| st.Raised()",
-		to:   "|| st.Format() == format.Current",
+		name: "the image that ends an upgrade whose master died", in: "master/internal/state",
+		from: "return s.replica.raised.Load()",
+		to:   "return s.Format() == 2",
 		test: "TestTheNextMasterWritesTheImageThatShutsOutTheRelease", testsIn: "integration/simulation",
 	},
 	{
