@@ -135,7 +135,7 @@ func consistentSavepoints(r *run) func() {
 
 // damageAndRepair flips a bit of a row in the store. The row may be refused until a repair, and lost in it, but is never wrong.
 func damageAndRepair(r *run) func() {
-	const name = "fragile"
+	const name, maxFailedRepairs = "fragile", 2
 	r.create(name, client.TableSpec{})
 	route := r.route(name, "")
 	// They are counted in the store, since the network may deliver one of an earlier round again.
@@ -153,7 +153,7 @@ func damageAndRepair(r *run) func() {
 		}
 		r.ruin(route, value)
 		_, _ = c.Admin().Move(r.ctx, name, "", addresses[2+random.IntN(3)]) // The same.
-		for sound := false; !sound; {
+		for sound, failed := false, 0; !sound; {
 			row, err := c.Table(name).Get(r.ctx, "a")
 			repaired := repairs() > before
 			if err == nil && row.Columns["v"] != value && !repaired {
@@ -163,7 +163,9 @@ func damageAndRepair(r *run) func() {
 			}
 			// A repair from the server's own copy says to run it again if a fault takes that copy meanwhile.
 			_, err = c.Admin().Repair(r.ctx, name, "")
-			if sound = errors.Is(err, region.ErrConflict); !sound && unless(err, region.ErrDamaged) != nil {
+			if errors.Is(err, region.ErrDamaged) && failed < maxFailedRepairs {
+				failed++
+			} else if sound = errors.Is(err, region.ErrConflict); err != nil && !sound {
 				return err
 			}
 		}
