@@ -2,8 +2,9 @@
 // ZooKeeper or from the addresses of a few of them.
 //
 // A [Finder] learns the other nodes from each answer, so it outlives ZooKeeper and its first
-// addresses, and holds a session only while it has a question. It stays with a node that answers, and turns to one that did not only when the others
-// have failed since. It never waits for long and never retries for ever: that is up to its caller.
+// addresses, and holds a session only while it has a question. It stays with a node that answers, and
+// turns to one that did not only when the others have failed since. It never waits for long and never
+// retries for ever: that is up to its caller.
 package discover
 
 import (
@@ -12,7 +13,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -22,10 +22,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
-)
-
-const (
-	maxAsked = 4 // nodes, in one call of Cluster
 )
 
 // A Finder finds the nodes of one cluster. It is safe for concurrent use.
@@ -118,33 +114,6 @@ func (f *Finder) learn(view coord.View) {
 	if f.master = info.GetMaster(); info.GetRoot().GetEpoch() > f.root.GetEpoch() {
 		f.root = info.GetRoot()
 	}
-}
-
-func (f *Finder) askNodes(ctx context.Context) (*wire.ClusterResponse, string, error) {
-	var tried, failures []string
-	for len(tried) < maxAsked {
-		f.mu.Lock()
-		address, patience := f.nodes.informer(f.informer, f.doubted, tried)
-		f.mu.Unlock()
-		if address == "" {
-			break
-		}
-		attempt, cancel := context.WithTimeout(ctx, patience)
-		info, err := wire.NewGatewayClient(f.pool.Conn(address)).Cluster(attempt, &wire.ClusterRequest{})
-		cancel()
-		f.report(ctx, address, err)
-		if err == nil {
-			return f.accept(info, address), address, nil
-		}
-		if !unhelpful(err) {
-			return nil, address, err
-		}
-		tried, failures = append(tried, address), append(failures, err.Error())
-		if ctx.Err() != nil {
-			break
-		}
-	}
-	return nil, strings.Join(tried, ","), region.Errorf(region.ErrUnavailable, "%s", strings.Join(failures, "; "))
 }
 
 // accept learns from an answer, of a node or else of ZooKeeper, and gives it the newest root known.

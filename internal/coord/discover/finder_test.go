@@ -129,6 +129,36 @@ func TestAFrozenNodeIsNotAskedAgainAndAgain(t *testing.T) {
 	})
 }
 
+func TestASilentNodeDoesNotHoldUpTheAnswer(t *testing.T) {
+	const ms = time.Millisecond
+	denied := region.Errorf(region.ErrDenied, "no token")
+	for name, c := range map[string]struct {
+		a, b   node
+		from   string
+		after  time.Duration
+		called []string
+	}{
+		"prompt":              {a: node{delay: 150 * ms}, from: "a:1", after: 150 * ms, called: []string{"a:1"}},
+		"frozen":              {a: node{delay: frozen}, from: "b:1", after: 200 * ms, called: []string{"a:1", "b:1"}},
+		"two frozen":          {a: node{delay: frozen}, b: node{delay: frozen}, from: "c:1", after: 400 * ms, called: []string{"a:1", "b:1", "c:1"}},
+		"both slow":           {a: node{delay: 300 * ms}, b: node{delay: 300 * ms}, from: "a:1", after: 300 * ms, called: []string{"a:1", "b:1"}},
+		"slow, then a denial": {a: node{delay: 900 * ms}, b: node{err: denied}, from: "a:1", after: 900 * ms, called: []string{"a:1", "b:1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f, n := newFinder(t, "a:1,b:1,c:1")
+				n.nodes["a:1"], n.nodes["b:1"] = &c.a, &c.b
+				began := time.Now()
+				_, from, err := f.Cluster(t.Context())
+				if took := time.Since(began); err != nil || from != c.from || took != c.after {
+					t.Errorf("got %v from %s after %v, want an answer from %s after %v", err, from, took, c.from, c.after)
+				}
+				n.expect(t, c.called...)
+			})
+		})
+	}
+}
+
 func TestASlowNodeIsHeardInTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, n := newFinder(t, "a:1")

@@ -184,8 +184,11 @@ func (a *audit) checkShards(ctx context.Context, rows []region.Route) error {
 	byHash := map[string]region.Route{} // those that have files
 	var hashes []string
 	for _, row := range rows {
-		if len(a.written) > 0 && a.written[row.Hash()] {
-			hash := row.Hash()
+		var hash string
+		if len(a.written) > 0 { // Hashing a million blank regions would take long.
+			hash = row.Hash()
+		}
+		if a.written[hash] {
 			delete(a.written, hash)
 			byHash[hash], hashes = row, append(hashes, hash)
 		} else if a.serves(row) {
