@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -21,8 +22,8 @@ import (
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
-// zooKeeper returns the address of a ZooKeeper whose one port is its secureClientPort, and the command that runs it.
-func (s *site) zooKeeper() (string, *exec.Cmd) {
+// startZooKeeper starts an empty ZooKeeper whose one port is its secureClientPort. It trusts the site's authority.
+func (s *site) startZooKeeper(address string, issuer *identity) (kill func()) {
 	fixture.SkipIfShort(s.t)
 	jar := cmp.Or(os.Getenv("ROOTMETA_ZOOKEEPER_JAR"), "/usr/share/java/zookeeper.jar")
 	_, noJar := os.Stat(jar)
@@ -33,33 +34,36 @@ func (s *site) zooKeeper() (string, *exec.Cmd) {
 	for _, netty := range []string{"codec", "resolver", "transport-native-unix-common"} { // Debian's jar names only part of Netty.
 		classes += string(os.PathListSeparator) + filepath.Join(filepath.Dir(jar), "netty-"+netty+".jar")
 	}
-	id, address := issue(s.t, "zookeeper", s.authority), fixture.FreeAddress(s.t)
+	id := issue(s.t, "zookeeper", issuer)
 	host, port, err := net.SplitHostPort(address)
 	must(s.t, err)
 	settings := s.write("zoo.cfg", strings.Join([]string{
-		"dataDir=" + s.path("zookeeper"), "tickTime=500", "admin.enableServer=false", "forceSync=no", "preAllocSize=1024",
+		"dataDir=" + s.t.TempDir(), "tickTime=500", "admin.enableServer=false", "forceSync=no", "preAllocSize=1024",
 		"secureClientPortAddress=" + host, "secureClientPort=" + port,
 		"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
 		"ssl.keyStore.location=" + s.write("zookeeper.pem", id.keyPEM(s.t)+id.certPEM()),
 		"ssl.trustStore.location=" + s.write("authority.pem", s.authority.certPEM()),
 		"ssl.clientAuth=want",
 	}, "\n"))
-	return "zks://" + address, exec.CommandContext(s.t.Context(), "java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+	java := exec.CommandContext(s.t.Context(), "java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-cp", classes, "org.apache.zookeeper.server.quorum.QuorumPeerMain", settings)
+	java.Stdout, java.Stderr = s.t.Output(), s.t.Output()
+	must(s.t, java.Start())
+	kill = sync.OnceFunc(func() {
+		_ = java.Process.Kill()
+		_ = java.Wait() // It is killed, so its status says nothing.
+	})
+	s.t.Cleanup(kill)
+	return kill
 }
 
 func TestAClusterOnASecureZooKeeper(t *testing.T) {
 	t.Parallel()
 	c := &cluster{site: newSite(t), ctx: bounded(t)}
 	config := c.config()
-	address, zooKeeper := c.zooKeeper()
+	port := fixture.FreeAddress(t)
+	address, killZooKeeper := "zks://"+port, c.startZooKeeper(port, c.authority)
 	config.ZK, config.Store, config.HTTP = address, c.path("store"), anyPort
-	zooKeeper.Stdout, zooKeeper.Stderr = t.Output(), t.Output()
-	must(t, zooKeeper.Start())
-	defer func() {
-		_ = zooKeeper.Process.Kill()
-		_ = zooKeeper.Wait() // It is killed, so its status says nothing.
-	}()
 
 	var nodes [2]*node.Node
 	var starts errgroup.Group
@@ -97,7 +101,7 @@ func TestAClusterOnASecureZooKeeper(t *testing.T) {
 	config.Credentials.Token = "another secret"
 	wantKind(t, "a master with another secret", errOf(node.StartMaster(c.ctx, config)), region.ErrDenied)
 
-	must(t, zooKeeper.Process.Kill())
+	killZooKeeper()
 	for _, c.Node = range nodes {
 		for _, path := range []string{"/healthz", "/readyz"} {
 			if got := c.httpStatus(http.MethodGet, path, asBearer("")); got != http.StatusOK {
@@ -105,4 +109,15 @@ func TestAClusterOnASecureZooKeeper(t *testing.T) {
 			}
 		}
 	}
+
+	// It comes back empty and under a new authority, which the running nodes take from their file.
+	next := issue(t, "the next authority", nil)
+	c.write("ca", c.authority.certPEM()+next.certPEM())
+	c.startZooKeeper(port, next)
+	both := c.authority.trusted()
+	both.RootCAs.AddCert(next.cert)
+	newcomer, err := client.Dial(c.ctx, address, client.WithTLS(both), client.WithToken(secret))
+	must(t, err)
+	defer newcomer.Close()
+	must(t, errOf(newcomer.Table("t").Get(c.ctx, "k")))
 }

@@ -99,6 +99,7 @@ func TestStreamingCommandsAnswerAtOnceAndStopQuietly(t *testing.T) {
 		}
 	}
 	run("create", "t")
+	run("create", "h")
 
 	for name, script := range map[string]func(stdin io.Writer, stdout *bufio.Reader){
 		"routes t --watch --json": func(_ io.Writer, stdout *bufio.Reader) {
@@ -106,6 +107,17 @@ func TestStreamingCommandsAnswerAtOnceAndStopQuietly(t *testing.T) {
 			expectLine(t, stdout, `"event":"synced"`)
 			run("split", "t", "m")
 			expectLine(t, stdout, `"start":"m"`)
+		},
+		"history h --follow --json": func(_ io.Writer, stdout *bufio.Reader) {
+			expectLine(t, stdout, `"event":"create"`)
+			for _, key := range []string{"m", "s"} {
+				run("split", "h", key)
+				for range 2 { // Each daughter comes once, and nothing comes again.
+					if line := expectLine(t, stdout, `"event"`); !strings.Contains(line, `"event":"split"`) || !strings.Contains(line, `:"`+key+`"`) {
+						t.Errorf("after a split at %s, history printed %s", key, line)
+					}
+				}
+			}
 		},
 		"locate t -": func(stdin io.Writer, stdout *bufio.Reader) {
 			for _, key := range []string{"apple", "pear"} {

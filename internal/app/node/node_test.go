@@ -3,12 +3,14 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -114,6 +116,23 @@ func TestStandaloneIsReadyWithCurrentRoutesAfterACrash(t *testing.T) {
 	must(t, second.CrashServer(second.Addresses()[1]))
 	expectRows(t, dial(t, second.Address()))
 	expectServedBy(t, second.Address(), second.Addresses()[2])
+}
+
+func TestStandalonePutsItsServersOnThePortsGiven(t *testing.T) {
+	for port := uint16(21000); port < 21100; port += 2 { // The kernel hands out none of these, but a program may have them.
+		n, err := node.StartStandalone(bounded(t), node.Config{Listen: anyPort, Data: t.TempDir(), Servers: 2, ServerPort: port})
+		if errors.Is(err, syscall.EADDRINUSE) {
+			continue
+		}
+		must(t, err)
+		t.Cleanup(n.Crash)
+		if got, want := n.Addresses()[1:], []string{fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)}; !slices.Equal(got, want) {
+			t.Errorf("the servers are at %v, want %v", got, want)
+		}
+		fill(t, dial(t, n.Address()))
+		return
+	}
+	t.Fatal("no two ports were free")
 }
 
 func TestTheOtherServerFollowsEachRegionOfTheIndex(t *testing.T) {

@@ -102,6 +102,14 @@ func TestS3(t *testing.T) {
 	endpoint, top := fixture.MinIO(t)
 	location := func(t *testing.T) string { return "s3://" + top + "/" + t.Name() }
 	storetest.KeepsPromises(t, func(t *testing.T) store.Store { return open(t, location(t)) })
+	t.Run("ObjectLock", func(t *testing.T) {
+		s := open(t, "s3://"+fixture.LockedBucket(t, endpoint)+"/savepoints")
+		storetest.Create(t, s, "a", "b")
+		storetest.Holds(t, s, "a", "a")
+		storetest.Is(t, s.Create(t.Context(), "a", nil), fs.ErrExist)
+		storetest.Must(t, s.Delete(t.Context(), "a"))
+		storetest.Lists(t, s, "", "b")
+	})
 	for name, test := range s3Faults {
 		t.Run(name, func(t *testing.T) {
 			direct := open(t, location(t))
