@@ -6,12 +6,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -52,6 +54,32 @@ func TestLargeRegionsSplitAndEmptiedOnesMergeButNotAcrossAUsersBoundary(t *testi
 		s.until("merges", func() bool { return len(s.routes(table)) <= 3 })
 		s.staysPut(table)
 		s.expectStarts("", "a", claimed)
+	})
+}
+
+func TestBoundariesThatAFastClockDatedAreMergedToo(t *testing.T) {
+	stage(t, node.Config{SplitBytes: 16 << 10, MergeAfter: time.Minute, BalanceEvery: time.Second}, client.TableSpec{}, func(s *scene) {
+		var misdated atomic.Bool
+		misdate := func(m message) error {
+			write, _ := m.request.(*wire.WriteRequest)
+			for _, row := range write.GetMutations() {
+				for _, column := range row.GetColumns() {
+					if strings.HasPrefix(string(row.GetKey()), "boundary/") && column.GetName() == "time" {
+						column.Value = fmt.Append(nil, time.Now().AddDate(1, 0, 0).UnixMilli())
+						misdated.Store(true)
+					}
+				}
+			}
+			return nil
+		}
+		s.onMessage.Store(&misdate)
+		s.fill(300, 100)
+		s.until("a boundary in the catalog", misdated.Load)
+		for i := range 300 {
+			s.must(s.rows.Delete(s.ctx, fmt.Sprintf("row%04d", i)))
+		}
+		time.Sleep(5 * time.Minute)
+		s.expectStarts("")
 	})
 }
 

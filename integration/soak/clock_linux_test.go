@@ -4,8 +4,13 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/rootmeta/rootmeta/integration/internal/fleet"
+	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // A clock is the file from which testdata/skewed learns how wrong its wall clock is.
@@ -26,4 +31,21 @@ func newClock(t *testing.T) clock {
 func (c clock) set(offset time.Duration) {
 	_, err := c.file.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(offset/time.Second)), 0)
 	must(c.t, err)
+}
+
+// verifyAuditTime demands that, with every clock right again, a change is entered with the time at which it was made.
+func (w *workload) verifyAuditTime() error {
+	for deadline := time.Now().Add(fleet.Patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		began := time.Now().UnixMilli()
+		if _, err := w.client.Admin().Checkpoint(w.ctx, fragile); err != nil {
+			return err
+		}
+		page, err := session.CallMaster(w.ctx, (*session.Session)(w.client), "read the audit trail", wire.AdminClient.Audit, &wire.AuditRequest{Since: began})
+		if err != nil || slices.ContainsFunc(page.GetEvents(), func(e *wire.AuditEvent) bool {
+			return e.GetSubject() == fragile && e.GetTime() <= time.Now().UnixMilli()
+		}) {
+			return err
+		}
+	}
+	return violated("the audit trail does not have a change at the time when it was made")
 }

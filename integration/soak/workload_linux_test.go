@@ -202,7 +202,7 @@ func (w *workload) verify() {
 	}
 	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated(), w.verifyFragile(), w.owners.verify(w.ctx)}
 	if !*mixedFlag {
-		errs = append(errs, w.calls.Verify(w.ctx, w.client, keys))
+		errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.verifyAuditTime())
 	}
 	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...))
 	if err := errors.Join(errs...); err != nil {

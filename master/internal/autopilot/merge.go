@@ -30,10 +30,10 @@ func NewMerger(splitter *Splitter, boundaries *systable.Boundaries, tables *syst
 	return &Merger{splitter: splitter, boundaries: boundaries, tables: tables}
 }
 
-// list returns the next boundaries that are old enough.
+// list returns the next boundaries that are old enough, or were dated by a clock that was far ahead.
 func (m *Merger) list(ctx context.Context, resume string) (old []systable.Boundary, next string, err error) {
 	old, next, err = m.boundaries.Page(ctx, "", resume, mergesListed)
-	return slices.DeleteFunc(old, func(b systable.Boundary) bool { return time.Since(b.Made) < m.splitter.limits.Cluster.MergeAfter }), next, err
+	return slices.DeleteFunc(old, func(b systable.Boundary) bool { return time.Since(b.Made).Abs() < m.splitter.limits.Cluster.MergeAfter }), next, err
 }
 
 func (m *Merger) round(ctx context.Context) (err error) {

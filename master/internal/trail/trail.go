@@ -45,6 +45,8 @@ const (
 	patience             = time.Second
 	// maxPending of the last rows are searched for changes that an earlier master left unfinished.
 	maxPending = 1024
+	// An event is put after the one before it, if its time is at most maxTie earlier.
+	maxTie = time.Second
 )
 
 var unknown = audit.Outcome(region.ErrUnknownOutcome)
@@ -72,13 +74,17 @@ func New(st *state.State, tables *systable.Tables, log *slog.Logger) *Trail {
 
 func keyAt(micros int64) string { return fmt.Sprintf("%s%016x", prefix, max(micros, 0)) }
 
-// stamp gives an event its time, and returns its key.
-func (t *Trail) stamp(e *wire.AuditEvent) string {
+// stamp gives an event its time, and returns a key of its own. It follows a clock that is set back,
+// or one event from a fast clock would give its wrong time to all the rest of the term.
+func (t *Trail) stamp(e *wire.AuditEvent, now time.Time) string {
 	for {
-		last := t.last.Load()
-		if now := max(time.Now().UnixMicro(), last+1); t.last.CompareAndSwap(last, now) {
-			e.Time = now / 1000
-			return keyAt(now)
+		last, micros := t.last.Load(), now.UnixMicro()
+		if last-micros < maxTie.Microseconds() {
+			micros = max(micros, last+1)
+		}
+		if t.last.CompareAndSwap(last, micros) {
+			e.Time = micros / 1000
+			return keyAt(micros)
 		}
 	}
 }
@@ -114,7 +120,7 @@ func (t *Trail) logEvent(e *wire.AuditEvent) {
 
 // Around records the work of a job.
 func (t *Trail) Around(ctx context.Context, e *wire.AuditEvent, work func() error) error {
-	key := t.stamp(e)
+	key := t.stamp(e, time.Now())
 	e.Outcome = unknown
 	t.put(ctx, rowOf(key, e, job.Of(ctx).ID))
 	err := work()
@@ -133,7 +139,7 @@ func (t *Trail) Note(ctx context.Context, e *wire.AuditEvent) {
 	} else if !t.notes.Allow() {
 		return
 	}
-	key := t.stamp(e)
+	key := t.stamp(e, time.Now())
 	t.logEvent(e)
 	t.put(ctx, rowOf(key, e, ""))
 }
