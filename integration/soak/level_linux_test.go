@@ -16,9 +16,9 @@ import (
 const (
 	// minSamples is how many checks it takes to tell a slope from noise.
 	minSamples = 8
-	// The store is meant to keep a row or a receipt for each write, and a few events for each change,
-	// in two images. Their limits are beyond a campaign.
-	writeBytes, changeBytes = 128, 1 << 10
+	// The store is meant to keep, in two images, a row or a receipt for each write or call, and for each change
+	// a few events of the history and one of the audit trail. Their limits are beyond a campaign.
+	writeBytes, changeBytes, auditBytes = 64, 1 << 10, 384
 	// With a death every few seconds, nearly every change retires a shard that has to keep its fence.
 	changeFences = 4
 )
@@ -85,7 +85,8 @@ var (
 	claimWithFence = regexp.MustCompile(`/claim\.\d+\.\d+\.(\d+)\.(\d+)$`)
 )
 
-// measureStore counts apart the fences, which outlast a death for good, and the history, whose ring no campaign fills.
+// measureStore counts apart the fences, which outlast a death for good, and the history and the
+// catalog, whose rings of events no campaign fills.
 func (c *campaign) measureStore() []gauge {
 	sizes := map[string]int64{}
 	must(c.t, fs.WalkDir(os.DirFS(c.storeDir), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -103,23 +104,27 @@ func (c *campaign) measureStore() []gauge {
 		}
 	}
 	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return fenceName.MatchString(name) })
-	var bytes, historyBytes, events int64
+	var bytes, historyBytes, catalogBytes, events int64
 	for name, size := range sizes {
-		if strings.HasPrefix(name, "shards/history/") {
+		switch {
+		case strings.HasPrefix(name, "shards/history/"):
 			historyBytes += size
-		} else {
+		case strings.HasPrefix(name, "shards/catalog/"):
+			catalogBytes += size
+		default:
 			bytes += size
 		}
 	}
 	for _, n := range c.loggedChanges() {
 		events += int64(n)
 	}
-	writes := int64(c.work.history.Len()) + c.work.ledger.acknowledged.Load()
+	writes := int64(c.work.history.Len()+c.work.calls.Len()) + c.work.ledger.acknowledged.Load()
 	return []gauge{
 		{"store files", int64(len(sizes)), 100, 0},
 		{"store fences", int64(all - len(sizes)), 100, events * changeFences},
 		{"store KiB", bytes >> 10, 512, writes * writeBytes >> 10},
 		{"history KiB", historyBytes >> 10, 256, events * changeBytes >> 10},
+		{"catalog KiB", catalogBytes >> 10, 128, events * auditBytes >> 10},
 	}
 }
 
