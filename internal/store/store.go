@@ -47,7 +47,8 @@ type Appender interface {
 	Has(ctx context.Context, name string) (bool, error)
 }
 
-// Prune removes what a store keeps of a directory that is empty, and will have no file that matters again.
+// Prune removes what a store keeps of a directory that is empty, and will have no file that matters again:
+// if it were made anew, other processes would take its name for durable.
 func Prune(s Store, dir string) {
 	if d, ok := s.(*directory); ok && fs.ValidPath(dir) {
 		_ = syscall.Rmdir(d.path(dir)) // At worst it stays, unseen.

@@ -85,13 +85,12 @@ func Forget(ctx context.Context, s store.Store, uid, hash string) error {
 	return cmp.Or(err, Clear(ctx, s, marks...))
 }
 
-// Drop deletes the marks of a table.
+// Drop deletes the marks of a table. It leaves the table's own directory, which a restore may use again.
 func Drop(ctx context.Context, s store.Store, uid string) error {
 	const atOnce = 16
 	if !objectrow.Holds(uid) {
 		return nil
 	}
-	defer store.Prune(s, tableDir(uid))
 	hashes, err := Marked(ctx, s, uid)
 	var group errgroup.Group
 	group.SetLimit(atOnce)

@@ -139,6 +139,7 @@ func (s *Staging) discard(ctx context.Context, id string, edits ...state.Edit) e
 	}
 	s.tidy.Store(false)
 	dir := stagingDir + "/" + id
+	defer store.Prune(s.store, dir)
 	names, err := s.store.List(ctx, dir)
 	for i := range names {
 		names[i] = dir + "/" + names[i]
