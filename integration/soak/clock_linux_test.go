@@ -35,14 +35,15 @@ func (c clock) set(offset time.Duration) {
 
 // verifyAuditTime demands that, with every clock right again, a change is entered with the time at which it was made.
 func (w *workload) verifyAuditTime() error {
+	const absent = "absent" // A change that is refused is entered too.
 	for deadline := time.Now().Add(fleet.Patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
 		began := time.Now().UnixMilli()
-		if _, err := w.client.Admin().Checkpoint(w.ctx, fragile); err != nil {
+		if err := w.drop(absent); err != nil {
 			return err
 		}
 		page, err := session.CallMaster(w.ctx, (*session.Session)(w.client), "read the audit trail", wire.AdminClient.Audit, &wire.AuditRequest{Since: began})
 		if err != nil || slices.ContainsFunc(page.GetEvents(), func(e *wire.AuditEvent) bool {
-			return e.GetSubject() == fragile && e.GetTime() <= time.Now().UnixMilli()
+			return e.GetSubject() == absent && e.GetTime() <= time.Now().UnixMilli()
 		}) {
 			return err
 		}
