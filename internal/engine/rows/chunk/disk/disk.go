@@ -9,11 +9,13 @@
 package disk
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -21,6 +23,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/klauspost/compress/s2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/region"
@@ -34,6 +37,10 @@ const (
 	// maxPackedPages of them, some 700,000 routes, also stay in memory, where they are quicker to read.
 	maxPackedPages = 48 << 10
 	maxPackedBytes = chunk.PageBytes * 2 / 5
+	// A reader has its buffer while it queues for Badger's locks, so a crowd could fill the memory with them.
+	// Pages that a large record has swollen past swollenBytes share readingBytes for each processor.
+	swollenBytes = 16 << 10
+	readingBytes = 2 << 20
 )
 
 // Config bounds a cache. A bound of zero is none.
@@ -46,9 +53,10 @@ type Config struct {
 
 type disk struct {
 	Config
-	lock   *os.File
-	packed *lru.Cache[chunk.PageKey, []byte]
-	statfs func(string, *syscall.Statfs_t) error
+	lock    *os.File
+	packed  *lru.Cache[chunk.PageKey, []byte]
+	statfs  func(string, *syscall.Statfs_t) error
+	reading *semaphore.Weighted
 
 	// writing is held to add to a generation, or to make or remove one. It is taken before mu.
 	writing sync.Mutex
@@ -77,7 +85,8 @@ func Open(config Config) (chunk.Pages, error) { return open(config, syscall.Stat
 func open(config Config, statfs func(string, *syscall.Statfs_t) error) (*disk, error) {
 	d := &disk{
 		Config: config, statfs: statfs, chunks: map[uint64]placed{},
-		stop: make(chan struct{}), stopped: make(chan struct{}),
+		reading: semaphore.NewWeighted(int64(readingBytes * runtime.GOMAXPROCS(0))),
+		stop:    make(chan struct{}), stopped: make(chan struct{}),
 	}
 	d.Dir = filepath.Join(config.Dir, pagesDir)
 	packedPages := maxPackedPages
@@ -165,6 +174,11 @@ func (d *disk) Remove(id uint64) {
 }
 
 func (d *disk) Get(key chunk.PageKey, length int) (_ chunk.Page, err error) {
+	if length > swollenBytes {
+		share := int64(min(length, readingBytes))
+		_ = d.reading.Acquire(context.Background(), share) // It fails only when its context ends.
+		defer d.reading.Release(share)
+	}
 	packed, held := d.packed.Get(key)
 	if !held {
 		if packed, err = d.read(key); err != nil {
