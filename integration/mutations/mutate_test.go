@@ -59,8 +59,10 @@ func (m mutation) overlay(t *testing.T) string {
 // expect demands the test's own verdict. A skip, a timeout or code that does not compile gives none.
 func (m mutation) expect(t *testing.T, verdict string, flags ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "./" + m.testsIn, "-v", "-vet=off", "-timeout=5m", "-run=^" + m.test + "$"}, flags...)...)
+	cmd := exec.CommandContext(t.Context(), "go", "test", "./"+m.testsIn, "-v", "-count=1", "-vet=off", "-timeout=5m", "-run=^"+m.test+"$")
 	cmd.Dir = moduleRoot
+	// In the environment, the flags also reach the build of a program that the test runs.
+	cmd.Env = append(os.Environ(), "GOFLAGS="+strings.Join(append(flags, os.Getenv("GOFLAGS")), " "))
 	out, err := cmd.CombinedOutput()
 	if !strings.Contains(string(out), "\n--- "+verdict+": "+m.test+" (") {
 		t.Fatalf("%s did not %s (%v):\n%.4000s", m.test, verdict, err, out)
