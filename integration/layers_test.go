@@ -22,6 +22,7 @@ var layers = [][]string{
 	{"internal/app/gateway", "internal/app/access"},
 	{"internal/app/autoshard", "internal/app/show"},
 	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
+	{"internal/app/budget"},
 	{"internal/app/memlimit"},
 	{"master"},
 	{"master/internal/repair", "master/internal/rebuild", "master/internal/upgrade"},

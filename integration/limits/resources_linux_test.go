@@ -1,7 +1,6 @@
 package limits
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -44,7 +43,7 @@ func TestACrowdWithLargeRowsIsServedOrRefusedByNameInBoundedMemory(t *testing.T)
 		var crowd errgroup.Group
 		for i := range callers {
 			crowd.Go(func() error {
-				if err := call(i); !errors.Is(err, region.ErrUnavailable) || !strings.Contains(err.Error(), "overloaded") {
+				if err := call(i); !overloaded(err) {
 					return err
 				}
 				return nil

@@ -146,6 +146,24 @@ var safeguards = []mutation{
 		test: "TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers", testsIn: "integration/limits",
 	},
 	{
+		name: "the bound on replies that wait to be sent", in: "internal/app/budget",
+		from: "if c.tryKeep(bytes) {",
+		to:   "if c.tryKeep(bytes) || true {",
+		test: "TestOnlyALargeReplyOfAReadGivesWay", testsIn: "internal/app/budget",
+	},
+	{
+		name: "the rule that no refusal replaces the reply of a write", in: "internal/app/budget",
+		from: "|| mayHaveWritten(reply)",
+		to:   "",
+		test: "TestOnlyALargeReplyOfAReadGivesWay", testsIn: "internal/app/budget",
+	},
+	{
+		name: "the weighing of replies", in: "internal/app/access",
+		from: "weighReply(name, room.replies, handle)",
+		to:   "handle",
+		test: "TestACrowdThatAsksForLargeRepliesIsServedOrRefusedByName", testsIn: "integration/limits",
+	},
+	{
 		name: "the room that is kept for leases and the master", in: "internal/app/access",
 		from: "c := methods[name].class",
 		to:   "c := classRequests; ctx = context.Background()",

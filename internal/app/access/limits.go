@@ -31,7 +31,7 @@ type Limits struct {
 	Requests int
 	// Watchers counts open polls. A watch has one for each region of .META. that it follows.
 	Watchers int
-	// RequestBytes is for the requests that can be large, and Memory is the process's. It may be nil.
+	// RequestBytes is for large requests, and as much again for large replies. Memory is the process's, and may be nil.
 	RequestBytes int64
 	Memory       *memlimit.Gauge
 }
@@ -59,7 +59,7 @@ var classNames = [classes]string{
 type Limiter struct {
 	limit             [classes]int64
 	busy              [classes]atomic.Int64
-	bytes, relayBytes *byteBudget
+	bytes, relayBytes budgets
 	memory            *memlimit.Gauge
 	secrets           *rpc.Tokens // If the cluster has none, a node's word is taken.
 }
@@ -67,7 +67,8 @@ type Limiter struct {
 // NewLimiter returns a limiter. The secrets may be nil.
 func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
 	requests, bytes := int64(cmp.Or(limits.Requests, DefaultRequests)), cmp.Or(limits.RequestBytes, DefaultRequestBytes)
-	return &Limiter{bytes: newByteBudget(bytes), relayBytes: newByteBudget(bytes), memory: cmp.Or(limits.Memory, &memlimit.Gauge{}), secrets: secrets, limit: [classes]int64{
+	memory := cmp.Or(limits.Memory, &memlimit.Gauge{})
+	return &Limiter{bytes: newBudgets(bytes, memory), relayBytes: newBudgets(bytes, memory), memory: memory, secrets: secrets, limit: [classes]int64{
 		classRequests: requests, classRelays: requests, classWatchers: int64(cmp.Or(limits.Watchers, DefaultWatchers)),
 		classMembers: maxMemberCalls, classStreams: maxStreams, classProbes: maxProbes, classNodes: maxNodeCalls,
 	}}
@@ -83,8 +84,10 @@ func (l *Limiter) take(c class) bool {
 
 func (l *Limiter) enter(ctx context.Context, name string) (class, error) {
 	c := methods[name].class
-	if methods[name].size != small && l.memory.Near() && !l.fromNode(ctx) {
-		return c, region.Errorf(region.ErrUnavailable, "the server is overloaded: it is near its limit of %d MiB of memory", l.memory.LimitBytes>>20)
+	if methods[name].size != small {
+		if err := l.memory.Check(); err != nil && !l.fromNode(ctx) {
+			return c, err
+		}
 	}
 	if l.take(c) {
 		return c, nil

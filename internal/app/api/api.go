@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/rootmeta/rootmeta/internal/app/budget"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -38,12 +39,13 @@ type api struct {
 	gateway wire.GatewayClient
 	secret  bool
 	held    *semaphore.Weighted
+	replies *budget.Budget
 	sites   *http.CrossOriginProtection
 }
 
 // New returns the API. The connection must add no token of its own. secret says whether the cluster has one.
-func New(node grpc.ClientConnInterface, secret bool) http.Handler {
-	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: semaphore.NewWeighted(maxHeldBytes), sites: http.NewCrossOriginProtection()}
+func New(node grpc.ClientConnInterface, secret bool, replies *budget.Budget) http.Handler {
+	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: semaphore.NewWeighted(maxHeldBytes), replies: replies, sites: http.NewCrossOriginProtection()}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
 	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))

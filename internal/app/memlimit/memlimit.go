@@ -10,6 +10,8 @@ import (
 	"time"
 
 	cgroup "github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // Heed sets the garbage collector's limit below the lowest of GOMEMLIMIT, the cgroup's limit and
@@ -44,15 +46,18 @@ type Gauge struct {
 	near               atomic.Bool
 }
 
-// Near reports whether three quarters of the limit were in use at the last collection.
-func (g *Gauge) Near() bool {
+// Check refuses work if three quarters of the limit were in use at the last collection.
+func (g *Gauge) Check() error {
 	if g.LimitBytes > 0 && due(&g.sampled, sampleEvery) {
 		near := liveBytes() > uint64(g.LimitBytes)/4*3
 		if g.near.Store(near); near && due(&g.collected, collectEvery) {
 			go runtime.GC() // A server that refuses all its work makes too little garbage to find out that it has room.
 		}
 	}
-	return g.near.Load()
+	if g.near.Load() {
+		return region.Errorf(region.ErrUnavailable, "the server is overloaded: it is near its limit of %d MiB of memory", g.LimitBytes>>20)
+	}
+	return nil
 }
 
 func due(last *atomic.Int64, every time.Duration) bool {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,7 +15,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/app/access"
 	"github.com/rootmeta/rootmeta/internal/app/api"
+	"github.com/rootmeta/rootmeta/internal/app/budget"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -46,7 +49,8 @@ func (n *Node) newAPI() http.Handler {
 	}
 	pool := rpc.NewPool(rpc.Credentials{}, options...)
 	n.cleanups = append(n.cleanups, pool.Close)
-	return api.New(pool.Conn(n.Address()), n.config.Secrets != nil)
+	replies := budget.New(cmp.Or(n.limits().RequestBytes, access.DefaultRequestBytes), "HTTP replies", n.memory)
+	return api.New(pool.Conn(n.Address()), n.config.Secrets != nil, replies)
 }
 
 func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, _ error) {
