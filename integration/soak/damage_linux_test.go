@@ -74,7 +74,7 @@ func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
 		}
 		return err == nil && len(whole) > 0
 	})
-	flipped := slices.Clone(whole)
+	flipped, images := slices.Clone(whole), c.fragileImages()
 	flipped[random.IntN(len(flipped))] ^= 1 << random.IntN(8)
 	c.replaceFile(name, whole, flipped)
 
@@ -98,7 +98,21 @@ func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
 			time.Sleep(pollEvery)
 		}
 		c.replaceFile(name, flipped, whole)
+		// If it was raced all the same, its trim may have missed this image, and has deleted the chunks. A
+		// trim follows the writing of a newer image, so one that comes after this listing will not miss it.
+		if slices.Contains(images, path.Base(name)) && slices.ContainsFunc(c.fragileImages(), func(image string) bool { return !slices.Contains(images, image) }) {
+			fleet.Eventually(c.t, "the store to delete a file", func() bool { return c.files.Delete(c.t.Context(), name) == nil })
+		}
 	}}
+}
+
+func (c *cluster) fragileImages() (names []string) {
+	fleet.Eventually(c.t, "the store to list files", func() bool {
+		var err error
+		names, err = c.files.List(c.t.Context(), c.fragileDir)
+		return err == nil
+	})
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "image") })
 }
 
 // replaceFile does nothing if the file has gone or has been written again, as when its region recovers without it.
