@@ -12,11 +12,12 @@ import (
 )
 
 const (
-	// smallBytes is about what any call in flight takes. A reply of no more is not counted, and never waits.
+	// smallBytes is about what any call in flight takes. A reply of no more is neither counted nor dropped.
 	smallBytes = 16 << 10
 	// A reply counts until it is released, or for this long.
 	sendFor = time.Second
-	crowd   = 64
+	// So many waiting calls make a budget crowded.
+	crowd = 64
 )
 
 // AwaitPage waits for room for a reply that is likely to be large, so that [Fit] seldom has to drop it.
