@@ -4,7 +4,7 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/rootmeta/rootmeta/internal/routerow"
+	"github.com/rootmeta/rootmeta/internal/route/routerow"
 	"github.com/rootmeta/rootmeta/region"
 )
 

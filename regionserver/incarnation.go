@@ -10,7 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/rootmeta/rootmeta/internal/base/version"
-	"github.com/rootmeta/rootmeta/internal/lease"
+	"github.com/rootmeta/rootmeta/internal/member/lease"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )

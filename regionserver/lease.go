@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/lease"
+	"github.com/rootmeta/rootmeta/internal/member/lease"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )

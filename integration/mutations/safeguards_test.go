@@ -230,16 +230,16 @@ var safeguards = []mutation{
 		test: "TestAServerOnASlowStoreAnswersNothingOnceItIsReplaced", testsIn: "integration/simulation",
 	},
 	{
-		name: "a latecomer's wait for the next look", in: "internal/lease",
+		name: "a latecomer's wait for the next look", in: "internal/member/lease",
 		from: "needed := l.sent + 1",
 		to:   "needed := l.sent",
-		test: "TestALookThatWasSentEarlierConfirmsNothing", testsIn: "internal/lease",
+		test: "TestALookThatWasSentEarlierConfirmsNothing", testsIn: "internal/member/lease",
 	},
 	{
-		name: "the count of a lease from before its look", in: "internal/lease",
+		name: "the count of a lease from before its look", in: "internal/member/lease",
 		from: "err := l.config.Look(ctx)",
 		to:   "err := l.config.Look(ctx); until = time.Now().Add(l.config.Length)",
-		test: "TestALateAnswerConfirmsButGivesNoLease", testsIn: "internal/lease",
+		test: "TestALateAnswerConfirmsButGivesNoLease", testsIn: "internal/member/lease",
 	},
 	{
 		name: "the wait for a server whose presence was never seen", in: "master/internal/servers",

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/region"
 )
 

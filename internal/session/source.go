@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/coord/discover"
-	"github.com/rootmeta/rootmeta/internal/followers"
+	"github.com/rootmeta/rootmeta/internal/route/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/locator"

@@ -9,7 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/standby"
-	"github.com/rootmeta/rootmeta/internal/followers"
+	"github.com/rootmeta/rootmeta/internal/route/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"

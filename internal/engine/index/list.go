@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
-	"github.com/rootmeta/rootmeta/internal/routerow"
+	"github.com/rootmeta/rootmeta/internal/route/routerow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"

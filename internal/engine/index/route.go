@@ -2,7 +2,7 @@ package index
 
 import (
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
-	"github.com/rootmeta/rootmeta/internal/routerow"
+	"github.com/rootmeta/rootmeta/internal/route/routerow"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
-	"github.com/rootmeta/rootmeta/internal/objectrow"
-	"github.com/rootmeta/rootmeta/internal/tiling"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
+	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/region"
 )
 

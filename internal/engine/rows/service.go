@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
-	"github.com/rootmeta/rootmeta/internal/objectrow"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"

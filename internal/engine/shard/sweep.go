@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/internal/store"
-	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/region"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
-	"github.com/rootmeta/rootmeta/internal/lease"
+	"github.com/rootmeta/rootmeta/internal/member/lease"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/region"
 )
 

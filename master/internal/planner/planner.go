@@ -18,7 +18,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/region"
 )
 

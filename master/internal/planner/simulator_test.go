@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/region"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rootmeta/rootmeta/internal/tiling"
+	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/meta"

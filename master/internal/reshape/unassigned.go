@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/tiling"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/state"

@@ -10,8 +10,8 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/followers"
-	"github.com/rootmeta/rootmeta/internal/probe"
+	"github.com/rootmeta/rootmeta/internal/member/probe"
+	"github.com/rootmeta/rootmeta/internal/route/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )

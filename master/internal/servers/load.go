@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/capability"
-	"github.com/rootmeta/rootmeta/internal/keysample"
+	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/planner"

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rootmeta/rootmeta/internal/probe"
+	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 

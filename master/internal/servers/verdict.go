@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/capability"
-	"github.com/rootmeta/rootmeta/internal/probe"
+	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/region"
 )
 

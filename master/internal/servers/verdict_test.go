@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/probe"
+	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
