@@ -22,7 +22,7 @@ quick:
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
 # goroutine, or drive other processes. A few seeds of the simulation do run under it.
-UNRACED := integration/(simulation|limits|manual|models|deploy|release|replay|mutations)|/planner
+UNRACED := integration/(simulation|limits|manual|models|deploy|replay|mutations)|/planner
 TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
@@ -74,7 +74,6 @@ soak:
 	$(CAMPAIGN) -seed $(SEED) -faults $$(($(FAULTS) / 3))
 	$(CAMPAIGN) -seed $$(($(SEED) + 1)) -faults $$(($(FAULTS) / 3)) -disk $(DISK)
 	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults $$(($(FAULTS) / 3))
-	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults 200 -mixed -disk $(DISK)
 	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
 	go test ./integration/replay -timeout 0 -seeds 100
 	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS)

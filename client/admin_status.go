@@ -122,13 +122,6 @@ func (a *Admin) Check(ctx context.Context) ([]Fault, error) { return a.check(ctx
 // DeepCheck is [Admin.Check], and also reads every chunk in the store to verify its checksum.
 func (a *Admin) DeepCheck(ctx context.Context) ([]Fault, error) { return a.check(ctx, true) }
 
-// Upgrade raises the cluster's format to the newest that its master has, and returns that. It needs no
-// stop, and cannot be undone. While an older node runs, it is [region.ErrConflict].
-func (a *Admin) Upgrade(ctx context.Context) (format uint64, changed bool, err error) {
-	job, err := runJob(ctx, a, "upgrade", wire.AdminClient.Upgrade, &wire.UpgradeRequest{RequestId: newJobID()})
-	return job.GetFormat(), job.GetChanged(), err
-}
-
 func (a *Admin) check(ctx context.Context, deep bool) ([]Fault, error) {
 	job, err := runJob(ctx, a, "check", wire.AdminClient.Check, &wire.CheckRequest{RequestId: newJobID(), Deep: deep})
 	return convertAll(job.GetFaults(), func(m *wire.Fault) Fault {

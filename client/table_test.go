@@ -264,7 +264,7 @@ func TestFollowerAnswersWhileTheOwnerDoesNot(t *testing.T) {
 		index, _ := c.Table(region.MetaTable).Locate(t.Context(), "")
 		f.freeze(metaNode)
 		r, hops, err := c.Table("t").Explain(t.Context(), "")
-		if err != nil || r != routes[0] || hops[len(hops)-1].Server != followers.Of(index, f.nodes) {
+		if err != nil || r != routes[0] || hops[len(hops)-1].Server != followers.Of(index, f.nodes, nil) {
 			t.Fatalf("got %v, %v, %v", r, hops, err)
 		}
 		began := time.Now()

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/app/budget"},
 	{"internal/app/memlimit"},
 	{"master"},
-	{"master/internal/repair", "master/internal/rebuild", "master/internal/upgrade"},
+	{"master/internal/repair", "master/internal/rebuild", "master/internal/migration"},
 	{"master/internal/salvage"},
 	{"master/internal/bulk", "master/internal/check", "master/internal/autopilot"},
 	{"master/internal/schema", "master/internal/failover", "master/internal/sweep"},

@@ -72,10 +72,6 @@ func (s adminService) Check(ctx context.Context, req *wire.CheckRequest) (*wire.
 	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.checker.Check(ctx, req.GetDeep()) })
 }
 
-func (s adminService) Upgrade(ctx context.Context, req *wire.UpgradeRequest) (*wire.Job, error) {
-	return s.master.change(ctx, "Upgrade", req, nil, func(ctx context.Context, t *term) error { return t.upgrader.Upgrade(ctx) })
-}
-
 func (s adminService) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("database", req.GetName())
 	return s.master.change(ctx, "CreateDatabase", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateDatabase(ctx, req.GetName()) })

@@ -12,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/master/internal/migration"
 	"github.com/rootmeta/rootmeta/master/internal/rebuild"
 	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/region"
@@ -51,6 +52,9 @@ func (m *Master) Run(ctx context.Context) error {
 
 // serveTerm waits to be elected, leads, and returns why the term ended.
 func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) error {
+	if err := migration.AwaitOlderNodes(ctx, m.store, m.coordinator, m.config.Logger); err != nil {
+		return err
+	}
 	replica := state.NewReplica(m.store)
 	config := shard.Config{Store: m.store, Region: state.Region(), CheckpointEntries: m.config.CheckpointEntries, Log: m.config.Logger}
 

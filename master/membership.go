@@ -22,7 +22,7 @@ func (s membershipService) Join(ctx context.Context, req *wire.JoinRequest) (*wi
 	}
 	return inTerm(s.master, func(t *term) (*wire.JoinResponse, error) {
 		startCode, err := t.roster.Join(ctx, req, t.tables.AnyInGroup)
-		return &wire.JoinResponse{StartCode: startCode, Format: t.state.Format()}, err
+		return &wire.JoinResponse{StartCode: startCode}, err
 	})
 }
 
@@ -50,7 +50,7 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 		if interval := s.master.config.CommitInterval; interval > 0 {
 			commitMillis[""] = uint32(interval.Milliseconds())
 		}
-		return &wire.PollResponse{Commands: commands, Format: t.state.Format(), MaxRates: t.roster.Shares(caller, caps), CommitIntervalMillis: commitMillis}, err
+		return &wire.PollResponse{Commands: commands, MaxRates: t.roster.Shares(caller, caps), CommitIntervalMillis: commitMillis}, err
 	})
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/failover"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
+	"github.com/rootmeta/rootmeta/master/internal/migration"
 	"github.com/rootmeta/rootmeta/master/internal/planner"
 	"github.com/rootmeta/rootmeta/master/internal/repair"
 	"github.com/rootmeta/rootmeta/master/internal/reshape"
@@ -28,7 +29,6 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/sweep"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 	"github.com/rootmeta/rootmeta/master/internal/trail"
-	"github.com/rootmeta/rootmeta/master/internal/upgrade"
 )
 
 // A term is the parts that one master leads with. None outlives it: the next begins from the journal.
@@ -59,7 +59,6 @@ type term struct {
 	restores   *bulk.Restores
 	migrations *bulk.Migrations
 	repairer   *repair.Repairer
-	upgrader   *upgrade.Upgrader
 	sweeper    *sweep.Sweeper
 }
 
@@ -70,7 +69,7 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 	log := m.config.Logger.With("term", number)
 	st := state.Lead(ctx, resign, number, replica, journal)
 	t.state = st
-	if err := upgrade.Resume(ctx, st, m.store); err != nil {
+	if err := migration.Begin(ctx, m.store, log); err != nil {
 		return err
 	}
 	t.session, err = session.Dial(m.config.Address, session.Config{
@@ -92,6 +91,9 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 		return err
 	}
 	t.roster = servers.NewRoster(t.workers, st, m.store, kinds, log, alone)
+	if err := migration.Finish(ctx, st, t.roster, log); err != nil {
+		return err
+	}
 	if err := m.begin(t, st, pool, log); err != nil {
 		return err
 	}
@@ -130,7 +132,6 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.restores = bulk.NewRestores(st, t.jobs, locks, t.system, t.procedures, t.tables, seals, t.boundaries)
 	t.migrations = bulk.NewMigrations(st, locks, t.system, t.procedures, t.tables, seals, t.staging)
 	t.repairer = repair.New(st, m.store, locks, t.roster, placer, t.system, t.procedures, t.staging)
-	t.upgrader = upgrade.New(st, m.store, m.coordinator, t.roster, pool)
 
 	var inherited []string
 	isNew, err := t.tables.Bootstrap()

@@ -14,22 +14,6 @@ func (s *Server) isNode() bool {
 	return builtin || s.config.Group == ""
 }
 
-// capabilities returns what this server can do beyond the first release.
-func (s *Server) capabilities() []string {
-	if _, ok := s.handler.(capability.Builtin); ok {
-		return []string{capability.Format2, capability.Verify, capability.ProbeStore, capability.Survey}
-	}
-	return []string{capability.Survey, capability.Successors}
-}
-
-// useFormat takes a master's word for the store's format, which never goes down.
-func (s *Server) useFormat(format uint64) {
-	if builtin, ok := s.handler.(capability.Builtin); ok && format > s.format.Load() {
-		builtin.UseFormat(format)
-		s.format.Store(format)
-	}
-}
-
 func (s *Server) useSettings(reply *wire.PollResponse) {
 	s.caps.set(reply.GetMaxRates())
 	if builtin, ok := s.handler.(capability.Builtin); ok {

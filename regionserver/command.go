@@ -47,15 +47,14 @@ func (in *incarnation) keepPolling(ctx context.Context) {
 	defer running.Wait()
 	for ctx.Err() == nil {
 		request := &wire.PollRequest{
-			Incarnation: in.id, Admitted: admitted, Report: in.report(), Capabilities: in.server.capabilities(), Format: in.server.format.Load(),
-			LeaseMillis: uint64(in.server.config.Lease.Milliseconds()), Zone: in.server.config.Zone, Weight: in.server.config.Weight,
+			Incarnation: in.id, Admitted: admitted, Report: in.report(), Zone: in.server.config.Zone, Weight: in.server.config.Weight,
 		}
 		// A census is as long as the list of tables, and a poll follows each command. So it is not in every one.
 		if time.Since(counted) >= censusEvery {
 			request.Report.Census, counted = in.census(), time.Now()
 		}
 		reply, err := askMaster(ctx, in.server, wire.MembershipClient.Poll, request)
-		if in.server.useFormat(reply.GetFormat()); err != nil {
+		if err != nil {
 			counted = time.Time{} // The next may be to another master.
 		}
 		if errors.Is(err, region.ErrConflict) {
@@ -162,8 +161,8 @@ func (in *incarnation) runAfter(ctx context.Context, c *command, earlier []*comm
 	}
 	result, err := in.execute(ctx, c)
 	if err != nil {
-		// A result without failures would say that the work was done, so the incarnation has to end instead.
-		in.end(region.Errorf(region.ErrInvalid, "cannot understand a command of the master's: %v", err))
+		refusal := region.Errorf(region.ErrInvalid, "%s cannot understand a command: %v", in.server.config.Endpoint, err)
+		return &wire.FinishRequest{Incarnation: in.id, Mark: c.GetMark(), Refusal: rpc.WireError(refusal)}
 	}
 	return result
 }

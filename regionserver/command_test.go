@@ -306,11 +306,19 @@ func TestCommandsPastTheLimitWaitTheirTurn(t *testing.T) {
 	})
 }
 
-func TestAMalformedCommandIsNeverReportedAsDone(t *testing.T) {
+func TestAMalformedOrUnknownCommandIsRefusedAndServingGoesOn(t *testing.T) {
 	play(t, func(s *scene) {
 		s.succeeds(s.open(route("", "", 1)))
-		s.pending(s.send(&wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: &wire.Routes{Owner: []uint32{7}}}}}))
-		s.called("open 1", "close 1 lost")
+		for text, command := range map[string]*wire.Command{
+			"does not know":    {},
+			"differ in length": {Command: &wire.Command_Close{Close: &wire.Close{Routes: &wire.Routes{Owner: []uint32{7}}}}},
+		} {
+			if refusal := (<-s.send(command)).GetRefusal(); !strings.Contains(refusal.GetMessage(), text) {
+				s.Errorf("the refusal is %v, want %q", refusal, text)
+			}
+		}
+		s.answers("a", nil)
+		s.called("open 1")
 	})
 }
 

@@ -55,7 +55,7 @@ func (s *Server) join(ctx context.Context) (*incarnation, error) {
 		LeaseMillis:          uint64(s.config.Lease.Milliseconds()),
 		Version:              version.String(),
 		Nonce:                rand.Uint64(),
-		Capabilities:         s.capabilities(),
+		Format:               3,
 		RowStore:             s.config.Group != "" && s.isNode(),
 	}
 	if last := s.current.Load(); last != nil {
@@ -99,7 +99,6 @@ func (s *Server) tryJoin(ctx context.Context, request *wire.JoinRequest) (*incar
 	if err != nil {
 		return nil, err
 	}
-	s.useFormat(reply.GetFormat())
 	in := &incarnation{server: s, id: &wire.Incarnation{Server: request.GetServer(), Group: request.GetGroup(), StartCode: reply.GetStartCode(), RowStore: request.GetRowStore()}}
 	in.sizes.known = sizes{}
 	in.expected, _ = lru.New[string, struct{}](maxExpected) // It fails only for a size below one.

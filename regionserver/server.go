@@ -48,7 +48,6 @@ type Server struct {
 	finder  *discover.Finder
 
 	caps    caps
-	format  atomic.Uint64 // of the store
 	current atomic.Pointer[incarnation]
 	// stuck holds the regions whose Open or Close ran out of time and has still not returned.
 	// It outlasts an incarnation, as those calls do.
@@ -109,7 +108,6 @@ func (s *Server) run(ctx context.Context, in *incarnation) {
 	for {
 		born := time.Now()
 		in.run(ctx)
-		// Under a master of the first release, two programs with one endpoint end each other's incarnations.
 		if wait.Sleep(ctx, rejoinEvery-time.Since(born)) != nil {
 			return
 		}

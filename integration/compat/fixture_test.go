@@ -34,37 +34,44 @@ func eachFixture(t *testing.T, pattern string, test func(t *testing.T, data stri
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			archive, err := zip.OpenReader(path)
-			must(t, err)
-			defer archive.Close()
-			data := t.TempDir()
-			must(t, os.CopyFS(filepath.Join(data, "store"), archive))
-			text, err := os.ReadFile(strings.TrimSuffix(path, ".zip") + ".txt")
-			must(t, err)
-			test(t, data, linesOf(text))
+			data, recorded := unpack(t, path)
+			test(t, data, recorded)
 		})
 	}
 }
 
+func unpack(t *testing.T, path string) (data string, recorded []string) {
+	archive, err := zip.OpenReader(path)
+	must(t, err)
+	defer archive.Close()
+	data = t.TempDir()
+	must(t, os.CopyFS(filepath.Join(data, "store"), archive))
+	text, err := os.ReadFile(strings.TrimSuffix(path, ".zip") + ".txt")
+	must(t, err)
+	return data, linesOf(text)
+}
+
 func TestEveryDirectoryStoreOpensWhole(t *testing.T) {
-	eachFixture(t, "store-*-"+directoryLayout, func(t *testing.T, data string, recorded []string) {
-		checkStore(t, func() cluster { return startStandalone(t, data) }, recorded)
-	})
+	eachFixture(t, "store-*-"+directoryLayout, checkDirectoryStore)
 }
 
-func TestEveryS3StoreOpensWhole(t *testing.T) {
-	eachFixture(t, "store-*-"+s3Layout, func(t *testing.T, data string, recorded []string) {
-		checkStore(t, func() cluster { return startRoles(t, data, s3Layout, node.Config{}) }, recorded)
-	})
+func TestEveryS3StoreOpensWhole(t *testing.T) { eachFixture(t, "store-*-"+s3Layout, checkS3Store) }
+
+func TestEverySavepointRestoresWhole(t *testing.T) { eachFixture(t, "savepoint-*", checkSavepoint) }
+
+func checkDirectoryStore(t *testing.T, data string, recorded []string) {
+	checkStore(t, func() cluster { return startStandalone(t, data) }, recorded)
 }
 
-func TestEverySavepointRestoresWhole(t *testing.T) {
-	eachFixture(t, "savepoint-*", func(t *testing.T, data string, recorded []string) {
-		c := startRoles(t, t.TempDir(), directoryLayout, node.Config{})
-		restore(t, c, filepath.Join(data, "store"), savepoint.Options{})
-		holds(t, c, recorded, savedKinds...)
-		change(t, c)
-	})
+func checkS3Store(t *testing.T, data string, recorded []string) {
+	checkStore(t, func() cluster { return startRoles(t, data, s3Layout, node.Config{}) }, recorded)
+}
+
+func checkSavepoint(t *testing.T, data string, recorded []string) {
+	c := startRoles(t, t.TempDir(), directoryLayout, node.Config{})
+	restore(t, c, filepath.Join(data, "store"), savepoint.Options{})
+	holds(t, c, recorded, savedKinds...)
+	change(t, c)
 }
 
 func restore(t *testing.T, c cluster, dir string, options savepoint.Options) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"go/types"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,13 +20,14 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-var write = flag.Bool("write", false, "write the fixtures that the current formats lack; none is ever rewritten")
+var write = flag.Bool("write", false, "for a release: add the fixtures of the current format; none is ever rewritten")
 
 // Every fixture has these.
 const orders, merged, inGroup, deletedKey = "shop:orders", "merged", "rooms", "order-deleted"
@@ -36,23 +36,24 @@ var objectKeys = []string{"a\x00", "z"}
 
 func orderKey(i int) string { return fmt.Sprintf("order-%02d", i) }
 
-func TestCurrentFormatsHaveFixtures(t *testing.T) {
-	format := func(dir, name string) string {
-		return readPackage(t, dir).Scope().Lookup(name).(*types.Const).Val().String()
+// The current format has no fixtures until it is released, so they are made afresh and tried as the others are.
+func TestWhatTheCurrentFormatWritesOpensWhole(t *testing.T) {
+	try := func(name string, produce func(*testing.T, string), check func(*testing.T, string, []string)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := filepath.Join(t.TempDir(), name)
+			if _, err := os.Stat(filepath.Join(fixtures, name+".zip")); err != nil && *write {
+				path = filepath.Join(fixtures, name)
+			}
+			produce(t, path)
+			data, recorded := unpack(t, path+".zip")
+			check(t, data, recorded)
+		})
 	}
-	stores := "store-" + format("internal/store/format", "Current") + "-"
-	for name, writeFixture := range map[string]func(*testing.T, string){
-		stores + directoryLayout: func(t *testing.T, path string) { writeStore(t, path, directoryLayout) },
-		stores + s3Layout:        func(t *testing.T, path string) { writeStore(t, path, s3Layout) },
-		"savepoint-" + format("internal/app/savepoint", "formatVersion"): writeSavepoint,
-	} {
-		path := filepath.Join(fixtures, name)
-		if _, err := os.Stat(path + ".zip"); err != nil && *write {
-			writeFixture(t, path)
-		} else if err != nil {
-			t.Errorf("%v; run `go test ./integration/compat -run CurrentFormats -write`", err)
-		}
-	}
+	stores := fmt.Sprint("store-", format.Current, "-")
+	try(stores+directoryLayout, func(t *testing.T, path string) { writeStore(t, path, directoryLayout) }, checkDirectoryStore)
+	try(stores+s3Layout, func(t *testing.T, path string) { writeStore(t, path, s3Layout) }, checkS3Store)
+	try(fmt.Sprint("savepoint-", format.Current), writeSavepoint, checkSavepoint)
 }
 
 func writeStore(t *testing.T, path, layout string) {
@@ -97,7 +98,7 @@ func save(t *testing.T, c cluster, tables ...string) (dir string) {
 func pack(t *testing.T, path, dir string, lines []string) {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	must(t, errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close(), os.MkdirAll(fixtures, 0o777)))
+	must(t, errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close()))
 	must(t, os.WriteFile(path+".txt", []byte(strings.Join(lines, "\n")+"\n"), 0o666))
 	must(t, os.WriteFile(path+".zip", packed.Bytes(), 0o666))
 }

@@ -60,7 +60,7 @@ func TestEachAlertFiresWhenItShouldAndNoOther(t *testing.T) {
 // The record is held against a running node's metrics.
 func TestTheMetricsThatAreNamedExist(t *testing.T) {
 	const manual = "../../docs/monitoring.md"
-	record, names := read(t, "../compat/testdata/record/http.txt"), regexp.MustCompile(`(rootmeta_\w+?)(_bucket)?\b`)
+	record, names := read(t, "../compat/testdata/golden/http.txt"), regexp.MustCompile(`(rootmeta_\w+?)(_bucket)?\b`)
 	for _, file := range []string{shipped + "alerts.yaml", shipped + "dashboard.json", manual} {
 		for _, name := range names.FindAllSubmatch(read(t, file), -1) {
 			if !bytes.Contains(record, fmt.Appendf(nil, "metric %s:", name[1])) && !bytes.HasPrefix(name[1], []byte("rootmeta_proxy_")) {

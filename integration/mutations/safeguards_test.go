@@ -314,12 +314,6 @@ var safeguards = []mutation{
 		test: "TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite", testsIn: "internal/engine/shard",
 	},
 	{
-		name: "the image that ends an upgrade whose master died", in: "master/internal/state",
-		from: "return s.replica.raised.Load()",
-		to:   "return s.Format() == 2",
-		test: "TestTheNextMasterWritesTheImageThatShutsOutTheRelease", testsIn: "integration/simulation",
-	},
-	{
 		name: "the probe of a server that has not polled again", in: "master/internal/servers",
 		from: "status.expected = time.Now().Add(pollGap)",
 		to:   "",

@@ -85,7 +85,7 @@ func TestCheckFindsRowsThatWereTamperedWith(t *testing.T) {
 func TestCheckDoesNotWaitForTheStoreOnceForEachShard(t *testing.T) {
 	const splits, latency = 200, 20 * ms
 	synctest.Test(t, func(t *testing.T) {
-		s := newScene(t, newWorld(t, 1, node.Config{}, true, (*world).beginInFormat1)) // There each retired shard leaves its fence.
+		s := newScene(t, newWorld(t, 1, node.Config{}, true))
 		s.did(s.admin.PauseBalancer(s.ctx))
 		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{}))
 		for n := range splits {

@@ -221,16 +221,3 @@ func pins(r *run) func() {
 	})
 	return nil
 }
-
-// upgrade is for a world that begins in format 1.
-func upgrade(r *run) func() {
-	r.repeat("upgrader", 4*time.Second, func(c *client.Client, _ *rand.Rand) error {
-		_, _, err := c.Admin().Upgrade(r.ctx)
-		return unlessRefused(err)
-	})
-	return func() {
-		if format, _, err := r.admin.Upgrade(r.ctx); format != 2 || err != nil {
-			r.t.Errorf("an upgrade after the healing: %d, %v", format, err)
-		}
-	}
-}

@@ -189,18 +189,13 @@ func (w *world) call(ctx context.Context, m message, name string) error {
 // drifted gives a process a slow clock. All share one clock here, so it understates its lease instead:
 // that lasts longer, by the master's clock, than the master was told.
 func (p *process) drifted(request proto.Message) proto.Message {
-	understate := func(millis uint64) uint64 { return uint64(math.Ceil(float64(millis) / (1 + p.drift))) }
-	switch r := request.(type) {
-	case *wire.JoinRequest:
-		r = proto.CloneOf(r)
-		r.LeaseMillis = understate(r.GetLeaseMillis())
-		return r
-	case *wire.PollRequest:
-		r = proto.CloneOf(r)
-		r.LeaseMillis = understate(r.GetLeaseMillis())
-		return r
+	join, ok := request.(*wire.JoinRequest)
+	if !ok {
+		return request
 	}
-	return request
+	join = proto.CloneOf(join)
+	join.LeaseMillis = uint64(math.Ceil(float64(join.GetLeaseMillis()) / (1 + p.drift)))
+	return join
 }
 
 // carry runs a delivery in the background. Carriers are reused: growing a new stack for each

@@ -36,20 +36,11 @@ var features = []feature{
 	{"automatic splits", automaticSplits},
 	{"drain", drains},
 	{"pins", pins},
-	{"upgrade", upgrade},
 }
 
 // drawFeatures picks about three. A seed with all would take its steps so fast that every fault struck at the start.
 func drawFeatures(random *rand.Rand) []feature {
-	drawn := slices.DeleteFunc(slices.Clone(features), func(feature) bool { return random.IntN(5) > 0 })
-	if has(drawn, "upgrade") {
-		return slices.DeleteFunc(drawn, func(f feature) bool { return f.name == "objects" || f.name == "automatic splits" || f.name == "pins" })
-	}
-	return drawn
-}
-
-func has(drawn []feature, name string) bool {
-	return slices.ContainsFunc(drawn, func(f feature) bool { return f.name == name })
+	return slices.DeleteFunc(slices.Clone(features), func(feature) bool { return random.IntN(5) > 0 })
 }
 
 // A run is one seed under way.

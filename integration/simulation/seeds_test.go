@@ -80,11 +80,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
 	// No table that the shapers count on is busy enough to be split unasked.
 	config := node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session, SplitRate: 100_000, BalanceEvery: time.Duration(1+seed%5) * time.Second}
-	w := newWorld(t, seed, config, seed%3 == 0, func(w *world) {
-		if has(drawn, "upgrade") {
-			w.beginInFormat1()
-		}
-	})
+	w := newWorld(t, seed, config, seed%3 == 0)
 	r := &run{scene: newScene(t, w), keys: storm.Keys(6)}
 	r.create(table, client.TableSpec{})
 	// Two shapers share the regions, so that their requests conflict, but not the boundaries.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -91,7 +90,6 @@ func (c *campaign) chooseKinds(all bool) {
 		switch {
 		case k.name == "cut from the store" && c.kind == directory: // There is no such link.
 		case k.name == "full store" && *diskFlag != "":
-		case *mixedFlag && (strings.HasPrefix(k.name, "clock") || k.name == "flipped bit"): // The release has no clock to set, and no deep check.
 		case lack == nil:
 			c.kinds = append(c.kinds, k)
 		case all:
@@ -116,20 +114,13 @@ func (c *campaign) playSlice() {
 }
 
 func (c *campaign) playCampaign(faults int) {
-	playOne := func() {
+	for checked := 0; c.total < faults; {
 		round := []kind{c.draw()}
 		if c.random.IntN(2) == 0 {
 			round = append(round, c.draw())
 		}
 		// Some end within a lease, and some outlast a session.
 		c.play(round, oneOf(c.random, sessionTimeout/10, sessionTimeout/3, sessionTimeout*3/4, sessionTimeout*5/4, sessionTimeout*9/4))
-	}
-	for checked := 0; c.total < faults; {
-		if c.mixture.release != "" && c.total >= faults*3/4 {
-			c.upgrade(playOne)
-		} else {
-			playOne()
-		}
 		if c.total >= checked+windowFaults && c.total < faults {
 			checked = c.total
 			c.check()
@@ -245,7 +236,7 @@ func (c *campaign) restart() {
 	}
 	c.start(down...)
 	for _, m := range down {
-		c.diary.Printf("%s now logs to %s; of the release: %v", m.name, filepath.Base(m.LogFile), m.released)
+		c.diary.Printf("%s now logs to %s", m.name, filepath.Base(m.LogFile))
 	}
 }
 

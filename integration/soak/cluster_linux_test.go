@@ -3,7 +3,6 @@ package soak
 import (
 	"context"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -47,12 +46,10 @@ type member struct {
 	elder bool
 	// objects says that it is a region server of those.
 	objects bool
-	// released says that its latest life is of the first release.
-	started, released bool
-	env               []string
-	clock             clock
-	cache             *disk
-	syncs             *syncs
+	env     []string
+	clock   clock
+	cache   *disk
+	syncs   *syncs
 
 	*fleet.Process // nil while it is meant to be down
 	// leaving is a life that has been told to stop.
@@ -71,7 +68,6 @@ type cluster struct {
 	files                      store.Store
 	fragileDir                 string
 	masters, servers, programs []*member
-	mixture                    mixture
 	client                     *client.Client
 	// noSeccomp says why the syncs of a directory cannot be intercepted.
 	noSeccomp error
@@ -83,10 +79,6 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 		c.network = bridge.New(t, clients)
 	}
 	newDisk(t, filepath.Dir(t.TempDir())) // Nothing is to wait for the machine's disk, or be left on it.
-	if *mixedFlag {
-		c.mixture.release, _ = fleet.BuildRelease(t)
-		c.mixture.random = rand.New(rand.NewPCG(*seedFlag, 0))
-	}
 	t.Setenv("NO_PROXY", "*")
 	c.zooKeeper, c.disk = fixture.ZooKeeperEnsemble(t, zooKeepers), storeDisk(t)
 	hosts := c.zooKeeper.Hosts()
@@ -106,11 +98,9 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 		minio, bucket = fixture.MinIOIn(t, c.disk.dir)
 		c.fleet.Store, c.storeDir = "s3://"+bucket+"/soak", filepath.Join(c.disk.dir, bucket, "soak")
 	}
-	c.masters = []*member{{name: "master1", role: "master", elder: !*mixedFlag}, {name: "master2", role: "master"}}
-	c.servers = []*member{{name: "server1", role: "regionserver", elder: !*mixedFlag}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"}}
-	if !*mixedFlag { // Objects need format 2.
-		c.servers = append(c.servers, &member{name: "objects1", role: "regionserver", objects: true}, &member{name: "objects2", role: "regionserver", objects: true})
-	}
+	c.masters = []*member{{name: "master1", role: "master", elder: true}, {name: "master2", role: "master"}}
+	c.servers = []*member{{name: "server1", role: "regionserver", elder: true}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"}}
+	c.servers = append(c.servers, &member{name: "objects1", role: "regionserver", objects: true}, &member{name: "objects2", role: "regionserver", objects: true})
 	c.programs = []*member{{name: "own1", role: own}, {name: "own2", role: own}}
 	for _, m := range c.members() {
 		c.equip(m, minio)
@@ -159,7 +149,7 @@ func (c *cluster) start(members ...*member) {
 		if m.role == "regionserver" {
 			flags = append(flags, "--cache", m.cache.dir)
 		}
-		c.fleet.Env, c.fleet.Binary = m.env, c.mixture.programOf(m)
+		c.fleet.Env, c.fleet.Binary = m.env, program
 		m.Process = c.fleet.LaunchIn(func() error { return c.enter(m) }, m.role, flags...)
 	}
 	for _, m := range members {

@@ -8,7 +8,7 @@
 //
 // Without flags a short, fixed slice runs. A campaign is:
 //
-//	go test ./integration/soak -v -timeout 0 -faults 1000 [-seed N] [-store directory|s3] [-disk DIR] [-mixed] [-logs DIR]
+//	go test ./integration/soak -v -timeout 0 -faults 1000 [-seed N] [-store directory|s3] [-disk DIR] [-logs DIR]
 //
 // The seed fixes the faults, their lengths and what the clients ask, but not how the processes are
 // scheduled. A failure prints it, and keeps the logs and the store.

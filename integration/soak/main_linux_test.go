@@ -28,7 +28,6 @@ var (
 	faultsFlag = flag.Int("faults", 0, "how many faults must bite, shared among the stores; 0 runs the short slice")
 	storeFlag  = flag.String("store", "", "directory or s3; both if empty")
 	diskFlag   = flag.String("disk", "", "a directory on a real disk to keep the store in; otherwise it is in memory")
-	mixedFlag  = flag.Bool("mixed", false, "run the first release beside this code, and upgrade after three quarters of the faults")
 	logsFlag   = flag.String("logs", "", "a directory to keep the logs in; otherwise they are kept only after a failure")
 )
 
@@ -68,7 +67,7 @@ func TestSoak(t *testing.T) {
 			} else {
 				t.Parallel()
 				bridge.RunIsolated(t, "-store", string(kind), "-seed", strconv.FormatUint(*seedFlag, 10), "-faults", strconv.Itoa(faults), "-logs", *logsFlag,
-					"-disk", *diskFlag, fmt.Sprint("-mixed=", *mixedFlag))
+					"-disk", *diskFlag)
 			}
 		})
 	}
@@ -83,7 +82,7 @@ func makeLogDir(t *testing.T, kind storeKind, seed uint64, faults int) string {
 	must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the logs are in %s; to repeat:\n\tgo test ./integration/soak -v -timeout 0 -store %s -seed %d -faults %d -disk=%s -mixed=%v", dir, kind, seed, faults, *diskFlag, *mixedFlag)
+			t.Logf("the logs are in %s; to repeat:\n\tgo test ./integration/soak -v -timeout 0 -store %s -seed %d -faults %d -disk=%s", dir, kind, seed, faults, *diskFlag)
 		} else if *logsFlag == "" {
 			must(t, os.RemoveAll(dir))
 		}

@@ -82,9 +82,7 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 		c, random := dial(), rand.New(rand.NewPCG(seed, i))
 		w.workers = append(w.workers, worker{operationPause, func() error {
 			w.history.Step(w.ctx, c.Table(table), keys, random)
-			if !*mixedFlag {
-				w.calls.Step(w.ctx, c, keys, random)
-			}
+			w.calls.Step(w.ctx, c, keys, random)
 			return nil
 		}})
 	}
@@ -92,9 +90,7 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 		w.shapers = append(w.shapers, &storm.Shaper{Table: table, Keys: half})
 	}
 	w.shapers = append(w.shapers, &storm.Shaper{Table: own, Group: own, Keys: keys[:registers/2]})
-	if !*mixedFlag {
-		w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
-	}
+	w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
 	for i, shaper := range w.shapers {
 		shaper.Client, shaper.Random = dial(), rand.New(rand.NewPCG(^seed, uint64(i)))
 		w.workers = append(w.workers, worker{changePause, func() error { return w.attempt(&w.changes, shaper.Step(w.ctx)) }})
@@ -201,9 +197,7 @@ func (w *workload) verify() {
 		w.history.Get(w.ctx, w.client.Table(table), key)
 	}
 	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated(), w.verifyFragile(), w.owners.verify(w.ctx)}
-	if !*mixedFlag {
-		errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.verifyAuditTime())
-	}
+	errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.verifyAuditTime())
 	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...))
 	if err := errors.Join(errs...); err != nil {
 		w.fail(err)

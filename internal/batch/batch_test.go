@@ -30,7 +30,6 @@ type rig struct {
 	rows        wire.RowsClient
 	calls, gets atomic.Int64
 	intercepted atomic.Int64
-	released    bool // The server knows no batches.
 	losing      bool // It cannot be reached with a ticket.
 }
 
@@ -68,9 +67,7 @@ func (r *rig) guard(ctx context.Context, request any, _ *grpc.UnaryServerInfo, h
 
 func (r *rig) carry(ctx context.Context, name string, request, reply any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	r.calls.Add(1)
-	if batch, is := request.(*wire.BatchRequest); is && r.released {
-		return status.Error(codes.Unimplemented, "unknown service")
-	} else if batch.GetTicket() != "" && r.losing {
+	if batch, _ := request.(*wire.BatchRequest); batch.GetTicket() != "" && r.losing {
 		return status.Error(codes.Unavailable, "connection refused")
 	}
 	for _, o := range options {
@@ -177,20 +174,15 @@ func TestACallWhoseOutcomeIsLostIsNotSaidToBeUndone(t *testing.T) {
 	})
 }
 
-func TestCallsGoAloneToAReleasedServerAndThroughAUsersDialOptions(t *testing.T) {
-	for released, wasted := range map[bool]int64{true: 1, false: 0} {
-		onRig(t, released, func(t *testing.T, r *rig) {
-			r.released = released
-			for range 2 {
-				for key, got := range r.getAll(numbered(10)...) {
-					if got.err != nil {
-						t.Errorf("%s: %v", key, got.err)
-					}
-				}
+func TestCallsGoAloneThroughAUsersDialOptions(t *testing.T) {
+	onRig(t, false, func(t *testing.T, r *rig) {
+		for key, got := range r.getAll(numbered(10)...) {
+			if got.err != nil {
+				t.Errorf("%s: %v", key, got.err)
 			}
-			if r.calls.Load() != 20+wasted {
-				t.Errorf("released is %v: 20 gets took %d calls", released, r.calls.Load())
-			}
-		})
-	}
+		}
+		if r.calls.Load() != 10 {
+			t.Errorf("10 gets took %d calls", r.calls.Load())
+		}
+	})
 }

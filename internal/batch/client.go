@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
@@ -19,21 +18,14 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const (
-	// A server of the first release knows no batches. It is asked again after this long, as it may have been replaced.
-	unableFor = time.Minute
-	maxUnable = 4096
-)
-
 // A Client gathers the calls that go through one pool.
 type Client struct {
 	pool    *rpc.Pool
 	off     bool
 	senders sync.WaitGroup
 
-	mu     sync.Mutex
-	lanes  map[destination]*lane // those with a call in flight; nil once closed
-	unable *simplelru.LRU[string, time.Time]
+	mu    sync.Mutex
+	lanes map[destination]*lane // those with a call in flight; nil once closed
 }
 
 type destination struct{ server, method string }
@@ -55,12 +47,11 @@ type item struct {
 
 // NewClient takes the options that the pool was made with.
 func NewClient(pool *rpc.Pool, options []grpc.DialOption) *Client {
-	unable, _ := simplelru.NewLRU[string, time.Time](maxUnable, nil) // It refuses only a size below 1.
 	harmless := slices.ContainsFunc(options, func(o grpc.DialOption) bool {
 		_, is := o.(Harmless)
 		return is
 	})
-	return &Client{pool: pool, off: len(options) > 0 && !harmless, lanes: map[destination]*lane{}, unable: unable}
+	return &Client{pool: pool, off: len(options) > 0 && !harmless, lanes: map[destination]*lane{}}
 }
 
 // Close returns when no goroutine is left. The pool must be closed first.
@@ -135,12 +126,12 @@ func afterStart(err error) error {
 	return err
 }
 
-// enter takes a place in a lane, if one is free. There is no lane for a server that takes no batches.
+// enter takes a place in a lane, if one is free.
 func (c *Client) enter(to destination) (l *lane, free bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l = c.lanes[to]; l == nil {
-		if since, unable := c.unable.Peek(to.server); c.lanes == nil || unable && time.Since(since) < unableFor {
+		if c.lanes == nil {
 			return nil, true
 		}
 		l = &lane{}
@@ -232,11 +223,6 @@ func (c *Client) send(to destination, l *lane, items []*item) {
 	defer cancel()
 	batches := wire.NewBatchesClient(c.pool.Conn(to.server))
 	reply, err := batches.Run(ctx, request)
-	if errors.Is(err, rpc.ErrUnimplemented) {
-		c.mu.Lock()
-		c.unable.Add(to.server, time.Now())
-		c.mu.Unlock()
-	}
 	deliver(items, reply)
 	runtime.Gosched() // Those who were just answered may be back at once, and the first would take the place alone.
 	c.leave(to, l)
@@ -246,7 +232,7 @@ func (c *Client) send(to destination, l *lane, items []*item) {
 		}
 		deliver(items, reply)
 	}
-	if errors.Is(err, rpc.ErrUnimplemented) || errors.Is(err, region.ErrDenied) { // Alone, each is told what it lacks.
+	if errors.Is(err, region.ErrDenied) { // Alone, each is told what it lacks.
 		finish(items, nil)
 	} else {
 		finish(items, cmp.Or(err, errNoOutcome))

@@ -13,24 +13,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// The capabilities. Their names are sent, and so are for good.
-const (
-	// Format2 says that the server reads and writes a store of format 2.
-	Format2 = "format-2"
-	// Verify says that it takes the command of that name.
-	Verify = "verify"
-	// ProbeStore says the same, and that it serves without a lease for as long as it can read the store.
-	ProbeStore = "probe-store"
-	// Survey says that it takes the command of that name, and reports its work. A user's program has this one too.
-	Survey = "survey"
-	// Successors says that it takes the command of that name. Only a user's program has it.
-	Successors = "successors"
-)
-
 // A Builtin is a regionserver.Handler that keeps its regions in the cluster's store.
 type Builtin interface {
-	// UseFormat gives the store's format, before any region is opened and whenever it rises.
-	UseFormat(uint64)
 	// UseCommitIntervals is given milliseconds by table, as the master has them.
 	UseCommitIntervals(map[string]uint32)
 	// Verify says why a region cannot be read, written or recovered, if it cannot.

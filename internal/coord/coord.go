@@ -37,8 +37,6 @@ type Coordinator interface {
 const (
 	RoleMaster       = "master"
 	RoleRegionServer = "regionserver"
-	// RoleGroupServer is a row-store server in a named group. Released clients would choose followers among the others.
-	RoleGroupServer = "groupserver"
 )
 
 // A Member is a running master or built-in region server.
@@ -49,7 +47,7 @@ type Member struct {
 	Zone    string `json:"zone,omitempty"`
 	HTTP    string `json:"http,omitempty"`
 	Version string `json:"version,omitempty"`
-	// Format is the newest format of a store that it reads. The first release gives none.
+	// Format is that of the store which it writes. A node of format 1 gives none.
 	Format uint64 `json:"format,omitempty"`
 }
 

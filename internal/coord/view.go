@@ -23,11 +23,15 @@ type View struct {
 	Connected bool
 }
 
-// Servers returns the addresses of the members that have a role, in order.
-func (v View) Servers(role string) []string {
-	var servers []string
+// Masters returns the addresses of the master and the standbys, in order.
+func (v View) Masters() []string { return v.addresses(RoleMaster) }
+
+// IndexServers returns, in order, the addresses of the region servers that are in no group. Only they hold or follow the index.
+func (v View) IndexServers() []string { return v.addresses(RoleRegionServer) }
+
+func (v View) addresses(role string) (servers []string) {
 	for _, m := range v.Members {
-		if m.Role == role {
+		if m.Role == role && m.Group == "" {
 			servers = append(servers, m.Server)
 		}
 	}
@@ -38,7 +42,7 @@ func (v View) Servers(role string) []string {
 func (v View) Zones() map[string]string {
 	zones := map[string]string{}
 	for _, m := range v.Members {
-		if m.Role == RoleRegionServer && m.Zone != "" {
+		if m.Role == RoleRegionServer && m.Group == "" && m.Zone != "" {
 			zones[m.Server] = m.Zone
 		}
 	}
@@ -47,7 +51,7 @@ func (v View) Zones() map[string]string {
 
 // Cluster returns the view as a gateway reports it.
 func (v View) Cluster() *wire.ClusterResponse {
-	info := &wire.ClusterResponse{Master: v.Master, Masters: v.Servers(RoleMaster), RegionServers: v.Servers(RoleRegionServer), Zones: v.Zones()}
+	info := &wire.ClusterResponse{Master: v.Master, Masters: v.Masters(), RegionServers: v.IndexServers(), Zones: v.Zones()}
 	if v.Root.Server != "" {
 		info.Root = rpc.WireRoute(v.Root.Route())
 	}

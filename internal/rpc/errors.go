@@ -187,9 +187,6 @@ var ErrNoReply = errors.New("no reply")
 // last dialled. See [Pool.Refuses].
 var ErrRefused = errors.New("connection refused")
 
-// ErrUnimplemented matches, besides [ErrNoReply], a call of a method that the server does not have.
-var ErrUnimplemented = errors.New("no such method")
-
 type noReplyError struct {
 	message string
 	matches []error
@@ -222,9 +219,7 @@ func callError(err error, address string, sent bool) error {
 	}
 	e := &noReplyError{message: "no reply from " + address + ": " + s.Message(), matches: []error{ErrNoReply, region.ErrUnavailable}}
 	switch {
-	case s.Code() == codes.Unimplemented:
-		e.matches = append(e.matches, ErrUnimplemented)
-	case sent:
+	case sent && s.Code() != codes.Unimplemented:
 		e.matches[1] = region.ErrUnknownOutcome
 	// gRPC passes on only the text of a dial error. In that of a lookup, it is the name server that refuses.
 	case strings.Contains(s.Message(), ErrRefused.Error()) && !strings.Contains(s.Message(), ": lookup "):

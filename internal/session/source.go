@@ -143,7 +143,7 @@ func (s *source) followerOf(index region.Route) string {
 	s.mu.Lock()
 	servers, zones := s.servers, s.zones
 	s.mu.Unlock()
-	return followers.Far(index, servers, zones)
+	return followers.Of(index, servers, zones)
 }
 
 // refreshServers renews the list that followers are chosen from, unless that was done lately.

@@ -87,9 +87,7 @@ type Job struct {
 	// For split, merge and move: the routes that resulted.
 	Routes []*Route `protobuf:"bytes,6,rep,name=routes,proto3" json:"routes,omitempty"`
 	// For check.
-	Faults []*Fault `protobuf:"bytes,7,rep,name=faults,proto3" json:"faults,omitempty"`
-	// For upgrade.
-	Format        uint64 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
+	Faults        []*Fault `protobuf:"bytes,7,rep,name=faults,proto3" json:"faults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,13 +169,6 @@ func (x *Job) GetFaults() []*Fault {
 		return x.Faults
 	}
 	return nil
-}
-
-func (x *Job) GetFormat() uint64 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
 }
 
 type Fault struct {
@@ -630,50 +621,6 @@ func (x *CheckRequest) GetDeep() bool {
 	return false
 }
 
-type UpgradeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *UpgradeRequest) Reset() {
-	*x = UpgradeRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *UpgradeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*UpgradeRequest) ProtoMessage() {}
-
-func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
-func (*UpgradeRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *UpgradeRequest) GetRequestId() string {
-	if x != nil {
-		return x.RequestId
-	}
-	return ""
-}
-
 type CreateViewRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -686,7 +633,7 @@ type CreateViewRequest struct {
 
 func (x *CreateViewRequest) Reset() {
 	*x = CreateViewRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +645,7 @@ func (x *CreateViewRequest) String() string {
 func (*CreateViewRequest) ProtoMessage() {}
 
 func (x *CreateViewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +658,7 @@ func (x *CreateViewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateViewRequest.ProtoReflect.Descriptor instead.
 func (*CreateViewRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateViewRequest) GetRequestId() string {
@@ -756,7 +703,7 @@ type CreateUserRequest struct {
 
 func (x *CreateUserRequest) Reset() {
 	*x = CreateUserRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +715,7 @@ func (x *CreateUserRequest) String() string {
 func (*CreateUserRequest) ProtoMessage() {}
 
 func (x *CreateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +728,7 @@ func (x *CreateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateUserRequest.ProtoReflect.Descriptor instead.
 func (*CreateUserRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateUserRequest) GetRequestId() string {
@@ -819,7 +766,7 @@ type RotateUserRequest struct {
 
 func (x *RotateUserRequest) Reset() {
 	*x = RotateUserRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +778,7 @@ func (x *RotateUserRequest) String() string {
 func (*RotateUserRequest) ProtoMessage() {}
 
 func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +791,7 @@ func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateUserRequest.ProtoReflect.Descriptor instead.
 func (*RotateUserRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RotateUserRequest) GetRequestId() string {
@@ -889,7 +836,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +848,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +861,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GrantRequest) GetRequestId() string {
@@ -953,7 +900,7 @@ type ServersRequest struct {
 
 func (x *ServersRequest) Reset() {
 	*x = ServersRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +912,7 @@ func (x *ServersRequest) String() string {
 func (*ServersRequest) ProtoMessage() {}
 
 func (x *ServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +925,7 @@ func (x *ServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServersRequest.ProtoReflect.Descriptor instead.
 func (*ServersRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 type ProceduresRequest struct {
@@ -989,7 +936,7 @@ type ProceduresRequest struct {
 
 func (x *ProceduresRequest) Reset() {
 	*x = ProceduresRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +948,7 @@ func (x *ProceduresRequest) String() string {
 func (*ProceduresRequest) ProtoMessage() {}
 
 func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +961,7 @@ func (x *ProceduresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresRequest.ProtoReflect.Descriptor instead.
 func (*ProceduresRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type ProceduresResponse struct {
@@ -1026,7 +973,7 @@ type ProceduresResponse struct {
 
 func (x *ProceduresResponse) Reset() {
 	*x = ProceduresResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +985,7 @@ func (x *ProceduresResponse) String() string {
 func (*ProceduresResponse) ProtoMessage() {}
 
 func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +998,7 @@ func (x *ProceduresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProceduresResponse.ProtoReflect.Descriptor instead.
 func (*ProceduresResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProceduresResponse) GetProcedures() []*ProcedureInfo {
@@ -1083,7 +1030,7 @@ type ProcedureInfo struct {
 
 func (x *ProcedureInfo) Reset() {
 	*x = ProcedureInfo{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1042,7 @@ func (x *ProcedureInfo) String() string {
 func (*ProcedureInfo) ProtoMessage() {}
 
 func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1055,7 @@ func (x *ProcedureInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcedureInfo.ProtoReflect.Descriptor instead.
 func (*ProcedureInfo) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProcedureInfo) GetId() string {
@@ -1201,7 +1148,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1160,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1173,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HistoryRequest) GetTable() string {
@@ -1261,7 +1208,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1220,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1233,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HistoryResponse) GetEvents() []*Event {
@@ -1322,7 +1269,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1281,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1294,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Event) GetTime() int64 {
@@ -1402,7 +1349,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1414,7 +1361,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1427,7 +1374,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatsRequest) GetTable() string {
@@ -1454,7 +1401,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1413,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1426,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatsResponse) GetLoads() []*Load {
@@ -1505,7 +1452,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1464,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1477,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PinRequest) GetRequestId() string {
@@ -1589,7 +1536,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1548,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1561,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Pin) GetTable() string {
@@ -1667,7 +1614,7 @@ type PinsRequest struct {
 
 func (x *PinsRequest) Reset() {
 	*x = PinsRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1626,7 @@ func (x *PinsRequest) String() string {
 func (*PinsRequest) ProtoMessage() {}
 
 func (x *PinsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1639,7 @@ func (x *PinsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinsRequest.ProtoReflect.Descriptor instead.
 func (*PinsRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 type PinsResponse struct {
@@ -1704,7 +1651,7 @@ type PinsResponse struct {
 
 func (x *PinsResponse) Reset() {
 	*x = PinsResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1663,7 @@ func (x *PinsResponse) String() string {
 func (*PinsResponse) ProtoMessage() {}
 
 func (x *PinsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1676,7 @@ func (x *PinsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinsResponse.ProtoReflect.Descriptor instead.
 func (*PinsResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PinsResponse) GetPins() []*Pin {
@@ -1750,7 +1697,7 @@ type SetRequest struct {
 
 func (x *SetRequest) Reset() {
 	*x = SetRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +1709,7 @@ func (x *SetRequest) String() string {
 func (*SetRequest) ProtoMessage() {}
 
 func (x *SetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +1722,7 @@ func (x *SetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRequest.ProtoReflect.Descriptor instead.
 func (*SetRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetRequest) GetRequestId() string {
@@ -1807,7 +1754,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +1766,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +1779,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 type PlanResponse struct {
@@ -1845,7 +1792,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +1804,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +1817,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PlanResponse) GetSteps() []*PlannedStep {
@@ -1900,7 +1847,7 @@ type PlannedStep struct {
 
 func (x *PlannedStep) Reset() {
 	*x = PlannedStep{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1912,7 +1859,7 @@ func (x *PlannedStep) String() string {
 func (*PlannedStep) ProtoMessage() {}
 
 func (x *PlannedStep) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1925,7 +1872,7 @@ func (x *PlannedStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannedStep.ProtoReflect.Descriptor instead.
 func (*PlannedStep) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PlannedStep) GetKind() string {
@@ -1995,7 +1942,7 @@ type BoundariesRequest struct {
 
 func (x *BoundariesRequest) Reset() {
 	*x = BoundariesRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +1954,7 @@ func (x *BoundariesRequest) String() string {
 func (*BoundariesRequest) ProtoMessage() {}
 
 func (x *BoundariesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +1967,7 @@ func (x *BoundariesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoundariesRequest.ProtoReflect.Descriptor instead.
 func (*BoundariesRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BoundariesRequest) GetTable() string {
@@ -2048,7 +1995,7 @@ type BoundariesResponse struct {
 
 func (x *BoundariesResponse) Reset() {
 	*x = BoundariesResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2007,7 @@ func (x *BoundariesResponse) String() string {
 func (*BoundariesResponse) ProtoMessage() {}
 
 func (x *BoundariesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2020,7 @@ func (x *BoundariesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoundariesResponse.ProtoReflect.Descriptor instead.
 func (*BoundariesResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BoundariesResponse) GetKeys() [][]byte {
@@ -2098,7 +2045,7 @@ type HealthRequest struct {
 
 func (x *HealthRequest) Reset() {
 	*x = HealthRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2057,7 @@ func (x *HealthRequest) String() string {
 func (*HealthRequest) ProtoMessage() {}
 
 func (x *HealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2070,7 @@ func (x *HealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthRequest.ProtoReflect.Descriptor instead.
 func (*HealthRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 type HealthResponse struct {
@@ -2136,7 +2083,7 @@ type HealthResponse struct {
 
 func (x *HealthResponse) Reset() {
 	*x = HealthResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2095,7 @@ func (x *HealthResponse) String() string {
 func (*HealthResponse) ProtoMessage() {}
 
 func (x *HealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2108,7 @@ func (x *HealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthResponse.ProtoReflect.Descriptor instead.
 func (*HealthResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HealthResponse) GetProblems() []string {
@@ -2179,7 +2126,7 @@ type TopRequest struct {
 
 func (x *TopRequest) Reset() {
 	*x = TopRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2191,7 +2138,7 @@ func (x *TopRequest) String() string {
 func (*TopRequest) ProtoMessage() {}
 
 func (x *TopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2204,7 +2151,7 @@ func (x *TopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopRequest.ProtoReflect.Descriptor instead.
 func (*TopRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 type AuditRequest struct {
@@ -2219,7 +2166,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2178,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2191,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *AuditRequest) GetSince() int64 {
@@ -2272,7 +2219,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2231,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2244,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AuditResponse) GetEvents() []*AuditEvent {
@@ -2333,7 +2280,7 @@ type AuditEvent struct {
 
 func (x *AuditEvent) Reset() {
 	*x = AuditEvent{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2292,7 @@ func (x *AuditEvent) String() string {
 func (*AuditEvent) ProtoMessage() {}
 
 func (x *AuditEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2305,7 @@ func (x *AuditEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
 func (*AuditEvent) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AuditEvent) GetTime() int64 {
@@ -2411,7 +2358,7 @@ type NoteResponse struct {
 
 func (x *NoteResponse) Reset() {
 	*x = NoteResponse{}
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[38]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2370,7 @@ func (x *NoteResponse) String() string {
 func (*NoteResponse) ProtoMessage() {}
 
 func (x *NoteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_admin_proto_msgTypes[38]
+	mi := &file_rootmeta_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,14 +2383,14 @@ func (x *NoteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteResponse.ProtoReflect.Descriptor instead.
 func (*NoteResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_rootmeta_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 var File_rootmeta_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17rootmeta/v1/admin.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xef\x01\n" +
+	"\x17rootmeta/v1/admin.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xdd\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12\x1a\n" +
@@ -2451,8 +2398,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x05total\x18\x04 \x01(\x04R\x05total\x12\x18\n" +
 	"\awaiting\x18\x05 \x01(\tR\awaiting\x12*\n" +
 	"\x06routes\x18\x06 \x03(\v2\x12.rootmeta.v1.RouteR\x06routes\x12*\n" +
-	"\x06faults\x18\a \x03(\v2\x12.rootmeta.v1.FaultR\x06faults\x12\x16\n" +
-	"\x06format\x18\b \x01(\x04R\x06format\"c\n" +
+	"\x06faults\x18\a \x03(\v2\x12.rootmeta.v1.FaultR\x06faultsJ\x04\b\b\x10\t\"c\n" +
 	"\x05Fault\x12\x14\n" +
 	"\x05fault\x18\x01 \x01(\tR\x05fault\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
@@ -2497,10 +2443,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\fCheckRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
-	"\x04deep\x18\x02 \x01(\bR\x04deep\"/\n" +
-	"\x0eUpgradeRequest\x12\x1d\n" +
-	"\n" +
-	"request_id\x18\x01 \x01(\tR\trequestId\"\x84\x01\n" +
+	"\x04deep\x18\x02 \x01(\bR\x04deep\"\x84\x01\n" +
 	"\x11CreateViewRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -2627,7 +2570,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\asubject\x18\x04 \x01(\tR\asubject\x12\x18\n" +
 	"\aoutcome\x18\x05 \x01(\tR\aoutcome\x12\x16\n" +
 	"\x06detail\x18\x06 \x01(\tR\x06detail\"\x0e\n" +
-	"\fNoteResponse2\xbe\x10\n" +
+	"\fNoteResponse2\x84\x10\n" +
 	"\x05Admin\x12@\n" +
 	"\vCreateTable\x12\x1f.rootmeta.v1.CreateTableRequest\x1a\x10.rootmeta.v1.Job\x127\n" +
 	"\tDropTable\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
@@ -2649,8 +2592,7 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"CreateUser\x12\x1e.rootmeta.v1.CreateUserRequest\x1a\x10.rootmeta.v1.Job\x126\n" +
 	"\bDropUser\x12\x18.rootmeta.v1.NameRequest\x1a\x10.rootmeta.v1.Job\x124\n" +
 	"\x05Grant\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x125\n" +
-	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x128\n" +
-	"\aUpgrade\x12\x1b.rootmeta.v1.UpgradeRequest\x1a\x10.rootmeta.v1.Job\x120\n" +
+	"\x06Revoke\x12\x19.rootmeta.v1.GrantRequest\x1a\x10.rootmeta.v1.Job\x120\n" +
 	"\x03Pin\x12\x17.rootmeta.v1.PinRequest\x1a\x10.rootmeta.v1.Job\x122\n" +
 	"\x05Unpin\x12\x17.rootmeta.v1.PinRequest\x1a\x10.rootmeta.v1.Job\x120\n" +
 	"\x03Set\x12\x17.rootmeta.v1.SetRequest\x1a\x10.rootmeta.v1.Job\x12C\n" +
@@ -2684,7 +2626,7 @@ func file_rootmeta_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_rootmeta_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(BalanceRequest_Mode)(0),   // 0: rootmeta.v1.BalanceRequest.Mode
 	(*Job)(nil),                // 1: rootmeta.v1.Job
@@ -2695,60 +2637,59 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*MoveRequest)(nil),        // 6: rootmeta.v1.MoveRequest
 	(*BalanceRequest)(nil),     // 7: rootmeta.v1.BalanceRequest
 	(*CheckRequest)(nil),       // 8: rootmeta.v1.CheckRequest
-	(*UpgradeRequest)(nil),     // 9: rootmeta.v1.UpgradeRequest
-	(*CreateViewRequest)(nil),  // 10: rootmeta.v1.CreateViewRequest
-	(*CreateUserRequest)(nil),  // 11: rootmeta.v1.CreateUserRequest
-	(*RotateUserRequest)(nil),  // 12: rootmeta.v1.RotateUserRequest
-	(*GrantRequest)(nil),       // 13: rootmeta.v1.GrantRequest
-	(*ServersRequest)(nil),     // 14: rootmeta.v1.ServersRequest
-	(*ProceduresRequest)(nil),  // 15: rootmeta.v1.ProceduresRequest
-	(*ProceduresResponse)(nil), // 16: rootmeta.v1.ProceduresResponse
-	(*ProcedureInfo)(nil),      // 17: rootmeta.v1.ProcedureInfo
-	(*HistoryRequest)(nil),     // 18: rootmeta.v1.HistoryRequest
-	(*HistoryResponse)(nil),    // 19: rootmeta.v1.HistoryResponse
-	(*Event)(nil),              // 20: rootmeta.v1.Event
-	(*StatsRequest)(nil),       // 21: rootmeta.v1.StatsRequest
-	(*StatsResponse)(nil),      // 22: rootmeta.v1.StatsResponse
-	(*PinRequest)(nil),         // 23: rootmeta.v1.PinRequest
-	(*Pin)(nil),                // 24: rootmeta.v1.Pin
-	(*PinsRequest)(nil),        // 25: rootmeta.v1.PinsRequest
-	(*PinsResponse)(nil),       // 26: rootmeta.v1.PinsResponse
-	(*SetRequest)(nil),         // 27: rootmeta.v1.SetRequest
-	(*PlanRequest)(nil),        // 28: rootmeta.v1.PlanRequest
-	(*PlanResponse)(nil),       // 29: rootmeta.v1.PlanResponse
-	(*PlannedStep)(nil),        // 30: rootmeta.v1.PlannedStep
-	(*BoundariesRequest)(nil),  // 31: rootmeta.v1.BoundariesRequest
-	(*BoundariesResponse)(nil), // 32: rootmeta.v1.BoundariesResponse
-	(*HealthRequest)(nil),      // 33: rootmeta.v1.HealthRequest
-	(*HealthResponse)(nil),     // 34: rootmeta.v1.HealthResponse
-	(*TopRequest)(nil),         // 35: rootmeta.v1.TopRequest
-	(*AuditRequest)(nil),       // 36: rootmeta.v1.AuditRequest
-	(*AuditResponse)(nil),      // 37: rootmeta.v1.AuditResponse
-	(*AuditEvent)(nil),         // 38: rootmeta.v1.AuditEvent
-	(*NoteResponse)(nil),       // 39: rootmeta.v1.NoteResponse
-	(*Route)(nil),              // 40: rootmeta.v1.Route
-	(*Range)(nil),              // 41: rootmeta.v1.Range
-	(*Load)(nil),               // 42: rootmeta.v1.Load
-	(*TableSettings)(nil),      // 43: rootmeta.v1.TableSettings
-	(*StatusResponse)(nil),     // 44: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 45: rootmeta.v1.Inspection
+	(*CreateViewRequest)(nil),  // 9: rootmeta.v1.CreateViewRequest
+	(*CreateUserRequest)(nil),  // 10: rootmeta.v1.CreateUserRequest
+	(*RotateUserRequest)(nil),  // 11: rootmeta.v1.RotateUserRequest
+	(*GrantRequest)(nil),       // 12: rootmeta.v1.GrantRequest
+	(*ServersRequest)(nil),     // 13: rootmeta.v1.ServersRequest
+	(*ProceduresRequest)(nil),  // 14: rootmeta.v1.ProceduresRequest
+	(*ProceduresResponse)(nil), // 15: rootmeta.v1.ProceduresResponse
+	(*ProcedureInfo)(nil),      // 16: rootmeta.v1.ProcedureInfo
+	(*HistoryRequest)(nil),     // 17: rootmeta.v1.HistoryRequest
+	(*HistoryResponse)(nil),    // 18: rootmeta.v1.HistoryResponse
+	(*Event)(nil),              // 19: rootmeta.v1.Event
+	(*StatsRequest)(nil),       // 20: rootmeta.v1.StatsRequest
+	(*StatsResponse)(nil),      // 21: rootmeta.v1.StatsResponse
+	(*PinRequest)(nil),         // 22: rootmeta.v1.PinRequest
+	(*Pin)(nil),                // 23: rootmeta.v1.Pin
+	(*PinsRequest)(nil),        // 24: rootmeta.v1.PinsRequest
+	(*PinsResponse)(nil),       // 25: rootmeta.v1.PinsResponse
+	(*SetRequest)(nil),         // 26: rootmeta.v1.SetRequest
+	(*PlanRequest)(nil),        // 27: rootmeta.v1.PlanRequest
+	(*PlanResponse)(nil),       // 28: rootmeta.v1.PlanResponse
+	(*PlannedStep)(nil),        // 29: rootmeta.v1.PlannedStep
+	(*BoundariesRequest)(nil),  // 30: rootmeta.v1.BoundariesRequest
+	(*BoundariesResponse)(nil), // 31: rootmeta.v1.BoundariesResponse
+	(*HealthRequest)(nil),      // 32: rootmeta.v1.HealthRequest
+	(*HealthResponse)(nil),     // 33: rootmeta.v1.HealthResponse
+	(*TopRequest)(nil),         // 34: rootmeta.v1.TopRequest
+	(*AuditRequest)(nil),       // 35: rootmeta.v1.AuditRequest
+	(*AuditResponse)(nil),      // 36: rootmeta.v1.AuditResponse
+	(*AuditEvent)(nil),         // 37: rootmeta.v1.AuditEvent
+	(*NoteResponse)(nil),       // 38: rootmeta.v1.NoteResponse
+	(*Route)(nil),              // 39: rootmeta.v1.Route
+	(*Range)(nil),              // 40: rootmeta.v1.Range
+	(*Load)(nil),               // 41: rootmeta.v1.Load
+	(*TableSettings)(nil),      // 42: rootmeta.v1.TableSettings
+	(*StatusResponse)(nil),     // 43: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 44: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
-	40, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
+	39, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
 	2,  // 1: rootmeta.v1.Job.faults:type_name -> rootmeta.v1.Fault
 	0,  // 2: rootmeta.v1.BalanceRequest.mode:type_name -> rootmeta.v1.BalanceRequest.Mode
-	41, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
-	17, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
-	20, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
-	40, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
-	41, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
-	42, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
-	41, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
-	41, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
-	24, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
-	43, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
-	30, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
-	38, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
+	40, // 3: rootmeta.v1.CreateViewRequest.range:type_name -> rootmeta.v1.Range
+	16, // 4: rootmeta.v1.ProceduresResponse.procedures:type_name -> rootmeta.v1.ProcedureInfo
+	19, // 5: rootmeta.v1.HistoryResponse.events:type_name -> rootmeta.v1.Event
+	39, // 6: rootmeta.v1.Event.route:type_name -> rootmeta.v1.Route
+	40, // 7: rootmeta.v1.StatsRequest.range:type_name -> rootmeta.v1.Range
+	41, // 8: rootmeta.v1.StatsResponse.loads:type_name -> rootmeta.v1.Load
+	40, // 9: rootmeta.v1.PinRequest.range:type_name -> rootmeta.v1.Range
+	40, // 10: rootmeta.v1.Pin.range:type_name -> rootmeta.v1.Range
+	23, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
+	42, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
+	29, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
+	37, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
 	5,  // 15: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
 	3,  // 16: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
 	4,  // 17: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
@@ -2761,66 +2702,64 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	8,  // 24: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
 	3,  // 25: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
 	3,  // 26: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
-	10, // 27: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
+	9,  // 27: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
 	3,  // 28: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	11, // 29: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	10, // 29: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
 	3,  // 30: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	13, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	13, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
-	9,  // 33: rootmeta.v1.Admin.Upgrade:input_type -> rootmeta.v1.UpgradeRequest
-	23, // 34: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
-	23, // 35: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
-	27, // 36: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
-	14, // 37: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	15, // 38: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	18, // 39: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	21, // 40: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 41: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	25, // 42: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
-	28, // 43: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
-	31, // 44: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
-	12, // 45: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.RotateUserRequest
-	33, // 46: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
-	35, // 47: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
-	36, // 48: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
-	38, // 49: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
-	1,  // 50: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 51: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 52: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 53: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 54: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 55: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 56: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 57: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 58: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 59: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 60: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 61: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 62: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 63: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	1,  // 64: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
-	1,  // 65: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
-	1,  // 66: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
-	1,  // 67: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
-	1,  // 68: rootmeta.v1.Admin.Upgrade:output_type -> rootmeta.v1.Job
-	1,  // 69: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
-	1,  // 70: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
-	1,  // 71: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
-	44, // 72: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	16, // 73: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	19, // 74: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	22, // 75: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	45, // 76: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	26, // 77: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
-	29, // 78: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
-	32, // 79: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
-	1,  // 80: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
-	34, // 81: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
-	22, // 82: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
-	37, // 83: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
-	39, // 84: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
-	50, // [50:85] is the sub-list for method output_type
-	15, // [15:50] is the sub-list for method input_type
+	12, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	12, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	22, // 33: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
+	22, // 34: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
+	26, // 35: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
+	13, // 36: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	14, // 37: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	17, // 38: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	20, // 39: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 40: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	24, // 41: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
+	27, // 42: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
+	30, // 43: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
+	11, // 44: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.RotateUserRequest
+	32, // 45: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
+	34, // 46: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
+	35, // 47: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
+	37, // 48: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
+	1,  // 49: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 50: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 51: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 52: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 53: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 54: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 55: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 56: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 57: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 58: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 59: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 60: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 61: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 62: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 63: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 64: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 65: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 66: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	1,  // 67: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
+	1,  // 68: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
+	1,  // 69: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
+	43, // 70: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	15, // 71: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	18, // 72: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	21, // 73: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	44, // 74: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	25, // 75: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
+	28, // 76: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
+	31, // 77: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
+	1,  // 78: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
+	33, // 79: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
+	21, // 80: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
+	36, // 81: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
+	38, // 82: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
+	49, // [49:83] is the sub-list for method output_type
+	15, // [15:49] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -2834,14 +2773,14 @@ func file_rootmeta_v1_admin_proto_init() {
 	file_rootmeta_v1_gateway_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	file_rootmeta_v1_rows_proto_init()
-	file_rootmeta_v1_admin_proto_msgTypes[17].OneofWrappers = []any{}
+	file_rootmeta_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_admin_proto_rawDesc), len(file_rootmeta_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

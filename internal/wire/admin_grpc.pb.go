@@ -37,7 +37,6 @@ const (
 	Admin_DropUser_FullMethodName       = "/rootmeta.v1.Admin/DropUser"
 	Admin_Grant_FullMethodName          = "/rootmeta.v1.Admin/Grant"
 	Admin_Revoke_FullMethodName         = "/rootmeta.v1.Admin/Revoke"
-	Admin_Upgrade_FullMethodName        = "/rootmeta.v1.Admin/Upgrade"
 	Admin_Pin_FullMethodName            = "/rootmeta.v1.Admin/Pin"
 	Admin_Unpin_FullMethodName          = "/rootmeta.v1.Admin/Unpin"
 	Admin_Set_FullMethodName            = "/rootmeta.v1.Admin/Set"
@@ -86,8 +85,6 @@ type AdminClient interface {
 	DropUser(ctx context.Context, in *NameRequest, opts ...grpc.CallOption) (*Job, error)
 	Grant(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
 	Revoke(ctx context.Context, in *GrantRequest, opts ...grpc.CallOption) (*Job, error)
-	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
-	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*Job, error)
 	// Pin returns once the regions are in their place. Unpin removes the pins that overlap a range.
 	Pin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error)
 	Unpin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error)
@@ -305,16 +302,6 @@ func (c *adminClient) Revoke(ctx context.Context, in *GrantRequest, opts ...grpc
 	return out, nil
 }
 
-func (c *adminClient) Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*Job, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Job)
-	err := c.cc.Invoke(ctx, Admin_Upgrade_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
 func (c *adminClient) Pin(ctx context.Context, in *PinRequest, opts ...grpc.CallOption) (*Job, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Job)
@@ -505,8 +492,6 @@ type AdminServer interface {
 	DropUser(context.Context, *NameRequest) (*Job, error)
 	Grant(context.Context, *GrantRequest) (*Job, error)
 	Revoke(context.Context, *GrantRequest) (*Job, error)
-	// Upgrade raises the store to the master's format. It is "conflict" while an older node runs.
-	Upgrade(context.Context, *UpgradeRequest) (*Job, error)
 	// Pin returns once the regions are in their place. Unpin removes the pins that overlap a range.
 	Pin(context.Context, *PinRequest) (*Job, error)
 	Unpin(context.Context, *PinRequest) (*Job, error)
@@ -597,9 +582,6 @@ func (UnimplementedAdminServer) Grant(context.Context, *GrantRequest) (*Job, err
 }
 func (UnimplementedAdminServer) Revoke(context.Context, *GrantRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
-}
-func (UnimplementedAdminServer) Upgrade(context.Context, *UpgradeRequest) (*Job, error) {
-	return nil, status.Error(codes.Unimplemented, "method Upgrade not implemented")
 }
 func (UnimplementedAdminServer) Pin(context.Context, *PinRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Pin not implemented")
@@ -994,24 +976,6 @@ func _Admin_Revoke_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Admin_Upgrade_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(UpgradeRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(AdminServer).Upgrade(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Admin_Upgrade_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServer).Upgrade(ctx, req.(*UpgradeRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
 func _Admin_Pin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PinRequest)
 	if err := dec(in); err != nil {
@@ -1378,10 +1342,6 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Revoke",
 			Handler:    _Admin_Revoke_Handler,
-		},
-		{
-			MethodName: "Upgrade",
-			Handler:    _Admin_Upgrade_Handler,
 		},
 		{
 			MethodName: "Pin",

@@ -131,14 +131,14 @@ type JoinRequest struct {
 	Version              string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
 	// Random, and the same in a retry, so that a retry gets the same start code.
 	Nonce uint64 `protobuf:"varint,5,opt,name=nonce,proto3" json:"nonce,omitempty"`
-	// What it can do beyond the first release. The master sends nothing that needs one which it lacks.
-	Capabilities []string `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// It is a server of the row store, though it has a group. That needs the cluster's secret.
 	RowStore bool `protobuf:"varint,7,opt,name=row_store,json=rowStore,proto3" json:"row_store,omitempty"`
-	// At most a quarter of the session timeout, which is what 0 means, and what the first release waits.
+	// At most a quarter of the session timeout, which is what 0 means.
 	LeaseMillis uint64 `protobuf:"varint,8,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
 	// The start code of the process's last incarnation. If another has taken its name since, it is refused as "exists".
-	Previous      uint64 `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
+	Previous uint64 `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The format in which a server of the row store writes. It is refused unless that is the master's own.
+	Format        uint64 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,13 +208,6 @@ func (x *JoinRequest) GetNonce() uint64 {
 	return 0
 }
 
-func (x *JoinRequest) GetCapabilities() []string {
-	if x != nil {
-		return x.Capabilities
-	}
-	return nil
-}
-
 func (x *JoinRequest) GetRowStore() bool {
 	if x != nil {
 		return x.RowStore
@@ -236,12 +229,17 @@ func (x *JoinRequest) GetPrevious() uint64 {
 	return 0
 }
 
+func (x *JoinRequest) GetFormat() uint64 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type JoinResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the cluster.
-	StartCode uint64 `protobuf:"varint,1,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
-	// The format of the cluster's store. A master of the first release sends 0, which means 1.
-	Format        uint64 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
+	StartCode     uint64 `protobuf:"varint,1,opt,name=start_code,json=startCode,proto3" json:"start_code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,26 +281,13 @@ func (x *JoinResponse) GetStartCode() uint64 {
 	return 0
 }
 
-func (x *JoinResponse) GetFormat() uint64 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
-}
-
 type PollRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation *Incarnation           `protobuf:"bytes,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The highest mark that the server has admitted.
 	Admitted *Mark   `protobuf:"bytes,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
 	Report   *Report `protobuf:"bytes,3,opt,name=report,proto3" json:"report,omitempty"`
-	// As in Join, which a master that did not know of them may have answered.
-	Capabilities []string `protobuf:"bytes,4,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
-	// The highest format that a master has told it of.
-	Format uint64 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
-	// As in Join.
-	LeaseMillis uint64 `protobuf:"varint,6,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
-	Zone        string `protobuf:"bytes,7,opt,name=zone,proto3" json:"zone,omitempty"`
+	Zone     string  `protobuf:"bytes,7,opt,name=zone,proto3" json:"zone,omitempty"`
 	// Its capacity beside its peers. 0 means 1.
 	Weight        float64 `protobuf:"fixed64,8,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -358,27 +343,6 @@ func (x *PollRequest) GetReport() *Report {
 		return x.Report
 	}
 	return nil
-}
-
-func (x *PollRequest) GetCapabilities() []string {
-	if x != nil {
-		return x.Capabilities
-	}
-	return nil
-}
-
-func (x *PollRequest) GetFormat() uint64 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
-}
-
-func (x *PollRequest) GetLeaseMillis() uint64 {
-	if x != nil {
-		return x.LeaseMillis
-	}
-	return 0
 }
 
 func (x *PollRequest) GetZone() string {
@@ -562,7 +526,6 @@ type PollResponse struct {
 	// In order of mark. The server ignores any at or below the highest that it has admitted.
 	// It may run them side by side, but those that open or close the same region take turns, in order.
 	Commands []*Command `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
-	Format   uint64     `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	// By table, the server's share of the requests a second of each table that has a max_rate.
 	MaxRates map[string]float64 `protobuf:"bytes,3,rep,name=max_rates,json=maxRates,proto3" json:"max_rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// By table, its commit interval. That of the other tables of users has the empty name.
@@ -606,13 +569,6 @@ func (x *PollResponse) GetCommands() []*Command {
 		return x.Commands
 	}
 	return nil
-}
-
-func (x *PollResponse) GetFormat() uint64 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
 }
 
 func (x *PollResponse) GetMaxRates() map[string]float64 {
@@ -799,7 +755,6 @@ type Command_Owned struct {
 }
 
 type Command_Verify struct {
-	// Needs the capability "verify".
 	Verify *Verify `protobuf:"bytes,7,opt,name=verify,proto3,oneof"`
 }
 
@@ -812,7 +767,7 @@ type Command_Survey struct {
 }
 
 type Command_Successors struct {
-	// Where keys that the server has closed are now. Needs the capability "successors".
+	// Where keys that the server has closed are now.
 	Successors *Routes `protobuf:"bytes,10,opt,name=successors,proto3,oneof"`
 }
 
@@ -889,7 +844,7 @@ func (x *Prepare) GetRetiring() bool {
 	return false
 }
 
-// ProbeStore tries a read and a write. Any failure is the result's first. It needs the capability probe-store.
+// ProbeStore tries a read and a write. Any failure is the result's first.
 type ProbeStore struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -926,7 +881,7 @@ func (*ProbeStore) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_membership_proto_rawDescGZIP(), []int{8}
 }
 
-// Survey asks for the loads of its busiest and its largest regions, some thousands at most. It needs the capability survey.
+// Survey asks for the loads of its busiest and its largest regions, some thousands at most.
 type Survey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1205,7 +1160,9 @@ type FinishRequest struct {
 	// For owned.
 	Routes *Routes `protobuf:"bytes,5,opt,name=routes,proto3" json:"routes,omitempty"`
 	// After open and close.
-	Census        *Census `protobuf:"bytes,6,opt,name=census,proto3" json:"census,omitempty"`
+	Census *Census `protobuf:"bytes,6,opt,name=census,proto3" json:"census,omitempty"`
+	// Set if the server could not understand the command, and so did none of it.
+	Refusal       *Error `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1278,6 +1235,13 @@ func (x *FinishRequest) GetRoutes() *Routes {
 func (x *FinishRequest) GetCensus() *Census {
 	if x != nil {
 		return x.Census
+	}
+	return nil
+}
+
+func (x *FinishRequest) GetRefusal() *Error {
+	if x != nil {
+		return x.Refusal
 	}
 	return nil
 }
@@ -1501,30 +1465,27 @@ var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xa1\x02\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\x9b\x02\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
 	"\x16session_timeout_millis\x18\x03 \x01(\x04R\x14sessionTimeoutMillis\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x14\n" +
-	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\"\n" +
-	"\fcapabilities\x18\x06 \x03(\tR\fcapabilities\x12\x1b\n" +
+	"\x05nonce\x18\x05 \x01(\x04R\x05nonce\x12\x1b\n" +
 	"\trow_store\x18\a \x01(\bR\browStore\x12!\n" +
 	"\flease_millis\x18\b \x01(\x04R\vleaseMillis\x12\x1a\n" +
-	"\bprevious\x18\t \x01(\x04R\bprevious\"E\n" +
+	"\bprevious\x18\t \x01(\x04R\bprevious\x12\x16\n" +
+	"\x06format\x18\n" +
+	" \x01(\x04R\x06formatJ\x04\b\x06\x10\a\"3\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
-	"start_code\x18\x01 \x01(\x04R\tstartCode\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\"\xb0\x02\n" +
+	"start_code\x18\x01 \x01(\x04R\tstartCodeJ\x04\b\x02\x10\x03\"\xd7\x01\n" +
 	"\vPollRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12-\n" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
-	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\"\n" +
-	"\fcapabilities\x18\x04 \x03(\tR\fcapabilities\x12\x16\n" +
-	"\x06format\x18\x05 \x01(\x04R\x06format\x12!\n" +
-	"\flease_millis\x18\x06 \x01(\x04R\vleaseMillis\x12\x12\n" +
+	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\x12\n" +
 	"\x04zone\x18\a \x01(\tR\x04zone\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x01R\x06weight\"\xfe\x01\n" +
+	"\x06weight\x18\b \x01(\x01R\x06weightJ\x04\b\x04\x10\a\"\xfe\x01\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
@@ -1540,10 +1501,9 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
 	"\fRegionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x8f\x03\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xfd\x02\n" +
 	"\fPollResponse\x120\n" +
-	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x04R\x06format\x12D\n" +
+	"\bcommands\x18\x01 \x03(\v2\x14.rootmeta.v1.CommandR\bcommands\x12D\n" +
 	"\tmax_rates\x18\x03 \x03(\v2'.rootmeta.v1.PollResponse.MaxRatesEntryR\bmaxRates\x12i\n" +
 	"\x16commit_interval_millis\x18\x04 \x03(\v23.rootmeta.v1.PollResponse.CommitIntervalMillisEntryR\x14commitIntervalMillis\x1a;\n" +
 	"\rMaxRatesEntry\x12\x10\n" +
@@ -1551,7 +1511,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1aG\n" +
 	"\x19CommitIntervalMillisEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xf0\x03\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01J\x04\b\x02\x10\x03\"\xf0\x03\n" +
 	"\aCommand\x12%\n" +
 	"\x04mark\x18\x01 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x120\n" +
 	"\aprepare\x18\x02 \x01(\v2\x14.rootmeta.v1.PrepareH\x00R\aprepare\x12'\n" +
@@ -1596,14 +1556,15 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
 	"MODE_QUICK\x10\x00\x12\r\n" +
 	"\tMODE_DEEP\x10\x01\x12\x10\n" +
-	"\fMODE_REWRITE\x10\x02\"\x8c\x03\n" +
+	"\fMODE_REWRITE\x10\x02\"\xba\x03\n" +
 	"\rFinishRequest\x12:\n" +
 	"\vincarnation\x18\x01 \x01(\v2\x18.rootmeta.v1.IncarnationR\vincarnation\x12%\n" +
 	"\x04mark\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\x04mark\x12D\n" +
 	"\bfailures\x18\x03 \x03(\v2(.rootmeta.v1.FinishRequest.FailuresEntryR\bfailures\x12'\n" +
 	"\x05loads\x18\x04 \x03(\v2\x11.rootmeta.v1.LoadR\x05loads\x12+\n" +
 	"\x06routes\x18\x05 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x12+\n" +
-	"\x06census\x18\x06 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x1aO\n" +
+	"\x06census\x18\x06 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12,\n" +
+	"\arefusal\x18\a \x01(\v2\x12.rootmeta.v1.ErrorR\arefusal\x1aO\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05value:\x028\x01\"\x10\n" +
@@ -1708,25 +1669,26 @@ var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	28, // 30: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
 	29, // 31: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
 	6,  // 32: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	26, // 33: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	31, // 34: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 35: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 36: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 37: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 38: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	29, // 39: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	32, // 40: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 41: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 42: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 43: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 44: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 45: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 46: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	41, // [41:47] is the sub-list for method output_type
-	35, // [35:41] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	31, // 33: rootmeta.v1.FinishRequest.refusal:type_name -> rootmeta.v1.Error
+	26, // 34: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	31, // 35: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 36: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 37: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 38: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 39: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	29, // 40: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	32, // 41: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 42: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 43: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 44: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 45: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 46: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 47: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	42, // [42:48] is the sub-list for method output_type
+	36, // [36:42] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }

@@ -477,7 +477,7 @@ type Load struct {
 	RateSplitKey []byte `protobuf:"bytes,6,opt,name=rate_split_key,json=rateSplitKey,proto3" json:"rate_split_key,omitempty"`
 	// Set if the region is not served here, or cannot be measured.
 	Error *Error `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
-	// Work a second, of which a plain request is one unit. The first release gives none.
+	// Work a second, of which a plain request is one unit.
 	Work float64 `protobuf:"fixed64,8,opt,name=work,proto3" json:"work,omitempty"`
 	// Only in a survey: where a split would divide its requests, in order.
 	Cuts          []*Cut `protobuf:"bytes,9,rep,name=cuts,proto3" json:"cuts,omitempty"`

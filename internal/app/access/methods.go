@@ -97,7 +97,6 @@ var methods = map[string]method{
 	wire.Admin_Drain_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Undrain_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Balance_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
-	wire.Admin_Upgrade_FullMethodName:        {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Pin_FullMethodName:            {rule: onEverything(catalog.Admin), current: true}, // A pin takes room from other tables.
 	wire.Admin_Unpin_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Set_FullMethodName:            {rule: onTable(catalog.Admin), current: true},

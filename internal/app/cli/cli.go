@@ -70,7 +70,7 @@ type section struct {
 
 func (p *program) commands() []section {
 	return []section{
-		{"Servers:", []*cobra.Command{demoCommand(p), standaloneCommand(p), masterCommand(p), regionServerCommand(p), proxyCommand(p), upgradeCommand(p)}},
+		{"Servers:", []*cobra.Command{demoCommand(p), standaloneCommand(p), masterCommand(p), regionServerCommand(p), proxyCommand(p)}},
 		{"Routes:", []*cobra.Command{locateCommand(p), routesCommand(p)}},
 		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), setCommand(p), databaseCommand(p), viewCommand(p)}},
 		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},

@@ -59,9 +59,6 @@ func historyCommand(p *program) *cobra.Command {
 				return err
 			}
 			request.Cursor = reply.GetCursor()
-			if events := reply.GetEvents(); request.GetCursor() == 0 && len(events) > 0 { // The first release has no cursors.
-				earliest = max(earliest, events[len(events)-1].GetTime()+1)
-			}
 			if err := cmp.Or(p.out.flush(), wait.Sleep(ctx, followEvery)); err != nil {
 				return err
 			}

@@ -45,9 +45,6 @@ func (s *service) Status(ctx context.Context, request *wire.StatusRequest) (*wir
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
 	for i, member := range view.Members {
-		if member.Role == coord.RoleGroupServer {
-			member.Role = coord.RoleRegionServer
-		}
 		switch line := known[member.Group+"@"+member.Server]; {
 		case line != nil && member.Role == coord.RoleRegionServer:
 			line.Http, line.Version = member.HTTP, cmp.Or(line.GetVersion(), member.Version)

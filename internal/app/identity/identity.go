@@ -197,8 +197,7 @@ func Coordinator(ctx context.Context, s store.Store) (string, error) {
 }
 
 // Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. It adopts
-// the store, so that a copy which has gone its own way cannot later pass for the original. No other node can
-// be running, so it also raises the format.
+// the store, so that a copy which has gone its own way cannot later pass for the original.
 func Standalone(ctx context.Context, s store.Store) error {
 	for range maxLooks {
 		stored, err := read(ctx, s)
@@ -209,7 +208,7 @@ func Standalone(ctx context.Context, s store.Store) error {
 		case stored.address != standalone:
 			err = record(ctx, s, stored.generation+1, standalone)
 		default:
-			return format.Raise(ctx, s)
+			return nil
 		}
 		if err != nil && !errors.Is(err, errChanged) {
 			return err

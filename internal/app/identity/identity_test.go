@@ -274,7 +274,7 @@ func TestStandaloneAdoptsByItself(t *testing.T) {
 func TestAStoreThatCannotBeUnderstoodIsRefusedByName(t *testing.T) {
 	standalone := func(t *testing.T, s store.Store, _ path) error { return identity.Standalone(t.Context(), s) }
 	for mention, contents := range map[string]map[string]string{
-		"format 3":                 {"cluster": `{"format": 3, "id": ["new", "shape"]}`},
+		"format 4":                 {"cluster": `{"format": 4, "id": ["new", "shape"]}`},
 		"cluster is damaged":       {"cluster": `{"format": 1, "i`},
 		"not written by rootmeta":  {"cluster": `{}`},
 		"cluster is missing":       {"shards/root/0/claim": "x"},

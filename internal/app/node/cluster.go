@@ -1,14 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -34,11 +32,6 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 		s, parts, err := n.enter(ctx, b, false)
 		if err != nil {
 			return err
-		}
-		if n.config.Group != "" { // A master of the first release would take it for a user's own program.
-			if cluster, err := format.Read(ctx, parts.Store); err != nil || cluster.Format == 1 {
-				return cmp.Or(err, format.Needed("a row-store server in a group"))
-			}
 		}
 		dir := config.Cache
 		if dir == "" {

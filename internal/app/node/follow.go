@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/internal/route/followers"
@@ -42,13 +41,13 @@ func (r *Role) keepFollowing(ctx context.Context, rows *rows.Store, served func(
 
 func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err error) {
 	view, _ := r.parts.Coordinator.View()
-	servers, zones := view.Servers(coord.RoleRegionServer), view.Zones()
+	servers, zones := view.IndexServers(), view.Zones()
 	for _, table := range []string{region.RootTable, region.MetaTable} {
 		for route, err := range r.client.Table(table).Routes(ctx, region.Range{}) {
 			if err != nil {
 				return nil, err
 			}
-			if followers.Of(route, servers) == r.Address() || followers.Far(route, servers, zones) == r.Address() {
+			if followers.Of(route, servers, zones) == r.Address() {
 				share = append(share, route)
 			}
 		}

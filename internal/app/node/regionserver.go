@@ -13,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/index"
 	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -23,11 +24,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	member := coord.Member{Role: coord.RoleRegionServer, Group: config.Group, Zone: config.Zone}
-	if config.Group != "" {
-		member.Role = coord.RoleGroupServer
-	}
-	r, err := newRole(config, parts, member)
+	r, err := newRole(config, parts, coord.Member{Role: coord.RoleRegionServer, Group: config.Group, Zone: config.Zone})
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +68,9 @@ type regionServerService struct {
 }
 
 func (d *regionServerService) start(ctx context.Context, fail func(error)) error {
+	if err := format.Await(ctx, d.role.parts.Store, d.config.Logger); err != nil {
+		return err
+	}
 	server, err := regionserver.Join(ctx, d.config, d.rows)
 	if err != nil {
 		return err

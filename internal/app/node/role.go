@@ -90,10 +90,8 @@ func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {
 }
 
 func (r *Role) self() *wire.ServerInfo {
-	line := &wire.ServerInfo{Role: r.member.Role, Server: r.member.Server, State: gateway.StateUp, Version: r.member.Version, Http: r.member.HTTP}
-	if line.Group = r.member.Group; line.Group != "" {
-		line.Role = coord.RoleRegionServer
-	}
+	m := r.member
+	line := &wire.ServerInfo{Role: m.Role, Server: m.Server, Group: m.Group, State: gateway.StateUp, Version: m.Version, Http: m.HTTP}
 	r.service.describe(line)
 	return line
 }

@@ -56,7 +56,7 @@ func beginCut(ctx context.Context, c *client.Client, entries []client.TableInfo)
 	_ = k.step(ctx, wire.CutRequest_STEP_END, nil) // It has nothing to end, and makes the connections before writes wait.
 	for _, step := range []wire.CutRequest_Step{wire.CutRequest_STEP_GATE, wire.CutRequest_STEP_OPEN} {
 		if err := k.step(ctx, step, uids); errors.Is(err, rpc.ErrNoReply) {
-			return k, region.Errorf(region.ErrConflict, "a server takes no part in the cut, as one of the first release cannot: %v", err)
+			return k, region.Errorf(region.ErrConflict, "a server takes no part in the cut: %v", err)
 		} else if err != nil {
 			return k, err
 		}

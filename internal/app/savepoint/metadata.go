@@ -13,7 +13,7 @@ package savepoint
 //
 // _metadata is JSON. Keys are spelled as in all output, with \xHH for a byte.
 //
-//	{"format": 1,                    2 if it has objects, or rows in a group; a higher one is refused
+//	{"format": 3,                    1 and 2 are read in the same way; a higher one is refused
 //	 "sha256": "…",                  of the next member's value, byte for byte
 //	 "savepoint": {
 //	   "id", "time", "epoch",        no route of its tables had a higher epoch
@@ -35,7 +35,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
@@ -45,7 +44,7 @@ import (
 )
 
 const (
-	formatVersion = 2
+	formatVersion = 3
 	metadataName  = "_metadata"
 
 	maxMetadataBytes = 1 << 30
@@ -184,15 +183,6 @@ type envelope struct {
 	Savepoint json.RawMessage `json:"savepoint"`
 }
 
-// format returns the lowest that can hold the savepoint, so that the first release reads what it can.
-func (m *Metadata) format() int {
-	if slices.ContainsFunc(m.Tables, func(t Table) bool { return objectrow.Holds(t.UID) || t.Group != "" && t.Size().Files > 0 }) ||
-		slices.ContainsFunc(m.Views, func(v View) bool { return objectrow.Holds(v.BaseUID) }) {
-		return formatVersion
-	}
-	return 1
-}
-
 // key returns the key by which one of the table's rows is routed.
 func (t *Table) key(row *wire.Row) string { return objectrow.Owner(t.UID, string(row.GetKey())) }
 
@@ -201,7 +191,7 @@ func (m *Metadata) encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := fmt.Appendf(nil, "{\"format\":%d,\"sha256\":%q,\"savepoint\":%s}\n", m.format(), hashOf(body), body)
+	data := fmt.Appendf(nil, "{\"format\":%d,\"sha256\":%q,\"savepoint\":%s}\n", formatVersion, hashOf(body), body)
 	if len(data) > maxMetadataBytes {
 		return nil, invalid("%s would be %d bytes; the limit is %d: save fewer tables at a time", metadataName, len(data), maxMetadataBytes)
 	}

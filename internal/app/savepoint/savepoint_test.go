@@ -137,7 +137,7 @@ func TestMetadataThatCannotBeTrustedIsRefused(t *testing.T) {
 	must(t, err)
 	for want, data := range map[string][]byte{
 		"bad chunk name": enveloped(1, body("../../outside")),
-		"is of format 3": enveloped(3, body("a-1")),
+		"is of format 4": enveloped(4, body("a-1")),
 		"checksum":       []byte(strings.Replace(string(good), "a-1", "a-2", 1)),
 		"is damaged":     good[:len(good)/2],
 	} {

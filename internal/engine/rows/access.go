@@ -142,7 +142,7 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, op shard.Op, h head
 // versions in one. So those of an earlier life are all below a thousand times the id.
 func (s *Store) outrankEarlierLife(ctx context.Context, r *hosted, route region.Route, clock uint64) error {
 	floor := 1000 * route.ID
-	if clock >= floor || s.engine.format.Load() < 2 {
+	if clock >= floor {
 		return nil
 	}
 	a, err := r.Activate(ctx)

@@ -2,7 +2,6 @@ package rows
 
 import (
 	"context"
-	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -20,7 +19,6 @@ type engine struct {
 	bounds       bounds
 	loading      *semaphore.Weighted // bytes of chunks
 	indexChanged wait.Signal
-	format       atomic.Uint64 // of the store
 }
 
 // bounds are the sizes that a small test has to shrink in order to reach.

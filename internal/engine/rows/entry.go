@@ -14,9 +14,9 @@ import (
 //
 //	opWrite  = header  mutation*
 //	opSeal   = header                     its seal is the new one
-//	opNudge  =                            changes nothing; the first release wrote it
-//	opRaise  = version:uvarint            in format 2: later versions are higher than this
-//	opCall   = header object:string response:string mutation*      in format 2: what a method wrote
+//	opNudge  =                            changes nothing; format 1 wrote it
+//	opRaise  = version:uvarint            later versions are higher than this
+//	opCall   = header object:string response:string mutation*      what a method wrote
 //	header   = term:uvarint sequence:uvarint seal:string request id:string floor:string
 //	mutation = flags:uvarint key:string [if version:uvarint] [set version:uvarint] columns:string
 //

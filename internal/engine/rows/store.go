@@ -138,9 +138,6 @@ func (s *Store) Charged(route region.Route) float64 { return s.host.Charged(rout
 // Vitals is [host.Host.Vitals].
 func (s *Store) Vitals() capability.Vitals { return s.host.Vitals() }
 
-// UseFormat lets the store write what that format has.
-func (s *Store) UseFormat(format uint64) { s.engine.format.Store(format) }
-
 // UseCommitIntervals takes milliseconds by table. The empty name stands for the other tables of users.
 func (s *Store) UseCommitIntervals(millis map[string]uint32) { s.commitMillis.Store(&millis) }
 

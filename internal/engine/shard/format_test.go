@@ -52,7 +52,7 @@ func FuzzImage(f *testing.F) {
 	f.Add(im.encode())
 	f.Add(body)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, record := range [][]byte{data, wrap(imageMagic, 1, data)} {
+		for _, record := range [][]byte{data, wrap(imageMagic, data)} {
 			if im, err := decodeImage(record); err == nil {
 				again, err := decodeImage(im.encode())
 				must(t, err)
@@ -96,7 +96,7 @@ func FuzzAHeaderWithASoundChecksumComesBackOrIsRefused(f *testing.F) {
 	must(f, err)
 	f.Add(body)
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if h, _, err := decodeHeader(wrap(headerMagic, 1, body)); err == nil {
+		if h, _, err := decodeHeader(wrap(headerMagic, body)); err == nil {
 			again, size, err := decodeHeader(h.encode())
 			must(t, err)
 			equal(t, again, h)

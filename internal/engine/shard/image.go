@@ -10,7 +10,6 @@ package shard
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,10 +37,7 @@ func (im Image) encode() []byte {
 		e.numbers(uint64(c.Bytes), uint64(c.Checksum))
 		e.bytes(c.Meta)
 	}
-	if im.Format2 {
-		return wrap(imageMagic, 2, e)
-	}
-	return wrap(imageMagic, 1, e)
+	return wrap(imageMagic, e)
 }
 
 func decodeImage(data []byte) (Image, error) {
@@ -50,7 +46,7 @@ func decodeImage(data []byte) (Image, error) {
 		return Image{}, err
 	}
 	d := decoder{rest: body}
-	im := Image{Region: d.region(), ID: d.number(), Contents: Contents{Extra: d.bytes(), Format2: binary.LittleEndian.Uint16(data[4:]) == 2}}
+	im := Image{Region: d.region(), ID: d.number(), Contents: Contents{Extra: d.bytes()}}
 	for left := d.number(); left > 0 && !d.failed; left-- {
 		im.Chunks = append(im.Chunks, Chunk{
 			Name: d.string(), Range: d.keyRange(), Bytes: int64(d.number()), Checksum: uint32(d.number()), Meta: d.bytes(),

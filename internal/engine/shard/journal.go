@@ -108,7 +108,7 @@ func (h header) encode() []byte {
 	e.region(h.region)
 	e.numbers(h.epoch, h.claimant, h.self.first, h.self.epoch, h.self.serial)
 	e.numbers(h.previous.first, h.previous.epoch, h.previous.serial, derived, uint64(h.salt))
-	return wrap(headerMagic, 1, e)
+	return wrap(headerMagic, e)
 }
 
 func decodeHeader(data []byte) (h header, size int, err error) {

@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	formatVersion     = 2 // the newest that is read; it differs from 1 only in that the first release refuses it
+	formatVersion     = 3 // Versions 1 and 2 are read in the same way. The number keeps older programs out.
 	recordPrefixBytes = 10
 	checksumBytes     = 4
 )
 
 func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
 
-func wrap(magic string, version uint16, body []byte) []byte {
+func wrap(magic string, body []byte) []byte {
 	record := append(make([]byte, 0, recordPrefixBytes+len(body)+checksumBytes), magic...)
-	record = binary.LittleEndian.AppendUint16(record, version)
+	record = binary.LittleEndian.AppendUint16(record, formatVersion)
 	record = binary.LittleEndian.AppendUint32(record, uint32(len(body)))
 	record = append(record, body...)
 	return binary.LittleEndian.AppendUint32(record, checksum(record))

@@ -33,8 +33,6 @@ type Contents struct {
 	Chunks []Chunk
 	// Extra is the State's.
 	Extra []byte
-	// Format2 makes the first release refuse the image as newer.
-	Format2 bool
 }
 
 // An Image is a shard's state after the journal entry ID.

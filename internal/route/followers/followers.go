@@ -11,31 +11,29 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// Of returns the follower of a route: of the servers other than its owner, the one with the
-// highest rendezvous hash. So a server that comes or goes changes only the regions that it follows.
-// It returns "" if there is no other server.
-func Of(r region.Route, servers []string) string {
+// Of returns the follower of a route: of the servers other than its owner, the one with the highest
+// rendezvous hash. So a server that comes or goes changes only the regions that it follows. Servers outside
+// the owner's zone come first. It returns "" if there is no other server.
+func Of(r region.Route, servers []string, zones map[string]string) string {
+	if len(zones) == 0 || !slices.Contains(servers, r.Server) {
+		return highest(r, servers)
+	}
+	far := slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return zones[server] == zones[r.Server] })
+	return cmp.Or(highest(r, far), highest(r, servers))
+}
+
+func highest(r region.Route, servers []string) string {
 	var follower string
-	var highest uint64
+	var most uint64
 	name := r.Hash()
 	for _, server := range servers {
 		if server == r.Server {
 			continue
 		}
 		sum := sha256.Sum256([]byte(name + server))
-		if weight := binary.BigEndian.Uint64(sum[:]); follower == "" || weight > highest {
-			follower, highest = server, weight
+		if weight := binary.BigEndian.Uint64(sum[:]); follower == "" || weight > most {
+			follower, most = server, weight
 		}
 	}
 	return follower
-}
-
-// Far is [Of] among the servers outside the owner's zone, if there are any. Both follow the region, since
-// clients of the first release know only the one.
-func Far(r region.Route, servers []string, zones map[string]string) string {
-	if len(zones) == 0 || !slices.Contains(servers, r.Server) {
-		return Of(r, servers)
-	}
-	far := slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return zones[server] == zones[r.Server] })
-	return cmp.Or(Of(r, far), Of(r, servers))
 }

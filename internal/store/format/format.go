@@ -1,11 +1,10 @@
 // Package format keeps the file that says which cluster a store holds, and in what format:
 //
 //	cluster          {"format": N, "id": ID}
-//	cluster.<N>      the same, written first by the upgrade to format N
+//	cluster.<N>      the same, written first by the migration to format N
 //
-// No file of a store can be replaced in one step. So an upgrade writes the copy, deletes the file and
-// makes it again. The deletion is the point of no return: the first release refuses a store that has
-// shards and no such file, and a later one finishes the upgrade from the copy.
+// No file of a store can be replaced in one step. So a migration writes the copy, deletes the file and
+// makes it again. Whoever finds the file missing makes it from the newest copy.
 package format
 
 import (
@@ -15,13 +14,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// Current is the newest format that this build reads, and the one that a new store has. It only goes up.
-const Current = 2
+// Current is the one format that this build writes. It reads every earlier one.
+const Current = 3
 
 // File is the name of the file.
 const File = "cluster"
@@ -32,17 +34,22 @@ type Cluster struct {
 	ID     string `json:"id"`
 }
 
-func copyName() string { return fmt.Sprint(File, ".", Current) }
+func copyName(format uint64) string { return fmt.Sprint(File, ".", format) }
 
-// Read returns a store's cluster, and finishes an upgrade that was cut short. It refuses a newer format.
+// Older reports whether the store has to be migrated before anything else is written to it.
+func (c Cluster) Older() bool { return 0 < c.Format && c.Format < Current }
+
+// Read returns a store's cluster, and makes the file again if a migration was cut short. It refuses a newer format.
 func Read(ctx context.Context, s store.Store) (Cluster, error) {
 	c, err := read(ctx, s, File)
-	if errors.Is(err, fs.ErrNotExist) {
-		if c, err = read(ctx, s, copyName()); errors.Is(err, fs.ErrNotExist) {
-			return Cluster{}, nil
-		} else if err == nil {
-			err = unlessExists(c.write(ctx, s, File))
+	for format := uint64(Current); format > 1 && errors.Is(err, fs.ErrNotExist); format-- {
+		c, err = read(ctx, s, copyName(format))
+		if err == nil {
+			return c, unlessExists(c.write(ctx, s, File))
 		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return Cluster{}, nil
 	}
 	return c, err
 }
@@ -75,22 +82,41 @@ func Found(ctx context.Context, s store.Store) error {
 	return Cluster{Current, fmt.Sprintf("%x", id)}.write(ctx, s, File)
 }
 
-// Raise brings a store to the [Current] format. It may be repeated. No older node may be running.
+// Raise makes the file say that the store has the [Current] format, so that no older node starts on it.
+// It is safe to repeat after a crash.
+//
+// An older node that starts while the file is missing makes it again from its own copy. Those copies are
+// therefore deleted first. The node may have read one already, so the file is also read back.
 func Raise(ctx context.Context, s store.Store) error {
-	c, err := Read(ctx, s)
-	if err != nil || c.Format == 0 {
+	const maxTries = 8
+	for range maxTries {
+		c, err := Read(ctx, s)
+		if err != nil || c.Format == 0 {
+			return err
+		}
+		if !c.Older() {
+			return unlessExists(c.write(ctx, s, File)) // Whoever made it, it is durable after this.
+		}
+		if err := replace(ctx, s, Cluster{Current, c.ID}); err != nil {
+			return err
+		}
+	}
+	return region.Errorf(region.ErrUnavailable, "store %s: an older rootmeta keeps putting its own format back; stop it", region.Escape(s.String()))
+}
+
+func replace(ctx context.Context, s store.Store, c Cluster) error {
+	if err := unlessExists(c.write(ctx, s, copyName(Current))); err != nil {
 		return err
 	}
-	if c.Format < Current {
-		c.Format = Current
-		if err := unlessExists(c.write(ctx, s, copyName())); err != nil {
-			return err
-		}
-		if err := s.Delete(ctx, File); err != nil {
+	for older := uint64(2); older < Current; older++ {
+		if err := s.Delete(ctx, copyName(older)); err != nil {
 			return err
 		}
 	}
-	return unlessExists(c.write(ctx, s, File)) // Whoever made it, it is durable after this.
+	if err := s.Delete(ctx, File); err != nil {
+		return err
+	}
+	return unlessExists(c.write(ctx, s, File))
 }
 
 func (c Cluster) write(ctx context.Context, s store.Store, name string) error {
@@ -108,7 +134,20 @@ func unlessExists(err error) error {
 	return err
 }
 
-// Needed returns the error for something that a store of format 1 cannot have.
-func Needed(what string) error {
-	return region.Errorf(region.ErrInvalid, "%s needs format 2, and this cluster has format 1: once every node runs this release, run `rootmeta upgrade`", what)
+// Await returns once a master has raised an older store. It also waits while the store cannot be read.
+func Await(ctx context.Context, s store.Store, log *slog.Logger) error {
+	backoff := wait.Backoff{First: 10 * time.Millisecond, Longest: 250 * time.Millisecond}
+	for said := false; ; {
+		c, err := Read(ctx, s)
+		if err == nil && !c.Older() || errors.Is(err, region.ErrInvalid) || errors.Is(err, region.ErrDamaged) {
+			return err
+		}
+		if c.Older() && !said {
+			log.Info("waiting for a master of this release to migrate the store", "format", c.Format)
+			said = true
+		}
+		if ended := backoff.Sleep(ctx); ended != nil {
+			return errors.Join(err, ended)
+		}
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
@@ -24,9 +23,6 @@ const maxPins = 1024
 
 // Pin keeps some keys of a table in a place, and moves them there. It replaces a pin of the very same keys.
 func (b *Balancer) Pin(ctx context.Context, name string, req *wire.PinRequest) error {
-	if b.state.Format() == 1 {
-		return format.Needed("a pin")
-	}
 	table, err := b.tables.Table(ctx, name)
 	if err != nil {
 		return err

@@ -79,7 +79,8 @@ func (b *builder) build(ctx context.Context, pointer root.Pointer) ([]state.Edit
 		pointer = root.Pointer{Server: "unknown", StartCode: b.state.Counters.Stamp(now), Epoch: 1}
 	}
 	b.bury(pointer.Route())
-	b.add(b.state.Bootstrapped.Set(true), b.state.Root.Put("", rpc.WireRoute(pointer.Route())))
+	b.add(b.state.Bootstrapped.Set(true), b.state.Migrated.Set(true), b.state.Root.Put("", rpc.WireRoute(pointer.Route())))
+	b.add(b.state.LastDeath.Put("", b.state.Counters.Drawn()))
 	for _, table := range entries {
 		if err := b.addTable(ctx, table, routes[table.UID]); err != nil {
 			return nil, err

@@ -18,9 +18,6 @@ import (
 func usedName(table string) string { return fmt.Sprintf("names/%x", sha256.Sum256([]byte(table))) }
 
 func (t *Tables) noteDeath(ctx context.Context, p *reshape.Procedure) error {
-	if t.state.Format() == 1 {
-		return nil
-	}
 	if err := t.store.Create(ctx, usedName(p.Table), nil); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -28,7 +25,7 @@ func (t *Tables) noteDeath(ctx context.Context, p *reshape.Procedure) error {
 }
 
 func (t *Tables) noteRebirth(ctx context.Context, p *reshape.Procedure) error {
-	if t.state.Format() == 1 || region.IsSystem(p.Table) {
+	if region.IsSystem(p.Table) {
 		return nil
 	}
 	if _, err := t.store.Get(ctx, usedName(p.Table)); errors.Is(err, fs.ErrNotExist) {
@@ -41,8 +38,5 @@ func (t *Tables) noteRebirth(ctx context.Context, p *reshape.Procedure) error {
 
 // MarkReborn makes the versions of a procedure's table, which has no region yet, outrank those of any earlier life.
 func (t *Tables) MarkReborn(ctx context.Context, p *reshape.Procedure) error {
-	if t.state.Format() == 1 {
-		return nil
-	}
 	return shard.MarkReborn(ctx, t.store, p.Uid)
 }

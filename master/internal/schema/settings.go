@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
 )
@@ -16,9 +15,6 @@ const reasonSet = "set"
 
 // Set changes those of a table's settings that are present.
 func (c *Catalog) Set(ctx context.Context, name string, change *wire.TableSettings) error {
-	if c.state.Format() == 1 {
-		return format.Needed("a table with settings of its own")
-	}
 	return c.edit(ctx, name, reasonSet, func() (*wire.Mutation, error) {
 		table, err := c.system.Table(ctx, name)
 		if err != nil {

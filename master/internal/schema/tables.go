@@ -8,7 +8,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/store"
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/keylock"
@@ -85,8 +84,6 @@ func (t *Tables) CheckRowStore(table, group string, live bool) error {
 	switch {
 	case group == "":
 		return nil
-	case t.state.Format() == 1:
-		return format.Needed("a table with rows or objects in a group")
 	case !t.roster.KeepsRows(group) || live && len(t.roster.Candidates(group)) == 0:
 		return region.Errorf(region.ErrInvalid, "table %s needs a row-store server in group %s: start its program, or `rootmeta regionserver --group %[2]s`", table, group)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/capability"
+	"cmp"
+
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
@@ -26,7 +26,7 @@ const maxDamaged = 1024
 // Commands has what the master tells servers to do. Each waits for the result, or for the server's death.
 type Commands struct{ roster *Roster }
 
-// send has a server run a command.
+// send has a server run a command. If the server refuses all of it, there is both a result and an error.
 func (c Commands) send(ctx context.Context, startCode uint64, command *wire.Command) (*wire.FinishRequest, error) {
 	s := c.roster.Get(startCode)
 	if s == nil || s.Dead() {
@@ -36,7 +36,7 @@ func (c Commands) send(ctx context.Context, startCode uint64, command *wire.Comm
 	defer s.mailbox.take(command.GetMark())
 	select {
 	case result := <-pending.result:
-		return result, nil
+		return result, rpc.Error(result.GetRefusal())
 	case <-s.alive.Done():
 		return nil, ErrDead
 	case <-ctx.Done():
@@ -81,7 +81,7 @@ func (c Commands) Close(ctx context.Context, routes []region.Route, reason wire.
 			}
 			return nil
 		}
-		if err == nil {
+		if result != nil {
 			c.roster.declareDead(s, "it could not close a region", true)
 		}
 		return s.AwaitGone(ctx)
@@ -95,20 +95,22 @@ func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route,
 	return failures, Each(routes, func(startCode uint64, indexes []int) error {
 		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: first}}})
 		died := errors.Is(err, ErrDead)
-		if err != nil && !died {
+		if result == nil && !died {
 			return err
 		}
 		if s := c.roster.Get(startCode); s != nil {
-			c.roster.update(s, func(status *Status) { status.noteOpen(len(result.GetFailures()) > 0, moving) })
+			c.roster.update(s, func(status *Status) {
+				status.noteOpen(len(result.GetFailures()) > 0 || result.GetRefusal() != nil, moving)
+			})
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		for n, i := range indexes {
-			failure, failed := result.GetFailures()[uint32(n)]
+			failure := cmp.Or(result.GetRefusal(), result.GetFailures()[uint32(n)])
 			if !died && region.IsIndex(routes[i].Table) {
 				c.noteDamage(routes[i].Region, rpc.Error(failure))
 			}
-			if failed {
+			if failure != nil {
 				failures[i] = wording.Printable(fmt.Sprintf("%s: %s", region.Escape(routes[i].Server), failure.GetMessage()))
 			} else if died {
 				failures[i] = ""
@@ -137,7 +139,7 @@ func (c Commands) TellSuccessors(ctx context.Context, from, to []region.Route) {
 	defer cancel()
 	to = slices.DeleteFunc(slices.Clone(to[:min(len(to), most)]), func(r region.Route) bool { return r.Server == "" })
 	_ = Each(from, func(startCode uint64, _ []int) (err error) {
-		if s := c.roster.Get(startCode); s != nil && len(to) > 0 && c.roster.StatusOf(s).Can(capability.Successors) {
+		if s := c.roster.Get(startCode); s != nil && len(to) > 0 && !s.RowStore {
 			_, err = c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Successors{Successors: rpc.Pack(to)}})
 		}
 		return err
@@ -198,33 +200,17 @@ func (c Commands) Measure(ctx context.Context, routes ...region.Route) ([]*wire.
 	return loads, err
 }
 
-// Verify asks the owners why each of the routes cannot be read, written or recovered, if it cannot. One of
-// the first release can only say whether the region loads, and so cannot rewrite it.
+// Verify asks servers of the row store why each of the routes cannot be read, written or recovered, if it cannot.
 func (c Commands) Verify(ctx context.Context, mode wire.Verify_Mode, routes ...region.Route) ([]error, error) {
 	faults := make([]error, len(routes))
 	return faults, Each(routes, func(startCode uint64, indexes []int) error {
-		command := &wire.Command{Command: &wire.Command_Measure{Measure: pack(routes, indexes)}}
-		if s := c.roster.Get(startCode); s != nil && c.heardStatus(ctx, s).Can(capability.Verify) {
-			command.Command = &wire.Command_Verify{Verify: &wire.Verify{Routes: command.GetMeasure(), Mode: mode}}
-		}
-		result, err := c.send(ctx, startCode, command)
+		verify := &wire.Verify{Routes: pack(routes, indexes), Mode: mode}
+		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Verify{Verify: verify}})
 		for n, i := range indexes {
-			if faults[i] = rpc.Error(result.GetFailures()[uint32(n)]); n < len(result.GetLoads()) {
-				faults[i] = rpc.Error(result.GetLoads()[n].GetError())
-			}
+			faults[i] = rpc.Error(result.GetFailures()[uint32(n)])
 		}
 		return err
 	})
-}
-
-// heardStatus is the status of a server once it has called in this term, or is dead.
-func (c Commands) heardStatus(ctx context.Context, s *Server) Status {
-	for {
-		changed := c.roster.Changed()
-		if status := c.roster.StatusOf(s); status.Polled || s.Dead() || wait.For(ctx, changed, watchEvery) != nil {
-			return status
-		}
-	}
 }
 
 // Owned asks a server for the first regions of a table that it serves within a range.
@@ -237,11 +223,8 @@ func (c Commands) Owned(ctx context.Context, startCode uint64, table string, key
 	return rpc.Unpack(result.GetRoutes())
 }
 
-// Survey returns many more of a server's loads than it reports, or just those if it cannot be had to.
+// Survey returns many more of a server's loads than it reports, or just those if it does not answer in time.
 func (c Commands) Survey(ctx context.Context, s Snapshot) []*wire.Load {
-	if !s.Can(capability.Survey) {
-		return s.Load.Loads
-	}
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	result, err := c.send(ctx, s.StartCode, &wire.Command{Command: &wire.Command_Survey{Survey: &wire.Survey{}}})

@@ -52,3 +52,17 @@ func (ro *Roster) awaitLease(ctx context.Context, s *Server) error {
 	}
 	return wait.Sleep(ctx, left)
 }
+
+// EndRowStores declares every server of the row store dead, and returns once none can serve.
+func (ro *Roster) EndRowStores(ctx context.Context, why string) error {
+	all := ro.List(func(s Snapshot) bool { return s.RowStore })
+	for _, s := range all {
+		ro.declareDead(s.Server, why, true)
+	}
+	for _, s := range all {
+		if err := s.AwaitGone(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

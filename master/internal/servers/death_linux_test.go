@@ -21,10 +21,10 @@ func TestOnlyAPresenceThatWasSeenCutsTheLeaseShort(t *testing.T) {
 		endsAfter   time.Duration
 		want        time.Duration
 	}{
-		"its process ends":           {leaseMillis: 400, seen: true, endsAfter: 48 * time.Millisecond, want: 50 * time.Millisecond},
-		"it is frozen":               {leaseMillis: 400, seen: true, endsAfter: never, want: 440 * time.Millisecond},
-		"it has never shown itself":  {leaseMillis: 400, want: 440 * time.Millisecond},
-		"it is of the first release": {want: 1650 * time.Millisecond},
+		"its process ends":          {leaseMillis: 400, seen: true, endsAfter: 48 * time.Millisecond, want: 50 * time.Millisecond},
+		"it is frozen":              {leaseMillis: 400, seen: true, endsAfter: never, want: 440 * time.Millisecond},
+		"it has never shown itself": {leaseMillis: 400, want: 440 * time.Millisecond},
+		"its record is of format 1": {want: 1650 * time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newServer(true, &wire.ServerRecord{StartCode: 7, SessionTimeoutMillis: 6000, LeaseMillis: c.leaseMillis})

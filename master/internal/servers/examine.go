@@ -37,7 +37,7 @@ func (d *Detector) examine(ctx context.Context, s *Server, witnesses []string) {
 		if status.reach != found.Outcome {
 			status.reach, status.reachSince = found.Outcome, began
 		}
-		// The first release gives no start code, and neither does a server that has yet to join.
+		// A server that has yet to join gives no start code.
 		status.displaced = node != nil && (node.GetRole() != coord.RoleRegionServer || node.GetStartCode() != 0 && node.GetStartCode() != s.StartCode)
 		status.examining, status.examined = false, began
 	})

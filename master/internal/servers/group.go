@@ -3,7 +3,6 @@ package servers
 import (
 	"context"
 
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -17,9 +16,6 @@ type HasTables func(ctx context.Context, group string) (bool, error)
 func (ro *Roster) claimGroup(ctx context.Context, group string, rowStore bool, hasTables HasTables) (err error) {
 	if ro.kinds.Is(group, rowStore) {
 		return nil
-	}
-	if rowStore && ro.state.Format() == 1 {
-		return format.Needed("a row-store server in a group")
 	}
 	taken := len(ro.List(func(s Snapshot) bool { return s.Group == group && s.RowStore != rowStore })) > 0
 	if !taken && ro.kinds.Is(group, !rowStore) {

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/internal/route/followers"
@@ -97,7 +96,7 @@ func (d *Detector) judge(now time.Time) {
 		case s.RowStore && !s.examining && s.due(now):
 			d.roster.update(s.Server, func(status *Status) { status.examining = true })
 			d.roster.workers.Go(func(ctx context.Context) { d.examine(ctx, s.Server, witnesses) })
-		case at.lasted(s.faultSince, blameAfter) && !s.blaming && s.Load.Total > 0 && peer >= 0 && s.Can(capability.ProbeStore) && sound[peer].Can(capability.ProbeStore):
+		case at.lasted(s.faultSince, blameAfter) && !s.blaming && s.Load.Total > 0 && peer >= 0:
 			d.roster.update(s.Server, func(status *Status) { status.blaming = true })
 			d.roster.workers.Go(func(ctx context.Context) { d.blame(ctx, s.Server, sound[peer].Server) })
 		}
@@ -106,7 +105,7 @@ func (d *Detector) judge(now time.Time) {
 
 // witnessesOf returns who can be asked about a suspect: the built-in servers that are well, and the standbys.
 func witnessesOf(sound []Snapshot, view coord.View) []string {
-	witnesses := slices.DeleteFunc(view.Servers(coord.RoleMaster), func(master string) bool { return master == view.Master })
+	witnesses := slices.DeleteFunc(view.Masters(), func(master string) bool { return master == view.Master })
 	for _, s := range sound {
 		if s.RowStore {
 			witnesses = append(witnesses, s.Name)
@@ -131,11 +130,11 @@ func (d *Detector) Expecting(group string) bool {
 // Registered returns the built-in region servers that the coordinator knows.
 func (d *Detector) Registered() []string {
 	view, _ := d.coordinator.View()
-	return view.Servers(coord.RoleRegionServer)
+	return view.IndexServers()
 }
 
 // FollowerOf returns who has a warm copy of a region of the index.
 func (d *Detector) FollowerOf(route region.Route) string {
 	view, _ := d.coordinator.View()
-	return followers.Far(route, view.Servers(coord.RoleRegionServer), view.Zones())
+	return followers.Of(route, view.IndexServers(), view.Zones())
 }

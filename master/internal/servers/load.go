@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/route/keysample"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -15,8 +14,8 @@ import (
 const (
 	// shunFor is how long the planner sends nothing to a server where a move has failed.
 	shunFor = time.Minute
-	// After a move, a server's load is right again so soon. That of the first release rises from zero.
-	settleWithin, releasedSettleWithin = 2500 * time.Millisecond, 10 * time.Second
+	// After a move, a server's load is right again so soon.
+	settleWithin = 2500 * time.Millisecond
 	// A server counts as restarted for so long after it has handed its regions over.
 	restartedFor  = 30 * time.Minute
 	surveyTimeout = 2 * time.Second
@@ -38,14 +37,10 @@ type Load struct {
 func (ro *Roster) ForPlanner(servers []Snapshot) []planner.Server {
 	planned := make([]planner.Server, len(servers))
 	for i, s := range servers {
-		settle := releasedSettleWithin
-		if s.Can(capability.Survey) {
-			settle = settleWithin
-		}
 		left, _ := ro.handedOver.Peek(s.Name)
 		planned[i] = planner.Server{
 			Name: s.Name, Zone: s.Zone, StartCode: s.StartCode, Weight: s.Weight, Draining: s.Draining, FailedOpen: s.failedOpen,
-			Shunned: time.Since(s.failedMove) < shunFor, Settling: time.Since(s.reshuffled) < settle, Restarted: time.Since(left) < restartedFor,
+			Shunned: time.Since(s.failedMove) < shunFor, Settling: time.Since(s.reshuffled) < settleWithin, Restarted: time.Since(left) < restartedFor,
 			Load: s.Load.Work, Bytes: s.Load.Bytes, Total: s.Load.Total, Counts: s.Load.Regions,
 		}
 	}

@@ -3,23 +3,22 @@ package servers
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	pollWait        = 500 * time.Millisecond
-	maxNameBytes    = 512
-	maxCapabilities = 64
-	minSession      = 100 * time.Millisecond
-	maxSession      = 10 * time.Minute
+	pollWait     = 500 * time.Millisecond
+	maxNameBytes = 512
+	minSession   = 100 * time.Millisecond
+	maxSession   = 10 * time.Minute
 )
 
 // CheckJoin refuses a request that no master would take.
@@ -36,18 +35,21 @@ func CheckJoin(req *wire.JoinRequest) error {
 	if lease, session := req.GetLeaseMillis(), req.GetSessionTimeoutMillis(); lease > session/4 {
 		return region.Errorf(region.ErrInvalid, "a lease is at most a quarter of the session timeout of %d ms, not %d ms", session, lease)
 	}
+	// A server reads the store's format only as it starts, so one that was frozen during a migration comes back.
+	if keepsRows(req) && req.GetFormat() != format.Current {
+		return region.Errorf(region.ErrInvalid, "the store has format %d, which is not this server's: run the same release as the master", format.Current)
+	}
 	if req.GetGroup() != "" {
 		return region.CheckName("group", req.GetGroup())
 	}
 	return nil
 }
 
+func keepsRows(req *wire.JoinRequest) bool { return req.GetGroup() == "" || req.GetRowStore() }
+
 // Join starts an incarnation, for a request that has passed [CheckJoin], and ends any other of that name.
 func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables HasTables) (startCode uint64, err error) {
-	if err := ro.checkFormat(req.GetGroup(), req.GetCapabilities()); err != nil {
-		return 0, err
-	}
-	s, replaced, err := ro.admitToGroup(ctx, hasTables, req.GetPrevious(), newServer(req.GetGroup() == "" || req.GetRowStore(), &wire.ServerRecord{
+	s, replaced, err := ro.admitToGroup(ctx, hasTables, req.GetPrevious(), newServer(keepsRows(req), &wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
 		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), LeaseMillis: req.GetLeaseMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
 	}))
@@ -59,15 +61,6 @@ func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables Has
 	}
 	// The server's own lease goes on record before it can hold one: the master assumes nothing about it.
 	return s.StartCode, ro.save(s)
-}
-
-// checkFormat keeps a built-in server of the first release out of a newer store. It checks the format only as
-// it starts, so one that was frozen during the upgrade may come back. A program in a group has no files there.
-func (ro *Roster) checkFormat(group string, capabilities []string) error {
-	if format := ro.state.Format(); group == "" && format > 1 && !slices.Contains(capabilities, capability.Format2) {
-		return region.Errorf(region.ErrInvalid, "the store has format %d, which is newer than this server's: upgrade rootmeta", format)
-	}
-	return nil
 }
 
 func (ro *Roster) admitToGroup(ctx context.Context, hasTables HasTables, previous uint64, s *Server) (admitted, replaced *Server, err error) {
@@ -121,10 +114,6 @@ func (ro *Roster) Caller(who *wire.Incarnation) (*Server, error) {
 
 // Poll takes a server's heartbeat and report, and waits a little for commands that it has not seen.
 func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([]*wire.Command, error) {
-	if err := ro.checkFormat(s.Group, req.GetCapabilities()); err != nil {
-		ro.declareDead(s, "it is older than the store's format", true)
-		return nil, region.Errorf(region.ErrConflict, "%v", err)
-	}
 	first := false
 	ro.update(s, func(status *Status) {
 		first = !status.Polled
@@ -133,8 +122,6 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 		if capability.CheckStanding(req.GetZone(), req.GetWeight()) == nil {
 			status.Zone, status.Weight = req.GetZone(), cmp.Or(req.GetWeight(), 1)
 		}
-		status.lease = s.leaseOf(req.GetLeaseMillis())
-		status.Capabilities, status.Format = req.GetCapabilities()[:min(len(req.GetCapabilities()), maxCapabilities)], req.GetFormat()
 		s.believeReport(req.GetReport())
 	})
 	if first {

@@ -1,7 +1,6 @@
 package servers
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -32,7 +31,7 @@ func (s *Server) believeReport(report *wire.Report) {
 	load.Loads, load.Bytes = s.credibleLoads(report.GetLoads(), maxLoads), report.GetBytes()
 	if isRate(report.GetRate()) && isRate(report.GetWork()) {
 		load.Rate += rateWeight * (report.GetRate() - load.Rate)
-		load.Work = cmp.Or(report.GetWork(), report.GetRate())
+		load.Work = report.GetWork()
 	}
 }
 

@@ -7,7 +7,6 @@ package servers
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"time"
 
@@ -50,10 +49,6 @@ type Status struct {
 	// These are when a region last failed to open there, when one that was being moved did, and when one last came or went.
 	failedOpen, failedMove, reshuffled time.Time
 
-	// Capabilities are as it last named them, and Format is the highest that it has been told of.
-	Capabilities []string
-	Format       uint64
-
 	// heard is when it last called, or when the term began.
 	heard time.Time
 	// expected is by when it should call again.
@@ -87,9 +82,6 @@ func (s Status) sound(now time.Time) bool {
 	return s.Polled && s.lapsed == 0 && s.storeFault == "" && now.Sub(s.heard) < silentAfter
 }
 
-// Can reports whether it has named a capability.
-func (s Status) Can(capability string) bool { return slices.Contains(s.Capabilities, capability) }
-
 // A Snapshot is a server as it stood at one moment.
 type Snapshot struct {
 	*Server
@@ -108,7 +100,7 @@ func newServer(rowStore bool, record *wire.ServerRecord) *Server {
 	return s
 }
 
-// leaseOf takes a lease that is not given, as by the first release, for the longest that is allowed.
+// leaseOf takes a lease that is not given, as in a record of format 1, for the longest that is allowed.
 func (s *Server) leaseOf(millis uint64) time.Duration {
 	if longest := s.session / 4; millis == 0 || millis > uint64(longest.Milliseconds()) {
 		return longest

@@ -3,7 +3,6 @@ package servers
 import (
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -40,7 +39,7 @@ func (at situation) lasted(since time.Time, d time.Duration) bool {
 // built-in server that has lost only ZooKeeper, or only a master with nothing to tell it, goes on serving.
 func verdict(s Snapshot, at situation) string {
 	switch {
-	case s.lapsed > s.session && at.peerServes && !s.Can(capability.ProbeStore):
+	case s.lapsed > s.session && at.peerServes && !s.RowStore:
 		return "it cannot renew its lease, though others can"
 	case !s.RowStore && at.silence > s.session:
 		return "its heartbeats have stopped"

@@ -48,7 +48,7 @@ func TestVerdicts(t *testing.T) {
 		is          func(*Server)
 		want        string
 	}{
-		"lapsed, as are its peers":             {view: registered, alone: true, is: lapsed(time.Hour)},
+		"lapsed, as are its peers":             {group: "g", alone: true, is: lapsed(time.Hour)},
 		"its port refuses":                     {view: registered, is: reach(probe.Refuses, 0), want: "its port refuses connections"},
 		"silent, and nobody has been asked":    {silence: session, view: registered, is: reach(probe.Unknown, session)},
 		"silent, and others reach it":          {silence: session, view: registered, is: reach(probe.CutOff, session)},
@@ -63,8 +63,8 @@ func TestVerdicts(t *testing.T) {
 		"in a group, has not called again":     {group: "g", silence: time.Second, is: hungUp(reopenWithin + ms), want: "it has hung up"},
 		"built in, has hung up":                {silence: time.Second, view: registered, is: hungUp(time.Second)},
 		"a server that calls":                  {view: registered, busy: true, is: commanded},
-		"lapsed for its session":               {view: registered, is: lapsed(session)},
-		"lapsed for longer":                    {view: registered, is: lapsed(session + ms), want: "it cannot renew its lease, though others can"},
+		"in a group, lapsed for its session":   {group: "g", is: lapsed(session)},
+		"of the row store, lapsed for longer":  {view: registered, is: lapsed(session + ms)},
 		"in a group, lapsed for longer":        {group: "g", is: lapsed(session + ms), want: "it cannot renew its lease, though others can"},
 		"in a group, silent for its session":   {group: "g", silence: session, view: expired, busy: true, is: commanded},
 		"in a group, silent for longer":        {group: "g", silence: session + ms, want: "its heartbeats have stopped"},

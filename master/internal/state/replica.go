@@ -5,7 +5,6 @@ import (
 	"iter"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
@@ -24,8 +23,6 @@ func Region() region.Region { return region.Region{Table: ".MASTER.", UID: "mast
 // A Replica is the [shard.State] of the master's shard. A standby keeps one up to date, to be ready to [Lead].
 type Replica struct {
 	store store.Store
-	// raised is whether the image that it rests on is of format 2.
-	raised atomic.Bool
 
 	mu      sync.Mutex
 	values  *btree.Map[string, []byte]
@@ -42,7 +39,6 @@ func (s *Replica) Load(ctx context.Context, image shard.Image) error {
 	s.mu.Lock()
 	s.values = &btree.Map[string, []byte]{}
 	s.mu.Unlock()
-	s.raised.Store(image.Format2)
 	for _, chunk := range image.Chunks {
 		data, err := shard.ReadChunk(ctx, s.store, chunk)
 		if err == nil {
@@ -79,7 +75,7 @@ func (s *Replica) Apply(op shard.Op, data []byte) (struct{}, error) {
 }
 
 // Snapshot freezes the map for a checkpoint.
-func (s *Replica) Snapshot() shard.Snapshot { return snapshot{s, s.frozen(), s.highest.Drawn()} }
+func (s *Replica) Snapshot() shard.Snapshot { return snapshot{s.frozen(), s.highest.Drawn()} }
 
 func (s *Replica) frozen() *btree.Map[string, []byte] {
 	s.mu.Lock()
@@ -102,14 +98,8 @@ func withPrefix(values *btree.Map[string, []byte], prefix, from string) iter.Seq
 }
 
 type snapshot struct {
-	of       *Replica
 	values   *btree.Map[string, []byte]
 	counters *wire.Counters
-}
-
-func (s snapshot) format2() bool {
-	_, found := s.values.Get(lastDeathKey)
-	return found
 }
 
 func (s snapshot) Write(ctx context.Context, put func(context.Context, []byte) (shard.Chunk, error), _ bool) (shard.Contents, error) {
@@ -122,11 +112,7 @@ func (s snapshot) Write(ctx context.Context, put func(context.Context, []byte) (
 		return shard.Contents{}, err
 	}
 	chunk, err := put(ctx, data)
-	return shard.Contents{Chunks: []shard.Chunk{chunk}, Format2: s.format2()}, err
+	return shard.Contents{Chunks: []shard.Chunk{chunk}}, err
 }
 
-func (s snapshot) Done(committed bool) {
-	if committed {
-		s.of.raised.Store(s.format2())
-	}
-}
+func (snapshot) Done(bool) {}

@@ -28,8 +28,8 @@ const retention = 10 * time.Minute
 type State struct {
 	Bootstrapped Flag
 	Paused       Flag
-	// LastDeath, at "", has the counters as they stood when a server last died without closing its
-	// regions. It is kept only in format 2, since the first release would not keep it true.
+	Migrated     Flag // to format 3
+	// LastDeath, at "", has the counters as they stood when a server last died without closing its regions.
 	LastDeath Table[*wire.Counters]
 	Root      Table[*wire.Route] // "": the row of -ROOT-, which has no table above it
 
@@ -70,7 +70,8 @@ type State struct {
 func Lead(ctx context.Context, resign context.CancelCauseFunc, term uint64, r *Replica, journal *shard.Shard[struct{}]) *State {
 	s := &State{ctx: ctx, resign: resign, term: term, replica: r, journal: journal, noting: semaphore.NewWeighted(1)}
 	for prefix, table := range map[string]*keyspace{
-		"bootstrapped": &s.Bootstrapped.keyspace, "paused": &s.Paused.keyspace, "root": &s.Root.keyspace, lastDeathKey: &s.LastDeath.keyspace,
+		"bootstrapped": &s.Bootstrapped.keyspace, "paused": &s.Paused.keyspace, "root": &s.Root.keyspace,
+		"lastdeath": &s.LastDeath.keyspace, "format3": &s.Migrated.keyspace,
 		"server/": &s.Servers.keyspace, "procedure/": &s.Procedures.keyspace, "splitkeys/": &s.SplitKeys.keyspace,
 		"repair/": &s.Repairs.keyspace, "outcome/": &s.Outcomes.keyspace,
 		"vacancy/": &s.Unassigned.keyspace, "recopy/": &s.Recopy.keyspace, "heir/": &s.Predecessors.keyspace,

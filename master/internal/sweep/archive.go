@@ -24,7 +24,7 @@ const (
 
 // archive moves shards there from the state.
 func (s *Sweeper) archive(ctx context.Context) {
-	if len(s.schedule)-len(s.recalled) <= maxInState || s.state.Format() == 1 {
+	if len(s.schedule)-len(s.recalled) <= maxInState {
 		return
 	}
 	var shards []region.Route
@@ -48,7 +48,7 @@ func (s *Sweeper) archive(ctx context.Context) {
 func (s *Sweeper) recall(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
 	defer cancel()
-	mayRecall := func() bool { return s.state.Format() > 1 && len(s.recalled) < maxRecalled && ctx.Err() == nil }
+	mayRecall := func() bool { return len(s.recalled) < maxRecalled && ctx.Err() == nil }
 	for range len(s.hints) {
 		key := <-s.hints
 		if _, listed := s.schedule[key]; !listed && mayRecall() {

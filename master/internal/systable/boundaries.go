@@ -23,7 +23,7 @@ const boundaryPrefix, boundariesAtOnce = "boundary/", 256
 const resumeInState, resumeInCatalog = "s", "c"
 
 // Boundaries are those that the master has made by itself, and so may merge away. A split journals its own in
-// the master's state. In format 2, those of users' tables then go to .CATALOG., so that the state stays small.
+// the master's state. Those of users' tables then go to .CATALOG., so that the state stays small.
 //
 // A row there may outlast its boundary. So whoever makes one for a user must first [Boundaries.Forget] it.
 type Boundaries struct {
@@ -68,7 +68,7 @@ func (bs *Boundaries) Has(ctx context.Context, b Boundary) (bool, error) {
 }
 
 func (bs *Boundaries) inCatalog(ctx context.Context, b Boundary) (found bool, err error) {
-	if bs.tables.state.Format() > 1 && !region.IsSystem(b.Table) && !bs.none.Load() {
+	if !region.IsSystem(b.Table) && !bs.none.Load() {
 		_, found, err = bs.tables.CatalogRow(ctx, b.rowKey())
 	}
 	return found, err
@@ -94,7 +94,7 @@ func (bs *Boundaries) Forget(ctx context.Context, b Boundary) error {
 
 // Offload moves those of the state to the catalog.
 func (bs *Boundaries) Offload(ctx context.Context) {
-	for bs.tables.state.Format() > 1 && bs.offloadSome(ctx) {
+	for bs.offloadSome(ctx) {
 	}
 }
 
@@ -142,7 +142,7 @@ func (bs *Boundaries) Page(ctx context.Context, uid, resume string, limit int) (
 		}
 		from = ""
 	}
-	if bs.tables.state.Format() == 1 || bs.none.Load() {
+	if bs.none.Load() {
 		return page, "", nil
 	}
 	whole := uid == "" && from == "" && bs.moving.TryAcquire(1)

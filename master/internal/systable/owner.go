@@ -74,7 +74,7 @@ func (t *Tables) AtOwner(ctx context.Context, table, key string, call Call) erro
 
 // retry repeats a call to the owner of a key until it succeeds, or fails with one of the final kinds.
 func (t *Tables) retry(ctx context.Context, table, key string, call Call, final ...error) error {
-	if table == region.RootTable { // It has one region. The first release may have journalled a row whose key is too long to look up.
+	if table == region.RootTable { // It has one region. Format 1 may have journalled a row whose key is too long to look up.
 		key = ""
 	}
 	var last error

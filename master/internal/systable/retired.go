@@ -13,7 +13,7 @@ import (
 
 const retiredPrefix = "retired/"
 
-// An Archive lists, in .CATALOG., retired shards whose chunks may be in use for years. It needs format 2.
+// An Archive lists, in .CATALOG., retired shards whose chunks may be in use for years.
 // Its keys are those of [state.RegionKey].
 type Archive struct{ tables *Tables }
 

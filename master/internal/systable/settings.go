@@ -80,14 +80,12 @@ func (s *Settings) Run(ctx context.Context) {
 
 func (s *Settings) load(ctx context.Context) error {
 	all, keys := map[string]*wire.TableSettings{}, catalog.AllSettings()
-	if s.tables.state.Format() > 1 { // Before that there are none, so nothing has to wait for the catalog.
-		for row, err := range s.tables.Scan(ctx, region.CatalogTable, keys) {
-			if err == nil {
-				all[strings.TrimPrefix(row.Key, keys.Start)], err = catalog.DecodeSettings(row.Columns)
-			}
-			if err != nil {
-				return err
-			}
+	for row, err := range s.tables.Scan(ctx, region.CatalogTable, keys) {
+		if err == nil {
+			all[strings.TrimPrefix(row.Key, keys.Start)], err = catalog.DecodeSettings(row.Columns)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	s.byUID.Store(&all)

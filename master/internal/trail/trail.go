@@ -2,7 +2,7 @@
 //
 // A change is recorded before it begins, as of unknown outcome, and again when it ends. If the master dies
 // between the two, the next finds the outcome in the journal. The trail never stops a change, which may be the
-// one that mends the catalog: then, as in a store of format 1, the event is only in the log.
+// one that mends the catalog: then the event is only in the log.
 package trail
 
 import (
@@ -22,7 +22,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/state"
@@ -103,9 +102,6 @@ func eventOf(row client.Row) *wire.AuditEvent {
 // put queues a row, and waits a little for it to be written.
 func (t *Trail) put(ctx context.Context, row *wire.Mutation) {
 	w := write{row, make(chan struct{})}
-	if t.state.Format() == 1 {
-		return
-	}
 	select {
 	case t.queue <- w:
 		_ = wait.For(ctx, w.done, patience) // It is still written when it can be.
@@ -146,9 +142,6 @@ func (t *Trail) Note(ctx context.Context, e *wire.AuditEvent) {
 
 // Read returns a page of the trail.
 func (t *Trail) Read(ctx context.Context, request *wire.AuditRequest) (*wire.AuditResponse, error) {
-	if t.state.Format() == 1 {
-		return nil, format.Needed("the audit trail")
-	}
 	t.put(ctx, nil)
 	keys, reply := region.Prefix(prefix), &wire.AuditResponse{}
 	keys.Start = max(keyAt(1000*request.GetSince()), string(request.GetResume()))
@@ -201,7 +194,7 @@ func (t *Trail) trim(ctx context.Context) error {
 func (t *Trail) Settle(ctx context.Context, running []string) {
 	for slices.ContainsFunc(running, t.state.Procedures.Has) && wait.Sleep(ctx, patience) == nil {
 	}
-	if t.state.Format() == 1 || len(running) == 0 {
+	if len(running) == 0 {
 		return
 	}
 	for row, err := range t.tables.Scan(ctx, region.CatalogTable, region.Prefix(prefix), client.Reverse(), client.Limit(maxPending)) {
