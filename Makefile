@@ -2,7 +2,7 @@
 export ROOTMETA_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rootmeta
 export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod integration/*/*/go.mod))
 STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.stamped=$(VERSION))
 
 # go-zookeeper/zk 1.0.4 races with itself: on connecting, sendSetWatches reads lastZxid while recvLoop
@@ -10,7 +10,7 @@ STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.s
 # package alone is not instrumented; all of rootmeta's code is, its callbacks included.
 RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 
-.PHONY: build quick bench soak test test-unraced test-seeds lint vet generate check-generated dist
+.PHONY: build quick bench soak test test-unraced test-seeds test-web lint vet generate check-generated dist
 
 # ./rootmeta. VERSION=v1.2.3 overrides the version that Go records.
 build:
@@ -22,7 +22,7 @@ quick:
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
 # goroutine, or drive other processes. A few seeds of the simulation do run under it.
-UNRACED := integration/(simulation|limits|manual|models|deploy|replay|mutations)|/planner
+UNRACED := integration/(simulation|proofs|contract/manual|features/(limits|deploy))|/planner
 TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
@@ -30,10 +30,13 @@ TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 test:
 	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio
 	$(TEST) $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $$(go list ./... | grep -Ev '$(UNRACED)')
-	$(MAKE) -j 2 test-unraced test-seeds
+	$(MAKE) -j 2 test-unraced test-seeds test-web
 
 test-unraced:
 	$(TEST) $$(go list ./... | grep -E '$(UNRACED)')
+
+test-web:
+	cd integration/web && $(TEST) $(RACE) ./...
 
 test-seeds:
 	$(TEST) $(RACE) ./integration/simulation -run Seeds -seeds 6
@@ -68,19 +71,19 @@ SEEDS ?= 20000
 FAULTS ?= 3000
 DISK ?= /var/tmp
 # The faults are shared among three campaigns, since each check of one reads all the fences so far.
-CAMPAIGN := ROOTMETA_TEST_ALL=1 go test ./integration/soak -v -timeout 0 -parallel 2
+CAMPAIGN := ROOTMETA_TEST_ALL=1 go test ./integration/faults/soak -v -timeout 0 -parallel 2
 soak:
 	scripts/fetch zookeeper ip strace minio
 	$(CAMPAIGN) -seed $(SEED) -faults $$(($(FAULTS) / 3))
 	$(CAMPAIGN) -seed $$(($(SEED) + 1)) -faults $$(($(FAULTS) / 3)) -disk $(DISK)
 	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults $$(($(FAULTS) / 3))
-	ROOTMETA_TEST_ALL=1 go test ./integration/processes -long
-	go test ./integration/replay -timeout 0 -seeds 100
-	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS)
-	go run ./integration/replay -seed $(SEED) -seeds $(SEEDS) -faults 25
+	ROOTMETA_TEST_ALL=1 go test ./integration/faults/processes -long
+	go test ./integration/simulation/replay -timeout 0 -seeds 100
+	go run ./integration/simulation/replay -seed $(SEED) -seeds $(SEEDS)
+	go run ./integration/simulation/replay -seed $(SEED) -seeds $(SEEDS) -faults 25
 	go test ./integration/simulation -v -timeout 0 -run 'Level|Linear|RepairOfTheMaster' -cycles 1000 -stride 1 -splits 4000
-	ROOTMETA_TEST_ALL=1 go test ./integration/mutations -v -timeout 0 -mutate
-	ROOTMETA_TEST_ALL=1 go test ./integration/limits -slow
+	ROOTMETA_TEST_ALL=1 go test ./integration/proofs/mutations -v -timeout 0 -mutate
+	ROOTMETA_TEST_ALL=1 go test ./integration/features/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
 	go -C integration/bench run . -only steady,huge
 	scripts/fuzz 3m
@@ -89,4 +92,4 @@ soak:
 dist:
 	VERSION='$(VERSION)' scripts/dist
 	scripts/fetch zookeeper kubernetes
-	ROOTMETA_TEST_ALL=1 go test ./integration/deploy -count 1 -chart
+	ROOTMETA_TEST_ALL=1 go test ./integration/features/deploy -count 1 -chart

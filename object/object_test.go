@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/object/objecttest"
 	"github.com/rootmeta/rootmeta/region"

@@ -11,17 +11,13 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/clustertest"
+	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must
 
 // withRow starts a cluster whose table t has a row k on the first server.
 func withRow(t *testing.T) (c *clustertest.Cluster, owner string) {

@@ -3,5 +3,5 @@
 //
 // Under go test, a seed fixes the dice but not Go's scheduler. The command replay fixes both:
 //
-//	go run ./integration/replay -seed 1234
+//	go run ./integration/simulation/replay -seed 1234
 package simulation

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"

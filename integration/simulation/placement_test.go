@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/base/wait"

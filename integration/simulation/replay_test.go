@@ -33,7 +33,7 @@ func replayable(t *testing.T, seed uint64, run func()) {
 
 func replayCommand() string {
 	if seedRuntime != nil {
-		return "go run ./integration/replay"
+		return "go run ./integration/simulation/replay"
 	}
 	return "go test ./integration/simulation -run Seeds -count 20"
 }

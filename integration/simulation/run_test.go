@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/region"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/region"
 )

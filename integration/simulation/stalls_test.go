@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/internal/storm"
+	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"

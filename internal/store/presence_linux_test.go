@@ -3,7 +3,7 @@ package store_test
 import (
 	"testing"
 
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/region"

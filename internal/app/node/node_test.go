@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/integration/harness/fixture"
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"

@@ -3,7 +3,7 @@ package shard
 import (
 	"testing"
 
-	"github.com/rootmeta/rootmeta/integration/fixture"
+	"github.com/rootmeta/rootmeta/integration/harness/fixture"
 	"github.com/rootmeta/rootmeta/internal/store/s3"
 	"github.com/rootmeta/rootmeta/region"
 )

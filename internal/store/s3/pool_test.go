@@ -11,7 +11,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 )
 
 func TestAfterOneSilentConnectionNoOtherOfThePoolIsTried(t *testing.T) {

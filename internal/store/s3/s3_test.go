@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rootmeta/rootmeta/integration/fixture"
-	"github.com/rootmeta/rootmeta/integration/storetest"
+	"github.com/rootmeta/rootmeta/integration/harness/fixture"
+	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )

@@ -1,0 +1,44 @@
+package access
+
+import (
+	"testing"
+
+	"github.com/rootmeta/rootmeta/integration/harness/storm"
+	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/object"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+func TestAReaderCallsOnlyQueriesAndAViewGivesOnlyItsObjects(t *testing.T) {
+	handlers, err := method.NewSet(storm.Handlers())
+	must(t, err)
+	c := start(t, func(config *node.Config) { config.Handlers = handlers })
+	must(t, c.operator.Admin().CreateView(c.ctx, "early", storm.Counters, region.Range{End: "m"}))
+	reader, _ := c.user("reader", "read counters")
+	tenant, _ := c.user("tenant", "write early")
+	stranger, token := c.user("stranger", "serve counters")
+	add, read := storm.Add, storm.Read
+	add.Table, read.Table = "early", "early"
+
+	must(t, errOf(storm.Add.Call(c.ctx, c.operator, "z", false)))
+	must(t, errOf(add.Call(c.ctx, tenant, "a", false)))
+	wantKind(t, "outside a view", errOf(storm.Add.Call(c.ctx, tenant, "z", false)), region.ErrDenied)
+	wantKind(t, "a reader's write", errOf(storm.Add.Call(c.ctx, reader, "a", false)), region.ErrDenied)
+	wantKind(t, "a stranger's read", errOf(storm.Read.Call(c.ctx, stranger, "a", struct{}{})), region.ErrDenied)
+	must(t, errOf(object.NewMethod[struct{}, storm.Counter](storm.Counters, "read").Call(c.ctx, reader, "a", struct{}{})))
+	if replies, err := collect(read.CallRange(c.ctx, tenant, all, struct{}{})); err != nil || len(replies) != 1 || replies[0].Value.Total != 1 {
+		t.Errorf("through the view: %v, %v", replies, err)
+	}
+
+	route, err := c.operator.Table(storm.Counters).Locate(c.ctx, "a")
+	must(t, err)
+	master := wire.NewMembershipClient(c.conn(c.Address(), token))
+	for rowStore, kinds := range map[bool][2]error{true: {region.ErrDenied, region.ErrDenied}, false: {region.ErrInvalid, region.ErrConflict}} {
+		join := &wire.JoinRequest{Server: "mine:1", Group: storm.Counters, SessionTimeoutMillis: 1000, RowStore: rowStore}
+		wantKind(t, "joining with only a grant", errOf(master.Join(c.ctx, join)), kinds[0])
+		owner := &wire.Incarnation{Server: route.Server, Group: route.Group, StartCode: route.StartCode, RowStore: rowStore}
+		wantKind(t, "speaking for a node", errOf(master.Leave(c.ctx, &wire.LeaveRequest{Incarnation: owner, Closed: true})), kinds[1])
+	}
+}

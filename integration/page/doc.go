@@ -1,2 +1,0 @@
-// Package page tries the status page in a real browser.
-package page
