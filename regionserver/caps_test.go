@@ -9,9 +9,10 @@ func TestACapSlowsOnlyItsOwnTable(t *testing.T) {
 	play(t, func(s *scene) {
 		s.succeeds(s.open(route("", "", 1)))
 		took := func(shares map[string]float64) time.Duration { // by the fake clock
+			s.with(func() { s.maxRates = shares })
+			time.Sleep(1400 * time.Millisecond) // The next poll comes during the calls.
 			began := time.Now()
 			for range 30 {
-				s.server.caps.set(shares) // As each poll does.
 				s.answers("k", nil)
 			}
 			return time.Since(began)

@@ -17,6 +17,9 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
+// The bounds on the calls of one command, and on the commands that run at once.
+const callsAtOnce, maxCommands = 16, 256
+
 // fails waits for a command whose i-th route must fail with some text.
 func (s *scene) fails(result <-chan *wire.FinishRequest, i uint32, text string) {
 	s.Helper()
@@ -222,7 +225,7 @@ func TestOneHungOpenDoesNotHoldUpTheRestOfItsBatch(t *testing.T) {
 			return ctx.Err()
 		}
 		s.fails(s.open(evenRoutes(500)...), 2, "did not end")
-		if s.server.Regions() != 499 || most.Load() > batchWorkers {
+		if s.server.Regions() != 499 || most.Load() > callsAtOnce {
 			s.Errorf("%d regions are open, by %d calls at once", s.server.Regions(), most.Load())
 		}
 	})
@@ -242,8 +245,8 @@ func TestABatchEndsWhenEveryWorkerHangs(t *testing.T) {
 		close(release)
 		synctest.Wait()
 		// Each region that was open is still closed, once; no more are opened.
-		if calls := s.handler.take(); len(calls) != 50+batchWorkers || s.server.stuck.size() != 0 {
-			s.Errorf("%d regions are still stuck after %q", s.server.stuck.size(), calls)
+		if calls, stuck := s.handler.take(), s.server.Shutdown(s.Context()); len(calls) != 50+callsAtOnce || stuck != nil {
+			s.Errorf("after %q: %v", calls, stuck)
 		}
 	})
 }

@@ -16,13 +16,14 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	testLease          = defaultSessionTimeout / 4
+	testLease          = member.DefaultSessionTimeout / 4
 	testHandlerTimeout = 10 * time.Second
 )
 
@@ -38,6 +39,7 @@ type fakeCluster struct {
 	news      chan struct{}
 	results   map[uint64]chan *wire.FinishRequest
 	report    *wire.Report
+	maxRates  map[string]float64
 	handing   bool // Leave is not done yet
 	left      bool
 }
@@ -119,7 +121,7 @@ func (f *fakeCluster) answer(request any) (proto.Message, error) {
 	case *wire.PollRequest:
 		f.report = m.GetReport()
 		if len(f.queue) == 0 || rpc.CompareMarks(f.queue[len(f.queue)-1].GetMark(), m.GetAdmitted()) <= 0 {
-			return &wire.PollResponse{}, nil
+			return &wire.PollResponse{MaxRates: f.maxRates}, nil
 		}
 		return &wire.PollResponse{Commands: f.queue}, nil // With the old ones, which the server must ignore.
 	case *wire.FinishRequest:

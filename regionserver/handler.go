@@ -2,8 +2,8 @@ package regionserver
 
 import (
 	"context"
-	"strconv"
 
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -23,45 +23,6 @@ type Handler interface {
 	Close(context.Context, Release) error
 }
 
-// An Assignment is a region that this server is to own.
-type Assignment struct {
-	Route region.Route
-	// Predecessors are the regions that were split or merged to make this one.
-	Predecessors []region.Region
-	// Reopened says, of a region with Predecessors, that it may have been opened, served and written to
-	// before. If it has state of its own, that is newer than theirs.
-	Reopened bool
-}
-
-// A Release is a region that this server no longer owns.
-type Release struct {
-	Route  region.Route
-	Reason Reason
-}
-
-// A Reason says why a region is closed.
-type Reason int
-
-// The reasons for a [Release].
-const (
-	// Moving says that the region will be opened again, after Close has returned.
-	Moving Reason = iota
-	// Retiring says that the region is being split or merged. Its successors open after Close has returned.
-	Retiring
-	// Dropped says that the region's table is being dropped.
-	Dropped
-	// Lost says that nobody is waiting for Close: a successor may already exist.
-	Lost
-)
-
-// String returns the reason in lower case.
-func (r Reason) String() string {
-	if r < Moving || r > Lost {
-		return "reason " + strconv.Itoa(int(r))
-	}
-	return [...]string{"moving", "retiring", "dropped", "lost"}[r]
-}
-
 // A Preparer is a [Handler] that can do the slow part of a change while the region still serves.
 type Preparer interface {
 	// Prepare says that current, which may be served here or elsewhere, is likely to move here, or
@@ -77,11 +38,24 @@ type Measurer interface {
 	Measure(context.Context, region.Route) (Size, error)
 }
 
-// Size is what a [Measurer] knows of a region.
-type Size struct {
-	Bytes, Rows uint64
-	// SplitKey is a key that halves the region, or empty if there is none.
-	SplitKey string
-	// Cost, if it is above zero, stands in for the counted requests a second.
-	Cost float64
-}
+// An Assignment is a region that this server is to own: its Route, and the Predecessors that were split or
+// merged to make it. Reopened says that it may have been opened and written to since then.
+type Assignment = member.Assignment
+
+// A Release is a region that this server no longer owns: its Route, and the Reason.
+type Release = member.Release
+
+// A Reason says why a region is closed.
+type Reason = member.Reason
+
+// The reasons for a [Release].
+const (
+	Moving   = member.Moving   // It will be opened again, after Close has returned.
+	Retiring = member.Retiring // It is being split or merged. Its successors open after Close has returned.
+	Dropped  = member.Dropped  // Its table is being dropped.
+	Lost     = member.Lost     // Nobody is waiting for Close: a successor may already exist.
+)
+
+// Size is what a [Measurer] knows of a region: its Bytes and Rows, a SplitKey that halves it, and
+// a Cost that, if it is above zero, stands in for the counted requests a second.
+type Size = member.Size

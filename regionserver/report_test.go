@@ -102,7 +102,7 @@ func TestARegionIsMeasuredAfterASplitAndAfterASlowCall(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.called("open 2", "measure 2")
 		finish := s.occupy("a")
-		time.Sleep(time.Minute + tickEvery/2)
+		time.Sleep(time.Minute + 250*time.Millisecond)
 		s.handler.take()
 		if err := finish(); err != nil {
 			s.Fatal(err)
@@ -110,18 +110,6 @@ func TestARegionIsMeasuredAfterASplitAndAfterASlowCall(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.called("measure 2")
 	})
-}
-
-func TestUsersRegionsDoNotHideTheLongestOfMeta(t *testing.T) {
-	known, index := sizes{}, newOwned(region.Route{Region: region.Region{Table: region.MetaTable}}, nil)
-	known[index] = Size{Bytes: 1, Rows: 1}
-	for _, r := range evenRoutes(2 * maxSizes) {
-		known[newOwned(r, nil)] = Size{Bytes: 1 + r.Epoch, Rows: 1 + r.Epoch}
-	}
-	known.prune()
-	if largest := known.largest(); len(known) > maxSizes+1 || !slices.Contains(largest, index) || largest[0].epoch != 2*maxSizes {
-		t.Errorf("%d sizes are kept, and the largest is %v", len(known), largest[0].route())
-	}
 }
 
 func TestTheHandlersCostStandsInForTheRate(t *testing.T) {

@@ -2,9 +2,9 @@ package regionserver
 
 import (
 	"context"
-	"slices"
+	"errors"
 
-	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -47,65 +47,28 @@ func (s *Server) ServeRange(ctx context.Context, table string, keys region.Range
 	})
 }
 
+var errLapsed = errors.New("its lease has lapsed")
+
 func (s *Server) serve(ctx context.Context, table, key string, stream bool, f func(context.Context, region.Route) error) error {
-	in := s.current.Load()
-	o := in.regions.find(table, key)
-	if o == nil {
-		table = catalog.Canonical(table)
-		if o = in.regions.find(table, key); o == nil {
-			return in.notOwner(table, key)
-		}
-	}
-	if err := s.caps.await(ctx, table); err != nil {
+	var call member.Call
+	if err := s.member.Enter(ctx, table, key, &call); err != nil {
 		return err
 	}
-	var route region.Route
-	o.read(&route) // First, so that its cache miss overlaps what follows.
-	seat, serial := in.running.enter(o)
-	defer in.running.leave(o, seat)
-	if o.closing() {
-		return in.notOwner(table, key)
+	defer call.Leave()
+	if !call.Lease().Held() {
+		return call.Refusal(key, errLapsed)
 	}
-	if !in.lease.Held() {
-		if cause := in.mayBegin(ctx); in.lease.Revoked() {
-			return in.notOwner(table, key)
-		} else if cause != nil {
-			return rpc.Portable(region.Errorf(region.ErrUnavailable, "%s cannot serve %s: %v", s.config.Endpoint, route.Name(), cause))
-		}
-	}
-	in.meter.count(o, serial, key)
-	var call *callContext
-	inner := ctx
-	if s.vitals == nil { // The row store ends its own long calls.
-		call = seat.newCallContext()
-		call.Context, call.cutoffs, call.region, call.stream, inner = ctx, &in.running.cutoffs, o, stream, call
-	}
-	err := f(inner, route)
-	if !in.lease.Held() {
-		if cause := in.confirm(ctx); cause != nil {
-			return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s: %v", s.config.Endpoint, route.Name(), cause))
-		}
-	}
+	call.Count(key)
+	err := f(call.Context(ctx, stream), call.Route)
 	switch {
+	case !call.Lease().Held():
+		return call.Doubt(errLapsed)
 	case err == nil:
 		return nil
 	case rpc.HasKind(err):
 		return rpc.Portable(err)
-	case call != nil && call.cut():
-		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s closed %s during a call: %v", s.config.Endpoint, route.Name(), err))
+	case call.Canceled():
+		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s closed %s during a call: %v", call.Route.Server, call.Route.Name(), err))
 	}
 	return err // It may be a gRPC status of the program's own.
-}
-
-func (in *incarnation) notOwner(table, key string) error {
-	refusal := &region.Error{
-		Kind:    region.ErrStaleRoute,
-		Message: in.server.config.Endpoint + " does not own key " + region.FormatKey(table, key) + " of " + region.Escape(table),
-		Newer:   in.successors(table, key),
-	}
-	if r, known := latest(&in.handedOn, table, key); known && r.Server != in.server.config.Endpoint {
-		refusal.Message += "; it went to " + r.Server
-		refusal.Newer = slices.Insert(refusal.Newer, 0, r)
-	}
-	return rpc.Portable(refusal)
 }

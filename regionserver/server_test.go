@@ -150,25 +150,6 @@ func TestAnOutsideServerKeepsItsLeaseWhenANodeFreezes(t *testing.T) {
 	}
 }
 
-func TestABuiltInServerRenewsOnlyThroughItsOwnNode(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFakeCluster()
-		config := f.config()
-		config.Group, config.Endpoint = "", config.Cluster
-		s, err := Join(t.Context(), config, &recorder{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		f.with(func() { f.fault = freeze(config.Cluster) })
-		if time.Sleep(10 * testLease); s.Leased() {
-			t.Error("another node renewed the lease")
-		}
-		if err := s.Shutdown(t.Context()); err != nil {
-			t.Error(err)
-		}
-	})
-}
-
 func TestADeadServerLosesItsRegionsAndJoinsAgain(t *testing.T) {
 	for name, kill := range map[string]func(*scene){
 		"the store says so":  func(s *scene) { s.dead[1] = true },
@@ -223,7 +204,7 @@ func TestShutdownGivesUpOnAMissingMaster(t *testing.T) {
 		s.succeeds(s.open(route("", "", 1)))
 		s.cutMaster()
 		began := time.Now()
-		if err := s.server.Shutdown(s.Context()); err != nil || time.Since(began) > masterPatience+time.Second {
+		if err := s.server.Shutdown(s.Context()); err != nil || time.Since(began) > 3*time.Second {
 			s.Errorf("Shutdown = %v after %v", err, time.Since(began))
 		}
 		s.called("open 1", "close 1 moving")

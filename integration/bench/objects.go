@@ -13,9 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
 	"github.com/rootmeta/rootmeta/internal/engine/objects"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -166,14 +167,15 @@ func rollingRestart(ctx context.Context, t *trial, f *fleet, programs []program)
 func hotObject(ctx context.Context, t *trial) error {
 	far := farStore(ctx)
 	handlers, _ := method.NewSet(counterHandlers) // Their names are sound.
-	stored, err := rows.Open(rows.Config{Store: far})
+	owner := &hosttest.Owner{}
+	stored, err := rowstore.Open(host.Config{Store: far, Owner: owner})
 	if err != nil {
 		return err
 	}
 	s := objects.New(objects.Config{Store: far, Rows: stored, Handlers: handlers, Log: slog.Default()})
 	defer func() { _ = s.Stop() }() // Its cache is in memory.
-	owner, route := &hosttest.Owner{Handler: s}, region.Route{Region: region.Region{Table: counters, UID: objectrow.UIDPrefix, ID: 1}, Epoch: 1}
-	s.Attach(owner)
+	route := region.Route{Region: region.Region{Table: counters, UID: objectrow.UIDPrefix, ID: 1}, Epoch: 1}
+	owner.Handler = s
 	if err := owner.Open(ctx, route); err != nil {
 		return err
 	}

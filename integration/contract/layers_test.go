@@ -36,17 +36,18 @@ var layers = [][]string{
 	{"master/internal/state"},
 	{"master/internal/change", "master/internal/planner", "master/internal/policy", "master/internal/wording"},
 	{"internal/engine/index", "internal/engine/objects"},
-	{"internal/engine/rows"},
+	{"internal/engine/rowstore"},
 	{"internal/engine/host"},
-	{"internal/engine/vitals", "internal/engine/standby"},
+	{"internal/engine/owner", "internal/engine/follower"},
+	{"internal/engine/rows"},
 	{"internal/engine/shard", "internal/engine/wakeup"},
 	{"internal/store/location"},
 	{"internal/store/s3", "internal/store/format", "internal/store/groups"},
 	{"internal/store"},
 	{"regionserver", "object"},
 	{"client"},
-	{"internal/session", "internal/method"},
-	{"internal/catalog", "internal/coord/discover", "internal/capability", "internal/member/lease", "internal/catalog/audit", "internal/batch", "internal/member/probe"},
+	{"internal/session", "internal/method", "internal/member"},
+	{"internal/catalog", "internal/coord/discover", "internal/member/lease", "internal/catalog/audit", "internal/batch", "internal/member/probe"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
@@ -173,7 +174,7 @@ func TestLayers(t *testing.T) {
 	})
 	t.Run("the rows know nothing of the index", func(t *testing.T) {
 		for _, p := range packages {
-			if within(p.name, "internal/engine/rows") || within(p.name, "internal/engine/host") {
+			if within(p.name, "internal/engine/rows") || p.name == "internal/engine/rowstore" || within(p.name, "internal/engine/host") {
 				forbid(t, p, p.imports, "meta", "root")
 			}
 		}

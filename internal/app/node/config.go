@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
-	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -126,5 +126,5 @@ func (c Config) complete(listen string) (Config, error) {
 	case !(c.SplitRate >= 0) || c.MergeAfter < 0 || c.BalanceEvery < 0:
 		return c, region.Errorf(region.ErrInvalid, "the split rate, the wait before a merge and the period of balancing cannot be negative")
 	}
-	return c, capability.CheckStanding(c.Zone, c.Weight)
+	return c, member.CheckStanding(c.Zone, c.Weight)
 }

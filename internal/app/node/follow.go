@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
-	"github.com/rootmeta/rootmeta/internal/engine/standby"
+	"github.com/rootmeta/rootmeta/internal/engine/follower"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/route/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -23,7 +23,7 @@ const (
 
 // keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
 // While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
-func (r *Role) keepFollowing(ctx context.Context, rows *rows.Store, served func() int, log *slog.Logger) {
+func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
 	for before := 0; wait.Sleep(ctx, reviewFollowedEvery) == nil; {
 		now := served()
 		flood := max(now-before, before-now) >= floodRegions
@@ -56,7 +56,7 @@ func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err err
 }
 
 // reportPosition asks the owner to keep its journal. Unheard, a follower only risks loading an image again.
-func (r *Role) reportPosition(ctx context.Context, at standby.Position) (latest bool) {
+func (r *Role) reportPosition(ctx context.Context, at follower.Position) (latest bool) {
 	if at.Route.Server == "" {
 		return false
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 // derive makes a successor's first image, unless an earlier attempt did: by now the successor may
 // have been written to, and its predecessors swept away.
-func (h *Host[R, S]) derive(ctx context.Context, a regionserver.Assignment) error {
+func (h *Host) derive(ctx context.Context, a member.Assignment) error {
 	if claim, err := shard.HighestClaim(ctx, h.shard.Store, a.Route.Region); err != nil || claim > 0 {
 		return err // A successor is claimed only once its image is durable.
 	}
@@ -36,7 +36,7 @@ func (h *Host[R, S]) derive(ctx context.Context, a regionserver.Assignment) erro
 }
 
 // retireOrphan does what a predecessor's owner should have.
-func (h *Host[R, S]) retireOrphan(ctx context.Context, r region.Region, epoch uint64) (shard.Image, error) {
+func (h *Host) retireOrphan(ctx context.Context, r region.Region, epoch uint64) (shard.Image, error) {
 	st := h.engine.NewState(r)
 	defer func() { h.parking.add(st.Close()) }()
 	sh, err := shard.Open(ctx, h.shardConfig(r), epoch, st)

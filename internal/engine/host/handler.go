@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 // Before a retirement, checkpoints are taken while more than smallBacklogBytes are left in memory.
@@ -18,7 +18,7 @@ const (
 
 // Open takes up a region. Unless it has predecessors or was being followed, that takes no I/O and
 // no memory: the first request does the rest.
-func (h *Host[R, S]) Open(ctx context.Context, a regionserver.Assignment) error {
+func (h *Host) Open(ctx context.Context, a member.Assignment) error {
 	if len(a.Predecessors) > 0 {
 		if err := h.derive(ctx, a); err != nil {
 			return err
@@ -40,8 +40,9 @@ func (h *Host[R, S]) Open(ctx context.Context, a regionserver.Assignment) error 
 }
 
 // Close lets go of a region. If retiring it fails, its successors' Open does that.
-func (h *Host[R, S]) Close(ctx context.Context, release regionserver.Release) (err error) {
-	if release.Reason == regionserver.Retiring {
+func (h *Host) Close(ctx context.Context, release member.Release) (err error) {
+	h.engine.Announce(release.Route.Table) // It ends the watches of an index.
+	if release.Reason == member.Retiring {
 		err = h.retire(ctx, release.Route)
 	}
 	defer h.resting.Remove(assignment{release.Route.Region, release.Route.Epoch})
@@ -49,12 +50,12 @@ func (h *Host[R, S]) Close(ctx context.Context, release regionserver.Release) (e
 	if r == nil {
 		return err
 	}
-	r.close(release.Reason == regionserver.Retiring || release.Reason == regionserver.Moving)
+	r.close(release.Reason == member.Retiring || release.Reason == member.Moving)
 	h.forget(r)
 	return err
 }
 
-func (h *Host[R, S]) forget(r *Region[R, S]) {
+func (h *Host) forget(r *Region) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.regions[r.route.Region] == r {
@@ -62,7 +63,7 @@ func (h *Host[R, S]) forget(r *Region[R, S]) {
 	}
 }
 
-func (h *Host[R, S]) retire(ctx context.Context, route region.Route) error {
+func (h *Host) retire(ctx context.Context, route region.Route) error {
 	r, err := h.ForWriting(route)
 	if err != nil {
 		return err
@@ -78,9 +79,9 @@ func (h *Host[R, S]) retire(ctx context.Context, route region.Route) error {
 
 // Prepare does what would otherwise lengthen the pause of a change. It checkpoints a region that is
 // served here and is to retire, and loads and follows one that is served elsewhere.
-func (h *Host[R, S]) Prepare(ctx context.Context, current region.Route, retiring bool) error {
-	var r *Region[R, S]
-	err := h.Serve(ctx, rpc.Target(current, current.Start), func(route region.Route) (err error) {
+func (h *Host) Prepare(ctx context.Context, current region.Route, retiring bool) error {
+	var r *Region
+	err := h.Observe(ctx, rpc.Target(current, current.Start), func(route region.Route) (err error) {
 		if retiring {
 			r, err = h.ForWriting(route)
 		}
@@ -91,7 +92,7 @@ func (h *Host[R, S]) Prepare(ctx context.Context, current region.Route, retiring
 	} else if err != nil || !retiring {
 		return err
 	}
-	return r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) error {
+	return r.inBackground(ctx, func(ctx context.Context, a *Active) error {
 		for range maxPreparations {
 			before := r.memory.Load()
 			if before <= smallBacklogBytes {
@@ -109,11 +110,11 @@ func (h *Host[R, S]) Prepare(ctx context.Context, current region.Route, retiring
 }
 
 // Measure returns a region's size. It does not keep the region from being let go.
-func (h *Host[R, S]) Measure(ctx context.Context, route region.Route) (size regionserver.Size, err error) {
+func (h *Host) Measure(ctx context.Context, route region.Route) (size member.Size, err error) {
 	if known, ok := h.resting.Get(assignment{route.Region, route.Epoch}); ok && h.hosted(route) == nil {
 		return known.size, nil
 	}
-	r, err := h.outsideServe(ctx, route)
+	r, err := h.uncounted(ctx, route)
 	if err != nil || r == nil {
 		return size, err
 	}

@@ -42,7 +42,7 @@ func (b *budget) add(bytes int64) {
 	}
 }
 
-func (r *Region[R, S]) use(bytes int64) { r.host.memory.add(bytes - r.memory.Swap(bytes)) }
+func (r *Region) use(bytes int64) { r.host.memory.add(bytes - r.memory.Swap(bytes)) }
 
 func (b *budget) check(table string) error {
 	if used, limit := b.used.Load(), overloadFactor*b.limit; used > limit && !region.IsSystem(table) {
@@ -60,7 +60,7 @@ func (b *budget) stalled(table string) error {
 }
 
 // AwaitMemory holds up a write to a user's table while checkpoints are far behind, and at last refuses it.
-func (h *Host[R, S]) AwaitMemory(ctx context.Context, table string) error {
+func (h *Host) AwaitMemory(ctx context.Context, table string) error {
 	if h.memory.check(table) == nil {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (h *Host[R, S]) AwaitMemory(ctx context.Context, table string) error {
 }
 
 // relieve checkpoints the regions that hold the most memory, whenever the budget is exceeded.
-func (h *Host[R, S]) relieve() {
+func (h *Host) relieve() {
 	m := &h.memory
 	for pause := (wait.Backoff{First: minReliefPause, Longest: maxReliefPause}); pause.Sleep(h.ctx) == nil; {
 		for m.used.Load() <= m.limit {
@@ -86,7 +86,7 @@ func (h *Host[R, S]) relieve() {
 			}
 		}
 		var relieved atomic.Bool
-		each(h.largestFirst(), func(r *Region[R, S]) {
+		each(h.largestFirst(), func(r *Region) {
 			if m.used.Load() <= m.limit*3/4 {
 				return
 			}
@@ -103,12 +103,12 @@ func (h *Host[R, S]) relieve() {
 }
 
 // largestFirst returns the regions whose checkpoints would free enough, or after a failure all that would free any.
-func (h *Host[R, S]) largestFirst() []*Region[R, S] {
-	regions, bytes := h.all(), map[*Region[R, S]]int64{}
+func (h *Host) largestFirst() []*Region {
+	regions, bytes := h.all(), map[*Region]int64{}
 	for _, r := range regions {
 		bytes[r] = r.memory.Load()
 	}
-	slices.SortFunc(regions, func(a, b *Region[R, S]) int { return cmp.Compare(bytes[b], bytes[a]) })
+	slices.SortFunc(regions, func(a, b *Region) int { return cmp.Compare(bytes[b], bytes[a]) })
 	n := 0
 	for excess := h.memory.used.Load() - h.memory.limit*3/4; n < len(regions) && bytes[regions[n]] > 0 && (excess > 0 || h.memory.failing.Load()); n++ {
 		excess -= bytes[regions[n]]

@@ -16,10 +16,10 @@ import (
 
 const maxOrphans = 1024
 
-// A sister that is retiring the parent on another server is waited for, but she may have died at it.
+// A sibling that is retiring the parent on another server is waited for, but its server may have died meanwhile.
 const (
-	sisterPause    = 20 * time.Millisecond
-	sisterPatience = 10 * time.Second
+	siblingPause    = 20 * time.Millisecond
+	siblingPatience = 10 * time.Second
 )
 
 // orphans settles which successor retires a predecessor whose owner did not.
@@ -54,7 +54,7 @@ func (o *orphans) finalImage(ctx context.Context, r region.Region, epoch uint64)
 			return image, err
 		}
 		if lost != nil {
-			if !o.patient(assignment{r, epoch}) || wait.Sleep(ctx, sisterPause) != nil {
+			if !o.patient(assignment{r, epoch}) || wait.Sleep(ctx, siblingPause) != nil {
 				break
 			}
 			continue
@@ -77,11 +77,11 @@ func (o *orphans) finalImage(ctx context.Context, r region.Region, epoch uint64)
 	return shard.Image{}, region.Errorf(region.ErrUnavailable, "region %s is being retired by another server: %v", r.Name(), lost)
 }
 
-// patient reports whether to go on waiting for a sister. Each new master repeats the command
+// patient reports whether to go on waiting for a sibling. Each new master repeats the command
 // to open, and those queue, so they share one wait.
 func (o *orphans) patient(fenced assignment) bool {
 	since, waiting, _ := o.outranked.PeekOrAdd(fenced, time.Now())
-	return !waiting || time.Since(since) < sisterPatience
+	return !waiting || time.Since(since) < siblingPatience
 }
 
 // takeTurn keeps two daughters on this server from fencing each other off their parent.
@@ -101,7 +101,7 @@ func (o *orphans) takeTurn(r region.Region) (release func(), busy <-chan struct{
 	}, nil
 }
 
-// highest returns the epoch to claim at. A sister who failed here may have left a higher
+// highest returns the epoch to claim at. A sibling that failed here may have left a higher
 // claim, which is this server's own, and nobody to wait for.
 func (o *orphans) highest(r region.Region, epoch uint64) uint64 {
 	tried, _ := o.tried.Get(r)

@@ -7,8 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/engine/follower"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
-	"github.com/rootmeta/rootmeta/internal/engine/standby"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -20,12 +21,12 @@ const (
 )
 
 // A Region is served here and has files, or is about to. While it is idle it has no goroutine or timer.
-type Region[R any, S State[R]] struct {
-	host  *Host[R, S]
+type Region struct {
+	host  *Host
 	route region.Route
-	state S
+	state *rows.State
 	// active is nil during a recovery, and a new pointer after it.
-	active atomic.Pointer[Active[R, S]]
+	active atomic.Pointer[Active]
 	memory atomic.Int64 // bytes that a checkpoint would free
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -43,14 +44,14 @@ type Region[R any, S State[R]] struct {
 	recovery *recovery // the latest
 
 	// These belong to the running recovery.
-	copied *standby.Copy[R, S]
-	shard  *shard.Shard[R]
+	copied *follower.Copy
+	shard  *shard.Shard[rows.Result]
 }
 
 // An Active region is claimed and recovered.
-type Active[R any, S State[R]] struct {
-	Shard *shard.Shard[R]
-	State S
+type Active struct {
+	Shard *shard.Shard[rows.Result]
+	State *rows.State
 }
 
 type recovery struct {
@@ -78,7 +79,13 @@ func (r *recovery) due() bool {
 	}
 }
 
-func (r *Region[R, S]) touch() *Region[R, S] {
+// Region says which keys it has.
+func (r *Region) Region() region.Region { return r.route.Region }
+
+// State returns its rows, which may be read only while it is [Active].
+func (r *Region) State() *rows.State { return r.state }
+
+func (r *Region) touch() *Region {
 	if !r.touched.Load() { // A store by every request would have the cores fight over the line.
 		r.touched.Store(true)
 	}
@@ -86,7 +93,7 @@ func (r *Region[R, S]) touch() *Region[R, S] {
 }
 
 // ready returns the region if it may answer now.
-func (r *Region[R, S]) ready() *Active[R, S] {
+func (r *Region) ready() *Active {
 	if a := r.active.Load(); a != nil && a.Shard.Err() == nil {
 		return a
 	}
@@ -95,13 +102,13 @@ func (r *Region[R, S]) ready() *Active[R, S] {
 
 // Activate recovers the region unless it may answer. The recovery does not end with ctx, or a large
 // region would never open for impatient callers.
-func (r *Region[R, S]) Activate(ctx context.Context) (*Active[R, S], error) {
+func (r *Region) Activate(ctx context.Context) (*Active, error) {
 	if a := r.ready(); a != nil {
 		return a, nil
 	}
 	latest := r.beginRecovery()
 	if latest == nil {
-		return nil, ErrClosing(r.route.Region)
+		return nil, rows.ErrClosing(r.route.Region)
 	}
 	select {
 	case <-latest.done:
@@ -112,13 +119,13 @@ func (r *Region[R, S]) Activate(ctx context.Context) (*Active[R, S], error) {
 			return a, nil
 		}
 	case <-ctx.Done():
-		r.host.vitals.Suspect()
+		r.host.owner.Suspect()
 	}
 	return nil, r.errRecovering()
 }
 
 // beginRecovery returns the latest recovery, and begins another if that is due. It returns nil once the region is closing.
-func (r *Region[R, S]) beginRecovery() *recovery {
+func (r *Region) beginRecovery() *recovery {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
@@ -137,35 +144,35 @@ func (r *Region[R, S]) beginRecovery() *recovery {
 
 // Confirm fails if a recovery has begun since a was returned. What was read of its state meanwhile
 // may then be from the middle of a replay.
-func (r *Region[R, S]) Confirm(a *Active[R, S]) error {
+func (r *Region) Confirm(a *Active) error {
 	if r.active.Load() != a {
 		return r.errRecovering()
 	}
 	return nil
 }
 
-func (r *Region[R, S]) errRecovering() error {
+func (r *Region) errRecovering() error {
 	return region.Errorf(region.ErrUnavailable, "region %s is being recovered from the store", r.route.Name())
 }
 
-func (r *Region[R, S]) warn(message string, err error) {
+func (r *Region) warn(message string, err error) {
 	r.host.log.Warn(message, "table", r.route.Table, "region", r.route.Name(), "error", err)
 }
 
-func (r *Region[R, S]) run(this *recovery, earlier error) {
+func (r *Region) run(this *recovery, earlier error) {
 	defer close(this.done)
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	defer cancel()
 	this.err, this.ended = refusal(r.route.Region, r.recover(ctx, earlier)), time.Now()
 	if errors.Is(this.err, region.ErrUnavailable) && r.ctx.Err() == nil {
-		r.host.vitals.Suspect()
+		r.host.owner.Suspect()
 	}
 	if this.err != nil && r.ctx.Err() == nil && (earlier == nil || earlier.Error() != this.err.Error()) {
 		r.warn("cannot serve a region", this.err)
 	}
 }
 
-func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
+func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 	if r.ready() != nil {
 		return nil
 	}
@@ -186,7 +193,7 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 		return err
 	}
 	r.state.Own(r.use)
-	r.active.Store(&Active[R, S]{r.shard, r.state})
+	r.active.Store(&Active{r.shard, r.state})
 	// A retirement rewrites nothing, so what it adds would pile up in a region that is seldom written.
 	if r.state.Untidy() || r.shard.Untidy() {
 		r.host.tasks.Go(func() { r.rewrite("cannot tidy a region", 1) })
@@ -194,9 +201,10 @@ func (r *Region[R, S]) recover(ctx context.Context, earlier error) (err error) {
 	return nil
 }
 
-// alive vets a claim. A successor that found no files claimed nothing, and a drop fences only shards that
-// have files. Either came after this server was declared dead, so asking after the claim closes both gaps.
-func (r *Region[R, S]) alive(ctx context.Context) error {
+// alive checks, after a claim, that this server has not been declared dead. A successor that found no files has
+// claimed nothing, and a drop fences only shards that have files, so neither would stop this claim. But both
+// come after the notice of death. If there is no notice yet, whoever comes later will find the claim.
+func (r *Region) alive(ctx context.Context) error {
 	dead, err := shard.IsDead(ctx, r.host.shard.Store, r.route.StartCode)
 	if dead {
 		return region.Errorf(region.ErrStaleRoute, "%s no longer owns region %s: it has been declared dead", r.route.Server, r.route.Name())
@@ -204,7 +212,7 @@ func (r *Region[R, S]) alive(ctx context.Context) error {
 	return err
 }
 
-func (r *Region[R, S]) claim(ctx context.Context, earlier error) (*shard.Shard[R], error) {
+func (r *Region) claim(ctx context.Context, earlier error) (*shard.Shard[rows.Result], error) {
 	if c := r.copied; c != nil {
 		r.copied = nil
 		if follower := c.Finish(ctx); follower != nil {
@@ -222,8 +230,8 @@ func (r *Region[R, S]) claim(ctx context.Context, earlier error) (*shard.Shard[R
 	return copied.Promote(ctx, r.route.Epoch, r.alive)
 }
 
-// inBackground runs slow work outside Serve, where a close would wait for it. The claim fences what it writes.
-func (r *Region[R, S]) inBackground(ctx context.Context, work func(context.Context, *Active[R, S]) error) error {
+// inBackground runs slow work outside a [Call], where a close would wait for it. The claim fences what it writes.
+func (r *Region) inBackground(ctx context.Context, work func(context.Context, *Active) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.background, cancel)()
@@ -234,9 +242,9 @@ func (r *Region[R, S]) inBackground(ctx context.Context, work func(context.Conte
 	return refusal(r.route.Region, work(ctx, a))
 }
 
-// Checkpoint writes an image, unless nothing is new. It is for outside Serve.
-func (r *Region[R, S]) Checkpoint(ctx context.Context) (written bool, err error) {
-	err = r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) (err error) {
+// Checkpoint writes an image, unless nothing is new. It is for outside a [Call].
+func (r *Region) Checkpoint(ctx context.Context) (written bool, err error) {
+	err = r.inBackground(ctx, func(ctx context.Context, a *Active) (err error) {
 		_, written, err = a.Shard.Checkpoint(ctx)
 		return err
 	})
@@ -244,7 +252,7 @@ func (r *Region[R, S]) Checkpoint(ctx context.Context) (written bool, err error)
 }
 
 // Append journals an entry in a region that has been activated, and returns what came of it.
-func (r *Region[R, S]) Append(ctx context.Context, op shard.Op, data []byte) (result R, err error) {
+func (r *Region) Append(ctx context.Context, op shard.Op, data []byte) (result rows.Result, err error) {
 	a := r.active.Load()
 	if a == nil {
 		return result, r.errRecovering()
@@ -257,7 +265,7 @@ func (r *Region[R, S]) Append(ctx context.Context, op shard.Op, data []byte) (re
 }
 
 // close stops the region. If it lives on elsewhere, what it has cached is parked.
-func (r *Region[R, S]) close(livesOn bool) {
+func (r *Region) close(livesOn bool) {
 	r.closeOnce.Do(func() {
 		r.mu.Lock()
 		r.cancel()

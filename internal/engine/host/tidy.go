@@ -28,9 +28,9 @@ type upkeep struct {
 }
 
 // keepTidy gives back the store's room and the server's memory that regions no longer need.
-func (h *Host[R, S]) keepTidy() {
+func (h *Host) keepTidy() {
 	for wait.Sleep(h.ctx, tidyEvery) == nil {
-		each(h.all(), func(r *Region[R, S]) {
+		each(h.all(), func(r *Region) {
 			if a := r.ready(); a != nil {
 				r.reclaim(a)
 				r.restIfUnused(a)
@@ -41,7 +41,7 @@ func (h *Host[R, S]) keepTidy() {
 
 // reclaim rewrites a region that is largely dead rows, or has far more in the store than it holds.
 // While it is being written that waits until it frees as much as it writes.
-func (r *Region[R, S]) reclaim(a *Active[R, S]) {
+func (r *Region) reclaim(a *Active) {
 	id := a.Shard.Status().JournalID
 	quiet := id == r.upkeep.journalID
 	r.upkeep.journalID = id
@@ -58,14 +58,14 @@ func (r *Region[R, S]) reclaim(a *Active[R, S]) {
 	r.rewrite("cannot give back the room of deleted rows", 2) // The first image keeps the one before it.
 }
 
-func (r *Region[R, S]) rewrite(failure string, times int) {
+func (r *Region) rewrite(failure string, times int) {
 	if err := r.rewriteTimes(r.ctx, times); err != nil && r.background.Err() == nil {
 		r.warn(failure, err)
 	}
 }
 
-func (r *Region[R, S]) rewriteTimes(ctx context.Context, times int) error {
-	return r.inBackground(ctx, func(ctx context.Context, a *Active[R, S]) (err error) {
+func (r *Region) rewriteTimes(ctx context.Context, times int) error {
+	return r.inBackground(ctx, func(ctx context.Context, a *Active) (err error) {
 		for ; err == nil && times > 0; times-- {
 			err = a.Shard.Rewrite(ctx)
 		}
@@ -74,7 +74,7 @@ func (r *Region[R, S]) rewriteTimes(ctx context.Context, times int) error {
 }
 
 // restIfUnused lets go of a region until its next request. One that comes just then is refused, and retried.
-func (r *Region[R, S]) restIfUnused(a *Active[R, S]) {
+func (r *Region) restIfUnused(a *Active) {
 	if r.upkeep.unused += tidyEvery; r.touched.Swap(false) {
 		r.upkeep.unused = 0
 	}
@@ -97,19 +97,16 @@ func (r *Region[R, S]) restIfUnused(a *Active[R, S]) {
 	r.host.forget(r)
 }
 
-func (h *Host[R, S]) noteReleased(uid, hash string) {
+func (h *Host) noteReleased(uid, hash string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.released == nil {
-		h.released = map[string]bool{}
-	}
 	if len(h.released) < maxReleased { // The sweep finds the others by itself, later.
 		h.released[uid+"/"+hash] = true
 	}
 }
 
 // Released returns, once each, the retired shards of which a region here has ceased to need some chunks.
-func (h *Host[R, S]) Released() []string {
+func (h *Host) Released() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	defer clear(h.released)

@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // Verify says why a region cannot be recovered from the store, read or written, if it cannot. What
 // the server holds of it does not count, since that goes with the server.
-func (h *Host[R, S]) Verify(ctx context.Context, route region.Route, mode wire.Verify_Mode) error {
-	r, err := h.outsideServe(ctx, route)
+func (h *Host) Verify(ctx context.Context, route region.Route, mode wire.Verify_Mode) error {
+	r, err := h.uncounted(ctx, route)
 	if err != nil {
 		return err
 	}
@@ -24,12 +24,12 @@ func (h *Host[R, S]) Verify(ctx context.Context, route region.Route, mode wire.V
 		}
 	}
 	if err := cmp.Or(shard.Probe(ctx, h.shard.Store, route.Region, r != nil), h.memory.stalled(route.Table)); err != nil {
-		return region.Errorf(region.ErrUnavailable, "%s%v", capability.Unwritable, err)
+		return region.Errorf(region.ErrUnavailable, "%s%v", member.Unwritable, err)
 	}
 	return nil
 }
 
-func (r *Region[R, S]) verify(ctx context.Context, mode wire.Verify_Mode) error {
+func (r *Region) verify(ctx context.Context, mode wire.Verify_Mode) error {
 	if mode == wire.Verify_MODE_REWRITE {
 		r.state.Compact(true)
 		if err := r.rewriteTimes(ctx, 2); err != nil {

@@ -11,16 +11,17 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/engine/follower"
+	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
-	"github.com/rootmeta/rootmeta/internal/engine/standby"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 	"github.com/rootmeta/rootmeta/root"
 )
 
@@ -75,17 +76,18 @@ func numbered(n int) (keys []string) {
 
 type server struct {
 	*cluster
-	rows  *rows.Store
+	rows  *rowstore.Store
 	owner *hosttest.Owner
 	index wire.IndexServer
 }
 
 func (c *cluster) start(cacheDir string) *server {
-	rows, err := rows.Open(rows.Config{Store: c.files, Cache: disk.Config{Dir: cacheDir}})
+	owner := &hosttest.Owner{}
+	rows, err := rowstore.Open(host.Config{Store: c.files, Owner: owner, Cache: disk.Config{Dir: cacheDir}})
 	c.must(err)
 	c.Cleanup(func() { c.must(rows.Stop()) })
-	s := &server{c, rows, &hosttest.Owner{Handler: rows}, NewService(rows, func(r region.Route) { c.stuck = append(c.stuck, r) })}
-	rows.Attach(s.owner)
+	s := &server{c, rows, owner, NewService(rows, func(r region.Route) { c.stuck = append(c.stuck, r) })}
+	owner.Handler = rows
 	return s
 }
 
@@ -105,7 +107,7 @@ func (s *server) openMeta(start, end string, predecessors ...region.Region) plac
 	return s.open(region.Region{Table: region.MetaTable, UID: "meta", Range: region.Range{Start: start, End: end}, ID: s.next()}, predecessors...)
 }
 
-func (p placed) close(reason regionserver.Reason) {
+func (p placed) close(reason member.Reason) {
 	p.must(p.owner.Close(p.Context(), p.route, reason))
 }
 
@@ -318,7 +320,7 @@ func TestAPollEndsAtAChangeInItsRangeOrAtAClose(t *testing.T) {
 		if quiet := p.changes("t", reply.GetVersion()); !reply.GetDeleted() || quiet.GetDeleted() || quiet.GetVersion() != reply.GetVersion() {
 			c.Errorf("got %v, then %v", reply, quiet)
 		}
-		if _, err = polls(reply.GetVersion(), func() { p.close(regionserver.Moving) }); !errors.Is(err, region.ErrStaleRoute) {
+		if _, err = polls(reply.GetVersion(), func() { p.close(member.Moving) }); !errors.Is(err, region.ErrStaleRoute) {
 			c.Errorf("at a close: %v", err)
 		}
 	})
@@ -343,15 +345,15 @@ func TestChangesGoOnAcrossASplitAMergeAndAFailover(t *testing.T) {
 		}
 
 		parent := p.route.Region
-		p.close(regionserver.Retiring)
+		p.close(member.Retiring)
 		p = s.openMeta("", boundary, parent)
 		right := s.openMeta(boundary, "", parent)
 		sees(reassign())
 
 		right.put(c.cut("u", numbered(50)...)...) // Its clock runs ahead.
 		unseen := reassign()
-		p.close(regionserver.Retiring)
-		right.close(regionserver.Retiring)
+		p.close(member.Retiring)
+		right.close(member.Retiring)
 		p = s.openMeta("", "", p.route.Region, right.route.Region)
 		sees(unseen)
 		sees(reassign())
@@ -389,8 +391,8 @@ func TestAWatcherCatchesUpAfterMoreChangesThanTheLogHolds(t *testing.T) {
 
 func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 	simulate(t, func(c *cluster) {
-		p, follower, routes := c.start("").openMeta("", ""), c.start(""), c.cut("t", "m")
-		follower.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at standby.Position) bool {
+		p, copied, routes := c.start("").openMeta("", ""), c.start(""), c.cut("t", "m")
+		copied.rows.Follow([]region.Route{p.route}, func(ctx context.Context, at follower.Position) bool {
 			reply, _ := p.index.Follow(ctx, &wire.FollowRequest{Target: rpc.Target(at.Route, ""), Follower: &wire.Follower{Server: "f", JournalId: at.JournalID, ImageId: at.ImageID}})
 			return reply.GetLatest()
 		})
@@ -404,16 +406,16 @@ func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 		}
 		strict, lax := p.query(meta.Probe("t", "z")), p.query(meta.Probe("t", "z"))
 		lax.FollowerOk = true
-		answers := follower.lookup(strict, lax)
+		answers := copied.lookup(strict, lax)
 		c.expect(answers[1].GetRoutes(), routes[1])
 		if answers[0].GetError().GetKind() != "stale_route" {
 			c.Errorf("got %v", answers)
 		}
 
 		routes = c.cut("t", "m")
-		p.put(routes[1]) // which the follower has had no time to see
-		promoted := follower.open(p.route.Region)
-		answers = follower.lookup(promoted.query(meta.Probe("t", "z")), lax)
+		p.put(routes[1]) // which the copied has had no time to see
+		promoted := copied.open(p.route.Region)
+		answers = copied.lookup(promoted.query(meta.Probe("t", "z")), lax)
 		c.expect(answers[0].GetRoutes(), routes[1])
 		c.expect(answers[1].GetRoutes(), routes[1])
 	})

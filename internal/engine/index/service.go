@@ -9,19 +9,20 @@ import (
 	"context"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 type service struct {
 	wire.UnimplementedIndexServer
-	rows  *rows.Store
+	rows  *rowstore.Store
 	stuck func(region.Route)
 }
 
 // NewService returns the Index service over a server's regions. It calls stuck, which may be nil
 // and must not block, with a route that a caller could not use and that its row still holds.
-func NewService(rows *rows.Store, stuck func(region.Route)) wire.IndexServer {
+func NewService(rows *rowstore.Store, stuck func(region.Route)) wire.IndexServer {
 	return &service{rows: rows, stuck: stuck}
 }
 

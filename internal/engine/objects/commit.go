@@ -85,10 +85,13 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 		}
 	}
 	// A slow method has done its work though its caller has left, and the retry will want the receipt.
-	err = p.server.Serve(ctx, rpc.Target(p.route, t.key), func(region.Route) (err error) {
-		if q.ticket, err = t.basis.Submit(d.id, t.key, d.response, &batch); err != nil {
-			return err
-		}
+	call, err := p.server.Enter(ctx, rpc.Target(p.route, t.key))
+	if err != nil {
+		settled(false)
+		return err
+	}
+	q.ticket, err = t.basis.Submit(d.id, t.key, d.response, &batch)
+	if err == nil {
 		t.queued = append(t.queued, q)
 		t.cover(q)
 		p.schedule.remove(d.stale)
@@ -96,8 +99,8 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 		if err = q.ticket.Wait(ctx); err != nil && !errors.Is(err, region.ErrUnknownOutcome) {
 			err = region.Errorf(region.ErrUnavailable, "region %s: %v", p.route.Name(), err)
 		}
-		return err
-	})
+	}
+	err = call.Leave(ctx, err)
 	if q.ticket == nil || closed(q.ticket.Done()) {
 		settled(err == nil)
 		return err

@@ -4,7 +4,7 @@
 // what it writes, and its response. Those are one entry of the journal. The next call need not wait for
 // that to be durable: it sees the writes at once, and its own answer is held until all that it saw is.
 //
-// A method runs outside regionserver's Serve, so a slow one holds up no close. It is the commit that is
+// A method runs outside a [host.Call], so a slow one holds up no close. It is the commit that is
 // inside, and that is where ownership and the lease are checked.
 package objects
 
@@ -18,14 +18,14 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 const (
@@ -40,16 +40,16 @@ type Config struct {
 	// Server is the server's name, for messages.
 	Server   string
 	Store    store.Store
-	Rows     *rows.Store
+	Rows     *rowstore.Store
 	Handlers method.Set
 	Log      *slog.Logger
 	// Observe, if set, is told of each run of a method. The outcome is "ok", "own" or a kind of error.
 	Observe func(table, method, outcome string, took time.Duration)
 }
 
-// A Server is a row store that also runs methods. It is the store's [regionserver.Handler].
+// A Server is a row store that also runs methods. It is the store's [member.Handler].
 type Server struct {
-	*rows.Store
+	*rowstore.Store
 	config Config
 
 	ctx           context.Context // ends at Stop
@@ -105,7 +105,7 @@ func (s *Server) start(task func()) {
 }
 
 // Close lets go of a region. Its methods are called off, and not waited for.
-func (s *Server) Close(ctx context.Context, r regionserver.Release) error {
+func (s *Server) Close(ctx context.Context, r member.Release) error {
 	if objectrow.Holds(r.Route.UID) {
 		s.forget(r.Route)
 	}
@@ -116,7 +116,7 @@ func (s *Server) forget(route region.Route) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.partitions[route.Epoch]; p != nil {
-		p.close(host.ErrClosing(route.Region))
+		p.close(rows.ErrClosing(route.Region))
 	}
 	delete(s.partitions, route.Epoch)
 	delete(s.opened[route.UID], route.Epoch)

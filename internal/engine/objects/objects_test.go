@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
+	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -25,7 +27,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 var (
@@ -72,11 +73,11 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 			object.OnAlarm("t", func(_ context.Context, o *object.Object) error { return b.onAlarm(o) }),
 		})
 		storetest.Must(t, err)
-		stored, err := rows.Open(rows.Config{Store: files})
+		b.owner = &hosttest.Owner{}
+		stored, err := rowstore.Open(host.Config{Store: files, Owner: b.owner})
 		storetest.Must(t, err)
 		b.server = New(Config{Store: files, Rows: stored, Handlers: handlers, Log: slog.New(slog.DiscardHandler)})
-		b.owner = &hosttest.Owner{Handler: b.server}
-		b.server.Attach(b.owner)
+		b.owner.Handler = b.server
 		defer func() { storetest.Must(t, b.server.Stop()) }()
 		b.open()
 		test(t, b)
@@ -89,7 +90,7 @@ func (b *bench) open() {
 }
 
 func (b *bench) reopen() {
-	storetest.Must(b.t, b.owner.Close(b.t.Context(), b.route, regionserver.Moving))
+	storetest.Must(b.t, b.owner.Close(b.t.Context(), b.route, member.Moving))
 	b.open()
 }
 

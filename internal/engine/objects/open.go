@@ -9,14 +9,14 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 // Open takes up a region, and sees to it that its alarms fire though nobody calls it.
-func (s *Server) Open(ctx context.Context, a regionserver.Assignment) error {
+func (s *Server) Open(ctx context.Context, a member.Assignment) error {
 	if err := s.Store.Open(ctx, a); err != nil || !objectrow.Holds(a.Route.UID) {
 		return err
 	}
@@ -26,13 +26,13 @@ func (s *Server) Open(ctx context.Context, a regionserver.Assignment) error {
 	}
 	err := s.inherit(ctx, a)
 	if err != nil { // No Close follows an Open that has failed.
-		_ = s.Close(ctx, regionserver.Release{Route: a.Route, Reason: regionserver.Lost}) // Only a retirement can fail.
+		_ = s.Close(ctx, member.Release{Route: a.Route, Reason: member.Lost}) // Only a retirement can fail.
 	}
 	return err
 }
 
 // inherit marks a successor if a predecessor is marked. Those have retired by now, so their marks are all there.
-func (s *Server) inherit(ctx context.Context, a regionserver.Assignment) error {
+func (s *Server) inherit(ctx context.Context, a member.Assignment) error {
 	for _, r := range a.Predecessors {
 		marks, err := wakeup.Of(ctx, s.config.Store, r)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/region"
@@ -34,7 +35,7 @@ type turn struct {
 
 	held chan struct{} // is full while somebody holds the turn, who alone uses what follows
 	// basis is the last that was taken. Its view is of use only to whoever took it.
-	basis   rows.Basis
+	basis   rowstore.Basis
 	queued  []queued
 	overlay method.Overlay // the writes of those that are queued
 }
@@ -111,7 +112,7 @@ func (t *turn) cover(q queued) {
 }
 
 // rebase puts the overlay on a new basis.
-func (t *turn) rebase(b rows.Basis) {
+func (t *turn) rebase(b rowstore.Basis) {
 	if !b.Continues(t.basis) { // What was queued has failed, or is in the view by now.
 		t.drop(len(t.queued))
 	}

@@ -20,16 +20,16 @@ const minVersionSkip = 1 << 32
 // A Builder makes the image of one region outside any server, for a repair. It begins with whatever
 // its store holds of the region, and leaves its chunks there.
 type Builder struct {
-	state *state
-	shard *shard.Shard[applied]
+	state *State
+	shard *shard.Shard[Result]
 	// header keeps out what an earlier master sent, as its mark stays in the image.
 	header header
 }
 
 // NewBuilder claims a region in a scratch store. Its new chunks are named for epoch.
 func NewBuilder(ctx context.Context, scratch store.Store, r region.Region, epoch uint64, m *wire.Mark) (_ *Builder, err error) {
-	e := newEngine(scratch, chunk.NewCache(chunk.InMemory(), slog.New(slog.DiscardHandler)), defaultBounds)
-	e.bounds.layers = 1 // A layer that has lost a chunk from under it counts its rows wrongly until it is merged.
+	// A layer that has lost a chunk from under it counts its rows wrongly until it is merged, so there is only one.
+	e := NewEngine(scratch, chunk.NewCache(chunk.InMemory(), slog.New(slog.DiscardHandler)), Bounds{Layers: 1})
 	b := &Builder{state: e.NewState(r), header: header{mark: markOf(m)}}
 	if b.shard, err = shard.Open(ctx, shard.Config{Store: scratch, Region: r}, epoch, b.state); err != nil {
 		return nil, errors.Join(err, e.cache.Close())
@@ -46,8 +46,8 @@ func (b *Builder) Close() {
 
 // Scan yields the rows within keys.
 func (b *Builder) Scan(keys region.Range, yield func(Row) bool) error {
-	v := b.state.view()
-	defer v.release()
+	v := b.state.View()
+	defer v.Release()
 	return v.Scan(keys, false, yield)
 }
 
@@ -57,10 +57,10 @@ func (b *Builder) Write(ctx context.Context, batch *Batch) error {
 		return err
 	}
 	result, err := b.shard.Append(ctx, opWrite, b.header.encode(batch))
-	for _, o := range result.results {
-		err = cmp.Or(err, rpc.Error(o.result(b.state.region.Table, []byte(batch.lowest)).GetError()))
+	for _, o := range result.Outcomes {
+		err = cmp.Or(err, rpc.Error(o.Wire(b.state.region.Table, []byte(batch.lowest)).GetError()))
 	}
-	return cmp.Or(err, result.refused)
+	return cmp.Or(err, result.Refused)
 }
 
 // Restore adds rows, in rising order, with the versions that they have.
@@ -88,7 +88,7 @@ func (b *Builder) SkipVersions(now uint64) {
 func (b *Builder) Finish(ctx context.Context, seal string) (shard.Contents, error) {
 	b.header.seal = seal
 	result, err := b.shard.Append(ctx, opSeal, b.header.encode(&Batch{}))
-	if err = cmp.Or(err, result.refused); err == nil {
+	if err = cmp.Or(err, result.Refused); err == nil {
 		_, _, err = b.shard.Checkpoint(ctx)
 	}
 	if err != nil {

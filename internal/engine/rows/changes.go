@@ -116,9 +116,10 @@ func (v *View) changesByScan(keys region.Range, after uint64, add func(Row) (ful
 
 // Changed returns a channel that is closed when any region of an index is next written, recovered
 // or closed here. Take it before reading. Waiting on it holds up nobody.
-func (s *Store) Changed() <-chan struct{} { return s.engine.indexChanged.Next() }
+func (e *Engine) Changed() <-chan struct{} { return e.indexChanged.Next() }
 
-func (e *engine) announce(table string) {
+// Announce wakes those who wait on [Engine.Changed], if the table is an index.
+func (e *Engine) Announce(table string) {
 	if region.IsIndex(table) {
 		e.indexChanged.Notify()
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/btree"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 )
@@ -21,7 +20,7 @@ const crumbsAChunk = 64
 
 // A snapshot is a state as a checkpoint found it. It is a [shard.Snapshot].
 type snapshot struct {
-	state      *state
+	state      *State
 	view       *View       // nil if the state was closed
 	size       chunk.Tally // of the memtable's rows
 	requests   *btree.Map[string, string]
@@ -40,7 +39,7 @@ const (
 	afresh                      // every chunk, as some are damaged in the store
 )
 
-func (s *state) Compact(everyChunk bool) {
+func (s *State) Compact(everyChunk bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.compaction = max(s.compaction, allLayers); everyChunk {
@@ -48,7 +47,7 @@ func (s *state) Compact(everyChunk bool) {
 	}
 }
 
-func (s *state) Waste() (live, dead int64) {
+func (s *State) Waste() (live, dead int64) {
 	if v := s.current.Load(); v != nil {
 		return v.size.Bytes, v.size.Stored - v.size.Bytes
 	}
@@ -56,10 +55,10 @@ func (s *state) Waste() (live, dead int64) {
 }
 
 // Snapshot begins a checkpoint.
-func (s *state) Snapshot() shard.Snapshot {
+func (s *State) Snapshot() shard.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running = &snapshot{state: s, view: s.view(), size: s.recent.size, requests: s.recent.requests.Copy(), compaction: s.compaction}
+	s.running = &snapshot{state: s, view: s.View(), size: s.recent.size, requests: s.recent.requests.Copy(), compaction: s.compaction}
 	s.newer = newMemtable()
 	return s.running
 }
@@ -67,7 +66,7 @@ func (s *state) Snapshot() shard.Snapshot {
 // Write stores the chunks that the image needs and the store lacks.
 func (c *snapshot) Write(ctx context.Context, put func(context.Context, []byte) (shard.Chunk, error), quick bool) (shard.Contents, error) {
 	if c.view == nil {
-		return shard.Contents{}, host.ErrClosing(c.state.region)
+		return shard.Contents{}, ErrClosing(c.state.region)
 	}
 	if c.put, c.next = put, newLayout(); quick {
 		c.compaction = asDue
@@ -101,7 +100,7 @@ func (c *snapshot) Done(committed bool) {
 		c.next.release()
 	}
 	if c.view != nil {
-		c.view.release()
+		c.view.Release()
 	}
 }
 
@@ -109,13 +108,13 @@ func (c *snapshot) Done(committed bool) {
 // A quick checkpoint merges none, so its work does not depend on the size of the region.
 func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
 	e, layers := c.state.engine, c.view.layout.layers
-	keep, chunkBytes := len(layers), quickChunks*e.bounds.chunkBytes
+	keep, chunkBytes := len(layers), quickChunks*e.bounds.ChunkBytes
 	if !quick {
 		var sizes []chunk.Tally
 		for _, l := range layers {
 			sizes = append(sizes, l.size())
 		}
-		keep, chunkBytes = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region)), e.bounds.chunkBytes
+		keep, chunkBytes = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region)), e.bounds.ChunkBytes
 	}
 	if c.compaction != asDue {
 		keep = 0
@@ -152,7 +151,7 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 		}
 	}
 	slices.SortStableFunc(older, func(a, b remembered) int { return cmp.Compare(a.bytes, b.bytes) })
-	all, bytes, ideal := &memtable{requests: c.requests}, int64(0), c.state.engine.bounds.chunkBytes
+	all, bytes, ideal := &memtable{requests: c.requests}, int64(0), c.state.engine.bounds.ChunkBytes
 	c.requests.Scan(func(id, receipts string) bool {
 		bytes += int64(len(id) + len(receipts))
 		return true
@@ -184,15 +183,15 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 		}
 		return err == nil
 	})
-	c.next.floor = floorFor(c.next.requests, c.state.engine.bounds.requestBytes)
+	c.next.floor = floorFor(c.next.requests, c.state.engine.bounds.RequestBytes)
 	return err
 }
 
 // Untidy reports whether retirements, which merge nothing, have left too much behind.
-func (s *state) Untidy() bool {
+func (s *State) Untidy() bool {
 	l, crumbs := s.current.Load().layout, 0
 	for _, p := range l.requests {
-		if p.Total.Bytes <= s.engine.bounds.chunkBytes/crumbsAChunk {
+		if p.Total.Bytes <= s.engine.bounds.ChunkBytes/crumbsAChunk {
 			crumbs++
 		}
 	}

@@ -1,9 +1,17 @@
+// Package rows is the contents of one region, the system tables' like any other: what its journal's entries
+// and its images mean, and how it is read. It knows nothing of who owns the region.
+//
+// A region's rows are the layers of immutable chunks in its last image, read a page at a time from
+// a local cache, under a copy-on-write B-tree of the writes since. So a reader never waits for a
+// writer, a checkpoint mostly writes just what is new, and a split, a merge or a move copies no rows.
 package rows
 
 import (
 	"context"
 
 	"golang.org/x/sync/semaphore"
+
+	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
@@ -12,40 +20,40 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// An engine is what the states of one server share. It is a [host.Engine].
-type engine struct {
+// An Engine is what the states of one server share.
+type Engine struct {
 	files        store.Store
 	cache        *chunk.Cache
-	bounds       bounds
+	bounds       Bounds
 	loading      *semaphore.Weighted // bytes of chunks
 	indexChanged wait.Signal
 }
 
-// bounds are the sizes that a small test has to shrink in order to reach.
-type bounds struct {
-	chunkBytes   int64
-	layers       int   // in a region of a user's table
-	requestBytes int64 // of request memory, in each region's chunks
-	memoryBytes  int64 // of memtables, in the whole server
+// Bounds are the sizes that a small test has to shrink in order to reach. Zero values are defaults.
+type Bounds struct {
+	ChunkBytes   int64
+	Layers       int   // in a region of a user's table
+	RequestBytes int64 // of request memory, in each region's chunks
 }
-
-var defaultBounds = bounds{chunkBytes: 1 << 20, layers: maxLayers, requestBytes: requestMemoryBytes, memoryBytes: 64 << 20}
 
 // maxLoadingBytes keeps a server that takes on many regions at once from starving its own heartbeats. Small chunks hardly count.
 const maxLoadingBytes = 24 << 20
 
-func newEngine(files store.Store, cache *chunk.Cache, b bounds) *engine {
-	return &engine{files: files, cache: cache, bounds: b, loading: semaphore.NewWeighted(maxLoadingBytes)}
+// NewEngine returns an engine that reads chunks from files, through a cache.
+func NewEngine(files store.Store, cache *chunk.Cache, b Bounds) *Engine {
+	b = Bounds{cmp.Or(b.ChunkBytes, 1<<20), cmp.Or(b.Layers, maxLayers), cmp.Or(b.RequestBytes, requestMemoryBytes)}
+	return &Engine{files: files, cache: cache, bounds: b, loading: semaphore.NewWeighted(maxLoadingBytes)}
 }
 
-func (e *engine) NewState(r region.Region) *state {
-	s := &state{engine: e, region: r, layout: newLayout(), recent: newMemtable()}
+// NewState returns the state of a region that has no rows.
+func (e *Engine) NewState(r region.Region) *State {
+	s := &State{engine: e, region: r, layout: newLayout(), recent: newMemtable()}
 	s.publish()
 	return s
 }
 
 // acquire returns a chunk from the cache. The caller may have its data, or else passes nil.
-func (e *engine) acquire(ctx context.Context, file shard.Chunk, data []byte) (*chunk.Chunk, error) {
+func (e *Engine) acquire(ctx context.Context, file shard.Chunk, data []byte) (*chunk.Chunk, error) {
 	if bytes := min(max(file.Bytes, 0), maxLoadingBytes); data == nil && !e.cache.Has(file.Name) {
 		if err := e.loading.Acquire(ctx, bytes); err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ func FuzzAnEntryIsAppliedOrCalledDamaged(f *testing.F) {
 	f.Add(byte(opWrite), append(header{}.encode(&Batch{}), batch.data[:5]...))
 	f.Add(byte(opSeal), header{mark: mark{1, 2}, seal: "s"}.encode(&Batch{}))
 	f.Fuzz(func(t *testing.T, op byte, entry []byte) {
-		s := (&engine{}).NewState(region.Region{Table: region.MetaTable})
+		s := (&Engine{}).NewState(region.Region{Table: region.MetaTable})
 		for range 2 {
 			if _, err := s.Apply(shard.Op(op), entry); errors.Is(err, region.ErrDamaged) || shard.Op(op) > opRaise && errors.Is(err, region.ErrInvalid) {
 				return
@@ -27,12 +27,12 @@ func FuzzAnEntryIsAppliedOrCalledDamaged(f *testing.F) {
 			}
 		}
 		var counted chunk.Tally
-		err := s.view().scan(region.Range{}, false, func(key, stored string) bool {
-			wireRow(decodeRow(key, stored))
+		err := s.View().scan(region.Range{}, false, func(key, stored string) bool {
+			decodeRow(key, stored).Wire()
 			counted = counted.Plus(chunk.Record{Key: key, Value: stored}.Tally())
 			return true
 		})
-		if size := s.view().size; err != nil || counted.Rows != size.Rows || counted.Bytes != size.Bytes {
+		if size := s.View().size; err != nil || counted.Rows != size.Rows || counted.Bytes != size.Bytes {
 			t.Fatalf("a scan finds %v, %v; the region says %v", counted, err, size)
 		}
 	})

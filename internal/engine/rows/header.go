@@ -71,13 +71,16 @@ func (rh *regionHeader) admit(r region.Region, op shard.Op, h header) error {
 		// It is late, and would overwrite what has been written since.
 		return region.Errorf(region.ErrConflict, "region %s is not sealed, and the write was meant for it while it was", r.Name())
 	}
-	return rh.unlock(r, h.seal)
+	return rh.Unlock(r, h.seal)
 }
 
-// unlock refuses a request that lacks the region's seal.
-func (rh *regionHeader) unlock(r region.Region, seal string) error {
+// Unlock refuses a request that lacks the region's seal.
+func (rh *regionHeader) Unlock(r region.Region, seal string) error {
 	if rh.seal != "" && seal != rh.seal {
 		return region.Errorf(region.ErrUnavailable, "table %s is sealed while it is restored or migrated", r.Table)
 	}
 	return nil
 }
+
+// Sealed reports whether the region answers only those who have its seal.
+func (rh *regionHeader) Sealed() bool { return rh.seal != "" }

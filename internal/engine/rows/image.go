@@ -54,7 +54,7 @@ func decodeMeta(meta []byte) (kind, layer uint64, ok bool) {
 }
 
 // Load replaces the state with an image. It fetches only the chunks that the cache lacks.
-func (s *state) Load(ctx context.Context, image shard.Image) error {
+func (s *State) Load(ctx context.Context, image shard.Image) error {
 	head, err := decodeRegionHeader(image)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (s *state) Load(ctx context.Context, image shard.Image) error {
 	return nil
 }
 
-func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, error) {
+func (s *State) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, error) {
 	runs := make([]run, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFetches)
@@ -111,7 +111,7 @@ func (s *state) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, e
 		l.release()
 		return nil, err
 	}
-	l.floor = floorFor(l.requests, s.engine.bounds.requestBytes)
+	l.floor = floorFor(l.requests, s.engine.bounds.RequestBytes)
 	return l, nil
 }
 
@@ -132,7 +132,7 @@ func (l *layout) addRequests(p piece) {
 }
 
 // Inherit returns the first image of a successor: its predecessors' chunks, cut to its range.
-func (*engine) Inherit(successor region.Range, predecessors []shard.Image) (shard.Contents, error) {
+func (*Engine) Inherit(successor region.Range, predecessors []shard.Image) (shard.Contents, error) {
 	slices.SortFunc(predecessors, func(a, b shard.Image) int { return strings.Compare(a.Region.Start, b.Region.Start) })
 	var parts []region.Range
 	for _, image := range predecessors {

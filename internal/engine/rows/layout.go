@@ -52,3 +52,26 @@ func (l *layout) push(top layer) {
 		l.layers, l.size = append(l.layers, top), l.size.Plus(top.size())
 	}
 }
+
+// A Shape says which chunks a view rests on.
+type Shape struct {
+	// Layers has the size of each chunk by its name, lowest layer first, and so does Requests for the receipts.
+	Layers   []map[string]chunk.Tally
+	Requests map[string]chunk.Tally
+	Size     chunk.Tally
+}
+
+// Shape describes the view's chunks.
+func (v *View) Shape() Shape {
+	shape := Shape{Requests: map[string]chunk.Tally{}, Size: v.layout.size}
+	for i, l := range v.layout.layers {
+		shape.Layers = append(shape.Layers, map[string]chunk.Tally{})
+		for _, run := range l {
+			shape.Layers[i][run.file.Name] = run.Total
+		}
+	}
+	for _, p := range v.layout.requests {
+		shape.Requests[p.file.Name] = p.Total
+	}
+	return shape
+}

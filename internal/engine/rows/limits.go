@@ -22,21 +22,37 @@ const (
 	maxClockLead = 10 * time.Minute
 )
 
-// checkWrite refuses a request that no region would accept, and returns its mutations.
-func checkWrite(request *wire.WriteRequest) (*Batch, error) {
+// WriteEntry returns the entry of a request, unless no region would accept that.
+func WriteEntry(request *wire.WriteRequest) (Entry, error) {
 	table, marked := request.GetTarget().GetTable(), markOf(request.GetMark()) != mark{}
 	if err := checkMarked(table, marked); err != nil {
-		return nil, err
+		return Entry{}, err
 	}
 	if id := request.GetRequestId(); len(id) > 0 || !marked {
 		if err := CheckRequestID(id); err != nil {
-			return nil, err
+			return Entry{}, err
 		}
 	}
 	if err := checkSeal(request.GetSeal()); err != nil {
-		return nil, err
+		return Entry{}, err
 	}
-	return checkMutations(table, request.GetMutations(), request.GetSeal() != "")
+	batch, err := checkMutations(table, request.GetMutations(), request.GetSeal() != "")
+	h := header{mark: markOf(request.GetMark()), seal: request.GetSeal(), requestID: string(request.GetRequestId())}
+	return Entry{Op: opWrite, header: h, batch: batch}, err
+}
+
+// EditEntry returns the entry of a master's batch.
+func EditEntry(table string, m *wire.Mark, batch *Batch) (Entry, error) {
+	return Entry{Op: opWrite, header: header{mark: markOf(m)}, batch: batch}, checkMarked(table, markOf(m) != mark{})
+}
+
+// SealEntry returns the entry that seals a region, or with an empty seal unseals it.
+func SealEntry(request *wire.SealRequest) (Entry, error) {
+	h := header{mark: markOf(request.GetMark()), seal: request.GetSeal()}
+	if h.mark == (mark{}) {
+		return Entry{}, region.Errorf(region.ErrInvalid, "only the master seals a region, and this request has no mark")
+	}
+	return Entry{Op: opSeal, header: h, batch: &Batch{}}, checkSeal(h.seal)
 }
 
 func checkMutations(table string, mutations []*wire.Mutation, sealed bool) (*Batch, error) {

@@ -4,25 +4,25 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/region"
-	"github.com/rootmeta/rootmeta/regionserver"
 )
 
 // Measure returns the exact size, and the key that divides the bytes most evenly.
-func (s *state) Measure() (regionserver.Size, error) {
-	v := s.view()
+func (s *State) Measure() (member.Size, error) {
+	v := s.View()
 	if v == nil {
-		return regionserver.Size{}, host.ErrClosing(s.region)
+		return member.Size{}, ErrClosing(s.region)
 	}
-	defer v.release()
-	return v.measure(s.region)
+	defer v.Release()
+	return v.Measure(s.region)
 }
 
-func (v *View) measure(r region.Region) (regionserver.Size, error) {
-	size := regionserver.Size{Bytes: uint64(v.size.Bytes), Rows: uint64(v.size.Rows)}
+// Measure is [State.Measure] for one view of a region.
+func (v *View) Measure(r region.Region) (member.Size, error) {
+	size := member.Size{Bytes: uint64(v.size.Bytes), Rows: uint64(v.size.Rows)}
 	if known := v.middle.Load(); known != nil {
 		size.SplitKey = *known
 		return size, nil

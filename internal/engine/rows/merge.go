@@ -14,11 +14,11 @@ import (
 const maxLayers = 16
 
 // layersAllowed is one for a system table, which is read far more than it is written.
-func (e *engine) layersAllowed(r region.Region) int {
+func (e *Engine) layersAllowed(r region.Region) int {
 	if region.IsSystem(r.Table) {
 		return 1
 	}
-	return e.bounds.layers
+	return e.bounds.Layers
 }
 
 // layersToKeep returns how many layers, from the oldest, a checkpoint should leave as they are.

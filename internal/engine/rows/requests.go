@@ -34,8 +34,8 @@ const (
 	maxOverrunLead = 5 * time.Second
 )
 
-// An outcome is what came of one mutation: a verdict in the low bits, and a number above them.
-type outcome uint64
+// An Outcome is what came of one mutation: a verdict in the low bits, and a number above them.
+type Outcome uint64
 
 type verdict uint8
 
@@ -51,12 +51,12 @@ const (
 	verdictBits = 3
 )
 
-func newOutcome(v verdict, number uint64) outcome { return outcome(number<<verdictBits | uint64(v)) }
+func newOutcome(v verdict, number uint64) Outcome { return Outcome(number<<verdictBits | uint64(v)) }
 
-func (o outcome) verdict() verdict { return verdict(o & (1<<verdictBits - 1)) }
+func (o Outcome) verdict() verdict { return verdict(o & (1<<verdictBits - 1)) }
 
-// result returns the outcome of a mutation of key as its writer is told it.
-func (o outcome) result(table string, key []byte) *wire.WriteResponse_Result {
+// Wire returns the outcome of a mutation of key as its writer is told it.
+func (o Outcome) Wire(table string, key []byte) *wire.WriteResponse_Result {
 	number := uint64(o >> verdictBits)
 	if o.verdict() == done {
 		return &wire.WriteResponse_Result{Version: number}
@@ -89,12 +89,12 @@ type request struct {
 }
 
 type receipt struct {
-	outcome  outcome
+	outcome  Outcome
 	response string
 }
 
 // recall reads no page for an id newer than the last checkpoint, which is nearly every id.
-func (s *state) recall(id string) (request, error) {
+func (s *State) recall(id string) (request, error) {
 	r := request{id: id, forgotten: id != "" && id < s.floor}
 	if id == "" || r.forgotten {
 		return r, nil
@@ -117,7 +117,7 @@ func (r *request) learn(receipts string) {
 	}
 	for len(receipts) > hashBytes {
 		result, rest, _ := chunk.Uvarint(receipts[hashBytes:])
-		known := receipt{outcome: outcome(result)}
+		known := receipt{outcome: Outcome(result)}
 		if known.outcome.verdict() == responded {
 			n := min(result>>verdictBits, uint64(len(rest)))
 			known.response, rest = rest[:n], rest[n:]
@@ -135,7 +135,7 @@ func (r *request) hash(key string) uint64 {
 }
 
 // outcome returns the answer for key, unless the mutation has yet to be carried out.
-func (r *request) outcome(key string) (result outcome, settled bool) {
+func (r *request) outcome(key string) (result Outcome, settled bool) {
 	if r.known == nil {
 		return newOutcome(forgotten, 0), r.forgotten
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// A state is one region's rows, as its shard's journal makes them. It is a [host.State].
-type state struct {
-	engine *engine
+// A State is one region's rows, as its shard's journal makes them. It is a [shard.State].
+type State struct {
+	engine *Engine
 	region region.Region
 	// current is what readers see. It is nil once the state is closed.
 	current atomic.Pointer[View]
@@ -32,14 +32,14 @@ type state struct {
 	inBatch, unpublished bool
 }
 
-// applied is what came of an entry.
-type applied struct {
-	refused error     // why nothing was done
-	results []outcome // otherwise, one for each mutation
+// A Result is what came of an entry.
+type Result struct {
+	Refused  error     // why nothing was done
+	Outcomes []Outcome // otherwise, one for each mutation
 }
 
-// view returns the latest view, which the caller must release, or nil if the state is closed.
-func (s *state) view() *View {
+// View returns the latest view, which the caller must release, or nil if the state is closed.
+func (s *State) View() *View {
 	for { // A layout loses its last reference only after a view without it was published.
 		if v := s.current.Load(); v == nil || v.layout.retain() {
 			return v
@@ -47,36 +47,44 @@ func (s *state) view() *View {
 	}
 }
 
-func (s *state) restsOn(l *layout) bool {
+// RestsOn reports whether the latest view has the same chunks as an earlier one.
+func (s *State) RestsOn(earlier *View) bool {
 	v := s.current.Load()
-	return v != nil && v.layout == l
+	return v != nil && v.layout == earlier.layout
+}
+
+// ErrClosing returns the error of a request that has met the close of its region.
+func ErrClosing(r region.Region) error {
+	return region.Errorf(region.ErrUnavailable, "region %s is closing", r.Name())
 }
 
 // publish shows readers everything so far. The caller holds mu.
-func (s *state) publish() {
+func (s *State) publish() {
 	s.unpublished = false
 	size := s.layout.size.Plus(s.recent.size)
 	s.current.Store(&View{layout: s.layout, recent: s.recent.rows.Copy(), regionHeader: s.regionHeader, size: size, changes: s.changes})
 	if s.use != nil {
 		s.use(s.recent.bytes)
-		s.engine.announce(s.region.Table)
+		s.engine.Announce(s.region.Table)
 	}
 }
 
 // entered follows an entry. The caller holds mu.
-func (s *state) entered() {
+func (s *State) entered() {
 	if s.unpublished = true; !s.inBatch {
 		s.publish()
 	}
 }
 
-func (s *state) BeginBatch() {
+// BeginBatch holds back new views until EndBatch.
+func (s *State) BeginBatch() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inBatch = true
 }
 
-func (s *state) EndBatch() {
+// EndBatch shows readers the entries of a batch.
+func (s *State) EndBatch() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.inBatch = false; s.unpublished {
@@ -85,23 +93,26 @@ func (s *state) EndBatch() {
 }
 
 // replace publishes a new layout and the writes since it. The caller holds mu.
-func (s *state) replace(l *layout, recent *memtable) {
+func (s *State) replace(l *layout, recent *memtable) {
 	old := s.layout
 	s.layout, s.recent, s.running, s.newer = l, recent, nil, nil
 	s.publish()
 	old.release()
 }
 
-func (s *state) Own(use func(bytes int64)) {
+// Own says that the region is served here. From then on use is told how many bytes a checkpoint would free.
+func (s *State) Own(use func(bytes int64)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.use = use
 	s.publish()
 }
 
-func (s *state) Blank() bool { return s.current.Load().clock == 0 }
+// Blank reports whether nothing has ever been written.
+func (s *State) Blank() bool { return s.current.Load().clock == 0 }
 
-func (s *state) Close() (release func()) {
+// Close ends the state. What it has cached stays until release is called, if that is not nil.
+func (s *State) Close() (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current.Store(nil)
@@ -113,27 +124,27 @@ func (s *state) Close() (release func()) {
 }
 
 // Apply carries out one entry of the journal.
-func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
+func (s *State) Apply(op shard.Op, data []byte) (result Result, err error) {
 	if op == opNudge {
-		return applied{}, nil
+		return Result{}, nil
 	}
 	if op == opRaise {
-		return applied{}, s.raise(fields{rest: string(data)})
+		return Result{}, s.raise(fields{rest: string(data)})
 	}
 	if op == opCall {
-		return applied{}, s.call(fields{rest: string(data)})
+		return Result{}, s.call(fields{rest: string(data)})
 	}
 	if op > opCall {
-		return applied{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
+		return Result{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
 	}
 	entry := fields{rest: string(data)}
 	h := entry.header()
 	if entry.bad || op != opWrite && op != opSeal {
-		return applied{}, s.unreadable(op)
+		return Result{}, s.unreadable(op)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if result.refused = s.admit(s.region, op, h); result.refused != nil {
+	if result.Refused = s.admit(s.region, op, h); result.Refused != nil {
 		return result, nil
 	}
 	if s.mark.below(h.mark) {
@@ -145,13 +156,13 @@ func (s *state) Apply(op shard.Op, data []byte) (result applied, err error) {
 	if op == opSeal {
 		s.seal = h.seal
 	} else if result, err = s.write(strings.Clone(h.requestID), entry); err != nil {
-		return applied{}, err
+		return Result{}, err
 	}
 	s.entered()
 	return result, nil
 }
 
-func (s *state) raise(entry fields) error {
+func (s *State) raise(entry fields) error {
 	version := entry.number()
 	if entry.bad {
 		return s.unreadable(opRaise)
@@ -164,39 +175,39 @@ func (s *state) raise(entry fields) error {
 	return nil
 }
 
-func (s *state) unreadable(op shard.Op) error {
+func (s *State) unreadable(op shard.Op) error {
 	return region.Errorf(region.ErrDamaged, "the journal of region %s has an entry of type %d that cannot be read", s.region.Name(), op)
 }
 
 // write carries out each mutation that the request has not carried out before.
-func (s *state) write(requestID string, entry fields) (applied, error) {
+func (s *State) write(requestID string, entry fields) (Result, error) {
 	request, err := s.recall(requestID)
 	if err != nil {
-		return applied{}, err
+		return Result{}, err
 	}
 	if len(request.known) > MaxBatchRows*4 {
-		return applied{refused: region.Errorf(region.ErrInvalid, "the request id was already used for %d rows; the limit is %d", len(request.known), MaxBatchRows*4)}, nil
+		return Result{Refused: region.Errorf(region.ErrInvalid, "the request id was already used for %d rows; the limit is %d", len(request.known), MaxBatchRows*4)}, nil
 	}
-	var results []outcome
+	var results []Outcome
 	for entry.rest != "" {
 		m := entry.mutation()
 		if entry.bad {
-			return applied{}, s.unreadable(opWrite)
+			return Result{}, s.unreadable(opWrite)
 		}
 		result, settled := request.outcome(m.key)
 		if !settled {
 			if result, err = s.mutate(m); err != nil {
-				return applied{}, err
+				return Result{}, err
 			}
 			request.note(m.key, receipt{outcome: result})
 		}
 		results = append(results, result)
 	}
 	s.remember(request)
-	return applied{results: results}, nil
+	return Result{Outcomes: results}, nil
 }
 
-func (s *state) remember(r request) {
+func (s *State) remember(r request) {
 	if receipts := string(r.fresh); receipts != "" {
 		s.recent.remember(r.id, receipts)
 		if s.newer != nil {
@@ -205,7 +216,7 @@ func (s *state) remember(r request) {
 	}
 }
 
-func (s *state) mutate(m mutation) (outcome, error) {
+func (s *State) mutate(m mutation) (Outcome, error) {
 	stored, err := stack{s.layout.layers, s.recent.rows}.get(m.key)
 	if err != nil {
 		return 0, err
@@ -246,7 +257,7 @@ func (s *state) mutate(m mutation) (outcome, error) {
 }
 
 // set replaces a row. Either value is "" for no row.
-func (s *state) set(key, stored, old string) {
+func (s *State) set(key, stored, old string) {
 	oldBytes := storedBytes(key, old)
 	s.recent.set(key, stored, oldBytes)
 	if s.newer != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // A View is a region's rows at one moment. It never changes, so reading it takes no lock of the
-// region's. It is valid only until the function that it was passed to returns.
+// region's. It is valid until its last reference is released.
 type View struct {
 	layout *layout
 	recent *btree.Map[string, written] // overrides the layout
@@ -20,7 +20,17 @@ type View struct {
 	middle  atomic.Pointer[string] // the split key, once someone has asked
 }
 
-func (v *View) release() { v.layout.release() }
+// Blank returns the view of a region that has never been written.
+func Blank() *View { return &View{layout: newLayout(), recent: newMemtable().rows} }
+
+// Retain adds a reference to a view that the caller has one to, and returns the view.
+func (v *View) Retain() *View {
+	v.layout.retain()
+	return v
+}
+
+// Release gives up a reference.
+func (v *View) Release() { v.layout.release() }
 
 func (v *View) stack() stack { return stack{v.layout.layers, v.recent} }
 

@@ -1,10 +1,17 @@
 // Package lease is a region server's right to answer.
 //
-// Before a master gives away regions that are still open, it writes to the store that their server is
-// dead, and waits for the length of that server's lease. So a look that finds no such notice proves two things:
+// Before a master gives away regions that are still open, it writes a notice of their server's death to the
+// store, and then waits for the length of that server's lease. A server renews its lease by reading the store.
+// A renewal that finds no notice proves two things:
 //
-//   - Nobody else owns the regions for that long, counted from before the look was sent: [Lease.Held].
-//   - Nobody else owned them at any time before it was sent. That needs no clock: [Lease.Confirm].
+//   - Nobody else owned the server's regions at any time before the renewal was sent, because the notice
+//     always comes before a new owner. This needs no clock, and is what [Lease.Confirm] rests on.
+//   - Nobody else will own them for the length of the lease, counted from when the renewal was sent. The
+//     master's wait can only have begun after that moment. This is [Lease.Held].
+//
+// Both count from the sending, never from the answer. Suppose that a renewal reads the store, and its answer is
+// delayed. The master writes the notice, waits out the lease and opens the regions elsewhere, where a row is written.
+// If the late answer now began a lease, or confirmed a read that had come meanwhile, the old row would be served.
 package lease
 
 import (
@@ -18,18 +25,18 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 )
 
-// maxLooks may be under way at once.
-const maxLooks = 32
+// maxRenewals may be under way at once.
+const maxRenewals = 32
 
-// ErrDead is the error of a look that has found the notice, and of a lease that has been revoked.
+// ErrDead is the error of a renewal that has found the notice, and of a lease that has been revoked.
 var ErrDead = errors.New("the server has been declared dead")
 
 // Config says how a lease is kept.
 type Config struct {
-	// A look is sent Every so often, whether or not the last has been answered, and given up after Timeout.
+	// A renewal is sent Every so often, whether or not the last has been answered, and given up after Timeout.
 	Length, Every, Timeout time.Duration
-	// Look returns nil if the store has no notice of this server's death, and ErrDead if it has.
-	Look func(context.Context) error
+	// Renew returns nil if the store has no notice of this server's death, and ErrDead if it has.
+	Renew func(context.Context) error
 }
 
 // A Lease belongs to one incarnation of a server.
@@ -37,11 +44,11 @@ type Lease struct {
 	expiry  atomic.Pointer[expiry]
 	revoked atomic.Bool
 	config  Config
-	wanted  chan struct{} // somebody waits for a look that has not been sent
-	ended   wait.Signal   // a look has
+	wanted  chan struct{} // somebody waits for a renewal that has not been sent
+	ended   wait.Signal   // a renewal has ended
 
 	mu sync.Mutex
-	// Looks are numbered as they are sent. These are the highest of each kind.
+	// Renewals are numbered as they are sent. These are the highest of each kind.
 	sent, awaited, passed, failed uint64
 	underWay                      int
 	passedAt                      time.Time
@@ -55,12 +62,12 @@ type expiry struct {
 	wallNanos int64
 }
 
-// Acquire makes the first look.
+// Acquire makes the first renewal.
 func Acquire(ctx context.Context, config Config) (*Lease, error) {
 	l := &Lease{config: config, wanted: make(chan struct{}, 1)}
 	l.expiry.Store(&expiry{})
 	number, _ := l.next()
-	return l, l.look(ctx, number)
+	return l, l.renew(ctx, number)
 }
 
 // Held reports whether the lease is in force.
@@ -82,8 +89,8 @@ func (l *Lease) Revoked() bool { return l.revoked.Load() }
 // Lapsed returns for how long the lease has been over.
 func (l *Lease) Lapsed() time.Duration { return max(0, time.Since(l.expiry.Load().monotonic)) }
 
-// Blind returns how long ago a look last passed, and the error of a later one that has failed.
-func (l *Lease) Blind() (time.Duration, error) {
+// Unanswered returns how long ago a renewal last passed, and the error of a later one that has failed.
+func (l *Lease) Unanswered() (time.Duration, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failed > l.passed {
@@ -93,7 +100,7 @@ func (l *Lease) Blind() (time.Duration, error) {
 }
 
 // Confirm returns nil if the server had not been declared dead when it was called. Callers share
-// a look, but only one that is sent after they came.
+// a renewal, but only one that is sent after they came: an earlier one may have read the store before the notice.
 func (l *Lease) Confirm(ctx context.Context) error {
 	l.mu.Lock()
 	needed := l.sent + 1
@@ -128,10 +135,10 @@ func (l *Lease) nudge() {
 	}
 }
 
-// Keep sends looks until ctx ends or the lease is revoked, and returns why. Each tick calls watch first.
+// Keep sends renewals until ctx ends or the lease is revoked, and returns why. Each tick calls watch first.
 func (l *Lease) Keep(ctx context.Context, watch func()) error {
-	var looks sync.WaitGroup
-	defer looks.Wait()
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	ticker := time.NewTicker(l.config.Every)
@@ -148,8 +155,8 @@ func (l *Lease) Keep(ctx context.Context, watch func()) error {
 			}
 		}
 		if number, ok := l.next(); ok {
-			looks.Go(func() {
-				if err := l.look(ctx, number); errors.Is(err, ErrDead) {
+			renewals.Go(func() {
+				if err := l.renew(ctx, number); errors.Is(err, ErrDead) {
 					stop(err)
 				}
 			})
@@ -157,7 +164,7 @@ func (l *Lease) Keep(ctx context.Context, watch func()) error {
 	}
 }
 
-// dueEarly reports whether a look should not wait for the next tick. A store that is slow or failing gets no more calls.
+// dueEarly reports whether a renewal should not wait for the next tick. A store that is slow or failing gets no more calls.
 func (l *Lease) dueEarly() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -167,7 +174,7 @@ func (l *Lease) dueEarly() bool {
 func (l *Lease) next() (number uint64, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.underWay == maxLooks {
+	if l.underWay == maxRenewals {
 		return 0, false
 	}
 	l.sent++
@@ -175,17 +182,18 @@ func (l *Lease) next() (number uint64, ok bool) {
 	return l.sent, true
 }
 
-func (l *Lease) look(ctx context.Context, number uint64) error {
+func (l *Lease) renew(ctx context.Context, number uint64) error {
 	defer l.nudge()
 	defer l.ended.Notify()
 	ctx, cancel := context.WithTimeout(ctx, l.config.Timeout)
 	defer cancel()
 	until := time.Now().Add(l.config.Length)
-	err := l.config.Look(ctx)
+	err := l.config.Renew(ctx)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch l.underWay--; {
+	l.underWay--
+	switch {
 	case errors.Is(err, ErrDead):
 		l.revoked.Store(true)
 	case err != nil && number > l.failed:

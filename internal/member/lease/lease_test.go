@@ -14,15 +14,15 @@ import (
 
 const length = 300 * time.Millisecond
 
-// kept runs a test on a lease whose looks, after the first, are answered by look.
-func kept(t *testing.T, look func(context.Context) error, test func(*Lease)) {
+// kept runs a test on a lease whose renewals, after the first, are answered by renewal.
+func kept(t *testing.T, renewal func(context.Context) error, test func(*Lease)) {
 	synctest.Test(t, func(t *testing.T) {
 		var acquired atomic.Bool
-		l, err := Acquire(t.Context(), Config{Length: length, Every: length / 3, Timeout: 6 * time.Second, Look: func(ctx context.Context) error {
+		l, err := Acquire(t.Context(), Config{Length: length, Every: length / 3, Timeout: 6 * time.Second, Renew: func(ctx context.Context) error {
 			if !acquired.Swap(true) {
 				return nil
 			}
-			return look(ctx)
+			return renewal(ctx)
 		}})
 		if err != nil {
 			t.Fatal(err)
@@ -49,10 +49,10 @@ func TestALeaseEndsAsSoonAsEitherClockSaysSo(t *testing.T) {
 	}
 }
 
-func TestOneSlowLookDoesNotLapseTheLease(t *testing.T) {
-	var looks atomic.Int64
+func TestOneSlowRenewalDoesNotLapseTheLease(t *testing.T) {
+	var renewals atomic.Int64
 	kept(t, func(ctx context.Context) error {
-		if looks.Add(1)%5 == 0 {
+		if renewals.Add(1)%5 == 0 {
 			return wait.Sleep(ctx, 2*time.Second)
 		}
 		return nil
@@ -74,7 +74,7 @@ func TestALateAnswerConfirmsButGivesNoLease(t *testing.T) {
 	})
 }
 
-func TestALookThatWasSentEarlierConfirmsNothing(t *testing.T) {
+func TestARenewalThatWasSentEarlierConfirmsNothing(t *testing.T) {
 	var dead atomic.Bool
 	kept(t, func(ctx context.Context) error {
 		found := dead.Load()
@@ -84,17 +84,17 @@ func TestALookThatWasSentEarlierConfirmsNothing(t *testing.T) {
 		return ErrDead
 	}, func(l *Lease) {
 		time.Sleep(3*time.Second + time.Millisecond)
-		dead.Store(true) // Ten looks are on their way back, and none has seen this.
+		dead.Store(true) // Ten renewals are on their way back, and none has seen this.
 		if err := l.Confirm(context.Background()); !errors.Is(err, ErrDead) {
 			t.Errorf("got %v, want %v", err, ErrDead)
 		}
 	})
 }
 
-func TestCallersShareLooks(t *testing.T) {
-	var looks atomic.Int64
+func TestCallersShareRenewals(t *testing.T) {
+	var renewals atomic.Int64
 	kept(t, func(ctx context.Context) error {
-		looks.Add(1)
+		renewals.Add(1)
 		return wait.Sleep(ctx, time.Second)
 	}, func(l *Lease) {
 		var callers sync.WaitGroup
@@ -106,8 +106,8 @@ func TestCallersShareLooks(t *testing.T) {
 				}
 			})
 		}
-		if callers.Wait(); looks.Load() > 25 {
-			t.Errorf("%d looks in two seconds", looks.Load())
+		if callers.Wait(); renewals.Load() > 25 {
+			t.Errorf("%d renewals in two seconds", renewals.Load())
 		}
 	})
 }

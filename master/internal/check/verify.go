@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 	"github.com/rootmeta/rootmeta/region"
@@ -72,7 +72,7 @@ func faultOf(failure error) string {
 	switch {
 	case errors.Is(failure, region.ErrDamaged):
 		return "damaged"
-	case strings.Contains(failure.Error(), capability.Unwritable):
+	case strings.Contains(failure.Error(), member.Unwritable):
 		return "unwritable"
 	default:
 		return "unreadable"

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/capability"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
@@ -15,7 +15,7 @@ const (
 	// examineEvery is how often a server that polls as it should is called.
 	examineEvery = 2 * time.Second
 	// A peer shows that the store is well by a read and a write within peerPatience. The suspect has twice as long.
-	peerPatience = capability.ProbeTimeout / 2
+	peerPatience = member.ProbeTimeout / 2
 )
 
 // due reports whether a built-in server should be called.
@@ -57,7 +57,7 @@ func (d *Detector) examine(ctx context.Context, s *Server, witnesses []string) {
 
 // blame finds out whether a server's trouble with the store is its own: whether it still has it just after a peer has none.
 func (d *Detector) blame(ctx context.Context, s, peer *Server) {
-	own := d.probeStore(ctx, peer, peerPatience).passed && d.probeStore(ctx, s, 2*capability.ProbeTimeout).failed
+	own := d.probeStore(ctx, peer, peerPatience).passed && d.probeStore(ctx, s, 2*member.ProbeTimeout).failed
 	d.roster.update(s, func(status *Status) { status.faultIsOwn = own && status.storeFault != "" })
 	_ = wait.Sleep(ctx, time.Second) // At the end of the term nothing follows.
 	d.roster.update(s, func(status *Status) { status.blaming = false })

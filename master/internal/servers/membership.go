@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/capability"
+	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -119,7 +119,7 @@ func (ro *Roster) Poll(ctx context.Context, s *Server, req *wire.PollRequest) ([
 		first = !status.Polled
 		status.heard, status.Polled, status.hungUp = time.Now(), true, time.Time{}
 		status.expected = status.heard.Add(pollWait + pollGap)
-		if capability.CheckStanding(req.GetZone(), req.GetWeight()) == nil {
+		if member.CheckStanding(req.GetZone(), req.GetWeight()) == nil {
 			status.Zone, status.Weight = req.GetZone(), cmp.Or(req.GetWeight(), 1)
 		}
 		s.believeReport(req.GetReport())

@@ -1,0 +1,97 @@
+package rows
+
+import (
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// Fill answers a scan with one page of a region's rows.
+func (v *View) Fill(reply *wire.ScanResponse, r region.Region, request *wire.ScanRequest) error {
+	keys := rpc.Range(request.GetRange()).Intersect(r.Range)
+	if objectrow.Holds(r.UID) {
+		return objectPager(r.UID).fill(reply, v, keys, request)
+	}
+	return fillPage(reply, v, keys, request)
+}
+
+const framingBytes = 8 // of a row or a column
+
+func fillPage(reply *wire.ScanResponse, v *View, keys region.Range, request *wire.ScanRequest) error {
+	bytes := 0
+	resume, err := v.Page(keys, request.GetReverse(), func(row Row) (full bool) {
+		m := row.Wire()
+		reply.Rows = append(reply.Rows, m)
+		bytes += len(row.Key) + len(row.columns) + framingBytes*(1+len(m.Columns))
+		return bytes >= rpc.PageBytes || len(reply.Rows) == int(request.GetLimit())
+	})
+	reply.Resume = []byte(resume)
+	return err
+}
+
+// Wire returns the row as it is sent.
+func (r Row) Wire() *wire.Row {
+	count := 0
+	for range r.Columns {
+		count++
+	}
+	// One allocation holds the key and every value, and another every column.
+	bytes := append(make([]byte, 0, len(r.Key)+len(r.columns)), r.Key...)
+	columns := make([]wire.Column, count)
+	m := &wire.Row{Key: bytes[:len(bytes):len(bytes)], Version: r.Version, Columns: make([]*wire.Column, 0, count)}
+	for name, value := range r.Columns {
+		bytes = append(bytes[len(bytes):], value...)
+		c := &columns[len(m.Columns)]
+		c.Name, c.Value = name, bytes[:len(bytes):len(bytes)]
+		m.Columns = append(m.Columns, c)
+	}
+	return m
+}
+
+// An objectPager is the uid of a table of objects.
+type objectPager string
+
+// fill is fillPage. Rows that it hides count towards the page, which may so be empty and not the last.
+func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range, request *wire.ScanRequest) error {
+	rows, show, reverse := objectrow.Rows(string(uid), keys), request.GetShow(), request.GetReverse()
+	if cursor := string(request.GetCursor()); reverse {
+		rows = rows.Intersect(region.Range{End: cursor})
+	} else {
+		rows.Start = max(rows.Start, cursor)
+	}
+	var last, skipTo string
+	bytes := 0
+	visit := func(row Row) (string, bool) {
+		if bytes >= rpc.PageBytes || request.GetLimit() > 0 && len(reply.Rows) == int(request.GetLimit()) {
+			object, _, _ := objectrow.Split(last)
+			if reply.Resume, reply.Cursor = []byte(object), []byte(max(last+"\x00", skipTo)); reverse {
+				reply.Resume, reply.Cursor = append(reply.Resume, 0), []byte(last)
+			}
+			return "", false
+		}
+		last, skipTo, bytes = row.Key, "", bytes+len(row.Key)+3*framingBytes
+		switch object, part, entry := objectrow.Split(row.Key); {
+		case show == wire.ScanRequest_SHOW_STORED:
+			reply.Rows, bytes = append(reply.Rows, row.Wire()), bytes+len(row.columns)
+		case part != objectrow.Entry:
+			skipTo = objectrow.Key(object, objectrow.Entry, "")
+		case show == wire.ScanRequest_SHOW_OBJECTS:
+			reply.Rows, skipTo = append(reply.Rows, &wire.Row{Key: []byte(object)}), objectrow.Key(object, objectrow.End, "")
+		default:
+			columns := []*wire.Column{{Name: "entry", Value: []byte(entry)}, {Name: "value", Value: []byte(row.Value())}}
+			reply.Rows, bytes = append(reply.Rows, &wire.Row{Key: []byte(object), Version: row.Version, Columns: columns}), bytes+len(row.columns)
+		}
+		return skipTo, true
+	}
+	switch {
+	case !reverse:
+		return v.Skim(rows, visit)
+	case show == wire.ScanRequest_SHOW_OBJECTS:
+		return region.Errorf(region.ErrInvalid, "objects cannot be listed in reverse")
+	}
+	return v.Scan(rows, true, func(row Row) bool {
+		_, more := visit(row)
+		return more
+	})
+}
