@@ -16,9 +16,10 @@ RACE := -race -gcflags=github.com/go-zookeeper/zk=-race=false
 build:
 	go build -trimpath -ldflags '$(STAMP)' -o rootmeta ./cmd/rootmeta
 
-# The inner loop: every test that needs no outside program, without the race detector.
+# The inner loop, without the race detector. It leaves out the tests that need an outside program, and
+# those of faults and limits, which wait on the real clock.
 quick:
-	go test -short -p 3 $(TESTFLAGS) ./...
+	go test -short -vet=off -p 4 $(TESTFLAGS) $$(go list ./... | grep -Ev 'integration/(faults|features/limits)')
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
 # goroutine, or drive other processes. A few seeds of the simulation do run under it.

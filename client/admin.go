@@ -25,7 +25,7 @@ type Admin struct {
 }
 
 // Admin returns the client's administrative calls.
-func (c *Client) Admin() *Admin { return &Admin{c: c, session: c.session()} }
+func (c *Client) Admin() *Admin { return &Admin{c: c, session: c.session} }
 
 // WithProgress returns an Admin whose long jobs call report about once a second.
 func (a *Admin) WithProgress(report func(Progress)) *Admin { return &Admin{a.c, a.session, report} }

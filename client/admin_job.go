@@ -11,9 +11,10 @@ import (
 // Progress is how far a job has come.
 type Progress struct {
 	// Done and Total count regions. Total is 0 if it is not known.
-	Done, Total uint64
+	Done  uint64 `json:"progress"`
+	Total uint64 `json:"total"`
 	// Waiting says what holds the job up, if anything does.
-	Waiting string
+	Waiting string `json:"waiting"`
 }
 
 func newJobID() string { return rand.Text() }

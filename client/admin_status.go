@@ -13,22 +13,25 @@ import (
 // ServerInfo describes a master or a region server.
 type ServerInfo struct {
 	// Role is "master", "standby" or "regionserver".
-	Role   string
-	Server string
+	Role   string `json:"role"`
+	Server string `json:"server"`
 	// State is "up", "draining" or "dead".
-	State   string
-	Group   string
-	Regions uint64
+	State   string `json:"state"`
+	Group   string `json:"group"`
+	Regions uint64 `json:"regions"`
 	// Rate is in requests a second.
-	Rate float64
+	Rate float64 `json:"rate"`
 	// Load is work a second, of which a plain request is one unit. Each server is given its share by Weight.
-	Load, Weight float64
-	Zone         string
-	Version      string
+	Load    float64 `json:"load"`
+	Weight  float64 `json:"weight"`
+	Zone    string  `json:"zone"`
+	Version string  `json:"version"`
 	// HTTP is the address of the server's status page, if it has one.
-	HTTP string
+	HTTP string `json:"http"`
 	// Trouble says what keeps a server that is not dead from doing its work, if anything does.
-	Trouble string
+	Trouble string `json:"trouble,omitempty"`
+	// Busiest has the rates of its few busiest regions, by epoch.
+	Busiest map[uint64]float64 `json:"-"`
 }
 
 // Status lists the masters and region servers, as well as any node can. It needs no master.
@@ -47,18 +50,20 @@ func serverInfoOf(m *wire.ServerInfo) ServerInfo {
 	return ServerInfo{
 		Role: m.GetRole(), Server: m.GetServer(), State: m.GetState(), Group: m.GetGroup(),
 		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(), Trouble: m.GetTrouble(),
-		Load: m.GetLoad(), Weight: m.GetWeight(), Zone: m.GetZone(),
+		Load: m.GetLoad(), Weight: m.GetWeight(), Zone: m.GetZone(), Busiest: m.GetBusiest(),
 	}
 }
 
 // A Procedure is a change that the master is making.
 type Procedure struct {
-	ID, Kind, Table string
+	ID    string `json:"id"`
+	Kind  string `json:"kind"`
+	Table string `json:"table"`
 	// Region names the first region that it is working on.
-	Region  string
-	Step    string
-	Reason  string
-	Started time.Time
+	Region  string    `json:"region"`
+	Step    string    `json:"step"`
+	Reason  string    `json:"reason"`
+	Started time.Time `json:"-"`
 	Progress
 }
 
@@ -111,8 +116,10 @@ func (a *Admin) history(ctx context.Context, request *wire.HistoryRequest) ([]Hi
 type Fault struct {
 	// Kind is "hole", "overlap", "unassigned", "not_served", "stray", "orphan", "retired" or
 	// "damaged"; or "truncated", if there are more faults than a reply holds.
-	Kind                  string
-	Table, Region, Detail string
+	Kind   string `json:"fault"`
+	Table  string `json:"table"`
+	Region string `json:"region"`
+	Detail string `json:"detail"`
 }
 
 // Check lets running changes end, and then verifies that the index covers each key once, and

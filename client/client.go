@@ -25,57 +25,56 @@ import (
 const defaultTimeout = 30 * time.Second
 
 // A Client talks to one cluster. It is safe for concurrent use, and a program needs only one.
-type Client session.Session
+type Client struct{ session *session.Session }
 
-func (c *Client) session() *session.Session { return (*session.Session)(c) }
+// Session is for rootmeta's own packages, and may change in any release.
+func (c *Client) Session() *session.Session { return c.session }
 
 // An Option adjusts a [Client].
-type Option func(*settings)
-
-type settings session.Config
+type Option func(*session.Config)
 
 // WithTLS connects over TLS.
 func WithTLS(config *tls.Config) Option {
-	return func(s *settings) { s.Credentials.TLS = config }
+	return func(s *session.Config) { s.Credentials.TLS = config }
 }
 
 // WithToken sends a user's token, or the cluster's secret, with every call.
 func WithToken(token string) Option {
-	return func(s *settings) { s.Credentials.Token = token }
+	return func(s *session.Config) { s.Credentials.Token = token }
 }
 
 // WithCacheRoutes sets how many routes are cached. The default is two million.
 // Memory is taken only for routes that have been looked up.
 func WithCacheRoutes(n int) Option {
-	return func(s *settings) { s.CacheRoutes = n }
+	return func(s *session.Config) { s.CacheRoutes = n }
 }
 
 // WithTimeout bounds each operation, retries included, and each page of one that has many.
 // The default is 30 seconds. With 0, only the context bounds them.
 func WithTimeout(d time.Duration) Option {
-	return func(s *settings) { s.Timeout = d }
+	return func(s *session.Config) { s.Timeout = d }
 }
 
 // WithFollowerReads sends lookups to the followers of -ROOT- and .META., to spare the owners.
 // A follower may be behind, which costs a refusal and a second lookup, never a wrong row.
 func WithFollowerReads() Option {
-	return func(s *settings) { s.FollowerReads = true }
+	return func(s *session.Config) { s.FollowerReads = true }
 }
 
 // WithLogger logs retries, at debug level.
 func WithLogger(log *slog.Logger) Option {
-	return func(s *settings) { s.Log = log }
+	return func(s *session.Config) { s.Log = log }
 }
 
 // WithDialOptions adds options to every gRPC connection.
 func WithDialOptions(options ...grpc.DialOption) Option {
-	return func(s *settings) { s.DialOptions = append(s.DialOptions, options...) }
+	return func(s *session.Config) { s.DialOptions = append(s.DialOptions, options...) }
 }
 
 // Dial returns a client for a cluster, given some of its nodes as "HOST:PORT[,…]" or its ZooKeeper as
 // "zk://HOST:PORT[,…]/PATH". It checks the address and does not wait for the network.
 func Dial(ctx context.Context, cluster string, options ...Option) (*Client, error) {
-	s := settings{Timeout: defaultTimeout}
+	s := session.Config{Timeout: defaultTimeout}
 	for _, option := range options {
 		option(&s)
 	}
@@ -87,12 +86,15 @@ func Dial(ctx context.Context, cluster string, options ...Option) (*Client, erro
 	case s.CacheRoutes < 0:
 		return nil, region.Errorf(region.ErrInvalid, "the size of the cache cannot be negative: %d", s.CacheRoutes)
 	}
-	dialled, err := session.Dial(cluster, session.Config(s))
-	return (*Client)(dialled), err
+	dialled, err := session.Dial(cluster, s)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{dialled}, nil
 }
 
 // Close ends the client's connections. Operations that need one fail from then on.
-func (c *Client) Close() error { return c.session().Close() }
+func (c *Client) Close() error { return c.session.Close() }
 
 // Stats counts what a [Client] has done.
 type Stats struct {
@@ -110,9 +112,9 @@ type Stats struct {
 
 // Stats returns the counts since [Dial].
 func (c *Client) Stats() Stats {
-	cache := c.session().Locator().Stats()
+	cache := c.session.Locator().Stats()
 	return Stats{
 		Hits: cache.Hits, Misses: cache.Misses, Lookups: cache.Lookups, Evictions: cache.Evictions,
-		Retries: c.session().Retries(), Routes: cache.Routes,
+		Retries: c.session.Retries(), Routes: cache.Routes,
 	}
 }

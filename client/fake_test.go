@@ -16,6 +16,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -98,7 +99,7 @@ func startFake(tb testing.TB, listen func(node int) (net.Listener, string)) *fak
 	}
 	for node := range nodeCount {
 		listener, address := listen(node)
-		server := rpc.NewServer(grpc.ChainUnaryInterceptor(f.intercept(node)))
+		server := rpcserver.New(grpc.ChainUnaryInterceptor(f.intercept(node)))
 		n := &fakeNode{fakeCluster: f, address: address}
 		wire.RegisterGatewayServer(server, n)
 		wire.RegisterIndexServer(server, n)

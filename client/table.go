@@ -19,7 +19,7 @@ type Table struct{ of *session.Table }
 // Table returns a handle on "name" or "database:name". It makes no call: a name that is bad, or
 // is nobody's, fails each operation.
 func (c *Client) Table(name string) *Table {
-	return &Table{c.session().Table(name)}
+	return &Table{c.session.Table(name)}
 }
 
 // Name returns the name of the table or view.

@@ -37,7 +37,7 @@ type term struct {
 	number  uint64
 	state   *state.State
 	journal *shard.Shard[struct{}]
-	session *session.Session
+	client  *client.Client
 
 	workers    *job.Workers
 	jobs       *job.Runner
@@ -72,19 +72,19 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 	if err := migration.Begin(ctx, m.store, log); err != nil {
 		return err
 	}
-	t.session, err = session.Dial(m.config.Address, session.Config{
-		Credentials: rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, DialOptions: m.config.DialOptions, Timeout: systable.TryTimeout,
-		Alive: func(address string) context.Context {
+	t.client, err = client.Dial(ctx, m.config.Address, func(c *session.Config) {
+		c.Credentials, c.DialOptions = rpc.Credentials{TLS: m.config.TLS, Token: m.config.Token}, m.config.DialOptions
+		c.Timeout, c.Alive = systable.TryTimeout, func(address string) context.Context {
 			if address == m.config.Address { // The master may have the port of a server before it.
 				return nil
 			}
 			return t.roster.AliveAt(address)
-		},
+		}
 	})
 	if err != nil {
 		return err
 	}
-	defer t.session.Close()
+	defer t.client.Close()
 	defer t.workers.Stop()
 	kinds, err := groups.Load(ctx, m.store)
 	if err != nil {
@@ -112,7 +112,7 @@ func (m *Master) begin(t *term, st *state.State, pool *rpc.Pool, log *slog.Logge
 	t.jobs = job.NewRunner(t.workers, st, log)
 	detector := servers.NewDetector(t.roster, m.coordinator, pool, t.jobs.Busy)
 	t.root = systable.NewRootPointer(st, m.coordinator)
-	t.system = systable.New((*client.Client)(t.session), pool, t.roster, st, t.root)
+	t.system = systable.New(t.client, pool, t.roster, st, t.root)
 	t.history = systable.NewHistory(t.system, log)
 	t.trail = trail.New(st, t.system, log)
 	placer := reshape.NewPlacer(st, t.roster, detector, limits)

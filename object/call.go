@@ -42,7 +42,7 @@ func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string,
 	if err := method.CheckCall(key, m.Name, o.idempotencyKey, data); err != nil {
 		return result[Out](nil, err)
 	}
-	response, err := (*session.Session)(c).Table(m.Table).Call(ctx, key, request)
+	response, err := c.Session().Table(m.Table).Call(ctx, key, request)
 	if err != nil {
 		return result[Out](nil, err)
 	}
@@ -82,7 +82,7 @@ func (m Method[In, Out]) CallRange(ctx context.Context, c *client.Client, keys r
 			}
 			return true
 		}
-		for row, err := range (*session.Session)(c).Table(m.Table).Scan(ctx, session.Scan{Keys: keys, Show: wire.ScanRequest_SHOW_OBJECTS}) {
+		for row, err := range c.Session().Table(m.Table).Scan(ctx, session.Scan{Keys: keys, Show: wire.ScanRequest_SHOW_OBJECTS}) {
 			next := &call{Reply: Reply[Out]{Key: string(row.GetKey())}, err: err}
 			if window = append(window, next); err == nil {
 				next.done.Go(func() { next.Value, next.err = m.Call(ctx, c, next.Key, argument, with...) })

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -26,7 +26,7 @@ func serveEmpty() error {
 	if err != nil {
 		return err
 	}
-	server := rpc.NewServer()
+	server := rpcserver.New()
 	wire.RegisterGatewayServer(server, emptyServer{})
 	fmt.Println("ready", listener.Addr())
 	return server.Serve(listener)

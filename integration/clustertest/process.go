@@ -11,7 +11,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/method"
-	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
@@ -37,7 +37,7 @@ func (c *Cluster) launch(ctx context.Context, address string, master bool, handl
 		return nil, err
 	}
 	p := &process{gate: newGate(), session: newSession(c.hub)}
-	p.port = rpc.NewServer(grpc.WaitForHandlers(true), p.gate.serverOption())
+	p.port = rpcserver.New(grpc.WaitForHandlers(true), p.gate.serverOption())
 	config, newRole := c.config, node.NewRegionServer
 	config.Handlers, config.DialOptions = handlers, []grpc.DialOption{p.gate.dialOption()}
 	if master {

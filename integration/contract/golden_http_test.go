@@ -62,7 +62,7 @@ func httpRecord(t *testing.T) (lines []string) {
 		}
 	}
 	lines = append(lines, literals(t, "internal/app/api", `^[A-Z]+ /v1/`)...) // Their own tests call them.
-	must(t, second(session.CallMaster(ctx, (*session.Session)(n.Client()), "note", wire.AdminClient.Note, &wire.AuditEvent{Action: audit.Savepoint, Outcome: "ok"})))
+	must(t, second(session.CallMaster(ctx, n.Client().Session(), "note", wire.AdminClient.Note, &wire.AuditEvent{Action: audit.Savepoint, Outcome: "ok"})))
 	deployed := deployedMetrics(t)
 	for _, name := range literals(t, "internal/app/metrics", `^rootmeta_\w+$`) {
 		scrape := deployed

@@ -20,9 +20,9 @@ var layers = [][]string{
 	{"internal/app/node"},
 	{"internal/app/ui", "internal/app/metrics", "internal/app/api", "internal/app/proxy"},
 	{"internal/app/gateway", "internal/app/access"},
+	{"internal/app/admit"},
 	{"internal/app/autoshard", "internal/app/show"},
 	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
-	{"internal/app/budget"},
 	{"internal/app/memlimit"},
 	{"master"},
 	{"master/internal/repair", "master/internal/rebuild", "master/internal/migration"},
@@ -47,7 +47,7 @@ var layers = [][]string{
 	{"regionserver", "object"},
 	{"client"},
 	{"internal/session", "internal/method", "internal/member"},
-	{"internal/catalog", "internal/coord/discover", "internal/member/lease", "internal/catalog/audit", "internal/batch", "internal/member/probe"},
+	{"internal/catalog", "internal/coord/discover", "internal/member/lease", "internal/catalog/audit", "internal/member/probe"},
 	{"internal/coord"},
 	{"internal/rpc"},
 	{"internal/wire"},
@@ -56,7 +56,7 @@ var layers = [][]string{
 	{"meta"},
 	{"internal/route/routerow", "internal/method/objectrow"},
 	{"region"},
-	{"internal/base/keysearch", "internal/base/stripe", "internal/base/tuple", "internal/base/version", "internal/base/wait"},
+	{"internal/base"},
 }
 
 // A listedPackage names this module's packages by their directories, and others by their import paths.
@@ -145,6 +145,14 @@ func TestLayers(t *testing.T) {
 	t.Run("the libraries link neither Badger nor the S3 SDK", func(t *testing.T) {
 		for _, p := range fromDown("regionserver") {
 			forbid(t, p, p.links, badger, awsSDK)
+		}
+	})
+	t.Run("a client links nothing of the server's half of gRPC", func(t *testing.T) {
+		for _, p := range fromDown("client") {
+			if p.name != "internal/rpc/rpcserver" {
+				forbid(t, p, p.links, "internal/rpc/rpcserver", "google.golang.org/grpc/reflection")
+				forbid(t, p, p.imports, "google.golang.org/grpc/mem", "google.golang.org/grpc/encoding", "google.golang.org/grpc/experimental")
+			}
 		}
 	})
 	t.Run("the lowest layers do no I/O", func(t *testing.T) {

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/method"
-	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/store"
 )
 
@@ -46,7 +46,7 @@ func (r Roles) Start(t testing.TB) *Cluster {
 func (r Roles) Launch(t testing.TB) (_ *Cluster, started <-chan error) {
 	t.Helper()
 	addresses, network := r.listen()
-	r.Config.DialOptions = append(r.Config.DialOptions, network.dialOption(), access.AsNode(nil))
+	r.Config.DialOptions = append(r.Config.DialOptions, network.dialOption(), admit.AsNode(nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	var starting sync.WaitGroup
 	stops := []func(){cancel, starting.Wait}
@@ -64,8 +64,8 @@ func (r Roles) Launch(t testing.TB) (_ *Cluster, started <-chan error) {
 		if i <= r.Servers {
 			config.Handlers = method.Set{}
 		}
-		limiter, session := access.NewLimiter(config.Limits, nil), hub.Session()
-		server := rpc.NewServer(grpc.WaitForHandlers(true), grpc.ChainUnaryInterceptor(limiter.Unary))
+		limiter, session := admit.NewLimiter(config.Limits, nil), hub.Session()
+		server := rpcserver.New(grpc.WaitForHandlers(true), grpc.ChainUnaryInterceptor(limiter.Unary))
 		role, err := newRole(config, node.Parts{Address: address, Services: server, Store: r.Store, Coordinator: session, Alone: r.Alone})
 		Must(t, err)
 		go func() { _ = server.Serve(network[address]) }() // It ends when it is stopped.

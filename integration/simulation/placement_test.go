@@ -27,7 +27,7 @@ const serverD = "server-d:1"
 var balancing = node.Config{BalanceEvery: 5 * time.Second}
 
 func adminJob[Request any](s *scene, method session.Method[wire.AdminClient, Request, wire.Job], request *Request) error {
-	_, err := (*session.Session)(s.client).RunJob(s.ctx, "test", session.Bind(wire.NewAdminClient, method, request), nil)
+	_, err := s.client.Session().RunJob(s.ctx, "test", session.Bind(wire.NewAdminClient, method, request), nil)
 	return err
 }
 
@@ -41,7 +41,7 @@ func (s *scene) set(settings *wire.TableSettings) {
 }
 
 func (s *scene) plan() []*wire.PlannedStep {
-	reply, err := session.CallMaster(s.ctx, (*session.Session)(s.client), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
+	reply, err := session.CallMaster(s.ctx, s.client.Session(), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
 	s.must(err)
 	return reply.GetSteps()
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -26,7 +25,7 @@ func TestOfRestoresThatBringOneUIDOnlyOneSucceeds(t *testing.T) {
 		for i := range restores {
 			name, id := fmt.Sprint("copy", i), rand.Text()
 			go func() {
-				_, err := (*session.Session)(s.client).RunJob(s.ctx, "restore", func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
+				_, err := s.client.Session().RunJob(s.ctx, "restore", func(ctx context.Context, master grpc.ClientConnInterface) (*wire.Job, error) {
 					bulk := wire.NewBulkClient(master)
 					if i%2 == 0 {
 						return bulk.RestoreView(ctx, &wire.RestoreViewRequest{RequestId: id, Table: name, Uid: uid, Base: table, BaseUid: baseUID})

@@ -14,8 +14,8 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
-	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -273,7 +273,7 @@ func (w *world) heal() {
 // dial returns a client that waits out any fault that a test injects.
 func (w *world) dial(name string) *client.Client {
 	c, err := client.Dial(context.Background(), strings.Join(addresses, ","),
-		client.WithTimeout(10*time.Minute), client.WithDialOptions(append(w.dialOptions(newProcess(name)), batch.Harmless{})...))
+		client.WithTimeout(10*time.Minute), client.WithDialOptions(append(w.dialOptions(newProcess(name)), rpc.Harmless{})...))
 	if err != nil {
 		w.t.Fatal(err)
 	}

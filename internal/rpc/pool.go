@@ -25,15 +25,18 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// MaxMessageBytes bounds a request or a reply. Paged replies stop at [PageBytes].
+// MaxMessageBytes bounds a request or a reply, and MaxHeaderBytes what comes before a request. Paged replies stop at [PageBytes].
 const (
 	MaxMessageBytes = 32 << 20
 	PageBytes       = 1 << 20
+	MaxHeaderBytes  = 16 << 10
 )
+
+// WindowBytes is fixed, which also spares each call the pings that size a window.
+const WindowBytes = 4 << 20
 
 const (
 	keepaliveEvery = 10 * time.Second
-	windowBytes    = 4 << 20 // Fixed windows also spare each call the pings that size them.
 	// An error travels in trailers, with its keys and routes. gRPC's own limit is due to fall to 8 KiB.
 	maxTrailerBytes = 16 << 20
 	// Past maxConns, a pool closes the connections that have not been used for connIdle.
@@ -79,8 +82,8 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveEvery, Timeout: keepaliveEvery}),
 		grpc.WithMaxHeaderListSize(maxTrailerBytes),
-		grpc.WithStaticStreamWindowSize(windowBytes),
-		grpc.WithStaticConnWindowSize(4 * windowBytes),
+		grpc.WithStaticStreamWindowSize(WindowBytes),
+		grpc.WithStaticConnWindowSize(4 * WindowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
 	}
 	if creds.Token != "" {
@@ -210,4 +213,9 @@ func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method strin
 		return nil, err
 	}
 	return cc.NewStream(ctx, desc, method, options...)
+}
+
+// AllowPings lets a [Pool] ping a server as often as it does.
+func AllowPings() grpc.ServerOption {
+	return grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true})
 }

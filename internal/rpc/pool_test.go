@@ -38,7 +38,10 @@ func serve(t *testing.T, answer func(context.Context, string) error) (address st
 	if err != nil {
 		t.Fatal(err)
 	}
-	server = NewServer()
+	server = grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		reply, err := handler(ctx, request)
+		return reply, Portable(err)
+	}))
 	if answer != nil {
 		wire.RegisterGatewayServer(server, gateway{answer: answer})
 	}

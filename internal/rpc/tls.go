@@ -58,7 +58,7 @@ func (c *tlsOnlyConn) Read(p []byte) (int, error) {
 	}
 	if _, err := io.WriteString(c.Conn, goAway); err == nil {
 		// Closing with bytes unread would reset the connection, and might lose the frame.
-		_, _ = io.CopyN(io.Discard, c.Conn, maxHeaderBytes)
+		_, _ = io.CopyN(io.Discard, c.Conn, MaxHeaderBytes)
 	}
 	return 0, errors.New("the caller does not use TLS")
 }

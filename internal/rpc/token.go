@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -135,3 +137,19 @@ func (t *Tokens) GetRequestMetadata(context.Context, ...string) (map[string]stri
 
 // RequireTransportSecurity is false so that tokens work on loopback without TLS.
 func (*Tokens) RequireTransportSecurity() bool { return false }
+
+// Bearer returns the token of an Authorization header.
+func Bearer(authorization string) string {
+	if scheme, token, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// TokenOf returns the token of an incoming call.
+func TokenOf(ctx context.Context) string {
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) == 1 {
+		return Bearer(values[0])
+	}
+	return ""
+}

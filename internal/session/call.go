@@ -39,7 +39,7 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 		}
 		cancel()
 	})
-	err := f(watched, s.batches.Conn(r.Server))
+	err := f(watched, s.batches.conn(r.Server))
 	cancel()
 	if !timer.Stop() {
 		checking.Wait()

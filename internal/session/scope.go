@@ -43,7 +43,7 @@ func (s Scope) Bound(r region.Route, err error) (region.Route, error) {
 	return r, err
 }
 
-// served is bound, and also refuses a route that has no server.
+// served refuses what Bound does, and a route that has no server.
 func (s Scope) served(r region.Route, err error) (region.Route, error) {
 	switch r, err = s.Bound(r, err); {
 	case err != nil || r.Server != "":
@@ -95,7 +95,7 @@ func (s Scope) LocateMissing(ctx context.Context, keys []string, routes []region
 	return found, err
 }
 
-// Stored is served, for a route that is about to be used for rows.
+// Stored refuses a route that cannot be used for rows: one that has no server, or whose server is a user's own.
 func (s Scope) Stored(ctx context.Context, r region.Route, err error) (region.Route, error) {
 	if err == nil && r.Group != "" {
 		var has bool

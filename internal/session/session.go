@@ -1,8 +1,5 @@
 // Package session is what lies beneath the client: the connections, the way to the master, the
 // locator's calls, the one retry loop, and the polling of jobs. It speaks the types of package wire.
-//
-// A client.Client is a Session with the released methods in place of these, so code in this module
-// converts one to the other.
 package session
 
 import (
@@ -17,7 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/batch"
+	"github.com/rootmeta/rootmeta/internal/base/recent"
 	"github.com/rootmeta/rootmeta/internal/coord/discover"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/locator"
@@ -35,14 +32,13 @@ type Config struct {
 	Alive func(address string) context.Context
 }
 
-// A Session talks to one cluster. It is safe for concurrent use. Its fields would show in the
-// client's API, so none is exported.
+// A Session talks to one cluster. It is safe for concurrent use.
 type Session struct {
 	pool    *rpc.Pool
-	batches *batch.Client
+	batches *batches
 	finder  *discover.Finder
 	locator *locator.Locator
-	views   *lru.Cache[string, *view]
+	views   *recent.Cache[string, *view]
 	// rowStores has the uids of tables whose groups are known to be of row-store servers.
 	rowStores *lru.Cache[string, struct{}]
 	timeout   time.Duration
@@ -54,17 +50,18 @@ type Session struct {
 // Dial checks a cluster's address, and does not wait for the network.
 func Dial(cluster string, config Config) (_ *Session, err error) {
 	s := &Session{pool: rpc.NewPool(config.Credentials, config.DialOptions...), timeout: config.Timeout, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
-	s.pool.Alive, s.batches = config.Alive, batch.NewClient(s.pool, config.DialOptions)
+	s.pool.Alive, s.batches = config.Alive, newBatches(s.pool, config.DialOptions)
 	if s.finder, err = discover.New(cluster, s.pool, s.log, discover.WithTLS(config.Credentials.TLS)); err != nil {
 		return nil, err // The pool has no connection yet.
 	}
-	s.views, _ = lru.New[string, *view](maxViews) // It refuses only a size below 1.
-	s.rowStores, _ = lru.New[string, struct{}](maxViews)
+	s.views = recent.New(viewPolicy, s.readView)
+	s.rowStores, _ = lru.New[string, struct{}](maxViews) // It refuses only a size below 1.
 	source := newSource(s.finder, s.pool, config.FollowerReads)
 	s.locator = locator.New(source, config.CacheRoutes)
 	s.close = sync.OnceValue(func() error {
-		defer source.batcher.wait()
-		defer s.batches.Close()
+		defer source.lookups.close()
+		defer s.batches.close()
+		defer s.views.Close()
 		return errors.Join(s.pool.Close(), s.finder.Close())
 	})
 	return s, nil

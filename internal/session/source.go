@@ -27,7 +27,7 @@ const (
 // A source makes the locator's calls over gRPC, and chooses between owner and follower.
 type source struct {
 	finder        *discover.Finder
-	batcher       *batcher
+	lookups       *lookups
 	followerReads bool
 
 	mu        sync.Mutex
@@ -44,7 +44,7 @@ type replica struct {
 }
 
 func newSource(finder *discover.Finder, pool *rpc.Pool, followerReads bool) *source {
-	return &source{finder: finder, batcher: newBatcher(pool), followerReads: followerReads, shunned: map[replica]time.Time{}}
+	return &source{finder: finder, lookups: newLookups(pool), followerReads: followerReads, shunned: map[replica]time.Time{}}
 }
 
 // Root asks the coordinator, or a node in its place.
@@ -187,7 +187,7 @@ func (s *source) ask(ctx context.Context, server string, q locator.Query, follow
 	for i, probe := range q.Probes {
 		query.Probes[i] = []byte(probe)
 	}
-	reply, err := s.batcher.lookup(ctx, server, query)
+	reply, err := s.lookups.ask(ctx, server, query)
 	if err == nil {
 		err = rpc.Error(reply.GetError())
 	}

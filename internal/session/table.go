@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -48,7 +49,7 @@ func (t *Table) Attempt(ctx context.Context, verb string, f func(context.Context
 		if !errors.Is(err, locator.ErrNotCovered) && !errors.Is(err, errOtherBase) {
 			return err
 		}
-		now, describeErr := t.describe(ctx)
+		now, describeErr := t.describe(ctx, time.Now())
 		if describeErr != nil {
 			return describeErr
 		}
@@ -78,7 +79,7 @@ func (t *Table) CallRows(ctx context.Context, verb, key string, call func(contex
 // Invalidate evicts a route that its server has refused.
 func (t *Table) Invalidate(r region.Route) {
 	t.Routes.Invalidate(r)
-	if v := t.knownView(); v != nil {
+	if v := t.Session.views.Peek(t.Name); v.isView() {
 		v.Routes.Invalidate(r)
 	}
 }

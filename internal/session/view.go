@@ -3,61 +3,49 @@ package session
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/base/recent"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const (
-	maxViews = 4096
-	// One caller rechecks a view when it is no longer fresh. The others wait only once it is stale.
-	viewFreshFor   = 2 * time.Second
-	viewStaleAfter = 3 * time.Second
-)
+const maxViews = 4096
 
-// A view is what the catalog said of a name at one time.
-type view struct {
-	Scope
-	checked    time.Time
-	rechecking atomic.Bool
-	superseded atomic.Bool // tells the handles that hold it to look in the client again
+// A catalog that is down does not take the views with it.
+var viewPolicy = recent.Policy{
+	Keys: maxViews, RefreshAfter: 2 * time.Second, StaleAfter: 3 * time.Second,
+	Patience: ShortestAttempt / 2, LastResort: math.MaxInt64, ReadTimeout: patientAttempt,
 }
 
-// knownView returns nil unless the name was a view's when last seen.
-func (t *Table) knownView() *view {
-	if v := t.view.Load(); v != nil && !v.superseded.Load() {
+// A view is what the catalog said of a name at one time. If that was no view's, the scope is zero.
+type view struct {
+	Scope
+	asOf    time.Time
+	refusal error
+}
+
+func (v *view) isView() bool { return v != nil && v.UID != "" }
+
+// freshView takes no lock. It returns nil unless this handle has lately seen that the name is a view's.
+func (t *Table) freshView() *view {
+	if v := t.view.Load(); v.isView() && time.Since(v.asOf) < viewPolicy.RefreshAfter {
 		return v
 	}
-	v, _ := t.Session.views.Get(t.Name)
-	t.view.Store(v)
-	return v
+	return nil
 }
 
 // CachedInView returns the route of key if that takes no call, and the name is a view's.
 func (t *Table) CachedInView(key string) (r region.Route, hit bool) {
-	if v := t.knownView(); v != nil && time.Since(v.checked) < viewFreshFor && v.Keys.Contains(key) {
+	if v := t.freshView(); v != nil && v.Keys.Contains(key) {
 		r, hit = v.Routes.Cached(key)
 		hit = hit && r.UID == v.UID
 	}
 	return r, hit
-}
-
-// rememberView replaces what is known of the name. A nil view says that it is none.
-func (t *Table) rememberView(v *view) {
-	old := t.knownView()
-	if v == nil {
-		t.Session.views.Remove(t.Name)
-	} else {
-		t.Session.views.Add(t.Name, v)
-	}
-	if old != nil {
-		old.superseded.Store(true)
-	}
 }
 
 // Scope returns what the name stands for if it is a table's.
@@ -65,52 +53,50 @@ func (t *Table) Scope() Scope { return Scope{Name: t.Name, Routes: t.Routes, ses
 
 // resolve takes a name for a table's until the index says otherwise, so tables never pay for views.
 func (t *Table) resolve(ctx context.Context) (Scope, error) {
-	v := t.knownView()
-	if v == nil {
+	if !t.Session.views.Peek(t.Name).isView() {
 		return t.Scope(), nil
 	}
-	if age := time.Since(v.checked); age < viewFreshFor || v.rechecking.Swap(true) && age < viewStaleAfter {
-		return v.Scope, nil
-	}
-	brief, cancel := half(ctx)
-	defer cancel()
-	s, err := t.describe(brief)
-	if Transient(err) && ctx.Err() == nil { // A catalog that is down does not take the views with it.
-		t.rememberView(&view{Scope: v.Scope, checked: time.Now()})
-		return v.Scope, nil
-	}
-	return s, err
+	return t.describe(ctx, time.Time{})
 }
 
-// describe asks the catalog what the name stands for.
-func (t *Table) describe(ctx context.Context) (Scope, error) {
-	table := t.Scope()
+// describe says what the name stands for, as the catalog has had it since a time.
+func (t *Table) describe(ctx context.Context, since time.Time) (Scope, error) {
 	if region.IsSystem(t.Name) {
-		return table, nil
+		return t.Scope(), nil
 	}
-	began := time.Now()
-	info, err := t.Session.describe(ctx, t.Name)
-	described := info.GetView()
-	if reason := described.GetInactive(); reason != "" {
-		err = region.Errorf(region.ErrNoTable, "view %s is inactive: %s", t.Name, reason)
-	}
-	switch {
-	case Transient(rpc.Repeatable(err)):
+	v, err := t.Session.views.Since(ctx, t.Name, since)
+	if err != nil {
 		return Scope{}, region.Errorf(region.ErrUnavailable, "asking %s about it: %v", region.CatalogTable, err)
-	case errors.Is(err, region.ErrNoTable):
-		t.Routes.Forget()
-		fallthrough
-	case err != nil, described == nil:
-		t.rememberView(nil)
-		return table, err
 	}
-	t.Routes.Forget() // Any routes are of a dropped table that had this name.
-	v := &view{checked: began, Scope: Scope{
-		Name: t.Name, Routes: t.Session.locator.Table(described.GetTable()),
-		Keys: rpc.Range(described.GetTableRange()), UID: described.GetTableUid(), session: t.Session,
-	}}
-	t.rememberView(v)
+	t.view.Store(v)
+	if !v.isView() {
+		t.Session.views.Forget(t.Name)
+		return t.Scope(), v.refusal
+	}
 	return v.Scope, nil
+}
+
+func (s *Session) readView(ctx context.Context, name string) (*view, error) {
+	v := &view{asOf: time.Now()}
+	info, err := s.describe(ctx, name)
+	described := info.GetView()
+	switch reason := described.GetInactive(); {
+	case Transient(rpc.Repeatable(err)):
+		return nil, err
+	case err != nil:
+		v.refusal = err
+	case reason != "":
+		v.refusal = region.Errorf(region.ErrNoTable, "view %s is inactive: %s", name, reason)
+	case described != nil:
+		v.Scope = Scope{
+			Name: name, Routes: s.locator.Table(described.GetTable()),
+			Keys: rpc.Range(described.GetTableRange()), UID: described.GetTableUid(), session: s,
+		}
+	}
+	if v.isView() || errors.Is(v.refusal, region.ErrNoTable) {
+		s.locator.Table(name).Forget() // Any routes are of a dropped table that had this name.
+	}
+	return v, nil
 }
 
 func (s *Session) describe(ctx context.Context, name string) (info *wire.TableInfo, err error) {

@@ -41,7 +41,7 @@ func (w *workload) verifyAuditTime() error {
 		if err := w.drop(absent); err != nil {
 			return err
 		}
-		page, err := session.CallMaster(w.ctx, (*session.Session)(w.client), "read the audit trail", wire.AdminClient.Audit, &wire.AuditRequest{Since: began})
+		page, err := session.CallMaster(w.ctx, w.client.Session(), "read the audit trail", wire.AdminClient.Audit, &wire.AuditRequest{Since: began})
 		if err != nil || slices.ContainsFunc(page.GetEvents(), func(e *wire.AuditEvent) bool {
 			return e.GetSubject() == absent && e.GetTime() <= time.Now().UnixMilli()
 		}) {

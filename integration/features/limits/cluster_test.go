@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/integration/harness"
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -20,7 +20,7 @@ import (
 const sessionTimeout = 2 * time.Second
 
 // onSlowDisk starts a master and a region server, on a store that takes as long over each sync as it is told to.
-func onSlowDisk(t *testing.T, limits access.Limits) (_ *harness.Cluster, syncNanos *atomic.Int64) {
+func onSlowDisk(t *testing.T, limits admit.Limits) (_ *harness.Cluster, syncNanos *atomic.Int64) {
 	syncNanos = &atomic.Int64{}
 	disk := store.NewMemory().View(func(call store.Call) error {
 		if call.Op == "sync" && !call.Done {

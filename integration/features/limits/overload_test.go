@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -83,7 +83,7 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const seconds = 3 * int(sessionTimeout/time.Second) // long enough to be declared dead for any reason
 		ctx := t.Context()
-		c, syncNanos := onSlowDisk(t, access.Limits{Requests: admitted})
+		c, syncNanos := onSlowDisk(t, admit.Limits{Requests: admitted})
 		must(t, c.Admin().CreateTable(ctx, "t", client.TableSpec{}))
 		must(t, c.Admin().CreateTable(ctx, "other", client.TableSpec{}))
 		splitOther := func(key string) error {
@@ -149,7 +149,7 @@ func TestUnderTenTimesItsCapacityAServerShedsWorkAndRecovers(t *testing.T) {
 func TestTheMasterRefusesAServerPastItsLimit(t *testing.T) {
 	skipUnlessSlow(t)
 	synctest.Test(t, func(t *testing.T) {
-		c, _ := onSlowDisk(t, access.Limits{})
+		c, _ := onSlowDisk(t, admit.Limits{})
 		master := wire.NewMembershipClient(c.Conn(c.Address, ""))
 		var err error
 		joined := 0
@@ -164,7 +164,7 @@ func TestTheMasterRefusesAServerPastItsLimit(t *testing.T) {
 
 func TestTheMasterRefusesAJobPastItsLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, syncNanos := onSlowDisk(t, access.Limits{})
+		c, syncNanos := onSlowDisk(t, admit.Limits{})
 		must(t, c.Admin().CreateTable(t.Context(), "t", client.TableSpec{}))
 		master := wire.NewAdminClient(c.Conn(c.Address, ""))
 		syncNanos.Store(int64(time.Second))

@@ -70,8 +70,10 @@ func (c *call) subject(scope string) catalog.Subject {
 	if c.err != nil {
 		return catalog.Subject{}
 	}
-	var s catalog.Subject
-	s, c.err = c.gate.subjects.get(c.ctx, scope, c.since)
+	s, err := c.gate.subjects.Since(c.ctx, scope, c.since)
+	if err != nil {
+		c.err = errUnchecked
+	}
 	return s
 }
 

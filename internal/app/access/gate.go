@@ -1,4 +1,4 @@
-// Package access decides who may call what, and how much a node takes on at once.
+// Package access decides who may call what.
 //
 // One table lists every method with its rule; what is not in it is refused to all. The cluster's
 // secret is known without the catalog, so nodes can always talk to one another. A user's rights are
@@ -10,18 +10,16 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/base/recent"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -34,6 +32,16 @@ const (
 	maxSubjects = 65_536
 )
 
+func rightsPolicy(keys int) recent.Policy {
+	return recent.Policy{
+		Keys: keys, RefreshAfter: time.Second, StaleAfter: 2 * time.Second,
+		Patience: time.Second, LastResort: time.Minute, ReadTimeout: 5 * time.Second,
+	}
+}
+
+// The caller may be anybody, so the cause is not for it.
+var errUnchecked = region.Errorf(region.ErrUnavailable, "cannot check the token's rights: %s cannot be read", region.CatalogTable)
+
 // A Reader reads one row of the catalog, as a [catalog.RowGetter] does.
 type Reader func(ctx context.Context, key string) (columns map[string]string, version uint64, err error)
 
@@ -43,25 +51,24 @@ type Gate struct {
 	Denied func(*wire.AuditEvent)
 
 	secrets  *rpc.Tokens
-	shares   shares
-	accounts *recent[*account] // nil for a user who does not exist
-	subjects *recent[catalog.Subject]
+	shares   *admit.Shares
+	accounts *recent.Cache[string, *account] // nil for a user who does not exist
+	subjects *recent.Cache[string, catalog.Subject]
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
 	// denial. They are apart so that no flood of bad tokens delays a new grant.
 	strangers, appeals *rate.Limiter
-	stop               context.CancelFunc
-	reading            sync.WaitGroup
 }
 
 // NewGate returns a gate for a cluster that has a secret.
-func NewGate(secrets *rpc.Tokens, limits Limits, read Reader) *Gate {
-	ctx, stop := context.WithCancel(context.Background())
-	g := &Gate{strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond), secrets: secrets, shares: shares{room: cmp.Or(limits.Requests, DefaultRequests), busy: map[string]int{}}, stop: stop}
-	spawn := func(f func(context.Context)) { g.reading.Go(func() { f(ctx) }) }
-	g.accounts = newRecent(maxAccounts, spawn, func(ctx context.Context, name string) (*account, error) {
+func NewGate(secrets *rpc.Tokens, limits admit.Limits, read Reader) *Gate {
+	g := &Gate{
+		secrets: secrets, shares: admit.NewShares(limits),
+		strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond),
+	}
+	g.accounts = recent.New(rightsPolicy(maxAccounts), func(ctx context.Context, name string) (*account, error) {
 		return readAccount(ctx, read, name)
 	})
-	g.subjects = newRecent(maxSubjects, spawn, func(ctx context.Context, scope string) (catalog.Subject, error) {
+	g.subjects = recent.New(rightsPolicy(maxSubjects), func(ctx context.Context, scope string) (catalog.Subject, error) {
 		return catalog.SubjectOf(scope, func(key string) (map[string]string, uint64, error) { return read(ctx, key) })
 	})
 	return g
@@ -69,22 +76,8 @@ func NewGate(secrets *rpc.Tokens, limits Limits, read Reader) *Gate {
 
 // Close ends the gate's reads. No call may be running.
 func (g *Gate) Close() {
-	g.stop()
-	g.reading.Wait()
-}
-
-func bearer(authorization string) string {
-	if scheme, token, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
-}
-
-func tokenOf(ctx context.Context) string {
-	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) == 1 {
-		return bearer(values[0])
-	}
-	return ""
+	g.accounts.Close()
+	g.subjects.Close()
 }
 
 var (
@@ -110,28 +103,31 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 		}
 		since = time.Now()
 	}
-	a, err := g.accounts.get(ctx, name, since)
-	if a == nil && g.accounts.peek(name) == nil {
-		g.accounts.forget(name) // Names that nobody has must not push users out.
+	a, err := g.accounts.Since(ctx, name, since)
+	if a == nil && g.accounts.Peek(name) == nil {
+		g.accounts.Forget(name) // Names that nobody has must not push users out.
 	}
-	if err == nil && (a == nil || !a.accepts(token)) {
+	if err != nil {
+		return nil, errUnchecked
+	}
+	if a == nil || !a.accepts(token) {
 		return nil, errBadToken
 	}
-	return a, err
+	return a, nil
 }
 
 // Unary is the interceptor for calls. Its messages are of any type because gRPC's are.
 func (g *Gate) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	return g.admit(ctx, tokenOf(ctx), info.FullMethod, request, handler)
+	return g.check(ctx, rpc.TokenOf(ctx), info.FullMethod, request, handler)
 }
 
 // Stream is the interceptor for streams. One that shows routes also calls [Gate.MayRead].
 func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ctx := stream.Context()
-	if _, err := g.admit(ctx, tokenOf(ctx), info.FullMethod, nil, onlyAsking); err != nil {
+	if _, err := g.check(ctx, rpc.TokenOf(ctx), info.FullMethod, nil, onlyAsking); err != nil {
 		return err
 	}
-	return handler(server, stream) // Not within admit, which tries again what was denied.
+	return handler(server, stream) // Not within check, which tries again what was denied.
 }
 
 func onlyAsking(context.Context, any) (any, error) { return nil, nil }
@@ -141,11 +137,11 @@ func (g *Gate) MayRead(ctx context.Context, table string) error {
 	if g == nil {
 		return nil
 	}
-	_, err := g.authorize(ctx, tokenOf(ctx), method{rule: onTable(catalog.Read)}, &wire.PageRequest{Table: table}, onlyAsking)
+	_, err := g.authorize(ctx, rpc.TokenOf(ctx), method{rule: onTable(catalog.Read)}, &wire.PageRequest{Table: table}, onlyAsking)
 	return err
 }
 
-func (g *Gate) admit(ctx context.Context, token, name string, request any, handler grpc.UnaryHandler) (any, error) {
+func (g *Gate) check(ctx context.Context, token, name string, request any, handler grpc.UnaryHandler) (any, error) {
 	m, listed := methods[name]
 	switch {
 	case !listed:
@@ -153,6 +149,7 @@ func (g *Gate) admit(ctx context.Context, token, name string, request any, handl
 	case m.public:
 		return handler(ctx, request)
 	}
+	m.name = name
 	reply, err := g.authorize(ctx, token, m, request, handler)
 	if g.Denied != nil && errors.Is(err, region.ErrDenied) {
 		message, _ := request.(proto.Message)
@@ -169,7 +166,7 @@ func (g *Gate) admit(ctx context.Context, token, name string, request any, handl
 // known returns the account of a token as it was last read, however long ago, or nil.
 func (g *Gate) known(token string) *account {
 	name, _ := catalog.TokenUser(token)
-	if a := g.accounts.peek(name); a != nil && a.accepts(token) {
+	if a := g.accounts.Peek(name); a != nil && a.accepts(token) {
 		return a
 	}
 	return nil
@@ -189,7 +186,7 @@ func (g *Gate) authorize(ctx context.Context, token string, m method, request an
 			return handler(m.signed(ctx, audit.Secret), request)
 		}
 		c := &call{ctx: m.signed(ctx, user.name), gate: g, token: token, user: user, since: since, handler: handler}
-		reply, err := g.shares.within(user.name, m.class, func() (any, error) { return m.rule(c, request) })
+		reply, err := g.shares.Within(user.name, m.name, func() (any, error) { return m.rule(c, request) })
 		if c.err != nil {
 			return nil, c.err
 		} else if err == nil {

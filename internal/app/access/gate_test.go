@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -33,7 +34,7 @@ var readAll = []catalog.Grant{{Right: catalog.Read, Scope: catalog.Everything}}
 func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{t: t, token: catalog.NewToken("billing"), grants: readAll}
-		b.Gate = NewGate(rpc.FixedTokens("secret"), Limits{}, b.read)
+		b.Gate = NewGate(rpc.FixedTokens("secret"), admit.Limits{}, b.read)
 		defer b.Close()
 		test(t, b)
 	})
@@ -62,7 +63,7 @@ func (b *bench) with(change func()) {
 }
 
 func (b *bench) call(token, method string) error {
-	_, err := b.admit(b.t.Context(), token, method, &wire.StatusRequest{}, func(context.Context, any) (any, error) { return nil, nil })
+	_, err := b.Gate.check(b.t.Context(), token, method, &wire.StatusRequest{}, func(context.Context, any) (any, error) { return nil, nil })
 	return err
 }
 
@@ -119,7 +120,7 @@ func TestABusyUserCostsOneReadASecond(t *testing.T) {
 
 func TestASlowCatalogStillAdmits(t *testing.T) {
 	onBench(t, func(_ *testing.T, b *bench) {
-		b.delay = staleAfter + time.Second
+		b.delay = rightsPolicy(1).StaleAfter + time.Second
 		b.want(b.token, nil)
 	})
 }
@@ -130,7 +131,7 @@ func TestRightsOutliveTheCatalogByAMinute(t *testing.T) {
 		b.with(func() { b.down = true })
 		const every = 250 * time.Millisecond // as a lease is renewed
 		began, slept := time.Now(), time.Duration(0)
-		for ; slept < lastResort; slept += every {
+		for ; slept < rightsPolicy(1).LastResort; slept += every {
 			b.want(b.token, nil)
 			time.Sleep(every)
 		}
@@ -153,8 +154,8 @@ func TestBadTokensNeitherFloodTheCatalogNorDisplaceUsers(t *testing.T) {
 			b.want(b.token, nil)
 			time.Sleep(200 * time.Microsecond)
 		}
-		if b.with(func() {}); b.reads > 2*readsPerSecond+2 || b.accounts.entries.Len() != 1 {
-			t.Errorf("a second of bad tokens made %d reads, and left %d accounts", b.reads, b.accounts.entries.Len())
+		if b.with(func() {}); b.reads > 2*readsPerSecond+2 || b.accounts.Len() != 1 {
+			t.Errorf("a second of bad tokens made %d reads, and left %d accounts", b.reads, b.accounts.Len())
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -42,7 +43,7 @@ func HTTPToken(r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok {
 		return strings.TrimSpace(password)
 	}
-	return bearer(r.Header.Get("Authorization"))
+	return rpc.Bearer(r.Header.Get("Authorization"))
 }
 
 func (g *Gate) guard(right catalog.Right, h http.Handler) http.Handler {

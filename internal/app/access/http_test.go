@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -19,7 +20,7 @@ func TestMetricsAnswerThroughALongOutageOfTheCatalog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var down atomic.Bool
 		token := catalog.NewToken("scraper")
-		g := NewGate(rpc.FixedTokens("secret"), Limits{}, func(context.Context, string) (map[string]string, uint64, error) {
+		g := NewGate(rpc.FixedTokens("secret"), admit.Limits{}, func(context.Context, string) (map[string]string, uint64, error) {
 			if down.Load() {
 				return nil, 0, region.ErrUnavailable
 			}

@@ -17,11 +17,8 @@ import (
 
 // A method is how one RPC is guarded. The cluster's secret passes every rule.
 type method struct {
-	rule  rule
-	class class
-	size  size
-	// repeatable may be run twice for one call, which lets a large reply give way when there is no room for it.
-	repeatable bool
+	rule rule
+	name string // set as it is called
 	// public needs no token.
 	public bool
 	// current goes by the catalog as it is, not as it was a moment ago. It is for calls that read it anyway.
@@ -37,54 +34,54 @@ func (m method) signed(ctx context.Context, user string) context.Context {
 }
 
 var methods = map[string]method{
-	health.Health_Check_FullMethodName: {public: true, class: classProbes},
+	health.Health_Check_FullMethodName: {public: true},
 	health.Health_List_FullMethodName:  {rule: anyUser},
-	health.Health_Watch_FullMethodName: {rule: anyUser, class: classStreams},
+	health.Health_Watch_FullMethodName: {rule: anyUser},
 
-	reflection.ServerReflection_ServerReflectionInfo_FullMethodName:      {rule: anyUser, class: classStreams},
-	reflectionalpha.ServerReflection_ServerReflectionInfo_FullMethodName: {rule: anyUser, class: classStreams},
+	reflection.ServerReflection_ServerReflectionInfo_FullMethodName:      {rule: anyUser},
+	reflectionalpha.ServerReflection_ServerReflectionInfo_FullMethodName: {rule: anyUser},
 
-	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser, class: classMembers},
-	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation]), class: classMembers},
-	wire.Gateway_Probe_FullMethodName:    {rule: noUser, class: classMembers},
-	wire.Gateway_Locate_FullMethodName:   {rule: around(locate), size: largeReply, repeatable: true},
+	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser},
+	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation])},
+	wire.Gateway_Probe_FullMethodName:    {rule: noUser},
+	wire.Gateway_Locate_FullMethodName:   {rule: around(locate)},
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
-	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true, repeatable: true},
-	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Monitor), repeatable: true},
+	wire.Gateway_Tables_FullMethodName:   {rule: around(tables), current: true},
+	wire.Gateway_Status_FullMethodName:   {rule: onEverything(catalog.Monitor)},
 
 	// The owner judges what is passed on to it. These rules keep the node from looking up what the user may not know.
-	wire.Gateway_ListRoutes_FullMethodName: {rule: around(listRoutes), class: classRelays, size: largePage, repeatable: true},
-	wire.Gateway_ListRows_FullMethodName:   {rule: before(relayed[*wire.PageRequest]), class: classRelays, size: largePage, repeatable: true},
-	wire.Gateway_GetRow_FullMethodName:     {rule: before(relayed[*wire.RowRequest]), class: classRelays, size: largeReply, repeatable: true},
-	wire.Gateway_WriteRow_FullMethodName:   {rule: before(relayed[*wire.WriteRowRequest]), class: classRelays, size: largeRequest},
-	wire.Gateway_Call_FullMethodName:       {rule: before(relayedCall), class: classRelays, size: largeRequest, repeatable: true},
-	autoshard.Method:                       {rule: anyUser, class: classWatchers},
+	wire.Gateway_ListRoutes_FullMethodName: {rule: around(listRoutes)},
+	wire.Gateway_ListRows_FullMethodName:   {rule: before(relayed[*wire.PageRequest])},
+	wire.Gateway_GetRow_FullMethodName:     {rule: before(relayed[*wire.RowRequest])},
+	wire.Gateway_WriteRow_FullMethodName:   {rule: before(relayed[*wire.WriteRowRequest])},
+	wire.Gateway_Call_FullMethodName:       {rule: before(relayedCall)},
+	autoshard.Method:                       {rule: anyUser},
 
-	wire.Index_Lookup_FullMethodName:  {rule: around(lookup), repeatable: true},
-	wire.Index_List_FullMethodName:    {rule: around(list), size: largePage, repeatable: true},
-	wire.Index_Changes_FullMethodName: {rule: around(changes), class: classWatchers, repeatable: true},
+	wire.Index_Lookup_FullMethodName:  {rule: around(lookup)},
+	wire.Index_List_FullMethodName:    {rule: around(list)},
+	wire.Index_Changes_FullMethodName: {rule: around(changes)},
 	wire.Index_Edit_FullMethodName:    {rule: noUser},
 	wire.Index_Follow_FullMethodName:  {rule: noUser},
 
-	wire.Rows_Get_FullMethodName:        {rule: around(get), size: largeReply, repeatable: true},
-	wire.Rows_Scan_FullMethodName:       {rule: around(scan), size: largePage, repeatable: true},
-	wire.Rows_Write_FullMethodName:      {rule: before(write), size: largeRequest},
+	wire.Rows_Get_FullMethodName:        {rule: around(get)},
+	wire.Rows_Scan_FullMethodName:       {rule: around(scan)},
+	wire.Rows_Write_FullMethodName:      {rule: before(write)},
 	wire.Rows_Inspect_FullMethodName:    {rule: onTable(catalog.Read)},
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
 	wire.Rows_Cut_FullMethodName:        {rule: onEverything(catalog.Admin)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
-	wire.Batches_Run_FullMethodName:  {rule: before(someTable), size: largeRequest}, // Each of its calls meets its own rule.
-	wire.Objects_Call_FullMethodName: {rule: before(callObject), size: largeRequest, repeatable: true},
+	wire.Batches_Run_FullMethodName:  {rule: before(someTable)}, // Each of its calls meets its own rule.
+	wire.Objects_Call_FullMethodName: {rule: before(callObject)},
 
-	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest]), class: classMembers},
-	wire.Membership_Poll_FullMethodName:     {rule: before(member), class: classMembers},
-	wire.Membership_Finish_FullMethodName:   {rule: before(member), class: classMembers},
-	wire.Membership_Leave_FullMethodName:    {rule: before(member), class: classMembers},
+	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest])},
+	wire.Membership_Poll_FullMethodName:     {rule: before(member)},
+	wire.Membership_Finish_FullMethodName:   {rule: before(member)},
+	wire.Membership_Leave_FullMethodName:    {rule: before(member)},
 	wire.Membership_Expedite_FullMethodName: {rule: noUser},
 	wire.Membership_Standby_FullMethodName:  {rule: noUser},
 
-	wire.Admin_CreateTable_FullMethodName:    {rule: onTable(catalog.Admin), current: true, size: largeRequest},
+	wire.Admin_CreateTable_FullMethodName:    {rule: onTable(catalog.Admin), current: true},
 	wire.Admin_DropTable_FullMethodName:      {rule: before(adminOfName), current: true},
 	wire.Admin_Split_FullMethodName:          {rule: onTable(catalog.Admin), current: true},
 	wire.Admin_Merge_FullMethodName:          {rule: onTable(catalog.Admin), current: true},
@@ -100,35 +97,35 @@ var methods = map[string]method{
 	wire.Admin_Pin_FullMethodName:            {rule: onEverything(catalog.Admin), current: true}, // A pin takes room from other tables.
 	wire.Admin_Unpin_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Set_FullMethodName:            {rule: onTable(catalog.Admin), current: true},
-	wire.Admin_Pins_FullMethodName:           {rule: onEverything(catalog.Read), repeatable: true},
+	wire.Admin_Pins_FullMethodName:           {rule: onEverything(catalog.Read)},
 	wire.Admin_Plan_FullMethodName:           {rule: onEverything(catalog.Read)},
-	wire.Admin_Boundaries_FullMethodName:     {rule: onTable(catalog.Read), current: true, repeatable: true},
+	wire.Admin_Boundaries_FullMethodName:     {rule: onTable(catalog.Read), current: true},
 	wire.Admin_Check_FullMethodName:          {rule: onEverything(catalog.Read), current: true},
 	wire.Admin_CreateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_RotateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
-	wire.Admin_Audit_FullMethodName:          {rule: onEverything(catalog.Admin), current: true, repeatable: true},
+	wire.Admin_Audit_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Note_FullMethodName:           {rule: before(note), current: true},
 	wire.Admin_Health_FullMethodName:         {rule: onEverything(catalog.Monitor)},
-	wire.Admin_Top_FullMethodName:            {rule: onEverything(catalog.Read), repeatable: true},
+	wire.Admin_Top_FullMethodName:            {rule: onEverything(catalog.Read)},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Grant_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Revoke_FullMethodName:         {rule: onEverything(catalog.Admin), current: true},
-	wire.Admin_Servers_FullMethodName:        {rule: onEverything(catalog.Read), repeatable: true},
-	wire.Admin_Procedures_FullMethodName:     {rule: onEverything(catalog.Read), repeatable: true},
-	wire.Admin_History_FullMethodName:        {rule: around(history), current: true, repeatable: true},
-	wire.Admin_Stats_FullMethodName:          {rule: around(stats), current: true, repeatable: true},
+	wire.Admin_Servers_FullMethodName:        {rule: onEverything(catalog.Read)},
+	wire.Admin_Procedures_FullMethodName:     {rule: onEverything(catalog.Read)},
+	wire.Admin_History_FullMethodName:        {rule: around(history), current: true},
+	wire.Admin_Stats_FullMethodName:          {rule: around(stats), current: true},
 	wire.Admin_InspectRegion_FullMethodName:  {rule: onTable(catalog.Read), current: true},
 
-	wire.Bulk_BeginRestore_FullMethodName:   {rule: onTable(catalog.Admin), current: true, size: largeRequest},
+	wire.Bulk_BeginRestore_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_RenewRestore_FullMethodName:   {rule: onTable(catalog.Admin)},
 	wire.Bulk_CommitRestore_FullMethodName:  {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_AbandonRestore_FullMethodName: {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_RestoreView_FullMethodName:    {rule: before(restoreView), current: true},
-	wire.Bulk_StageEntries_FullMethodName:   {rule: onTable(catalog.Admin), current: true, size: largeRequest},
+	wire.Bulk_StageEntries_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_Migrate_FullMethodName:        {rule: onTable(catalog.Admin), current: true},
 
 	wire.Repair_RepairRegion_FullMethodName: {rule: onTable(catalog.Admin), current: true},
-	wire.Repair_StageRows_FullMethodName:    {rule: onTable(catalog.Admin), current: true, size: largeRequest},
+	wire.Repair_StageRows_FullMethodName:    {rule: onTable(catalog.Admin), current: true},
 }
 
 // A rule answers a user's request: with a denial, or with what the user may see of the handler's reply.
@@ -172,9 +169,6 @@ func around[Request, Reply any](guard func(*call, *Request, next[Request, Reply]
 		})
 	}
 }
-
-// Public reports whether a gRPC method needs no token.
-func Public(name string) bool { return methods[name].public }
 
 func anyUser(c *call, request any) (any, error) { return c.handle(request) }
 

@@ -14,11 +14,10 @@ import (
 	"net/url"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/rootmeta/rootmeta/internal/app/budget"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -31,21 +30,21 @@ var description []byte
 const (
 	// maxBodyBytes holds the largest row, with every byte of it escaped.
 	maxBodyBytes = 6*region.MaxRowBytes + 64<<10
-	// maxHeldBytes bounds the bodies of all the requests in flight.
-	maxHeldBytes = 64 << 20
+	// maxHeldMiB bounds the bodies of all the requests in flight.
+	maxHeldMiB = 64
 )
 
 type api struct {
 	gateway wire.GatewayClient
 	secret  bool
-	held    *semaphore.Weighted
-	replies *budget.Budget
+	held    *admit.Quota
 	sites   *http.CrossOriginProtection
 }
 
 // New returns the API. The connection must add no token of its own. secret says whether the cluster has one.
-func New(node grpc.ClientConnInterface, secret bool, replies *budget.Budget) http.Handler {
-	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: semaphore.NewWeighted(maxHeldBytes), replies: replies, sites: http.NewCrossOriginProtection()}
+func New(node grpc.ClientConnInterface, secret bool) http.Handler {
+	held := admit.NewQuota("API", maxHeldMiB, admit.MiB, "MiB of requests in flight")
+	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: held, sites: http.NewCrossOriginProtection()}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
 	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))
@@ -65,7 +64,7 @@ func New(node grpc.ClientConnInterface, secret bool, replies *budget.Budget) htt
 func answer[Reply any](a *api, operation func(context.Context, *request) (Reply, error), parameters ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var reply Reply
-		err := a.admit(r, func(ctx context.Context) error {
+		err := a.check(r, func(ctx context.Context) error {
 			parsed, err := parse(w, r, parameters)
 			if err == nil {
 				reply, err = operation(ctx, parsed)
@@ -86,7 +85,7 @@ func answer[Reply any](a *api, operation func(context.Context, *request) (Reply,
 	}
 }
 
-func (a *api) admit(r *http.Request, serve func(context.Context) error) error {
+func (a *api) check(r *http.Request, serve func(context.Context) error) error {
 	unsafe := *r
 	unsafe.Method = http.MethodPost // The check lets any GET pass.
 	if a.sites.Check(&unsafe) != nil {
@@ -100,10 +99,10 @@ func (a *api) admit(r *http.Request, serve func(context.Context) error) error {
 	if size < 0 || size > maxBodyBytes {
 		size = maxBodyBytes
 	}
-	if !a.held.TryAcquire(size) {
-		return region.Errorf(region.ErrUnavailable, "the API is overloaded: it has its limit of %d MiB of requests in flight", maxHeldBytes>>20)
+	if err := a.held.Take(size); err != nil {
+		return err
 	}
-	defer a.held.Release(size)
+	defer a.held.Give(size)
 	ctx := r.Context()
 	if token := r.Header.Get("Authorization"); strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return region.Errorf(region.ErrDenied, "the token is not printable ASCII")

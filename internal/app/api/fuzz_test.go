@@ -11,8 +11,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rootmeta/rootmeta/internal/app/budget"
-	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -39,7 +37,7 @@ func FuzzARequestIsOneCallOrIsRefusedAsInvalid(f *testing.F) {
 		verb, path, _ := strings.Cut(operations[int(n)%len(operations)], " ")
 		r, w, gateway := httptest.NewRequestWithContext(t.Context(), verb, "http://localhost"+path, strings.NewReader(body)), httptest.NewRecorder(), &lockedGateway{}
 		r.URL.RawQuery, r.Header["Request-Id"] = query, []string{id}
-		New(gateway, false, budget.New(1<<20, "replies", &memlimit.Gauge{})).ServeHTTP(w, r)
+		New(gateway, false).ServeHTTP(w, r)
 		want := []int{http.StatusBadRequest, region.HTTPStatus(region.ErrDenied)}
 		if gateway.calls > 1 || w.Code != want[gateway.calls] || !json.Valid(w.Body.Bytes()) {
 			t.Errorf("%d calls, and then %d %s", gateway.calls, w.Code, w.Body)

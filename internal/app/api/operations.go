@@ -52,7 +52,7 @@ func (a *api) routes(ctx context.Context, r *request) (*routePage, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := read(ctx, a.replies, asPage, a.gateway.ListRoutes, wanted)
+	reply, err := a.gateway.ListRoutes(ctx, wanted)
 	page := &routePage{[]show.Route{}, r.sequel("/v1/routes", reply.GetResume())}
 	for _, route := range reply.GetRoutes() {
 		page.Routes = append(page.Routes, show.RouteOf(rpc.Route(route)))
@@ -70,7 +70,7 @@ func (a *api) rows(ctx context.Context, r *request) (*rowPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := read(ctx, a.replies, asPage, a.gateway.ListRows, wanted)
+	reply, err := a.gateway.ListRows(ctx, wanted)
 	page := &rowPage{[]show.Row{}, r.sequel("/v1/rows", reply.GetResume())}
 	for _, row := range reply.GetRows() {
 		page.Rows = append(page.Rows, shown(row))
@@ -83,7 +83,7 @@ func shown(row *wire.Row) show.Row {
 }
 
 func (a *api) get(ctx context.Context, r *request) (show.Row, error) {
-	row, err := read(ctx, a.replies, asOne, a.gateway.GetRow, &wire.RowRequest{Table: r.table, Key: r.key()})
+	row, err := a.gateway.GetRow(ctx, &wire.RowRequest{Table: r.table, Key: r.key()})
 	return shown(row), rpc.Repeatable(err)
 }
 
@@ -139,7 +139,7 @@ func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := read(ctx, a.replies, asOne, a.gateway.Call, &wire.CallRequest{
+	response, err := a.gateway.Call(ctx, &wire.CallRequest{
 		Target: &wire.Target{Table: r.table, Key: r.key()}, Method: r.query.Get("method"), Argument: r.body,
 		RequestId: id, IdempotencyKey: []byte(r.header.Get("Idempotency-Key")),
 	})

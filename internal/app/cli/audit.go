@@ -31,7 +31,7 @@ func auditCommand(p *program) *cobra.Command {
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		p.out.table("TIME", "USER", "ACTION", "SUBJECT", "OUTCOME", "DETAIL")
 		for request := (&wire.AuditRequest{Since: max(since.UnixMilli(), 0)}); ; {
-			page, err := session.CallMaster(ctx, beneath(c), "read the audit trail", wire.AdminClient.Audit, request)
+			page, err := session.CallMaster(ctx, c.Session(), "read the audit trail", wire.AdminClient.Audit, request)
 			for _, e := range page.GetEvents() {
 				r := auditRecord{timestamp(time.UnixMilli(e.GetTime())), e.GetUser(), e.GetAction(), e.GetSubject(), e.GetOutcome(), e.GetDetail()}
 				err = cmp.Or(err, p.out.row(r, r.Time, r.User, r.Action, r.Subject, r.Outcome, r.Detail))

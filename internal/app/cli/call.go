@@ -10,7 +10,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
-	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -43,7 +42,7 @@ func callCommand(p *program) *cobra.Command {
 		if err := method.CheckCall(key, args[2], *idempotencyKey, request.Argument); err != nil {
 			return err
 		}
-		response, err := (*session.Session)(c).Table(args[0]).Call(ctx, key, request)
+		response, err := c.Session().Table(args[0]).Call(ctx, key, request)
 		if err != nil {
 			return err
 		}

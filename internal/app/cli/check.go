@@ -9,13 +9,6 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-type faultRecord struct {
-	Kind   string `json:"fault"`
-	Table  string `json:"table"`
-	Region string `json:"region"`
-	Detail string `json:"detail"`
-}
-
 func checkCommand(p *program) *cobra.Command {
 	var deep bool
 	cmd := p.job(&cobra.Command{
@@ -39,7 +32,7 @@ served, and that each region can be read, written, and recovered from the store.
 		}
 		p.out.table("FAULT", "TABLE", "REGION", "DETAIL")
 		for _, f := range faults {
-			if p.out.row(faultRecord(f), f.Kind, f.Table, f.Region, f.Detail) != nil {
+			if p.out.row(f, f.Kind, f.Table, f.Region, f.Detail) != nil {
 				break // The answer is no, whether or not anybody is still reading.
 			}
 		}

@@ -27,7 +27,7 @@ func healthCommand(p *program) *cobra.Command {
 	await := cmd.Flags().Bool("wait", false, "wait for that, for up to --timeout")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		for giveUp := time.Now().Add(p.connection.timeout); ; {
-			problems, err := beneath(c).Problems(ctx)
+			problems, err := c.Session().Problems(ctx)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func topCommand(p *program) *cobra.Command {
 	}
 	limit := cmd.Flags().Uint("limit", 20, "list at most `N`; 0 is no limit")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
-		reply, err := session.CallMaster(ctx, beneath(c), "list the busiest regions", wire.AdminClient.Top, &wire.TopRequest{})
+		reply, err := session.CallMaster(ctx, c.Session(), "list the busiest regions", wire.AdminClient.Top, &wire.TopRequest{})
 		p.out.table("RATE", "SIZE", "TABLE", "START", "END", "SERVER")
 		for i, load := range reply.GetLoads() {
 			if err == nil && (*limit == 0 || uint(i) < *limit) {

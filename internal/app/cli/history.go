@@ -51,7 +51,7 @@ func historyCommand(p *program) *cobra.Command {
 		}
 		p.out.table("TIME", "EVENT", "SERVER", "PREVIOUS", "EPOCH", "REGION", "REASON")
 		for earliest := since.UnixMilli(); ; {
-			reply, err := session.CallMaster(ctx, beneath(c), "read the history of "+args[0], wire.AdminClient.History, request)
+			reply, err := session.CallMaster(ctx, c.Session(), "read the history of "+args[0], wire.AdminClient.History, request)
 			if err == nil {
 				err = printHistory(p.out, reply.GetEvents(), earliest)
 			}

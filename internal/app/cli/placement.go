@@ -16,11 +16,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// beneath returns the client's session, for the calls that package client does not export.
-func beneath(c *client.Client) *session.Session { return (*session.Session)(c) }
-
 func runJob[Request any](ctx context.Context, c *client.Client, what string, method session.Method[wire.AdminClient, Request, wire.Job], request *Request) (changed bool, err error) {
-	job, err := beneath(c).RunJob(ctx, what, session.Bind(wire.NewAdminClient, method, request), nil)
+	job, err := c.Session().RunJob(ctx, what, session.Bind(wire.NewAdminClient, method, request), nil)
 	return job.GetChanged(), err
 }
 
@@ -94,7 +91,7 @@ type pinRecord struct {
 
 func pinsCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{Use: "pins", Short: "List the pins", Example: "  rootmeta pins"}, func(ctx context.Context, c *client.Client, _ []string) error {
-		reply, err := session.CallMaster(ctx, beneath(c), "list pins", wire.AdminClient.Pins, &wire.PinsRequest{})
+		reply, err := session.CallMaster(ctx, c.Session(), "list pins", wire.AdminClient.Pins, &wire.PinsRequest{})
 		p.out.table("TABLE", "START", "END", "SERVER", "ZONE", "ALONE")
 		for _, pin := range reply.GetPins() {
 			keys := rpc.Range(pin.GetRange())
@@ -117,7 +114,7 @@ type stepRecord struct {
 }
 
 func (p *program) printPlan(ctx context.Context, c *client.Client) error {
-	reply, err := session.CallMaster(ctx, beneath(c), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
+	reply, err := session.CallMaster(ctx, c.Session(), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
 	for i, s := range reply.GetSteps() {
 		if i == 0 {
 			p.out.table("KIND", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
@@ -133,6 +130,6 @@ func (p *program) printPlan(ctx context.Context, c *client.Client) error {
 func explainPlacement(ctx context.Context, c *client.Client, table, key string) string {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	reply, _ := session.CallMaster(ctx, beneath(c), "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: table, Key: []byte(key)})
+	reply, _ := session.CallMaster(ctx, c.Session(), "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: table, Key: []byte(key)})
 	return reply.GetPlacement()
 }

@@ -9,16 +9,8 @@ import (
 )
 
 type procedureRecord struct {
-	ID       string `json:"id"`
-	Kind     string `json:"kind"`
-	Table    string `json:"table"`
-	Region   string `json:"region"`
-	Step     string `json:"step"`
-	Started  string `json:"started"`
-	Progress uint64 `json:"progress"`
-	Total    uint64 `json:"total"`
-	Waiting  string `json:"waiting"`
-	Reason   string `json:"reason"`
+	client.Procedure
+	Started string `json:"started"`
 }
 
 func proceduresCommand(p *program) *cobra.Command {
@@ -33,9 +25,8 @@ func proceduresCommand(p *program) *cobra.Command {
 		}
 		p.out.table("ID", "KIND", "STARTED", "STEP", "PROGRESS", "TABLE", "REGION", "REASON", "WAITING")
 		for i := 0; err == nil && i < len(procedures); i++ {
-			d := procedures[i]
-			r := procedureRecord{d.ID, d.Kind, d.Table, d.Region, d.Step, timestamp(d.Started), d.Done, d.Total, d.Waiting, d.Reason}
-			progress := number(r.Progress) + either(r.Total > 0, "/"+number(r.Total), "")
+			r := procedureRecord{procedures[i], timestamp(procedures[i].Started)}
+			progress := number(r.Done) + either(r.Total > 0, "/"+number(r.Total), "")
 			err = p.out.row(r, r.ID, r.Kind, r.Started, r.Step, progress, r.Table, r.Region, r.Reason, r.Waiting)
 		}
 		return err

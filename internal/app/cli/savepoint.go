@@ -78,7 +78,7 @@ func noteSavepoint(ctx context.Context, c *client.Client, dir string, outcome er
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	event := &wire.AuditEvent{Action: audit.Savepoint, Subject: region.Escape(dir), Outcome: audit.Outcome(outcome)}
-	_, _ = session.CallMaster(ctx, beneath(c), "note a savepoint", wire.AdminClient.Note, event)
+	_, _ = session.CallMaster(ctx, c.Session(), "note a savepoint", wire.AdminClient.Note, event)
 }
 
 type savedTableRecord struct {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -38,8 +38,8 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS on every port, with the certificate in this PEM `FILE`; it is read again when it changes")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
 	flags.BoolVar(&s.config.Insecure, "insecure", false, "allow listening beyond loopback without TLS and --token-file")
-	flags.IntVar(&s.config.Limits.Requests, "max-requests", access.DefaultRequests, "refuse requests while a server has `N` in flight")
-	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", access.DefaultWatchers, "refuse watches while a server has `N` open")
+	flags.IntVar(&s.config.Limits.Requests, "max-requests", admit.DefaultRequests, "refuse requests while a server has `N` in flight")
+	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", admit.DefaultWatchers, "refuse watches while a server has `N` open")
 	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
 	flags.DurationVar(&s.config.SlowRequest, "slow-request", node.DefaultSlowRequest, "log a request for rows, an object or a route that takes this long")

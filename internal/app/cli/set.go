@@ -85,7 +85,7 @@ type settingsRecord struct {
 }
 
 func readSettings(ctx context.Context, c *client.Client, table string) (settingsRecord, error) {
-	info, err := session.ReadGateway(ctx, beneath(c), "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Settings: true})
+	info, err := session.ReadGateway(ctx, c.Session(), "describe "+table, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: table, Settings: true})
 	s := info.GetSettings()
 	return settingsRecord{s.GetSplitBytes(), s.GetSplitRate(), s.GetMaxRate(), s.GetProtect(), s.GetCommitIntervalMillis()}, err
 }

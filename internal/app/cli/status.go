@@ -9,21 +9,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 )
 
-type serverRecord struct {
-	Role    string  `json:"role"`
-	Server  string  `json:"server"`
-	State   string  `json:"state"`
-	Regions uint64  `json:"regions"`
-	Version string  `json:"version"`
-	HTTP    string  `json:"http"`
-	Group   string  `json:"group"`
-	Rate    rate    `json:"rate"`
-	Trouble string  `json:"trouble,omitempty"`
-	Zone    string  `json:"zone"`
-	Weight  float64 `json:"weight"`
-	Load    rate    `json:"load"`
-}
-
 func statusCommand(p *program) *cobra.Command {
 	return p.connected(&cobra.Command{
 		Use:        "status",
@@ -35,9 +20,11 @@ func statusCommand(p *program) *cobra.Command {
 		p.out.table("ROLE", "SERVER", "STATE", "REGIONS", "RATE", "VERSION", "GROUP", "HTTP", "ZONE", "WEIGHT")
 		for i := 0; err == nil && i < len(servers); i++ {
 			s := servers[i]
-			r := serverRecord{s.Role, s.Server, s.State, s.Regions, s.Version, s.HTTP, s.Group, rateOf(s.Rate), s.Trouble, s.Zone, s.Weight, rateOf(s.Load)}
+			s.Rate, s.Load = float64(rateOf(s.Rate)), float64(rateOf(s.Load))
 			serves := s.Role == "regionserver"
-			err = p.out.row(r, r.Role, r.Server, r.State+either(r.Trouble != "", ", but "+r.Trouble, ""), either(serves, number(r.Regions), ""), either(serves, r.Rate.String(), ""), r.Version, r.Group, r.HTTP, r.Zone, either(r.Weight > 0, fmt.Sprint(r.Weight), ""))
+			err = p.out.row(s, s.Role, s.Server, s.State+either(s.Trouble != "", ", but "+s.Trouble, ""),
+				either(serves, number(s.Regions), ""), either(serves, rate(s.Rate).String(), ""),
+				s.Version, s.Group, s.HTTP, s.Zone, either(s.Weight > 0, fmt.Sprint(s.Weight), ""))
 		}
 		return err
 	})

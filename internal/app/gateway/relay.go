@@ -71,7 +71,7 @@ func (s *service) ListRows(ctx context.Context, request *wire.PageRequest) (*wir
 	return page, nil
 }
 
-func (s *service) table(name string) *session.Table { return (*session.Session)(s.Client).Table(name) }
+func (s *service) table(name string) *session.Table { return s.Client.Session().Table(name) }
 
 func (s *service) GetRow(ctx context.Context, request *wire.RowRequest) (row *wire.Row, err error) {
 	key := string(request.GetKey())

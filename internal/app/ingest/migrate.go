@@ -69,10 +69,10 @@ func Migrate(ctx context.Context, c *client.Client, table, path, member string, 
 		return Migration{}, err
 	}
 	request := &wire.MigrateRequest{RequestId: rand.Text(), Table: table, Staging: rand.Text(), Hash: legacy.Hash}
-	if request.Batches, err = stageEntries(ctx, (*session.Session)(c), request, legacy.Entries, progress); err != nil {
+	if request.Batches, err = stageEntries(ctx, c.Session(), request, legacy.Entries, progress); err != nil {
 		return Migration{}, err
 	}
-	job, err := (*session.Session)(c).RunJob(ctx, "migrate "+table, session.Bind(wire.NewBulkClient, wire.BulkClient.Migrate, request), func(job *wire.Job) {
+	job, err := c.Session().RunJob(ctx, "migrate "+table, session.Bind(wire.NewBulkClient, wire.BulkClient.Migrate, request), func(job *wire.Job) {
 		if progress != nil {
 			progress(client.Progress{Done: job.GetProgress(), Total: job.GetTotal(), Waiting: job.GetWaiting()})
 		}

@@ -90,7 +90,7 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 			report(c.servers, count, state)
 		}
 	}
-	if reply, err := session.CallMaster(ctx, (*session.Session)(c.Client), "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{}); err == nil {
+	if reply, err := session.CallMaster(ctx, c.Client.Session(), "list procedures", wire.AdminClient.Procedures, &wire.ProceduresRequest{}); err == nil {
 		var oldest time.Duration
 		var stuck float64
 		for _, p := range reply.GetProcedures() {

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -90,7 +90,7 @@ type Config struct {
 	// Insecure allows listening beyond loopback without both Certificates and a token.
 	Insecure bool
 	// Limits are for each of the node's servers.
-	Limits access.Limits
+	Limits admit.Limits
 	// ServerOptions apply to each gRPC port, and DialOptions to each call that the node makes.
 	ServerOptions []grpc.ServerOption
 	DialOptions   []grpc.DialOption

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
@@ -19,7 +20,7 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	patient := Config{ServerOptions: []grpc.ServerOption{grpc.ConnectionTimeout(24 * time.Hour)}}
-	p := newPort(newGRPCConnections(slog.New(slog.DiscardHandler)).bound(listener), address, patient)
+	p := newPort(admit.GRPCConnections(admit.Limits{}, slog.New(slog.DiscardHandler), false).Bound(listener), address, patient)
 	p.serve(func(err error) { t.Error(err) })
 	silent, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 	if err != nil {
@@ -33,15 +34,14 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 }
 
 func TestCallersWithNoTokenGiveWayToThoseWhoHaveOne(t *testing.T) {
-	n, err := StartStandalone(t.Context(), Config{Listen: "127.0.0.1:0", Data: t.TempDir(), Servers: 1, Credentials: rpc.Credentials{Token: "secret"}})
+	const room = 24
+	n, err := StartStandalone(t.Context(), Config{
+		Listen: "127.0.0.1:0", Data: t.TempDir(), Servers: 1, Credentials: rpc.Credentials{Token: "secret"}, Limits: admit.Limits{Connections: room},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer n.Crash()
-	const room = 8
-	n.connections.mu.Lock()
-	n.connections.most = len(n.connections.accepted) + room
-	n.connections.mu.Unlock()
 	for range 2 * room { // Each shakes hands, so that no timeout of gRPC's ends it.
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", n.Address())
 		if err != nil {

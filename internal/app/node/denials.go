@@ -29,7 +29,7 @@ func newDenials(of *instance) *denials {
 func (d *denials) report(event *wire.AuditEvent) {
 	if d.allowed.Allow() {
 		d.sending.Go(func() { // The client's timeout bounds it. With no master, the metrics still count it.
-			_, _ = session.CallMaster(d.ctx, (*session.Session)(d.of.role.client), "note a denial", wire.AdminClient.Note, event)
+			_, _ = session.CallMaster(d.ctx, d.of.role.client.Session(), "note a denial", wire.AdminClient.Note, event)
 		})
 	}
 }

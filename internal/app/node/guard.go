@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -44,7 +45,7 @@ func (c Config) secure(b, web, api binding) (Config, error) {
 	if err == nil && c.API != "" {
 		err = c.checkExposure("--api", api)
 	}
-	own := []grpc.DialOption{access.AsNode(c.Secrets)}
+	own := []grpc.DialOption{admit.AsNode(c.Secrets)}
 	if err == nil && c.Certificates != nil {
 		err = c.Certificates.Check(b.advertisedHost)
 		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
@@ -57,7 +58,7 @@ func (c Config) secure(b, web, api binding) (Config, error) {
 // since checking a token may have to wait.
 func (n *Node) guard(s *instance) []grpc.ServerOption {
 	secret := n.config.Secrets
-	s.limiter = access.NewLimiter(n.limits(), secret)
+	s.limiter = admit.NewLimiter(n.limits(), secret)
 	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.limiter.Unary), grpc.ChainStreamInterceptor(s.limiter.Stream)}
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.ServerOption())
@@ -76,5 +77,5 @@ func (n *Node) guard(s *instance) []grpc.ServerOption {
 		s.gate.Close()
 		return nil
 	})
-	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary, n.connections.vouch), grpc.ChainStreamInterceptor(s.gate.Stream))
+	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary, n.connections.Vouch), grpc.ChainStreamInterceptor(s.gate.Stream))
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,9 +14,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/api"
-	"github.com/rootmeta/rootmeta/internal/app/budget"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -49,8 +47,7 @@ func (n *Node) newAPI() http.Handler {
 	}
 	pool := rpc.NewPool(rpc.Credentials{}, options...)
 	n.cleanups = append(n.cleanups, pool.Close)
-	replies := budget.New(cmp.Or(n.limits().RequestBytes, access.DefaultRequestBytes), "HTTP replies", n.memory)
-	return api.New(pool.Conn(n.Address()), n.config.Secrets != nil, replies)
+	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), n.config.Secrets != nil)
 }
 
 func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, _ error) {
@@ -58,7 +55,7 @@ func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handl
 	if err != nil {
 		return "", err
 	}
-	listener = newHTTPConnections(n.config.Logger).bound(listener)
+	listener = admit.HTTPConnections(n.config.Logger).Bound(listener)
 	if n.config.Certificates != nil {
 		listener = tls.NewListener(listener, n.config.Certificates.Server())
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/access"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -32,7 +33,7 @@ type Node struct {
 	servers   int // how many of them share the process's limits
 	memory    *memlimit.Gauge
 	// connections are those of all the instances.
-	connections *connections
+	connections *admit.Connections
 	// cleanups run last, in reverse order.
 	cleanups []func() error
 
@@ -53,7 +54,7 @@ type Node struct {
 type instance struct {
 	port    *port
 	role    *Role
-	limiter *access.Limiter
+	limiter *admit.Limiter
 	gate    *access.Gate // nil if the cluster has no secret
 	observe func(what string, took time.Duration)
 	// leave ends the session with the coordinator; without a word, if ctx is done.
@@ -80,8 +81,7 @@ func start(ctx context.Context, config Config, listen string, build func(context
 		return nil, err
 	}
 	n := &Node{config: config, servers: 1, memory: &memlimit.Gauge{LimitBytes: config.MemoryBytes},
-		connections: newGRPCConnections(config.Logger), ending: newEnding()}
-	n.connections.wary = config.Secrets != nil
+		connections: admit.GRPCConnections(config.Limits, config.Logger, config.Secrets != nil), ending: newEnding()}
 	ctx, cancel := n.until(ctx)
 	defer cancel()
 	if config.HTTP != "" {
@@ -121,7 +121,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 	interceptors, hook := n.observe(address)
 	interceptors = append(interceptors, logSlow(n.config.Logger.With("server", address), n.config.SlowRequest))
 	s := &instance{observe: hook}
-	s.port = newPort(n.connections.bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
+	s.port = newPort(n.connections.Bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
 	health.RegisterHealthServer(s.port.server, healthService{node: n, server: s.port.server})
 	n.instances = append(n.instances, s)
 	return s, nil
@@ -129,7 +129,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 
 // attach gives an instance its role, and opens its port to callers.
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
-	parts.Address, parts.Services = s.port.address, s.limiter.Weighing(s.port.server, n.observeRefusal(s.port.address))
+	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.server, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe, parts.Gate = n.httpAddress, s.observe, s.gate
 	if m := n.observer.metrics; m != nil {
 		parts.ObserveMethod = m.MethodHook(s.port.address)

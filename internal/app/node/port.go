@@ -12,8 +12,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -99,15 +100,15 @@ func (b binding) listen(ctx context.Context) (listener net.Listener, advertised 
 // A port is a listening socket and its gRPC server.
 type port struct {
 	address  string // as advertised
-	listener *boundedListener
+	listener *admit.Listener
 	server   *grpc.Server
 	served   chan struct{} // nil until serve
 }
 
-func newPort(listener *boundedListener, address string, config Config, options ...grpc.ServerOption) *port {
+func newPort(listener *admit.Listener, address string, config Config, options ...grpc.ServerOption) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
 	options = append(options, grpc.WaitForHandlers(true))
-	return &port{address: address, listener: listener, server: rpc.NewServer(slices.Concat(options, config.ServerOptions)...)}
+	return &port{address: address, listener: listener, server: rpcserver.New(slices.Concat(options, config.ServerOptions)...)}
 }
 
 // serve starts answering. Every service must be registered by then.
@@ -138,6 +139,6 @@ func (p *port) close(ctx context.Context) {
 
 // stop hangs up first, since gRPC would wait out the handshake of a caller that says nothing.
 func (p *port) stop() {
-	p.listener.hangUp()
+	p.listener.HangUp()
 	p.server.Stop()
 }

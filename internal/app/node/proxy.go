@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/proxy"
 	"github.com/rootmeta/rootmeta/region"
@@ -60,7 +61,7 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	listener = newGRPCConnections(config.Logger).bound(listener)
+	listener = admit.GRPCConnections(config.Limits, config.Logger, false).Bound(listener)
 	if config.Certificates != nil {
 		secure := config.Certificates.Server()
 		secure.NextProtos = []string{"h2", "http/1.1"}

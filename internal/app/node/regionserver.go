@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
-	"github.com/rootmeta/rootmeta/internal/batch"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/index"
@@ -16,6 +15,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/owner"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/member"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -50,7 +50,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		config:  config,
 		role:    r,
 		owner:   own,
-		batches: batch.NewServer(parts.Services),
+		batches: rpcserver.NewBatches(parts.Services),
 		rows: objects.New(objects.Config{
 			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log, Observe: parts.ObserveMethod,
 		}),
@@ -67,7 +67,7 @@ type regionServerService struct {
 	config    Config
 	role      *Role
 	rows      *objects.Server
-	batches   *batch.Server
+	batches   *rpcserver.Batches
 	owner     *owner.Owner
 	expediter *expediter
 	joined    atomic.Bool

@@ -50,6 +50,6 @@ func createTable(ctx context.Context, c *client.Client, table, group string) err
 		}
 	}
 	request := &wire.CreateTableRequest{RequestId: rand.Text(), Table: table, Group: group, Objects: true}
-	_, err := (*session.Session)(c).RunJob(ctx, "create "+table, session.Bind(wire.NewAdminClient, wire.AdminClient.CreateTable, request), nil)
+	_, err := c.Session().RunJob(ctx, "create "+table, session.Bind(wire.NewAdminClient, wire.AdminClient.CreateTable, request), nil)
 	return err
 }

@@ -9,22 +9,21 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // So much of a body is held, for another attempt; and so much of all bodies together.
 const (
 	maxBodyBytes = 1 << 20
-	maxHeldBytes = 64 << 20
+	maxHeldMiB   = 64
 )
 
 // A heldBody lets one attempt after another read a request's body from its start. A short body is read
 // at once. A stream is read as it comes, by a goroutine of its own, so that an attempt which is waiting for
 // more can be ended without losing any. Nil is no body.
 type heldBody struct {
-	room     *semaphore.Weighted
+	room     *admit.Quota
 	arriving chan []byte // closed at the end of the body; nil if it was read at once
 	end      error       // set before that
 	current  *replay
@@ -37,12 +36,12 @@ type heldBody struct {
 	lossy bool
 }
 
-func holdBody(r *http.Request, room *semaphore.Weighted) (*heldBody, error) {
+func holdBody(r *http.Request, room *admit.Quota) (*heldBody, error) {
 	if r.Body == nil {
 		return nil, nil
 	}
 	b := &heldBody{room: room, end: io.EOF}
-	if n := r.ContentLength; n < 0 || n > maxBodyBytes || !room.TryAcquire(n) {
+	if n := r.ContentLength; n < 0 || n > maxBodyBytes || room.Take(n) != nil {
 		b.arriving = make(chan []byte)
 		go b.pump(r.Context(), r.Body)
 		return b, nil
@@ -103,7 +102,7 @@ func (b *heldBody) letGo() {
 	if b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.room.Release(b.bytes)
+		b.room.Give(b.bytes)
 		b.chunks, b.bytes, b.lossy = nil, 0, true
 	}
 }
@@ -113,7 +112,7 @@ func (b *heldBody) hold(chunk []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := int64(len(chunk) + overhead)
-	if b.lossy = b.lossy || b.bytes+n > maxBodyBytes || !b.room.TryAcquire(n); !b.lossy {
+	if b.lossy = b.lossy || b.bytes+n > maxBodyBytes || b.room.Take(n) != nil; !b.lossy {
 		b.chunks, b.bytes = append(b.chunks, chunk), b.bytes+n
 	}
 }

@@ -10,8 +10,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/session"
 )
 
@@ -37,7 +36,7 @@ func FuzzABodyIsReadWholeAgainOrIsKnownToBeLost(f *testing.F) {
 	f.Add([]byte("a short body"), []byte{3, 0, 7}, uint16(1000), true)
 	f.Add([]byte("one that is too long to hold"), []byte{9}, uint16(100), false)
 	f.Fuzz(func(t *testing.T, body, attempts []byte, roomBytes uint16, sized bool) {
-		r, room := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", iotest.OneByteReader(bytes.NewReader(body))), semaphore.NewWeighted(int64(roomBytes))
+		r, room := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", iotest.OneByteReader(bytes.NewReader(body))), admit.NewQuota("proxy", int(roomBytes), 1, "bytes")
 		if sized {
 			r.ContentLength = int64(len(body))
 		}
@@ -56,7 +55,7 @@ func FuzzABodyIsReadWholeAgainOrIsKnownToBeLost(f *testing.F) {
 			}
 			whole = held.rewind()
 		}
-		if held.letGo(); !room.TryAcquire(int64(roomBytes)) {
+		if held.letGo(); room.Used() != 0 {
 			t.Error("room is still taken")
 		}
 	})

@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,6 +23,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -49,7 +49,7 @@ type Proxy struct {
 	config   Config
 	reverse  *httputil.ReverseProxy
 	router   *router
-	inFlight atomic.Int64
+	inFlight *admit.Quota
 	took     prometheus.Histogram
 	outcomes *prometheus.CounterVec
 }
@@ -63,7 +63,8 @@ func New(config Config) *Proxy {
 		took:     metrics.NewHistogram(prometheus.HistogramOpts{Name: "rootmeta_proxy_duration_seconds", Help: "Time taken by a request, to the end of its answer.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9)}),
 	}
 	p.router = newRouter(config, metrics.NewCounter(prometheus.CounterOpts{Name: "rootmeta_proxy_refusals_total", Help: "Attempts that an owner refused, or that did not reach it."}))
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_proxy_in_flight", Help: "Requests and streams in flight."}, func() float64 { return float64(p.inFlight.Load()) })
+	p.inFlight = admit.NewQuota("proxy", cmp.Or(config.MaxRequests, DefaultRequests), 1, "requests in flight (--max-requests)")
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_proxy_in_flight", Help: "Requests and streams in flight."}, func() float64 { return float64(p.inFlight.Used()) })
 	ok := p.outcomes.WithLabelValues("ok")
 	p.reverse = &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -84,11 +85,11 @@ func New(config Config) *Proxy {
 func (p *Proxy) Close() { p.router.close() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	defer p.inFlight.Add(-1)
-	if limit := cmp.Or(p.config.MaxRequests, DefaultRequests); p.inFlight.Add(1) > int64(limit) {
-		p.refuse(w, r, region.Errorf(region.ErrUnavailable, "the proxy is overloaded: it has its limit of %d requests in flight (--max-requests)", limit))
+	if err := p.inFlight.Take(1); err != nil {
+		p.refuse(w, r, err)
 		return
 	}
+	defer p.inFlight.Give(1)
 	began := time.Now()
 	defer func() { p.took.Observe(time.Since(began).Seconds()) }()
 	if r.ContentLength < 0 && r.ProtoMajor == 1 {

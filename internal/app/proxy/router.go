@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
@@ -41,7 +41,7 @@ type router struct {
 	table      *client.Table
 	beneath    *session.Table
 	http, grpc *http.Transport
-	room       *semaphore.Weighted // for the bodies that are held
+	room       *admit.Quota // for the bodies that are held
 	refusals   prometheus.Counter
 }
 
@@ -81,8 +81,9 @@ func newRouter(config Config, refusals prometheus.Counter) *router {
 		return t
 	}
 	return &router{
-		Config: config, table: config.Client.Table(config.Table), beneath: (*session.Session)(config.Client).Table(config.Table),
-		http: transport(false), grpc: transport(true), room: semaphore.NewWeighted(maxHeldBytes), refusals: refusals,
+		Config: config, table: config.Client.Table(config.Table), beneath: config.Client.Session().Table(config.Table),
+		http: transport(false), grpc: transport(true), refusals: refusals,
+		room: admit.NewQuota("proxy", maxHeldMiB, admit.MiB, "MiB of bodies"),
 	}
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -215,7 +214,7 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 	var cursor []byte
 	for snapshot := uint64(0); ; {
 		var page *wire.ScanResponse
-		err := (*session.Session)(w.client).Table(t.Name).CallRows(ctx, "reach the rows of ", string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
+		err := w.client.Session().Table(t.Name).CallRows(ctx, "reach the rows of ", string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
 			if snapshot != 0 && route.Epoch != read.Epoch {
 				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
 			}

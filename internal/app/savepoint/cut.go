@@ -33,7 +33,7 @@ type cut struct {
 
 // beginCut returns once writes go on again. The cut must be ended, even after an error.
 func beginCut(ctx context.Context, c *client.Client, entries []client.TableInfo) (*cut, error) {
-	k := &cut{id: 1 + rand.Uint64N(1<<53), session: (*session.Session)(c), stop: func() {}}
+	k := &cut{id: 1 + rand.Uint64N(1<<53), session: c.Session(), stop: func() {}}
 	if err := k.holdLayout(ctx); err != nil {
 		return k, err
 	}

@@ -75,7 +75,7 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 }
 
 func (r *restore) run(ctx context.Context, table string, request session.Request[wire.Job]) error {
-	_, err := (*session.Session)(r.client).RunJob(ctx, "restore "+table, request, nil)
+	_, err := r.client.Session().RunJob(ctx, "restore "+table, request, nil)
 	return err
 }
 
@@ -178,7 +178,7 @@ func (t *Table) leading(rows []*wire.Row, keys region.Range) int {
 func (r *restore) write(ctx context.Context, from *Table, table *client.Table, rows []*wire.Row) error {
 	for misses := 0; len(rows) > 0; {
 		var sent int
-		err := (*session.Session)(r.client).Table(table.Name()).CallRows(ctx, "reach the rows of ", from.key(rows[0]), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
+		err := r.client.Session().Table(table.Name()).CallRows(ctx, "reach the rows of ", from.key(rows[0]), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
 			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
 			sent = from.leading(rows, route.Range)
 			request.Mutations = rpc.Restoring(rows[:sent])

@@ -18,7 +18,7 @@ const masterPatience = time.Second
 
 // saveTuning notes a table's settings, and which of its boundaries are automatic. If no master says, none is.
 func (w *writer) saveTuning(ctx context.Context, t *Table) error {
-	s := (*session.Session)(w.client)
+	s := w.client.Session()
 	info, err := session.ReadGateway(ctx, s, "describe "+t.Name, wire.GatewayClient.Describe, &wire.DescribeRequest{Table: t.Name, Settings: true})
 	if info.GetSettings() != nil {
 		t.Settings = catalog.SettingsColumns(info.GetSettings())

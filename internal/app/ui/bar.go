@@ -50,7 +50,7 @@ type share struct {
 	Regions int    `json:"regions"`
 }
 
-func (b bar) rest() time.Duration { return time.Duration(b.Regions) * restPerRegion }
+func (b bar) Rest() time.Duration { return time.Duration(b.Regions) * restPerRegion }
 
 func (p *Page) bar(ctx context.Context, query url.Values) (bar, error) {
 	table, from, err := tableAndKey(query)
@@ -61,7 +61,7 @@ func (p *Page) bar(ctx context.Context, query url.Values) (bar, error) {
 	if err != nil {
 		return bar{}, err
 	}
-	return p.bars.get(ctx, window{table, region.Range{Start: from, End: to}})
+	return p.bars.Get(ctx, window{table, region.Range{Start: from, End: to}})
 }
 
 // readBar reads only the index. It asks no region how busy it is, since that would load the region.

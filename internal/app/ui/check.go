@@ -30,16 +30,9 @@ type report struct {
 	Running  bool      `json:"running"`
 	Finished time.Time `json:"finished,omitzero"`
 	// Faults are the first of those that were Found.
-	Faults []fault `json:"faults,omitempty"`
-	Found  int     `json:"found"`
-	Error  string  `json:"error,omitempty"`
-}
-
-type fault struct {
-	Kind   string `json:"kind"`
-	Table  string `json:"table"`
-	Region string `json:"region"`
-	Detail string `json:"detail"`
+	Faults []client.Fault `json:"faults,omitempty"`
+	Found  int            `json:"found"`
+	Error  string         `json:"error,omitempty"`
 }
 
 func newChecker(check func(context.Context) ([]client.Fault, error)) *checker {
@@ -69,9 +62,7 @@ func (c *checker) start(ctx context.Context, _ url.Values) (report, error) {
 
 func (c *checker) finish(faults []client.Fault, err error) {
 	r := report{Finished: time.Now().UTC(), Found: len(faults), Error: message(err)}
-	for _, f := range faults[:min(len(faults), maxFaults)] {
-		r.Faults = append(r.Faults, fault(f))
-	}
+	r.Faults = faults[:min(len(faults), maxFaults)]
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.report = r

@@ -48,7 +48,7 @@ func (p *Page) history(ctx context.Context, query url.Values) (h history, err er
 	if err != nil {
 		return h, err
 	}
-	entries, err := p.histories.get(ctx, route.Table)
+	entries, err := p.histories.Get(ctx, route.Table)
 	if err != nil {
 		return h, err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/base/version"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 const (
@@ -25,8 +24,8 @@ type overview struct {
 	Master    string `json:"master"`
 	Connected bool   `json:"connected"`
 	// Problems are those that the command health gives.
-	Problems []string `json:"problems,omitempty"`
-	Servers  []server `json:"servers,omitempty"`
+	Problems []string            `json:"problems,omitempty"`
+	Servers  []client.ServerInfo `json:"servers,omitempty"`
 	// Procedures are the oldest of those that are Running.
 	Procedures []procedure `json:"procedures,omitempty"`
 	Running    int         `json:"running"`
@@ -35,78 +34,47 @@ type overview struct {
 	rates map[uint64]float64
 }
 
-type server struct {
-	Role    string  `json:"role"`
-	Server  string  `json:"server"`
-	State   string  `json:"state"`
-	Group   string  `json:"group"`
-	Version string  `json:"version"`
-	Trouble string  `json:"trouble"`
-	Regions uint64  `json:"regions"`
-	Rate    float64 `json:"rate"`
-	Zone    string  `json:"zone"`
-	Weight  float64 `json:"weight"`
-	Load    float64 `json:"load"`
-}
-
 type procedure struct {
-	Kind    string  `json:"kind"`
-	Table   string  `json:"table"`
-	Region  string  `json:"region"`
-	Step    string  `json:"step"`
-	Reason  string  `json:"reason"`
-	Waiting string  `json:"waiting"`
+	client.Procedure
 	Seconds float64 `json:"seconds"`
-	Done    uint64  `json:"done"`
-	Total   uint64  `json:"total"`
 }
 
 func (p *Page) overview(ctx context.Context, _ url.Values) (overview, error) {
-	return p.overviews.get(ctx, struct{}{})
+	return p.overviews.Get(ctx, struct{}{})
 }
 
 func (p *Page) readOverview(ctx context.Context, _ struct{}) (overview, error) {
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	status, err := wire.NewGatewayClient(p.Pool.Conn(p.Address)).Status(asking, &wire.StatusRequest{})
+	status, err := p.Client.Admin().Status(asking)
 	if err != nil {
 		return overview{}, err
 	}
 	view, _ := p.Coordinator.View()
-	o := overview{Node: p.Address, Version: version.String(), Connected: view.Connected, rates: map[uint64]float64{}}
-	for _, s := range status.GetServers() {
-		o.Servers = append(o.Servers, server{
-			Role: s.GetRole(), Server: s.GetServer(), State: s.GetState(), Group: s.GetGroup(),
-			Version: s.GetVersion(), Trouble: s.GetTrouble(), Regions: s.GetRegions(), Rate: s.GetRate(),
-			Zone: s.GetZone(), Weight: s.GetWeight(), Load: s.GetLoad(),
-		})
-		maps.Copy(o.rates, s.GetBusiest())
-		if s.GetRole() == coord.RoleMaster && s.GetState() == gateway.StateUp {
-			o.askMaster(ctx, s.GetServer(), wire.NewAdminClient(p.Pool.Conn(s.GetServer())))
+	o := overview{Node: p.Address, Version: version.String(), Connected: view.Connected, Servers: status, rates: map[uint64]float64{}}
+	for _, s := range status {
+		maps.Copy(o.rates, s.Busiest)
+		if s.Role == coord.RoleMaster && s.State == gateway.StateUp {
+			o.askMaster(ctx, s.Server, p.Client)
 		}
 	}
 	return o, ctx.Err() // Cut short, it would tell everybody that there is no master.
 }
 
 // askMaster believes in a master only if it answers.
-func (o *overview) askMaster(ctx context.Context, master string, admin wire.AdminClient) {
+func (o *overview) askMaster(ctx context.Context, master string, c *client.Client) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, err := admin.Procedures(ctx, &wire.ProceduresRequest{})
+	all, err := c.Admin().Procedures(ctx) // oldest first
 	if err != nil {
 		return
 	}
-	health, err := admin.Health(ctx, &wire.HealthRequest{})
-	if o.Problems = health.GetProblems(); err != nil {
+	if o.Problems, err = c.Session().Problems(ctx); err != nil {
 		o.Problems = []string{"the master does not say how it is: " + err.Error()}
 	}
-	all := reply.GetProcedures() // oldest first
 	o.Master, o.Running = master, len(all)
 	for _, m := range all[:min(len(all), maxProcedures)] {
-		o.Procedures = append(o.Procedures, procedure{
-			Kind: m.GetKind(), Table: m.GetTable(), Region: m.GetRegion(), Step: m.GetStep(), Reason: m.GetReason(), Waiting: m.GetWaiting(),
-			Seconds: time.Since(time.UnixMilli(m.GetStarted())).Seconds(), Done: m.GetProgress(), Total: m.GetTotal(),
-		})
+		o.Procedures = append(o.Procedures, procedure{m, time.Since(m.Started).Seconds()})
 	}
 }
 
@@ -119,7 +87,7 @@ type tableList struct {
 }
 
 func (p *Page) tables(ctx context.Context, _ url.Values) (tableList, error) {
-	return p.listings.get(ctx, struct{}{})
+	return p.listings.Get(ctx, struct{}{})
 }
 
 func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err error) {

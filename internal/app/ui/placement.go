@@ -35,17 +35,17 @@ type plannedStep struct {
 	Reason string `json:"reason"`
 }
 
-// rest is a usual round of the planner, so that the page at most doubles its work.
-func (placement) rest() time.Duration { return 5 * time.Second }
+// Rest is a usual round of the planner, so that the page at most doubles its work.
+func (placement) Rest() time.Duration { return 5 * time.Second }
 
 func (p *Page) placement(ctx context.Context, _ url.Values) (placement, error) {
-	return p.placements.get(ctx, struct{}{})
+	return p.placements.Get(ctx, struct{}{})
 }
 
 func (p *Page) readPlacement(ctx context.Context, _ struct{}) (found placement, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	pins, err := session.CallMaster(ctx, (*session.Session)(p.Client), "list pins", wire.AdminClient.Pins, &wire.PinsRequest{})
+	pins, err := session.CallMaster(ctx, p.Client.Session(), "list pins", wire.AdminClient.Pins, &wire.PinsRequest{})
 	if err != nil {
 		return found, err
 	}
@@ -53,7 +53,7 @@ func (p *Page) readPlacement(ctx context.Context, _ struct{}) (found placement, 
 		keys := m.GetRange()
 		found.Pins = append(found.Pins, pin{m.GetTable(), region.Escape(string(keys.GetStart())), region.Escape(string(keys.GetEnd())), m.GetServer(), m.GetZone(), m.GetAlone()})
 	}
-	plan, err := session.CallMaster(ctx, (*session.Session)(p.Client), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
+	plan, err := session.CallMaster(ctx, p.Client.Session(), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
 	for _, m := range plan.GetSteps()[:min(len(plan.GetSteps()), maxPlacementLines)] {
 		found.Steps = append(found.Steps, plannedStep{m.GetKind(), m.GetTable(), m.GetTo(), m.GetReason()})
 	}

@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/base/recent"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -31,9 +33,9 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 
 const (
 	// patience bounds one question to the cluster: the page would rather say what is stuck than wait for it.
-	patience       = 3 * time.Second
-	requestTimeout = 45 * time.Second
-	maxRequests    = 64 // in flight
+	patience              = 3 * time.Second
+	requestTimeout        = 45 * time.Second
+	maxRequests, maxReads = 64, 16 // in flight
 )
 
 // Config is a node's ways into its cluster. They stay the caller's to close, after the page.
@@ -48,32 +50,50 @@ type Config struct {
 // A Page serves the status page of one node.
 type Page struct {
 	Config
-	requests *semaphore.Weighted
+	requests *admit.Quota
+	reads    *semaphore.Weighted
+	closers  []func()
 
-	overviews  *cache[struct{}, overview]
-	listings   *cache[struct{}, tableList]
-	placements *cache[struct{}, placement]
-	bars       *cache[window, bar]
-	histories  *cache[string, []client.HistoryEntry]
+	overviews  *recent.Cache[struct{}, overview]
+	listings   *recent.Cache[struct{}, tableList]
+	placements *recent.Cache[struct{}, placement]
+	bars       *recent.Cache[window, bar]
+	histories  *recent.Cache[string, []client.HistoryEntry]
 	checker    *checker
 }
 
 // New returns a page. It does nothing until somebody looks.
 func New(config Config) *Page {
-	p := &Page{Config: config, requests: semaphore.NewWeighted(maxRequests), checker: newChecker(config.Client.Admin().Check)}
-	p.overviews = newCache(1, p.readOverview)
-	p.listings = newCache(1, p.readTables)
-	p.placements = newCache(1, p.readPlacement)
-	p.placements.rest = placement.rest
-	p.bars = newCache(maxCachedBars, p.readBar)
-	p.bars.rest = bar.rest
-	p.histories = newCache(maxCachedHistories, p.readHistory)
+	p := &Page{Config: config, reads: semaphore.NewWeighted(maxReads), checker: newChecker(config.Client.Admin().Check)}
+	p.requests = admit.NewQuota("page", maxRequests, 1, "requests in flight")
+	p.overviews = cached(p, 1, p.readOverview)
+	p.listings = cached(p, 1, p.readTables)
+	p.placements = cached(p, 1, p.readPlacement)
+	p.bars = cached(p, maxCachedBars, p.readBar)
+	p.histories = cached(p, maxCachedHistories, p.readHistory)
 	return p
 }
 
-// Close abandons a running check.
+// cached makes the cost of an answer independent of how many are watching it.
+func cached[K comparable, V any](p *Page, keys int, read func(context.Context, K) (V, error)) *recent.Cache[K, V] {
+	policy := recent.Policy{Keys: keys, RefreshAfter: time.Second, StaleAfter: time.Second, ReadTimeout: requestTimeout}
+	cache := recent.New(policy, func(ctx context.Context, key K) (none V, _ error) {
+		if p.reads.Acquire(ctx, 1) != nil {
+			return none, region.Errorf(region.ErrUnavailable, "the page is still waiting for earlier answers from the cluster")
+		}
+		defer p.reads.Release(1)
+		return read(ctx, key)
+	})
+	p.closers = append(p.closers, cache.Close)
+	return cache
+}
+
+// Close abandons a running check, and every read.
 func (p *Page) Close() error {
 	p.checker.stop()
+	for _, closeCache := range p.closers {
+		closeCache()
+	}
 	return nil
 }
 
@@ -105,11 +125,11 @@ func (p *Page) Mount(mux *http.ServeMux) {
 // answer serves what read returns as JSON.
 func answer[T any](p *Page, read func(context.Context, url.Values) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !p.requests.TryAcquire(1) {
-			refuse(w, region.Errorf(region.ErrUnavailable, "the page is answering %d requests, which is its limit", maxRequests))
+		if err := p.requests.Take(1); err != nil {
+			refuse(w, err)
 			return
 		}
-		defer p.requests.Release(1)
+		defer p.requests.Give(1)
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 		reply, err := read(ctx, r.URL.Query())

@@ -413,7 +413,7 @@ func TestAFollowerAnswersOnlyWhenAskedToAndTakesOver(t *testing.T) {
 		}
 
 		routes = c.cut("t", "m")
-		p.put(routes[1]) // which the copied has had no time to see
+		p.put(routes[1]) // which the follower has had no time to see
 		promoted := copied.open(p.route.Region)
 		answers = copied.lookup(promoted.query(meta.Probe("t", "z")), lax)
 		c.expect(answers[0].GetRoutes(), routes[1])

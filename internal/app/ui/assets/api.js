@@ -4,7 +4,7 @@
  * @typedef {{role: string, server: string, state: string, group: string, version: string, trouble: string, regions: number, rate: number,
  *   zone: string, weight: number, load: number}} Server
  * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
- *   seconds: number, done: number, total: number}} Procedure
+ *   seconds: number, progress: number, total: number}} Procedure
  * @typedef {{node: string, version: string, master: string, connected: boolean, problems?: string[], servers?: Server[],
  *   procedures?: Procedure[], running: number}} Overview
  * @typedef {{start: string, order: string, regions: number, shares: {server: string, regions: number}[], rate: number}} Bucket
@@ -16,7 +16,7 @@
  * @typedef {{region: string, origin: string, parents?: Ancestor[]}} Ancestor
  * @typedef {{time: string, event: string, region: string, server: string, reason: string}} Change
  * @typedef {{running: boolean, finished?: string, found: number, error?: string,
- *   faults?: {kind: string, table: string, region: string, detail: string}[]}} Report
+ *   faults?: {fault: string, table: string, region: string, detail: string}[]}} Report
  * @typedef {{asked: string, steps: Step[], owner?: Owner}} Path
  * @typedef {{pins?: {table: string, start: string, end: string, server: string, zone: string, alone: boolean}[],
  *   steps?: {kind: string, table: string, to: string, reason: string}[], more: number}} Placement

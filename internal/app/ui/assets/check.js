@@ -14,8 +14,8 @@ export async function refreshCheck(method = "GET") {
   faultsFound = value.found;
   const { running, finished, found, faults = [] } = value;
   byId("run-check").ariaDisabled = String(running);
-  show(byId("faults"), ...faults.map(({ kind, table, region, detail }) =>
-    el("li", "", el("p", "line", el("span", "tag bad", kind), long(region || table)), el("p", "quiet", detail))),
+  show(byId("faults"), ...faults.map(({ fault, table, region, detail }) =>
+    el("li", "", el("p", "line", el("span", "tag bad", fault), long(region || table)), el("p", "quiet", detail))),
     found > faults.length && el("li", "quiet", `And ${number(found - faults.length)} more, which “rootmeta check” lists.`));
   if (!finished) {
     return show(byId("check"), el("span", "quiet", running ? "Checking…" : "Verifies that the index covers each key once, and matches what is served and stored."));

@@ -97,10 +97,10 @@ function showProcedures({ master, procedures = [], running }) {
 }
 
 /** @param {Procedure} procedure */
-function procedure({ kind, table, region, step, reason, waiting, seconds, done, total }) {
+function procedure({ kind, table, region, step, reason, waiting, seconds, progress, total }) {
   return el("li", "",
     el("p", "line", el("span", "tag", kind), long(region || table), el("span", "quiet end", duration(seconds))),
     el("p", "quiet", [step, reason].filter(Boolean).join(" · ")),
     waiting && el("p", "warn", `Waiting: ${waiting}`),
-    total > 1 && Object.assign(el("progress", ""), { max: total, value: done, ariaLabel: "Regions done" }));
+    total > 1 && Object.assign(el("progress", ""), { max: total, value: progress, ariaLabel: "Regions done" }));
 }

@@ -1,4 +1,4 @@
-package ui
+package recent
 
 import (
 	"context"
@@ -12,16 +12,16 @@ import (
 func TestWatchersShareAnAnswerUntilItHasRested(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reads := 0
-		c := newCache(1, func(context.Context, string) (int, error) {
+		c := New(Policy{Keys: 1, ReadTimeout: time.Hour}, func(context.Context, string) (costly, error) {
 			time.Sleep(time.Second)
 			if reads++; reads == 2 {
 				return 0, errors.New("down")
 			}
-			return reads, nil
+			return costly(reads), nil
 		})
-		c.rest = func(int) time.Duration { return time.Minute }
-		expect := func(want int) {
-			if got, err := c.get(t.Context(), "k"); got != want || (err != nil) != (want == 0) {
+		defer c.Close()
+		expect := func(want costly) {
+			if got, err := c.Get(t.Context(), "k"); got != want || (err != nil) != (want == 0) {
 				t.Errorf("got answer %d, %v; want %d", got, err, want)
 			}
 		}
@@ -37,3 +37,7 @@ func TestWatchersShareAnAnswerUntilItHasRested(t *testing.T) {
 		expect(3) // The failure was not kept.
 	})
 }
+
+type costly int
+
+func (costly) Rest() time.Duration { return time.Minute }

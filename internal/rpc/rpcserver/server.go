@@ -1,4 +1,6 @@
-package rpc
+// Package rpcserver is the server's half of package rpc. It stands apart so that a client links none of it: it uses
+// reflection, and parts of gRPC that are experimental.
+package rpcserver
 
 import (
 	"context"
@@ -7,8 +9,9 @@ import (
 
 	"google.golang.org/grpc"
 	health "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
 const (
@@ -17,24 +20,23 @@ const (
 	maxStreams = 1 << 16
 	// unreadBytes of a request may be sent before its handler reads it. It is the least that gRPC allows.
 	unreadBytes      = 64 << 10
-	maxHeaderBytes   = 16 << 10
 	handshakeTimeout = 10 * time.Second
 )
 
-// NewServer returns a server with reflection, whose handlers' errors keep their kinds, and whose
-// settings match a [Pool]'s. Chained interceptors among the options run inside its own.
-func NewServer(options ...grpc.ServerOption) *grpc.Server {
+// New returns a server with reflection, whose handlers' errors keep their kinds, and whose
+// settings match a [rpc.Pool]'s. Chained interceptors among the options run inside its own.
+func New(options ...grpc.ServerOption) *grpc.Server {
 	own := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(keepKinds),
 		grpc.ChainStreamInterceptor(keepStreamKinds),
-		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.MaxRecvMsgSize(rpc.MaxMessageBytes),
 		grpc.ForceServerCodecV2(newCountingCodec()),
 		grpc.MaxConcurrentStreams(maxStreams),
-		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxHeaderListSize(rpc.MaxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
-		AllowPings(),
+		rpc.AllowPings(),
 		grpc.StaticStreamWindowSize(unreadBytes),
-		grpc.StaticConnWindowSize(4 * windowBytes),
+		grpc.StaticConnWindowSize(4 * rpc.WindowBytes),
 		// Workers keep their grown stacks, which a new goroutine for each call would grow again.
 		grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))),
 	}
@@ -43,23 +45,18 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return server
 }
 
-// AllowPings lets a [Pool] ping a server as often as it does.
-func AllowPings() grpc.ServerOption {
-	return grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveEvery / 2, PermitWithoutStream: true})
-}
-
 func keepStreamKinds(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	err := handler(server, stream)
-	if !HasKind(err) { // The errors of gRPC's own services have codes.
+	if !rpc.HasKind(err) { // The errors of gRPC's own services have codes.
 		return err
 	}
-	return Portable(err)
+	return rpc.Portable(err)
 }
 
 func keepKinds(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	reply, err := handler(ctx, request)
-	if _, probe := request.(*health.HealthCheckRequest); probe && !HasKind(err) { // Its errors have codes of their own.
+	if _, probe := request.(*health.HealthCheckRequest); probe && !rpc.HasKind(err) { // Its errors have codes of their own.
 		return reply, err
 	}
-	return reply, Portable(err)
+	return reply, rpc.Portable(err)
 }

@@ -1,4 +1,4 @@
-package rpc
+package rpcserver
 
 import (
 	"google.golang.org/grpc/mem"

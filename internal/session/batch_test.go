@@ -1,4 +1,4 @@
-package batch
+package session
 
 import (
 	"context"
@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -51,7 +52,7 @@ func (r *rig) Get(ctx context.Context, request *wire.GetRequest) (*wire.Row, err
 		return nil, ctx.Err()
 	}
 	if string(key) == "large" {
-		return &wire.Row{Key: key, Columns: []*wire.Column{{Value: make([]byte, maxReplyBytes)}}}, nil
+		return &wire.Row{Key: key, Columns: []*wire.Column{{Value: make([]byte, 256<<10)}}}, nil
 	}
 	return &wire.Row{Key: key}, nil
 }
@@ -89,18 +90,18 @@ func (r *rig) carry(ctx context.Context, name string, request, reply any, _ *grp
 func onRig(t *testing.T, harmless bool, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{methods: map[string]method{}}
-		server := NewServer(r)
+		server := rpcserver.NewBatches(r)
 		defer server.Close()
 		wire.RegisterRowsServer(server, r)
 		options := []grpc.DialOption{grpc.WithChainUnaryInterceptor(r.carry)}
 		if harmless {
-			options = append(options, Harmless{})
+			options = append(options, rpc.Harmless{})
 		}
 		pool := rpc.NewPool(rpc.Credentials{}, options...)
-		c := NewClient(pool, options)
-		defer c.Close()
+		c := newBatches(pool, options)
+		defer c.close()
 		defer pool.Close()
-		r.rows = wire.NewRowsClient(c.Conn("server:1"))
+		r.rows = wire.NewRowsClient(c.conn("server:1"))
 		test(t, r)
 	})
 }
@@ -158,7 +159,7 @@ func TestCallersShareCallsAndKeepTheirOwnOutcomes(t *testing.T) {
 func TestSlowCallsHoldUpNoOtherAndAreNotRepeated(t *testing.T) {
 	onRig(t, true, func(t *testing.T, r *rig) {
 		got := r.getAll("slow 1", "slow 2", "slow 3", "quick")
-		if quick := got["quick"]; quick.err != nil || quick.took > 2*patience+time.Millisecond || got["slow 3"].err != nil || r.gets.Load() != 4 {
+		if quick := got["quick"]; quick.err != nil || quick.took > 2*rpc.BatchPatience+time.Millisecond || got["slow 3"].err != nil || r.gets.Load() != 4 {
 			t.Errorf("%d gets gave %v", r.gets.Load(), got)
 		}
 	})
@@ -185,4 +186,9 @@ func TestCallsGoAloneThroughAUsersDialOptions(t *testing.T) {
 			t.Errorf("10 gets took %d calls", r.calls.Load())
 		}
 	})
+}
+
+type method struct {
+	service any
+	handler grpc.MethodHandler
 }

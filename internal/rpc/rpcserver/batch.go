@@ -1,4 +1,4 @@
-package batch
+package rpcserver
 
 import (
 	"context"
@@ -27,8 +27,8 @@ const (
 	maxIdleWorkers = 256
 )
 
-// A Server is a registrar that also answers batches of the methods that are registered through it.
-type Server struct {
+// Batches is a registrar that also answers batches of the methods that are registered through it.
+type Batches struct {
 	next    grpc.ServiceRegistrar
 	methods map[string]method
 	ctx     context.Context
@@ -69,9 +69,9 @@ type job struct {
 	request []byte
 }
 
-// NewServer registers the service Batches.
-func NewServer(next grpc.ServiceRegistrar) *Server {
-	s := &Server{next: next, methods: map[string]method{}, jobs: make(chan job), tickets: map[string]*run{}}
+// NewBatches registers the service Batches.
+func NewBatches(next grpc.ServiceRegistrar) *Batches {
+	s := &Batches{next: next, methods: map[string]method{}, jobs: make(chan job), tickets: map[string]*run{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	desc := wire.Batches_ServiceDesc
 	desc.Methods = []grpc.MethodDesc{{MethodName: desc.Methods[0].MethodName, Handler: s.handle}}
@@ -80,9 +80,9 @@ func NewServer(next grpc.ServiceRegistrar) *Server {
 }
 
 // RegisterService is for before the first call.
-func (s *Server) RegisterService(desc *grpc.ServiceDesc, service any) {
+func (s *Batches) RegisterService(desc *grpc.ServiceDesc, service any) {
 	for _, m := range desc.Methods {
-		if name := "/" + desc.ServiceName + "/" + m.MethodName; callsInFlight[name] > 0 {
+		if name := "/" + desc.ServiceName + "/" + m.MethodName; rpc.Batchable(name) {
 			s.methods[name] = method{service, m.Handler}
 		}
 	}
@@ -90,7 +90,7 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, service any) {
 }
 
 // Close cancels the calls that are running, and waits for them.
-func (s *Server) Close() {
+func (s *Batches) Close() {
 	s.starting.Lock()
 	s.cancel()
 	s.starting.Unlock()
@@ -98,7 +98,7 @@ func (s *Server) Close() {
 }
 
 // handle is not generated, because it needs the interceptor for each call. The batch itself only shows that it may be let in.
-func (s *Server) handle(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+func (s *Batches) handle(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 	request := &wire.BatchRequest{}
 	err := decode(request)
 	if err == nil && interceptor != nil {
@@ -116,7 +116,7 @@ func (s *Server) handle(_ any, ctx context.Context, decode func(any) error, inte
 }
 
 // find starts a batch, or takes up the one that a ticket stands for.
-func (s *Server) find(ctx context.Context, request *wire.BatchRequest, interceptor grpc.UnaryServerInterceptor) (*run, error) {
+func (s *Batches) find(ctx context.Context, request *wire.BatchRequest, interceptor grpc.UnaryServerInterceptor) (*run, error) {
 	if request.GetTicket() != "" {
 		if r := s.redeem(request.GetTicket()); r != nil {
 			r.expiry.Stop()
@@ -126,8 +126,8 @@ func (s *Server) find(ctx context.Context, request *wire.BatchRequest, intercept
 	}
 	m, known := s.methods[request.GetMethod()]
 	requests := request.GetRequests()
-	if !known || len(requests) == 0 || len(requests) > maxItems || slices.ContainsFunc(requests, func(r []byte) bool { return len(r) > maxItemBytes }) {
-		return nil, region.Errorf(region.ErrInvalid, "a batch has 1 to %d gets, writes or calls, each of up to %d bytes", maxItems, maxItemBytes)
+	if !known || len(requests) == 0 || len(requests) > rpc.MaxBatchItems || slices.ContainsFunc(requests, func(r []byte) bool { return len(r) > rpc.MaxBatchItemBytes }) {
+		return nil, region.Errorf(region.ErrInvalid, "a batch has 1 to %d gets, writes or calls, each of up to %d bytes", rpc.MaxBatchItems, rpc.MaxBatchItemBytes)
 	}
 	s.starting.RLock()
 	defer s.starting.RUnlock()
@@ -156,7 +156,7 @@ func (s *Server) find(ctx context.Context, request *wire.BatchRequest, intercept
 	return r, nil
 }
 
-func (s *Server) work(j job) {
+func (s *Batches) work(j job) {
 	for j.do(); s.idle.Add(1) <= maxIdleWorkers; j.do() {
 		select {
 		case j = <-s.jobs:
@@ -196,14 +196,14 @@ func (j job) do() {
 }
 
 // collect waits for one outcome, and then for as long as others keep coming.
-func (s *Server) collect(ctx context.Context, r *run) (*wire.BatchResponse, error) {
+func (s *Batches) collect(ctx context.Context, r *run) (*wire.BatchResponse, error) {
 	select {
 	case <-r.news:
 	case <-ctx.Done():
 		r.cancel()
 		return nil, region.Errorf(region.ErrUnknownOutcome, "%v", ctx.Err())
 	}
-	pause := time.NewTicker(patience)
+	pause := time.NewTicker(rpc.BatchPatience)
 	defer pause.Stop()
 	for reply, before, rounds := (&wire.BatchResponse{}), 1, 1; ; rounds++ {
 		select {
@@ -226,7 +226,7 @@ func (s *Server) collect(ctx context.Context, r *run) (*wire.BatchResponse, erro
 }
 
 // issue returns a ticket, if there is room for one.
-func (s *Server) issue(r *run) string {
+func (s *Batches) issue(r *run) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.tickets) == maxTickets {
@@ -241,7 +241,7 @@ func (s *Server) issue(r *run) string {
 	return ticket
 }
 
-func (s *Server) redeem(ticket string) *run {
+func (s *Batches) redeem(ticket string) *run {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.tickets[ticket]

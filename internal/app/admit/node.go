@@ -1,4 +1,4 @@
-package access
+package admit
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 const nodeHeader = "rootmeta-node"
 
 func (l *Limiter) fromNode(ctx context.Context) bool {
-	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.secrets == nil || l.secrets.Accept(tokenOf(ctx)))
+	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.secrets == nil || l.secrets.Accept(rpc.TokenOf(ctx)))
 }
 
 // AsNode gives a connection's calls the cluster's secret, if there is one, and marks them as a node's own,

@@ -1,4 +1,4 @@
-package access
+package admit
 
 import (
 	"errors"
@@ -8,11 +8,11 @@ import (
 )
 
 func TestAUserWhoFloodsLeavesRoomForTheNext(t *testing.T) {
-	s := shares{room: 12, busy: map[string]int{}}
+	s := Shares{room: 12, busy: map[string]int{}}
 	// flood makes calls within calls until one is refused, and goes on from there.
 	var flood func(user string, depth int, refused func(depth int))
 	flood = func(user string, depth int, refused func(int)) {
-		_, err := s.within(user, classRequests, func() (any, error) {
+		_, err := s.Within(user, "", func() (any, error) {
 			flood(user, depth+1, refused)
 			return nil, nil
 		})

@@ -1,4 +1,4 @@
-package node
+package admit
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"time"
 
+	"cmp"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
-
-	"github.com/rootmeta/rootmeta/internal/app/access"
 )
 
 const (
@@ -24,9 +24,9 @@ const (
 	warnEvery = time.Minute
 )
 
-// descriptors returns how many files this process may have open. Connections get only a share of
+// Descriptors returns how many files this process may have open. Connections get only a share of
 // them: a server that cannot open the store's files loses its lease.
-func descriptors() int {
+func Descriptors() int {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
 		return math.MaxInt32
@@ -34,12 +34,12 @@ func descriptors() int {
 	return int(min(limit.Cur, math.MaxInt32))
 }
 
-// connections bounds what some listeners have accepted, together. Further callers wait in the
+// Connections bounds what some listeners have accepted, together. Further callers wait in the
 // kernel's backlog: to refuse them would tell a master that the server is dead.
 //
 // It finds out which have closed by asking them. netutil.LimitListener wraps them instead, and gRPC
 // sets its TCP timeout, and spares idle connections a buffer, only for a bare *net.TCPConn.
-type connections struct {
+type Connections struct {
 	kind string
 	most int
 	log  *slog.Logger
@@ -50,26 +50,29 @@ type connections struct {
 	unproven sync.Map
 
 	mu       sync.Mutex
-	accepted map[*net.TCPConn]*boundedListener
+	accepted map[*net.TCPConn]*Listener
 	lastOpen int // how many were open at the last count
 	warned   time.Time
 }
 
-func newGRPCConnections(log *slog.Logger) *connections {
-	return &connections{kind: "gRPC", most: min(maxGRPCConns, descriptors()/2), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
+// GRPCConnections returns the bound for a process's gRPC ports. If wary, those that show no token give way.
+func GRPCConnections(limits Limits, log *slog.Logger, wary bool) *Connections {
+	most := min(cmp.Or(limits.Connections, maxGRPCConns), Descriptors()/2)
+	return &Connections{wary: wary, kind: "gRPC", most: most, log: log, accepted: map[*net.TCPConn]*Listener{}}
 }
 
-func newHTTPConnections(log *slog.Logger) *connections {
-	return &connections{kind: "HTTP", most: min(maxHTTPConns, descriptors()/8), log: log, accepted: map[*net.TCPConn]*boundedListener{}}
+// HTTPConnections returns the bound for one HTTP port.
+func HTTPConnections(log *slog.Logger) *Connections {
+	return &Connections{kind: "HTTP", most: min(maxHTTPConns, Descriptors()/8), log: log, accepted: map[*net.TCPConn]*Listener{}}
 }
 
 // admit counts a connection, if there is room.
-func (c *connections) admit(conn *net.TCPConn, from *boundedListener) bool {
+func (c *Connections) admit(conn *net.TCPConn, from *Listener) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.accepted) >= min(c.most, 2*c.lastOpen) {
 		full := len(c.accepted) >= c.most
-		maps.DeleteFunc(c.accepted, func(conn *net.TCPConn, _ *boundedListener) bool { return c.gone(conn, full) })
+		maps.DeleteFunc(c.accepted, func(conn *net.TCPConn, _ *Listener) bool { return c.gone(conn, full) })
 		c.lastOpen = len(c.accepted)
 	}
 	if len(c.accepted) < c.most && !from.hungUp {
@@ -86,7 +89,7 @@ func (c *connections) admit(conn *net.TCPConn, from *boundedListener) bool {
 }
 
 // gone reports whether a connection has closed. When there is no room, it closes one that has had its chance to show a token.
-func (c *connections) gone(conn *net.TCPConn, full bool) bool {
+func (c *Connections) gone(conn *net.TCPConn, full bool) bool {
 	const chance = time.Second
 	came, _ := c.unproven.Load(conn.RemoteAddr())
 	if at, ok := came.(time.Time); ok && full && time.Since(at) > chance {
@@ -99,9 +102,9 @@ func (c *connections) gone(conn *net.TCPConn, full bool) bool {
 	return closed
 }
 
-// vouch is the interceptor for calls that have passed the gate. Its messages are of any type because gRPC's are.
-func (c *connections) vouch(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if caller, ok := peer.FromContext(ctx); ok && !access.Public(info.FullMethod) {
+// Vouch is the interceptor for calls that have passed the gate, which all but probes need a token for. Its messages are of any type because gRPC's are.
+func (c *Connections) Vouch(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if caller, ok := peer.FromContext(ctx); ok && costs[info.FullMethod].class != classProbes {
 		if _, unproven := c.unproven.Load(caller.Addr); unproven {
 			c.unproven.Delete(caller.Addr)
 		}
@@ -114,20 +117,23 @@ func isClosed(conn *net.TCPConn) bool {
 	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
 
-func (c *connections) bound(listener net.Listener) *boundedListener {
+// Bound returns a listener that keeps to the bound.
+func (c *Connections) Bound(listener net.Listener) *Listener {
 	closed := make(chan struct{})
-	return &boundedListener{Listener: listener, connections: c, closed: closed, markClosed: sync.OnceFunc(func() { close(closed) })}
+	return &Listener{Listener: listener, connections: c, closed: closed, markClosed: sync.OnceFunc(func() { close(closed) })}
 }
 
-type boundedListener struct {
+// A Listener accepts what its [Connections] have room for.
+type Listener struct {
 	net.Listener
-	connections *connections
+	connections *Connections
 	closed      <-chan struct{}
 	markClosed  func()
 	hungUp      bool // under the mutex of connections
 }
 
-func (l *boundedListener) Accept() (net.Conn, error) {
+// Accept waits for room.
+func (l *Listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	for tcp, ok := conn.(*net.TCPConn); ok && !l.connections.admit(tcp, l); {
 		select {
@@ -140,13 +146,14 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func (l *boundedListener) Close() error {
+// Close also ends a wait for room.
+func (l *Listener) Close() error {
 	l.markClosed()
 	return l.Listener.Close()
 }
 
-// hangUp closes what the listener has accepted, and admits no more.
-func (l *boundedListener) hangUp() {
+// HangUp closes what the listener has accepted, and admits no more.
+func (l *Listener) HangUp() {
 	l.connections.mu.Lock()
 	defer l.connections.mu.Unlock()
 	l.hungUp = true

@@ -1,4 +1,4 @@
-package rpc
+package rpcserver
 
 import (
 	"fmt"
