@@ -12,8 +12,8 @@ import (
 
 // A cache bounds the routes of any number of tables, and is the one writer of their trees.
 //
-// The LRU list holds runs, not routes, and a hit does not touch it: a hit marks its run, and the
-// mark is passed on to the list when the run is about to be evicted.
+// The LRU list holds runs, not routes, and a hit does not touch it: a hit flags its run, and the
+// flag is passed on to the list when the run is about to be evicted.
 type cache struct {
 	capacity  int // in routes
 	runRoutes int // the most in one run
@@ -204,7 +204,7 @@ func (c *cache) release(run *node) {
 
 // trim evicts the runs that were least recently used, until the rest fit.
 func (c *cache) trim() {
-	// Readers may mark runs as fast as this unmarks them, so the reprieves are counted.
+	// Readers may flag runs as fast as this clears the flags, so the reprieves are counted.
 	for reprieves := c.runs.Len(); c.slots > c.capacity; {
 		run, t, _ := c.runs.GetOldest()
 		if reprieves > 0 && run.used.Swap(false) {
@@ -225,9 +225,9 @@ func (c *cache) dropAll(t *Table) {
 	t.tree.root.Store(nil)
 }
 
-// mark changes the standing of the route that holds key, if it has just this epoch. Only a lookup
+// setStanding changes the standing of the route that holds key, if it has just this epoch. Only a lookup
 // brings back a refused route.
-func (c *cache) mark(t *Table, key string, epoch uint64, to standing) {
+func (c *cache) setStanding(t *Table, key string, epoch uint64, to standing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	run, i := t.tree.floor(key)

@@ -116,7 +116,7 @@ func (t *Table) recheck(ctx context.Context, at place, held region.Route) (regio
 	case errors.Is(ctx.Err(), context.Canceled):
 		return region.Route{}, err
 	default:
-		t.cache.mark(t, held.Start, held.Epoch, trusted)
+		t.cache.setStanding(t, held.Start, held.Epoch, trusted)
 		return held, nil
 	}
 }

@@ -117,7 +117,7 @@ func (t *Table) Learn(routes []region.Route) {
 
 // Invalidate evicts the route that holds r.Start, if its epoch is r.Epoch.
 func (t *Table) Invalidate(r region.Route) {
-	t.cache.mark(t, r.Start, r.Epoch, refused)
+	t.cache.setStanding(t, r.Start, r.Epoch, refused)
 }
 
 // Failed tells the cache that a call to r's server ended in err. [region.ErrStaleRoute] evicts r,
@@ -125,7 +125,7 @@ func (t *Table) Invalidate(r region.Route) {
 // next wanted.
 func (t *Table) Failed(r region.Route, err error) {
 	if !errors.Is(err, region.ErrStaleRoute) {
-		t.cache.mark(t, r.Start, r.Epoch, doubted)
+		t.cache.setStanding(t, r.Start, r.Epoch, doubted)
 		return
 	}
 	t.Invalidate(r)

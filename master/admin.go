@@ -12,46 +12,42 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// adminService is what users call. This file has the calls that start a job; report.go has the rest.
-type adminService struct {
-	wire.UnimplementedAdminServer
-	master *Master
-}
+// These are the calls by which users start a job; report.go has the rest.
 
-func (s adminService) CreateTable(ctx context.Context, req *wire.CreateTableRequest) (*wire.Job, error) {
+func (s service) CreateTable(ctx context.Context, req *wire.CreateTableRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
 	return s.master.change(ctx, "CreateTable", req, fault, func(ctx context.Context, t *term) error { return t.tables.Create(ctx, name, req, t.restores.FreeName) })
 }
 
-func (s adminService) DropTable(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) DropTable(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetName())
 	return s.master.change(ctx, "DropTable", req, fault, func(ctx context.Context, t *term) error { return t.tables.Drop(ctx, name) })
 }
 
-func (s adminService) Split(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
+func (s service) Split(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
 	return s.master.change(ctx, "Split", req, fault, func(ctx context.Context, t *term) error { return t.procedures.SplitAt(ctx, table, key) })
 }
 
-func (s adminService) Merge(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
+func (s service) Merge(ctx context.Context, req *wire.KeyRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
 	return s.master.change(ctx, "Merge", req, fault, func(ctx context.Context, t *term) error { return t.procedures.MergeAt(ctx, table, key) })
 }
 
-func (s adminService) Move(ctx context.Context, req *wire.MoveRequest) (*wire.Job, error) {
+func (s service) Move(ctx context.Context, req *wire.MoveRequest) (*wire.Job, error) {
 	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
 	return s.master.change(ctx, "Move", req, fault, func(ctx context.Context, t *term) error { return t.procedures.MoveTo(ctx, table, key, req.GetServer()) })
 }
 
-func (s adminService) Drain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) Drain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	return s.master.change(ctx, "Drain", req, nil, func(ctx context.Context, t *term) error { return t.balancer.Drain(ctx, req.GetName()) })
 }
 
-func (s adminService) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	return s.master.change(ctx, "Undrain", req, nil, func(ctx context.Context, t *term) error { return t.balancer.Undrain(ctx, req.GetName()) })
 }
 
-func (s adminService) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
+func (s service) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
 	if req.GetMode() == wire.BalanceRequest_MODE_HOLD {
 		return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.pause.Hold(ctx) })
 	}
@@ -63,26 +59,26 @@ func (s adminService) Balance(ctx context.Context, req *wire.BalanceRequest) (*w
 	})
 }
 
-func (s adminService) Checkpoint(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) Checkpoint(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	name, fault := anyTable(req.GetName())
 	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.checker.Checkpoint(ctx, name) })
 }
 
-func (s adminService) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Job, error) {
+func (s service) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Job, error) {
 	return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.checker.Check(ctx, req.GetDeep()) })
 }
 
-func (s adminService) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) CreateDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("database", req.GetName())
 	return s.master.change(ctx, "CreateDatabase", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateDatabase(ctx, req.GetName()) })
 }
 
-func (s adminService) DropDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) DropDatabase(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("database", req.GetName())
 	return s.master.change(ctx, "DropDatabase", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropDatabase(ctx, req.GetName()) })
 }
 
-func (s adminService) CreateView(ctx context.Context, req *wire.CreateViewRequest) (*wire.Job, error) {
+func (s service) CreateView(ctx context.Context, req *wire.CreateViewRequest) (*wire.Job, error) {
 	name, nameErr := userTable(req.GetView())
 	base, baseErr := anyTable(req.GetBase())
 	if region.IsSystem(base) {
@@ -93,17 +89,17 @@ func (s adminService) CreateView(ctx context.Context, req *wire.CreateViewReques
 	return s.master.change(ctx, "CreateView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateView(ctx, name, base, keys) })
 }
 
-func (s adminService) DropView(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) DropView(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetName())
 	return s.master.change(ctx, "DropView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropView(ctx, name) })
 }
 
-func (s adminService) CreateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
+func (s service) CreateUser(ctx context.Context, req *wire.CreateUserRequest) (*wire.Job, error) {
 	user, fault := checkUser(req.GetUser(), req.GetTokenHash())
 	return s.master.change(ctx, "CreateUser", req, fault, func(ctx context.Context, t *term) error { return t.catalog.CreateUser(ctx, user) })
 }
 
-func (s adminService) RotateUser(ctx context.Context, req *wire.RotateUserRequest) (*wire.Job, error) {
+func (s service) RotateUser(ctx context.Context, req *wire.RotateUserRequest) (*wire.Job, error) {
 	const longest = 366 * 24 * time.Hour
 	user, fault := checkUser(req.GetUser(), req.GetTokenHash())
 	if req.GetKeepOldMillis() > uint64(longest.Milliseconds()) {
@@ -121,17 +117,17 @@ func checkUser(name string, tokenHash []byte) (catalog.User, error) {
 	return catalog.User{Name: name, TokenHash: [sha256.Size]byte(tokenHash)}, region.CheckName("user", name)
 }
 
-func (s adminService) DropUser(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
+func (s service) DropUser(ctx context.Context, req *wire.NameRequest) (*wire.Job, error) {
 	fault := region.CheckName("user", req.GetName())
 	return s.master.change(ctx, "DropUser", req, fault, func(ctx context.Context, t *term) error { return t.catalog.DropUser(ctx, req.GetName()) })
 }
 
-func (s adminService) Grant(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
+func (s service) Grant(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
 	g, fault := checkGrant(req)
 	return s.master.change(ctx, "Grant", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Grant(ctx, req.GetUser(), g) })
 }
 
-func (s adminService) Revoke(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
+func (s service) Revoke(ctx context.Context, req *wire.GrantRequest) (*wire.Job, error) {
 	g, fault := checkGrant(req)
 	return s.master.change(ctx, "Revoke", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Revoke(ctx, req.GetUser(), g) })
 }

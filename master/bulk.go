@@ -10,13 +10,9 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/bulk"
 )
 
-// bulkService restores and migrates.
-type bulkService struct {
-	wire.UnimplementedBulkServer
-	master *Master
-}
+// These are the calls that restore, migrate and repair.
 
-func (s bulkService) BeginRestore(ctx context.Context, req *wire.BeginRestoreRequest) (*wire.Job, error) {
+func (s service) BeginRestore(ctx context.Context, req *wire.BeginRestoreRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
 	return s.master.job(ctx, req, cmp.Or(fault, bulk.CheckRestore(req)), func(ctx context.Context, t *term) error { return t.restores.Begin(ctx, name, req) })
 }
@@ -26,24 +22,24 @@ func restoredTable(req *wire.RestoreRequest) (string, error) {
 	return name, cmp.Or(err, bulk.CheckID(req.GetRestore()))
 }
 
-func (s bulkService) RenewRestore(_ context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
+func (s service) RenewRestore(_ context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
 	name, fault := restoredTable(req)
 	return s.master.now(fault, func(t *term) error { return t.restores.Renew(name, req.GetRestore()) })
 }
 
-func (s bulkService) CommitRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
+func (s service) CommitRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
 	name, fault := restoredTable(req)
 	return s.master.change(ctx, "CommitRestore", req, fault, func(ctx context.Context, t *term) error { return t.restores.Commit(ctx, name, req.GetRestore()) })
 }
 
-func (s bulkService) AbandonRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
+func (s service) AbandonRestore(ctx context.Context, req *wire.RestoreRequest) (*wire.Job, error) {
 	name, fault := restoredTable(req)
 	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error {
 		return t.restores.Abandon(ctx, name, req.GetRestore(), "its restore was called off")
 	})
 }
 
-func (s bulkService) RestoreView(ctx context.Context, req *wire.RestoreViewRequest) (*wire.Job, error) {
+func (s service) RestoreView(ctx context.Context, req *wire.RestoreViewRequest) (*wire.Job, error) {
 	name, nameErr := userTable(req.GetTable())
 	base, baseErr := userTable(req.GetBase())
 	view := catalog.Entry{Name: name, UID: req.GetUid(), State: catalog.Ready, Base: base, BaseUID: req.GetBaseUid(), Range: rpc.Range(req.GetRange())}
@@ -51,14 +47,28 @@ func (s bulkService) RestoreView(ctx context.Context, req *wire.RestoreViewReque
 	return s.master.change(ctx, "RestoreView", req, fault, func(ctx context.Context, t *term) error { return t.catalog.RestoreView(ctx, view) })
 }
 
-func (s bulkService) StageEntries(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {
+func (s service) StageEntries(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {
 	_, fault := userTable(req.GetTable())
 	return s.master.now(cmp.Or(fault, bulk.CheckEntries(req)), func(t *term) error { return t.staging.Put(ctx, req) })
 }
 
-func (s bulkService) Migrate(ctx context.Context, req *wire.MigrateRequest) (*wire.Job, error) {
+func (s service) Migrate(ctx context.Context, req *wire.MigrateRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
 	return s.master.change(ctx, "Migrate", req, cmp.Or(fault, bulk.CheckMigration(req)), func(ctx context.Context, t *term) error {
 		return t.migrations.Migrate(ctx, name, req, t.restores.FreeName)
 	})
+}
+
+func (s service) RepairRegion(ctx context.Context, req *wire.RepairRequest) (*wire.Job, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	if staged := req.GetSavepoint(); staged != nil {
+		_, err := userTable(table)
+		fault = cmp.Or(fault, err, bulk.CheckID(staged.GetStaging()))
+	}
+	return s.master.change(ctx, "RepairRegion", req, fault, func(ctx context.Context, t *term) error { return t.repairer.Repair(ctx, table, key, req) })
+}
+
+func (s service) StageRows(ctx context.Context, req *wire.StageEntriesRequest) (*wire.Job, error) {
+	_, fault := userTable(req.GetTable())
+	return s.master.now(cmp.Or(fault, bulk.CheckBatch(req)), func(t *term) error { return t.staging.Put(ctx, req) })
 }

@@ -96,10 +96,10 @@ func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, 
 
 // Register adds the master's services to a gRPC server.
 func (m *Master) Register(server grpc.ServiceRegistrar) {
-	wire.RegisterAdminServer(server, adminService{master: m})
-	wire.RegisterBulkServer(server, bulkService{master: m})
-	wire.RegisterMembershipServer(server, membershipService{master: m})
-	wire.RegisterRepairServer(server, repairService{master: m})
+	wire.RegisterAdminServer(server, service{master: m})
+	wire.RegisterBulkServer(server, service{master: m})
+	wire.RegisterMembershipServer(server, service{master: m})
+	wire.RegisterRepairServer(server, service{master: m})
 }
 
 // Leading reports whether this master leads.

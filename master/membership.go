@@ -10,17 +10,10 @@ import (
 	"github.com/rootmeta/rootmeta/master/internal/servers"
 )
 
-// membershipService is what region servers and standbys call.
-type membershipService struct {
-	wire.UnimplementedMembershipServer
-	master *Master
-}
+// These are the calls of region servers and standbys.
 
-func (s membershipService) Join(ctx context.Context, req *wire.JoinRequest) (*wire.JoinResponse, error) {
-	if err := servers.CheckJoin(req); err != nil {
-		return nil, err
-	}
-	return inTerm(s.master, func(t *term) (*wire.JoinResponse, error) {
+func (s service) Join(ctx context.Context, req *wire.JoinRequest) (*wire.JoinResponse, error) {
+	return inTerm(s.master, servers.CheckJoin(req), func(t *term) (*wire.JoinResponse, error) {
 		startCode, err := t.roster.Join(ctx, req, t.tables.AnyInGroup)
 		return &wire.JoinResponse{StartCode: startCode}, err
 	})
@@ -28,7 +21,7 @@ func (s membershipService) Join(ctx context.Context, req *wire.JoinRequest) (*wi
 
 // fromServer is [inTerm] for a request that must be a live server's.
 func fromServer[Reply any](m *Master, who *wire.Incarnation, answer func(*term, *servers.Server) (*Reply, error)) (*Reply, error) {
-	return inTerm(m, func(t *term) (*Reply, error) {
+	return inTerm(m, nil, func(t *term) (*Reply, error) {
 		caller, err := t.roster.Caller(who)
 		if err != nil {
 			return nil, err
@@ -37,7 +30,7 @@ func fromServer[Reply any](m *Master, who *wire.Incarnation, answer func(*term, 
 	})
 }
 
-func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollResponse, error) {
+func (s service) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollResponse, error) {
 	if t, err := s.master.current(); err == nil && req.GetAdmitted().GetTerm() > t.number {
 		return nil, s.master.notLeading() // It has heard from a later master than this one.
 	}
@@ -54,14 +47,14 @@ func (s membershipService) Poll(ctx context.Context, req *wire.PollRequest) (*wi
 	})
 }
 
-func (s membershipService) Finish(_ context.Context, req *wire.FinishRequest) (*wire.FinishResponse, error) {
+func (s service) Finish(_ context.Context, req *wire.FinishRequest) (*wire.FinishResponse, error) {
 	return fromServer(s.master, req.GetIncarnation(), func(t *term, caller *servers.Server) (*wire.FinishResponse, error) {
 		t.roster.Finish(caller, req)
 		return &wire.FinishResponse{}, nil
 	})
 }
 
-func (s membershipService) Leave(ctx context.Context, req *wire.LeaveRequest) (*wire.LeaveResponse, error) {
+func (s service) Leave(ctx context.Context, req *wire.LeaveRequest) (*wire.LeaveResponse, error) {
 	return fromServer(s.master, req.GetIncarnation(), func(t *term, caller *servers.Server) (*wire.LeaveResponse, error) {
 		if req.GetClosed() {
 			t.roster.Leave(caller)
@@ -73,8 +66,8 @@ func (s membershipService) Leave(ctx context.Context, req *wire.LeaveRequest) (*
 	})
 }
 
-func (s membershipService) Expedite(_ context.Context, req *wire.Routes) (*wire.ExpediteResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.ExpediteResponse, error) {
+func (s service) Expedite(_ context.Context, req *wire.Routes) (*wire.ExpediteResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.ExpediteResponse, error) {
 		routes, err := rpc.Unpack(req)
 		for _, route := range routes {
 			t.failover.Expedite(route)
@@ -83,8 +76,8 @@ func (s membershipService) Expedite(_ context.Context, req *wire.Routes) (*wire.
 	})
 }
 
-func (s membershipService) Standby(_ context.Context, req *wire.Follower) (*wire.StandbyResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.StandbyResponse, error) {
+func (s service) Standby(_ context.Context, req *wire.Follower) (*wire.StandbyResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.StandbyResponse, error) {
 		t.journal.Followed(shard.FollowerStatus{Server: req.GetServer(), JournalID: req.GetJournalId(), ImageID: req.GetImageId()})
 		own := t.journal.Status()
 		return &wire.StandbyResponse{Latest: req.GetJournalId() == own.JournalID && req.GetImageId() == own.ImageID}, nil

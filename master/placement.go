@@ -13,7 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-func (s adminService) Pin(ctx context.Context, req *wire.PinRequest) (*wire.Job, error) {
+func (s service) Pin(ctx context.Context, req *wire.PinRequest) (*wire.Job, error) {
 	name, fault := pinnedKeys(req)
 	if (req.GetServer() == "") == (req.GetZone() == "") {
 		fault = region.Errorf(region.ErrInvalid, "a pin names a server or a zone")
@@ -21,7 +21,7 @@ func (s adminService) Pin(ctx context.Context, req *wire.PinRequest) (*wire.Job,
 	return s.master.change(ctx, "Pin", req, fault, func(ctx context.Context, t *term) error { return t.balancer.Pin(ctx, name, req) })
 }
 
-func (s adminService) Unpin(ctx context.Context, req *wire.PinRequest) (*wire.Job, error) {
+func (s service) Unpin(ctx context.Context, req *wire.PinRequest) (*wire.Job, error) {
 	name, fault := pinnedKeys(req)
 	return s.master.change(ctx, "Unpin", req, fault, func(ctx context.Context, t *term) error {
 		return t.balancer.Unpin(ctx, name, rpc.Range(req.GetRange()))
@@ -37,8 +37,8 @@ func pinnedKeys(req *wire.PinRequest) (table string, fault error) {
 	return table, cmp.Or(fault, region.CheckKey(table, keys.Start), region.CheckKey(table, keys.End))
 }
 
-func (s adminService) Pins(context.Context, *wire.PinsRequest) (*wire.PinsResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.PinsResponse, error) {
+func (s service) Pins(context.Context, *wire.PinsRequest) (*wire.PinsResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.PinsResponse, error) {
 		reply := &wire.PinsResponse{}
 		for _, pin := range t.state.Pins.All() {
 			reply.Pins = append(reply.Pins, pin)
@@ -48,15 +48,15 @@ func (s adminService) Pins(context.Context, *wire.PinsRequest) (*wire.PinsRespon
 	})
 }
 
-func (s adminService) Set(ctx context.Context, req *wire.SetRequest) (*wire.Job, error) {
+func (s service) Set(ctx context.Context, req *wire.SetRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())
 	fault = cmp.Or(fault, catalog.CheckSettings(req.GetSettings()))
 	return s.master.change(ctx, "Set", req, fault, func(ctx context.Context, t *term) error { return t.catalog.Set(ctx, name, req.GetSettings()) })
 }
 
-func (s adminService) Plan(ctx context.Context, _ *wire.PlanRequest) (*wire.PlanResponse, error) {
+func (s service) Plan(ctx context.Context, _ *wire.PlanRequest) (*wire.PlanResponse, error) {
 	const maxSteps = 10_000
-	return inTerm(s.master, func(t *term) (*wire.PlanResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.PlanResponse, error) {
 		steps, err := t.balancer.Plan(ctx)
 		reply := &wire.PlanResponse{}
 		for i, bytes := 0, 0; i < min(len(steps), maxSteps) && bytes < rpc.MaxMessageBytes/2; i++ {
@@ -71,13 +71,10 @@ func (s adminService) Plan(ctx context.Context, _ *wire.PlanRequest) (*wire.Plan
 	})
 }
 
-func (s adminService) Boundaries(ctx context.Context, req *wire.BoundariesRequest) (*wire.BoundariesResponse, error) {
+func (s service) Boundaries(ctx context.Context, req *wire.BoundariesRequest) (*wire.BoundariesResponse, error) {
 	const pageKeys = 2048
-	name, err := userTable(req.GetTable())
-	if err != nil {
-		return nil, err
-	}
-	return inTerm(s.master, func(t *term) (*wire.BoundariesResponse, error) {
+	name, fault := userTable(req.GetTable())
+	return inTerm(s.master, fault, func(t *term) (*wire.BoundariesResponse, error) {
 		table, err := t.system.Table(ctx, name)
 		if err != nil {
 			return nil, err

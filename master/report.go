@@ -8,45 +8,36 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-func (s adminService) Servers(context.Context, *wire.ServersRequest) (*wire.StatusResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.StatusResponse, error) {
+func (s service) Servers(context.Context, *wire.ServersRequest) (*wire.StatusResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.StatusResponse, error) {
 		return &wire.StatusResponse{Servers: t.roster.Describe()}, nil
 	})
 }
 
-func (s adminService) Procedures(context.Context, *wire.ProceduresRequest) (*wire.ProceduresResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.ProceduresResponse, error) {
+func (s service) Procedures(context.Context, *wire.ProceduresRequest) (*wire.ProceduresResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.ProceduresResponse, error) {
 		return &wire.ProceduresResponse{Procedures: t.jobs.Procedures()}, nil
 	})
 }
 
-func (s adminService) History(ctx context.Context, req *wire.HistoryRequest) (*wire.HistoryResponse, error) {
-	table, key, err := tableAndKey(req.GetTable(), req.GetKey())
-	if err != nil {
-		return nil, err
-	}
-	return inTerm(s.master, func(t *term) (*wire.HistoryResponse, error) {
+func (s service) History(ctx context.Context, req *wire.HistoryRequest) (*wire.HistoryResponse, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	return inTerm(s.master, fault, func(t *term) (*wire.HistoryResponse, error) {
 		return t.history.Events(ctx, table, req.GetCursor(), func(route region.Route) bool { return req.Key == nil || route.Contains(key) })
 	})
 }
 
-func (s adminService) Stats(ctx context.Context, req *wire.StatsRequest) (*wire.StatsResponse, error) {
-	table, _, err := tableAndKey(req.GetTable(), req.GetRange().GetStart())
-	if err != nil {
-		return nil, err
-	}
-	return inTerm(s.master, func(t *term) (*wire.StatsResponse, error) {
+func (s service) Stats(ctx context.Context, req *wire.StatsRequest) (*wire.StatsResponse, error) {
+	table, _, fault := tableAndKey(req.GetTable(), req.GetRange().GetStart())
+	return inTerm(s.master, fault, func(t *term) (*wire.StatsResponse, error) {
 		loads, err := t.checker.Stats(ctx, table, rpc.Range(req.GetRange()))
 		return &wire.StatsResponse{Loads: loads}, err
 	})
 }
 
-func (s adminService) InspectRegion(ctx context.Context, req *wire.KeyRequest) (*wire.Inspection, error) {
-	table, key, err := tableAndKey(req.GetTable(), req.GetKey())
-	if err != nil {
-		return nil, err
-	}
-	return inTerm(s.master, func(t *term) (*wire.Inspection, error) {
+func (s service) InspectRegion(ctx context.Context, req *wire.KeyRequest) (*wire.Inspection, error) {
+	table, key, fault := tableAndKey(req.GetTable(), req.GetKey())
+	return inTerm(s.master, fault, func(t *term) (*wire.Inspection, error) {
 		reply, err := t.checker.Inspect(ctx, table, key)
 		if reply.GetState() == "serving" {
 			reply.Placement = t.balancer.Explain(ctx, rpc.Route(reply.GetLoad().GetRoute()))

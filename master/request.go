@@ -14,6 +14,15 @@ import (
 
 const maxRequestIDBytes = 64
 
+// service answers the calls of all the master's gRPC services.
+type service struct {
+	wire.UnimplementedAdminServer
+	wire.UnimplementedBulkServer
+	wire.UnimplementedMembershipServer
+	wire.UnimplementedRepairServer
+	master *Master
+}
+
 // current returns the term that a request is for.
 func (m *Master) current() (*term, error) {
 	if t := m.leading.Load(); t != nil && !t.ended() {
@@ -26,10 +35,11 @@ func (m *Master) notLeading() error {
 	return region.Errorf(region.ErrUnavailable, "%s is a standby, not the master", m.config.Address)
 }
 
-// inTerm answers a request from the current term. If that ends meanwhile, a failure is its end's.
-func inTerm[Reply any](m *Master, answer func(*term) (*Reply, error)) (*Reply, error) {
+// inTerm answers a request from the current term, unless a check of the request found a fault.
+// If the term ends meanwhile, a failure is its end's.
+func inTerm[Reply any](m *Master, fault error, answer func(*term) (*Reply, error)) (*Reply, error) {
 	t, err := m.current()
-	if err != nil {
+	if err := cmp.Or(fault, err); err != nil {
 		return nil, err
 	}
 	reply, err := answer(t)
@@ -60,23 +70,17 @@ func (m *Master) change(ctx context.Context, method string, req identified, faul
 // the outcome of, another kind's job.
 func (m *Master) job(ctx context.Context, req identified, fault error, work func(context.Context, *term) error) (*wire.Job, error) {
 	id := req.GetRequestId()
-	if fault != nil {
-		return nil, fault
-	}
 	if id == "" || len(id) > maxRequestIDBytes {
-		return nil, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", maxRequestIDBytes, len(id))
+		fault = cmp.Or(fault, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", maxRequestIDBytes, len(id)))
 	}
-	return inTerm(m, func(t *term) (*wire.Job, error) {
+	return inTerm(m, fault, func(t *term) (*wire.Job, error) {
 		return t.jobs.Poll(ctx, "request-"+id, func(ctx context.Context) error { return work(ctx, t) })
 	})
 }
 
 // now is job for work that is quick, and the same however often it is done.
 func (m *Master) now(fault error, work func(*term) error) (*wire.Job, error) {
-	if fault != nil {
-		return nil, fault
-	}
-	return inTerm(m, func(t *term) (*wire.Job, error) { return &wire.Job{Done: true}, work(t) })
+	return inTerm(m, fault, func(t *term) (*wire.Job, error) { return &wire.Job{Done: true}, work(t) })
 }
 
 // anyTable checks the name of a table or a view.

@@ -16,7 +16,7 @@ import (
 
 const (
 	followEvery = 500 * time.Millisecond
-	// A standby calls the leader every watchEvery, and takes its seat once nobody has reached it for silentAfter.
+	// A standby calls the leader every watchEvery, and takes the lead once nobody has reached it for silentAfter.
 	watchEvery  = 200 * time.Millisecond
 	silentAfter = 1500 * time.Millisecond
 )

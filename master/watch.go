@@ -15,9 +15,9 @@ import (
 
 // These are the calls by which an operator watches over the cluster.
 
-func (s adminService) Health(ctx context.Context, _ *wire.HealthRequest) (*wire.HealthResponse, error) {
+func (s service) Health(ctx context.Context, _ *wire.HealthRequest) (*wire.HealthResponse, error) {
 	const maxProblems = 20
-	return inTerm(s.master, func(t *term) (*wire.HealthResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.HealthResponse, error) {
 		problems := slices.Concat(t.serverProblems(), t.regionProblems(ctx))
 		return &wire.HealthResponse{Problems: problems[:min(len(problems), maxProblems)]}, nil
 	})
@@ -59,11 +59,11 @@ func (t *term) regionProblems(ctx context.Context) (problems []string) {
 	return nil
 }
 
-func (s adminService) Top(context.Context, *wire.TopRequest) (*wire.StatsResponse, error) {
+func (s service) Top(context.Context, *wire.TopRequest) (*wire.StatsResponse, error) {
 	const most = 1000
-	return inTerm(s.master, func(t *term) (*wire.StatsResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.StatsResponse, error) {
 		var loads []*wire.Load
-		for _, server := range t.roster.List(func(s servers.Snapshot) bool { return !s.Dead() }) {
+		for _, server := range t.roster.Live() {
 			for _, load := range server.Load.Loads {
 				if load.GetRate() > 0 {
 					loads = append(loads, &wire.Load{Route: load.GetRoute(), Rate: load.GetRate(), Work: load.GetWork(), Bytes: load.GetBytes(), Rows: load.GetRows()})
@@ -75,17 +75,17 @@ func (s adminService) Top(context.Context, *wire.TopRequest) (*wire.StatsRespons
 	})
 }
 
-func (s adminService) Audit(ctx context.Context, req *wire.AuditRequest) (*wire.AuditResponse, error) {
-	return inTerm(s.master, func(t *term) (*wire.AuditResponse, error) { return t.trail.Read(ctx, req) })
+func (s service) Audit(ctx context.Context, req *wire.AuditRequest) (*wire.AuditResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.AuditResponse, error) { return t.trail.Read(ctx, req) })
 }
 
 // Note takes only a node's word for who did something.
-func (s adminService) Note(ctx context.Context, req *wire.AuditEvent) (*wire.NoteResponse, error) {
+func (s service) Note(ctx context.Context, req *wire.AuditEvent) (*wire.NoteResponse, error) {
 	e := &wire.AuditEvent{User: audit.User(ctx), Action: audit.Clip(req.GetAction()), Subject: audit.Clip(req.GetSubject()), Outcome: audit.Clip(req.GetOutcome()), Detail: audit.Clip(req.GetDetail())}
 	if e.GetUser() == audit.Secret && e.GetOutcome() == audit.Outcome(region.ErrDenied) {
 		e.User = audit.Clip(req.GetUser())
 	}
-	return inTerm(s.master, func(t *term) (*wire.NoteResponse, error) {
+	return inTerm(s.master, nil, func(t *term) (*wire.NoteResponse, error) {
 		t.trail.Note(ctx, e)
 		return &wire.NoteResponse{}, nil
 	})

@@ -33,25 +33,21 @@ func CheckTable(name string) error {
 	if IsSystem(name) {
 		return nil
 	}
-	if len(name) > MaxTableNameBytes {
-		return Errorf(ErrInvalid, "table name %s is %d bytes long; the limit is %d", quote(name), len(name), MaxTableNameBytes)
-	}
-	for _, part := range strings.SplitN(name, ":", 2) {
-		if fault := nameFault(part); fault != "" {
-			return Errorf(ErrInvalid, "bad table name %s: %s", quote(name), fault)
-		}
-	}
-	return nil
+	return checkParts("table", name, strings.SplitN(name, ":", 2)...)
 }
 
 // CheckName returns [ErrInvalid] unless name suits a database, a group or a user, which what says.
 // The rules are those of a table's name, without the colon.
-func CheckName(what, name string) error {
+func CheckName(what, name string) error { return checkParts(what, name, name) }
+
+func checkParts(what, name string, parts ...string) error {
 	if len(name) > MaxTableNameBytes {
 		return Errorf(ErrInvalid, "%s name %s is %d bytes long; the limit is %d", what, quote(name), len(name), MaxTableNameBytes)
 	}
-	if fault := nameFault(name); fault != "" {
-		return Errorf(ErrInvalid, "bad %s name %s: %s", what, quote(name), fault)
+	for _, part := range parts {
+		if fault := nameFault(part); fault != "" {
+			return Errorf(ErrInvalid, "bad %s name %s: %s", what, quote(name), fault)
+		}
 	}
 	return nil
 }

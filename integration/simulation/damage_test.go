@@ -59,7 +59,7 @@ func TestCheckListsEachRegionThatAFullStoreKeepsFromBeingReadOrWritten(t *testin
 		s.put("n", "1")
 		s.expectFaults(s.admin.Check, nil)
 		s.tapStore(func(_ *process, c store.Call) error {
-			if !c.Done && (c.Op == "create" || c.Op == "write" || c.Op == "mark") {
+			if !c.Done && (c.Op == "create" || c.Op == "write" || c.Op == "create-unsynced") {
 				return errors.New("no space left on device")
 			}
 			return nil

@@ -21,10 +21,10 @@ type Coordinator interface {
 	// with the same role and address. The view shows the member when it returns.
 	Register(ctx context.Context, m Member) error
 	// Campaign blocks until server is elected; ctx bounds only that wait. Then lost closes when
-	// another is seen to lead, when the seat is seen empty, or after resign. Being cut off is not
+	// another is seen to lead, when the lead is seen empty, or after resign. Being cut off is not
 	// a loss. A session runs one campaign at a time.
 	Campaign(ctx context.Context, server string) (lost <-chan struct{}, resign func(), err error)
-	// Depose has this session's campaign take the seat from a master, if that still has it. It does not wait, and is tried once.
+	// Depose has this session's campaign take the lead from a master, if that still has it. It does not wait, and is tried once.
 	Depose(server string)
 	// SetRoot publishes a pointer, unless one of the same or a higher epoch is there. The view
 	// shows that epoch, or a higher one, when it returns.

@@ -15,10 +15,10 @@ type Embedded struct {
 	sessions []*embeddedSession
 	root     root.Pointer
 	members  map[Member]*embeddedSession
-	seat     *embeddedSeat // nil while nobody leads
+	leader   *embeddedLeader // nil while nobody leads
 }
 
-type embeddedSeat struct {
+type embeddedLeader struct {
 	server string
 	holder *embeddedSession
 	lost   chan struct{}
@@ -41,8 +41,8 @@ func (e *Embedded) Session() Coordinator {
 
 func (e *Embedded) publish() {
 	view := View{Root: e.root, Members: slices.SortedFunc(maps.Keys(e.members), compareMembers), Connected: true}
-	if e.seat != nil {
-		view.Master = e.seat.server
+	if e.leader != nil {
+		view.Master = e.leader.server
 	}
 	for _, s := range e.sessions {
 		s.board.update(func(v *View) { *v = view })
@@ -50,9 +50,9 @@ func (e *Embedded) publish() {
 }
 
 func (e *Embedded) vacate() {
-	close(e.seat.lost)
-	e.seat.holder.campaigning = false
-	e.seat = nil
+	close(e.leader.lost)
+	e.leader.holder.campaigning = false
+	e.leader = nil
 }
 
 type embeddedSession struct {
@@ -106,14 +106,14 @@ func (s *embeddedSession) Campaign(ctx context.Context, server string) (<-chan s
 	if err != nil {
 		return nil, nil, err
 	}
-	seat := &embeddedSeat{server: server, holder: s, lost: make(chan struct{})}
+	leader := &embeddedLeader{server: server, holder: s, lost: make(chan struct{})}
 	for ctx.Err() == nil {
-		var holder *embeddedSeat
-		if err := s.change(func(*Embedded) error { holder = s.take(seat); return nil }); err != nil {
+		var holder *embeddedLeader
+		if err := s.change(func(*Embedded) error { holder = s.take(leader); return nil }); err != nil {
 			return nil, nil, err
 		}
-		if holder == seat {
-			return seat.lost, func() { s.resign(seat) }, nil
+		if holder == leader {
+			return leader.lost, func() { s.resign(leader) }, nil
 		}
 		select {
 		case <-holder.lost:
@@ -121,38 +121,38 @@ func (s *embeddedSession) Campaign(ctx context.Context, server string) (<-chan s
 		case <-ctx.Done():
 		}
 	}
-	s.resign(seat)
+	s.resign(leader)
 	return nil, nil, ctx.Err()
 }
 
-// take fills the seat if it is empty or an earlier incarnation of the server has it, and returns its holder.
-func (s *embeddedSession) take(seat *embeddedSeat) *embeddedSeat {
+// take fills the lead if it is empty or an earlier incarnation of the server has it, and returns its holder.
+func (s *embeddedSession) take(leader *embeddedLeader) *embeddedLeader {
 	e := s.hub
-	if e.seat != nil && e.seat.server == seat.server && !s.hasLed {
+	if e.leader != nil && e.leader.server == leader.server && !s.hasLed {
 		e.vacate()
 	}
-	if e.seat == nil {
-		e.seat, s.hasLed = seat, true
+	if e.leader == nil {
+		e.leader, s.hasLed = leader, true
 	}
-	return e.seat
+	return e.leader
 }
 
 func (s *embeddedSession) Depose(server string) {
 	_ = s.change(func(e *Embedded) error { // A closed session has no say.
-		if s.campaigning && e.seat != nil && e.seat.server == server && e.seat.holder != s {
+		if s.campaigning && e.leader != nil && e.leader.server == server && e.leader.holder != s {
 			e.vacate()
 		}
 		return nil
 	})
 }
 
-func (s *embeddedSession) resign(seat *embeddedSeat) {
+func (s *embeddedSession) resign(leader *embeddedLeader) {
 	_ = s.change(func(e *Embedded) error { // A closed session has nothing left to give up.
 		select {
-		case <-seat.lost:
+		case <-leader.lost:
 		default:
 			s.campaigning = false
-			if e.seat == seat {
+			if e.leader == leader {
 				e.vacate()
 			}
 		}
@@ -164,7 +164,7 @@ func (s *embeddedSession) Close() error {
 	_ = s.change(func(e *Embedded) error { // Closing twice is harmless.
 		e.sessions = slices.DeleteFunc(e.sessions, func(other *embeddedSession) bool { return other == s })
 		maps.DeleteFunc(e.members, func(_ Member, holder *embeddedSession) bool { return holder == s })
-		if e.seat != nil && e.seat.holder == s {
+		if e.leader != nil && e.leader.holder == s {
 			e.vacate()
 		}
 		s.board.update(func(v *View) { v.Connected = false })

@@ -180,7 +180,7 @@ func (z *ZooKeeper) watchSecrets(ctx context.Context) {
 	for seen := z.options.Secrets(); len(seen) > 0 && wait.Sleep(ctx, secretsEvery) == nil; {
 		if now := z.options.Secrets(); !slices.Equal(now, seen) {
 			seen = now
-			signal(z.wake)
+			wait.Wake(z.wake)
 		}
 	}
 }
@@ -216,7 +216,7 @@ func (k *keeper) reconcile(ctx context.Context, want desired) (err error) {
 	}
 	view.Connected = true
 	k.board.update(func(v *View) { *v = view })
-	if elected && !closed(want.campaign.won) {
+	if elected && !wait.Closed(want.campaign.won) {
 		close(want.campaign.won)
 	}
 	return nil
@@ -285,7 +285,7 @@ func (k *keeper) keepRoot(ctx context.Context, want desired, seen root.Pointer) 
 // keepSeat returns the master, and whether that is this process by the campaign c, which may be nil.
 func (k *keeper) keepSeat(ctx context.Context, c *campaign, depose string) (master string, elected bool, err error) {
 	if c != nil {
-		leading := closed(c.won)
+		leading := wait.Closed(c.won)
 		holder, held, err := k.occupy(ctx, masterNode, Member{Role: RoleMaster, Server: c.server}, !leading, depose)
 		if err == nil && leading && !held {
 			k.withdraw(c)

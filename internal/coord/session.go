@@ -80,7 +80,7 @@ func (s *session) observe(event zk.Event) {
 		s.connections.Add(1)
 	}
 	if s.connected.Swap(up) != up {
-		signal(s.changed)
+		wait.Wake(s.changed)
 	}
 }
 

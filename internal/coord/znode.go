@@ -109,7 +109,7 @@ func (s *session) put(ctx context.Context, path string, was znode, data []byte) 
 // putEphemeral creates an ephemeral node. If one was there, nobody sees a moment without it.
 //
 // A node that is made again starts at version 0 again, so this may also replace one that another
-// process has made since the read. That one puts its member back, or loses its seat: a needless
+// process has made since the read. That one puts its member back, or loses the lead: a needless
 // election at worst, since terms fence masters.
 func (s *session) putEphemeral(ctx context.Context, path string, was znode, data []byte) error {
 	return s.do(ctx, func(c *zk.Conn) (err error) {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/root"
 )
@@ -184,7 +185,7 @@ func (z *ZooKeeper) Done() <-chan struct{} { return z.done }
 
 // Err returns why the coordinator was refused. It is nil while it runs, and after a plain Close.
 func (z *ZooKeeper) Err() error {
-	if closed(z.done) {
+	if wait.Closed(z.done) {
 		return z.err
 	}
 	return nil
@@ -210,7 +211,7 @@ func (z *ZooKeeper) desire(edit func(*desired)) <-chan struct{} {
 	defer z.mu.Unlock()
 	edit(&z.want)
 	z.asked++
-	signal(z.wake)
+	wait.Wake(z.wake)
 	return z.settled
 }
 
@@ -282,20 +283,4 @@ func (z *ZooKeeper) run(ctx context.Context) {
 	z.mu.Unlock()
 	z.withdraw(c)
 	close(z.done)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

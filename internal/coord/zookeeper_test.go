@@ -187,7 +187,7 @@ func TestAMasterOutlastsARestartAndMembersRefillAWipe(t *testing.T) {
 	must(t, master.Sync(bounded(t)))
 	awaitMembers(t, master, server("a:1"))
 	if isClosed(lost) {
-		t.Error("the master lost its seat to a restart")
+		t.Error("the master lost the lead to a restart")
 	}
 
 	await(t, member, func(v coord.View) bool { return v.Root == pointer(5) })
@@ -225,7 +225,7 @@ func TestSessionsPassOverSilentAndDeadHosts(t *testing.T) {
 		await(t, z, func(v coord.View) bool { return v.Root == pointer(2) && slices.Equal(v.Members, members) })
 	}
 	if isClosed(lost) {
-		t.Error("the master lost its seat")
+		t.Error("the master lost the lead")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -124,12 +125,7 @@ func newCommand(m *wire.Command) *command {
 }
 
 func (c *command) hasRun() bool {
-	select {
-	case <-c.ran:
-		return true
-	default:
-		return false
-	}
+	return wait.Closed(c.ran)
 }
 
 // collides reports whether both commands open or close some key.

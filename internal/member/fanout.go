@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -140,10 +141,7 @@ func (b *fanOut) work(parent, ctx context.Context, w *worker) {
 		}
 		b.mu.Unlock()
 	}
-	select {
-	case b.changed <- struct{}{}:
-	default:
-	}
+	wait.Wake(b.changed)
 }
 
 func (b *fanOut) guarded(ctx context.Context, i int) (err error) {

@@ -72,7 +72,7 @@ func New(config Config, kind Kind) (*Member, error) {
 	if host, _, _ := net.SplitHostPort(config.Endpoint); net.ParseIP(host).IsUnspecified() || strings.HasPrefix(config.Endpoint, ":") {
 		m.log.Warn("the Endpoint names no host, so callers on other machines cannot reach it, and copies there will take its place")
 	}
-	if m.finder, err = discover.New(config.Cluster, m.pool, m.log, discover.WithTLS(config.TLS)); err != nil {
+	if m.finder, err = discover.New(config.Cluster, m.pool, m.log, config.TLS); err != nil {
 		return nil, errors.Join(err, m.pool.Close())
 	}
 	return m, nil

@@ -30,8 +30,8 @@ func (in *incarnation) survey() (loads []*wire.Load) {
 			continue
 		}
 		load := in.load(o, known[o])
-		for _, cut := range keysample.Cuts(samples[o]) {
-			load.Cuts = append(load.Cuts, &wire.Cut{Key: []byte(cut.Key), Below: cut.Below})
+		for _, point := range keysample.SplitPoints(samples[o]) {
+			load.SplitPoints = append(load.SplitPoints, &wire.SplitPoint{Key: []byte(point.Key), Below: point.Below})
 		}
 		loads, listed[o], bytes = append(loads, load), true, bytes+proto.Size(load)
 	}

@@ -51,7 +51,7 @@ type Session struct {
 func Dial(cluster string, config Config) (_ *Session, err error) {
 	s := &Session{pool: rpc.NewPool(config.Credentials, config.DialOptions...), timeout: config.Timeout, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
 	s.pool.Alive, s.batches = config.Alive, newBatches(s.pool, config.DialOptions)
-	if s.finder, err = discover.New(cluster, s.pool, s.log, discover.WithTLS(config.Credentials.TLS)); err != nil {
+	if s.finder, err = discover.New(cluster, s.pool, s.log, config.Credentials.TLS); err != nil {
 		return nil, err // The pool has no connection yet.
 	}
 	s.views = recent.New(viewPolicy, s.readView)

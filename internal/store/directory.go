@@ -91,7 +91,7 @@ func (d *directory) Create(ctx context.Context, name string, data []byte) error 
 	return nil
 }
 
-func (d *directory) Mark(ctx context.Context, name string, data []byte) error {
+func (d *directory) CreateUnsynced(ctx context.Context, name string, data []byte) error {
 	if err := Admit(ctx, name); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ type memoryFile struct {
 
 // A Call is a moment at which a [Memory.View] can be delayed or failed.
 type Call struct {
-	// Op is "create", "get", "list", "delete", "write", "sync", "read", "mark" or "has".
+	// Op is "create", "get", "list", "delete", "write", "sync", "read", "create-unsynced" or "has".
 	// A WriteAt is a "write" and then a "sync", and a Delete is one "delete" for each name.
 	Op   string
 	Name string
@@ -187,12 +187,12 @@ func (m *Memory) Create(ctx context.Context, name string, data []byte) error {
 	})
 }
 
-// Mark implements [Appender].
-func (m *Memory) Mark(ctx context.Context, name string, data []byte) error {
+// CreateUnsynced implements [Appender].
+func (m *Memory) CreateUnsynced(ctx context.Context, name string, data []byte) error {
 	if err := Admit(ctx, name); err != nil {
 		return err
 	}
-	return m.call("mark", name, func() error { return m.add(name, &memoryFile{seen: slices.Clone(data)}) })
+	return m.call("create-unsynced", name, func() error { return m.add(name, &memoryFile{seen: slices.Clone(data)}) })
 }
 
 // WriteAt implements [Appender].

@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"strings"
 	"syscall"
@@ -40,9 +41,9 @@ type Appender interface {
 	WriteAt(ctx context.Context, name string, offset int64, data []byte) error
 	// ReadAt returns a file's bytes from offset on, up to limitBytes of them.
 	ReadAt(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error)
-	// Mark is Create without the wait for the disk. The name is durable after the next Create in
+	// CreateUnsynced is Create without the wait for the disk. The name is durable after the next Create in
 	// the same directory; the bytes may never be.
-	Mark(ctx context.Context, name string, data []byte) error
+	CreateUnsynced(ctx context.Context, name string, data []byte) error
 	// Has reports whether a file exists.
 	Has(ctx context.Context, name string) (bool, error)
 }
@@ -70,4 +71,12 @@ func AdmitDir(ctx context.Context, dir string) (prefix string, err error) {
 	}
 	dir = strings.TrimSuffix(dir, "/")
 	return dir + "/", Admit(ctx, dir)
+}
+
+// UnlessExists passes on the error of a Create, unless it only says that the file is there already.
+func UnlessExists(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }

@@ -19,8 +19,8 @@ import (
 func appends(t *testing.T, s store.Appender) {
 	ctx := t.Context()
 	storetest.Is(t, s.WriteAt(ctx, "d/a", 0, []byte("x")), fs.ErrNotExist)
-	storetest.Must(t, s.Mark(ctx, "d/a", []byte("abc")))
-	storetest.Is(t, s.Mark(ctx, "d/a", nil), fs.ErrExist)
+	storetest.Must(t, s.CreateUnsynced(ctx, "d/a", []byte("abc")))
+	storetest.Is(t, s.CreateUnsynced(ctx, "d/a", nil), fs.ErrExist)
 	storetest.Must(t, s.WriteAt(ctx, "d/a", 2, []byte("CD")))
 	storetest.Holds(t, s, "d/a", "abCD")
 	for offset, want := range map[int64]string{1: "bC", 3: "D", 9: ""} {
@@ -98,7 +98,7 @@ func withFailedSync(t *testing.T, unsynced string) *store.Memory {
 
 func TestMemoryForgetsWhatWasNotSynced(t *testing.T) {
 	m := withFailedSync(t, "xx")
-	storetest.Must(t, m.Mark(t.Context(), "mark", nil))
+	storetest.Must(t, m.CreateUnsynced(t.Context(), "mark", nil))
 	storetest.Holds(t, m, "log", "keptxxsynced")
 	m.Crash()
 	storetest.Holds(t, m, "log", "kept\x00\x00synced")

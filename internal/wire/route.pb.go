@@ -480,7 +480,7 @@ type Load struct {
 	// Work a second, of which a plain request is one unit.
 	Work float64 `protobuf:"fixed64,8,opt,name=work,proto3" json:"work,omitempty"`
 	// Only in a survey: where a split would divide its requests, in order.
-	Cuts          []*Cut `protobuf:"bytes,9,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	SplitPoints   []*SplitPoint `protobuf:"bytes,9,rep,name=split_points,json=splitPoints,proto3" json:"split_points,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -571,14 +571,14 @@ func (x *Load) GetWork() float64 {
 	return 0
 }
 
-func (x *Load) GetCuts() []*Cut {
+func (x *Load) GetSplitPoints() []*SplitPoint {
 	if x != nil {
-		return x.Cuts
+		return x.SplitPoints
 	}
 	return nil
 }
 
-type Cut struct {
+type SplitPoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// The share of the requests that are for lower keys.
@@ -587,20 +587,20 @@ type Cut struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Cut) Reset() {
-	*x = Cut{}
+func (x *SplitPoint) Reset() {
+	*x = SplitPoint{}
 	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Cut) String() string {
+func (x *SplitPoint) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Cut) ProtoMessage() {}
+func (*SplitPoint) ProtoMessage() {}
 
-func (x *Cut) ProtoReflect() protoreflect.Message {
+func (x *SplitPoint) ProtoReflect() protoreflect.Message {
 	mi := &file_rootmeta_v1_route_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -612,19 +612,19 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Cut.ProtoReflect.Descriptor instead.
-func (*Cut) Descriptor() ([]byte, []int) {
+// Deprecated: Use SplitPoint.ProtoReflect.Descriptor instead.
+func (*SplitPoint) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_route_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Cut) GetKey() []byte {
+func (x *SplitPoint) GetKey() []byte {
 	if x != nil {
 		return x.Key
 	}
 	return nil
 }
 
-func (x *Cut) GetBelow() float64 {
+func (x *SplitPoint) GetBelow() float64 {
 	if x != nil {
 		return x.Below
 	}
@@ -754,7 +754,7 @@ const file_rootmeta_v1_route_proto_rawDesc = "" +
 	"\x05Error\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12(\n" +
-	"\x05newer\x18\x03 \x03(\v2\x12.rootmeta.v1.RouteR\x05newer\"\x9e\x02\n" +
+	"\x05newer\x18\x03 \x03(\v2\x12.rootmeta.v1.RouteR\x05newer\"\xb4\x02\n" +
 	"\x04Load\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.rootmeta.v1.RouteR\x05route\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
@@ -763,9 +763,10 @@ const file_rootmeta_v1_route_proto_rawDesc = "" +
 	"\x0esize_split_key\x18\x05 \x01(\fR\fsizeSplitKey\x12$\n" +
 	"\x0erate_split_key\x18\x06 \x01(\fR\frateSplitKey\x12(\n" +
 	"\x05error\x18\a \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x12\n" +
-	"\x04work\x18\b \x01(\x01R\x04work\x12$\n" +
-	"\x04cuts\x18\t \x03(\v2\x10.rootmeta.v1.CutR\x04cuts\"-\n" +
-	"\x03Cut\x12\x10\n" +
+	"\x04work\x18\b \x01(\x01R\x04work\x12:\n" +
+	"\fsplit_points\x18\t \x03(\v2\x17.rootmeta.v1.SplitPointR\vsplitPoints\"4\n" +
+	"\n" +
+	"SplitPoint\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05below\x18\x02 \x01(\x01R\x05belowB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
@@ -790,7 +791,7 @@ var file_rootmeta_v1_route_proto_goTypes = []any{
 	(*Mark)(nil),         // 4: rootmeta.v1.Mark
 	(*Error)(nil),        // 5: rootmeta.v1.Error
 	(*Load)(nil),         // 6: rootmeta.v1.Load
-	(*Cut)(nil),          // 7: rootmeta.v1.Cut
+	(*SplitPoint)(nil),   // 7: rootmeta.v1.SplitPoint
 	(*Routes_Owner)(nil), // 8: rootmeta.v1.Routes.Owner
 }
 var file_rootmeta_v1_route_proto_depIdxs = []int32{
@@ -798,7 +799,7 @@ var file_rootmeta_v1_route_proto_depIdxs = []int32{
 	1, // 1: rootmeta.v1.Error.newer:type_name -> rootmeta.v1.Route
 	1, // 2: rootmeta.v1.Load.route:type_name -> rootmeta.v1.Route
 	5, // 3: rootmeta.v1.Load.error:type_name -> rootmeta.v1.Error
-	7, // 4: rootmeta.v1.Load.cuts:type_name -> rootmeta.v1.Cut
+	7, // 4: rootmeta.v1.Load.split_points:type_name -> rootmeta.v1.SplitPoint
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name

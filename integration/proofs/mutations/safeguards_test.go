@@ -34,7 +34,7 @@ var safeguards = []mutation{
 	{
 		name: "the sync of a shard's new segment", in: "internal/engine/shard",
 		from: "j.store.Create(ctx, path, data)",
-		to:   "j.appender.Mark(ctx, path, data)",
+		to:   "j.appender.CreateUnsynced(ctx, path, data)",
 		test: "TestEveryAcknowledgedEntrySurvivesACrashAtAnyStoreCall", testsIn: "internal/engine/shard",
 	},
 	{
@@ -219,8 +219,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the mark that a successor inherits", in: "internal/engine/objects",
-		from: "} else if len(marks) == 0 {",
-		to:   "} else if len(marks) >= 0 {",
+		from: "} else if len(flags) == 0 {",
+		to:   "} else if len(flags) >= 0 {",
 		test: "TestAlarmsFireOnceInRegionsThatNobodyTouches", testsIn: "integration/simulation",
 	},
 	{

@@ -19,8 +19,8 @@ func (g *Gate) Page(h http.Handler) http.Handler { return g.guard(catalog.Read, 
 func (g *Gate) Profiles(h http.Handler) http.Handler { return g.guard(catalog.Admin, h) }
 
 // Metrics guards a handler that must answer in an outage too. While the catalog cannot be read, it goes by
-// the rights that were last seen, however long ago; and a token that it has never seen gets only vitals.
-func (g *Gate) Metrics(all, vitals http.Handler) http.Handler {
+// the rights that were last seen, however long ago; and a token that it has never seen gets only those of the process's health.
+func (g *Gate) Metrics(all, health http.Handler) http.Handler {
 	const patience = 2 * time.Second
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := HTTPToken(r)
@@ -31,7 +31,7 @@ func (g *Gate) Metrics(all, vitals http.Handler) http.Handler {
 		case err == nil, unchecked && user != nil && user.everywhere >= catalog.Monitor:
 			all.ServeHTTP(w, r)
 		case unchecked:
-			vitals.ServeHTTP(w, r)
+			health.ServeHTTP(w, r)
 		default:
 			refuse(w, err)
 		}

@@ -88,10 +88,7 @@ func follow(ctx context.Context, table *client.Table, stale chan<- struct{}) err
 			}
 		}
 		if synced {
-			select {
-			case stale <- struct{}{}:
-			default:
-			}
+			wait.Wake(stale)
 		}
 	}
 	return region.Errorf(region.ErrNoTable, "%s has been dropped", table.Name())

@@ -34,9 +34,9 @@ func auditCommand(p *program) *cobra.Command {
 			page, err := session.CallMaster(ctx, c.Session(), "read the audit trail", wire.AdminClient.Audit, request)
 			for _, e := range page.GetEvents() {
 				r := auditRecord{timestamp(time.UnixMilli(e.GetTime())), e.GetUser(), e.GetAction(), e.GetSubject(), e.GetOutcome(), e.GetDetail()}
-				err = cmp.Or(err, p.out.row(r, r.Time, r.User, r.Action, r.Subject, r.Outcome, r.Detail))
+				p.out.row(r, r.Time, r.User, r.Action, r.Subject, r.Outcome, r.Detail)
 			}
-			if request.Resume = page.GetResume(); err != nil || len(request.GetResume()) == 0 {
+			if request.Resume = page.GetResume(); cmp.Or(err, p.out.err) != nil || len(request.GetResume()) == 0 {
 				return err
 			}
 		}

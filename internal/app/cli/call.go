@@ -47,9 +47,6 @@ func callCommand(p *program) *cobra.Command {
 			return err
 		}
 		reply, err := method.Result(response)
-		if err != nil {
-			return err
-		}
-		return p.out.say(show.Reply{Key: region.Escape(key), Reply: reply}, "%s", reply)
+		return p.out.conclude(show.Reply{Key: region.Escape(key), Reply: reply}, err, "%s", reply)
 	})
 }

@@ -28,14 +28,14 @@ served, and that each region can be read, written, and recovered from the store.
 			return err
 		}
 		if len(faults) == 0 {
-			return p.out.sentence("no faults")
+			p.out.sentence("no faults")
+			return nil
 		}
 		p.out.table("FAULT", "TABLE", "REGION", "DETAIL")
 		for _, f := range faults {
-			if p.out.row(f, f.Kind, f.Table, f.Region, f.Detail) != nil {
-				break // The answer is no, whether or not anybody is still reading.
-			}
+			p.out.row(f, f.Kind, f.Table, f.Region, f.Detail)
 		}
+		// The answer is no, whether or not anybody is still reading.
 		return region.Errorf(errFaults, "check found %s", counted(uint64(len(faults)), "fault"))
 	})
 	cmd.Flags().BoolVar(&deep, "deep", false, "also read every chunk in the store, and verify its checksum")

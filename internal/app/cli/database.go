@@ -12,10 +12,8 @@ func databaseCommand(p *program) *cobra.Command {
 	command := func(verb, past, short string, run func(*client.Admin, context.Context, string) error) *cobra.Command {
 		return p.job(&cobra.Command{Use: verb + " NAME", Short: short, Example: "  rootmeta database " + verb + " shop"},
 			func(ctx context.Context, admin *client.Admin, args []string) error {
-				if err := run(admin, ctx, args[0]); err != nil {
-					return err
-				}
-				return p.out.say(outcome("database", args[0], true), "%s database %s", past, args[0])
+				err := run(admin, ctx, args[0])
+				return p.out.conclude(outcome("database", args[0], true), err, "%s database %s", past, args[0])
 			})
 	}
 	return parentCommand("database", "Create or drop a database",

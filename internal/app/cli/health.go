@@ -57,9 +57,9 @@ func topCommand(p *program) *cobra.Command {
 		reply, err := session.CallMaster(ctx, c.Session(), "list the busiest regions", wire.AdminClient.Top, &wire.TopRequest{})
 		p.out.table("RATE", "SIZE", "TABLE", "START", "END", "SERVER")
 		for i, load := range reply.GetLoads() {
-			if err == nil && (*limit == 0 || uint(i) < *limit) {
+			if *limit == 0 || uint(i) < *limit {
 				r := loadRecord{Route: show.RouteOf(rpc.Route(load.GetRoute())), Bytes: load.GetBytes(), Rows: load.GetRows(), Rate: rateOf(load.GetRate())}
-				err = p.out.row(r, r.Rate.String(), byteSize(r.Bytes).String(), r.Table, orStart(r.Start), orEnd(r.End), r.Server)
+				p.out.row(r, r.Rate.String(), byteSize(r.Bytes).String(), r.Table, orStart(r.Start), orEnd(r.End), r.Server)
 			}
 		}
 		return err

@@ -52,9 +52,7 @@ func historyCommand(p *program) *cobra.Command {
 		p.out.table("TIME", "EVENT", "SERVER", "PREVIOUS", "EPOCH", "REGION", "REASON")
 		for earliest := since.UnixMilli(); ; {
 			reply, err := session.CallMaster(ctx, c.Session(), "read the history of "+args[0], wire.AdminClient.History, request)
-			if err == nil {
-				err = printHistory(p.out, reply.GetEvents(), earliest)
-			}
+			printHistory(p.out, reply.GetEvents(), earliest)
 			if err != nil || !*follow {
 				return err
 			}
@@ -66,17 +64,14 @@ func historyCommand(p *program) *cobra.Command {
 	})
 }
 
-func printHistory(out *output, events []*wire.Event, earliestMillis int64) error {
+func printHistory(out *output, events []*wire.Event, earliestMillis int64) {
 	for _, e := range events {
 		if e.GetTime() < earliestMillis {
 			continue
 		}
 		r := historyRecord{timestamp(time.UnixMilli(e.GetTime())), e.GetEvent(), show.RouteOf(rpc.Route(e.GetRoute())), e.GetPrevious(), e.GetReason(), e.GetParents()}
-		if err := out.row(r, r.Time, r.Event, r.Server, r.Previous, number(r.Epoch), r.Region, r.Reason); err != nil {
-			return err
-		}
+		out.row(r, r.Time, r.Event, r.Server, r.Previous, number(r.Epoch), r.Region, r.Reason)
 	}
-	return nil
 }
 
 // A moment is a flag that takes a time, or how long ago that was.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
 	"os"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -37,16 +37,9 @@ func (p *program) openInput(ctx context.Context, path string) (in io.ReadCloser,
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, path, unreadable(path, err)
+		return nil, path, ingest.CannotRead(path, err)
 	}
 	return f, path, nil
-}
-
-func unreadable(name string, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return invalid("cannot read %s: %v", name, err)
 }
 
 // A keyLine is a key, and where and how it was written.
@@ -99,7 +92,7 @@ func readKeys(in io.Reader, name, table string, notes *[]string) iter.Seq2[keyLi
 		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
 			yield(keyLine{}, invalid("%s, line %d: the line is too long for a key; the limit is %d bytes", name, number, region.MaxKeyBytes))
 		} else if err != nil {
-			yield(keyLine{}, unreadable(name, err))
+			yield(keyLine{}, ingest.CannotRead(name, err))
 		}
 	}
 }

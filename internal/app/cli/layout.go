@@ -36,8 +36,8 @@ func reshaping(p *program, cmd *cobra.Command, done, needless string,
 		}
 		err = p.out.say(record, either(change.Changed, done, needless), table, orStart(record.Key))
 		p.out.table(routeHeaders...)
-		for i := 0; err == nil && i < len(record.Routes); i++ {
-			err = p.out.cells(routeCells(record.Routes[i])...)
+		for _, route := range record.Routes {
+			p.out.cells(routeCells(route)...)
 		}
 		return err
 	})
@@ -84,10 +84,7 @@ func drainCommand(p *program) *cobra.Command {
 		Example: "  rootmeta drain 127.0.0.1:7610",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		changed, err := admin.Drain(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("server", args[0], changed), either(changed, "drained %s", "%s is already drained"), args[0])
+		return p.out.conclude(outcome("server", args[0], changed), err, either(changed, "drained %s", "%s is already drained"), args[0])
 	})
 }
 
@@ -98,16 +95,13 @@ func undrainCommand(p *program) *cobra.Command {
 		Example: "  rootmeta undrain 127.0.0.1:7610",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		changed, err := admin.Undrain(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("server", args[0], changed), either(changed, "%s takes regions again", "%s was not drained"), args[0])
+		return p.out.conclude(outcome("server", args[0], changed), err, either(changed, "%s takes regions again", "%s was not drained"), args[0])
 	})
 }
 
 func balanceCommand(p *program) *cobra.Command {
 	var pause, resume, dryRun bool
-	cmd := p.job(&cobra.Command{
+	cmd := p.connected(&cobra.Command{
 		Use:   "balance",
 		Short: "Even out regions and load now, or pause the balancer",
 		Long: `Even out regions and load now. From --pause until --resume, also across restarts, the master
@@ -115,9 +109,16 @@ moves, splits and merges nothing unasked; --pause returns once that is so. Failo
 		Example: `  rootmeta balance
   rootmeta balance --dry-run
   rootmeta balance --pause`,
-	}, func(ctx context.Context, admin *client.Admin, _ []string) error {
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		bar := p.newProgress("balance")
+		defer bar.clear()
+		admin := c.Admin().WithProgress(bar.show)
 		run, action, done, needless := admin.Balance, "balance", "balanced the servers", "the servers are already balanced"
 		switch {
+		case dryRun && (pause || resume):
+			return invalid("--dry-run goes with neither --pause nor --resume")
+		case dryRun:
+			return p.printPlan(ctx, c)
 		case pause && resume:
 			return invalid("give --pause or --resume, not both")
 		case pause:
@@ -126,21 +127,8 @@ moves, splits and merges nothing unasked; --pause returns once that is so. Failo
 			run, action, done, needless = admin.ResumeBalancer, "resume", "resumed automatic moves, splits and merges", "the balancer was not paused"
 		}
 		changed, err := run(ctx)
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("action", action, changed), "%s", either(changed, done, needless))
+		return p.out.conclude(outcome("action", action, changed), err, "%s", either(changed, done, needless))
 	})
-	balance, plan := cmd.RunE, p.connected(&cobra.Command{}, func(ctx context.Context, c *client.Client, _ []string) error { return p.printPlan(ctx, c) }).RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch {
-		case dryRun && (pause || resume):
-			return invalid("--dry-run goes with neither --pause nor --resume")
-		case dryRun:
-			return plan(cmd, args)
-		}
-		return balance(cmd, args)
-	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print each change that it would make, with the reason, and make none")
 	cmd.Flags().BoolVar(&pause, "pause", false, "stop automatic moves, splits and merges")
 	cmd.Flags().BoolVar(&resume, "resume", false, "start them again")

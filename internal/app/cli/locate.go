@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -133,9 +134,9 @@ func (l locating) batch(ctx context.Context, keys []string) error {
 	}
 	routes, err := l.table.LocateMany(ctx, keys)
 	for i := 0; err == nil && i < len(keys); i++ {
-		err = l.print(keys[i], routes[i], nil)
+		l.print(keys[i], routes[i], nil)
 	}
-	return err
+	return cmp.Or(err, l.out.err)
 }
 
 func (l locating) oneByOne(ctx context.Context, keys []string) error {
@@ -148,29 +149,25 @@ func (l locating) oneByOne(ctx context.Context, keys []string) error {
 		for _, hop := range hops {
 			records = append(records, hopRecord{hop.Asked, hop.Server, hop.Took.Microseconds()})
 		}
-		if err := l.print(key, route, records); err != nil {
-			return err
-		}
-		if err := l.printHops(hops); err != nil {
-			return err
+		l.print(key, route, records)
+		l.printHops(hops)
+		if l.out.err != nil {
+			return l.out.err
 		}
 	}
 	return nil
 }
 
-func (l locating) print(key string, route region.Route, hops []hopRecord) error {
+func (l locating) print(key string, route region.Route, hops []hopRecord) {
 	record := locateRecord{Key: showKey(l.name, key), Route: show.RouteOf(route), Hops: hops}
-	return l.out.row(record, append([]string{orStart(record.Key)}, routeCells(record.Route)...)...)
+	l.out.row(record, append([]string{orStart(record.Key)}, routeCells(record.Route)...)...)
 }
 
-func (l locating) printHops(hops []client.Hop) error {
+func (l locating) printHops(hops []client.Hop) {
 	if len(hops) == 0 {
-		return l.out.sentence("  from the cache, with no call")
+		l.out.sentence("  from the cache, with no call")
 	}
 	for i, hop := range hops {
-		if err := l.out.sentence("  %d. asked %-11s at %s  %v", i+1, hop.Asked, hop.Server, hop.Took.Round(time.Microsecond)); err != nil {
-			return err
-		}
+		l.out.sentence("  %d. asked %-11s at %s  %v", i+1, hop.Asked, hop.Server, hop.Took.Round(time.Microsecond))
 	}
-	return nil
 }

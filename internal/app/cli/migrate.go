@@ -65,11 +65,8 @@ Leave --entries out for RocketMQ's offsetTable, subscriptionGroupTable or topicC
 		bar := p.newProgress("migrate")
 		defer bar.clear()
 		m, err := ingest.Migrate(ctx, c, args[0], args[1], member, bar.show)
-		if err != nil {
-			return err
-		}
 		record := migrationRecordOf(m, args[1])
-		return p.out.say(record, "%v", record)
+		return p.out.conclude(record, err, "%v", record)
 	})
 	cmd.Flags().StringVar(&member, "entries", "", "the `MEMBER` that holds the entries; . is the file's own object")
 	return cmd
@@ -77,7 +74,7 @@ Leave --entries out for RocketMQ's offsetTable, subscriptionGroupTable or topicC
 
 // migrateAtStart runs the migrations of a server's --migrate flags, which [server.check] has passed.
 // The cluster may still be coming up, so it waits for as long as that takes.
-func migrateAtStart(ctx context.Context, out *output, c *client.Client, pairs []string, log *slog.Logger) error {
+func migrateAtStart(ctx context.Context, c *client.Client, pairs []string, log *slog.Logger) error {
 	for len(pairs) > 0 {
 		table, file, _ := strings.Cut(pairs[0], "=")
 		switch m, err := ingest.Migrate(ctx, c, table, file, "", nil); {

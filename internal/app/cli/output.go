@@ -2,10 +2,12 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -21,13 +23,15 @@ const (
 
 var errOutput = errors.New("cannot write the output")
 
-// An output prints records: as JSON, one a line, or as the rows of a table.
+// An output prints records: as JSON, one a line, or as the rows of a table. It keeps its first failure, which
+// flush returns, so only a command that could go on for long has to look at err.
 type output struct {
 	json        bool
 	beforeWrite func() // may be nil
 
 	w       *bufio.Writer
 	encoder *json.Encoder
+	err     error
 	headers []string // until the first row; a table with none prints nothing
 	widths  []int
 	page    [][]string
@@ -62,24 +66,43 @@ func (s sink) Write(data []byte) (int, error) {
 func (o *output) table(headers ...string) { o.headers = headers }
 
 // row prints a record, which is any struct with JSON tags, or else its cells.
-func (o *output) row(record any, cells ...string) error {
-	if o.json {
-		return o.encoder.Encode(record)
+func (o *output) row(record any, cells ...string) {
+	o.encode(record)
+	o.cells(cells...)
+}
+
+// encode prints what only JSON has.
+func (o *output) encode(record any) {
+	if o.json && o.err == nil {
+		o.err = o.encoder.Encode(record)
 	}
-	return o.cells(cells...)
+}
+
+// printEach prints the items of a listing, until that or the output fails.
+func printEach[T any](o *output, items iter.Seq2[T, error], visit func(T)) error {
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		visit(item)
+		if o.err != nil {
+			break
+		}
+	}
+	return o.err
 }
 
 // cells adds a row that only the table has.
-func (o *output) cells(cells ...string) error {
+func (o *output) cells(cells ...string) {
 	if o.json {
-		return nil
+		return
 	}
 	if o.headers != nil {
 		o.hold(o.headers)
 		o.headers = nil
 	}
 	o.hold(cells)
-	return o.writeFullPage()
+	o.writeFullPage()
 }
 
 // outcome is the record of a command that changes one thing: {"table": "orders", "changed": true}.
@@ -93,42 +116,46 @@ type field struct{ name, value string }
 
 // fields prints a record, or else those of its fields that have a value.
 func (o *output) fields(record any, fields ...field) error {
-	if o.json {
-		return o.encoder.Encode(record)
-	}
+	o.encode(record)
 	for _, f := range fields {
-		if f.value != "" {
+		if f.value != "" && !o.json {
 			o.hold([]string{f.name + ":", f.value})
 		}
 	}
-	return o.writePage()
+	o.writePage()
+	return o.err
 }
 
 // say prints a record, or else a sentence.
 func (o *output) say(record any, format string, args ...any) error {
-	if o.json {
-		return o.encoder.Encode(record)
+	o.encode(record)
+	o.sentence(format, args...)
+	return o.err
+}
+
+// conclude ends a command: it returns err if there is one, and otherwise says what was done.
+func (o *output) conclude(record any, err error, format string, args ...any) error {
+	if err != nil {
+		return err
 	}
-	return o.sentence(format, args...)
+	return o.say(record, format, args...)
 }
 
 // sentence prints a line that only people get.
-func (o *output) sentence(format string, args ...any) error {
+func (o *output) sentence(format string, args ...any) {
 	if o.json {
-		return nil
+		return
 	}
 	// It keeps its place among the rows of a table, and has no say in their widths.
 	line := printable(fmt.Sprintf(format, args...))
 	o.page, o.bytes = append(o.page, []string{line}), o.bytes+len(line)
-	return o.writeFullPage()
+	o.writeFullPage()
 }
 
 // flush sends on all that has been printed.
 func (o *output) flush() error {
-	if err := o.writePage(); err != nil {
-		return err
-	}
-	return o.w.Flush()
+	o.writePage()
+	return cmp.Or(o.w.Flush(), o.err)
 }
 
 func (o *output) hold(cells []string) {
@@ -146,14 +173,13 @@ func (o *output) hold(cells []string) {
 	o.page = append(o.page, row)
 }
 
-func (o *output) writeFullPage() error {
-	if len(o.page) < pageRows && o.bytes < pageBytes {
-		return nil
+func (o *output) writeFullPage() {
+	if len(o.page) >= pageRows || o.bytes >= pageBytes {
+		o.writePage()
 	}
-	return o.writePage()
 }
 
-func (o *output) writePage() error {
+func (o *output) writePage() {
 	var line []byte
 	page := o.page
 	o.page, o.bytes = o.page[:0], 0
@@ -168,11 +194,8 @@ func (o *output) writePage() error {
 				gap += max(0, o.widths[i]-width(cell)) + 2
 			}
 		}
-		if _, err := o.w.Write(append(line, '\n')); err != nil {
-			return err
-		}
+		_, o.err = o.w.Write(append(line, '\n')) // Once it has failed, it gives the same error every time.
 	}
-	return nil
 }
 
 // width returns how many columns of a terminal some printable text takes.

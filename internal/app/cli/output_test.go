@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 	"testing"
 
@@ -13,7 +12,9 @@ func TestTablesAlignByWidthOnTheScreen(t *testing.T) {
 	var text strings.Builder
 	o := newOutput(&text)
 	o.table("KEY", "VALUE", "NOTE")
-	if err := errors.Join(o.cells("東京", "\u202e", ""), o.cells("a", "", "b"), o.flush()); err != nil {
+	o.cells("東京", "\u202e", "")
+	o.cells("a", "", "b")
+	if err := o.flush(); err != nil {
 		t.Fatal(err)
 	}
 	want := `
@@ -31,7 +32,8 @@ func TestJSONHoldsNothingThatATerminalWouldObey(t *testing.T) {
 	var text strings.Builder
 	o := newOutput(&text)
 	o.json = true
-	if err := errors.Join(o.row(value), o.flush()); err != nil {
+	o.row(value)
+	if err := o.flush(); err != nil {
 		t.Fatal(err)
 	}
 	if want := `"\u009b2J \u007f \u202e \udb40\udc01 東京"` + "\n"; text.String() != want {
@@ -48,8 +50,9 @@ func TestALongTableIsWrittenAsItGoes(t *testing.T) {
 	o := newOutput(&text)
 	const rows = 100 * pageRows
 	for range rows {
-		if err := o.cells("some key", "some value"); err != nil {
-			t.Fatal(err)
+		o.cells("some key", "some value")
+		if o.err != nil {
+			t.Fatal(o.err)
 		}
 	}
 	if held := rows - strings.Count(text.String(), "\n"); held > 5*pageRows {

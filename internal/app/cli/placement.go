@@ -46,10 +46,7 @@ func pinCommand(p *program) *cobra.Command {
 		}
 		request.Server, request.Zone, request.Alone = strings.ToValidUTF8(strings.Join(args[1:], ""), "?"), strings.ToValidUTF8(zone, "?"), alone
 		changed, err := runJob(ctx, c, "pin "+args[0], wire.AdminClient.Pin, request)
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("table", args[0], changed), either(changed, "pinned %s", "%s is already pinned so"), args[0])
+		return p.out.conclude(outcome("table", args[0], changed), err, either(changed, "pinned %s", "%s is already pinned so"), args[0])
 	})
 	keys.add(cmd.Flags())
 	cmd.Flags().StringVar(&zone, "zone", "", "keep it in this `ZONE`, in place of a server")
@@ -70,10 +67,7 @@ func unpinCommand(p *program) *cobra.Command {
 			return err
 		}
 		changed, err := runJob(ctx, c, "unpin "+args[0], wire.AdminClient.Unpin, request)
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("table", args[0], changed), either(changed, "unpinned %s", "%s has no such pin"), args[0])
+		return p.out.conclude(outcome("table", args[0], changed), err, either(changed, "unpinned %s", "%s has no such pin"), args[0])
 	})
 	keys.add(cmd.Flags())
 	ignoreVariables(cmd.Flags(), "from", "to")
@@ -96,7 +90,7 @@ func pinsCommand(p *program) *cobra.Command {
 		for _, pin := range reply.GetPins() {
 			keys := rpc.Range(pin.GetRange())
 			r := pinRecord{pin.GetTable(), region.Escape(keys.Start), region.Escape(keys.End), pin.GetServer(), pin.GetZone(), pin.GetAlone()}
-			err = cmp.Or(err, p.out.row(r, r.Table, orStart(r.Start), orEnd(r.End), r.Server, r.Zone, either(r.Alone, "yes", "")))
+			p.out.row(r, r.Table, orStart(r.Start), orEnd(r.End), r.Server, r.Zone, either(r.Alone, "yes", ""))
 		}
 		return err
 	})
@@ -115,13 +109,11 @@ type stepRecord struct {
 
 func (p *program) printPlan(ctx context.Context, c *client.Client) error {
 	reply, err := session.CallMaster(ctx, c.Session(), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
-	for i, s := range reply.GetSteps() {
-		if i == 0 {
-			p.out.table("KIND", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
-		}
+	p.out.table("KIND", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
+	for _, s := range reply.GetSteps() {
 		r := stepRecord{s.GetKind(), s.GetTable(), showKey(s.GetTable(), string(s.GetKey())), max(s.GetRegions(), 1), s.GetFrom(), s.GetTo(), rateOf(s.GetLoad()), s.GetReason()}
 		at := either(s.GetRegions() > 0, counted(r.Regions, "quiet region"), orStart(r.Key))
-		err = cmp.Or(err, p.out.row(r, r.Kind, r.Table, at, r.From, r.To, either(r.To != "", r.Load.String(), ""), r.Reason))
+		p.out.row(r, r.Kind, r.Table, at, r.From, r.To, either(r.To != "", r.Load.String(), ""), r.Reason)
 	}
 	return err
 }

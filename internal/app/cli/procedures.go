@@ -21,13 +21,14 @@ func proceduresCommand(p *program) *cobra.Command {
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		procedures, err := c.Admin().Procedures(ctx)
 		if err == nil && len(procedures) == 0 {
-			return p.out.sentence("no procedures are running")
+			p.out.sentence("no procedures are running")
+			return nil
 		}
 		p.out.table("ID", "KIND", "STARTED", "STEP", "PROGRESS", "TABLE", "REGION", "REASON", "WAITING")
-		for i := 0; err == nil && i < len(procedures); i++ {
-			r := procedureRecord{procedures[i], timestamp(procedures[i].Started)}
+		for _, d := range procedures {
+			r := procedureRecord{d, timestamp(d.Started)}
 			progress := number(r.Done) + either(r.Total > 0, "/"+number(r.Total), "")
-			err = p.out.row(r, r.ID, r.Kind, r.Started, r.Step, progress, r.Table, r.Region, r.Reason, r.Waiting)
+			p.out.row(r, r.ID, r.Kind, r.Started, r.Step, progress, r.Table, r.Region, r.Reason, r.Waiting)
 		}
 		return err
 	})

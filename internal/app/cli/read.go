@@ -32,7 +32,8 @@ func getCommand(p *program) *cobra.Command {
 			return err
 		}
 		p.out.table(rowHeaders...)
-		return printRow(p.out, args[0], row)
+		printRow(p.out, args[0], row)
+		return nil
 	})
 }
 
@@ -68,20 +69,13 @@ func scanCommand(p *program) *cobra.Command {
 			options = append(options, client.Reverse())
 		}
 		p.out.table(rowHeaders...)
-		for row, err := range c.Table(args[0]).Scan(ctx, keys.Intersect(prefixed), options...) {
-			if err == nil {
-				err = printRow(p.out, args[0], row)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		rows := c.Table(args[0]).Scan(ctx, keys.Intersect(prefixed), options...)
+		return printEach(p.out, rows, func(row client.Row) { printRow(p.out, args[0], row) })
 	})
 }
 
 // printRow prints one object, or a line for each column.
-func printRow(out *output, table string, row client.Row) error {
+func printRow(out *output, table string, row client.Row) {
 	if region.IsIndex(table) {
 		// A row that holds no route is shown as it is stored.
 		if route, err := meta.Decode(row.Key, maps.All(row.Columns)); err == nil {
@@ -90,15 +84,13 @@ func printRow(out *output, table string, row client.Row) error {
 	}
 	key, version := showRowKey(table, row.Key), number(row.Version)
 	if out.json || len(row.Columns) == 0 {
-		return out.row(show.RowOf(key, row.Version, row.Columns), key, version)
+		out.row(show.RowOf(key, row.Version, row.Columns), key, version)
+		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Columns)) {
-		if err := out.cells(key, version, name, row.Columns[name]); err != nil {
-			return err
-		}
+		out.cells(key, version, name, row.Columns[name])
 		key, version = "", ""
 	}
-	return nil
 }
 
 // showRegionInfo returns info:regioninfo as it is shown: the whole region, as text.

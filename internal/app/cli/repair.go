@@ -11,6 +11,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -50,29 +51,22 @@ a row. Without --yes it only says what would be lost. The old files are kept und
 		default:
 			repair, err = admin.PlanRepair(ctx, table, key)
 		}
-		if err == nil {
-			err = printFindings(p.out, table, repair.Findings, yes)
-		}
 		if err != nil {
 			return err
-		} else if !yes {
+		}
+		p.out.table("FINDING", "REGION", "DETAIL")
+		for _, f := range repair.Findings {
+			p.out.row(findingRecord{f.Kind, table, f.Region, f.Detail, yes}, f.Kind, f.Region, f.Detail)
+		}
+		if !yes {
 			return invalid("nothing was changed; add --yes to repair %s in this way", table)
 		}
-		return p.out.sentence("repaired the region of %s that holds %s", table, orStart(showKey(table, key)))
+		p.out.sentence("repaired the region of %s that holds %s", table, orStart(showKey(table, key)))
+		return nil
 	})
 	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead, and accept the loss")
 	cmd.Flags().StringVar(&location, "savepoint", "", "take the region's rows from the savepoint in `DIR`, or at s3://BUCKET/PREFIX")
 	return cmd
-}
-
-func printFindings(out *output, table string, findings []client.Finding, changed bool) error {
-	out.table("FINDING", "REGION", "DETAIL")
-	for _, f := range findings {
-		if err := out.row(findingRecord{f.Kind, table, f.Region, f.Detail, changed}, f.Kind, f.Region, f.Detail); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // repairFromSavepoint reads all that it needs of the savepoint before anything changes.
@@ -121,10 +115,7 @@ func savedRows(ctx context.Context, saved *savepoint.Savepoint, table *savepoint
 		enough := errors.New("the reader has stopped")
 		err := saved.Scan(ctx, table, keys, func(rows []*wire.Row) error {
 			for _, m := range rows {
-				row := client.Row{Key: string(m.GetKey()), Version: m.GetVersion(), Columns: map[string]string{}}
-				for _, c := range m.GetColumns() {
-					row.Columns[c.GetName()] = string(c.GetValue())
-				}
+				row := client.Row{Key: string(m.GetKey()), Version: m.GetVersion(), Columns: rpc.Columns(m.GetColumns())}
 				if !yield(row, nil) {
 					return enough
 				}

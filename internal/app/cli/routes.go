@@ -60,15 +60,10 @@ func routesCommand(p *program) *cobra.Command {
 			return listLoads(ctx, p.out, c, args[0], keys)
 		}
 		p.out.table(routeHeaders...)
-		for route, err := range c.Table(args[0]).Routes(ctx, keys) {
-			if err == nil {
-				err = printRoute(p.out, route)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return printEach(p.out, c.Table(args[0]).Routes(ctx, keys), func(route region.Route) {
+			record := show.RouteOf(route)
+			p.out.row(record, routeCells(record)...)
+		})
 	})
 	bounds.add(cmd.Flags())
 	cmd.Flags().BoolVar(&watch, "watch", false, "after the listing, print each change as it happens")
@@ -76,58 +71,42 @@ func routesCommand(p *program) *cobra.Command {
 	return cmd
 }
 
-func printRoute(out *output, route region.Route) error {
-	record := show.RouteOf(route)
-	return out.row(record, routeCells(record)...)
-}
-
 func listLoads(ctx context.Context, out *output, c *client.Client, table string, keys region.Range) error {
 	const beforeRegion = 4
 	out.table(slices.Insert(slices.Clone(routeHeaders), beforeRegion, "SIZE", "ROWS", "RATE")...)
-	for load, err := range c.Admin().Loads(ctx, table, keys) {
-		if err != nil {
-			return err
-		}
+	return printEach(out, c.Admin().Loads(ctx, table, keys), func(load client.Load) {
 		r := loadRecordOf(load)
 		figures := []string{byteSize(r.Bytes).String(), number(r.Rows), r.Rate.String()}
 		if load.Err != nil {
 			figures = []string{"?", "?", "?"}
 		}
-		if err := out.row(r, append(slices.Insert(routeCells(r.Route), beforeRegion, figures...), r.Error)...); err != nil {
-			return err
-		}
-	}
-	return nil
+		out.row(r, append(slices.Insert(routeCells(r.Route), beforeRegion, figures...), r.Error)...)
+	})
 }
 
 func watchRoutes(ctx context.Context, out *output, c *client.Client, table string, keys region.Range) error {
 	out.table(append([]string{"EVENT"}, routeHeaders...)...)
 	listing := true
-	for event, err := range c.Table(table).Watch(ctx, keys) {
-		if err == nil {
-			err = printEvent(out, table, event)
-		}
+	return printEach(out, c.Table(table).Watch(ctx, keys), func(event client.Event) {
+		printEvent(out, table, event)
 		if event.Kind != client.EventRoute {
 			listing = event.Kind == client.EventReset
 		}
-		if err == nil && (!listing || event.Kind == client.EventReset) {
-			err = out.flush()
+		if !listing || event.Kind == client.EventReset {
+			out.err = out.flush()
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
-func printEvent(out *output, table string, event client.Event) error {
+func printEvent(out *output, table string, event client.Event) {
 	kind := event.Kind.String()
 	if event.Kind != client.EventRoute {
-		return out.row(map[string]string{"event": kind, "table": table}, kind)
+		out.row(map[string]string{"event": kind, "table": table}, kind)
+		return
 	}
 	record := struct {
 		Event string `json:"event"`
 		show.Route
 	}{kind, show.RouteOf(event.Route)}
-	return out.row(record, append([]string{kind}, routeCells(record.Route)...)...)
+	out.row(record, append([]string{kind}, routeCells(record.Route)...)...)
 }

@@ -48,7 +48,7 @@ before the command began. A table that is dropped meanwhile is left out.`,
 			return err
 		}
 		for _, omitted := range m.Omitted {
-			_ = p.out.sentence("left out %s: %s", omitted.Table, omitted.Reason) // The last line meets the same error.
+			p.out.sentence("left out %s: %s", omitted.Table, omitted.Reason)
 		}
 		record := struct {
 			ID      string               `json:"id"`
@@ -106,12 +106,10 @@ func savedTableRecordOf(m *savepoint.Metadata, t *savepoint.Table) savedTableRec
 	size := t.Size()
 	record := savedTableRecord{m.ID, timestamp(m.Time), t.Name, t.UID, t.Group, t.DataVersion, len(t.Regions), size.Rows, size.Bytes, []string{}, []savedRegionRecord{}}
 	for i, r := range t.Regions {
-		first := len(record.Files)
-		for _, c := range r.Chunks {
-			record.Files = append(record.Files, t.Path(c))
-		}
+		files := t.Paths(r)
+		record.Files = append(record.Files, files...)
 		if keys := t.Range(i); len(r.Chunks) > 0 {
-			record.Mapping = append(record.Mapping, savedRegionRecord{region.Escape(keys.Start), region.Escape(keys.End), r.Size().Rows, record.Files[first:]})
+			record.Mapping = append(record.Mapping, savedRegionRecord{region.Escape(keys.Start), region.Escape(keys.End), r.Size().Rows, files})
 		}
 	}
 	return record
@@ -131,42 +129,33 @@ func inspectSavepointCommand(p *program) *cobra.Command {
 				err = s.Verify(cmd.Context(), bar.show)
 				bar.clear()
 			}
-			if err != nil {
-				return err
+			if err == nil {
+				printSavepoint(p.out, s.Metadata, verify)
 			}
-			return printSavepoint(p.out, s.Metadata, verify)
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&verify, "verify", false, "read every chunk, and check it")
 	return cmd
 }
 
-func printSavepoint(out *output, m *savepoint.Metadata, verified bool) error {
-	if err := out.sentence("savepoint %s of %s%s", m.ID, timestamp(m.Time), either(verified, "; every chunk is sound", "")); err != nil {
-		return err
-	}
+func printSavepoint(out *output, m *savepoint.Metadata, verified bool) {
+	out.sentence("savepoint %s of %s%s", m.ID, timestamp(m.Time), either(verified, "; every chunk is sound", ""))
 	out.table("TABLE", "UID", "REGIONS", "ROWS", "FILES")
 	for _, t := range m.Tables {
 		r := savedTableRecordOf(m, &t)
-		if err := out.row(r, r.Table, r.UID, number(uint64(r.Regions)), number(r.Rows), number(uint64(len(r.Files)))); err != nil {
-			return err
-		}
+		out.row(r, r.Table, r.UID, number(uint64(r.Regions)), number(r.Rows), number(uint64(len(r.Files))))
 		for _, mapped := range r.Mapping {
 			keys, rows := orStart(mapped.Start)+" to "+orEnd(mapped.End), number(mapped.Rows)
 			for _, file := range mapped.Files {
-				if err := out.cells("", "", keys, rows, file); err != nil {
-					return err
-				}
+				out.cells("", "", keys, rows, file)
 				keys, rows = "", ""
 			}
 		}
 	}
 	for _, v := range m.Views {
-		if err := out.cells(v.Name, v.UID, "a view of "+v.Base); err != nil {
-			return err
-		}
+		out.cells(v.Name, v.UID, "a view of "+v.Base)
 	}
-	return nil
 }
 
 func restoreSavepointCommand(p *program) *cobra.Command {
@@ -215,7 +204,8 @@ one is never overwritten.`,
 		if plan.Ungranted > 0 {
 			p.note("left out %s on tables, views or databases that are not in this cluster", counted(uint64(plan.Ungranted), "grant"))
 		}
-		return printRestored(p.out, plan, dryRun)
+		printRestored(p.out, plan, dryRun)
+		return nil
 	})
 }
 
@@ -230,7 +220,7 @@ type restoredRecord struct {
 	Changed bool   `json:"changed"`
 }
 
-func printRestored(out *output, plan *savepoint.Plan, dryRun bool) error {
+func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 	var records []restoredRecord
 	for _, t := range plan.Tables {
 		records = append(records, restoredRecord{t.Name, t.UID, t.From.Name, t.From.UID, "", t.Regions(), t.From.Size().Rows, !dryRun})
@@ -244,9 +234,7 @@ func printRestored(out *output, plan *savepoint.Plan, dryRun bool) error {
 			r.UID = ""
 		}
 		holds := either(r.Base == "", counted(r.Rows, "row")+" in "+counted(r.Regions, "region"), "a view of "+r.Base)
-		if err := out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds); err != nil {
-			return err
-		}
+		out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds)
 	}
-	return out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
+	out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
 }

@@ -41,14 +41,14 @@ func attend(ctx context.Context, p *program, s *server, n *node.Node) error {
 		}
 	})
 	if s.migratesFirst {
-		if err := migrateAtStart(running, p.out, n.Client(), s.migrations, log); running.Err() != nil {
+		if err := migrateAtStart(running, n.Client(), s.migrations, log); running.Err() != nil {
 			return n.Err()
 		} else if err != nil {
 			return err
 		}
 	} else { // A migration needs region servers, which may be waiting for this master's ready line.
 		background.Go(func() {
-			if err := migrateAtStart(running, p.out, n.Client(), s.migrations, log); err != nil && running.Err() == nil {
+			if err := migrateAtStart(running, n.Client(), s.migrations, log); err != nil && running.Err() == nil {
 				log.Error("--migrate failed; the master carries on", "error", err)
 			}
 		})

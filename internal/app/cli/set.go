@@ -52,10 +52,7 @@ func setCommand(p *program) *cobra.Command {
 			return err
 		}
 		changed, err := runJob(ctx, c, "set "+args[0], wire.AdminClient.Set, &wire.SetRequest{RequestId: rand.Text(), Table: args[0], Settings: settings})
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("table", args[0], changed), either(changed, "changed the settings of %s", "%s already has those settings"), args[0])
+		return p.out.conclude(outcome("table", args[0], changed), err, either(changed, "changed the settings of %s", "%s already has those settings"), args[0])
 	})
 }
 

@@ -28,9 +28,9 @@ func (p *program) listSavepoints(ctx context.Context, where string) ([]savepoint
 	return found, err
 }
 
-func printShelved(out *output, s savepoint.Shelved) error {
+func printShelved(out *output, s savepoint.Shelved) {
 	r := shelvedRecord{s.Dir, s.ID, timestamp(s.Time), len(s.Tables), len(s.Users), s.Omitted, s.Consistent}
-	return out.row(r, r.Dir, r.Time, r.ID, strconv.Itoa(r.Tables), strconv.Itoa(r.Users), strconv.Itoa(len(r.Omitted)), either(r.Consistent, "yes", "no"))
+	out.row(r, r.Dir, r.Time, r.ID, strconv.Itoa(r.Tables), strconv.Itoa(r.Users), strconv.Itoa(len(r.Omitted)), either(r.Consistent, "yes", "no"))
 }
 
 func listSavepointsCommand(p *program) *cobra.Command {
@@ -41,8 +41,8 @@ func listSavepointsCommand(p *program) *cobra.Command {
 		Args:    asInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			found, err := p.listSavepoints(cmd.Context(), args[0])
-			for i := 0; err == nil && i < len(found); i++ {
-				err = printShelved(p.out, found[i])
+			for _, s := range found {
+				printShelved(p.out, s)
 			}
 			return err
 		},
@@ -68,9 +68,9 @@ func pruneSavepointsCommand(p *program) *cobra.Command {
 		if err == nil && !*yes {
 			return misuse(cmd, "this would delete %d of %s for good; add --yes", len(old), counted(uint64(len(found)), "savepoint"))
 		}
-		for i := 0; err == nil && i < len(old); i++ {
+		for i := 0; err == nil && p.out.err == nil && i < len(old); i++ {
 			if err = old[i].Delete(cmd.Context()); err == nil {
-				err = printShelved(p.out, old[i])
+				printShelved(p.out, old[i])
 			}
 		}
 		return err

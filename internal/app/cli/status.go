@@ -18,11 +18,10 @@ func statusCommand(p *program) *cobra.Command {
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		servers, err := c.Admin().Status(ctx)
 		p.out.table("ROLE", "SERVER", "STATE", "REGIONS", "RATE", "VERSION", "GROUP", "HTTP", "ZONE", "WEIGHT")
-		for i := 0; err == nil && i < len(servers); i++ {
-			s := servers[i]
+		for _, s := range servers {
 			s.Rate, s.Load = float64(rateOf(s.Rate)), float64(rateOf(s.Load))
 			serves := s.Role == "regionserver"
-			err = p.out.row(s, s.Role, s.Server, s.State+either(s.Trouble != "", ", but "+s.Trouble, ""),
+			p.out.row(s, s.Role, s.Server, s.State+either(s.Trouble != "", ", but "+s.Trouble, ""),
 				either(serves, number(s.Regions), ""), either(serves, rate(s.Rate).String(), ""),
 				s.Version, s.Group, s.HTTP, s.Zone, either(s.Weight > 0, fmt.Sprint(s.Weight), ""))
 		}

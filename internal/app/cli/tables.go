@@ -23,10 +23,8 @@ func dropCommand(p *program) *cobra.Command {
 		if !yes && !region.IsSystem(args[0]) { // The master has a better reason to give for those.
 			return invalid("dropping %s deletes its rows for good; add --yes to go ahead", args[0])
 		}
-		if err := admin.DropTable(ctx, args[0]); err != nil {
-			return err
-		}
-		return p.out.say(outcome("table", args[0], true), "dropped %s", args[0])
+		err := admin.DropTable(ctx, args[0])
+		return p.out.conclude(outcome("table", args[0], true), err, "dropped %s", args[0])
 	})
 	cmd.Flags().BoolVar(&yes, "yes", false, "confirm that the rows are to be deleted")
 	return cmd
@@ -81,16 +79,12 @@ func tablesCommand(p *program) *cobra.Command {
 		SuggestFor: []string{"list", "ls"},
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		p.out.table("TABLE", "REGIONS", "DATA VERSION", "UID", "GROUP")
-		for info, err := range c.Admin().Tables(ctx, client.ListOptions{System: all, Count: true}) {
-			if err == nil && info.View == nil {
+		return printEach(p.out, c.Admin().Tables(ctx, client.ListOptions{System: all, Count: true}), func(info client.TableInfo) {
+			if info.View == nil {
 				r := tableRecordOf(info)
-				err = p.out.row(r, r.Table, number(r.Regions), number(r.DataVersion), r.UID, r.Group, r.state())
+				p.out.row(r, r.Table, number(r.Regions), number(r.DataVersion), r.UID, r.Group, r.state())
 			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		})
 	})
 	cmd.Flags().BoolVar(&all, "all", false, "list the system tables too")
 	return cmd
@@ -132,9 +126,6 @@ func checkpointCommand(p *program) *cobra.Command {
 		SuggestFor: []string{"flush"},
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		changed, err := admin.Checkpoint(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return p.out.say(outcome("table", args[0], changed), either(changed, "checkpointed %s", "nothing has been written to %s since its last checkpoint"), args[0])
+		return p.out.conclude(outcome("table", args[0], changed), err, either(changed, "checkpointed %s", "nothing has been written to %s since its last checkpoint"), args[0])
 	})
 }

@@ -42,10 +42,7 @@ func createUserCommand(p *program) *cobra.Command {
 		Example: "  (umask 077; rootmeta user create billing > billing.token)",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
 		token, err := admin.CreateUser(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return p.out.say(tokenRecord{User: args[0], Token: token}, "%s", token)
+		return p.out.conclude(tokenRecord{User: args[0], Token: token}, err, "%s", token)
 	})
 }
 
@@ -66,10 +63,8 @@ func rotateUserCommand(p *program) *cobra.Command {
 		token := catalog.NewToken(args[0])
 		hash := catalog.HashToken(token)
 		request := &wire.RotateUserRequest{RequestId: rand.Text(), User: args[0], TokenHash: hash[:], KeepOldMillis: uint64(keepOld.Milliseconds())}
-		if _, err := runJob(ctx, c, "rotate the token of "+args[0], wire.AdminClient.RotateUser, request); err != nil {
-			return err
-		}
-		return p.out.say(tokenRecord{User: args[0], Token: token}, "%s", token)
+		_, err := runJob(ctx, c, "rotate the token of "+args[0], wire.AdminClient.RotateUser, request)
+		return p.out.conclude(tokenRecord{User: args[0], Token: token}, err, "%s", token)
 	})
 }
 
@@ -79,10 +74,8 @@ func dropUserCommand(p *program) *cobra.Command {
 		Short:   "Remove a user, with the token and the grants",
 		Example: "  rootmeta user drop billing",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
-		if err := admin.DropUser(ctx, args[0]); err != nil {
-			return err
-		}
-		return p.out.say(outcome("user", args[0], true), "dropped user %s", args[0])
+		err := admin.DropUser(ctx, args[0])
+		return p.out.conclude(outcome("user", args[0], true), err, "dropped user %s", args[0])
 	})
 }
 
@@ -93,19 +86,13 @@ func listUsersCommand(p *program) *cobra.Command {
 		Example: "  rootmeta user list",
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		p.out.table("USER", "GRANTS")
-		for user, err := range c.Admin().Users(ctx) {
-			if err != nil {
-				return err
-			}
+		return printEach(p.out, c.Admin().Users(ctx), func(user client.User) {
 			record := userRecord{User: user.Name, Grants: []string{}}
 			for _, g := range user.Grants {
 				record.Grants = append(record.Grants, g.Right+" "+g.Scope)
 			}
-			if err := p.out.row(record, user.Name, strings.Join(record.Grants, ", ")); err != nil {
-				return err
-			}
-		}
-		return nil
+			p.out.row(record, user.Name, strings.Join(record.Grants, ", "))
+		})
 	})
 }
 
@@ -135,9 +122,6 @@ func grantsCommand(p *program, cmd *cobra.Command, edit func(*client.Admin, cont
 	return p.job(cmd, func(ctx context.Context, admin *client.Admin, args []string) error {
 		user, right, scope := args[0], args[1], args[2]
 		changed, err := edit(admin, ctx, user, client.Grant{Right: right, Scope: scope})
-		if err != nil {
-			return err
-		}
-		return p.out.say(grantRecord{user, right, scope, changed}, either(changed, done, needless), user, right, scope)
+		return p.out.conclude(grantRecord{user, right, scope, changed}, err, either(changed, done, needless), user, right, scope)
 	})
 }

@@ -43,10 +43,8 @@ func createViewCommand(p *program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := admin.CreateView(ctx, args[0], args[1], keys); err != nil {
-			return err
-		}
-		return p.out.say(outcome("view", args[0], true), "created view %s of %s", args[0], args[1])
+		err = admin.CreateView(ctx, args[0], args[1], keys)
+		return p.out.conclude(outcome("view", args[0], true), err, "created view %s of %s", args[0], args[1])
 	})
 	bounds.add(cmd.Flags())
 	return cmd
@@ -58,10 +56,8 @@ func dropViewCommand(p *program) *cobra.Command {
 		Short:   "Remove a view, and leave the rows",
 		Example: "  rootmeta view drop europe",
 	}, func(ctx context.Context, admin *client.Admin, args []string) error {
-		if err := admin.DropView(ctx, args[0]); err != nil {
-			return err
-		}
-		return p.out.say(outcome("view", args[0], true), "dropped view %s", args[0])
+		err := admin.DropView(ctx, args[0])
+		return p.out.conclude(outcome("view", args[0], true), err, "dropped view %s", args[0])
 	})
 }
 
@@ -72,15 +68,11 @@ func listViewsCommand(p *program) *cobra.Command {
 		Example: "  rootmeta view list",
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		p.out.table("VIEW", "BASE", "FROM", "TO", "STATE")
-		for info, err := range c.Admin().Tables(ctx, client.ListOptions{}) {
-			if err == nil && info.View != nil {
+		return printEach(p.out, c.Admin().Tables(ctx, client.ListOptions{}), func(info client.TableInfo) {
+			if info.View != nil {
 				v := viewRecordOf(info)
-				err = p.out.row(v, v.View, v.Base, orStart(v.Start), orEnd(v.End), v.state())
+				p.out.row(v, v.View, v.Base, orStart(v.Start), orEnd(v.End), v.state())
 			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		})
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -50,7 +51,8 @@ func putCommand(p *program) *cobra.Command {
 		}
 		record := show.Written{Key: region.Escape(key), Version: version}
 		p.out.table("KEY", "VERSION")
-		return p.out.row(record, record.Key, number(version))
+		p.out.row(record, record.Key, number(version))
+		return nil
 	})
 }
 
@@ -87,7 +89,7 @@ func readValue(ctx context.Context, p *program, path string) (string, error) {
 	defer in.Close()
 	value, err := io.ReadAll(io.LimitReader(in, region.MaxRowBytes+1))
 	if err != nil {
-		return "", unreadable(name, err)
+		return "", ingest.CannotRead(name, err)
 	}
 	if len(value) > region.MaxRowBytes {
 		return "", invalid("%s is too large for a row; the limit is %d bytes", name, region.MaxRowBytes)
@@ -108,9 +110,7 @@ func deleteCommand(p *program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := c.Table(args[0]).Delete(ctx, key, condition()...); err != nil {
-			return err
-		}
-		return p.out.say(outcome("key", region.Escape(key), true), "deleted %s", region.Escape(key))
+		err = c.Table(args[0]).Delete(ctx, key, condition()...)
+		return p.out.conclude(outcome("key", region.Escape(key), true), err, "deleted %s", region.Escape(key))
 	})
 }

@@ -40,7 +40,11 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, d.stop(), os.RemoveAll(d.data)) }()
 	for _, scene := range []func(context.Context) error{
-		d.create, d.lookUp, d.split, d.splitMeta, d.merge, d.kill, d.restart, d.object,
+		d.create, d.lookUp,
+		d.reshape("Start a writer, and split the table at M under it", (*client.Admin).Split, table, "M"),
+		d.reshape("Split "+region.MetaTable+" itself, by the same code", (*client.Admin).Split, region.MetaTable, meta.Boundary(table, "M")),
+		d.reshape("Merge the two regions that meet at H", (*client.Admin).Merge, table, "H"),
+		d.kill, d.restart, d.object,
 	} {
 		if err := scene(ctx); err != nil {
 			return err
@@ -143,33 +147,20 @@ func (d *demo) underWriter(ctx context.Context, show string, change func() error
 		err = d.showRoutes(ctx, show)
 	}
 	if err == nil {
-		d.say("the writer: %d rows so far, no error, longest wait %v", d.writer.written(), longest.Round(100*time.Microsecond))
+		d.say("the writer: %d rows so far, no error, longest wait %v", d.writer.rows.Load(), longest.Round(100*time.Microsecond))
 	}
 	return err
 }
 
-func (d *demo) split(ctx context.Context) error {
-	d.begin("Start a writer, and split the table at M under it")
-	return d.underWriter(ctx, table, func() error {
-		_, err := d.client.Admin().Split(ctx, table, "M")
-		return err
-	})
-}
-
-func (d *demo) splitMeta(ctx context.Context) error {
-	d.begin("Split " + region.MetaTable + " itself, by the same code")
-	return d.underWriter(ctx, region.MetaTable, func() error {
-		_, err := d.client.Admin().Split(ctx, region.MetaTable, meta.Boundary(table, "M"))
-		return err
-	})
-}
-
-func (d *demo) merge(ctx context.Context) error {
-	d.begin("Merge the two regions that meet at H")
-	return d.underWriter(ctx, table, func() error {
-		_, err := d.client.Admin().Merge(ctx, table, "H")
-		return err
-	})
+// reshape is a scene that splits or merges a table under the writer.
+func (d *demo) reshape(title string, change func(*client.Admin, context.Context, string, string) (client.Change, error), name, at string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		d.begin(title)
+		return d.underWriter(ctx, name, func() error {
+			_, err := change(d.client.Admin(), ctx, name, at)
+			return err
+		})
+	}
 }
 
 func (d *demo) kill(ctx context.Context) error {
@@ -186,16 +177,16 @@ func (d *demo) restart(ctx context.Context) error {
 	if err := errors.Join(d.stop(), d.start(ctx)); err != nil {
 		return err
 	}
-	found := 0
+	var found int64
 	for _, err := range d.client.Table(table).Scan(ctx, region.Range{}) {
 		if err != nil {
 			return err
 		}
 		found++
 	}
-	if found != d.writer.written() {
-		return fmt.Errorf("%d rows were acknowledged, but %d are there", d.writer.written(), found)
+	if found != d.writer.rows.Load() {
+		return fmt.Errorf("%d rows were acknowledged, but %d are there", d.writer.rows.Load(), found)
 	}
-	d.say("%d rows were acknowledged, and %d are there", d.writer.written(), found)
+	d.say("%d rows were acknowledged, and %d are there", d.writer.rows.Load(), found)
 	return nil
 }

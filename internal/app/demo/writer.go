@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -16,9 +17,8 @@ type writer struct {
 	ended  chan struct{}
 	err    error // set before ended closes
 
-	mu      sync.Mutex
-	rows    int
-	longest time.Duration
+	rows    atomic.Int64
+	longest atomic.Int64 // in nanoseconds; only the writer raises it
 }
 
 func startWriter(ctx context.Context, table *client.Table) *writer {
@@ -48,9 +48,10 @@ func (w *writer) round(ctx context.Context, table *client.Table, round int) erro
 		if _, err := table.Put(ctx, fmt.Sprint(city, "/", round), map[string]string{"visit": fmt.Sprint(round)}, client.IfVersion(0)); err != nil {
 			return fmt.Errorf("the writer: %w", err)
 		}
-		w.mu.Lock()
-		w.rows, w.longest = w.rows+1, max(w.longest, time.Since(began))
-		w.mu.Unlock()
+		w.rows.Add(1)
+		if took := int64(time.Since(began)); took > w.longest.Load() {
+			w.longest.Store(took)
+		}
 	}
 	return nil
 }
@@ -60,7 +61,7 @@ func (w *writer) during(ctx context.Context, change func() error) (time.Duration
 	if err := w.awaitRound(ctx); err != nil {
 		return 0, err
 	}
-	w.takeLongest()
+	w.longest.Store(0)
 	if err := change(); err != nil {
 		return 0, err
 	}
@@ -69,7 +70,7 @@ func (w *writer) during(ctx context.Context, change func() error) (time.Duration
 			return 0, err
 		}
 	}
-	return w.takeLongest(), nil
+	return time.Duration(w.longest.Load()), nil
 }
 
 func (w *writer) awaitRound(ctx context.Context) error {
@@ -81,19 +82,6 @@ func (w *writer) awaitRound(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func (w *writer) takeLongest() (longest time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	longest, w.longest = w.longest, 0
-	return longest
-}
-
-func (w *writer) written() int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.rows
 }
 
 func (w *writer) stop() error {

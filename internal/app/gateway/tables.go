@@ -31,10 +31,7 @@ func (s *service) Describe(ctx context.Context, request *wire.DescribeRequest) (
 	if err == nil && request.GetSettings() {
 		err = s.noteSettings(ctx, info)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return info, nil
+	return info, err
 }
 
 func (s *service) noteSettings(ctx context.Context, info *wire.TableInfo) error {
@@ -96,10 +93,7 @@ func (s *service) Tables(ctx context.Context, request *wire.TablesRequest) (*wir
 	for _, info := range reply.GetTables() {
 		counts.Go(func() error { return s.count(ctx, info) })
 	}
-	if err := counts.Wait(); err != nil {
-		return nil, err
-	}
-	return reply, nil
+	return reply, counts.Wait()
 }
 
 // noteKinds says of each table in a group whether that is one of row-store servers.

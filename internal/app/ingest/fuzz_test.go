@@ -74,7 +74,7 @@ func FuzzJSONLinesAreThoseOfEncodingJSON(f *testing.F) {
 		if _, nameless := raw[""]; err != nil && (forbiddenJSON(err) || nameless) {
 			return
 		}
-		if diff := cmp.Diff(want, r.columns()); err != nil || diff != "" {
+		if diff := cmp.Diff(want, decodeRow(cutString(encodeRow(r))).Columns); err != nil || diff != "" {
 			t.Fatalf("%v (-want +got):\n%s", err, diff)
 		}
 	})

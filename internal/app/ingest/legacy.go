@@ -55,7 +55,7 @@ func ReadLegacy(path, member string) (*Legacy, error) {
 	}
 	data, err := readBounded(path)
 	if err != nil {
-		return nil, invalid("%v%s", cannotRead(name, err), backup)
+		return nil, invalid("%v%s", CannotRead(name, err), backup)
 	}
 	legacy, err := parseLegacy(data, member)
 	if _, damaged := errors.AsType[damage](err); damaged {

@@ -39,7 +39,7 @@ func (s *Source) Load(ctx context.Context, c *client.Client, table string) (crea
 	}
 	rows := &sorter{runBytes: sortRunBytes}
 	defer rows.close()
-	err = s.each(ctx, func(r record) error { return rows.add(encodeRow(r.key, r.columns())) })
+	err = s.each(ctx, func(r record) error { return rows.add(encodeRow(r)) })
 	if err := cmp.Or(ctx.Err(), s.refusal(cmp.Or(s.unchanged(), err))); err != nil {
 		return false, err
 	}

@@ -118,12 +118,12 @@ func compareFile(path, hash string) (FileState, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return FileMissing, nil
 	} else if err != nil {
-		return "", cannotRead(region.Escape(path), err)
+		return "", CannotRead(region.Escape(path), err)
 	}
 	defer file.Close()
 	digest := sha256.New()
 	if _, err := io.Copy(digest, io.LimitReader(file, maxLegacyBytes+1)); err != nil {
-		return "", cannotRead(region.Escape(path), err)
+		return "", CannotRead(region.Escape(path), err)
 	}
 	if hex.EncodeToString(digest.Sum(nil)) != hash {
 		return FileChanged, nil

@@ -25,14 +25,6 @@ func (r record) bytes() (columnBytes int) {
 	return columnBytes
 }
 
-func (r record) columns() map[string]string {
-	columns := make(map[string]string, len(r.values))
-	for i, value := range r.values {
-		columns[r.names[i]] = value
-	}
-	return columns
-}
-
 // readDelimited reads the records below a header, or with only --columns, from that line on.
 func readDelimited(lines *lineReader, h header, options LoadOptions, note func(string, ...any)) (recordReader, error) {
 	heading, skip := trimBlanks(h.names), h.lastLine

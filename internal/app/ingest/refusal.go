@@ -13,7 +13,8 @@ func invalid(format string, args ...any) error {
 	return region.Errorf(region.ErrInvalid, format, args...)
 }
 
-func cannotRead(name string, err error) error {
+// CannotRead is the error for a file that a user named.
+func CannotRead(name string, err error) error {
 	if wrapped, ok := errors.AsType[*fs.PathError](err); ok {
 		err = wrapped.Err
 	}

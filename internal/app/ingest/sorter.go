@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -49,14 +48,11 @@ func cutString(from []byte) (s, rest []byte) {
 	return from[n : n+int(length)], from[n+int(length):]
 }
 
-func encodeRow(key string, columns map[string]string) []byte {
-	size := len(key) + binary.MaxVarintLen16
-	for name, value := range columns {
-		size += len(name) + len(value) + 2*binary.MaxVarintLen16
-	}
-	whole := appendString(make([]byte, 0, size), key)
-	for name, value := range columns {
-		whole = appendString(appendString(whole, name), value)
+func encodeRow(r record) []byte {
+	size := len(r.key) + r.bytes() + (1+2*len(r.values))*binary.MaxVarintLen16
+	whole := appendString(make([]byte, 0, size), r.key)
+	for i, value := range r.values {
+		whole = appendString(appendString(whole, r.names[i]), value)
 	}
 	return whole
 }
@@ -117,25 +113,28 @@ func (s *sorter) close() {
 
 // each yields all the rows, once, until yield returns an error.
 func (s *sorter) each(yield func(key, rest []byte) error) error {
-	var heads runHeads
+	var heads []*runHead // in order of their next rows
+	advance := func(head *runHead) error {
+		more, err := head.advance()
+		if more {
+			at, _ := slices.BinarySearchFunc(heads, head, (*runHead).compare)
+			heads = slices.Insert(heads, at, head)
+		}
+		return err
+	}
 	for i, run := range append(s.runs, bytes.NewReader(s.takeRun())) {
-		head := &runHead{reader: bufio.NewReaderSize(run, sortBufferBytes), order: i}
-		if more, err := head.advance(); err != nil {
+		if err := advance(&runHead{reader: bufio.NewReaderSize(run, sortBufferBytes), order: i}); err != nil {
 			return err
-		} else if more {
-			heads = append(heads, head)
 		}
 	}
-	for heap.Init(&heads); len(heads) > 0; {
-		if err := yield(heads[0].key, heads[0].columns); err != nil {
+	for len(heads) > 0 {
+		first := heads[0]
+		if err := yield(first.key, first.columns); err != nil {
 			return err
 		}
-		if more, err := heads[0].advance(); err != nil {
+		heads = slices.Delete(heads, 0, 1)
+		if err := advance(first); err != nil {
 			return err
-		} else if more {
-			heap.Fix(&heads, 0)
-		} else {
-			heap.Pop(&heads)
 		}
 	}
 	return nil
@@ -164,17 +163,6 @@ func (h *runHead) advance() (more bool, err error) {
 	return true, nil
 }
 
-// runHeads is a [heap.Interface], whose signatures are why it takes values of any type.
-type runHeads []*runHead
-
-func (h runHeads) Len() int      { return len(h) }
-func (h runHeads) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h runHeads) Less(i, j int) bool {
-	return cmp.Or(bytes.Compare(h[i].key, h[j].key), h[i].order-h[j].order) < 0
-}
-func (h *runHeads) Push(head any) { *h = append(*h, head.(*runHead)) }
-func (h *runHeads) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
+func (h *runHead) compare(other *runHead) int {
+	return cmp.Or(bytes.Compare(h.key, other.key), h.order-other.order)
 }

@@ -22,7 +22,8 @@ func TestSorterKeepsEveryRowAndTheOrderOfRepeatsAcrossRuns(t *testing.T) {
 		for i := range 300 {
 			columns := map[string]string{"n": fmt.Sprint(i), "empty": "", "long": strings.Repeat("\x00", random.IntN(400))}
 			want = append(want, client.Mutation{Key: fmt.Sprint(random.IntN(100)), Columns: columns})
-			if err := s.add(encodeRow(want[i].Key, columns)); err != nil {
+			r := record{key: want[i].Key, names: []string{"n", "empty", "long"}, values: []string{columns["n"], "", columns["long"]}}
+			if err := s.add(encodeRow(r)); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -113,7 +113,7 @@ func (s *Source) Close() {
 func (s *Source) open(in io.Reader) (err error) {
 	if file, ok := in.(*os.File); ok {
 		if s.opened, err = file.Stat(); err != nil {
-			return cannotRead(s.name, err)
+			return CannotRead(s.name, err)
 		} else if s.file = file; s.opened.Mode().IsRegular() {
 			return nil
 		} else if s.opened.IsDir() {
@@ -153,7 +153,7 @@ func (s *Source) sniff(extension string) error {
 	const headBytes = 64 << 10
 	head, err := io.ReadAll(io.LimitReader(s.raw(), headBytes))
 	if err != nil {
-		return cannotRead(s.name, err)
+		return CannotRead(s.name, err)
 	}
 	if advice := foreignFormat(head); advice != "" {
 		return invalid("%s is not CSV, TSV or JSON Lines in a known encoding: %s", s.name, advice)
@@ -183,7 +183,7 @@ func (s *Source) checkInSomeEncoding(ctx context.Context) error {
 	err := s.check(ctx)
 	if bad, ok := errors.AsType[*lineError](err); ok && errors.Is(err, errNotText) && s.utf16 == nil && s.options.Encoding == "" {
 		if western, readErr := looksWestern(s.raw()); readErr != nil {
-			return cannotRead(s.name, readErr)
+			return CannotRead(s.name, readErr)
 		} else if western {
 			s.encoding, s.Notes, s.noted = charmap.Windows1252, nil, nil
 			s.note("line %d is not UTF-8, so the file is read as Windows-1252; if its accents come out wrong, give its --encoding", bad.line)

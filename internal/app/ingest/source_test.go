@@ -32,7 +32,7 @@ func rowsIn(text string, options LoadOptions) (rows rowsByKey, notes string, err
 	defer s.Close()
 	rows = rowsByKey{}
 	err = s.each(context.Background(), func(r record) error {
-		rows[r.key] = r.columns()
+		rows[r.key] = decodeRow(cutString(encodeRow(r))).Columns
 		return nil
 	})
 	return rows, strings.Join(s.Notes, "\n"), err

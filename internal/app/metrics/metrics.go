@@ -24,7 +24,7 @@ const maxScrapes = 8 // in flight
 // A Registry holds the metrics of one process, which may run several servers.
 type Registry struct {
 	registry    *prometheus.Registry
-	all, vitals http.Handler
+	all, health http.Handler
 
 	requests, staleRoutes, methods           *prometheus.CounterVec
 	latency, journal, checkpoint, methodTime *prometheus.HistogramVec
@@ -57,7 +57,7 @@ func New() *Registry {
 	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, r.methods, r.methodTime, build,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}
-	r.all, r.vitals = promhttp.HandlerFor(r.registry, options), promhttp.HandlerFor(prometheus.GathererFunc(r.gatherVitals), options)
+	r.all, r.health = promhttp.HandlerFor(r.registry, options), promhttp.HandlerFor(prometheus.GathererFunc(r.gatherHealth), options)
 	return r
 }
 
@@ -67,13 +67,13 @@ func (r *Registry) Registerer() prometheus.Registerer { return r.registry }
 // Handler returns a handler for scrapes.
 func (r *Registry) Handler() http.Handler { return r.all }
 
-// Vitals returns a handler that shows only what is up and what is down, much as the probes do.
-func (r *Registry) Vitals() http.Handler { return r.vitals }
+// Health returns a handler that shows only what is up and what is down, much as the probes do.
+func (r *Registry) Health() http.Handler { return r.health }
 
-func (r *Registry) gatherVitals() ([]*dto.MetricFamily, error) {
-	vitals := []string{"rootmeta_ready", "rootmeta_master_leading", "rootmeta_index_readable", "rootmeta_lease_held", "rootmeta_store_failing", "rootmeta_coordinator_connected"}
+func (r *Registry) gatherHealth() ([]*dto.MetricFamily, error) {
+	health := []string{"rootmeta_ready", "rootmeta_master_leading", "rootmeta_index_readable", "rootmeta_lease_held", "rootmeta_store_failing", "rootmeta_coordinator_connected"}
 	families, err := r.registry.Gather()
-	return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return !slices.Contains(vitals, f.GetName()) }), err
+	return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return !slices.Contains(health, f.GetName()) }), err
 }
 
 // AddProcess reports what /readyz says, and when the certificate expires, if there is one.

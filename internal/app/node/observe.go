@@ -31,9 +31,9 @@ func (n *Node) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	case secrets == nil || secrets.Accept(access.HTTPToken(r)):
 		m.Handler().ServeHTTP(w, r)
 	case n.started.Load():
-		n.instances[0].gate.Metrics(m.Handler(), m.Vitals()).ServeHTTP(w, r)
+		n.instances[0].gate.Metrics(m.Handler(), m.Health()).ServeHTTP(w, r)
 	default:
-		m.Vitals().ServeHTTP(w, r)
+		m.Health().ServeHTTP(w, r)
 	}
 }
 

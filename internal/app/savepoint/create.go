@@ -150,7 +150,7 @@ func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, 
 	case now.DataVersion > t.DataVersion && w.cut != 0:
 		return nil, region.Errorf(region.ErrExists, "it was migrated meanwhile; make the savepoint again")
 	case now.DataVersion > t.DataVersion:
-		if err := w.discard(ctx, t, t.Regions...); err != nil {
+		if err := w.to.Delete(ctx, t.Paths(t.Regions...)...); err != nil {
 			return nil, err
 		}
 		return w.saveTable(ctx, now)
@@ -192,7 +192,7 @@ func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) err
 	for rereads := 0; ; {
 		saved, route, err := w.saveRegion(ctx, t, keys)
 		if errors.Is(err, region.ErrConflict) && rereads < maxRereads && w.cut == 0 {
-			rereads, err = rereads+1, w.discard(ctx, t, saved)
+			rereads, err = rereads+1, w.to.Delete(ctx, t.Paths(saved)...)
 			if err == nil {
 				continue
 			}
@@ -252,14 +252,4 @@ func (w *writer) writeChunk(ctx context.Context, t *Table, r *Region, rows []*wi
 	r.Chunks = append(r.Chunks, c)
 	w.meter.add(len(rows))
 	return nil
-}
-
-func (w *writer) discard(ctx context.Context, t *Table, regions ...Region) error {
-	var names []string
-	for _, r := range regions {
-		for _, c := range r.Chunks {
-			names = append(names, t.Path(c))
-		}
-	}
-	return w.to.Delete(ctx, names...)
 }

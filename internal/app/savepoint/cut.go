@@ -25,10 +25,11 @@ const (
 
 // A cut has the servers keep some tables as they were at one instant. See package rows for why it holds.
 type cut struct {
-	id      uint64
-	session *session.Session
-	servers []string
-	stop    func()
+	id       uint64
+	session  *session.Session
+	servers  []string
+	stop     context.CancelFunc
+	renewing sync.WaitGroup
 }
 
 // beginCut returns once writes go on again. The cut must be ended, even after an error.
@@ -61,14 +62,9 @@ func beginCut(ctx context.Context, c *client.Client, entries []client.TableInfo)
 			return k, err
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var renewing sync.WaitGroup
-	k.stop = func() {
-		cancel()
-		renewing.Wait()
-	}
+	ctx, k.stop = context.WithCancel(ctx)
 	for _, renew := range []func(context.Context) error{k.holdLayout, func(ctx context.Context) error { return k.step(ctx, wire.CutRequest_STEP_RENEW, nil) }} {
-		renewing.Go(func() {
+		k.renewing.Go(func() {
 			for wait.Sleep(ctx, renewCutEvery) == nil {
 				_ = renew(ctx) // If it matters, a scan finds the cut lost.
 			}
@@ -99,5 +95,6 @@ func (k *cut) step(ctx context.Context, step wire.CutRequest_Step, uids []string
 
 func (k *cut) end(ctx context.Context) {
 	k.stop()
+	k.renewing.Wait()
 	_ = k.step(context.WithoutCancel(ctx), wire.CutRequest_STEP_END, nil) // It ends by itself, a little later.
 }

@@ -145,6 +145,16 @@ func (t *Table) Dir() string {
 // Path returns the name of one of the table's chunks, within the savepoint.
 func (t *Table) Path(c Chunk) string { return t.Dir() + "/" + c.Name }
 
+// Paths returns the names of all the chunks of some of the table's regions.
+func (t *Table) Paths(regions ...Region) (names []string) {
+	for _, r := range regions {
+		for _, c := range r.Chunks {
+			names = append(names, t.Path(c))
+		}
+	}
+	return names
+}
+
 // Range returns the keys of the table's ith region.
 func (t *Table) Range(i int) region.Range {
 	keys := region.Range{Start: string(t.Regions[i].Start)}
@@ -158,23 +168,18 @@ func (t *Table) Range(i int) region.Range {
 type Size struct{ Rows, Bytes, Files uint64 }
 
 // Size adds up the region's chunks.
-func (r Region) Size() (size Size) {
-	for _, c := range r.Chunks {
-		size = size.plus(Size{uint64(c.Rows), uint64(c.Bytes), 1})
-	}
-	return size
-}
+func (r Region) Size() Size { return sizeOf(r) }
 
 // Size adds up the table's regions.
-func (t *Table) Size() (size Size) {
-	for _, r := range t.Regions {
-		size = size.plus(r.Size())
+func (t *Table) Size() Size { return sizeOf(t.Regions...) }
+
+func sizeOf(regions ...Region) (size Size) {
+	for _, r := range regions {
+		for _, c := range r.Chunks {
+			size = Size{size.Rows + uint64(c.Rows), size.Bytes + uint64(c.Bytes), size.Files + 1}
+		}
 	}
 	return size
-}
-
-func (s Size) plus(other Size) Size {
-	return Size{s.Rows + other.Rows, s.Bytes + other.Bytes, s.Files + other.Files}
 }
 
 type envelope struct {

@@ -72,11 +72,7 @@ func (s Shelved) Delete(ctx context.Context) error {
 	var chunks, dirs []string
 	for _, t := range s.Tables {
 		dirs = append(dirs, t.Dir())
-		for _, r := range t.Regions {
-			for _, c := range r.Chunks {
-				chunks = append(chunks, t.Path(c))
-			}
-		}
+		chunks = append(chunks, t.Paths(t.Regions...)...)
 	}
 	if strings.Contains(s.Dir, "://") {
 		files, err := location.Open(ctx, s.Dir)

@@ -28,3 +28,21 @@ func For(ctx context.Context, event <-chan struct{}, d time.Duration) error {
 	}
 	return ctx.Err()
 }
+
+// Closed reports whether event has closed. It does not wait.
+func Closed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wake leaves a token in a channel that has room for one, unless one is there already.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

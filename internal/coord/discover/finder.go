@@ -29,7 +29,6 @@ type Finder struct {
 	pool      *rpc.Pool
 	log       *slog.Logger
 	zooKeeper *ensemble // nil if the finder started from nodes
-	tls       *tls.Config
 
 	mu             sync.Mutex
 	nodes          roster
@@ -41,21 +40,10 @@ type Finder struct {
 	master, leader string      // the one to call, and the last that was named
 }
 
-// An Option adjusts a [Finder].
-type Option func(*Finder)
-
-// WithTLS sets how to verify ZooKeeper when the address begins with zks://.
-func WithTLS(config *tls.Config) Option {
-	return func(f *Finder) { f.tls = config }
-}
-
 // New returns a finder for HOST:PORT[,…] or zk://HOST:PORT[,…][/PATH]. It does not wait for the
-// network. The pool stays the caller's to close.
-func New(cluster string, pool *rpc.Pool, log *slog.Logger, options ...Option) (*Finder, error) {
+// network. The pool stays the caller's to close. zooKeeperTLS, if not nil, verifies a zks:// ensemble.
+func New(cluster string, pool *rpc.Pool, log *slog.Logger, zooKeeperTLS *tls.Config) (*Finder, error) {
 	f := &Finder{pool: pool, log: cmp.Or(log, slog.New(slog.DiscardHandler))}
-	for _, option := range options {
-		option(f)
-	}
 	if !coord.HasScheme(cluster) {
 		seeds, err := coord.ParseHosts(cluster)
 		if err != nil {
@@ -70,7 +58,7 @@ func New(cluster string, pool *rpc.Pool, log *slog.Logger, options ...Option) (*
 	}
 	settings := coord.Options{Log: f.log}
 	if address.Secure {
-		settings.TLS = f.tls
+		settings.TLS = zooKeeperTLS
 	}
 	f.nodes = newRoster(nil)
 	f.zooKeeper = newEnsemble(cluster, address, settings, f.learn)

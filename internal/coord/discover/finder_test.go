@@ -47,7 +47,7 @@ func newFinder(t *testing.T, cluster string) (*discover.Finder, *network) {
 		n.nodes[address] = &node{epoch: 1, master: "c:1"}
 	}
 	pool := rpc.NewPool(rpc.Credentials{}, grpc.WithUnaryInterceptor(n.intercept))
-	f, err := discover.New(cluster, pool, nil)
+	f, err := discover.New(cluster, pool, nil, nil)
 	must(t, err)
 	t.Cleanup(func() { must(t, errors.Join(f.Close(), pool.Close())) })
 	return f, n
@@ -242,7 +242,7 @@ func TestTheMasterIsRememberedUntilItFails(t *testing.T) {
 
 func TestBadAddressesAreRefusedAtOnce(t *testing.T) {
 	for _, cluster := range []string{"", "host", "a:1,,b:1", "http://a:1", "a:1/path", "zk://", "zk://a"} {
-		if _, err := discover.New(cluster, nil, nil); !errors.Is(err, region.ErrInvalid) {
+		if _, err := discover.New(cluster, nil, nil, nil); !errors.Is(err, region.ErrInvalid) {
 			t.Errorf("%q: got %v, want ErrInvalid", cluster, err)
 		}
 	}

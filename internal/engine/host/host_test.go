@@ -73,7 +73,7 @@ func TestARecoveryOutlastsACallerWhoGivesUp(t *testing.T) {
 	onRig(t, func(r *rig) {
 		var claims atomic.Int64
 		r.onStore.Store(new(func(call store.Call) error {
-			if strings.Contains(call.Name, "/claim.") && call.Op == "mark" {
+			if strings.Contains(call.Name, "/claim.") && call.Op == "create-unsynced" {
 				claims.Add(1)
 				time.Sleep(5 * time.Second)
 			}

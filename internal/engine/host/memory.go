@@ -35,10 +35,7 @@ func (b *budget) add(bytes int64) {
 		defer b.freed.Notify()
 	}
 	if b.used.Add(bytes) > b.limit {
-		select {
-		case b.pressure <- struct{}{}:
-		default:
-		}
+		wait.Wake(b.pressure)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
@@ -101,7 +102,7 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 		}
 	}
 	err = call.Leave(ctx, err)
-	if q.ticket == nil || closed(q.ticket.Done()) {
+	if q.ticket == nil || wait.Closed(q.ticket.Done()) {
 		settled(err == nil)
 		return err
 	}

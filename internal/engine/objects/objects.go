@@ -61,7 +61,7 @@ type Server struct {
 
 	mu         sync.RWMutex
 	partitions map[uint64]*partition // by epoch: those that have been called, or may have alarms
-	// opened holds, by uid and epoch, the regions whose marks have not been looked for yet.
+	// opened holds, by uid and epoch, the regions whose flags have not been looked for yet.
 	opened map[string]map[uint64]region.Route
 }
 

@@ -261,10 +261,10 @@ func TestAStuckMethodHoldsUpOnlyItsOwnObject(t *testing.T) {
 	})
 }
 
-func (b *bench) marks() int {
-	marks, err := wakeup.Of(b.t.Context(), b.files, b.route.Region)
+func (b *bench) flags() int {
+	flags, err := wakeup.Of(b.t.Context(), b.files, b.route.Region)
 	storetest.Must(b.t, err)
-	return len(marks)
+	return len(flags)
 }
 
 func TestAnIdempotencyKeyLastsADayAndThenLeavesNothing(t *testing.T) {
@@ -280,8 +280,8 @@ func TestAnIdempotencyKeyLastsADayAndThenLeavesNothing(t *testing.T) {
 		b.reopen()
 		b.expect(keyed("a"), "a")
 		time.Sleep(time.Hour + time.Minute)
-		if size, err := b.server.Measure(t.Context(), b.route); size.Rows != 1 || err != nil || b.marks() > 0 {
-			t.Errorf("%d rows and %d marks are left: %v", size.Rows, b.marks(), err)
+		if size, err := b.server.Measure(t.Context(), b.route); size.Rows != 1 || err != nil || b.flags() > 0 {
+			t.Errorf("%d rows and %d flags are left: %v", size.Rows, b.flags(), err)
 		}
 		b.expect(keyed("a"), "aa")
 	})
@@ -312,8 +312,8 @@ func TestMoreAlarmsThanFitInMemoryAllFireOnceThoughSomeFailAtFirst(t *testing.T)
 		for i := range objects {
 			b.call(strconv.Itoa(i), "")
 		}
-		if time.Sleep(20 * time.Minute); rung.Load() != objects || b.marks() > 0 {
-			t.Errorf("%d of %d alarms rang, and %d marks are left", rung.Load(), objects, b.marks())
+		if time.Sleep(20 * time.Minute); rung.Load() != objects || b.flags() > 0 {
+			t.Errorf("%d of %d alarms rang, and %d flags are left", rung.Load(), objects, b.flags())
 		}
 	})
 }

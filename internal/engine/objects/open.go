@@ -31,13 +31,13 @@ func (s *Server) Open(ctx context.Context, a member.Assignment) error {
 	return err
 }
 
-// inherit marks a successor if a predecessor is marked. Those have retired by now, so their marks are all there.
+// inherit flags a successor if a predecessor is flagged. Those have retired by now, so their flags are all there.
 func (s *Server) inherit(ctx context.Context, a member.Assignment) error {
 	for _, r := range a.Predecessors {
-		marks, err := wakeup.Of(ctx, s.config.Store, r)
+		flags, err := wakeup.Of(ctx, s.config.Store, r)
 		if err != nil {
 			return err
-		} else if len(marks) == 0 {
+		} else if len(flags) == 0 {
 			continue
 		}
 		s.mu.Lock()
@@ -51,7 +51,7 @@ func (s *Server) inherit(ctx context.Context, a member.Assignment) error {
 	return nil
 }
 
-// expect has a region's marks looked for. One listing does for all of a table's that open together.
+// expect has a region's flags looked for. One listing does for all of a table's that open together.
 func (s *Server) expect(route region.Route) {
 	s.mu.Lock()
 	first := s.opened[route.UID] == nil
@@ -71,14 +71,14 @@ func (s *Server) wakeMarked(uid string) {
 		if len(routes) == 0 {
 			return
 		}
-		marked, err := wakeup.Marked(s.ctx, s.config.Store, uid)
+		flagged, err := wakeup.Flagged(s.ctx, s.config.Store, uid)
 		if err != nil {
 			s.config.Log.Warn("cannot tell which regions have alarms", "table", routes[0].Table, "error", err)
 			continue
 		}
 		backoff.Reset()
 		for _, route := range routes {
-			if p := s.looked(route, len(marked) > 0 && marked[route.Hash()]); p != nil {
+			if p := s.looked(route, len(flagged) > 0 && flagged[route.Hash()]); p != nil {
 				p.schedule.look()
 			}
 		}
@@ -95,19 +95,19 @@ func (s *Server) awaitingMarks(uid string) []region.Route {
 	return slices.Collect(maps.Values(s.opened[uid]))
 }
 
-// looked ends a region's wait, and returns its partition if it is marked and still open.
-func (s *Server) looked(route region.Route, marked bool) *partition {
+// looked ends a region's wait, and returns its partition if it is flagged and still open.
+func (s *Server) looked(route region.Route, flagged bool) *partition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, open := s.opened[route.UID][route.Epoch]
-	if delete(s.opened[route.UID], route.Epoch); !open || !marked {
+	if delete(s.opened[route.UID], route.Epoch); !open || !flagged {
 		return nil
 	}
 	return s.adopt(route)
 }
 
 // RowsService returns the row store's service, but for one thing: a restore writes alarms as plain rows,
-// so a region is marked and searched as it is unsealed.
+// so a region is flagged and searched as it is unsealed.
 func (s *Server) RowsService() wire.RowsServer { return rowsService{s.Service(), s} }
 
 type rowsService struct {

@@ -22,7 +22,7 @@ import (
 const (
 	// maxTimers of a region are in memory. The rest are searched for when the time of the first of them comes.
 	maxTimers = 8192
-	// A region keeps its mark for a while after its last timer, since another may follow.
+	// A region keeps its flag for a while after its last timer, since another may follow.
 	markLinger = 30 * time.Second
 	// The wall clock is looked at this often, as it may jump.
 	longestNap = 10 * time.Second
@@ -54,7 +54,7 @@ func timerOf(row, value string) (t timer, ok bool) {
 	return t, true
 }
 
-// A schedule fires a region's timers. It has a goroutine only while the region has marks.
+// A schedule fires a region's timers. It has a goroutine only while the region has flags.
 type schedule struct {
 	p       *partition
 	looking atomic.Bool
@@ -71,8 +71,8 @@ type schedule struct {
 	backoff   wait.Backoff
 	unsettled int  // writes, firings and looks that may yet bring a timer
 	unhandled bool // There are alarms, and this server has no handler for them.
-	marks     []wakeup.Mark
-	marked    bool // One of them is this owner's.
+	flags     []wakeup.Flag
+	flagged   bool // One of them is this owner's.
 }
 
 func (s *schedule) init(p *partition) {
@@ -89,7 +89,7 @@ func (s *schedule) update(change func()) {
 	change()
 	now, some := s.timers.Min()
 	news := !some || now != first || s.searchAt != searchAt
-	start := !s.running && len(s.marks) > 0
+	start := !s.running && len(s.flags) > 0
 	s.running = s.running || start
 	s.mu.Unlock()
 	if start {
@@ -125,15 +125,15 @@ func (s *schedule) remove(t timer) {
 	}
 }
 
-// begin marks the region, ahead of a write that sets timers. The mark stays at least until done is called,
+// begin flags the region, ahead of a write that sets timers. The flag stays at least until done is called,
 // which it must be even after an error. Unless the write is known to be durable, the region is then searched.
 func (s *schedule) begin(ctx context.Context, timers ...timer) (done func(durable bool), err error) {
 	s.mu.Lock()
 	s.unsettled++
-	marked := s.marked
+	flagged := s.flagged
 	s.mu.Unlock()
-	if !marked {
-		err = s.mark(ctx)
+	if !flagged {
+		err = s.flag(ctx)
 	}
 	return func(durable bool) { s.settle(durable, timers...) }, err
 }
@@ -149,34 +149,34 @@ func (s *schedule) settle(sure bool, timers ...timer) {
 	})
 }
 
-func (s *schedule) mark(ctx context.Context) error {
+func (s *schedule) flag(ctx context.Context) error {
 	if err := s.marking.Acquire(ctx, 1); err != nil {
 		return region.Errorf(region.ErrUnavailable, "marking region %s: %v", s.p.route.Name(), err)
 	}
 	defer s.marking.Release(1)
 	s.mu.Lock()
-	marked := s.marked
+	flagged := s.flagged
 	s.mu.Unlock()
-	if marked {
+	if flagged {
 		return nil
 	}
 	m, err := wakeup.Set(ctx, s.p.server.config.Store, s.p.route.Region, s.p.route.Epoch)
 	if err == nil {
-		s.update(func() { s.marks, s.marked = append(s.marks, m), true })
+		s.update(func() { s.flags, s.flagged = append(s.flags, m), true })
 	}
 	return err
 }
 
-// look takes up what earlier owners have marked. It does that once, and does not wait.
+// look takes up what earlier owners have flagged. It does that once, and does not wait.
 func (s *schedule) look() {
 	if s.looking.Load() || s.looking.Swap(true) {
 		return
 	}
 	s.p.server.start(func() {
 		for backoff := (wait.Backoff{First: 50 * time.Millisecond, Longest: longestNap}); ; {
-			marks, err := wakeup.Of(s.p.ctx, s.p.server.config.Store, s.p.route.Region)
-			if marks = slices.DeleteFunc(marks, func(m wakeup.Mark) bool { return m.Epoch >= s.p.route.Epoch }); len(marks) > 0 {
-				s.update(func() { s.marks, s.searchAt = append(s.marks, marks...), time.Now() })
+			flags, err := wakeup.Of(s.p.ctx, s.p.server.config.Store, s.p.route.Region)
+			if flags = slices.DeleteFunc(flags, func(m wakeup.Flag) bool { return m.Epoch >= s.p.route.Epoch }); len(flags) > 0 {
+				s.update(func() { s.flags, s.searchAt = append(s.flags, flags...), time.Now() })
 			}
 			if err == nil || backoff.Sleep(s.p.ctx) != nil {
 				return
@@ -239,15 +239,15 @@ func (s *schedule) idle() bool {
 	return s.timers.Len() == 0 && s.horizon == never && s.searchAt.IsZero() && s.unsettled == 0
 }
 
-// retire ends the goroutine if it is still idle, and clears the marks. A write that comes later makes another.
+// retire ends the goroutine if it is still idle, and clears the flags. A write that comes later makes another.
 func (s *schedule) retire() bool {
 	s.mu.Lock()
 	idle := s.idle()
-	var marks []wakeup.Mark
+	var flags []wakeup.Flag
 	if s.running = !idle; idle && !s.unhandled {
-		marks, s.marks, s.marked = s.marks, nil, false
+		flags, s.flags, s.flagged = s.flags, nil, false
 	}
 	s.mu.Unlock()
-	_ = wakeup.Clear(s.p.ctx, s.p.server.config.Store, marks...) // The next owner clears what stays.
+	_ = wakeup.Clear(s.p.ctx, s.p.server.config.Store, flags...) // The next owner clears what stays.
 	return idle
 }

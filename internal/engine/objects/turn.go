@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -84,7 +85,7 @@ func (ts *turns) keep(t *turn) {
 // taken, which then has whatever was forgotten.
 func (t *turn) settle(ctx context.Context) {
 	n := 0
-	for ; n < len(t.queued) && closed(t.queued[n].ticket.Done()); n++ {
+	for ; n < len(t.queued) && wait.Closed(t.queued[n].ticket.Done()); n++ {
 		if t.queued[n].ticket.Wait(context.WithoutCancel(ctx)) != nil {
 			n = len(t.queued)
 			break
@@ -133,15 +134,6 @@ func (t *turn) recall(id string) (response string, found bool, err error) {
 		return t.queued[i].response, true, nil
 	}
 	return t.basis.Recall(id, t.key)
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 // viewRows is a view as [method.Rows].

@@ -90,10 +90,7 @@ func (h *Health) Readable() bool {
 
 // Suspect says that a write or a recovery has failed, or has outlasted its caller. It does not block.
 func (h *Health) Suspect() {
-	select {
-	case h.suspected <- struct{}{}:
-	default:
-	}
+	wait.Wake(h.suspected)
 }
 
 // ProbeStore tries a read and a write.

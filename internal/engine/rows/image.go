@@ -97,7 +97,7 @@ func (s *State) loadLayout(ctx context.Context, files []shard.Chunk) (*layout, e
 		case r.Chunk == nil:
 		case kind == kindRequests:
 			l.addRequests(r.piece)
-		case r.size.Stored == 0: // A split gave all its rows to the sister.
+		case r.size.Stored == 0: // A split gave all its rows to the sibling.
 			r.Release()
 		default:
 			layers[n] = append(layers[n], r)

@@ -18,7 +18,7 @@ func ErrObjects(table string) error {
 
 // Value returns the one column of an object's row.
 func (r Row) Value() string {
-	_, value, _ := cutColumn(r.columns)
+	_, value, _ := nextColumn(r.columns)
 	return value
 }
 

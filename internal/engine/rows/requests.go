@@ -153,7 +153,7 @@ func appendReceipt(dst []byte, hash uint64, r receipt) []byte {
 	return append(binary.AppendUvarint(binary.LittleEndian.AppendUint64(dst, hash), uint64(r.outcome)), r.response...)
 }
 
-// joinReceipts returns the receipts of both, each once: sisters that merge again bring the same ones.
+// joinReceipts returns the receipts of both, each once: siblings that merge again bring the same ones.
 func joinReceipts(a, b string) string {
 	if a == "" || a == b {
 		return b

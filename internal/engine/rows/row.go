@@ -35,16 +35,16 @@ func decodeRow(key, stored string) Row {
 func (r Row) Columns(yield func(name, value string) bool) {
 	for rest := r.columns; rest != ""; {
 		var name, value string
-		name, value, rest = cutColumn(rest)
+		name, value, rest = nextColumn(rest)
 		if !yield(name, value) {
 			return
 		}
 	}
 }
 
-func cutColumn(columns string) (name, value, rest string) {
-	name, rest, _ = chunk.Cut(columns)
-	value, rest, _ = chunk.Cut(rest)
+func nextColumn(columns string) (name, value, rest string) {
+	name, rest, _ = chunk.String(columns)
+	value, rest, _ = chunk.String(rest)
 	return name, value, rest
 }
 
@@ -55,8 +55,8 @@ func storedBytes(key, stored string) int64 { return chunk.Record{Key: key, Value
 // It also returns how many there are, and the bytes of their names and values.
 func mergeColumns(dst []byte, older, newer string) (merged []byte, count, bytes int) {
 	for older != "" || newer != "" {
-		oldName, oldValue, oldRest := cutColumn(older)
-		name, value, rest := cutColumn(newer)
+		oldName, oldValue, oldRest := nextColumn(older)
+		name, value, rest := nextColumn(newer)
 		switch {
 		case newer == "" || older != "" && oldName < name:
 			name, value, older = oldName, oldValue, oldRest
@@ -89,7 +89,7 @@ func (f *fields) number() uint64 {
 }
 
 func (f *fields) text() string {
-	s, rest, ok := chunk.Cut(f.rest)
+	s, rest, ok := chunk.String(f.rest)
 	f.rest, f.bad = rest, f.bad || !ok
 	return s
 }

@@ -125,16 +125,14 @@ func (s *State) Close() (release func()) {
 
 // Apply carries out one entry of the journal.
 func (s *State) Apply(op shard.Op, data []byte) (result Result, err error) {
-	if op == opNudge {
+	switch {
+	case op == opNudge:
 		return Result{}, nil
-	}
-	if op == opRaise {
+	case op == opRaise:
 		return Result{}, s.raise(fields{rest: string(data)})
-	}
-	if op == opCall {
+	case op == opCall:
 		return Result{}, s.call(fields{rest: string(data)})
-	}
-	if op > opCall {
+	case op > opCall:
 		return Result{}, region.Errorf(region.ErrInvalid, "an entry of type %d has a newer format than this program reads: upgrade rootmeta", op)
 	}
 	entry := fields{rest: string(data)}

@@ -142,7 +142,7 @@ func outrankEarlierLife(ctx context.Context, r *host.Region, clock uint64) error
 		return nil
 	}
 	a, err := r.Activate(ctx)
-	if err != nil || !a.Shard.Reborn() {
+	if err != nil || !a.Shard.Recreated() {
 		return err
 	}
 	op, data := rows.Raise(floor)

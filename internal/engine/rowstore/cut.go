@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -71,12 +72,7 @@ func (cs *cuts) step(request *wire.CutRequest) error {
 }
 
 func (c *cut) opened() bool {
-	select {
-	case <-c.open:
-		return true
-	default:
-		return false
-	}
+	return wait.Closed(c.open)
 }
 
 func (c *cut) openGate() {

@@ -88,12 +88,12 @@ func TestDaughtersOpenWholeWheneverTheParentsOwnerDies(t *testing.T) {
 
 			l, r := parent.daughters("m")
 			b := c.start()
-			sisters := []placed{b.assign(l), b.assign(r)}
+			siblings := []placed{b.assign(l), b.assign(r)}
 			if step%2 == 1 {
-				sisters[1] = c.start().assign(r)
+				siblings[1] = c.start().assign(r)
 			}
 			var opening sync.WaitGroup
-			for _, p := range sisters {
+			for _, p := range siblings {
 				opening.Go(func() {
 					if err := p.owner.Open(c.ctx, p.route, parent.route.Region); err != nil {
 						t.Errorf("step %d: %v", step, err)
@@ -101,8 +101,8 @@ func TestDaughtersOpenWholeWheneverTheParentsOwnerDies(t *testing.T) {
 				})
 			}
 			opening.Wait()
-			sisters[0].expect("a", "1")
-			sisters[1].expect("z", "2")
+			siblings[0].expect("a", "1")
+			siblings[1].expect("z", "2")
 		})
 	}
 }

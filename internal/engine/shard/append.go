@@ -153,7 +153,7 @@ func (s *Shard[R]) drain() {
 
 // pace waits out the commit interval, unless a full batch is waiting.
 func (s *Shard[R]) pace() {
-	interval := s.interval()
+	interval := s.replica.config.CommitInterval(s.replica.region.Table)
 	if interval == 0 {
 		return
 	}
@@ -226,7 +226,7 @@ func (s *Shard[R]) commit(ctx context.Context, entries []entry, yield func(int, 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.journalID, s.notes.acknowledged = s.replica.at.id, s.replica.at.id
-	if _, perBatch := s.journal.(*objects); perBatch {
+	if _, perBatch := s.journal.(*objectJournal); perBatch {
 		s.noteSoon(noteObjectsAfter)
 	} else {
 		s.noteSoon(noteSegmentsAfter)

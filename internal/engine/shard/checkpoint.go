@@ -90,7 +90,7 @@ func (s *Shard[R]) Untidy() bool { return s.untidy }
 // checkpointIfDue needs the writing lock.
 func (s *Shard[R]) checkpointIfDue() {
 	backlog, c := s.replica.backlog, &s.replica.config
-	_, perBatch := s.journal.(*objects)
+	_, perBatch := s.journal.(*objectJournal)
 	due := backlog.entries >= int64(c.CheckpointEntries) || backlog.bytes >= c.CheckpointBytes ||
 		perBatch && backlog.batches >= checkpointObjects
 	if !due {
@@ -149,7 +149,7 @@ func (s *Shard[R]) tryImage(ctx context.Context, quick bool) (im Image, err erro
 	im = Image{Region: r.region, ID: r.at.id}
 	snapshot, covered := r.state.Snapshot(), r.backlog
 	if !quick {
-		s.journal.cut()
+		s.journal.rotate()
 	}
 	s.writing.release()
 

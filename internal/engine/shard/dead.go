@@ -13,7 +13,7 @@ func deadPath(startCode uint64) string { return "dead/" + strconv.FormatUint(sta
 
 // DeclareDead records, for good, that one incarnation of a server is over. It may be repeated.
 func DeclareDead(ctx context.Context, s store.Store, startCode uint64) error {
-	return withKind(unlessExists(s.Create(ctx, deadPath(startCode), nil)))
+	return withKind(store.UnlessExists(s.Create(ctx, deadPath(startCode), nil)))
 }
 
 // IsDead reports whether [DeclareDead] has been called for startCode.

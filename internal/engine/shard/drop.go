@@ -28,14 +28,14 @@ func droppedAt(ctx context.Context, s store.Store, uid string) (highest uint64, 
 	return highest, withKind(err)
 }
 
-func markDropped(ctx context.Context, s store.Store, uid string, epoch uint64) error {
-	return withKind(unlessExists(s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)))
+func publishDropped(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+	return withKind(store.UnlessExists(s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)))
 }
 
-// MarkReborn makes [Shard.Reborn] true of a table that has no shard yet. It is a drop at an epoch
+// NoteRecreated makes [Shard.Recreated] true of a table that has no shard yet. It is a drop at an epoch
 // below any that a user's table can have.
-func MarkReborn(ctx context.Context, s store.Store, uid string) error {
-	return markDropped(ctx, s, uid, 1)
+func NoteRecreated(ctx context.Context, s store.Store, uid string) error {
+	return publishDropped(ctx, s, uid, 1)
 }
 
 // Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
@@ -44,7 +44,7 @@ func MarkReborn(ctx context.Context, s store.Store, uid string) error {
 //
 // A shard needs no fence, and is erased, if closed says that its every owner has confirmed its close.
 func Drop(ctx context.Context, s store.Store, uid string, epoch uint64, closed func(region.Region) bool) error {
-	if err := markDropped(ctx, s, uid, epoch); err != nil {
+	if err := publishDropped(ctx, s, uid, epoch); err != nil {
 		return err
 	}
 	hashes, err := List(ctx, s, uid)

@@ -1,11 +1,12 @@
 package shard
 
-// A journal's own bytes cannot tell a last batch that was acknowledged and then damaged, or lost, from
-// one that a crash tore. So soon after a write, and as it closes, an owner makes an empty file named
-// for the last entry that it has acknowledged. A journal that ends before that is damaged.
+// A journal's own bytes cannot tell a batch that a crash tore from one that was acknowledged and then
+// damaged or lost. Recovery would drop either, and serve a state that lacks an acknowledged write.
+// So soon after a write, and as it closes, an owner makes an empty file named for the last entry
+// that it has acknowledged. Recovery reports a journal that ends before that entry as damaged.
 //
-// Such a file is true whoever makes it and whenever, so it needs no sync and no fence. The first
-// release passes over it.
+// An end file needs no fence: every later owner reads an acknowledged entry, so the file is true even
+// if a deposed owner makes it late. It needs no sync either, as losing it loses only this check.
 
 import (
 	"context"
@@ -85,9 +86,9 @@ func (s *Shard[R]) note(ctx context.Context, e end) {
 	}
 	create, r := s.replica.store.Create, &s.replica
 	if appender, ok := r.store.(store.Appender); ok {
-		create = appender.Mark
+		create = appender.CreateUnsynced
 	}
-	if err := unlessExists(create(ctx, r.path(e.name()), nil)); err != nil {
+	if err := store.UnlessExists(create(ctx, r.path(e.name()), nil)); err != nil {
 		r.config.Log.Debug("cannot note the end of the journal", "error", err)
 		return
 	}
@@ -99,10 +100,13 @@ func (s *Shard[R]) note(ctx context.Context, e end) {
 
 // Release is [Shard.Close] for an owner that may still reach the store. It notes the end of the
 // journal and, if no write is in doubt, that there will be no more.
+//
+// That promise lets the next owner's fence be trimmed. A write that has failed may still be on its way
+// to S3, and would take the freed name, so an owner that has one makes no such promise.
 func (s *Shard[R]) Release(ctx context.Context) {
 	s.Close()
 	last := end{id: s.notes.acknowledged}
-	if j, ok := s.journal.(*objects); ok && s.failure.Load() == nil {
+	if j, ok := s.journal.(*objectJournal); ok && s.failure.Load() == nil {
 		last = end{id: j.next.first - 1, serial: j.next.serial, closed: true}
 	}
 	if failure := s.failure.Load(); !s.replica.finished && (failure == nil || !errors.Is(*failure, ErrFenced)) {

@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"io/fs"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -71,13 +70,6 @@ var (
 
 func unlessDamage(err error) error {
 	if errors.Is(err, region.ErrDamaged) {
-		return nil
-	}
-	return err
-}
-
-func unlessExists(err error) error {
-	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
 	return err

@@ -58,12 +58,12 @@ func (r *replica[R]) follow(ctx context.Context) (Status, error) {
 
 // Promote is [Open] with a head start: it replays only what the state lacks, unless that has strayed
 // from the journal. It may be repeated after an error. After success the Follower is of no more use.
-func (f *Follower[R]) Promote(ctx context.Context, epoch uint64, vets ...Vet) (*Shard[R], error) {
+func (f *Follower[R]) Promote(ctx context.Context, epoch uint64, checks ...ClaimCheck) (*Shard[R], error) {
 	if err := f.enter(ctx); err != nil {
 		return nil, err
 	}
 	defer f.busy.release()
-	s, err := f.replica.own(ctx, epoch, vets)
+	s, err := f.replica.own(ctx, epoch, checks)
 	f.promoted = err == nil
 	return s, err
 }

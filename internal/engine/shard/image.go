@@ -108,6 +108,14 @@ func ReadChunk(ctx context.Context, s store.Store, c Chunk) ([]byte, error) {
 	return nil, shardDir{store: s, dir: path.Dir(c.Name)}.damaged(path.Base(c.Name), err)
 }
 
+func copyChunk(ctx context.Context, from, to store.Store, c Chunk) error {
+	data, err := ReadChunk(ctx, from, c)
+	if err != nil {
+		return err
+	}
+	return store.UnlessExists(to.Create(ctx, c.Name, data))
+}
+
 // A base is what a shard remembers of the image that its state rests on.
 type base struct {
 	exists bool // else the state rests on nothing, at id 0

@@ -34,8 +34,8 @@ import (
 )
 
 // A journal is one of the two ways of laying entries out and fencing their writers: [segments]
-// where files can grow, and [objects] where they cannot. One goroutine at a time may use claim,
-// resume, write and cut.
+// where files can grow, and [objectJournal] where they cannot. One goroutine at a time may use claim,
+// resume, write and rotate.
 type journal interface {
 	// claim keeps every earlier owner from committing more, and returns the files as they are after that.
 	// Unless it fails, it calls shows once or more, as soon as the claim is there for others to see.
@@ -48,8 +48,8 @@ type journal interface {
 	resume(ctx context.Context, files listing, at position) error
 	// write commits a batch. After an error its outcome is unknown, and the next call must be claim.
 	write(context.Context, batch) error
-	// cut asks that the next batch begin a file, so that those before can be trimmed.
-	cut()
+	// rotate asks that the next batch begin a file, so that those before can be trimmed.
+	rotate()
 	// obsolete returns the files that are neither fences nor needed to replay from after id.
 	obsolete(ctx context.Context, files listing, id uint64) ([]string, error)
 }
@@ -58,7 +58,7 @@ func newJournal(h shardDir, owner claim) journal {
 	if appender, ok := h.store.(store.Appender); ok {
 		return &segments{shardDir: h, appender: appender, owner: owner}
 	}
-	return &objects{shardDir: h, owner: owner}
+	return &objectJournal{shardDir: h, owner: owner}
 }
 
 // A position is how far a journal has been read.

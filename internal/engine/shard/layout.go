@@ -12,7 +12,7 @@ package shard
 //	journal.<first id>.<epoch>.<serial>
 //	tip.<first id>.<epoch>.<serial>
 //
-//	claim.<epoch>.<claimant>.<first id>.<serial>  where they cannot: see objects.go
+//	claim.<epoch>.<claimant>.<first id>.<serial>  where they cannot: see object_journal.go
 //	journal.<first id>.<serial>
 //	claim.<epoch>.<claimant>                      a claim whose fence need not stay
 //	end.<journal id>.<serial>                     its writer has closed, and will not write the next object

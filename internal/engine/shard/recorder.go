@@ -23,7 +23,7 @@ func (t *recorder) Load(ctx context.Context, im Image) error {
 	t.image, t.entries = Image{}, nil
 	var damage error
 	for _, c := range im.Chunks {
-		err := t.copyChunk(ctx, c)
+		err := t.note(copyChunk(ctx, t.store, t.scratch, c))
 		if unlessDamage(err) != nil {
 			return err
 		}
@@ -33,14 +33,6 @@ func (t *recorder) Load(ctx context.Context, im Image) error {
 		t.image = im
 	}
 	return damage
-}
-
-func (t *recorder) copyChunk(ctx context.Context, c Chunk) error {
-	data, err := ReadChunk(ctx, t.store, c)
-	if err != nil {
-		return t.note(err)
-	}
-	return unlessExists(t.scratch.Create(ctx, c.Name, data))
 }
 
 func (t *recorder) note(err error) error {
@@ -63,7 +55,7 @@ func (t *recorder) loadInPart(ctx context.Context, h shardDir, files listing) (f
 		chunks := im.Chunks
 		im.Chunks = nil
 		for _, c := range chunks {
-			if err := t.copyChunk(ctx, c); err == nil {
+			if err := t.note(copyChunk(ctx, t.store, t.scratch, c)); err == nil {
 				im.Chunks = append(im.Chunks, c)
 			} else if unlessDamage(err) != nil {
 				return false, nil, err

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ type replica[R any] struct {
 
 	// These are as the latest claim found them.
 	foundDamage bool
-	reborn      bool
+	recreated   bool
 	ends        []end
 	images      []uint64
 	files       int // of the journal, past the base
@@ -41,24 +42,26 @@ type replica[R any] struct {
 type backlog struct{ entries, batches, bytes int64 }
 
 // takeOver claims the shard, reads it to its end, and returns the journal ready for writing.
-func (r *replica[R]) takeOver(ctx context.Context, owner claim, vets []Vet) (journal, error) {
+func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCheck) (journal, error) {
 	j := newJournal(r.shardDir, owner)
-	if o, ok := j.(*objects); ok {
+	if o, ok := j.(*objectJournal); ok {
 		o.replayed = r.at.id
 	}
 	var dropped uint64
-	var vetting errgroup.Group
+	var checking errgroup.Group
 	files, err := j.claim(ctx, sync.OnceFunc(func() {
-		// Drop marks the table and then lists its shards, so it sees this claim or is seen here.
-		vetting.Go(func() (err error) {
+		// An owner that was cut off before its first write may claim a shard after its table is dropped.
+		// Drop records the drop and then lists the shards; this claims and then looks for that record.
+		// So either Drop finds the claim and fences it, or the claim fails here.
+		checking.Go(func() (err error) {
 			dropped, err = droppedAt(ctx, r.store, r.region.UID)
 			return err
 		})
-		for _, vet := range vets {
-			vetting.Go(func() error { return vet(ctx) })
+		for _, check := range checks {
+			checking.Go(func() error { return check(ctx) })
 		}
 	}))
-	switch objection := vetting.Wait(); {
+	switch objection := checking.Wait(); {
 	case err != nil:
 		return nil, err
 	case dropped >= owner.epoch:
@@ -66,7 +69,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, vets []Vet) (jou
 	case objection != nil:
 		return nil, objection
 	case dropped > 0:
-		r.reborn = true
+		r.recreated = true
 	}
 	r.passed = 0
 	files, err = r.catchUp(ctx, j, files, func(files listing) error { return r.held(files, owner) })
@@ -84,7 +87,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, vets []Vet) (jou
 	}
 	r.at = position{id: r.at.id} // lets go of the bytes that were read
 	if r.finished {
-		if err := r.markRetired(ctx, owner, r.at.id); err != nil {
+		if err := r.publishRetired(ctx, owner, r.at.id); err != nil {
 			return nil, err
 		}
 		return nil, r.retired()
@@ -93,8 +96,8 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, vets []Vet) (jou
 }
 
 // catchUp brings the state to the end of the journal. A file that another process has just trimmed
-// looks like damage, so damage counts only if the listing has stood still. vet sees each new one.
-func (r *replica[R]) catchUp(ctx context.Context, j journal, files listing, vet func(listing) error) (listing, error) {
+// looks like damage, so damage counts only if the listing has stood still. check sees each new one.
+func (r *replica[R]) catchUp(ctx context.Context, j journal, files listing, check func(listing) error) (listing, error) {
 	for attempt := 1; ; attempt++ {
 		err := r.advance(ctx, j, files)
 		if !errors.Is(err, region.ErrDamaged) || attempt == maxListings {
@@ -104,7 +107,7 @@ func (r *replica[R]) catchUp(ctx context.Context, j journal, files listing, vet 
 		if listErr != nil {
 			return files, listErr
 		}
-		if err := vet(fresh); err != nil {
+		if err := check(fresh); err != nil {
 			return files, err
 		}
 		if slices.Equal(fresh.names, files.names) {
@@ -151,9 +154,7 @@ func (r *replica[R]) load(ctx context.Context, files listing) (damage, err error
 			r.loaded, r.base, r.at = true, baseOf(im), position{id: id}
 			return damage, nil
 		}
-		if damage == nil {
-			damage = err
-		}
+		damage = cmp.Or(damage, err)
 		if !errors.Is(err, region.ErrDamaged) || id == 0 {
 			return damage, err
 		}

@@ -74,7 +74,7 @@ func (h shardDir) condemn(ctx context.Context, files listing, owner claim) error
 	for _, name := range slices.Compact(names) {
 		data, err := h.store.Get(ctx, name)
 		if err == nil {
-			err = unlessExists(h.store.Create(ctx, Quarantine(h.region, owner.epoch)+"/"+path.Base(name), data))
+			err = store.UnlessExists(h.store.Create(ctx, Quarantine(h.region, owner.epoch)+"/"+path.Base(name), data))
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -94,31 +94,27 @@ func (h shardDir) condemn(ctx context.Context, files listing, owner claim) error
 // adopt writes an image, and those of its chunks that only source has.
 func (h shardDir) adopt(ctx context.Context, im Image, source store.Store) error {
 	for _, c := range im.Chunks {
-		data, err := ReadChunk(ctx, source, c)
-		if err == nil {
-			err = unlessExists(h.store.Create(ctx, c.Name, data))
-		}
-		if err != nil {
+		if err := copyChunk(ctx, source, h.store, c); err != nil {
 			return err
 		}
 	}
-	return unlessExists(h.writeImage(ctx, im))
+	return store.UnlessExists(h.writeImage(ctx, im))
 }
 
-// beginAnew starts a journal that continues no other. It is marked as derived, so that without its
+// beginAnew starts a journal that continues no other. Its header says derived, so that without its
 // image it is never taken for an empty region's.
 func (h shardDir) beginAnew(ctx context.Context, owner claim, first uint64) error {
 	if j, ok := newJournal(h, owner).(*segments); ok {
 		j.tail.derived = true
-		return unlessExists(j.begin(ctx, batch{first: first}))
+		return store.UnlessExists(j.begin(ctx, batch{first: first}))
 	}
 	owner.object = file{first: first}
 	head := newHeader(h.region, owner, owner.object)
 	head.derived = true
-	if err := unlessExists(h.store.Create(ctx, h.path(owner.name()), head.encode())); err != nil {
+	if err := store.UnlessExists(h.store.Create(ctx, h.path(owner.name()), head.encode())); err != nil {
 		return err
 	}
-	return unlessExists(h.store.Create(ctx, h.path(owner.object.name()), head.encode()))
+	return store.UnlessExists(h.store.Create(ctx, h.path(owner.object.name()), head.encode()))
 }
 
 // forgetBefore deletes the images and the journal before an image. Chunks are left to the next

@@ -10,6 +10,8 @@ import (
 )
 
 // Retire refuses further entries, writes a last image, and commits the entry that ends the journal.
+// Entries are refused first: one that was acknowledged after the last image would reach no successor.
+//
 // It may be repeated. If it fails, either entries are accepted again, or [Shard.Err] is set and
 // [Shard.Recover] tells whether the shard was retired.
 func (s *Shard[R]) Retire(ctx context.Context) (Image, error) {
@@ -57,17 +59,19 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 	if id, err = s.record(ctx, opRetire); err != nil {
 		return Image{}, err
 	}
-	if err := r.markRetired(ctx, s.owner, id); err != nil {
+	if err := r.publishRetired(ctx, s.owner, id); err != nil {
 		s.Fail(err)
 		return Image{}, err
 	}
 	return im, nil
 }
 
-// markRetired publishes the retire entry id, which must be committed. Others go by this file, since
-// they cannot tell whether the last entry of a journal counts, and since it outlives the journal.
-func (h shardDir) markRetired(ctx context.Context, owner claim, id uint64) error {
-	return unlessExists(h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode()))
+// publishRetired makes the file that says that the retire entry id is committed. Others go by this
+// file, and not by the journal. A deposed owner may have appended a retire entry that never counted,
+// and successors that believed it would miss the next owner's writes. The file also outlives the journal.
+// If an owner dies between the entry and the file, the next one replays the entry and makes the file.
+func (h shardDir) publishRetired(ctx context.Context, owner claim, id uint64) error {
+	return store.UnlessExists(h.store.Create(ctx, h.path(retiredName), newHeader(h.region, owner, file{first: id}).encode()))
 }
 
 // Retired reports whether a shard has been retired, and returns its last image. A shard whose owner
@@ -89,8 +93,9 @@ func Retired(ctx context.Context, s store.Store, r region.Region) (Image, bool, 
 	return im, err == nil, withKind(err)
 }
 
-// Derive writes the first image of a successor, even an empty one: that is what tells it from
-// a region that was never written. It does nothing if the shard has had an image.
+// Derive writes the first image of a successor, even an empty one. If an owner retires a parent and
+// dies, the daughters have no files, just like regions that were never written. Only this image shows
+// that a daughter has taken over her rows. Derive does nothing if the shard has had an image.
 func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) error {
 	h := dirOf(s, r)
 	files, err := h.list(ctx)
@@ -107,5 +112,5 @@ func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) err
 		return nil
 	}
 	// An image that is there but was never opened may not be durable yet. Create sees to that.
-	return withKind(unlessExists(h.writeImage(ctx, Image{Region: r, Contents: c})))
+	return withKind(store.UnlessExists(h.writeImage(ctx, Image{Region: r, Contents: c})))
 }

@@ -122,11 +122,11 @@ func TestAChunkStaysUntilBothDaughtersHaveLetItGo(t *testing.T) {
 		w.split("a")
 		open(t, w.store(), left, 2).addImaged("b", "c", "d", "e")
 		equal(t, w.sweep(), false)
-		sister := open(t, w.store(), right, 3)
-		sister.holds("a")
-		sister.addImaged("x", "y", "z")
+		sibling := open(t, w.store(), right, 3)
+		sibling.holds("a")
+		sibling.addImaged("x", "y", "z")
 		equal(t, w.sweep(), false) // her image before still names it
-		sister.addImaged("zz")
+		sibling.addImaged("zz")
 		equal(t, w.sweep(), true)
 		w.hasOnlyFences(whole)
 

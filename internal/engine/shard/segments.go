@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/store"
@@ -20,13 +19,17 @@ const (
 
 // segments is the journal on a store whose files can grow.
 //
-// A claimer makes its claim file, sees that none is higher, deletes the lower ones, and only then
-// reads the journal. A writer syncs a batch and only then sees that its claim file is still there.
-// So whatever was acknowledged is read by every later owner.
+// Every acknowledged entry is read by every later owner. A claimer makes its claim file, sees that
+// none is higher, deletes the lower ones, and only then reads the journal. A writer syncs a batch,
+// and only then sees that its claim file is still there. If the file is there, no claimer has begun
+// to read, so each will find the batch. If it is gone, the batch is neither applied nor acknowledged.
+// A writer that checked first could acknowledge, and put in an image, a batch that came after the read.
 //
-// A deposed writer can still add bytes, and a deposed claimer a segment. So each segment names
-// the one that it continues, and the id that it takes over from; the journal is the chain that
-// leads back from the segment of the highest epoch.
+// A deposed writer can still add bytes, and a deposed claimer a segment. Say B reads to the end and
+// pauses, A appends x, C claims and serves x, and B then makes a segment that ends A's before x.
+// That segment must not count. So each segment names the one that it continues, and the id that it
+// takes over from. The journal is the chain that leads back from the segment of the highest epoch,
+// which here leads from C's to A's and passes over B's.
 type segments struct {
 	shardDir
 	appender store.Appender
@@ -35,7 +38,7 @@ type segments struct {
 	claimPath, tailPath string
 	tail                header
 	written, allocated  int64 // bytes of the tail
-	cutting             bool
+	rotating            bool
 }
 
 func (j *segments) claim(ctx context.Context, shows func()) (listing, error) {
@@ -73,7 +76,7 @@ func (j *segments) bid(ctx context.Context, before listing) (listing, error) {
 	if newest(before.journal).epoch == j.owner.epoch {
 		return listing{}, j.fenced()
 	}
-	if err := j.appender.Mark(ctx, j.claimPath, newHeader(j.region, j.owner, file{}).encode()); err != nil {
+	if err := j.appender.CreateUnsynced(ctx, j.claimPath, newHeader(j.region, j.owner, file{}).encode()); err != nil {
 		return listing{}, err
 	}
 	files, err := j.list(ctx)
@@ -127,10 +130,10 @@ func (j *segments) begin(ctx context.Context, b batch) error {
 	if err := j.store.Create(ctx, path, data); err != nil {
 		return err
 	}
-	j.tail, j.tailPath, j.written, j.allocated, j.cutting = head, path, written, int64(len(data)), false
+	j.tail, j.tailPath, j.written, j.allocated, j.rotating = head, path, written, int64(len(data)), false
 
 	// No segment names the newest one, so without its tip, its loss would look like the journal's end.
-	if err := j.appender.Mark(ctx, j.path(tipName(head.self)), nil); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := j.appender.CreateUnsynced(ctx, j.path(tipName(head.self)), nil); store.UnlessExists(err) != nil {
 		return err
 	}
 	return j.delete(ctx, tipName(head.previous))
@@ -138,17 +141,18 @@ func (j *segments) begin(ctx context.Context, b batch) error {
 
 func tipName(f file) string { return "tip." + f.numbers() }
 
-func (j *segments) cut() { j.cutting = true }
+func (j *segments) rotate() { j.rotating = true }
 
 func (j *segments) write(ctx context.Context, b batch) error {
 	var err error
-	if j.written >= segmentBytes || j.cutting && b.first > j.tail.self.first {
-		if err = j.confirm(ctx); err == nil { // or a deposed owner would litter a swept shard
+	if j.written >= segmentBytes || j.rotating && b.first > j.tail.self.first {
+		if err = j.confirm(ctx); err == nil { // or a deposed owner would leave a file in a swept shard
 			err = j.begin(ctx, b)
 		}
 	} else {
 		err = j.extend(ctx, b)
 	}
+	// This check must follow the sync: see [segments].
 	if lost := j.confirm(ctx); err == nil || errors.Is(lost, ErrFenced) {
 		return lost
 	}
@@ -162,6 +166,6 @@ func (j *segments) extend(ctx context.Context, b batch) error {
 	if end > j.allocated && len(data) < maxGrowthBytes/4 {
 		data = append(data, make([]byte, min(end, maxGrowthBytes))...)
 	}
-	j.written, j.allocated, j.cutting = end, max(j.allocated, offset+int64(len(data))), false
+	j.written, j.allocated, j.rotating = end, max(j.allocated, offset+int64(len(data))), false
 	return j.appender.WriteAt(ctx, j.tailPath, offset, data)
 }

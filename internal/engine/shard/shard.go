@@ -79,14 +79,13 @@ func (l lock) release() { <-l }
 // A Shard is an owner's handle. It is safe for concurrent use, and while idle it has no goroutine,
 // timer or open file.
 type Shard[R any] struct {
-	owner          claim
-	reborn, untidy bool
-	interval       func() time.Duration
-	ctx            context.Context // ends at Close
-	end            context.CancelFunc
-	running        sync.WaitGroup // added to under mu, while ctx lasts
-	failure        atomic.Pointer[error]
-	breaks         atomic.Uint64 // of runs; added to under mu
+	owner             claim
+	recreated, untidy bool
+	ctx               context.Context // ends at Close
+	end               context.CancelFunc
+	running           sync.WaitGroup // added to under mu, while ctx lasts
+	failure           atomic.Pointer[error]
+	breaks            atomic.Uint64 // of runs; added to under mu
 
 	// Locks are taken in the order in which they stand here.
 
@@ -109,40 +108,39 @@ type Shard[R any] struct {
 	followers  map[string]followerReport
 }
 
-// A Vet runs once a claim shows in the store, beside the rest of it, and can fail it. An owner that is to serve asks [IsDead] about itself.
-type Vet func(context.Context) error
+// A ClaimCheck runs as soon as a claim is visible in the store, while the claim goes on. Its error
+// fails the claim. An owner that is to serve uses one to ask [IsDead] about itself.
+type ClaimCheck func(context.Context) error
 
 // Open claims a shard at epoch, which is at least 1, and recovers it into state.
 //
 // It fails with [ErrFenced] if there is a higher claim, or another claimant's at the same epoch;
 // with [ErrRetired]; or with [region.ErrDamaged].
-func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R], vets ...Vet) (*Shard[R], error) {
+func Open[R any](ctx context.Context, c Config, epoch uint64, state State[R], checks ...ClaimCheck) (*Shard[R], error) {
 	r := newReplica(c, state)
-	return r.own(ctx, epoch, vets)
+	return r.own(ctx, epoch, checks)
 }
 
-func (r *replica[R]) own(ctx context.Context, epoch uint64, vets []Vet) (*Shard[R], error) {
+func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck) (*Shard[R], error) {
 	if epoch == 0 {
 		return nil, region.Errorf(region.ErrInvalid, "%s cannot be claimed at epoch 0", r.shardDir)
 	}
 	owner := claim{epoch: epoch, claimant: r.config.Claimant}
-	j, err := r.takeOver(ctx, owner, vets)
+	j, err := r.takeOver(ctx, owner, checks)
 	if err != nil {
 		return nil, withKind(err)
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
-	config := r.config
 	return &Shard[R]{
-		interval: func() time.Duration { return config.CommitInterval(config.Region.Table) },
-		owner:    owner, reborn: r.reborn, untidy: r.passed > 0 || r.files > maxClaimFiles,
+		owner: owner, recreated: r.recreated, untidy: r.passed > 0 || r.files > maxClaimFiles,
 		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 		notes: notes{writing: newLock(), stored: r.ends},
 	}, nil
 }
 
-// Reborn reports whether the shard's table has had an earlier life, which may have given out any version.
-func (s *Shard[R]) Reborn() bool { return s.reborn }
+// Recreated reports whether the shard's table has had an earlier life, which may have given out any version.
+func (s *Shard[R]) Recreated() bool { return s.recreated }
 
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
 // that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.
@@ -176,7 +174,7 @@ func (s *Shard[R]) Fail(err error) {
 
 // Recover reads a failed shard from the store again, at the same epoch, and so settles the writes
 // whose outcome was unknown. It fails as [Open] does. On a sound shard it does nothing.
-func (s *Shard[R]) Recover(ctx context.Context, vets ...Vet) error {
+func (s *Shard[R]) Recover(ctx context.Context, checks ...ClaimCheck) error {
 	if s.Err() == nil {
 		return nil
 	}
@@ -198,7 +196,7 @@ func (s *Shard[R]) Recover(ctx context.Context, vets ...Vet) error {
 			return err
 		}
 	}
-	j, err := s.replica.takeOver(ctx, s.owner, vets)
+	j, err := s.replica.takeOver(ctx, s.owner, checks)
 	s.replica.foundDamage = errors.Is(err, region.ErrDamaged)
 	if err != nil {
 		s.Fail(err)

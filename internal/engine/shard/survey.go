@@ -49,9 +49,9 @@ func Written(ctx context.Context, s store.Store, uid string) (map[string]bool, e
 	return written, err
 }
 
-// IsLitter reports whether a shard that [List] found is gone by now, or is only what an owner had on its
+// IsLeftover reports whether a shard that [List] found is gone by now, or is only what an owner had on its
 // way as it was erased: it has no claim, no journal and no first image.
-func IsLitter(ctx context.Context, s store.Store, uid, hash string) (bool, error) {
+func IsLeftover(ctx context.Context, s store.Store, uid, hash string) (bool, error) {
 	files, err := dirAt(s, uid, hash).list(ctx)
 	return err == nil && len(files.claims)+len(files.journal) == 0 && !files.derived(), withKind(err)
 }

@@ -14,8 +14,12 @@ import (
 // A Sweep deletes what retired shards no longer need. It reads the images of each live region once, however
 // many shards it asks of, so it is for one pass. No two may run at once.
 //
-// It needs no lock. A region's later images, and those of its successors, name no chunk of another
-// shard that its present images do not. So the live regions may be any that once were.
+// Siblings share their parent's chunks, and one may have rewritten a chunk that the other still needs.
+// So an owner deletes only the chunks in its own directory, and a retired shard's are left to the sweep.
+//
+// It needs no lock against checkpoints or splits. A region's later images, and those of its successors,
+// name no chunk of another shard that its present images do not. So a chunk that it finds unused stays
+// unused, even if the regions that it was given have since been replaced.
 type Sweep struct {
 	store store.Store
 	named map[string]bool

@@ -6,13 +6,20 @@ import (
 	"path"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // trim deletes all that neither the base nor the one before it needs. It needs the imaging lock.
 //
-// The listing is also the check of the claim. An owner that it does not show will find the new
-// image, and rest on one of these two; and nothing that such an owner writes can be chosen here.
+// It runs only once the new image is durable. The image before stays, with the journal since it, so
+// that recovery has something to fall back on if the new one is damaged.
+//
+// A deposed owner must not delete what its successor needs. Say B claims and starts from A's image, and
+// A, which has not noticed, checkpoints and deletes chunks that B still uses. So one listing, made
+// after the new image, both checks the claim and names the files that may go. If it shows B's claim,
+// A deletes nothing. If not, B will find A's new image and start from one of the two that are kept,
+// and none of B's own files is in the listing.
 func (s *Shard[R]) trim(ctx context.Context, previous base) error {
 	r := &s.replica
 	files, err := r.list(ctx)
@@ -133,7 +140,7 @@ type leftovers struct {
 
 func (l *leftovers) settle(ctx context.Context, dir shardDir) error {
 	if l.image != nil { // It is true, and once it is there, the next trim deletes it.
-		if err := unlessExists(dir.writeImage(ctx, *l.image)); err != nil {
+		if err := store.UnlessExists(dir.writeImage(ctx, *l.image)); err != nil {
 			return err
 		}
 		l.image = nil

@@ -1,10 +1,10 @@
-// Package wakeup keeps the marks that tell a region's next owner that it may have alarms. Without one,
+// Package wakeup keeps the flags that tell a region's next owner that it may have alarms. Without one,
 // nobody reads a region until it is asked for.
 //
 //	wakeups/<table uid>/<region hash>/<epoch>.<random>     an empty file
 //
-// A mark is durable before the alarm that needs it. An owner makes one of its own, whatever it has
-// inherited, and deletes none of a higher epoch. So a deposed owner, or a late delete, leaves no alarm unmarked.
+// A flag is durable before the alarm that needs it. An owner makes one of its own, whatever it has
+// inherited, and deletes none of a higher epoch. So a deposed owner, or a late delete, leaves no alarm unflagged.
 package wakeup
 
 import (
@@ -24,36 +24,36 @@ import (
 
 func tableDir(uid string) string { return "wakeups/" + uid }
 
-// A Mark is one file.
-type Mark struct {
+// A Flag is one file.
+type Flag struct {
 	Name  string
 	Epoch uint64
 }
 
-// Set makes a mark.
-func Set(ctx context.Context, s store.Store, r region.Region, epoch uint64) (Mark, error) {
-	m := Mark{fmt.Sprintf("%s/%s/%d.%d", tableDir(r.UID), r.Hash(), epoch, rand.Uint64()), epoch}
+// Set makes a flag.
+func Set(ctx context.Context, s store.Store, r region.Region, epoch uint64) (Flag, error) {
+	m := Flag{fmt.Sprintf("%s/%s/%d.%d", tableDir(r.UID), r.Hash(), epoch, rand.Uint64()), epoch}
 	return m, unavailable(s.Create(ctx, m.Name, nil))
 }
 
-// Of returns a region's marks.
-func Of(ctx context.Context, s store.Store, r region.Region) ([]Mark, error) {
+// Of returns a region's flags.
+func Of(ctx context.Context, s store.Store, r region.Region) ([]Flag, error) {
 	return list(ctx, s, tableDir(r.UID)+"/"+r.Hash())
 }
 
-func list(ctx context.Context, s store.Store, dir string) (marks []Mark, err error) {
+func list(ctx context.Context, s store.Store, dir string) (flags []Flag, err error) {
 	names, err := s.List(ctx, dir)
 	for _, name := range names {
 		number, _, _ := strings.Cut(name, ".")
 		if epoch, err := strconv.ParseUint(number, 10, 64); err == nil {
-			marks = append(marks, Mark{dir + "/" + name, epoch})
+			flags = append(flags, Flag{dir + "/" + name, epoch})
 		}
 	}
-	return marks, unavailable(err)
+	return flags, unavailable(err)
 }
 
-// Marked returns the hashes of a table's regions that have a mark.
-func Marked(ctx context.Context, s store.Store, uid string) (map[string]bool, error) {
+// Flagged returns the hashes of a table's regions that have a flag.
+func Flagged(ctx context.Context, s store.Store, uid string) (map[string]bool, error) {
 	dirs, err := s.List(ctx, tableDir(uid))
 	hashes := map[string]bool{}
 	for _, dir := range dirs {
@@ -62,36 +62,36 @@ func Marked(ctx context.Context, s store.Store, uid string) (map[string]bool, er
 	return hashes, unavailable(err)
 }
 
-// Clear deletes marks.
-func Clear(ctx context.Context, s store.Store, marks ...Mark) error {
-	if len(marks) == 0 {
+// Clear deletes flags.
+func Clear(ctx context.Context, s store.Store, flags ...Flag) error {
+	if len(flags) == 0 {
 		return nil
 	}
-	names := make([]string, len(marks))
-	for i, m := range marks {
+	names := make([]string, len(flags))
+	for i, m := range flags {
 		names[i] = m.Name
 	}
 	return unavailable(s.Delete(ctx, names...))
 }
 
-// Forget deletes the marks of a region that is gone for good.
+// Forget deletes the flags of a region that is gone for good.
 func Forget(ctx context.Context, s store.Store, uid, hash string) error {
 	if !objectrow.Holds(uid) {
 		return nil
 	}
 	dir := tableDir(uid) + "/" + hash
 	defer store.Prune(s, dir)
-	marks, err := list(ctx, s, dir)
-	return cmp.Or(err, Clear(ctx, s, marks...))
+	flags, err := list(ctx, s, dir)
+	return cmp.Or(err, Clear(ctx, s, flags...))
 }
 
-// Drop deletes the marks of a table. It leaves the table's own directory, which a restore may use again.
+// Drop deletes the flags of a table. It leaves the table's own directory, which a restore may use again.
 func Drop(ctx context.Context, s store.Store, uid string) error {
 	const atOnce = 16
 	if !objectrow.Holds(uid) {
 		return nil
 	}
-	hashes, err := Marked(ctx, s, uid)
+	hashes, err := Flagged(ctx, s, uid)
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for hash := range hashes {
@@ -104,5 +104,5 @@ func unavailable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return region.Errorf(region.ErrUnavailable, "the marks of regions with alarms: %v", err)
+	return region.Errorf(region.ErrUnavailable, "the flags of regions with alarms: %v", err)
 }

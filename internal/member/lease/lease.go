@@ -129,10 +129,7 @@ func (l *Lease) Confirm(ctx context.Context) error {
 }
 
 func (l *Lease) nudge() {
-	select {
-	case l.wanted <- struct{}{}:
-	default:
-	}
+	wait.Wake(l.wanted)
 }
 
 // Keep sends renewals until ctx ends or the lease is revoked, and returns why. Each tick calls watch first.

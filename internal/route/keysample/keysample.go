@@ -9,20 +9,20 @@ import (
 
 const (
 	minSamples = 32
-	// Cuts come at every 1/steps of the samples, and on both sides of a key that has that much.
+	// SplitPoints come at every 1/steps of the samples, and on both sides of a key that has that much.
 	steps = 64
 	// If the share below some key differs by more than maxDrift between the older and the newer samples, the load is on the move.
 	maxDrift = 0.35
 )
 
-// A Cut is a key at which a region could be split, and the share of its load that lies below.
-type Cut struct {
+// A SplitPoint is a key at which a region could be split, and the share of its load that lies below.
+type SplitPoint struct {
 	Key   string
 	Below float64
 }
 
-// Cuts returns some cuts in order. There are none for one key, or for keys that keep rising: a split would leave their load behind.
-func Cuts(samples []string) (cuts []Cut) {
+// SplitPoints returns some points in order. There are none for one key, or for keys that keep rising: a split would leave their load behind.
+func SplitPoints(samples []string) (points []SplitPoint) {
 	if len(samples) < minSamples {
 		return nil
 	}
@@ -39,9 +39,9 @@ func Cuts(samples []string) (cuts []Cut) {
 		if math.Abs(float64(old)/float64(len(older))-float64(from-old)/float64(len(sorted)-len(older))) > maxDrift {
 			return nil
 		}
-		cuts, last = append(cuts, Cut{sorted[from], float64(from) / float64(len(sorted))}), from
+		points, last = append(points, SplitPoint{sorted[from], float64(from) / float64(len(sorted))}), from
 	}
-	return cuts
+	return points
 }
 
 // Halve returns the key that best halves samples, which are in order of time, or "" if a split

@@ -15,15 +15,15 @@ func samples(key func(i int) int) (keys []string) {
 }
 
 func TestAHotKeyHasACutOnEachSide(t *testing.T) {
-	cuts := Cuts(samples(func(i int) int {
+	points := SplitPoints(samples(func(i int) int {
 		if i%2 == 0 {
 			return 500
 		}
 		return i * 7919 % 1000
 	}))
-	i := slices.IndexFunc(cuts, func(c Cut) bool { return c.Key == "0500" })
-	if i < 0 || len(cuts) > 2*steps || math.Abs(cuts[i+1].Below-cuts[i].Below-0.5) > 0.01 {
-		t.Errorf("got %v", cuts)
+	i := slices.IndexFunc(points, func(c SplitPoint) bool { return c.Key == "0500" })
+	if i < 0 || len(points) > 2*steps || math.Abs(points[i+1].Below-points[i].Below-0.5) > 0.01 {
+		t.Errorf("got %v", points)
 	}
 }
 
@@ -34,8 +34,8 @@ func TestALoadThatNoSplitWouldDivideHasNoCuts(t *testing.T) {
 		"falling keys": samples(func(i int) int { return 1000 - i }),
 		"few samples":  {"a", "b", "a", "b"},
 	} {
-		if cuts := Cuts(keys); len(cuts) > 0 {
-			t.Errorf("%s: got %v", name, cuts)
+		if points := SplitPoints(keys); len(points) > 0 {
+			t.Errorf("%s: got %v", name, points)
 		}
 	}
 }

@@ -45,7 +45,7 @@ func Read(ctx context.Context, s store.Store) (Cluster, error) {
 	for format := uint64(Current); format > 1 && errors.Is(err, fs.ErrNotExist); format-- {
 		c, err = read(ctx, s, copyName(format))
 		if err == nil {
-			return c, unlessExists(c.write(ctx, s, File))
+			return c, store.UnlessExists(c.write(ctx, s, File))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
@@ -95,7 +95,7 @@ func Raise(ctx context.Context, s store.Store) error {
 			return err
 		}
 		if !c.Older() {
-			return unlessExists(c.write(ctx, s, File)) // Whoever made it, it is durable after this.
+			return store.UnlessExists(c.write(ctx, s, File)) // Whoever made it, it is durable after this.
 		}
 		if err := replace(ctx, s, Cluster{Current, c.ID}); err != nil {
 			return err
@@ -105,7 +105,7 @@ func Raise(ctx context.Context, s store.Store) error {
 }
 
 func replace(ctx context.Context, s store.Store, c Cluster) error {
-	if err := unlessExists(c.write(ctx, s, copyName(Current))); err != nil {
+	if err := store.UnlessExists(c.write(ctx, s, copyName(Current))); err != nil {
 		return err
 	}
 	for older := uint64(2); older < Current; older++ {
@@ -116,7 +116,7 @@ func replace(ctx context.Context, s store.Store, c Cluster) error {
 	if err := s.Delete(ctx, File); err != nil {
 		return err
 	}
-	return unlessExists(c.write(ctx, s, File))
+	return store.UnlessExists(c.write(ctx, s, File))
 }
 
 func (c Cluster) write(ctx context.Context, s store.Store, name string) error {
@@ -125,13 +125,6 @@ func (c Cluster) write(ctx context.Context, s store.Store, name string) error {
 		return err
 	}
 	return s.Create(ctx, name, append(data, '\n'))
-}
-
-func unlessExists(err error) error {
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
 }
 
 // Await returns once a master has raised an older store. It also waits while the store cannot be read.

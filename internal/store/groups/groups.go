@@ -66,7 +66,7 @@ func (k *Kinds) Set(ctx context.Context, group string, rowStore bool) error {
 		k.note(other, false)
 		err = k.store.Create(ctx, dir+"/"+name, nil)
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	if store.UnlessExists(err) != nil {
 		return region.Errorf(region.ErrUnavailable, "recording the kind of group %s: %v", group, err)
 	}
 	k.note(name, true)

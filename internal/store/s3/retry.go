@@ -15,6 +15,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -43,14 +44,12 @@ func (b *bucket) retry(ctx context.Context, op, name string, attempt func(contex
 		}
 		throttled := codeOf(err) == "SlowDown" || statusOf(err) == http.StatusTooManyRequests
 		if attempts < maxAttempts && mayPass(err) || attempts < maxThrottledAttempts && throttled {
-			select {
-			case <-time.After(backoff/2 + rand.N(backoff/2)):
+			if wait.Sleep(ctx, backoff/2+rand.N(backoff/2)) == nil {
 				continue
-			case <-ctx.Done():
-				if !errors.Is(err, ctx.Err()) {
-					err = fmt.Errorf("%w, after %w", ctx.Err(), s3Error{err})
-					return &fs.PathError{Op: op, Path: b.String() + "/" + name, Err: err}
-				}
+			}
+			if !errors.Is(err, ctx.Err()) {
+				err = fmt.Errorf("%w, after %w", ctx.Err(), s3Error{err})
+				return &fs.PathError{Op: op, Path: b.String() + "/" + name, Err: err}
 			}
 		}
 		return &fs.PathError{Op: op, Path: b.String() + "/" + name, Err: s3Error{err}}

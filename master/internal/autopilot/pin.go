@@ -34,7 +34,7 @@ func (b *Balancer) Pin(ctx context.Context, name string, req *wire.PinRequest) e
 	}
 	for _, boundary := range []string{keys.Start, keys.End} {
 		if boundary != "" {
-			if err := b.procedures.Claim(ctx, name, boundary); err != nil {
+			if err := b.procedures.EnsureBoundary(ctx, name, boundary); err != nil {
 				return err
 			}
 		}

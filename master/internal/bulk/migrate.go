@@ -49,7 +49,7 @@ type Migrations struct {
 // NewMigrations registers the procedure that migrates.
 func NewMigrations(st *state.State, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, staging *Staging) *Migrations {
 	ms := &Migrations{state: st, locks: locks, system: system, procedures: procedures, tables: tables, seals: seals, staging: staging}
-	procedures.Register(kindMigrate, reshape.Kind{Locks: migrationLocks, Finish: ms.finish, Claim: claimMigration})
+	procedures.Register(kindMigrate, reshape.Kind{Locks: migrationLocks, Finish: ms.finish, Reserve: reserveMigration})
 	return ms
 }
 
@@ -57,9 +57,9 @@ func migrationLocks(p *reshape.Procedure) []*keylock.Lock {
 	return append([]*keylock.Lock{StagingLock(p.Seal)}, keylock.ToCreateOrDrop(p.Table)...)
 }
 
-func claimMigration(p *reshape.Procedure, c *reshape.Claims) {
+func reserveMigration(p *reshape.Procedure, c *reshape.Reservations) {
 	if p.Migration.GetStep() == stepCreating {
-		claimUnmade(p, c)
+		reserveUnmade(p, c)
 	}
 	if p.Migration.GetStep() != stepUnsealing {
 		c.Seal = p.Seal

@@ -53,13 +53,13 @@ func NewRestores(st *state.State, jobs *job.Runner, locks *keylock.Locks, system
 	})
 	procedures.Register(kindCommitRestore, reshape.Kind{
 		Locks:  func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToCreateOrDrop(p.Table) },
-		Finish: r.finishCommit, Claim: claimUnmade,
+		Finish: r.finishCommit, Reserve: reserveUnmade,
 	})
 	return r
 }
 
-// claimUnmade keeps a repair from making regions while the procedure still does.
-func claimUnmade(p *reshape.Procedure, c *reshape.Claims) {
+// reserveUnmade keeps a repair from making regions while the procedure still does.
+func reserveUnmade(p *reshape.Procedure, c *reshape.Reservations) {
 	if p.Progress < p.Total {
 		c.Made = reshape.NoKeys
 	}
@@ -94,7 +94,7 @@ func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginResto
 
 func (r *Restores) finishBegin(ctx context.Context, p *reshape.Procedure) error {
 	plan, _ := r.state.Plans.Get(p.Uid)
-	if err := job.RetryUntilDone(ctx, func() error { return r.tables.MarkReborn(ctx, p) }); err != nil {
+	if err := job.RetryUntilDone(ctx, func() error { return r.tables.NoteRecreated(ctx, p) }); err != nil {
 		return err
 	}
 	if err := r.makeRegions(ctx, p, plan, catalog.Restoring, plan.GetFilled()); err != nil {

@@ -87,7 +87,7 @@ func (s *Staging) Put(ctx context.Context, req *wire.StageEntriesRequest) error 
 		return err
 	}
 	err = s.store.Create(ctx, stagedName(id, index), binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	if store.UnlessExists(err) != nil {
 		return region.Errorf(region.ErrUnavailable, "staging entries: %v", err)
 	}
 	return nil

@@ -1,15 +1,17 @@
 // Package change is the state machine that makes every change of layout. It has no I/O and no clock.
 //
 // Its caller holds a lock on the change's keys, asks [Change.Next] what to do, does it, and gives
-// what came of that to [Change.After]. It must journal the change before it acts in a phase that
-// is [Phase.Journalled].
+// what came of that to the method that answers the action. It must journal the change before it
+// acts in a phase that is [Phase.Journalled].
 package change
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
@@ -100,43 +102,53 @@ func (c Change) Next() Action {
 	return nil
 }
 
-// After returns the change as it stands once the action from Next has ended in e.
-func (c Change) After(e Event) Change {
-	switch e := e.(type) {
-	case Closed:
-		// Epochs are drawn only now, so that they outrank whatever the old owners held.
-		if c.Phase == Closing && len(c.To) > 0 {
-			c.Phase = Placing
-		} else {
-			c.Phase = publishing
-		}
-	case Placed:
-		c.Phase, c.To = opening, e.Routes
-	case Opened:
+// Closed says that no server can serve the routes.
+func (c Change) Closed() Change {
+	// Epochs are drawn only now, so that they outrank whatever the old owners held.
+	if c.Phase == Closing && len(c.To) > 0 {
+		c.Phase = Placing
+	} else {
 		c.Phase = publishing
-		if len(e.Failures) > 0 {
-			c = c.abandon(e)
-		}
-	case Published:
-		c.Phase = done
-	case Withheld:
-		c = Change{Kind: c.Kind, Phase: Closing, From: c.To}
-		for _, r := range c.From {
-			c.To = append(c.To, Placement(r.Region, r.Group, ""))
+	}
+	return c
+}
+
+// Placed takes routes that each have a fresh epoch, and no server where the group has none.
+func (c Change) Placed(routes []region.Route) Change {
+	c.Phase, c.To = opening, routes
+	return c
+}
+
+// Opened says that each region has opened, or has failed to. The failures say why, by index: with empty
+// text if the server died. spareEpochs is the first of as many fresh epochs.
+func (c Change) Opened(failures map[int]string, spareEpochs uint64) Change {
+	if len(failures) == 0 {
+		c.Phase = publishing
+		return c
+	}
+	c.Phase, c.To, c.Reasons = abandoning, slices.Clone(c.To), map[string]string{}
+	for n, i := range slices.Sorted(maps.Keys(failures)) {
+		tried := c.To[i]
+		c.Failed = append(c.Failed, tried)
+		c.To[i] = region.Route{Region: tried.Region, Group: tried.Group, Epoch: spareEpochs + uint64(n)}
+		if why := failures[i]; why != "" && len(c.Reasons) < MaxReasons {
+			c.Reasons[tried.Hash()] = why
 		}
 	}
 	return c
 }
 
-func (c Change) abandon(e Opened) Change {
-	c.Phase, c.To, c.Reasons = abandoning, slices.Clone(c.To), map[string]string{}
-	for n, i := range slices.Sorted(maps.Keys(e.Failures)) {
-		tried := c.To[i]
-		c.Failed = append(c.Failed, tried)
-		c.To[i] = region.Route{Region: tried.Region, Group: tried.Group, Epoch: e.SpareEpochs + uint64(n)}
-		if why := e.Failures[i]; why != "" && len(c.Reasons) < MaxReasons {
-			c.Reasons[tried.Hash()] = why
-		}
+// Published says that the rows are written.
+func (c Change) Published() Change {
+	c.Phase = done
+	return c
+}
+
+// Withheld says that new regions were not fit to be seen, and must be placed afresh.
+func (c Change) Withheld() Change {
+	c = Change{Kind: c.Kind, Phase: Closing, From: c.To}
+	for _, r := range c.From {
+		c.To = append(c.To, Placement(r.Region, r.Group, ""))
 	}
 	return c
 }
@@ -193,10 +205,32 @@ func (c Change) Subjects() []region.Route {
 	return c.From
 }
 
-// Claimed returns the rows that a journalled change counts on the index to have, or will write there.
-func (c Change) Claimed() []region.Route {
+// Reserved returns the rows that a journalled change counts on the index to have, or will write there.
+func (c Change) Reserved() []region.Route {
 	if c.Phase == opening || c.Phase == abandoning {
 		return c.To
 	}
 	return c.From
+}
+
+// Encode returns the change as it is journalled: as nothing, if it is done.
+func (c Change) Encode() *wire.ChangeRecord {
+	if c.Next() == nil {
+		return nil
+	}
+	return &wire.ChangeRecord{
+		Kind: string(c.Kind), Phase: string(c.Phase), Reasons: c.Reasons,
+		From: rpc.Pack(c.From), To: rpc.Pack(c.To), Predecessors: rpc.Pack(c.Predecessors), Failed: rpc.Pack(c.Failed),
+	}
+}
+
+// Decode undoes [Change.Encode].
+func Decode(m *wire.ChangeRecord) (Change, error) {
+	c := Change{Kind: Kind(m.GetKind()), Phase: Phase(m.GetPhase()), Reasons: m.GetReasons()}
+	var errs [4]error
+	c.From, errs[0] = rpc.Unpack(m.GetFrom())
+	c.To, errs[1] = rpc.Unpack(m.GetTo())
+	c.Predecessors, errs[2] = rpc.Unpack(m.GetPredecessors())
+	c.Failed, errs[3] = rpc.Unpack(m.GetFailed())
+	return c, errors.Join(errs[:]...)
 }

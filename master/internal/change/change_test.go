@@ -32,24 +32,24 @@ func transcript(c Change, failing ...int) (lines []string, journalled []Change) 
 		}
 		switch a := todo.(type) {
 		case Close:
-			lines, c = append(lines, "close "+show(a.Routes...)+" "+a.Reason.String()), c.After(Closed{})
+			lines, c = append(lines, "close "+show(a.Routes...)+" "+a.Reason.String()), c.Closed()
 		case Place:
 			routes := slices.Clone(a.Placements)
 			for i := range routes {
 				routes[i].Epoch = uint64(10 + i)
 			}
-			c = c.After(Placed{routes})
+			c = c.Placed(routes)
 		case Open:
 			failures := map[int]string{}
 			for _, i := range failing {
 				failures[i] = "it failed"
 			}
-			lines, c = append(lines, "open "+show(a.Routes...)), c.After(Opened{failures, 20})
+			lines, c = append(lines, "open "+show(a.Routes...)), c.Opened(failures, 20)
 		case Publish:
 			for _, e := range a.Edits {
 				lines = append(lines, map[bool]string{false: "put ", true: "delete "}[e.Delete]+show(e.Route))
 			}
-			c = c.After(Published{})
+			c = c.Published()
 		}
 	}
 	return lines, journalled

@@ -224,9 +224,9 @@ func (a *audit) checkLeftovers(ctx context.Context) error {
 		case err != nil:
 			return err
 		case !found.Retired:
-			if litter, err := shard.IsLitter(ctx, a.store, a.entry.UID, found.Dir); err != nil {
+			if leftover, err := shard.IsLeftover(ctx, a.store, a.entry.UID, found.Dir); err != nil {
 				return err
-			} else if !litter {
+			} else if !leftover {
 				a.fault("orphan", found.Name(), "its shard is in the store and is not retired, but no row names it")
 			}
 		}

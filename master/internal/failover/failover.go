@@ -40,11 +40,11 @@ type Reconciler struct {
 	procedures *reshape.Procedures
 	log        *slog.Logger
 
-	asked chan region.Route // regions that clients wait for
-	idle  wait.Signal       // a worker has ended
+	asked   chan region.Route // regions that clients wait for
+	working sync.Map          // the targets that have a worker
+	idle    wait.Signal       // a worker has ended
 
 	mu       sync.Mutex
-	working  map[target]bool
 	progress map[uint64]progress // by start code
 }
 
@@ -60,7 +60,7 @@ func New(workers *job.Workers, st *state.State, locks *keylock.Locks, roster *se
 ) *Reconciler {
 	return &Reconciler{
 		workers: workers, state: st, locks: locks, roster: roster, detector: detector, tables: tables.ForRecovery(), procedures: procedures, log: log,
-		asked: make(chan region.Route, maxAsked), working: map[target]bool{}, progress: map[uint64]progress{},
+		asked: make(chan region.Route, maxAsked), progress: map[uint64]progress{},
 	}
 }
 
@@ -92,12 +92,12 @@ func (r *Reconciler) Run(ctx context.Context) {
 // keepAt starts a target's worker, unless it has one. That makes passes until one is done; news of
 // the servers cuts a pause between them short.
 func (r *Reconciler) keepAt(t target, backoff *wait.Backoff, pass func(context.Context) (done bool)) {
-	if r.setWorking(t, true) {
+	if _, already := r.working.LoadOrStore(t, true); already {
 		return
 	}
 	r.workers.Go(func(ctx context.Context) {
 		defer r.idle.Notify()
-		defer r.setWorking(t, false)
+		defer r.working.Delete(t)
 		for {
 			changed := r.roster.Changed()
 			if pass(ctx) || wait.For(ctx, changed, backoff.Next()) != nil {
@@ -105,15 +105,4 @@ func (r *Reconciler) keepAt(t target, backoff *wait.Backoff, pass func(context.C
 			}
 		}
 	})
-}
-
-func (r *Reconciler) setWorking(t target, working bool) (was bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if was = r.working[t]; working {
-		r.working[t] = true
-	} else {
-		delete(r.working, t)
-	}
-	return was
 }

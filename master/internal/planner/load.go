@@ -119,7 +119,7 @@ func (p *pool) shed(from, to *node) bool {
 	reason := p.loadReason(from, to)
 	if left > worthACut {
 		for _, r := range from.regions {
-			if len(r.Cuts) == 0 || r.on != from || r.Load <= left || slices.Contains(whole, r) || !p.takes(to, r.class) {
+			if len(r.SplitPoints) == 0 || r.on != from || r.Load <= left || slices.Contains(whole, r) || !p.takes(to, r.class) {
 				continue
 			}
 			if part := r.bestPart(left / r.Load); part.share*r.Load > max(worthACut, left/4) {
@@ -161,7 +161,7 @@ func (p *pool) hardOf(r *piece) (load float64) {
 	if p.rules.binds(r.pin) && p.Pins[r.pin].Server != "" {
 		return r.Load
 	}
-	for i := range len(r.Cuts) + 1 {
+	for i := range len(r.SplitPoints) + 1 {
 		if atom := r.part(i, i+1).share * r.Load; atom > (trigger-1)*p.fair {
 			load += atom
 		}

@@ -19,20 +19,20 @@ type Strategy struct {
 // that, or else the one with fewest regions for its weight that is not overloaded. With no servers they get none.
 func (g Group) Place(placements []region.Route, how Strategy) []region.Route {
 	routes := make([]region.Route, len(placements))
-	seats, rules := g.seats(placements[0].Table), newRules(g)
-	byPin := map[int][]*seat{}
+	candidates, rules := g.candidates(placements[0].Table), newRules(g)
+	byPin := map[int][]*candidate{}
 	for i, p := range placements {
 		routes[i] = region.Route{Region: p.Region, Group: p.Group}
 		pin := g.PinOf(p.Region)
 		if byPin[pin] == nil {
-			byPin[pin] = how.narrow(slices.DeleteFunc(slices.Clone(seats), func(s *seat) bool { return !rules.allows(pin, s.Server) }), seats)
+			byPin[pin] = how.narrow(slices.DeleteFunc(slices.Clone(candidates), func(s *candidate) bool { return !rules.allows(pin, s.Server) }), candidates)
 		}
 		allowed := byPin[pin]
 		if len(allowed) == 0 {
 			continue
 		}
-		var chosen *seat
-		if n := slices.IndexFunc(allowed, func(s *seat) bool { return s.Name == p.Server }); n >= 0 {
+		var chosen *candidate
+		if n := slices.IndexFunc(allowed, func(s *candidate) bool { return s.Name == p.Server }); n >= 0 {
 			chosen = allowed[n]
 		} else {
 			chosen = slices.MinFunc(allowed, how.compare)
@@ -46,8 +46,8 @@ func (g Group) Place(placements []region.Route, how Strategy) []region.Route {
 	return routes
 }
 
-// A seat is a server as placing sees it. Counts start at a half, so that a small server gets its share of a few.
-type seat struct {
+// A candidate is a server as placing sees it. Counts start at a half, so that a small server gets its share of a few.
+type candidate struct {
 	*Server
 	total, table float64
 	overloaded   int
@@ -56,38 +56,38 @@ type seat struct {
 
 type zoneSeat struct{ weight, table float64 }
 
-func (g Group) seats(table string) []*seat {
+func (g Group) candidates(table string) []*candidate {
 	var load, weight float64
 	for _, s := range g.Servers {
 		load, weight = load+s.Load, weight+s.Weight
 	}
-	seats, zones := make([]*seat, len(g.Servers)), map[string]*zoneSeat{}
-	for i := range seats {
+	candidates, zones := make([]*candidate, len(g.Servers)), map[string]*zoneSeat{}
+	for i := range candidates {
 		s := &g.Servers[i]
 		z := cmp.Or(zones[s.Zone], &zoneSeat{table: 0.5})
 		z.weight, z.table, zones[s.Zone] = z.weight+s.Weight, z.table+float64(s.Counts[table]), z
-		seats[i] = &seat{Server: s, total: float64(s.Total) + 0.5, table: float64(s.Counts[table]) + 0.5, zone: z}
+		candidates[i] = &candidate{Server: s, total: float64(s.Total) + 0.5, table: float64(s.Counts[table]) + 0.5, zone: z}
 		if share := load * s.Weight / weight; s.Load > 1.5*share && s.Load-share > g.Limits.SplitRate/2 {
-			seats[i].overloaded = 1
+			candidates[i].overloaded = 1
 		}
 	}
-	return seats
+	return candidates
 }
 
-// narrow returns the seats to choose from. A region that has failed to open at its pin tries elsewhere.
-func (how Strategy) narrow(allowed, all []*seat) []*seat {
+// narrow returns the candidates to choose from. A region that has failed to open at its pin tries elsewhere.
+func (how Strategy) narrow(allowed, all []*candidate) []*candidate {
 	if !how.Retry || len(all) == 0 {
 		return allowed
 	}
-	oldest := slices.MinFunc(all, func(a, b *seat) int { return a.FailedOpen.Compare(b.FailedOpen) }).FailedOpen
-	failed := func(s *seat) bool { return s.FailedOpen.After(oldest) }
+	oldest := slices.MinFunc(all, func(a, b *candidate) int { return a.FailedOpen.Compare(b.FailedOpen) }).FailedOpen
+	failed := func(s *candidate) bool { return s.FailedOpen.After(oldest) }
 	if allowed = slices.DeleteFunc(allowed, failed); len(allowed) == 0 {
 		return slices.DeleteFunc(slices.Clone(all), failed)
 	}
 	return allowed
 }
 
-func (how Strategy) compare(a, b *seat) int {
+func (how Strategy) compare(a, b *candidate) int {
 	zones := cmp.Compare(a.zone.table/a.zone.weight, b.zone.table/b.zone.weight)
 	tables := cmp.Compare(a.table/a.Weight, b.table/b.Weight)
 	if how.New {

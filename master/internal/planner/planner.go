@@ -55,9 +55,9 @@ type Region struct {
 	Route       region.Route
 	Load, Rate  float64
 	Bytes, Rows uint64
-	// These halve its size and its requests. Cuts divide its load more finely. Any may be empty.
+	// These halve its size and its requests. SplitPoints divide its load more finely. Any may be empty.
 	SizeSplitKey, RateSplitKey string
-	Cuts                       []keysample.Cut
+	SplitPoints                []keysample.SplitPoint
 }
 
 // A Kind is what a step does.

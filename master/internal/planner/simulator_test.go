@@ -107,7 +107,7 @@ func (w *world) report() (g Group, of map[uint64]*simulated) {
 				r.RateSplitKey = keysample.Halve(w.samples(of[r.Route.Epoch]))
 			}
 			if slices.Contains(surveyed, i) && r.Load > w.limits.Floor() && uneven { // No other would be cut.
-				r.Cuts = keysample.Cuts(w.samples(of[r.Route.Epoch]))
+				r.SplitPoints = keysample.SplitPoints(w.samples(of[r.Route.Epoch]))
 			}
 		}
 		if slices.Contains(surveyed, i) {

@@ -56,7 +56,7 @@ func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged
 		err = r.copyRoutes(ctx, image, s)
 	}
 	if err == nil {
-		s.contents, err = image.Finish(ctx, r.procedures.ClaimsOn(damaged.Table).Seal)
+		s.contents, err = image.Finish(ctx, r.procedures.ReservationsOn(damaged.Table).Seal)
 	}
 	return s, err
 }

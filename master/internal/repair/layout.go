@@ -11,10 +11,10 @@ import (
 // An index is never rolled back, since an old row may name a region that has been split or moved.
 // Its rows are worked out afresh, table by table, by the function in this file. It does no I/O.
 
-// evidence is what there is of one table's regions. Of those who claim the same keys, the first here is believed.
-// A region of the last two kinds gets a row with no server. Keys that nobody claims were never written.
+// evidence is what there is of one table's regions. Of those who have the same keys, the first here is believed.
+// A region of the last two kinds gets a row with no server. Keys that nobody has were never written.
 type evidence struct {
-	claimed  []region.Route   // by procedures in flight, which hold the keys' lock and will write their rows themselves
+	reserved []region.Route   // by procedures in flight, which hold the keys' lock and will write their rows themselves
 	beside   []region.Route   // the rows beside the damaged region
 	served   []region.Route   // by live servers
 	stored   []region.Route   // shards that are not retired, of which the newest wins
@@ -39,7 +39,7 @@ func (e evidence) layOut(within region.Range, blank region.Route) layout {
 	stored := slices.DeleteFunc(slices.Clone(e.stored), func(s region.Route) bool {
 		return slices.ContainsFunc(predecessors, func(p region.Route) bool { return p.Region == s.Region })
 	})
-	for _, routes := range [][]region.Route{e.claimed, e.beside, e.served, stored} {
+	for _, routes := range [][]region.Route{e.reserved, e.beside, e.served, stored} {
 		l.rows = tiling.Add(l.rows, routes...)
 	}
 	fill := func(keys region.Range) (made []region.Route) {

@@ -38,7 +38,7 @@ func TestAnIndexIsRebuiltFromTheBestEvidence(t *testing.T) {
 			rows:     "-c#1@A c-f#9 f-k#1 k-#9", empty: "c-f#9 k-#9",
 		},
 		"a procedure outranks a server": {
-			evidence: evidence{claimed: routes("-#1@A"), served: routes("-m#2@B m-#2@B")},
+			evidence: evidence{reserved: routes("-#1@A"), served: routes("-m#2@B m-#2@B")},
 			rows:     "-#1@A",
 		},
 		"the newest shard wins": {

@@ -48,7 +48,7 @@ func New(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.R
 ) *Repairer {
 	r := &Repairer{state: st, store: s, locks: locks, roster: roster, placer: placer, tables: tables, procedures: procedures, staging: staging}
 	procedures.Register(change.Repair, reshape.Kind{
-		Locks: func(p *reshape.Procedure) []*keylock.Lock { return r.locksOf(r.recordOf(p)) }, Finish: r.finish, Claim: r.claim,
+		Locks: func(p *reshape.Procedure) []*keylock.Lock { return r.locksOf(r.recordOf(p)) }, Finish: r.finish, Reserve: r.reserve,
 	})
 	return r
 }
@@ -94,14 +94,14 @@ func (r *Repairer) recordOf(p *reshape.Procedure) *wire.RepairRecord {
 	return record
 }
 
-// claim holds the damaged region's row, until the change that opens it again does.
-func (r *Repairer) claim(p *reshape.Procedure, c *reshape.Claims) {
+// reserve holds the damaged region's row, until the change that opens it again does.
+func (r *Repairer) reserve(p *reshape.Procedure, c *reshape.Reservations) {
 	if p.Change.Next() == nil {
 		c.Rows = []region.Route{rpc.Route(r.recordOf(p).GetRow())}
 	}
 }
 
-// locksOf covers the predecessors of a region that has never opened, since its sister would open
+// locksOf covers the predecessors of a region that has never opened, since its sibling would open
 // them too. Repairs of the index take turns: each reads the regions beside its own.
 func (r *Repairer) locksOf(record *wire.RepairRecord) []*keylock.Lock {
 	row := rpc.Route(record.GetRow())
@@ -132,7 +132,7 @@ func (r *Repairer) finish(ctx context.Context, p *reshape.Procedure) error {
 		if err := r.roster.Commands.Close(ctx, rows, wire.Close_REASON_MOVING); err != nil {
 			return err
 		}
-		if r.procedures.ClaimsOn(row.Table).Seal != "" { // Whatever is copied from now on waits for the new image.
+		if r.procedures.ReservationsOn(row.Table).Seal != "" { // Whatever is copied from now on waits for the new image.
 			if err := r.state.Commit(r.state.Recopy.Put(state.TableKey(row.UID), &wire.Flag{})); err != nil {
 				return err
 			}

@@ -34,7 +34,7 @@ func (ps *Procedures) MergeAt(ctx context.Context, table, key string) error {
 }
 
 // TryMerge merges two neighbours in a job of its own, if they are still as given, nothing else is
-// changing them, and no user has claimed the boundary.
+// changing them, and no user has asked for the boundary.
 func (ps *Procedures) TryMerge(ctx context.Context, rows []region.Route, reason string) error {
 	return WithUnchanged(ctx, ps.locks, ps.tables, rows, func(rows []region.Route) error {
 		if len(rows) < 2 {

@@ -59,8 +59,8 @@ type Kind struct {
 	Finish func(context.Context, *Procedure) error
 	// BeforePublish, if set, runs once regions are open. Unless it finds them fit to be seen, they are placed afresh.
 	BeforePublish func(context.Context, *Procedure) (fit bool, err error)
-	// Claim, if set, corrects what the procedure claims, which starts as the rows of its change.
-	Claim func(*Procedure, *Claims)
+	// Reserve, if set, corrects what the procedure reserves, which starts as the rows of its change.
+	Reserve func(*Procedure, *Reservations)
 }
 
 // Procedures are those in flight, and the kinds that there are.
@@ -127,7 +127,7 @@ func (ps *Procedures) Begin(ctx context.Context, p *Procedure, edits ...state.Ed
 	if err := cmp.Or(p.Change.Check(), state.Check(append(edits, ps.state.Procedures.Put(p.Id, p.ProcedureRecord))...)); err != nil {
 		return err
 	}
-	if err := ps.journal(p, edits); err != nil {
+	if err := ps.Save(p, edits...); err != nil {
 		return err
 	}
 	return ps.kinds[change.Kind(p.Kind)].Finish(ctx, p)
@@ -136,10 +136,6 @@ func (ps *Procedures) Begin(ctx context.Context, p *Procedure, edits ...state.Ed
 // Save journals the procedure as it stands, together with edits.
 func (ps *Procedures) Save(p *Procedure, edits ...state.Edit) error {
 	p.ProcedureRecord.Change = p.Change.Encode()
-	return ps.journal(p, edits)
-}
-
-func (ps *Procedures) journal(p *Procedure, edits []state.Edit) error {
 	if err := p.Job.Bind(); err != nil {
 		return err
 	}

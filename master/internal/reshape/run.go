@@ -51,11 +51,11 @@ func (ps *Procedures) finishChange(ctx context.Context, p *Procedure) error {
 func (ps *Procedures) RunChange(ctx context.Context, p *Procedure) (completion []state.Edit, err error) {
 	for todo := p.Change.Next(); todo != nil; todo = p.Change.Next() {
 		p.Show()
-		happened, err := ps.do(ctx, p, todo)
+		after, err := ps.do(ctx, p, todo)
 		if err != nil {
 			return nil, err
 		}
-		if p.Change = p.Change.After(happened); p.Change.Phase.Journalled() {
+		if p.Change = after; p.Change.Phase.Journalled() {
 			if err := ps.Save(p); err != nil {
 				return nil, err
 			}
@@ -68,26 +68,26 @@ func (ps *Procedures) RunChange(ctx context.Context, p *Procedure) (completion [
 	return append(noteUnassigned(ps.state, p.Change), ps.noteRetired(p)...), nil
 }
 
-func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) (change.Event, error) {
+func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) (change.Change, error) {
 	c := p.Change
 	switch a := todo.(type) {
 	case change.Close:
-		return change.Closed{}, ps.roster.Commands.Close(ctx, a.Routes, a.Reason)
+		return c.Closed(), ps.roster.Commands.Close(ctx, a.Routes, a.Reason)
 	case change.Place:
 		how := planner.Strategy{New: c.Kind == change.Create, Retry: len(c.From) > 0 && c.From[0].Server == ""}
 		routes, err := ps.placer.place(ctx, a.Placements, how)
-		return change.Placed{Routes: routes}, err
+		return c.Placed(routes), err
 	case change.Open:
 		defer ps.publishMeanwhile(ctx, p)()
 		failures, err := ps.roster.Commands.Open(ctx, a.Routes, a.Predecessors, c.Kind.Retires(), c.Kind == change.Move)
-		return change.Opened{Failures: failures, SpareEpochs: ps.state.Counters.Epochs(len(failures))}, err
+		return c.Opened(failures, ps.state.Counters.Epochs(len(failures))), err
 	case change.Publish:
 		if before := ps.kinds[change.Kind(p.Kind)].BeforePublish; before != nil {
 			if fit, err := before(ctx, p); !fit {
-				return change.Withheld{}, err
+				return c.Withheld(), err
 			}
 		}
-		return change.Published{}, ps.tables.Publish(ctx, c, a.Edits)
+		return c.Published(), ps.tables.Publish(ctx, c, a.Edits)
 	}
 	panic(fmt.Sprintf("unknown action %T", todo))
 }

@@ -33,8 +33,8 @@ func (ps *Procedures) SplitAt(ctx context.Context, table, key string) error {
 	return nil
 }
 
-// Claim is SplitAt as one step of a longer job, whose own outcome it must not be taken for.
-func (ps *Procedures) Claim(ctx context.Context, table, key string) error {
+// EnsureBoundary is SplitAt as one step of a longer job, whose own outcome it must not be taken for.
+func (ps *Procedures) EnsureBoundary(ctx context.Context, table, key string) error {
 	if err := ps.jobs.Run(func(ctx context.Context) error { return ps.SplitAt(ctx, table, key) }); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (t *Tables) finishCreate(ctx context.Context, p *reshape.Procedure) error {
 	return t.procedures.End(p, nil, t.state.SplitKeys.Delete(p.Id))
 }
 
-func (t *Tables) claimCreated(p *reshape.Procedure, c *reshape.Claims) {
+func (t *Tables) reserveCreated(p *reshape.Procedure, c *reshape.Reservations) {
 	if p.Progress == 0 {
 		c.Made = reshape.NoKeys
 	} else {

@@ -33,10 +33,10 @@ func (t *Tables) noteRebirth(ctx context.Context, p *reshape.Procedure) error {
 	} else if err != nil {
 		return err
 	}
-	return t.MarkReborn(ctx, p)
+	return t.NoteRecreated(ctx, p)
 }
 
-// MarkReborn makes the versions of a procedure's table, which has no region yet, outrank those of any earlier life.
-func (t *Tables) MarkReborn(ctx context.Context, p *reshape.Procedure) error {
-	return shard.MarkReborn(ctx, t.store, p.Uid)
+// NoteRecreated makes the versions of a procedure's table, which has no region yet, outrank those of any earlier life.
+func (t *Tables) NoteRecreated(ctx context.Context, p *reshape.Procedure) error {
+	return shard.NoteRecreated(ctx, t.store, p.Uid)
 }

@@ -37,8 +37,8 @@ func NewTables(st *state.State, s store.Store, locks *keylock.Locks, roster *ser
 ) *Tables {
 	t := &Tables{state: st, store: s, locks: locks, roster: roster, system: system, procedures: procedures, settings: settings, automatic: boundaries}
 	nameLocks := func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToCreateOrDrop(p.Table) }
-	procedures.Register(change.Create, reshape.Kind{Locks: nameLocks, Finish: t.finishCreate, Claim: t.claimCreated})
-	procedures.Register(change.Drop, reshape.Kind{Locks: nameLocks, Finish: t.finishDrop, Claim: func(_ *reshape.Procedure, c *reshape.Claims) { c.Rows = nil }})
+	procedures.Register(change.Create, reshape.Kind{Locks: nameLocks, Finish: t.finishCreate, Reserve: t.reserveCreated})
+	procedures.Register(change.Drop, reshape.Kind{Locks: nameLocks, Finish: t.finishDrop, Reserve: func(_ *reshape.Procedure, c *reshape.Reservations) { c.Rows = nil }})
 	return t
 }
 

@@ -124,13 +124,8 @@ func (d *Detector) Expecting(group string) bool {
 		}
 		known[s.Name] = s.Polled && !s.Dead() || s.reach == probe.Refuses
 	}
-	return group == "" && time.Since(d.began) < expectFor && slices.ContainsFunc(d.Registered(), func(name string) bool { return !known[name] })
-}
-
-// Registered returns the built-in region servers that the coordinator knows.
-func (d *Detector) Registered() []string {
 	view, _ := d.coordinator.View()
-	return view.IndexServers()
+	return group == "" && time.Since(d.began) < expectFor && slices.ContainsFunc(view.IndexServers(), func(name string) bool { return !known[name] })
 }
 
 // FollowerOf returns who has a warm copy of a region of the index.

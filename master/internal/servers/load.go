@@ -17,9 +17,9 @@ const (
 	// After a move, a server's load is right again so soon.
 	settleWithin = 2500 * time.Millisecond
 	// A server counts as restarted for so long after it has handed its regions over.
-	restartedFor  = 30 * time.Minute
-	surveyTimeout = 2 * time.Second
-	maxCuts       = 256
+	restartedFor   = 30 * time.Minute
+	surveyTimeout  = 2 * time.Second
+	maxSplitPoints = 256
 )
 
 // Load is what a server says that it has.
@@ -55,21 +55,21 @@ func (ro *Roster) LastHandOver() time.Time {
 	return time.Time{}
 }
 
-// Region returns a load as the planner sees it. Cuts that could not be true are left out.
+// Region returns a load as the planner sees it. SplitPoints that could not be true are left out.
 func Region(load *wire.Load) planner.Region {
 	r := planner.Region{
 		Route: rpc.Route(load.GetRoute()), Load: cmp.Or(load.GetWork(), load.GetRate()), Rate: load.GetRate(), Bytes: load.GetBytes(), Rows: load.GetRows(),
 		SizeSplitKey: string(load.GetSizeSplitKey()), RateSplitKey: string(load.GetRateSplitKey()),
 	}
-	cuts := load.GetCuts()
-	if len(cuts) == 0 && r.RateSplitKey != "" {
-		cuts = []*wire.Cut{{Key: load.GetRateSplitKey(), Below: 0.5}}
+	points := load.GetSplitPoints()
+	if len(points) == 0 && r.RateSplitKey != "" {
+		points = []*wire.SplitPoint{{Key: load.GetRateSplitKey(), Below: 0.5}}
 	}
-	last := keysample.Cut{Key: r.Route.Start}
-	for _, c := range cuts[:min(len(cuts), maxCuts)] {
-		cut := keysample.Cut{Key: string(c.GetKey()), Below: c.GetBelow()}
-		if cut.Key > last.Key && r.Route.Contains(cut.Key) && last.Below < cut.Below && cut.Below < 1 && !region.IsIndex(r.Route.Table) {
-			r.Cuts, last = append(r.Cuts, cut), cut
+	last := keysample.SplitPoint{Key: r.Route.Start}
+	for _, c := range points[:min(len(points), maxSplitPoints)] {
+		point := keysample.SplitPoint{Key: string(c.GetKey()), Below: c.GetBelow()}
+		if point.Key > last.Key && r.Route.Contains(point.Key) && last.Below < point.Below && point.Below < 1 && !region.IsIndex(r.Route.Table) {
+			r.SplitPoints, last = append(r.SplitPoints, point), point
 		}
 	}
 	return r

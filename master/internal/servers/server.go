@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/member/probe"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
@@ -123,12 +124,7 @@ func (s *Server) Dead() bool { return s.alive.Err() != nil }
 
 // Gone reports whether it is dead and can no longer serve.
 func (s *Server) Gone() bool {
-	select {
-	case <-s.gone:
-		return true
-	default:
-		return false
-	}
+	return wait.Closed(s.gone)
 }
 
 // AwaitGone returns once it is gone, or ctx has ended.

@@ -6,9 +6,7 @@ package state
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -51,12 +49,12 @@ func (s *State) KeepWitness(ctx context.Context, files store.Store) {
 	}
 	create := files.Create
 	if appender, ok := files.(store.Appender); ok {
-		create = appender.Mark
+		create = appender.CreateUnsynced
 	}
 	for ctx.Err() == nil {
 		committed, id := s.committed.Next(), s.journal.Status().JournalID
 		name := fmt.Sprint(witnessDir, "/", id)
-		if err := create(ctx, name, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := create(ctx, name, nil); store.UnlessExists(err) != nil {
 			_ = wait.Sleep(ctx, time.Second) // The loop's condition sees the same error.
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/job"
@@ -16,14 +17,14 @@ import (
 // Settings is the master's copy of the tables' own settings.
 type Settings struct {
 	tables *Tables
-	stale  chan struct{}
+	stale  wait.Signal
 	byName atomic.Pointer[map[string]*wire.TableSettings] // only those that matter to servers
 	byUID  atomic.Pointer[map[string]*wire.TableSettings]
 }
 
 // NewSettings returns a copy that is kept while [Settings.Run] runs.
 func NewSettings(tables *Tables) *Settings {
-	return &Settings{tables: tables, stale: make(chan struct{}, 1)}
+	return &Settings{tables: tables}
 }
 
 // All returns them by uid, and whether they have been read yet. The caller must not change them.
@@ -60,18 +61,14 @@ func (s *Settings) Read(ctx context.Context, uid string) (*wire.TableSettings, e
 }
 
 // Changed has them read again.
-func (s *Settings) Changed() {
-	select {
-	case s.stale <- struct{}{}:
-	default:
-	}
-}
+func (s *Settings) Changed() { s.stale.Notify() }
 
 // Run reads them, and again after each change, until ctx ends.
 func (s *Settings) Run(ctx context.Context) {
-	for job.RetryUntilDone(ctx, func() error { return s.load(ctx) }) == nil {
+	load := func() error { return s.load(ctx) }
+	for stale := s.stale.Next(); job.RetryUntilDone(ctx, load) == nil; stale = s.stale.Next() {
 		select {
-		case <-s.stale:
+		case <-stale:
 		case <-ctx.Done():
 			return
 		}

@@ -106,13 +106,13 @@ func (p Page) bounds(i int) (from, to int) {
 
 func (p Page) key(i int) string {
 	from, to := p.bounds(i)
-	key, _, _ := Cut(string(p[from:to]))
+	key, _, _ := String(string(p[from:to]))
 	return key
 }
 
 func (p Page) record(i int) Record {
 	from, to := p.bounds(i)
-	key, rest, _ := Cut(string(p[from:to]))
+	key, rest, _ := String(string(p[from:to]))
 	hides, value, _ := Uvarint(rest)
 	return Record{Key: key, Value: value, Hides: int64(hides)}
 }
@@ -133,8 +133,8 @@ func Uvarint(s string) (n uint64, rest string, ok bool) {
 	return 0, "", false
 }
 
-// Cut takes a string, which its length precedes as a uvarint, off the front of s.
-func Cut(s string) (field, rest string, ok bool) {
+// String takes a string, which its length precedes as a uvarint, off the front of s.
+func String(s string) (field, rest string, ok bool) {
 	n, s, ok := Uvarint(s)
 	if !ok || n > uint64(len(s)) {
 		return "", "", false
@@ -175,7 +175,7 @@ func (p Page) sound(last string, first bool) bool {
 		if from > to || to > table {
 			return false
 		}
-		key, rest, _ := Cut(string(p[from:to]))
+		key, rest, _ := String(string(p[from:to]))
 		if hides, _, ok := Uvarint(rest); !ok || hides > math.MaxInt32 || key <= last && (i > 0 || !first) {
 			return false
 		}

@@ -94,7 +94,7 @@ func open(config Config, statfs func(string, *syscall.Statfs_t) error) (*disk, e
 		packedPages = min(packedPages, 1+int(config.MemoryBytes/maxPackedBytes))
 	}
 	d.packed, _ = lru.New[chunk.PageKey, []byte](packedPages) // It refuses only a size below 1.
-	if err := d.claim(); err != nil {
+	if err := d.lockAndWipe(); err != nil {
 		if d.lock != nil {
 			_ = d.lock.Close() // Nothing was written to it.
 		}
@@ -104,7 +104,7 @@ func open(config Config, statfs func(string, *syscall.Statfs_t) error) (*disk, e
 	return d, nil
 }
 
-func (d *disk) claim() (err error) {
+func (d *disk) lockAndWipe() (err error) {
 	if err := os.MkdirAll(filepath.Dir(d.Dir), 0o750); err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 )
 
 const (
@@ -151,10 +153,8 @@ func (d *disk) keepClean() {
 		case <-ticker.C:
 		}
 		for d.cleanOnce() {
-			select {
-			case <-d.stop:
+			if wait.Closed(d.stop) {
 				return
-			default:
 			}
 		}
 	}

@@ -16,17 +16,24 @@ const (
 	readAheadBytes             = 16 << 20
 )
 
-// objects is the journal on a store whose files cannot grow.
+// objectJournal is the journal on a store whose files cannot grow.
 //
 // Each object holds one batch or, as a fence, none, and decides the name of the next: its first id
 // moves on by the entries, and its serial counts the fences at that id. An object is created only
 // if absent, so to claim the shard is to take the owner's next name.
 //
-// Trimming frees names, so the claimant lists the shard again, and accepts its fence only if no
-// object follows it; and no fence is trimmed that an owner may yet run into.
-// A claim file, made before its fence, tells the trimmer which that is. If the last owner has noted
-// that it closed, nobody will, and the claim does not name its fence.
-type objects struct {
+// Trimming frees names, so a create that succeeds proves nothing by itself. Three rules make it safe:
+//
+//   - A claimer lists the shard again, and accepts its fence only if no object follows it. Otherwise
+//     B could find the tail and pause, A write on, checkpoint and trim, and B put its fence in the
+//     trimmed gap, where it stops nobody.
+//   - A fence stays for as long as an owner may run into it. Otherwise A could pause, B fence it and
+//     trim the fence, and A wake, find its next name free, and acknowledge a write that nobody reads.
+//     The claim file is made before the fence and names it, which tells the trimmer to leave it. If A
+//     has noted that it closed, it will not wake, and the claim names no fence.
+//   - After a write fails, its owner claims again before it writes another batch. Otherwise A could
+//     lose the reply to a write, B read and trim that object, and A use the name for other entries.
+type objectJournal struct {
 	shardDir
 	owner claim
 	next  file
@@ -36,7 +43,7 @@ type objects struct {
 	replayed uint64
 }
 
-func (j *objects) claim(ctx context.Context, shows func()) (listing, error) {
+func (j *objectJournal) claim(ctx context.Context, shows func()) (listing, error) {
 	files, err := j.list(ctx)
 	if err != nil {
 		return listing{}, err
@@ -65,7 +72,7 @@ func (j *objects) claim(ctx context.Context, shows func()) (listing, error) {
 }
 
 // bid puts a fence after the last of files.
-func (j *objects) bid(ctx context.Context, files listing) (file, error) {
+func (j *objectJournal) bid(ctx context.Context, files listing) (file, error) {
 	bid := j.owner
 	bid.object = file{first: 1}
 	j.known = map[file]object{}
@@ -104,7 +111,7 @@ func (j *objects) bid(ctx context.Context, files listing) (file, error) {
 }
 
 // fetchLast returns the last object. If the replay will need only a few before it, they come along.
-func (j *objects) fetchLast(ctx context.Context, files listing) (object, error) {
+func (j *objectJournal) fetchLast(ctx context.Context, files listing) (object, error) {
 	n := files.journalAfter(max(j.replayed, newest(files.images)))
 	if n == 0 || n > 4*minReadAhead {
 		n = 1
@@ -119,7 +126,7 @@ func (j *objects) fetchLast(ctx context.Context, files listing) (object, error) 
 }
 
 // fetchAll fetches side by side those of the objects that are not known.
-func (j *objects) fetchAll(ctx context.Context, window []file, known map[file]object) ([]object, []error) {
+func (j *objectJournal) fetchAll(ctx context.Context, window []file, known map[file]object) ([]object, []error) {
 	fetched, errs := make([]object, len(window)), make([]error, len(window))
 	var fetches sync.WaitGroup
 	for i, f := range window {
@@ -147,7 +154,7 @@ type object struct {
 	bytes int
 }
 
-func (j *objects) fetch(ctx context.Context, f file) (object, error) {
+func (j *objectJournal) fetch(ctx context.Context, f file) (object, error) {
 	data, err := j.get(ctx, f.name())
 	if err != nil {
 		return object{}, err
@@ -164,7 +171,7 @@ func (j *objects) fetch(ctx context.Context, f file) (object, error) {
 	return object{head, b, len(data)}, nil
 }
 
-func (j *objects) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
+func (j *objectJournal) read(ctx context.Context, files listing, at *position, apply func(batch) error) error {
 	start, _ := slices.BinarySearchFunc(files.journal, file{first: at.id + 1, serial: at.serial}, file.compare)
 	known, largest := j.known, 1
 	j.known = nil
@@ -196,12 +203,12 @@ func (j *objects) read(ctx context.Context, files listing, at *position, apply f
 }
 
 // resume has nothing to do: an object that can be read is durable, and the fence is in place.
-func (j *objects) resume(context.Context, listing, position) error { return nil }
+func (j *objectJournal) resume(context.Context, listing, position) error { return nil }
 
-func (j *objects) cut() {}
+func (j *objectJournal) rotate() {}
 
 // watch looks for a fence where the next batch would go. What it finds there may be that batch.
-func (j *objects) watch() func(context.Context) error {
+func (j *objectJournal) watch() func(context.Context) error {
 	next := j.next
 	return func(ctx context.Context) error {
 		if _, err := j.store.Get(ctx, j.path(next.name())); errors.Is(err, fs.ErrNotExist) {
@@ -217,7 +224,7 @@ func (j *objects) watch() func(context.Context) error {
 	}
 }
 
-func (j *objects) write(ctx context.Context, b batch) error {
+func (j *objectJournal) write(ctx context.Context, b batch) error {
 	head := header{epoch: j.owner.epoch, claimant: j.owner.claimant, self: j.next}
 	err := j.store.Create(ctx, j.path(j.next.name()), b.appendTo(head.encode(), head.salt))
 	if errors.Is(err, fs.ErrExist) {
@@ -232,7 +239,7 @@ func (j *objects) write(ctx context.Context, b batch) error {
 	return err
 }
 
-func (j *objects) obsolete(_ context.Context, files listing, id uint64) ([]string, error) {
+func (j *objectJournal) obsolete(_ context.Context, files listing, id uint64) ([]string, error) {
 	names := files.journalUpTo(id)
 	for _, c := range files.claims {
 		if c.object == (file{}) && c.epoch < j.owner.epoch {

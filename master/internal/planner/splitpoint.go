@@ -9,27 +9,27 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// A region's n cuts divide it into n+1 slices. A part is the slices from one to before another, and their share of the load.
+// A region's n split points divide it into n+1 slices. A part is the slices from one to before another, and their share of the load.
 type part struct {
 	from, to int
 	share    float64
 }
 
-func (r *piece) below(cut int) float64 {
+func (r *piece) below(point int) float64 {
 	switch {
-	case cut == 0:
+	case point == 0:
 		return 0
-	case cut > len(r.Cuts):
+	case point > len(r.SplitPoints):
 		return 1
 	}
-	return r.Cuts[cut-1].Below
+	return r.SplitPoints[point-1].Below
 }
 
 func (r *piece) part(from, to int) part { return part{from, to, r.below(to) - r.below(from)} }
 
-// atom returns the largest slice: a hot key, or the whole of a region that cannot be cut.
+// atom returns the largest slice: a hot key, or the whole of a region that cannot be split.
 func (r *piece) atom() (slice int, share float64) {
-	for i := range len(r.Cuts) + 1 {
+	for i := range len(r.SplitPoints) + 1 {
 		if p := r.part(i, i+1); p.share > share {
 			slice, share = i, p.share
 		}
@@ -39,7 +39,7 @@ func (r *piece) atom() (slice int, share float64) {
 
 // bestPart returns the largest part that has at most some share. One in the middle takes two splits, so it has to be much the better.
 func (r *piece) bestPart(most float64) (best part) {
-	end := len(r.Cuts) + 1
+	end := len(r.SplitPoints) + 1
 	worth := func(p part) float64 {
 		if p.from > 0 && p.to < end {
 			return 0.6 * p.share
@@ -58,7 +58,7 @@ func (r *piece) bestPart(most float64) (best part) {
 
 // carve plans the splits that make a part a region of its own, and returns that. All stay where they are.
 func (m *model) carve(r *piece, p part, reason string) *piece {
-	if p.to <= len(r.Cuts) {
+	if p.to <= len(r.SplitPoints) {
 		r, _ = m.split(r, p.to, reason)
 	}
 	if p.from > 0 {
@@ -67,22 +67,22 @@ func (m *model) carve(r *piece, p part, reason string) *piece {
 	return r
 }
 
-func (m *model) split(r *piece, cut int, reason string) (left, right *piece) {
-	on, key := r.on, r.Cuts[cut-1].Key
+func (m *model) split(r *piece, point int, reason string) (left, right *piece) {
+	on, key := r.on, r.SplitPoints[point-1].Key
 	m.steps = append(m.steps, Step{
 		Kind: Split, Table: r.table, Key: key, From: on.Name,
-		Reason: fmt.Sprintf("a region with a load of %.0f is too coarse to place, and %.0f%% of that lies below the key; %s", r.Load, 100*r.below(cut), reason),
+		Reason: fmt.Sprintf("a region with a load of %.0f is too coarse to place, and %.0f%% of that lies below the key; %s", r.Load, 100*r.below(point), reason),
 	})
 	daughter := func(p part, keys region.Range) *piece {
 		d := &Region{Route: r.Route, Load: r.Load * p.share, Bytes: r.Bytes / 2}
 		d.Route.Range, d.Route.Epoch = keys, 0
-		for _, c := range r.Cuts[p.from : p.to-1] {
-			d.Cuts = append(d.Cuts, keysample.Cut{Key: c.Key, Below: (c.Below - r.below(p.from)) / p.share})
+		for _, c := range r.SplitPoints[p.from : p.to-1] {
+			d.SplitPoints = append(d.SplitPoints, keysample.SplitPoint{Key: c.Key, Below: (c.Below - r.below(p.from)) / p.share})
 		}
 		return &piece{d, r.class, on}
 	}
-	left = daughter(r.part(0, cut), region.Range{Start: r.Route.Start, End: key})
-	right = daughter(r.part(cut, len(r.Cuts)+1), region.Range{Start: key, End: r.Route.End})
+	left = daughter(r.part(0, point), region.Range{Start: r.Route.Start, End: key})
+	right = daughter(r.part(point, len(r.SplitPoints)+1), region.Range{Start: key, End: r.Route.End})
 	on.regions = append(slices.DeleteFunc(slices.Clone(on.regions), func(other *piece) bool { return other == r }), left, right)
 	slices.SortStableFunc(on.regions, func(a, b *piece) int { return cmp.Compare(b.Load, a.Load) })
 	on.add(r.class, 1, 0, 0)

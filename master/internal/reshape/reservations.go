@@ -10,8 +10,8 @@ import (
 	"github.com/rootmeta/rootmeta/root"
 )
 
-// Claims are what procedures in flight count on in a table. A repair must leave them true.
-type Claims struct {
+// Reservations are what procedures in flight count on in a table. A repair must leave them true.
+type Reservations struct {
 	// Rows are those that procedures have read, or will write themselves.
 	Rows []region.Route
 	// Made is the keys that should have regions by now: a table that is being made gets the rest from its procedure.
@@ -20,21 +20,21 @@ type Claims struct {
 	Seal string
 }
 
-// NoKeys is the [Claims.Made] of a table that has no region yet.
+// NoKeys is the [Reservations.Made] of a table that has no region yet.
 var NoKeys = region.Range{Start: "\x00", End: "\x00"}
 
-// ClaimsOn gathers the claims of a table's procedures.
-func (ps *Procedures) ClaimsOn(table string) (all Claims) {
+// ReservationsOn gathers the reservations of a table's procedures.
+func (ps *Procedures) ReservationsOn(table string) (all Reservations) {
 	for _, record := range ps.state.Procedures.All() {
 		if record.GetTable() != table {
 			continue
 		}
 		p, kind, _ := ps.decode(record) // The term began by reading them all.
-		own := Claims{Rows: p.Change.Claimed()}
-		if kind.Claim != nil {
-			kind.Claim(p, &own)
+		own := Reservations{Rows: p.Change.Reserved()}
+		if kind.Reserve != nil {
+			kind.Reserve(p, &own)
 		}
-		all = Claims{Rows: append(all.Rows, own.Rows...), Made: all.Made.Intersect(own.Made), Seal: cmp.Or(all.Seal, own.Seal)}
+		all = Reservations{Rows: append(all.Rows, own.Rows...), Made: all.Made.Intersect(own.Made), Seal: cmp.Or(all.Seal, own.Seal)}
 	}
 	return all
 }
