@@ -151,7 +151,7 @@ func populate(t *testing.T, c cluster) (token string) {
 		must(t, second(storm.Arm.Call(ctx, c.Client, key, time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC))))
 	}
 
-	beneath := c.Client.Session()
+	beneath := c.Session()
 	set := &wire.SetRequest{RequestId: "set", Table: "unwritten", Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 30)), MaxRate: new(1e6), CommitIntervalMillis: new(uint32(1))}}
 	must(t, second(beneath.RunJob(ctx, "set", session.Bind(wire.NewAdminClient, wire.AdminClient.Set, set), nil)))
 

@@ -23,7 +23,7 @@ func TestThePageThroughOutagesOfProcesses(t *testing.T) {
 	victim, frozen, master := started[0], started[1], started[2]
 	host := f.Launch("regionserver", "--http", web, "--zone", "east", "--weight", "2", "--followers=false")
 	f.Await(host)
-	admin := harness.At(f.T, f.ZK).Client.Admin()
+	admin := harness.At(f.T, f.ZK).Admin()
 	_, err = admin.PauseBalancer(ctx)
 	must(t, err)
 	must(t, admin.CreateTable(ctx, "t", client.TableSpec{}))

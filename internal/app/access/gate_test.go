@@ -63,7 +63,7 @@ func (b *bench) with(change func()) {
 }
 
 func (b *bench) call(token, method string) error {
-	_, err := b.Gate.check(b.t.Context(), token, method, &wire.StatusRequest{}, func(context.Context, any) (any, error) { return nil, nil })
+	_, err := b.check(b.t.Context(), token, method, &wire.StatusRequest{}, func(context.Context, any) (any, error) { return nil, nil })
 	return err
 }
 

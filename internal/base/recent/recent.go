@@ -61,8 +61,8 @@ type reading struct {
 // New returns an empty cache.
 func New[K comparable, V any](policy Policy, read func(context.Context, K) (V, error)) *Cache[K, V] {
 	c := &Cache[K, V]{policy: policy, read: read}
-	c.entries, _ = lru.New[K, *entry[V]](policy.Keys) // It refuses only a size below 1.
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.entries, _ = lru.New[K, *entry[V]](policy.Keys)          // It refuses only a size below 1.
+	c.ctx, c.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
 	return c
 }
 

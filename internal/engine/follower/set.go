@@ -97,8 +97,8 @@ func (s *Set) begin(r region.Region) *Copy {
 	c := &Copy{State: s.newState(r), set: s, config: s.shard, tried: make(chan struct{}), done: make(chan struct{})}
 	c.config.Region = r
 	var working, wanted context.Context
-	working, c.cancel = context.WithCancel(s.ctx)    //nolint:gosec // It is kept, and called at the close.
-	wanted, c.handOver = context.WithCancel(working) //nolint:gosec // It is kept, and called at the close.
+	working, c.cancel = context.WithCancel(s.ctx)
+	wanted, c.handOver = context.WithCancel(working)
 	s.copies[r] = c
 	s.running.Go(func() {
 		defer close(c.done)

@@ -129,7 +129,7 @@ func New(config Config) (_ *Host, err error) {
 	}
 	h.resting, _ = lru.New[assignment, rest](maxResting) // It refuses only a size below 1.
 	h.orphans = newOrphans(config.Store, h.retireOrphan)
-	h.ctx, h.cancel = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called at the close.
+	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.copies = follower.NewSet(h.ctx, h.shard, h.engine.NewState, func(state *rows.State) { h.parking.add(state.Close()) })
 	h.tasks.Go(h.relieve)
 	h.tasks.Go(func() { h.parking.run(h.ctx) })

@@ -34,8 +34,8 @@ func (h *Host) ForWriting(route region.Route) (*Region, error) {
 		return nil, rows.ErrClosing(route.Region)
 	}
 	r := &Region{host: h, route: route}
-	r.ctx, r.cancel = context.WithCancel(h.ctx)               //nolint:gosec // It is kept, and called at the close.
-	r.background, r.endBackground = context.WithCancel(r.ctx) //nolint:gosec // It is kept, and called at the close.
+	r.ctx, r.cancel = context.WithCancel(h.ctx)
+	r.background, r.endBackground = context.WithCancel(r.ctx)
 	if r.copied = h.copies.Take(route.Region); r.copied != nil {
 		r.state = r.copied.State
 	} else {

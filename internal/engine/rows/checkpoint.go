@@ -39,6 +39,7 @@ const (
 	afresh                      // every chunk, as some are damaged in the store
 )
 
+// Compact has the next checkpoint keep nothing dead; or with everyChunk, no chunk that is in the store.
 func (s *State) Compact(everyChunk bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -47,6 +48,7 @@ func (s *State) Compact(everyChunk bool) {
 	}
 }
 
+// Waste returns the bytes of what shows, and of what has been overwritten or deleted but is still kept.
 func (s *State) Waste() (live, dead int64) {
 	if v := s.current.Load(); v != nil {
 		return v.size.Bytes, v.size.Stored - v.size.Bytes

@@ -44,9 +44,9 @@ func TestAPollWaitsHalfASecondAndTheWorkRunsOnce(t *testing.T) {
 			time.Sleep(1200 * time.Millisecond)
 			return nil
 		}
-		for _, millis := range []time.Duration{500, 1000, 1200, 1200} {
+		for _, millis := range []int64{500, 1000, 1200, 1200} {
 			status, err := r.Poll(t.Context(), "id", work)
-			if err != nil || time.Since(began) != millis*time.Millisecond || status.GetDone() != (millis == 1200) {
+			if err != nil || time.Since(began).Milliseconds() != millis || status.GetDone() != (millis == 1200) {
 				t.Fatalf("after %v: %v, %v", time.Since(began), status, err)
 			}
 		}
