@@ -6,11 +6,29 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/bulk"
 )
 
-// These are the calls that restore, migrate and repair.
+// These are the calls that save, restore, migrate and repair.
+
+func (s service) Identify(ctx context.Context, _ *wire.IdentifyRequest) (*wire.IdentifyResponse, error) {
+	return inTerm(s.master, nil, func(*term) (*wire.IdentifyResponse, error) {
+		cluster, err := format.Read(ctx, s.master.store)
+		return &wire.IdentifyResponse{Cluster: cluster.ID}, err
+	})
+}
+
+func (s service) HoldLayout(ctx context.Context, req *wire.HoldLayoutRequest) (*wire.Job, error) {
+	var tables []string
+	var fault error
+	for _, table := range req.GetTables() {
+		name, err := userTable(table)
+		tables, fault = append(tables, name), cmp.Or(fault, err)
+	}
+	return s.master.job(ctx, req, fault, func(ctx context.Context, t *term) error { return t.pause.Hold(ctx, tables...) })
+}
 
 func (s service) BeginRestore(ctx context.Context, req *wire.BeginRestoreRequest) (*wire.Job, error) {
 	name, fault := userTable(req.GetTable())

@@ -66,6 +66,138 @@ func (x *RowBatch) GetRows() []*Row {
 	return nil
 }
 
+type IdentifyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyRequest) Reset() {
+	*x = IdentifyRequest{}
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyRequest) ProtoMessage() {}
+
+func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
+func (*IdentifyRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{1}
+}
+
+type IdentifyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyResponse) Reset() {
+	*x = IdentifyResponse{}
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyResponse) ProtoMessage() {}
+
+func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
+func (*IdentifyResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *IdentifyResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+type HoldLayoutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Tables        []string               `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldLayoutRequest) Reset() {
+	*x = HoldLayoutRequest{}
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldLayoutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldLayoutRequest) ProtoMessage() {}
+
+func (x *HoldLayoutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldLayoutRequest.ProtoReflect.Descriptor instead.
+func (*HoldLayoutRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HoldLayoutRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *HoldLayoutRequest) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 type BeginRestoreRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -86,14 +218,16 @@ type BeginRestoreRequest struct {
 	MigratedAt   int64  `protobuf:"varint,10,opt,name=migrated_at,json=migratedAt,proto3" json:"migrated_at,omitempty"`
 	MigratedHash string `protobuf:"bytes,11,opt,name=migrated_hash,json=migratedHash,proto3" json:"migrated_hash,omitempty"`
 	// The split keys, by index, that a master had chosen, and may merge away.
-	Automatic     []uint32 `protobuf:"varint,12,rep,packed,name=automatic,proto3" json:"automatic,omitempty"`
+	Automatic []uint32 `protobuf:"varint,12,rep,packed,name=automatic,proto3" json:"automatic,omitempty"`
+	// The uid of a table of objects that has the name, and is to be dropped if it holds nothing.
+	Replaces      string `protobuf:"bytes,13,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BeginRestoreRequest) Reset() {
 	*x = BeginRestoreRequest{}
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -105,7 +239,7 @@ func (x *BeginRestoreRequest) String() string {
 func (*BeginRestoreRequest) ProtoMessage() {}
 
 func (x *BeginRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[1]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -118,7 +252,7 @@ func (x *BeginRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRestoreRequest.ProtoReflect.Descriptor instead.
 func (*BeginRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{1}
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BeginRestoreRequest) GetRequestId() string {
@@ -205,6 +339,13 @@ func (x *BeginRestoreRequest) GetAutomatic() []uint32 {
 	return nil
 }
 
+func (x *BeginRestoreRequest) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
+}
+
 type RestoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// RenewRestore needs none.
@@ -217,7 +358,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +370,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +383,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{2}
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RestoreRequest) GetRequestId() string {
@@ -281,7 +422,7 @@ type RestoreViewRequest struct {
 
 func (x *RestoreViewRequest) Reset() {
 	*x = RestoreViewRequest{}
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +434,7 @@ func (x *RestoreViewRequest) String() string {
 func (*RestoreViewRequest) ProtoMessage() {}
 
 func (x *RestoreViewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +447,7 @@ func (x *RestoreViewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreViewRequest.ProtoReflect.Descriptor instead.
 func (*RestoreViewRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{3}
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RestoreViewRequest) GetRequestId() string {
@@ -364,7 +505,7 @@ type StageEntriesRequest struct {
 
 func (x *StageEntriesRequest) Reset() {
 	*x = StageEntriesRequest{}
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +517,7 @@ func (x *StageEntriesRequest) String() string {
 func (*StageEntriesRequest) ProtoMessage() {}
 
 func (x *StageEntriesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +530,7 @@ func (x *StageEntriesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageEntriesRequest.ProtoReflect.Descriptor instead.
 func (*StageEntriesRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StageEntriesRequest) GetTable() string {
@@ -434,7 +575,7 @@ type MigrateRequest struct {
 
 func (x *MigrateRequest) Reset() {
 	*x = MigrateRequest{}
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +587,7 @@ func (x *MigrateRequest) String() string {
 func (*MigrateRequest) ProtoMessage() {}
 
 func (x *MigrateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_bulk_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_bulk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +600,7 @@ func (x *MigrateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MigrateRequest.ProtoReflect.Descriptor instead.
 func (*MigrateRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_bulk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MigrateRequest) GetRequestId() string {
@@ -503,7 +644,14 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"\n" +
 	"\x16rootmeta/v1/bulk.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/admin.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"0\n" +
 	"\bRowBatch\x12$\n" +
-	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\"\xe0\x02\n" +
+	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\"\x11\n" +
+	"\x0fIdentifyRequest\",\n" +
+	"\x10IdentifyResponse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\"J\n" +
+	"\x11HoldLayoutRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
+	"\x06tables\x18\x02 \x03(\tR\x06tables\"\xfc\x02\n" +
 	"\x13BeginRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -520,7 +668,8 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	" \x01(\x03R\n" +
 	"migratedAt\x12#\n" +
 	"\rmigrated_hash\x18\v \x01(\tR\fmigratedHash\x12\x1c\n" +
-	"\tautomatic\x18\f \x03(\rR\tautomatic\"_\n" +
+	"\tautomatic\x18\f \x03(\rR\tautomatic\x12\x1a\n" +
+	"\breplaces\x18\r \x01(\tR\breplaces\"_\n" +
 	"\x0eRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -545,8 +694,11 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x18\n" +
 	"\astaging\x18\x03 \x01(\tR\astaging\x12\x18\n" +
 	"\abatches\x18\x04 \x01(\rR\abatches\x12\x12\n" +
-	"\x04hash\x18\x05 \x01(\tR\x04hash2\xca\x03\n" +
-	"\x04Bulk\x12B\n" +
+	"\x04hash\x18\x05 \x01(\tR\x04hash2\xd3\x04\n" +
+	"\x04Bulk\x12G\n" +
+	"\bIdentify\x12\x1c.rootmeta.v1.IdentifyRequest\x1a\x1d.rootmeta.v1.IdentifyResponse\x12>\n" +
+	"\n" +
+	"HoldLayout\x12\x1e.rootmeta.v1.HoldLayoutRequest\x1a\x10.rootmeta.v1.Job\x12B\n" +
 	"\fBeginRestore\x12 .rootmeta.v1.BeginRestoreRequest\x1a\x10.rootmeta.v1.Job\x12=\n" +
 	"\fRenewRestore\x12\x1b.rootmeta.v1.RestoreRequest\x1a\x10.rootmeta.v1.Job\x12>\n" +
 	"\rCommitRestore\x12\x1b.rootmeta.v1.RestoreRequest\x1a\x10.rootmeta.v1.Job\x12?\n" +
@@ -567,38 +719,45 @@ func file_rootmeta_v1_bulk_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_bulk_proto_rawDescData
 }
 
-var file_rootmeta_v1_bulk_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_rootmeta_v1_bulk_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_rootmeta_v1_bulk_proto_goTypes = []any{
 	(*RowBatch)(nil),            // 0: rootmeta.v1.RowBatch
-	(*BeginRestoreRequest)(nil), // 1: rootmeta.v1.BeginRestoreRequest
-	(*RestoreRequest)(nil),      // 2: rootmeta.v1.RestoreRequest
-	(*RestoreViewRequest)(nil),  // 3: rootmeta.v1.RestoreViewRequest
-	(*StageEntriesRequest)(nil), // 4: rootmeta.v1.StageEntriesRequest
-	(*MigrateRequest)(nil),      // 5: rootmeta.v1.MigrateRequest
-	(*Row)(nil),                 // 6: rootmeta.v1.Row
-	(*Range)(nil),               // 7: rootmeta.v1.Range
-	(*Job)(nil),                 // 8: rootmeta.v1.Job
+	(*IdentifyRequest)(nil),     // 1: rootmeta.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),    // 2: rootmeta.v1.IdentifyResponse
+	(*HoldLayoutRequest)(nil),   // 3: rootmeta.v1.HoldLayoutRequest
+	(*BeginRestoreRequest)(nil), // 4: rootmeta.v1.BeginRestoreRequest
+	(*RestoreRequest)(nil),      // 5: rootmeta.v1.RestoreRequest
+	(*RestoreViewRequest)(nil),  // 6: rootmeta.v1.RestoreViewRequest
+	(*StageEntriesRequest)(nil), // 7: rootmeta.v1.StageEntriesRequest
+	(*MigrateRequest)(nil),      // 8: rootmeta.v1.MigrateRequest
+	(*Row)(nil),                 // 9: rootmeta.v1.Row
+	(*Range)(nil),               // 10: rootmeta.v1.Range
+	(*Job)(nil),                 // 11: rootmeta.v1.Job
 }
 var file_rootmeta_v1_bulk_proto_depIdxs = []int32{
-	6,  // 0: rootmeta.v1.RowBatch.rows:type_name -> rootmeta.v1.Row
-	7,  // 1: rootmeta.v1.RestoreViewRequest.range:type_name -> rootmeta.v1.Range
+	9,  // 0: rootmeta.v1.RowBatch.rows:type_name -> rootmeta.v1.Row
+	10, // 1: rootmeta.v1.RestoreViewRequest.range:type_name -> rootmeta.v1.Range
 	0,  // 2: rootmeta.v1.StageEntriesRequest.batch:type_name -> rootmeta.v1.RowBatch
-	1,  // 3: rootmeta.v1.Bulk.BeginRestore:input_type -> rootmeta.v1.BeginRestoreRequest
-	2,  // 4: rootmeta.v1.Bulk.RenewRestore:input_type -> rootmeta.v1.RestoreRequest
-	2,  // 5: rootmeta.v1.Bulk.CommitRestore:input_type -> rootmeta.v1.RestoreRequest
-	2,  // 6: rootmeta.v1.Bulk.AbandonRestore:input_type -> rootmeta.v1.RestoreRequest
-	3,  // 7: rootmeta.v1.Bulk.RestoreView:input_type -> rootmeta.v1.RestoreViewRequest
-	4,  // 8: rootmeta.v1.Bulk.StageEntries:input_type -> rootmeta.v1.StageEntriesRequest
-	5,  // 9: rootmeta.v1.Bulk.Migrate:input_type -> rootmeta.v1.MigrateRequest
-	8,  // 10: rootmeta.v1.Bulk.BeginRestore:output_type -> rootmeta.v1.Job
-	8,  // 11: rootmeta.v1.Bulk.RenewRestore:output_type -> rootmeta.v1.Job
-	8,  // 12: rootmeta.v1.Bulk.CommitRestore:output_type -> rootmeta.v1.Job
-	8,  // 13: rootmeta.v1.Bulk.AbandonRestore:output_type -> rootmeta.v1.Job
-	8,  // 14: rootmeta.v1.Bulk.RestoreView:output_type -> rootmeta.v1.Job
-	8,  // 15: rootmeta.v1.Bulk.StageEntries:output_type -> rootmeta.v1.Job
-	8,  // 16: rootmeta.v1.Bulk.Migrate:output_type -> rootmeta.v1.Job
-	10, // [10:17] is the sub-list for method output_type
-	3,  // [3:10] is the sub-list for method input_type
+	1,  // 3: rootmeta.v1.Bulk.Identify:input_type -> rootmeta.v1.IdentifyRequest
+	3,  // 4: rootmeta.v1.Bulk.HoldLayout:input_type -> rootmeta.v1.HoldLayoutRequest
+	4,  // 5: rootmeta.v1.Bulk.BeginRestore:input_type -> rootmeta.v1.BeginRestoreRequest
+	5,  // 6: rootmeta.v1.Bulk.RenewRestore:input_type -> rootmeta.v1.RestoreRequest
+	5,  // 7: rootmeta.v1.Bulk.CommitRestore:input_type -> rootmeta.v1.RestoreRequest
+	5,  // 8: rootmeta.v1.Bulk.AbandonRestore:input_type -> rootmeta.v1.RestoreRequest
+	6,  // 9: rootmeta.v1.Bulk.RestoreView:input_type -> rootmeta.v1.RestoreViewRequest
+	7,  // 10: rootmeta.v1.Bulk.StageEntries:input_type -> rootmeta.v1.StageEntriesRequest
+	8,  // 11: rootmeta.v1.Bulk.Migrate:input_type -> rootmeta.v1.MigrateRequest
+	2,  // 12: rootmeta.v1.Bulk.Identify:output_type -> rootmeta.v1.IdentifyResponse
+	11, // 13: rootmeta.v1.Bulk.HoldLayout:output_type -> rootmeta.v1.Job
+	11, // 14: rootmeta.v1.Bulk.BeginRestore:output_type -> rootmeta.v1.Job
+	11, // 15: rootmeta.v1.Bulk.RenewRestore:output_type -> rootmeta.v1.Job
+	11, // 16: rootmeta.v1.Bulk.CommitRestore:output_type -> rootmeta.v1.Job
+	11, // 17: rootmeta.v1.Bulk.AbandonRestore:output_type -> rootmeta.v1.Job
+	11, // 18: rootmeta.v1.Bulk.RestoreView:output_type -> rootmeta.v1.Job
+	11, // 19: rootmeta.v1.Bulk.StageEntries:output_type -> rootmeta.v1.Job
+	11, // 20: rootmeta.v1.Bulk.Migrate:output_type -> rootmeta.v1.Job
+	12, // [12:21] is the sub-list for method output_type
+	3,  // [3:12] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -618,7 +777,7 @@ func file_rootmeta_v1_bulk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_bulk_proto_rawDesc), len(file_rootmeta_v1_bulk_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,6 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	Bulk_Identify_FullMethodName       = "/rootmeta.v1.Bulk/Identify"
+	Bulk_HoldLayout_FullMethodName     = "/rootmeta.v1.Bulk/HoldLayout"
 	Bulk_BeginRestore_FullMethodName   = "/rootmeta.v1.Bulk/BeginRestore"
 	Bulk_RenewRestore_FullMethodName   = "/rootmeta.v1.Bulk/RenewRestore"
 	Bulk_CommitRestore_FullMethodName  = "/rootmeta.v1.Bulk/CommitRestore"
@@ -32,9 +34,14 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Bulk is the master's part in restoring a savepoint and in migrating a file. As in Admin, repeat
-// a call until its Job is done.
+// Bulk is the master's part in making and restoring a savepoint, and in migrating a file. As in
+// Admin, repeat a call until its Job is done.
 type BulkClient interface {
+	// Identify tells this cluster from every other, even from one that was restored from it.
+	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
+	// HoldLayout keeps automatic splits, merges and moves off some tables for ten seconds. It is done
+	// once none is running.
+	HoldLayout(ctx context.Context, in *HoldLayoutRequest, opts ...grpc.CallOption) (*Job, error)
 	// BeginRestore makes a hidden table. Fill it with Rows.Write, giving the restore's id as the seal.
 	BeginRestore(ctx context.Context, in *BeginRestoreRequest, opts ...grpc.CallOption) (*Job, error)
 	// RenewRestore says that the caller is still at work on all the tables of a restore. Call it every
@@ -59,6 +66,26 @@ type bulkClient struct {
 
 func NewBulkClient(cc grpc.ClientConnInterface) BulkClient {
 	return &bulkClient{cc}
+}
+
+func (c *bulkClient) Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IdentifyResponse)
+	err := c.cc.Invoke(ctx, Bulk_Identify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *bulkClient) HoldLayout(ctx context.Context, in *HoldLayoutRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Bulk_HoldLayout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *bulkClient) BeginRestore(ctx context.Context, in *BeginRestoreRequest, opts ...grpc.CallOption) (*Job, error) {
@@ -135,9 +162,14 @@ func (c *bulkClient) Migrate(ctx context.Context, in *MigrateRequest, opts ...gr
 // All implementations must embed UnimplementedBulkServer
 // for forward compatibility.
 //
-// Bulk is the master's part in restoring a savepoint and in migrating a file. As in Admin, repeat
-// a call until its Job is done.
+// Bulk is the master's part in making and restoring a savepoint, and in migrating a file. As in
+// Admin, repeat a call until its Job is done.
 type BulkServer interface {
+	// Identify tells this cluster from every other, even from one that was restored from it.
+	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
+	// HoldLayout keeps automatic splits, merges and moves off some tables for ten seconds. It is done
+	// once none is running.
+	HoldLayout(context.Context, *HoldLayoutRequest) (*Job, error)
 	// BeginRestore makes a hidden table. Fill it with Rows.Write, giving the restore's id as the seal.
 	BeginRestore(context.Context, *BeginRestoreRequest) (*Job, error)
 	// RenewRestore says that the caller is still at work on all the tables of a restore. Call it every
@@ -164,6 +196,12 @@ type BulkServer interface {
 // pointer dereference when methods are called.
 type UnimplementedBulkServer struct{}
 
+func (UnimplementedBulkServer) Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Identify not implemented")
+}
+func (UnimplementedBulkServer) HoldLayout(context.Context, *HoldLayoutRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method HoldLayout not implemented")
+}
 func (UnimplementedBulkServer) BeginRestore(context.Context, *BeginRestoreRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method BeginRestore not implemented")
 }
@@ -204,6 +242,42 @@ func RegisterBulkServer(s grpc.ServiceRegistrar, srv BulkServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Bulk_ServiceDesc, srv)
+}
+
+func _Bulk_Identify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IdentifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BulkServer).Identify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Bulk_Identify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BulkServer).Identify(ctx, req.(*IdentifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Bulk_HoldLayout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HoldLayoutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BulkServer).HoldLayout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Bulk_HoldLayout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BulkServer).HoldLayout(ctx, req.(*HoldLayoutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _Bulk_BeginRestore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -339,6 +413,14 @@ var Bulk_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "rootmeta.v1.Bulk",
 	HandlerType: (*BulkServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Identify",
+			Handler:    _Bulk_Identify_Handler,
+		},
+		{
+			MethodName: "HoldLayout",
+			Handler:    _Bulk_HoldLayout_Handler,
+		},
 		{
 			MethodName: "BeginRestore",
 			Handler:    _Bulk_BeginRestore_Handler,

@@ -186,7 +186,10 @@ type CutRequest struct {
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Step  CutRequest_Step        `protobuf:"varint,2,opt,name=step,proto3,enum=rootmeta.v1.CutRequest_Step" json:"step,omitempty"`
 	// For STEP_GATE.
-	TableUids     []string `protobuf:"bytes,3,rep,name=table_uids,json=tableUids,proto3" json:"table_uids,omitempty"`
+	Tables []string `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The server sets this to the caller's name, unless that is an admin of everything. It limits how
+	// much of the time such a user may hold up writes.
+	Reader        string `protobuf:"bytes,5,opt,name=reader,proto3" json:"reader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -235,11 +238,18 @@ func (x *CutRequest) GetStep() CutRequest_Step {
 	return CutRequest_STEP_GATE
 }
 
-func (x *CutRequest) GetTableUids() []string {
+func (x *CutRequest) GetTables() []string {
 	if x != nil {
-		return x.TableUids
+		return x.Tables
 	}
 	return nil
+}
+
+func (x *CutRequest) GetReader() string {
+	if x != nil {
+		return x.Reader
+	}
+	return ""
 }
 
 type CutResponse struct {
@@ -1193,19 +1203,20 @@ var File_rootmeta_v1_rows_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x16rootmeta/v1/rows.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xb1\x01\n" +
+	"\x16rootmeta/v1/rows.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xd4\x01\n" +
 	"\n" +
 	"CutRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
-	"\x04step\x18\x02 \x01(\x0e2\x1c.rootmeta.v1.CutRequest.StepR\x04step\x12\x1d\n" +
-	"\n" +
-	"table_uids\x18\x03 \x03(\tR\ttableUids\"B\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1c.rootmeta.v1.CutRequest.StepR\x04step\x12\x16\n" +
+	"\x06tables\x18\x04 \x03(\tR\x06tables\x12\x16\n" +
+	"\x06reader\x18\x05 \x01(\tR\x06reader\"B\n" +
 	"\x04Step\x12\r\n" +
 	"\tSTEP_GATE\x10\x00\x12\r\n" +
 	"\tSTEP_OPEN\x10\x01\x12\x0e\n" +
 	"\n" +
 	"STEP_RENEW\x10\x02\x12\f\n" +
-	"\bSTEP_END\x10\x03\"\r\n" +
+	"\bSTEP_END\x10\x03J\x04\b\x03\x10\x04R\n" +
+	"table_uids\"\r\n" +
 	"\vCutResponse\"2\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +

@@ -44,7 +44,7 @@ func follow(t *testing.T, page, preface string, places map[string]string) string
 		if b.language != "sh" {
 			continue
 		}
-		text := regexp.MustCompile(`127\.0\.0\.1:\d+|s3://metadata|sleep 10`).ReplaceAllStringFunc(b.text, func(place string) string {
+		text := regexp.MustCompile(`127\.0\.0\.1:\d+|s3://metadata|s3://backups|sleep 10`).ReplaceAllStringFunc(b.text, func(place string) string {
 			if places[place] == "" {
 				places[place] = fixture.FreeAddress(t)
 			}
@@ -91,6 +91,6 @@ func TestTheDrills(t *testing.T) {
 		rootmeta standalone --listen $ROOTMETA_CLUSTER --servers 1 &
 		rootmeta health --wait
 		rootmeta create orders && rootmeta put orders k v=1 && rootmeta user create billing
-	`, map[string]string{"127.0.0.1:2181": zooKeeper, "s3://metadata": "s3://" + bucket, "sleep 10": "sleep 3"})
-	expectStory(t, printed, `saved 1 table, 0 views and 1 row.*no faults.*\nhealthy.*user rotate +billing +ok.*set +orders +ok.*\nhealthy`)
+	`, map[string]string{"127.0.0.1:2181": zooKeeper, "s3://metadata": "s3://" + bucket, "s3://backups": "s3://" + bucket + "/elsewhere", "sleep 10": "sleep 3"})
+	expectStory(t, printed, `saved 1 table, 0 views and 1 row.*saved 1 table.*-last\n.*user billing: the saved token.*no faults.*\nhealthy.*user rotate +billing +ok.*set +orders +ok.*\nhealthy`)
 }

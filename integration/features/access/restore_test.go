@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -91,4 +92,37 @@ func TestADatabasesAdminRestoresIntoItAndNowhereElse(t *testing.T) {
 		t.Errorf("a restore with the uid of a hidden table: %v", err)
 	}
 	wantKind(t, "a restore that would use up the epochs", begin(strings.Repeat("a", 24), 1<<52), region.ErrInvalid)
+}
+
+func TestAReaderTakesACutOfItsOwnTablesOnly(t *testing.T) {
+	c := start(t)
+	c.table("orders")
+	c.table("payroll")
+	u, token := c.user("reporter", "read orders")
+	contents, err := savepoint.Select(c.ctx, u, nil)
+	must(t, err)
+	contents.Consistent, contents.Users = true, savepoint.IfFitting
+	m, err := savepoint.Create(c.ctx, u, contents, store.NewMemory(), nil)
+	if must(t, err); len(m.Tables) != 1 || m.Tables[0].Size().Rows == 0 || m.EveryTable || m.WithUsers {
+		t.Errorf("saved %+v", m)
+	}
+
+	must(t, c.operator.Admin().CreateView(c.ctx, "part", "payroll", region.Range{Start: "i"}))
+	tenant, _ := c.user("tenant", "read part")
+	contents, err = savepoint.Select(c.ctx, tenant, nil)
+	must(t, err)
+	m, err = savepoint.Create(c.ctx, tenant, contents, store.NewMemory(), nil)
+	if must(t, err); len(m.Omitted) != 1 || m.Omitted[0].Table != "part" {
+		t.Errorf("a savepoint of a view alone does not say that it has no rows: %+v", m)
+	}
+
+	rows, master := wire.NewRowsClient(c.conn(c.regionServer(), token)), c.conn(c.Address(), token)
+	for _, table := range []string{"payroll", region.RootTable} {
+		tables := []string{"orders", table}
+		wantKind(t, "a cut of "+table, errOf(rows.Cut(c.ctx, &wire.CutRequest{Id: 1, Tables: tables})), region.ErrDenied)
+		hold := &wire.HoldLayoutRequest{RequestId: rand.Text(), Tables: tables}
+		wantKind(t, "a hold of "+table, errOf(wire.NewBulkClient(master).HoldLayout(c.ctx, hold)), region.ErrDenied)
+	}
+	claim := &wire.AuditEvent{Action: audit.Savepoint, Outcome: audit.Outcome(nil), Detail: audit.EveryTable}
+	wantKind(t, "a claim to have saved every table", errOf(wire.NewAdminClient(master).Note(c.ctx, claim)), region.ErrDenied)
 }

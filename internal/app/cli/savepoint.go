@@ -24,19 +24,20 @@ func savepointCommand(p *program) *cobra.Command {
 func createSavepointCommand(p *program) *cobra.Command {
 	var names []string
 	var users, consistent, skipDamaged bool
-	cmd := p.connected(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "create DIR",
 		Short: "Copy tables and views out of the cluster, while writes go on",
 		Long: `Copy every database, table and view to DIR, which is an empty or new directory on this machine,
-or s3://BUCKET/PREFIX. Each region is as of one instant, and has every write that was acknowledged
-before the command began. A table that is dropped meanwhile is left out.`,
+or s3://BUCKET/PREFIX. The copy is as of one instant, and has every write that was acknowledged
+before the command began. It has the users too, if you may read them.`,
 		Example: "  rootmeta savepoint create backups/monday",
-	}, func(ctx context.Context, c *client.Client, args []string) error {
+	}
+	p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		contents, err := savepoint.Select(ctx, c, names)
 		if err != nil {
 			return err
 		}
-		contents.Users, contents.Consistent, contents.SkipDamaged = users, consistent, skipDamaged
+		contents.Users, contents.Consistent, contents.SkipDamaged = inclusion(cmd, users), consistent, skipDamaged
 		to, err := location.Open(ctx, savepoint.Dir(args[0]))
 		if err != nil {
 			return err
@@ -44,8 +45,14 @@ before the command began. A table that is dropped meanwhile is left out.`,
 		bar := p.newProgress("saving rows")
 		defer bar.clear()
 		m, err := savepoint.Create(ctx, c, contents, to, bar.show)
-		if noteSavepoint(ctx, c, args[0], err); err != nil {
+		if noteSavepoint(ctx, c, args[0], m, err); err != nil {
 			return err
+		}
+		if users && !m.WithUsers {
+			p.note("left out the users, which only an admin of everything may read")
+		}
+		if m.Cluster == "" {
+			p.note("left out any pins, as no master answered")
 		}
 		for _, omitted := range m.Omitted {
 			p.out.sentence("left out %s: %s", omitted.Table, omitted.Reason)
@@ -66,18 +73,32 @@ before the command began. A table that is dropped meanwhile is left out.`,
 		return p.out.say(record, "saved %s, %s and %s to %s", counted(record.Tables, "table"), counted(record.Views, "view"), counted(record.Rows, "row"), args[0])
 	})
 	cmd.Flags().StringArrayVar(&names, "table", nil, "save only `TABLE`, or a view and what it rests on; repeat it for more")
-	cmd.Flags().BoolVar(&users, "users", false, "also save the users, their grants and the hashes of their tokens")
-	cmd.Flags().BoolVar(&consistent, "consistent", false, "take all rows as of one instant, which pauses writes for a moment")
+	cmd.Flags().BoolVar(&users, "users", true, "save the users, their grants and the hashes of their tokens, if you may read them")
+	cmd.Flags().BoolVar(&consistent, "consistent", true, "take all rows as of one instant, which pauses writes for a moment")
 	cmd.Flags().BoolVar(&skipDamaged, "skip-damaged", false, "leave out a table that has a damaged region, rather than fail")
 	return cmd
 }
 
+// inclusion tells a --users that was typed, which must be obeyed or refused, from the default.
+func inclusion(cmd *cobra.Command, users bool) savepoint.Inclusion {
+	switch {
+	case !cmd.Flags().Changed("users"):
+		return savepoint.IfFitting
+	case users:
+		return savepoint.Always
+	}
+	return savepoint.Never
+}
+
 // noteSavepoint tells the audit trail, if a master is there to hear it.
-func noteSavepoint(ctx context.Context, c *client.Client, dir string, outcome error) {
+func noteSavepoint(ctx context.Context, c *client.Client, dir string, m *savepoint.Metadata, outcome error) {
 	const patience = time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	event := &wire.AuditEvent{Action: audit.Savepoint, Subject: region.Escape(dir), Outcome: audit.Outcome(outcome)}
+	if outcome == nil && m.EveryTable {
+		event.Detail = audit.EveryTable
+	}
 	_, _ = session.CallMaster(ctx, c.Session(), "note a savepoint", wire.AdminClient.Note, event)
 }
 
@@ -156,29 +177,39 @@ func printSavepoint(out *output, m *savepoint.Metadata, verified bool) {
 	for _, v := range m.Views {
 		out.cells(v.Name, v.UID, "a view of "+v.Base)
 	}
+	for _, omitted := range m.Omitted {
+		out.sentence("it left out %s: %s", omitted.Table, omitted.Reason)
+	}
+	if !m.Consistent {
+		out.sentence("it is not consistent: two regions may be of different instants")
+	}
 }
 
 func restoreSavepointCommand(p *program) *cobra.Command {
 	var options savepoint.Options
 	var choices []string
-	var dryRun bool
+	var users, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "restore DIR",
 		Short: "Make a savepoint's tables and views again, in this cluster",
 		Long: `Restore the databases, tables and views of a savepoint, with their uids, data versions and row
 versions. Every name and chunk is checked first. A table appears whole or not at all, and an existing
-one is never overwritten.`,
+one is never overwritten. A whole restore into a cluster that has no users brings the saved ones.`,
 		Example: "  rootmeta savepoint restore backups/monday --table orders=orders_monday --regions 16",
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&choices, "table", nil, "restore only `OLD[=NEW]`, a table or a view; NEW is a copy with a new uid; repeat it for more")
 	flags.Uint64Var(&options.Regions, "regions", 0, "cut each table's rows into `N` even regions")
-	flags.BoolVar(&options.Users, "users", false, "also restore the users, whose tokens then work here, and their grants")
+	flags.BoolVar(&users, "users", false, "restore the users even into a cluster that has or had some; with --table, only those with grants on it")
+	flags.BoolVar(&options.UsersOnly, "users-only", false, "restore every user and grant as saved, even those dropped or revoked since, and no table")
 	flags.BoolVar(&dryRun, "dry-run", false, "check everything, show what would be restored, and change nothing")
 
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if flags.Changed("regions") && options.Regions == 0 {
 			return invalid("--regions is 0; a table has at least one")
+		}
+		if options.UsersOnly && (len(choices) > 0 || inclusion(cmd, users) == savepoint.Never) {
+			return invalid("--users-only goes with neither --table nor --users=false")
 		}
 		for _, text := range choices {
 			name, as, renamed := strings.Cut(text, "=")
@@ -187,6 +218,7 @@ one is never overwritten.`,
 			}
 			options.Choices = append(options.Choices, savepoint.Choice{Name: name, As: as})
 		}
+		options.Users = inclusion(cmd, users)
 		s, err := savepoint.Open(ctx, args[0])
 		if err != nil {
 			return err
@@ -201,8 +233,8 @@ one is never overwritten.`,
 		if err != nil {
 			return err
 		}
-		if plan.Ungranted > 0 {
-			p.note("left out %s on tables, views or databases that are not in this cluster", counted(uint64(plan.Ungranted), "grant"))
+		for _, what := range plan.LeftOut {
+			p.note("%s %s", either(dryRun, "would leave out", "left out"), what)
 		}
 		printRestored(p.out, plan, dryRun)
 		return nil
@@ -220,10 +252,18 @@ type restoredRecord struct {
 	Changed bool   `json:"changed"`
 }
 
+type restoredUserRecord struct {
+	User    string   `json:"user"`
+	New     bool     `json:"new"`
+	Grants  []string `json:"grants"`
+	Changed bool     `json:"changed"`
+}
+
 func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 	var records []restoredRecord
 	for _, t := range plan.Tables {
-		records = append(records, restoredRecord{t.Name, t.UID, t.From.Name, t.From.UID, "", t.Regions(), t.From.Size().Rows, !dryRun})
+		from, fromUID := t.Original()
+		records = append(records, restoredRecord{t.Name, t.UID, from, fromUID, "", t.Regions(), t.Rows, !dryRun})
 	}
 	for _, v := range plan.Views {
 		records = append(records, restoredRecord{v.To.Name, v.To.UID, v.From.Name, v.From.UID, v.To.Base, 0, 0, !dryRun && !v.Present})
@@ -235,6 +275,14 @@ func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 		}
 		holds := either(r.Base == "", counted(r.Rows, "row")+" in "+counted(r.Regions, "region"), "a view of "+r.Base)
 		out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds)
+	}
+	for _, u := range plan.Users {
+		r := restoredUserRecord{u.Name, u.New, []string{}, !dryRun}
+		for _, g := range u.Grants {
+			r.Grants = append(r.Grants, g.String())
+		}
+		out.encode(r)
+		out.sentence("user %s: %s, with the grants [%s]", r.User, either(r.New, "the saved token", "as it is"), strings.Join(r.Grants, ", "))
 	}
 	out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
 }

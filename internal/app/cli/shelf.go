@@ -51,20 +51,31 @@ func listSavepointsCommand(p *program) *cobra.Command {
 
 func pruneSavepointsCommand(p *program) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "prune DIR --keep N --yes",
-		Short:   "Delete all but the newest savepoints in a directory's folders",
-		Long:    "Delete all but the newest savepoints in a directory's folders, and list those deleted. Only the files that a sound _metadata names are touched.",
+		Use:   "prune DIR --keep N --yes",
+		Short: "Delete the savepoints in a directory's folders that newer ones can stand in for",
+		Long: `Delete each savepoint in a directory's folders for which N newer ones can stand in, and list those
+deleted. One stands in for another if it is of the same cluster, has all that the other has, and every
+chunk of it is sound. Only the files that a sound _metadata names are touched.`,
 		Example: "  rootmeta savepoint prune backups --keep 7 --yes",
 		Args:    asInUse,
 	}
-	keep := cmd.Flags().Int("keep", 0, "keep the newest `N`")
+	keep := cmd.Flags().Int("keep", 0, "keep the newest `N` sound copies of everything")
 	yes := cmd.Flags().Bool("yes", false, "confirm that they are to be deleted")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *keep < 1 {
 			return misuse(cmd, "prune needs --keep, of at least 1")
 		}
 		found, err := p.listSavepoints(cmd.Context(), args[0])
-		old := found[:max(0, len(found)-*keep)]
+		if err != nil {
+			return err
+		}
+		old, unsound, err := savepoint.Superseded(cmd.Context(), found, *keep)
+		for _, why := range unsound {
+			p.note("not counting a savepoint: %v", why)
+		}
+		if extra := len(found) - len(old) - *keep; err == nil && extra > 0 {
+			p.note("keeping %d more than %d, since too few newer ones are sound, of the same cluster, and have all that they have", extra, *keep)
+		}
 		if err == nil && !*yes {
 			return misuse(cmd, "this would delete %d of %s for good; add --yes", len(old), counted(uint64(len(found)), "savepoint"))
 		}

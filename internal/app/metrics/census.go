@@ -59,7 +59,7 @@ func newCensus(s Server, leading func() bool) *census {
 		oldest:     describe("rootmeta_oldest_procedure_age_seconds", "Age of the oldest running procedure; 0 if there is none."),
 		readable:   describe("rootmeta_index_readable", "1 if every region of -ROOT- and .META. answered the master."),
 		unassigned: describe("rootmeta_regions_unassigned", "Regions whose row names no server."),
-		savepoint:  describe("rootmeta_last_savepoint_age_seconds", "Time since the last savepoint that succeeded, if any has."),
+		savepoint:  describe("rootmeta_last_savepoint_age_seconds", "Time since the last savepoint of every table, or since the cluster was made if there has been none."),
 		lag:        describe("rootmeta_follower_lag_entries", "Journal entries by which the slowest follower of -ROOT- or .META. is behind."),
 	}
 }
@@ -100,10 +100,8 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 		report(c.stuck, stuck)
 		report(c.oldest, oldest.Seconds())
 	}
-	if row, err := c.Client.Table(region.CatalogTable).Get(ctx, catalog.SavepointKey); err == nil {
-		if millis, err := strconv.ParseInt(row.Columns["time"], 10, 64); err == nil {
-			report(c.savepoint, time.Since(time.UnixMilli(millis)).Seconds())
-		}
+	if saved, err := c.lastSavepoint(ctx); err == nil {
+		report(c.savepoint, time.Since(saved).Seconds())
 	}
 	index := c.recentIndex()
 	report(c.readable, oneIf(index.err == nil))
@@ -111,6 +109,20 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 		report(c.unassigned, float64(index.unassigned))
 		report(c.lag, float64(index.lagEntries))
 	}
+}
+
+// lastSavepoint falls back on when the cluster was made, so that one which has never been saved is overdue too.
+func (c *census) lastSavepoint(ctx context.Context) (time.Time, error) {
+	table := c.Client.Table(region.CatalogTable)
+	row, err := table.Get(ctx, catalog.SavepointKey)
+	if errors.Is(err, region.ErrNoRow) {
+		route, err := table.Locate(ctx, catalog.SavepointKey)
+		return time.UnixMilli(int64(route.ID)), err // A region's id is the time of its making.
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	millis, err := strconv.ParseInt(row.Columns["time"], 10, 64)
+	return time.UnixMilli(millis), err
 }
 
 // recentIndex keeps the cost of scrapes to a small share of the time, however large the index is.

@@ -30,10 +30,13 @@ const (
 	// maxRereads bounds how often in a row one region may move, split or merge while it is being read.
 	maxRereads   = 32
 	tidyPatience = 10 * time.Second
+
+	createdMeanwhile = "it was created meanwhile"
+	droppedMeanwhile = "it was dropped meanwhile"
 )
 
-// Create writes a savepoint into an empty store, while the cluster goes on. Unless it is to be consistent, it needs
-// no master. It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
+// Create writes a savepoint into an empty store, while the cluster goes on. It needs no master.
+// It reports rows to progress, which may be nil. If it fails, it removes what it wrote.
 func Create(ctx context.Context, c *client.Client, contents Contents, to store.Store, progress func(client.Progress)) (*Metadata, error) {
 	if names, err := to.List(ctx, ""); err != nil {
 		return nil, err
@@ -42,13 +45,19 @@ func Create(ctx context.Context, c *client.Client, contents Contents, to store.S
 	}
 	for cuts := 1; ; cuts++ {
 		w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}, skipDamaged: contents.SkipDamaged}
-		w.metadata = Metadata{ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond), Databases: contents.databases, Consistent: contents.Consistent}
+		w.metadata = Metadata{
+			ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond),
+			Databases: contents.databases, Consistent: contents.Consistent, EveryTable: contents.everyTable,
+		}
 		err := w.write(ctx, contents)
 		if err == nil {
 			return &w.metadata, nil
 		}
 		// The first error is the one to tell.
 		if w.undo(ctx) != nil || !contents.Consistent || !errors.Is(err, region.ErrConflict) || cuts == maxCuts || wait.Sleep(ctx, time.Duration(cuts)*time.Second/2) != nil {
+			return nil, err
+		}
+		if contents, err = contents.again(ctx, c); err != nil {
 			return nil, err
 		}
 	}
@@ -60,6 +69,7 @@ type writer struct {
 	meter                   meter
 	masterless, skipDamaged bool
 	cut                     uint64 // or 0
+	pins                    []*wire.Pin
 
 	mu       sync.Mutex
 	metadata Metadata
@@ -69,21 +79,28 @@ type writer struct {
 }
 
 func (w *writer) write(ctx context.Context, contents Contents) (err error) {
-	if contents.Users {
-		if w.metadata.Users, err = readUsers(ctx, w.client); err != nil {
-			return fmt.Errorf("saving the users: %w", err)
-		}
-	}
 	if contents.Consistent {
 		k, err := beginCut(ctx, w.client, contents.entries)
 		defer k.end(ctx)
 		if w.cut = k.id; err != nil {
 			return err
 		}
+		if err := w.omitLatecomers(ctx, contents); err != nil {
+			return err
+		}
+	}
+	if err := w.saveUsers(ctx, contents.Users); err != nil {
+		return fmt.Errorf("saving the users: %w", err)
+	}
+	if err := w.askMaster(ctx); err != nil {
+		return err
 	}
 	for _, info := range contents.entries {
 		if v := info.View; v != nil {
 			w.metadata.Views = append(w.metadata.Views, View{info.Name, info.UID, v.Base, v.BaseUID, Key(v.Keys.Start), Key(v.Keys.End)})
+			if v.Inactive == "" && !slices.ContainsFunc(contents.entries, func(e client.TableInfo) bool { return e.UID == v.TableUID }) {
+				w.metadata.Omitted = append(w.metadata.Omitted, Omission{info.Name, "its rows are saved only with its table, which takes read on all of that"})
+			}
 			continue
 		}
 		switch t, err := w.saveTable(ctx, info); {
@@ -105,11 +122,33 @@ func (w *writer) write(ctx context.Context, contents Contents) (err error) {
 	return w.to.Create(ctx, metadataName, data)
 }
 
+// omitLatecomers names the tables that were made after the others had been listed, and so are not in the cut.
+func (w *writer) omitLatecomers(ctx context.Context, contents Contents) error {
+	if len(contents.names) > 0 {
+		return nil
+	}
+	listed := map[string]bool{}
+	for _, info := range contents.entries {
+		listed[info.UID] = true
+	}
+	for info, err := range w.client.Admin().Tables(ctx, client.ListOptions{}) {
+		if err != nil {
+			return err
+		}
+		if !listed[info.UID] {
+			w.metadata.Omitted = append(w.metadata.Omitted, Omission{info.Name, createdMeanwhile})
+		}
+	}
+	return nil
+}
+
 // omit leaves out a table, of which some chunks may have been written.
 func (w *writer) omit(ctx context.Context, info client.TableInfo, cause error) error {
 	reason, dir := cause.Error(), (&Table{UID: info.UID}).Dir()
 	if errors.Is(cause, region.ErrNoTable) {
-		reason = "it was dropped meanwhile"
+		reason = droppedMeanwhile
+	} else {
+		w.metadata.EveryTable = false
 	}
 	w.metadata.Omitted = append(w.metadata.Omitted, Omission{info.Name, reason})
 	return w.to.Delete(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(w.written)), func(name string) bool { return path.Dir(name) != dir })...)
@@ -148,7 +187,7 @@ func (w *writer) saveTable(ctx context.Context, info client.TableInfo) (*Table, 
 	case now.UID != t.UID:
 		return nil, errReplaced()
 	case now.DataVersion > t.DataVersion && w.cut != 0:
-		return nil, region.Errorf(region.ErrExists, "it was migrated meanwhile; make the savepoint again")
+		return nil, region.Errorf(region.ErrConflict, "it was migrated meanwhile")
 	case now.DataVersion > t.DataVersion:
 		if err := w.to.Delete(ctx, t.Paths(t.Regions...)...); err != nil {
 			return nil, err
@@ -216,7 +255,7 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 		var page *wire.ScanResponse
 		err := w.client.Session().Table(t.Name).CallRows(ctx, "reach the rows of ", string(saved.Start), func(ctx context.Context, route region.Route, rows wire.RowsClient) (err error) {
 			if snapshot != 0 && route.Epoch != read.Epoch {
-				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read; `rootmeta balance --pause` holds it still", read.Name())
+				return region.Errorf(region.ErrConflict, "%s keeps changing while it is read", read.Name())
 			}
 			if read = route; read.UID != t.UID {
 				return errReplaced()

@@ -116,3 +116,33 @@ func TestATableThatIsDroppedMeanwhileIsLeftOut(t *testing.T) {
 		t.Errorf("saved %+v, and left out %+v", m.Tables, m.Omitted)
 	}
 }
+
+func TestSavepointsAtOnceEachHaveTheirOwnInstant(t *testing.T) {
+	c := twoTables(t)
+	contents, err := Select(t.Context(), c, nil)
+	must(t, err)
+	contents.Consistent = true
+	rowsOf := func(m *Metadata) uint64 { return m.Tables[0].Size().Rows + m.Tables[1].Size().Rows }
+	first, err := Create(t.Context(), c, contents, watchedStore{store.NewMemory(), sync.OnceFunc(func() {
+		err := writeInTurn(t.Context(), c, 7)
+		second, createErr := Create(t.Context(), c, contents, store.NewMemory(), nil)
+		if err != nil || createErr != nil || rowsOf(second) != 7 {
+			t.Errorf("the second is %+v: %v, %v", second, err, createErr)
+		}
+	})}, nil)
+	if must(t, err); rowsOf(first) != 6 {
+		t.Errorf("the first has %d rows, not 6", rowsOf(first))
+	}
+}
+
+func TestATableThatIsCreatedBeforeTheCutIsNamed(t *testing.T) {
+	c := twoTables(t)
+	contents, err := Select(t.Context(), c, nil)
+	must(t, err)
+	contents.Consistent = true
+	must(t, c.Admin().CreateTable(t.Context(), "late", client.TableSpec{}))
+	m, err := Create(t.Context(), c, contents, store.NewMemory(), nil)
+	if must(t, err); len(m.Tables) != 3 && (len(m.Omitted) != 1 || m.Omitted[0] != Omission{"late", createdMeanwhile}) {
+		t.Errorf("saved %d tables, and left out %+v", len(m.Tables), m.Omitted)
+	}
+}

@@ -1,6 +1,6 @@
 // Package savepoint copies tables out of a running cluster, and back into any cluster.
 //
-// A savepoint needs nothing outside its directory. Each of its regions is as of one instant, and
+// A savepoint needs nothing outside its directory. It is as of one instant, or else each of its regions is. It
 // holds every write that was acknowledged before [Create] was called. [Prepare] refuses whatever
 // can be foreseen, and a table that [Plan.Restore] makes appears whole or not at all.
 package savepoint
@@ -19,10 +19,11 @@ package savepoint
 //	   "id", "time", "epoch",        no route of its tables had a higher epoch
 //	   "databases": ["…"],
 //	   "tables": [{"table", "uid", "group", "data_version", "migrated_at", "migrated_hash", "settings",
-//	               "regions": [{"start", "automatic", "chunks": [{"name", "rows", "bytes", "sha256"}]}]}],
+//	               "regions": [{"start", "automatic", "chunks": [{"name", "rows", "bytes", "sha256"}]}],
+//	               "pins": [{"from", "to", "server", "zone", "alone"}]}],
 //	   "views":  [{"view", "uid", "base", "base_uid", "from", "to"}],
 //	   "users":  [{"user", "row"}],  as the catalog has them, without the grants that gave nothing
-//	   "consistent", "omitted": [{"table", "reason"}]}}
+//	   "cluster", "every_table", "with_users", "with_pins", "consistent", "omitted": [{"table", "reason"}]}}
 //
 // A region ends where the next starts. Its chunks are in order of key, and an empty one has none.
 // No path is stored: a chunk's name is letters, digits and hyphens, and its directory is computed.
@@ -69,8 +70,16 @@ type Metadata struct {
 	Views     []View    `json:"views,omitempty"`
 	Users     []User    `json:"users,omitempty"`
 	// Consistent says that all rows are as of one instant.
-	Consistent bool       `json:"consistent,omitempty"`
-	Omitted    []Omission `json:"omitted,omitempty"`
+	Consistent bool `json:"consistent,omitempty"`
+	// Cluster is the id of the cluster that was saved. It is empty if no master was there to say.
+	Cluster string `json:"cluster,omitempty"`
+	// EveryTable says that the savepoint has each table that the cluster had throughout.
+	EveryTable bool `json:"every_table,omitempty"`
+	// WithUsers says that the users were saved, even if there were none.
+	WithUsers bool `json:"with_users,omitempty"`
+	// WithPins says the same of the pins.
+	WithPins bool       `json:"with_pins,omitempty"`
+	Omitted  []Omission `json:"omitted,omitempty"`
 }
 
 // An Omission is a table that was to be saved, and was not.
@@ -90,6 +99,16 @@ type Table struct {
 	// Settings are as the catalog has them.
 	Settings map[string]string `json:"settings,omitempty"`
 	Regions  []Region          `json:"regions"`
+	Pins     []Pin             `json:"pins,omitempty"`
+}
+
+// A Pin keeps some of a table's keys on a server, or in a zone.
+type Pin struct {
+	From   Key    `json:"from"`
+	To     Key    `json:"to"`
+	Server string `json:"server,omitempty"`
+	Zone   string `json:"zone,omitempty"`
+	Alone  bool   `json:"alone,omitempty"`
 }
 
 // A Region is the keys from its Start to that of the next.

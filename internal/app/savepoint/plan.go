@@ -2,6 +2,7 @@ package savepoint
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -27,8 +29,10 @@ type Options struct {
 	// Regions cuts each table's rows into that many even regions, or one for each row if they are
 	// fewer. One in a group that has no rows keeps its layout.
 	Regions uint64
-	// Users adds the users, with their grants on what the cluster then has.
-	Users bool
+	// Users says whether to add the users, with their grants on what is restored.
+	Users Inclusion
+	// UsersOnly restores no table and no view, and so is for a cluster that has them already.
+	UsersOnly bool
 }
 
 // A Plan is a restore that nothing is known to stand in the way of.
@@ -36,9 +40,9 @@ type Plan struct {
 	Databases []string
 	Tables    []TablePlan
 	Views     []ViewPlan
-	Users     []catalog.User
-	// Ungranted counts, after a restore, the grants on what is not in the cluster.
-	Ungranted int
+	Users     []UserPlan
+	// LeftOut names the tables, users, grants and pins that do not come back, and says why. A restore may add to it.
+	LeftOut []string
 
 	client    *client.Client
 	savepoint *Savepoint
@@ -48,7 +52,26 @@ type Plan struct {
 type TablePlan struct {
 	From      *Table
 	Name, UID string
-	begin     *wire.BeginRestoreRequest
+	// View is set if the table is the copy of a view, and so has only the rows that the view showed.
+	View *View
+	// Rows is how many it is to have.
+	Rows uint64
+
+	keys     region.Range
+	replaces string // the uid of an empty table that has the name
+	begin    *wire.BeginRestoreRequest
+}
+
+// Pins returns those that the table is to have. A copy has none, as it would take the room of its original.
+func (t TablePlan) Pins() []Pin {
+	if t.UID != t.From.UID {
+		return nil
+	}
+	return t.From.Pins
+}
+
+func (p *Plan) leaveOut(format string, args ...any) {
+	p.LeftOut = append(p.LeftOut, fmt.Sprintf(format, args...))
 }
 
 // Regions returns how many regions the table is to have.
@@ -65,14 +88,20 @@ type ViewPlan struct {
 // every chunk that is to be restored, reporting rows to progress, which may be nil.
 func Prepare(ctx context.Context, c *client.Client, s *Savepoint, options Options, progress func(client.Progress)) (*Plan, error) {
 	p := &Plan{client: c, savepoint: s}
+	if options.UsersOnly {
+		return p, p.planUsers(ctx, Options{Users: Always})
+	}
 	if err := p.choose(options.Choices); err != nil {
 		return nil, err
 	}
 	if err := p.checkCluster(ctx); err != nil {
 		return nil, err
 	}
-	if options.Users {
-		if err := p.planUsers(ctx); err != nil {
+	if err := p.planUsers(ctx, options); err != nil {
+		return nil, err
+	}
+	for i := range p.Tables {
+		if err := p.count(ctx, &p.Tables[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +117,7 @@ func Prepare(ctx context.Context, c *client.Client, s *Savepoint, options Option
 func (p *Plan) newMeter(progress func(client.Progress)) *meter {
 	m := &meter{report: progress}
 	for _, t := range p.Tables {
-		m.now.Total += t.From.Size().Rows
+		m.now.Total += t.Rows
 	}
 	return m
 }
@@ -108,11 +137,14 @@ func (p *Plan) choose(choices []Choice) error {
 	}
 	if len(choices) == 0 {
 		choices = all
+		for _, omitted := range s.Omitted {
+			p.leaveOut("%s, which was not saved: %s", omitted.Table, omitted.Reason)
+		}
 		for _, name := range s.Databases {
 			databases[name] = true
 		}
 	}
-	taken, copies := map[string]bool{}, map[string]identity{} // copies are by the uid of the original
+	taken := map[string]bool{}
 	for _, choice := range choices {
 		name := catalog.Canonical(choice.Name)
 		t, v := tables[name], views[name]
@@ -124,8 +156,7 @@ func (p *Plan) choose(choices []Choice) error {
 				region.Escape(s.files.String()), region.Escape(name))
 		}
 		if choice.As != "" {
-			copied := identity{catalog.Canonical(choice.As), catalog.NewUID(objectrow.Holds(to.uid))}
-			copies[to.uid], to = copied, copied
+			to = identity{catalog.Canonical(choice.As), catalog.NewUID(objectrow.Holds(to.uid))}
 		}
 		if err := checkName(to.name); err != nil {
 			return err
@@ -142,31 +173,19 @@ func (p *Plan) choose(choices []Choice) error {
 	}
 	delete(databases, catalog.DefaultDatabase)
 	p.Databases = slices.Sorted(maps.Keys(databases))
-	return p.bindCopies(copies)
-}
-
-// bindCopies has the copy of a view rest on the copy of its base, if one is made with it.
-func (p *Plan) bindCopies(copies map[string]identity) error {
-	for i := range p.Views {
-		v := &p.Views[i]
-		if base, copied := copies[v.From.BaseUID]; copied && v.To.UID != v.From.UID {
-			v.To.Base, v.To.BaseUID = base.name, base.uid
-		}
-		if v.To.Name == v.To.Base {
-			return invalid("view %s would be its own base: that is a cycle", catalog.Qualified(v.To.Name))
-		}
-	}
-	return nil
+	return p.bindCopies()
 }
 
 // checkCluster refuses a name or a uid that is in use. The master checks again, under its locks.
 func (p *Plan) checkCluster(ctx context.Context) error {
+	objects := map[string]bool{}                            // by name
 	uids, names := map[string]string{}, map[string]string{} // by name, and by uid
 	for info, err := range p.client.Admin().Tables(ctx, client.ListOptions{}) {
 		if err != nil {
 			return err
 		}
 		uids[info.Name], names[info.UID] = info.UID, info.Name
+		objects[info.Name] = info.View == nil && objectrow.Holds(info.UID)
 	}
 	free := func(what string, from, to identity) error {
 		if uid, found := uids[to.name]; found {
@@ -178,7 +197,16 @@ func (p *Plan) checkCluster(ctx context.Context) error {
 		}
 		return nil
 	}
-	for _, t := range p.Tables {
+	for i, t := range p.Tables {
+		// A program of objects makes its table as it starts, and that may well be before the restore.
+		if objects[t.Name] && objectrow.Holds(t.UID) && uids[t.Name] != t.UID {
+			if empty, err := p.holdsNothing(ctx, t.Name); err != nil {
+				return err
+			} else if empty {
+				p.Tables[i].replaces = uids[t.Name]
+				delete(uids, t.Name)
+			}
+		}
 		if err := free("table", identity{t.From.Name, t.From.UID}, identity{t.Name, t.UID}); err != nil {
 			return err
 		}
@@ -193,11 +221,38 @@ func (p *Plan) checkCluster(ctx context.Context) error {
 	return nil
 }
 
+func (p *Plan) holdsNothing(ctx context.Context, table string) (bool, error) {
+	for _, err := range p.client.Session().Table(table).Scan(ctx, session.Scan{Limit: 1, Show: wire.ScanRequest_SHOW_STORED}) {
+		return false, err
+	}
+	return true, nil
+}
+
+// count finds how many rows a table is to have. For part of a saved table, that takes reading it.
+func (p *Plan) count(ctx context.Context, t *TablePlan) error {
+	if t.keys == (region.Range{}) {
+		t.Rows = t.From.Size().Rows
+		return nil
+	}
+	return p.savepoint.Scan(ctx, t.From, t.keys, func(rows []*wire.Row) error {
+		t.Rows += uint64(len(rows))
+		return nil
+	})
+}
+
 // layOut reads a table's chunks, and settles its boundaries.
 func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *meter) error {
-	from, total := t.From, t.From.Size().Rows
+	from, total := t.From, t.Rows
+	if regions == 0 && t.keys != (region.Range{}) { // The saved boundaries outside the keys would only make empty regions.
+		for i := range from.Regions {
+			if from.Range(i).Overlaps(t.keys) {
+				regions++
+			}
+		}
+		regions = max(regions, 1)
+	}
 	t.begin = &wire.BeginRestoreRequest{
-		Table: t.Name, Uid: t.UID, Group: from.Group, Epoch: p.savepoint.Epoch,
+		Table: t.Name, Uid: t.UID, Group: from.Group, Epoch: p.savepoint.Epoch, Replaces: t.replaces,
 		DataVersion: from.DataVersion, MigratedAt: from.MigratedAt.UnixMilli(), MigratedHash: from.MigratedHash,
 	}
 	add := func(start string, filled bool) {
@@ -219,7 +274,7 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 	}
 	regions = min(regions, total)
 	rank, last := uint64(0), ""
-	err := p.savepoint.Scan(ctx, from, region.Range{}, func(rows []*wire.Row) error {
+	err := p.savepoint.Scan(ctx, from, t.keys, func(rows []*wire.Row) error {
 		for _, row := range rows {
 			key := from.key(row) // An object's rows have the same, and stay together.
 			if next := t.Regions(); next < regions && rank >= next*total/regions && key != last {

@@ -71,7 +71,10 @@ func (p *Plan) Restore(ctx context.Context, progress func(client.Progress)) erro
 			return err
 		}
 	}
-	return r.restoreUsers(ctx)
+	if err := r.restoreUsers(ctx); err != nil {
+		return fmt.Errorf("the tables are restored, but not all the users: %w", err)
+	}
+	return r.restorePins(ctx)
 }
 
 func (r *restore) run(ctx context.Context, table string, request session.Request[wire.Job]) error {
@@ -154,7 +157,7 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 	table, splits := r.client.Table(t.Name), t.begin.GetSplitKeys()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writesAtOnce)
-	err := r.savepoint.Scan(ctx, t.From, region.Range{}, func(rows []*wire.Row) error {
+	err := r.savepoint.Scan(ctx, t.From, t.keys, func(rows []*wire.Row) error {
 		for len(rows) > 0 {
 			var keys region.Range
 			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > t.From.key(rows[0]) }); next < len(splits) {

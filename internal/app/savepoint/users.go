@@ -2,14 +2,11 @@ package savepoint
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"strings"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/catalog"
-	"github.com/rootmeta/rootmeta/internal/session"
-	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -63,39 +60,14 @@ func readUsers(ctx context.Context, c *client.Client) (users []User, _ error) {
 	return users, nil
 }
 
-// planUsers refuses a user whose name somebody with another token has.
-func (p *Plan) planUsers(ctx context.Context) error {
-	if len(p.savepoint.Users) == 0 {
-		return invalid("%s has no users: it was made without --users, or there were none", region.Escape(p.savepoint.files.String()))
+func (w *writer) saveUsers(ctx context.Context, when Inclusion) (err error) {
+	if when == Never {
+		return nil
 	}
-	for _, saved := range p.savepoint.Users {
-		u, _ := saved.decode() // It was checked as it was read.
-		columns, _, err := catalogOf(ctx, p.client)(catalog.UserKey(u.Name))
-		if err != nil && !errors.Is(err, region.ErrNoRow) {
-			return err
-		}
-		if there, err := (User{u.Name, columns}).decode(); err == nil && there.TokenHash != u.TokenHash {
-			return region.Errorf(region.ErrExists, "user %s already exists with another token, and is never overwritten: drop the user, or leave out --users", u.Name)
-		}
-		p.Users = append(p.Users, u)
+	w.metadata.Users, err = readUsers(ctx, w.client)
+	w.metadata.WithUsers = err == nil
+	if when == IfFitting && errors.Is(err, region.ErrDenied) {
+		return nil
 	}
-	return nil
-}
-
-// restoreUsers leaves out the grants on what is not here: a table that has only the name is another.
-func (r *restore) restoreUsers(ctx context.Context) error {
-	for _, u := range r.Users {
-		request := &wire.CreateUserRequest{RequestId: rand.Text(), User: u.Name, TokenHash: u.TokenHash[:]}
-		if err := r.run(ctx, "user "+u.Name, session.Bind(wire.NewAdminClient, wire.AdminClient.CreateUser, request)); err != nil && !errors.Is(err, region.ErrExists) {
-			return err
-		}
-		grants, err := honoured(ctx, r.client, u.Grants, true)
-		for i := 0; err == nil && i < len(grants); i++ {
-			_, err = r.client.Admin().Grant(ctx, u.Name, client.Grant{Right: grants[i].Right.String(), Scope: grants[i].Scope})
-		}
-		if r.Ungranted += len(u.Grants) - len(grants); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }

@@ -2,6 +2,8 @@ package rowstore
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,11 +24,17 @@ import (
 const (
 	longestGate = time.Second
 	cutIdle     = time.Minute
+	// maxCuts bounds the cuts of one reader on a server. The admins count as one.
+	maxCuts = 16
+	// A reader who has held up writes may not do so again for restFactor times as long.
+	restFactor = 20
 )
 
 type cut struct {
 	id     uint64
-	uids   map[string]bool
+	reader string // empty for an admin
+	tables map[string]bool
+	gated  time.Time
 	open   chan struct{}
 	expiry *time.Timer
 
@@ -35,40 +43,101 @@ type cut struct {
 	over bool
 }
 
-// cuts holds a server's one cut, if it has any.
+// cuts holds a server's cuts, which are independent of each other.
 type cuts struct {
+	current atomic.Pointer[[]*cut] // replaced, never changed, so that writes take no lock
+
 	stepping sync.Mutex
-	current  atomic.Pointer[cut]
+	resting  map[string]time.Time // by reader: until when
 }
 
 var errCutLost = region.Errorf(region.ErrConflict, "the cut was lost: a region has changed hands, or a server was slow")
 
+func (cs *cuts) all() []*cut {
+	if all := cs.current.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+func (cs *cuts) find(id uint64) *cut {
+	for _, c := range cs.all() {
+		if c.id == id {
+			return c
+		}
+	}
+	return nil
+}
+
 func (cs *cuts) step(request *wire.CutRequest) error {
 	cs.stepping.Lock()
 	defer cs.stepping.Unlock()
-	c := cs.current.Load()
+	c := cs.find(request.GetId())
 	switch step := request.GetStep(); {
 	case c == nil && step == wire.CutRequest_STEP_GATE:
-		c = &cut{id: request.GetId(), uids: map[string]bool{}, open: make(chan struct{}), pins: map[uint64]*rows.View{}}
-		for _, uid := range request.GetTableUids() {
-			c.uids[uid] = true
-		}
-		c.expiry = time.AfterFunc(longestGate, func() { _ = cs.step(&wire.CutRequest{Id: c.id, Step: wire.CutRequest_STEP_END}) })
-		cs.current.Store(c)
-	case c == nil:
+		return cs.gate(request)
+	case c == nil || c.reader != request.GetReader():
 		return errCutLost
-	case c.id != request.GetId():
-		return region.Errorf(region.ErrExists, "another consistent savepoint is being made, or was abandoned less than %v ago", cutIdle)
 	case step == wire.CutRequest_STEP_END:
-		cs.current.Store(nil)
+		cs.beginRest(c)
+		cs.current.Store(new(slices.DeleteFunc(slices.Clone(cs.all()), func(other *cut) bool { return other == c })))
 		c.end()
 	case step != wire.CutRequest_STEP_GATE:
 		if !c.expiry.Reset(cutIdle) {
 			return errCutLost
 		}
+		cs.beginRest(c)
 		c.openGate()
 	}
 	return nil
+}
+
+func (cs *cuts) gate(request *wire.CutRequest) error {
+	c := &cut{
+		id: request.GetId(), reader: request.GetReader(), tables: map[string]bool{}, gated: time.Now(),
+		open: make(chan struct{}), pins: map[uint64]*rows.View{},
+	}
+	if err := cs.admit(c.reader); err != nil {
+		return err
+	}
+	for _, table := range request.GetTables() {
+		c.tables[table] = true
+	}
+	end := &wire.CutRequest{Id: c.id, Reader: c.reader, Step: wire.CutRequest_STEP_END}
+	c.expiry = time.AfterFunc(longestGate, func() { _ = cs.step(end) })
+	cs.current.Store(new(append(slices.Clone(cs.all()), c)))
+	return nil
+}
+
+// admit keeps somebody who may only read a table from shutting out its writers with one gate after another.
+func (cs *cuts) admit(reader string) error {
+	maps.DeleteFunc(cs.resting, func(_ string, until time.Time) bool { return !time.Now().Before(until) })
+	_, tooSoon := cs.resting[reader]
+	theirs := 0
+	for _, c := range cs.all() {
+		if c.reader == reader {
+			theirs++
+			tooSoon = tooSoon || reader != "" && !c.opened()
+		}
+	}
+	switch {
+	case theirs >= maxCuts:
+		return region.Errorf(region.ErrConflict, "%d savepoints are being made, or were abandoned less than %v ago", maxCuts, cutIdle)
+	case tooSoon:
+		return region.Errorf(region.ErrConflict, "user %s has only just held up writes for another savepoint", reader)
+	}
+	return nil
+}
+
+// beginRest charges a reader for a gate that is about to open.
+func (cs *cuts) beginRest(c *cut) {
+	if c.reader == "" || c.opened() {
+		return
+	}
+	if cs.resting == nil {
+		cs.resting = map[string]time.Time{}
+	}
+	cs.resting[c.reader] = time.Now().Add(restFactor * time.Since(c.gated))
 }
 
 func (c *cut) opened() bool {
@@ -94,26 +163,22 @@ func (c *cut) end() {
 	c.openGate()
 }
 
-// of returns the cut that a region is in, or nil.
-func (cs *cuts) of(route region.Route) *cut {
-	if c := cs.current.Load(); c != nil && c.uids[route.UID] {
-		return c
-	}
-	return nil
-}
-
-// beforeWrite waits at the gate, and pins the view that latest returns. If there is none, the region's pin is lost.
+// beforeWrite waits at the gates, and pins the view that latest returns. If there is none, the region's pin is lost.
 func (cs *cuts) beforeWrite(route region.Route, latest func() *rows.View) {
-	if c := cs.of(route); c != nil {
-		<-c.open
-		c.pin(route, latest())
+	for _, c := range cs.all() {
+		if c.tables[route.Table] {
+			<-c.open
+			c.pin(route, latest())
+		}
 	}
 }
 
-// exclude keeps a region that is being opened out of the cut: its last owner may have written since.
+// exclude keeps a region that is being opened out of every cut: its last owner may have written since.
 func (cs *cuts) exclude(route region.Route) {
-	if c := cs.of(route); c != nil {
-		c.pin(route, nil)
+	for _, c := range cs.all() {
+		if c.tables[route.Table] {
+			c.pin(route, nil)
+		}
 	}
 }
 
@@ -130,8 +195,8 @@ func (c *cut) pin(route region.Route, v *rows.View) {
 
 // viewAt returns a region's view as of a cut, which the caller must release.
 func (s *Store) viewAt(ctx context.Context, route region.Route, id uint64) (*rows.View, error) {
-	c := s.cuts.of(route)
-	if c == nil || c.id != id || !c.opened() {
+	c := s.cuts.find(id)
+	if c == nil || !c.tables[route.Table] || !c.opened() {
 		return nil, errCutLost
 	}
 	latest, err := s.view(ctx, route)

@@ -26,16 +26,18 @@ func New(balancer *Balancer, splitter *Splitter, merger *Merger, pause *Pause, i
 	return &Autopilot{Balancer: balancer, splitter: splitter, merger: merger, pause: pause, inFlux: inFlux}
 }
 
-// Round makes one. Drains and pins were asked for, so they are kept during a pause too.
+// Round makes one. Drains and pins were asked for, so they are kept during a pause or a hold too.
 func (a *Autopilot) Round(context.Context) {
-	if a.inFlux() || a.pause.paused() || time.Since(a.roster.LastHandOver()) < restartGrace {
-		if a.hasRules() {
-			a.pause.run("move", func(ctx context.Context) error { return a.keepRules(ctx) })
-		}
+	held := a.pause.holds.anyHeld()
+	still := a.inFlux() || a.pause.paused() || time.Since(a.roster.LastHandOver()) < restartGrace
+	if (still || held) && a.hasRules() {
+		a.pause.run("move", func(ctx context.Context) error { return a.keepRules(ctx) })
+	}
+	if still {
 		return
 	}
 	a.pause.unlessPaused("balance", func(ctx context.Context) error {
-		_, err := a.round(ctx, planner.Options{}, a.pause.paused)
+		_, err := a.round(ctx, planner.Options{}, a.pause.unlessHeld)
 		return err
 	})
 	a.pause.unlessPaused("merge", a.merger.round)

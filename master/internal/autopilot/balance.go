@@ -34,12 +34,10 @@ func NewBalancer(st *state.State, locks *keylock.Locks, roster *servers.Roster, 
 	return &Balancer{state: st, locks: locks, roster: roster, detector: detector, tables: tables, placer: placer, procedures: procedures}
 }
 
-func never() bool { return false }
-
 // Balance evens the cluster out for a user, whether or not the autopilot is paused.
 func (b *Balancer) Balance(ctx context.Context) error {
 	for range maxBalanceRounds {
-		if moved, err := b.round(ctx, planner.Options{Eager: true}, never); err != nil || moved == 0 {
+		if moved, err := b.round(ctx, planner.Options{Eager: true}, always); err != nil || moved == 0 {
 			return err
 		}
 	}
@@ -54,8 +52,8 @@ func (b *Balancer) groups() (groups []string) {
 	return slices.Compact(groups)
 }
 
-// round makes one in each group, until paused says to stop.
-func (b *Balancer) round(ctx context.Context, options planner.Options, paused func() bool) (moved int, err error) {
+// round makes one in each group, with the steps that are allowed.
+func (b *Balancer) round(ctx context.Context, options planner.Options, allowed permit) (moved int, err error) {
 	release, err := b.locks.Acquire(ctx, keylock.On(":balance"))
 	if err != nil {
 		return 0, err
@@ -70,7 +68,7 @@ func (b *Balancer) round(ctx context.Context, options planner.Options, paused fu
 		}
 		var steps []planner.Step
 		steps, b.memory[group] = g.Plan(last[group], options)
-		n, err := b.execute(ctx, group, g, steps, paused)
+		n, err := b.execute(ctx, group, g, steps, allowed)
 		if moved += n; err != nil {
 			return moved, err
 		}
@@ -99,7 +97,7 @@ func (b *Balancer) keepRulesOf(ctx context.Context, group string) error {
 	g, err := b.survey(ctx, group)
 	if err == nil {
 		steps, _ := g.Plan(nil, planner.Options{RulesOnly: true})
-		_, err = b.execute(ctx, group, g, steps, never)
+		_, err = b.execute(ctx, group, g, steps, always)
 	}
 	return err
 }

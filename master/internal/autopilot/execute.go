@@ -17,17 +17,15 @@ import (
 type convoy struct{ table, from, to, reason string }
 
 // execute makes a plan's splits, and then its moves, in batches. It leaves out what has been overtaken since.
-func (b *Balancer) execute(ctx context.Context, group string, g planner.Group, steps []planner.Step, paused func() bool) (moved int, err error) {
+func (b *Balancer) execute(ctx context.Context, group string, g planner.Group, steps []planner.Step, allowed permit) (moved int, err error) {
 	planned := b.state.Counters.Drawn().GetEpoch()
 	var order []convoy
 	moves := map[convoy][]planner.Step{}
 	for _, step := range steps {
 		c := convoy{step.Table, step.From, step.To, step.Reason}
 		switch {
-		case paused():
-			return 0, nil
 		case step.Kind == planner.Split:
-			err = cmp.Or(err, inTable(step.Table, b.split(ctx, step)))
+			err = cmp.Or(err, inTable(step.Table, allowed(step.Table, func() error { return b.split(ctx, step) })))
 		case moves[c] == nil:
 			order = append(order, c)
 			fallthrough
@@ -38,12 +36,17 @@ func (b *Balancer) execute(ctx context.Context, group string, g planner.Group, s
 	for _, c := range order {
 		targets := slices.DeleteFunc(b.roster.Eligible(group), func(s servers.Snapshot) bool { return s.Name != c.to })
 		for batch, unread := range b.regionsOf(ctx, g, c, moves[c], planned) {
-			if len(targets) == 0 || paused() || unread != nil {
+			if len(targets) == 0 || unread != nil {
 				err = cmp.Or(err, inTable(c.table, unread))
 				break
 			}
-			n, failure := b.procedures.TryMove(ctx, batch, targets, c.reason)
-			if moved += n; failure != nil {
+			tried := false
+			failure := allowed(c.table, func() error {
+				n, err := b.procedures.TryMove(ctx, batch, targets, c.reason)
+				moved, tried = moved+n, true
+				return err
+			})
+			if !tried || failure != nil {
 				err = cmp.Or(err, inTable(c.table, failure))
 				break
 			}

@@ -43,7 +43,7 @@ func (m *Merger) round(ctx context.Context) (err error) {
 	for n := 0; n < mergesConsidered && len(m.queue) > 0 && err == nil && !m.splitter.pause.paused(); n++ {
 		b := m.queue[0]
 		m.queue = m.queue[1:]
-		err = inTable(b.Table, m.merge(ctx, b))
+		err = inTable(b.Table, m.splitter.pause.unlessHeld(b.Table, func() error { return m.merge(ctx, b) }))
 	}
 	return err
 }

@@ -19,9 +19,9 @@ type Pause struct {
 	jobs  *job.Runner
 	log   *slog.Logger
 
-	heldUntil atomic.Pointer[time.Time]
-	running   atomic.Int64
-	ended     wait.Signal
+	running atomic.Int64
+	ended   wait.Signal
+	holds   holds
 }
 
 // NewPause returns the switch as the state has it.
@@ -29,17 +29,7 @@ func NewPause(st *state.State, jobs *job.Runner, log *slog.Logger) *Pause {
 	return &Pause{state: st, jobs: jobs, log: log}
 }
 
-func (p *Pause) paused() bool {
-	until := p.heldUntil.Load()
-	return p.state.Paused.IsSet() || until != nil && time.Now().Before(*until)
-}
-
-// Hold pauses the autopilot for a while, so that a caller who dies leaves nothing behind.
-func (p *Pause) Hold(ctx context.Context) error {
-	const holdFor = 10 * time.Second
-	p.heldUntil.Store(new(time.Now().Add(holdFor)))
-	return p.awaitIdle(ctx)
-}
+func (p *Pause) paused() bool { return p.state.Paused.IsSet() }
 
 // Set pauses or resumes the autopilot. A pause returns once nothing automatic is running.
 func (p *Pause) Set(ctx context.Context, paused bool) error {

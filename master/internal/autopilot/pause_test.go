@@ -61,3 +61,25 @@ func TestAPauseWaitsForWhatIsRunningAndStartsNothingMore(t *testing.T) {
 		}
 	})
 }
+
+func TestAHoldStillsItsOwnTablesAndNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, finish, held := newPause(t, io.Discard), make(chan error), make(chan error, 1)
+		changes := func(table string) (ran bool) {
+			_ = p.unlessHeld(table, func() error { ran = true; return nil })
+			return ran
+		}
+		go func() { _ = p.unlessHeld("saved", func() error { return <-finish }) }()
+		synctest.Wait()
+		go func() { held <- p.jobs.Run(func(ctx context.Context) error { return p.Hold(ctx, "saved") }) }()
+		time.Sleep(holdFor / 2)
+		if len(held) > 0 || changes("saved") || !changes("other") {
+			t.Errorf("returned during a change: %t; changes its table: %t, and another: %t", len(held) > 0, changes("saved"), changes("other"))
+		}
+		close(finish)
+		time.Sleep(holdFor)
+		if err := <-held; err != nil || !changes("saved") {
+			t.Errorf("the hold has not run out: %v", err)
+		}
+	})
+}

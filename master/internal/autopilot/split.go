@@ -105,7 +105,7 @@ func (s *Splitter) latelyBusy(r region.Route) bool {
 // Round starts the splits that are due.
 func (s *Splitter) Round(context.Context) {
 	for _, split := range s.due() {
-		if _, already := s.splitting.Load(split.route.Epoch); already || s.pause.paused() || !s.splits.TryAcquire(1) {
+		if _, already := s.splitting.Load(split.route.Epoch); already || s.pause.paused() || s.pause.holds.held(split.route.Table) || !s.splits.TryAcquire(1) {
 			continue
 		}
 		s.splitting.Store(split.route.Epoch, true)
@@ -113,7 +113,9 @@ func (s *Splitter) Round(context.Context) {
 			defer s.splitting.Delete(split.route.Epoch)
 			var err error
 			s.pause.unlessPaused("split", func(ctx context.Context) error {
-				err = s.procedures.TrySplit(ctx, split.route, split.step.Key, split.step.Reason)
+				err = s.pause.unlessHeld(split.route.Table, func() error {
+					return s.procedures.TrySplit(ctx, split.route, split.step.Key, split.step.Reason)
+				})
 				return inTable(split.route.Table, err)
 			})
 			if s.splits.Release(1); err != nil {

@@ -75,6 +75,14 @@ func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginResto
 	if err := r.FreeName(ctx, name); err != nil {
 		return err
 	}
+	if plan.GetReplaces() != "" {
+		err := r.jobs.Run(func(ctx context.Context) error {
+			return r.dropIfEmpty(ctx, name, plan.GetReplaces(), plan.GetRestore())
+		})
+		if err != nil {
+			return err
+		}
+	}
 	release, err := r.locks.Acquire(ctx, keylock.ToRestore(name, plan.GetUid())...)
 	if err != nil {
 		return err

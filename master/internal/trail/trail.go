@@ -32,7 +32,7 @@ import (
 // Rows are in order of time:
 //
 //	~audit/<microseconds, in hex>   event: an AuditEvent; job: its id, until it has ended
-//	~savepoint                      time: of the last good savepoint, in Unix milliseconds
+//	~savepoint                      time: of the last savepoint of every table, in Unix milliseconds
 const (
 	prefix = "~audit/"
 
@@ -130,7 +130,7 @@ func (t *Trail) Around(ctx context.Context, e *wire.AuditEvent, work func() erro
 
 // Note records what happened elsewhere.
 func (t *Trail) Note(ctx context.Context, e *wire.AuditEvent) {
-	if e.GetAction() == audit.Savepoint && e.GetOutcome() == audit.Outcome(nil) {
+	if e.GetAction() == audit.Savepoint && e.GetOutcome() == audit.Outcome(nil) && e.GetDetail() == audit.EveryTable {
 		t.put(ctx, systable.ReplaceRow(catalog.SavepointKey, map[string]string{"time": strconv.FormatInt(time.Now().UnixMilli(), 10)}))
 	} else if !t.notes.Allow() {
 		return
