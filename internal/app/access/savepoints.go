@@ -34,3 +34,5 @@ func noteSavepoint(c *call, request *wire.AuditEvent) error {
 	}
 	return note(c, request)
 }
+
+func identify(c *call, _ *wire.IdentifyRequest) error { return c.needSomeTable() }
