@@ -48,10 +48,11 @@ func (s service) Undrain(ctx context.Context, req *wire.NameRequest) (*wire.Job,
 }
 
 func (s service) Balance(ctx context.Context, req *wire.BalanceRequest) (*wire.Job, error) {
-	if req.GetMode() == wire.BalanceRequest_MODE_HOLD {
-		return s.master.job(ctx, req, nil, func(ctx context.Context, t *term) error { return t.pause.Hold(ctx) })
+	var fault error
+	if req.GetMode().Descriptor().Values().ByNumber(req.GetMode().Number()) == nil {
+		fault = region.Errorf(region.ErrInvalid, "unknown mode %d of a balance", req.GetMode())
 	}
-	return s.master.change(ctx, "Balance", req, nil, func(ctx context.Context, t *term) error {
+	return s.master.change(ctx, "Balance", req, fault, func(ctx context.Context, t *term) error {
 		if req.GetMode() == wire.BalanceRequest_MODE_NOW {
 			return t.balancer.Balance(ctx)
 		}

@@ -27,8 +27,6 @@ const (
 	BalanceRequest_MODE_NOW    BalanceRequest_Mode = 0
 	BalanceRequest_MODE_PAUSE  BalanceRequest_Mode = 1
 	BalanceRequest_MODE_RESUME BalanceRequest_Mode = 2
-	// Pause for ten seconds, for a consistent savepoint.
-	BalanceRequest_MODE_HOLD BalanceRequest_Mode = 3
 )
 
 // Enum value maps for BalanceRequest_Mode.
@@ -37,13 +35,11 @@ var (
 		0: "MODE_NOW",
 		1: "MODE_PAUSE",
 		2: "MODE_RESUME",
-		3: "MODE_HOLD",
 	}
 	BalanceRequest_Mode_value = map[string]int32{
 		"MODE_NOW":    0,
 		"MODE_PAUSE":  1,
 		"MODE_RESUME": 2,
-		"MODE_HOLD":   3,
 	}
 )
 
@@ -2429,17 +2425,16 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\x12\x16\n" +
-	"\x06server\x18\x04 \x01(\tR\x06server\"\xab\x01\n" +
+	"\x06server\x18\x04 \x01(\tR\x06server\"\xa2\x01\n" +
 	"\x0eBalanceRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +
-	"\x04mode\x18\x02 \x01(\x0e2 .rootmeta.v1.BalanceRequest.ModeR\x04mode\"D\n" +
+	"\x04mode\x18\x02 \x01(\x0e2 .rootmeta.v1.BalanceRequest.ModeR\x04mode\";\n" +
 	"\x04Mode\x12\f\n" +
 	"\bMODE_NOW\x10\x00\x12\x0e\n" +
 	"\n" +
 	"MODE_PAUSE\x10\x01\x12\x0f\n" +
-	"\vMODE_RESUME\x10\x02\x12\r\n" +
-	"\tMODE_HOLD\x10\x03\"A\n" +
+	"\vMODE_RESUME\x10\x02\"\x04\b\x03\x10\x03\"A\n" +
 	"\fCheckRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +

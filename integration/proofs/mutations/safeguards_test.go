@@ -260,6 +260,24 @@ var safeguards = []mutation{
 		test: "TestTheOneWhoMeetsAStoreThatNobodyCanWriteIsNotBlamed", testsIn: "integration/simulation",
 	},
 	{
+		name: "the rest between a reader's gates", in: "internal/engine/rowstore",
+		from: "case tooSoon:",
+		to:   "case tooSoon && false:",
+		test: "TestAReaderHoldsUpWritesForLittleOfTheTime", testsIn: "internal/engine/rowstore",
+	},
+	{
+		name: "the reading of a savepoint before a prune relies on it", in: "internal/app/savepoint",
+		from: "fault = heirs[i].verify(ctx)",
+		to:   "fault = nil",
+		test: "TestOnlyAsGoodASavepointSupersedesAnother", testsIn: "internal/app/savepoint",
+	},
+	{
+		name: "the look into a table before a restore takes its place", in: "master/internal/bulk",
+		from: "err != nil || !empty {",
+		to:   "err != nil || !empty && false {",
+		test: "TestARestoreTakesThePlaceOfAProgramsTableOnlyWhileThatIsEmpty", testsIn: "integration/simulation",
+	},
+	{
 		name: "the pin of a region before a write during a cut", in: "internal/engine/rowstore",
 		from: "c.pin(route, latest())",
 		to:   "_ = latest",

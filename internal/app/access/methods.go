@@ -68,7 +68,7 @@ var methods = map[string]method{
 	wire.Rows_Write_FullMethodName:      {rule: before(write)},
 	wire.Rows_Inspect_FullMethodName:    {rule: onTable(catalog.Read)},
 	wire.Rows_Checkpoint_FullMethodName: {rule: onTable(catalog.Admin)},
-	wire.Rows_Cut_FullMethodName:        {rule: onEverything(catalog.Admin)},
+	wire.Rows_Cut_FullMethodName:        {rule: before(cut)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
 	wire.Batches_Run_FullMethodName:  {rule: before(someTable)}, // Each of its calls meets its own rule.
@@ -104,7 +104,7 @@ var methods = map[string]method{
 	wire.Admin_CreateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_RotateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Audit_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
-	wire.Admin_Note_FullMethodName:           {rule: before(note), current: true},
+	wire.Admin_Note_FullMethodName:           {rule: before(noteSavepoint), current: true},
 	wire.Admin_Health_FullMethodName:         {rule: onEverything(catalog.Monitor)},
 	wire.Admin_Top_FullMethodName:            {rule: onEverything(catalog.Read)},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},
@@ -116,6 +116,8 @@ var methods = map[string]method{
 	wire.Admin_Stats_FullMethodName:          {rule: around(stats), current: true},
 	wire.Admin_InspectRegion_FullMethodName:  {rule: onTable(catalog.Read), current: true},
 
+	wire.Bulk_Identify_FullMethodName:       {rule: before(identify)},
+	wire.Bulk_HoldLayout_FullMethodName:     {rule: before(readerOfTables[*wire.HoldLayoutRequest]), current: true},
 	wire.Bulk_BeginRestore_FullMethodName:   {rule: onTable(catalog.Admin), current: true},
 	wire.Bulk_RenewRestore_FullMethodName:   {rule: onTable(catalog.Admin)},
 	wire.Bulk_CommitRestore_FullMethodName:  {rule: onTable(catalog.Admin), current: true},
