@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,19 +71,50 @@ func TestViewIsRecheckedWithinSeconds(t *testing.T) {
 	})
 }
 
-func TestViewOutlivesAnUnavailableCatalog(t *testing.T) {
+func TestViewIsNotUsedOnceItCannotBeChecked(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fakeCluster) {
 		f.create("base")
 		f.createView("v", "base", viewKeys)
 		view := f.dial().Table("v")
 		putKeys(t, view, "k")
+		green := f.create("green")
+		f.drop("v")
+		f.createView("v", "green", viewKeys)
+		var down atomic.Bool
+		down.Store(true)
 		f.inject(func(_ context.Context, _ int, method string, handle func() error) error {
-			if method == "Describe" {
+			if method == "Describe" && down.Load() {
 				return region.ErrUnavailable
 			}
 			return handle()
 		})
-		time.Sleep(time.Minute)
+		time.Sleep(3 * time.Second)
+		_, err := view.Put(t.Context(), "l", nil)
+		wantKind(t, err, region.ErrUnavailable, region.CatalogTable)
+		_, err = view.Get(t.Context(), "k")
+		wantKind(t, err, region.ErrUnavailable, region.CatalogTable)
+		down.Store(false)
+		wantLocated(t, view, "k", green[0])
+	})
+}
+
+func TestWriteInDoubtDoesNotGoToAViewsNextBase(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fakeCluster) {
+		f.create("blue")
+		f.create("green")
+		f.createView("v", "blue", viewKeys)
+		view := f.dial().Table("v")
 		putKeys(t, view, "k")
+		f.drop("v")
+		f.createView("v", "green", viewKeys)
+		replaced := time.Now().Add(3 * time.Second)
+		f.inject(func(_ context.Context, _ int, method string, handle func() error) error {
+			if err := handle(); method != "Write" || time.Now().After(replaced) {
+				return err
+			}
+			return region.ErrUnknownOutcome
+		})
+		_, err := view.Put(t.Context(), "l", nil)
+		wantKind(t, err, region.ErrUnknownOutcome, "replaced")
 	})
 }

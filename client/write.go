@@ -220,12 +220,17 @@ func (t *Table) commitAll(ctx context.Context, requests [][]write) error {
 func (t *Table) commit(ctx context.Context, writes []write) error {
 	var id []byte
 	uncertain := 0 // how many of the first writes an attempt may have applied
+	var uid string // of the table that they went to
 	for len(writes) > 0 {
 		err := t.of.Attempt(ctx, "write to ", func(ctx context.Context, s session.Scope) error {
 			r, err := s.LocateRow(ctx, writes[0].key)
 			if err != nil {
 				return err
 			}
+			if uncertain > 0 && r.UID != uid {
+				return session.Supplanted(s.Name)
+			}
+			uid = r.UID
 			if id == nil {
 				id = rpc.RequestID(ctx)
 			}

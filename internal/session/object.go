@@ -18,12 +18,16 @@ func (t *Table) Call(ctx context.Context, key string, request *wire.CallRequest)
 	if err := t.Check(key); err != nil {
 		return nil, err
 	}
-	began, uncertain := time.Now(), false
+	began, uncertain, uid := time.Now(), false, ""
 	err = t.Attempt(ctx, "call an object of ", func(brief context.Context, s Scope) error {
 		r, err := s.LocateRow(brief, key)
 		if err != nil {
 			return err
 		}
+		if uncertain && r.UID != uid && !request.GetReadOnly() {
+			return Supplanted(s.Name)
+		}
+		uid = r.UID
 		if request.Target = rpc.Target(r, key); request.RequestId == nil && !request.GetReadOnly() {
 			request.RequestId = rpc.NewRequestID()
 		}

@@ -148,3 +148,9 @@ func SameTable(uid *string, r region.Route) error {
 	*uid = r.UID
 	return nil
 }
+
+// Supplanted is the error of a write that may have reached one table, when its name now leads to another.
+// That one does not know the request's id, so sending it there could apply it to both.
+func Supplanted(name string) error {
+	return region.Errorf(region.ErrNoTable, "%s was replaced while it was being written", name)
+}

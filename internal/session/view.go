@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"math"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,10 +15,10 @@ import (
 
 const maxViews = 4096
 
-// A catalog that is down does not take the views with it.
+// A copy of a view is never used once it is stale, even if the catalog is down: the view may have been replaced.
+// The master frees a dropped view's name only after that long.
 var viewPolicy = recent.Policy{
-	Keys: maxViews, RefreshAfter: 2 * time.Second, StaleAfter: 3 * time.Second,
-	Patience: ShortestAttempt / 2, LastResort: math.MaxInt64, ReadTimeout: patientAttempt,
+	Keys: maxViews, RefreshAfter: 2 * time.Second, StaleAfter: 3 * time.Second, ReadTimeout: patientAttempt,
 }
 
 // A view is what the catalog said of a name at one time. If that was no view's, the scope is zero.
