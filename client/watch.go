@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// watchCheckEvery is how often a watch looks at what no index reports: a view, the root pointer.
+	// watchCheckEvery is how often a watch looks at what no index reports: a view, the root pointer, a hidden row.
 	watchCheckEvery = time.Second
 	// watchMemoryRoutes is how many routes a watch remembers, so as not to report one twice.
 	watchMemoryRoutes = 1 << 16
@@ -92,6 +92,8 @@ type watch struct {
 	uid   string
 	// followed is where the rows that feeds cover begin, as a key of the table.
 	followed string
+	// cut says that the first route begins outside the user's views, so that no feed shows its row.
+	cut      bool
 	poller   *poller
 	reported *locator.Table // only its cache is used
 }
@@ -121,11 +123,12 @@ func (w *watch) run(ctx context.Context) error {
 	if err == nil {
 		err = w.list(ctx)
 	}
-	var check <-chan time.Time
-	if w.scope.UID != "" || p.table == region.RootTable {
-		check = time.Tick(watchCheckEvery)
-	}
+	ticks := time.Tick(watchCheckEvery)
 	for err == nil {
+		var check <-chan time.Time
+		if w.scope.UID != "" || p.table == region.RootTable || w.cut {
+			check = ticks
+		}
 		select {
 		case n := <-p.news:
 			err = w.report(ctx, n)
@@ -151,7 +154,7 @@ func (w *watch) verify(ctx context.Context) (r region.Route, err error) {
 		if w.uid != "" && s != w.scope {
 			return region.Errorf(region.ErrNoTable, "%s has been replaced", s.Name)
 		}
-		w.scope = s
+		w.scope, w.cut = s, r.ID == 0
 		return session.SameTable(&w.uid, r)
 	})
 	return r, err

@@ -41,7 +41,7 @@ func (s *Server) ServeRange(ctx context.Context, table string, keys region.Range
 	}
 	return s.Serve(ctx, table, keys.Start, func(ctx context.Context, route region.Route) error {
 		if route.Intersect(keys) != keys {
-			return &region.Error{Kind: region.ErrStaleRoute, Message: route.Name() + " holds only some of those keys", Newer: []region.Route{route}}
+			return &region.Error{Kind: region.ErrStaleRoute, Message: "the region holds only some of those keys", Newer: []region.Route{route}}
 		}
 		return f(ctx, route)
 	})
@@ -68,7 +68,7 @@ func (s *Server) serve(ctx context.Context, table, key string, stream bool, f fu
 	case rpc.HasKind(err):
 		return rpc.Portable(err)
 	case call.Canceled():
-		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s closed %s during a call: %v", call.Route.Server, call.Route.Name(), err))
+		return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s closed the key's region during a call: %v", call.Route.Server, err))
 	}
 	return err // It may be a gRPC status of the program's own.
 }

@@ -178,7 +178,7 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 	}
 	must(t, c.operator.Admin().CreateView(ctx, "v", "d", region.Range{Start: "e", End: "f"}))
 	u, token := c.user("billing", "read b", "read v")
-	const want = "b, b,d b,h b,m b,r b,w d,d"
+	const want = "b, b,d b,h b,m b,r b,w" // The row of the view's one region has a key outside the view.
 
 	for _, reverse := range []bool{false, true} {
 		var options []client.ScanOption
@@ -187,7 +187,7 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 		}
 		rows, err := collect(u.Table(region.MetaTable).Scan(ctx, all, options...))
 		must(t, err)
-		if len(rows) != 7 || slices.ContainsFunc(rows, func(r client.Row) bool { return meta.TableOf(r.Key) != "b" && meta.TableOf(r.Key) != "d" }) {
+		if len(rows) != 6 || slices.ContainsFunc(rows, func(r client.Row) bool { return meta.TableOf(r.Key) != "b" }) {
 			t.Errorf("a scan of the index shows %v", rows)
 		}
 	}
@@ -235,7 +235,7 @@ func TestTheIndexShowsOnlyWhatMayBeRead(t *testing.T) {
 	query := &wire.Query{Target: target, Probes: [][]byte{[]byte(meta.Probe("d", "e"))}, Prefetch: 16}
 	found, err := index.Lookup(ctx, &wire.LookupRequest{Queries: []*wire.Query{query}})
 	must(t, err)
-	if routes, _ := rpc.Unpack(found.GetAnswers()[0].GetRoutes()); starts(routes) != "d,d" {
+	if routes, _ := rpc.Unpack(found.GetAnswers()[0].GetRoutes()); starts(routes) != "d,e" {
 		t.Errorf("a lookup brings %s", starts(routes))
 	}
 

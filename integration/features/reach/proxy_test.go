@@ -18,14 +18,15 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/examples/presence/pb"
+	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/proxy"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver/grpckit"
 )
 
-func (f *fleet) proxy(settings proxy.Config) string {
-	c, err := client.Dial(f.t.Context(), f.Address())
+func (f *fleet) proxy(settings proxy.Config, options ...client.Option) string {
+	c, err := client.Dial(f.t.Context(), f.Address(), options...)
 	must(f.t, err)
 	settings.Client, settings.Table = c, table
 	ready, ended := make(chan string), make(chan error)
@@ -152,4 +153,25 @@ func TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks(t *testing.T) {
 			t.Errorf("%s: %s, after %d crashes", path, answer.Status, crashes.Load())
 		}
 	}
+}
+
+func TestTheProxysErrorsNameNoKeyOfAnotherCaller(t *testing.T) {
+	var asked atomic.Bool
+	f := startFleet(t, func(_ *member, listener net.Listener) func() {
+		server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			asked.Store(true)
+			http.Error(w, "cannot serve rooms,kim@example.com,1", http.StatusServiceUnavailable)
+		})}
+		go func() { _ = server.Serve(listener) }()
+		return func() { _ = server.Close() }
+	})
+	base := "http://" + f.proxy(proxy.Config{KeyParam: "key"}, client.WithTimeout(300*time.Millisecond))
+	c := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	harness.Eventually(t, "an owner's refusal", func() bool {
+		code, why := post(t, c, base+"/?key=lee", nil)
+		if strings.Contains(why, "kim") {
+			t.Fatalf("%d %s", code, why)
+		}
+		return asked.Load() && code == http.StatusServiceUnavailable
+	})
 }

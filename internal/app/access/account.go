@@ -16,6 +16,8 @@ type account struct {
 	// grants has each grant under its scope, and a view's under the table beneath as well.
 	grants map[string][]catalog.Grant
 	groups map[string]bool
+	// hasViews says that some grant is on a view.
+	hasViews bool
 }
 
 func readAccount(ctx context.Context, read Reader, name string) (*account, error) {
@@ -37,6 +39,7 @@ func readAccount(ctx context.Context, read Reader, name string) (*account, error
 		case g.Scope == catalog.Everything:
 			a.everywhere = max(a.everywhere, g.Right)
 		case g.Table != "" && g.Table != g.Scope:
+			a.hasViews = true
 			a.grants[g.Table] = append(a.grants[g.Table], g)
 			fallthrough
 		default:

@@ -2,9 +2,7 @@ package access
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,7 +39,7 @@ func (c *call) deny(right catalog.Right, scope string) error {
 // A reach is how much of a table or a view a user has some right on.
 type reach struct {
 	whole  bool
-	ranges []region.Range // of views, if not whole; in order of start
+	ranges []region.Range // of views, if not whole; in order, and apart
 	// uid is the table's, if the grants are bound to it.
 	uid string
 	// vacant says that a grant was for something of this name, and now there is nothing. Its holder
@@ -83,14 +81,14 @@ func (c *call) hasDatabase(database string, right catalog.Right) bool {
 	})
 }
 
-// reach is for the rows of a table. The index's are filtered instead, by [call.sees].
+// reach is for the rows of a table. The index's are filtered instead, by [call.listed].
 func (c *call) reach(name string, right catalog.Right) (r reach) {
 	name = catalog.Canonical(name)
 	switch everywhere := c.user.everywhere; {
 	case name == region.CatalogTable && everywhere >= right && everywhere < catalog.Admin:
 		return reach{ranges: []region.Range{{End: catalog.Users().Start}}}
 	case region.IsSystem(name):
-		return reach{whole: everywhere >= right || name == region.RootTable && right == catalog.Read}
+		return reach{whole: everywhere >= right}
 	case c.hasDatabase(catalog.Database(name), right):
 		return reach{whole: true}
 	case region.CheckTable(name) != nil: // A scope is not a table's name.
@@ -109,24 +107,19 @@ func (c *call) reach(name string, right catalog.Right) (r reach) {
 			r.vacant = true
 		}
 	}
-	slices.SortFunc(r.ranges, func(a, b region.Range) int { return strings.Compare(a.Start, b.Start) })
+	r.ranges = join(r.ranges)
 	return r
 }
 
-// sight is the reach of a user over the routes of a table.
+// sight is the reach of a user over the routes of a table. Those of .META. also have to pass [call.shown].
 func (c *call) sight(table string) reach {
-	if c.user.everywhere >= catalog.Read || region.IsIndex(table) {
+	if !c.restricted() || region.IsIndex(table) {
 		return reach{whole: true}
 	}
 	if table != c.seenTable {
 		c.seenTable, c.seen = table, c.reach(table, catalog.Read)
 	}
 	return c.seen
-}
-
-func (c *call) sees(r region.Route) bool {
-	sight := c.sight(r.Table)
-	return (sight.uid == "" || sight.uid == r.UID) && (sight.whole || slices.ContainsFunc(sight.ranges, r.Overlaps))
 }
 
 // need requires a right on all of a table or a view, or on [catalog.Everything].
@@ -167,19 +160,9 @@ func (c *call) needUnlessVacant(right catalog.Right, name string) error {
 
 // recheck takes up the rights as they are after a long wait.
 func (c *call) recheck() error {
-	user, err := c.gate.identify(c.ctx, c.token, time.Time{})
+	user, err := c.gate.identify(c.ctx, c.gate.accounts, c.token, time.Time{})
 	if err == nil {
 		c.user, c.seenTable, c.seen = user, "", reach{}
 	}
 	return err
-}
-
-// redact takes from a refusal the routes that the user may not see. Its message may name one too.
-func (c *call) redact(err error) error {
-	stale, ok := errors.AsType[*region.Error](err)
-	if !ok || !errors.Is(err, region.ErrStaleRoute) {
-		return err
-	}
-	newer := slices.DeleteFunc(slices.Clone(stale.Newer), func(r region.Route) bool { return !c.sees(r) })
-	return &region.Error{Kind: region.ErrStaleRoute, Message: "the route is out of date", Newer: newer}
 }

@@ -3,13 +3,14 @@
 // One table lists every method with its rule; what is not in it is refused to all. The cluster's
 // secret is known without the catalog, so nodes can always talk to one another. A user's rights are
 // read from the catalog: a grant holds from the next call, and a revocation within two seconds. If
-// the catalog cannot be read, the rights last seen hold for a minute, so its failover stops nobody.
+// the catalog cannot be read for longer than that, users wait: their rights may have been revoked.
 //
 // The handlers know nothing of users. A rule checks the request, and removes from the reply the
-// routes that the caller may not see.
+// routes and the keys that the caller may not see.
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -33,11 +34,19 @@ const (
 )
 
 func rightsPolicy(keys int) recent.Policy {
-	return recent.Policy{
-		Keys: keys, RefreshAfter: time.Second, StaleAfter: 2 * time.Second,
-		Patience: time.Second, LastResort: time.Minute, ReadTimeout: 5 * time.Second,
-	}
+	return recent.Policy{Keys: keys, RefreshAfter: time.Second, StaleAfter: 2 * time.Second, ReadTimeout: 5 * time.Second}
 }
+
+// membersPolicy is for the calls by which a program that has joined a group stays in it. They give no rows, and to
+// refuse them while the catalog fails over would have every such program declared dead.
+func membersPolicy() recent.Policy {
+	policy := rightsPolicy(maxAccounts)
+	policy.Patience, policy.LastResort = time.Second, time.Minute
+	return policy
+}
+
+// accounts hold nil for a user who does not exist.
+type accounts = recent.Cache[string, *account]
 
 // The caller may be anybody, so the cause is not for it.
 var errUnchecked = region.Errorf(region.ErrUnavailable, "cannot check the token's rights: %s cannot be read", region.CatalogTable)
@@ -49,10 +58,13 @@ type Reader func(ctx context.Context, key string) (columns map[string]string, ve
 type Gate struct {
 	// Denied, if it is set before the first call, is told of each denial. It must not block.
 	Denied func(*wire.AuditEvent)
+	// Locate, which is set before the first call too, reads a key's route from the index with the node's own rights.
+	Locate func(ctx context.Context, table, key string) (region.Route, error)
 
 	secrets  *rpc.Tokens
 	shares   *admit.Shares
-	accounts *recent.Cache[string, *account] // nil for a user who does not exist
+	accounts *accounts
+	members  *accounts // by membersPolicy
 	subjects *recent.Cache[string, catalog.Subject]
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
 	// denial. They are apart so that no flood of bad tokens delays a new grant.
@@ -65,9 +77,8 @@ func NewGate(secrets *rpc.Tokens, limits admit.Limits, read Reader) *Gate {
 		secrets: secrets, shares: admit.NewShares(limits),
 		strangers: rate.NewLimiter(readsPerSecond, readsPerSecond), appeals: rate.NewLimiter(readsPerSecond, readsPerSecond),
 	}
-	g.accounts = recent.New(rightsPolicy(maxAccounts), func(ctx context.Context, name string) (*account, error) {
-		return readAccount(ctx, read, name)
-	})
+	readUser := func(ctx context.Context, name string) (*account, error) { return readAccount(ctx, read, name) }
+	g.accounts, g.members = recent.New(rightsPolicy(maxAccounts), readUser), recent.New(membersPolicy(), readUser)
 	g.subjects = recent.New(rightsPolicy(maxSubjects), func(ctx context.Context, scope string) (catalog.Subject, error) {
 		return catalog.SubjectOf(scope, func(key string) (map[string]string, uint64, error) { return read(ctx, key) })
 	})
@@ -77,6 +88,7 @@ func NewGate(secrets *rpc.Tokens, limits admit.Limits, read Reader) *Gate {
 // Close ends the gate's reads. No call may be running.
 func (g *Gate) Close() {
 	g.accounts.Close()
+	g.members.Close()
 	g.subjects.Close()
 }
 
@@ -86,7 +98,7 @@ var (
 )
 
 // identify returns the account of a token as of since, or lately if that is zero. The cluster's secret has none.
-func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*account, error) {
+func (g *Gate) identify(ctx context.Context, from *accounts, token string, since time.Time) (*account, error) {
 	if token == "" {
 		return nil, errNoToken
 	}
@@ -97,15 +109,15 @@ func (g *Gate) identify(ctx context.Context, token string, since time.Time) (*ac
 	if !ok {
 		return nil, errBadToken
 	}
-	if g.known(token) == nil {
+	if knownTo(from, token) == nil {
 		if !g.strangers.Allow() {
 			return nil, region.Errorf(region.ErrUnavailable, "this node is checking its limit of %d unknown tokens a second", readsPerSecond)
 		}
 		since = time.Now()
 	}
-	a, err := g.accounts.Since(ctx, name, since)
-	if a == nil && g.accounts.Peek(name) == nil {
-		g.accounts.Forget(name) // Names that nobody has must not push users out.
+	a, err := from.Since(ctx, name, since)
+	if a == nil && from.Peek(name) == nil {
+		from.Forget(name) // Names that nobody has must not push users out.
 	}
 	if err != nil {
 		return nil, errUnchecked
@@ -165,8 +177,12 @@ func (g *Gate) check(ctx context.Context, token, name string, request any, handl
 
 // known returns the account of a token as it was last read, however long ago, or nil.
 func (g *Gate) known(token string) *account {
+	return cmp.Or(knownTo(g.accounts, token), knownTo(g.members, token))
+}
+
+func knownTo(cache *accounts, token string) *account {
 	name, _ := catalog.TokenUser(token)
-	if a := g.accounts.Peek(name); a != nil && a.accepts(token) {
+	if a := cache.Peek(name); a != nil && a.accepts(token) {
 		return a
 	}
 	return nil
@@ -178,8 +194,12 @@ func (g *Gate) authorize(ctx context.Context, token string, m method, request an
 	if m.current {
 		since = time.Now()
 	}
+	from := g.accounts
+	if m.joined {
+		from = g.members
+	}
 	for {
-		user, err := g.identify(ctx, token, since)
+		user, err := g.identify(ctx, from, token, since)
 		if err != nil {
 			return nil, err
 		} else if user == nil {
@@ -190,6 +210,7 @@ func (g *Gate) authorize(ctx context.Context, token string, m method, request an
 		if c.err != nil {
 			return nil, c.err
 		} else if err == nil {
+			c.redactReply(reply)
 			return reply, nil
 		}
 		if _, denied := errors.AsType[denial](err); !denied || !since.IsZero() || !g.appeals.Allow() {

@@ -125,20 +125,35 @@ func TestASlowCatalogStillAdmits(t *testing.T) {
 	})
 }
 
-func TestRightsOutliveTheCatalogByAMinute(t *testing.T) {
-	onBench(t, func(t *testing.T, b *bench) {
+func TestARevocationHoldsThoughTheCatalogThenStalls(t *testing.T) {
+	onBench(t, func(_ *testing.T, b *bench) {
 		b.want(b.token, nil)
-		b.with(func() { b.down = true })
-		const every = 250 * time.Millisecond // as a lease is renewed
-		began, slept := time.Now(), time.Duration(0)
-		for ; slept < rightsPolicy(1).LastResort; slept += every {
-			b.want(b.token, nil)
+		b.with(func() { b.grants, b.down = nil, true })
+		time.Sleep(2 * time.Second)
+		b.want(b.token, region.ErrUnavailable)
+		b.with(func() { b.down = false })
+		b.want(b.token, region.ErrDenied)
+	})
+}
+
+func TestALeaseOutlivesTheCatalogByAMinute(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		b.grants = []catalog.Grant{{Right: catalog.Serve, Scope: "docs"}}
+		renew := func() error {
+			_, err := b.check(t.Context(), b.token, wire.Gateway_Lease_FullMethodName, &wire.Incarnation{Group: "docs"}, onlyAsking)
+			return err
+		}
+		const every = 250 * time.Millisecond
+		for began, slept := time.Now(), time.Duration(0); slept < membersPolicy().LastResort; slept += every {
+			if err := renew(); err != nil || time.Since(began) > slept {
+				t.Fatalf("after %v: %v, having waited %v for the catalog", slept, err, time.Since(began)-slept)
+			}
+			b.with(func() { b.down = true })
 			time.Sleep(every)
 		}
-		if waited := time.Since(began) - slept; waited > 0 {
-			t.Errorf("a busy user waited %v for the catalog", waited)
+		if err := renew(); !errors.Is(err, region.ErrUnavailable) {
+			t.Errorf("got %v", err)
 		}
-		b.want(b.token, region.ErrUnavailable)
 	})
 }
 

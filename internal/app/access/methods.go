@@ -23,6 +23,8 @@ type method struct {
 	public bool
 	// current goes by the catalog as it is, not as it was a moment ago. It is for calls that read it anyway.
 	current bool
+	// joined is a call of a program that is in a group already. See [membersPolicy].
+	joined bool
 }
 
 // signed tells a handler that may write to the audit trail who its caller is. Those all go by current rights.
@@ -42,7 +44,7 @@ var methods = map[string]method{
 	reflectionalpha.ServerReflection_ServerReflectionInfo_FullMethodName: {rule: anyUser},
 
 	wire.Gateway_Cluster_FullMethodName:  {rule: anyUser},
-	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation])},
+	wire.Gateway_Lease_FullMethodName:    {rule: before(serving[*wire.Incarnation]), joined: true},
 	wire.Gateway_Probe_FullMethodName:    {rule: noUser},
 	wire.Gateway_Locate_FullMethodName:   {rule: around(locate)},
 	wire.Gateway_Describe_FullMethodName: {rule: before(describe), current: true},
@@ -75,9 +77,9 @@ var methods = map[string]method{
 	wire.Objects_Call_FullMethodName: {rule: before(callObject)},
 
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest])},
-	wire.Membership_Poll_FullMethodName:     {rule: before(member)},
-	wire.Membership_Finish_FullMethodName:   {rule: before(member)},
-	wire.Membership_Leave_FullMethodName:    {rule: before(member)},
+	wire.Membership_Poll_FullMethodName:     {rule: before(member), joined: true},
+	wire.Membership_Finish_FullMethodName:   {rule: before(member), joined: true},
+	wire.Membership_Leave_FullMethodName:    {rule: before(member), joined: true},
 	wire.Membership_Expedite_FullMethodName: {rule: noUser},
 	wire.Membership_Standby_FullMethodName:  {rule: noUser},
 

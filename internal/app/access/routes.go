@@ -1,12 +1,11 @@
 package access
 
 import (
-	"math"
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rootmeta/rootmeta/internal/base/tuple"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -28,9 +27,25 @@ func (c *call) needSpan(index *wire.Target, span region.Range) error {
 		return nil
 	}
 	if table, ok := onlyTable(span); ok {
-		return c.needSight(table)
+		return cmp.Or(c.needSight(table), c.needIndexTarget(index))
 	}
-	return c.needSomeTable()
+	return cmp.Or(c.needSomeTable(), c.needIndexTarget(index))
+}
+
+// needIndexTarget keeps a request from being aimed at a hidden key of a .META. that has split. Whether it is
+// refused as stale would tell on which side of a bound that key lies.
+func (c *call) needIndexTarget(target *wire.Target) error {
+	key := string(target.GetKey())
+	if target.GetTable() != region.MetaTable || c.knows(key) {
+		return nil
+	}
+	switch r, err := c.gate.Locate(c.ctx, region.MetaTable, ""); {
+	case err != nil:
+		return region.Errorf(region.ErrUnavailable, "looking up %s: %v", region.MetaTable, err)
+	case r.End != "":
+		return c.denyTable(catalog.Read, cmp.Or(meta.TableOf(key), region.MetaTable))
+	}
+	return nil
 }
 
 func onlyTable(span region.Range) (string, bool) {
@@ -47,53 +62,13 @@ func (c *call) denyKey(right catalog.Right, table, key string) error {
 func (c *call) seesAll(m *wire.Routes) bool {
 	return !slices.ContainsFunc(m.GetOwners(), func(o *wire.Routes_Owner) bool {
 		sight := c.sight(o.GetTable())
-		return !sight.whole || sight.uid != "" && sight.uid != o.GetUid()
+		return o.GetTable() == region.MetaTable && c.restricted() || !sight.whole || sight.uid != "" && sight.uid != o.GetUid()
 	})
 }
 
 func (c *call) visible(m *wire.Routes) ([]region.Route, error) {
 	routes, err := rpc.Unpack(m)
-	return slices.DeleteFunc(routes, func(r region.Route) bool { return !c.sees(r) }), err
-}
-
-func lookup(c *call, request *wire.LookupRequest, handle next[wire.LookupRequest, wire.LookupResponse]) (*wire.LookupResponse, error) {
-	for _, q := range request.GetQueries() {
-		for _, probe := range q.GetProbes() {
-			if err := c.needSight(meta.TableOf(string(probe))); err != nil {
-				return nil, err
-			}
-		}
-	}
-	reply, err := handle(request)
-	for i, answer := range reply.GetAnswers() {
-		if c.seesAll(answer.GetRoutes()) {
-			continue
-		}
-		routes, err := c.visible(answer.GetRoutes())
-		if err == nil {
-			err = c.needAnswers(request.GetQueries()[i].GetProbes()[:answer.GetAnswered()], routes)
-		}
-		if err != nil {
-			return nil, err
-		}
-		answer.Routes = rpc.Pack(routes)
-	}
-	return reply, err
-}
-
-// needAnswers denies a key outside the user's views, so that a hidden route is not taken for a
-// missing one. The first key of a visible region may be outside them, and clients do ask about that.
-func (c *call) needAnswers(probes [][]byte, visible []region.Route) error {
-	for _, probe := range probes {
-		table, key, id, _ := tuple.Decode(string(probe))
-		if sight := c.sight(table); id != math.MaxUint64 || !sight.some() || sight.contains(key) {
-			continue
-		}
-		if !slices.ContainsFunc(visible, func(r region.Route) bool { return r.Table == table && r.Contains(key) }) {
-			return c.denyKey(catalog.Read, table, key)
-		}
-	}
-	return nil
+	return sift(routes, c.listed), err
 }
 
 func list(c *call, request *wire.ListRequest, handle next[wire.ListRequest, wire.ListResponse]) (*wire.ListResponse, error) {
@@ -102,17 +77,17 @@ func list(c *call, request *wire.ListRequest, handle next[wire.ListRequest, wire
 	if err := c.needSpan(request.GetTarget(), span); err != nil {
 		return nil, err
 	}
-	if c.user.everywhere >= catalog.Read || request.GetTarget().GetTable() == region.RootTable {
+	if !c.restricted() {
 		return handle(request)
 	}
 	if request.GetCountOnly() {
-		if !one || !c.sight(table).whole {
+		if !one || region.IsIndex(table) || !c.sight(table).whole {
 			return nil, c.deny(catalog.Read, "every table that is counted")
 		}
 		return handle(request)
 	}
 	first, err := handle(request)
-	if err != nil || one && c.sight(table).whole && c.seesAll(first.GetRoutes()) {
+	if err != nil || one && !region.IsIndex(table) && c.sight(table).whole && c.seesAll(first.GetRoutes()) {
 		return first, err
 	}
 	p := pager[region.Route]{
@@ -158,7 +133,7 @@ func changes(c *call, request *wire.ChangesRequest, handle next[wire.ChangesRequ
 func locate(c *call, request *wire.LocateRequest, handle next[wire.LocateRequest, wire.LocateResponse]) (*wire.LocateResponse, error) {
 	name := catalog.Canonical(request.GetTable())
 	sight := c.sight(name)
-	if !sight.some() {
+	if !sight.some() || name == region.MetaTable && c.restricted() {
 		return nil, c.denyTable(catalog.Read, name)
 	}
 	for _, key := range request.GetKeys() {
@@ -167,21 +142,35 @@ func locate(c *call, request *wire.LocateRequest, handle next[wire.LocateRequest
 		}
 	}
 	reply, err := handle(request)
-	for _, r := range reply.GetRoutes() {
-		if !c.sees(rpc.Route(r)) {
-			return nil, c.denyTable(catalog.Read, r.GetTable())
-		}
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	return reply, c.showAll(name, reply.GetRoutes())
+}
+
+// showAll cuts the routes of a reply down to what the user may see, and denies the call if one is hidden.
+func (c *call) showAll(name string, routes []*wire.Route) error {
+	for i, m := range routes {
+		r, visible := c.shown(rpc.Route(m))
+		if !visible {
+			return c.denyTable(catalog.Read, name)
+		}
+		routes[i] = rpc.WireRoute(r)
+	}
+	return nil
 }
 
 func history(c *call, request *wire.HistoryRequest, handle next[wire.HistoryRequest, wire.HistoryResponse]) (*wire.HistoryResponse, error) {
-	if !c.sight(request.GetTable()).whole {
+	if !c.sight(request.GetTable()).whole || request.GetTable() == region.MetaTable && c.restricted() {
 		return nil, c.denyTable(catalog.Read, request.GetTable())
 	}
 	reply, err := handle(request)
 	if err == nil { // Earlier tables of that name have their events here too.
-		reply.Events = slices.DeleteFunc(reply.Events, func(e *wire.Event) bool { return !c.sees(rpc.Route(e.GetRoute())) })
+		reply.Events = slices.DeleteFunc(reply.Events, func(e *wire.Event) bool {
+			r := rpc.Route(e.GetRoute())
+			_, visible := c.shown(r)
+			return !visible || !c.sight(r.Table).whole // An event names its region's parents as well.
+		})
 	}
 	return reply, err
 }
@@ -195,6 +184,11 @@ func stats(c *call, request *wire.StatsRequest, handle next[wire.StatsRequest, w
 	}
 	reply, err := handle(request)
 	for _, load := range reply.GetLoads() {
+		r, visible := c.shown(rpc.Route(load.GetRoute()))
+		if !visible {
+			return nil, c.denyTable(catalog.Read, table)
+		}
+		load.Route = rpc.WireRoute(r)
 		for _, key := range []*[]byte{&load.SizeSplitKey, &load.RateSplitKey} {
 			if !rows.contains(string(*key)) {
 				*key = nil
@@ -206,12 +200,12 @@ func stats(c *call, request *wire.StatsRequest, handle next[wire.StatsRequest, w
 
 func listRoutes(c *call, request *wire.PageRequest, handle next[wire.PageRequest, wire.RoutePage]) (*wire.RoutePage, error) {
 	name := catalog.Canonical(request.GetTable())
-	if !c.sight(name).covers(rpc.Range(request.GetRange())) {
+	if !c.sight(name).covers(rpc.Range(request.GetRange())) || name == region.MetaTable && c.restricted() {
 		return nil, c.denyTable(catalog.Read, name)
 	}
 	reply, err := handle(request)
-	if slices.ContainsFunc(reply.GetRoutes(), func(r *wire.Route) bool { return !c.sees(rpc.Route(r)) }) {
-		return nil, c.denyTable(catalog.Read, name)
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	return reply, c.showAll(name, reply.GetRoutes())
 }

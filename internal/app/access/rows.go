@@ -1,7 +1,7 @@
 package access
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -29,8 +29,8 @@ func (c *call) needTarget(r reach, right catalog.Right, target *wire.Target) err
 	return c.needKey(r, right, target.GetTable(), string(target.GetKey()))
 }
 
-// seesRow is sees for a row of .META..
-func (c *call) seesRow(row *wire.Row) bool {
+// showRow is [call.listed] for a row of the index, which it cuts down in place.
+func (c *call) showRow(row *wire.Row) (visible bool) {
 	r, err := meta.Decode(string(row.GetKey()), func(yield func(name, value string) bool) {
 		for _, column := range row.GetColumns() {
 			if !yield(column.GetName(), string(column.GetValue())) {
@@ -38,12 +38,23 @@ func (c *call) seesRow(row *wire.Row) bool {
 			}
 		}
 	})
-	return err == nil && c.sees(r)
+	cut, visible := c.listed(r)
+	if err != nil || !visible {
+		return false
+	}
+	if r.Table == region.MetaTable || c.sight(r.Table).whole {
+		return true
+	}
+	row.Columns = nil // The historian's are left out, since they name the region's predecessors.
+	for name, value := range meta.Columns(cut) {
+		row.Columns = append(row.Columns, &wire.Column{Name: name, Value: []byte(value)})
+	}
+	return true
 }
 
 // filtered reports whether the user sees only some of a table's rows, by the routes that they hold.
 func (c *call) filtered(table string) bool {
-	return table == region.MetaTable && c.user.everywhere < catalog.Read
+	return region.IsIndex(table) && c.restricted()
 }
 
 func get(c *call, request *wire.GetRequest, handle next[wire.GetRequest, wire.Row]) (*wire.Row, error) {
@@ -57,13 +68,19 @@ func get(c *call, request *wire.GetRequest, handle next[wire.GetRequest, wire.Ro
 		}
 		return handle(request)
 	}
-	if err := c.needSight(meta.TableOf(key)); err != nil {
+	about, start, _, _ := tuple.Decode(key)
+	if table == region.RootTable && !c.knows(start) {
+		return nil, c.denyTable(catalog.Read, table)
+	}
+	if err := cmp.Or(c.needSight(meta.TableOf(key)), c.needIndexTarget(request.GetTarget())); err != nil {
 		return nil, err
 	}
+	if sight := c.sight(meta.TableOf(key)); !sight.contains(start) { // Absent or not, so that the answer tells nothing.
+		return nil, c.denyTable(catalog.Read, cmp.Or(about, table))
+	}
 	row, err := handle(request)
-	// Outside the user's views, a row that is absent must look like one that is hidden.
-	if about, start, _, _ := tuple.Decode(key); err == nil && !c.seesRow(row) || errors.Is(err, region.ErrNoRow) && !c.sight(about).contains(start) {
-		return nil, c.denyTable(catalog.Read, meta.TableOf(key))
+	if err == nil && !c.showRow(row) {
+		return nil, c.denyTable(catalog.Read, about)
 	}
 	return row, err
 }
@@ -89,7 +106,7 @@ func scan(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire
 func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire.ScanResponse]) (*wire.ScanResponse, error) {
 	// A client cuts a scan to each region, so a span within one table may be part of a scan of
 	// them all. Only a user who can see nothing anywhere is denied.
-	if err := c.needSomeTable(); err != nil {
+	if err := cmp.Or(c.needSomeTable(), c.needIndexTarget(request.GetTarget())); err != nil {
 		return nil, err
 	}
 	request = proto.CloneOf(request)
@@ -104,7 +121,7 @@ func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest,
 			if page.GetSnapshot() != 0 {
 				request.Snapshot = page.GetSnapshot()
 			}
-			return slices.DeleteFunc(page.GetRows(), func(row *wire.Row) bool { return !c.seesRow(row) }), string(page.GetResume()), err
+			return slices.DeleteFunc(page.GetRows(), func(row *wire.Row) bool { return !c.showRow(row) }), string(page.GetResume()), err
 		},
 	}
 	rows, resume, err := p.page()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -43,6 +45,7 @@ type router struct {
 	http, grpc *http.Transport
 	room       *admit.Quota // for the bodies that are held
 	refusals   prometheus.Counter
+	complaints rate.Sometimes
 }
 
 // An unsent error is from before there was a connection.
@@ -82,7 +85,7 @@ func newRouter(config Config, refusals prometheus.Counter) *router {
 	}
 	return &router{
 		Config: config, table: config.Client.Table(config.Table), beneath: config.Client.Session().Table(config.Table),
-		http: transport(false), grpc: transport(true), refusals: refusals,
+		http: transport(false), grpc: transport(true), refusals: refusals, complaints: rate.Sometimes{Interval: time.Second},
 		room: admit.NewQuota("proxy", maxHeldMiB, admit.MiB, "MiB of bodies"),
 	}
 }
@@ -126,6 +129,9 @@ func decodeBinary(header string) ([]byte, error) {
 
 func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 	key, err := ro.keyOf(r)
+	if err == nil {
+		err = region.CheckKey(ro.Table, key)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -137,18 +143,34 @@ func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 	var spent error // a refusal that came too late to repeat the request
 	err = ro.table.Do(r.Context(), key, func(ctx context.Context, route region.Route) (err error) {
 		if route.Endpoint == "" {
-			return region.Errorf(region.ErrInvalid, "table %s is in no group, so no program serves it; for its rows, see --api", route.Table)
+			return errNoGroup
 		}
 		if answer, err = ro.attempt(ctx, r, body, route); !session.Transient(err) { //nolint:bodyclose // It is returned.
 			return err
 		}
 		if ro.refusals.Inc(); !body.rewind() {
 			ro.table.Invalidate(route)
-			spent, err = region.Errorf(region.ErrUnavailable, "%v; the proxy could not hold the body, so send it again", err), nil
+			spent, err = errSpent, nil
 		}
 		return err
 	})
-	return answer, cmp.Or(spent, err)
+	return answer, cmp.Or(spent, ro.forCaller(err))
+}
+
+var (
+	errNoGroup = region.Errorf(region.ErrInvalid, "the table is in no group, so no program serves it; for its rows, see --api")
+	errSpent   = region.Errorf(region.ErrUnavailable, "the owner did not take the request; the proxy could not hold the body, so send it again")
+)
+
+// forCaller keeps only the kind of an error from the cluster or from an owner. Its text and its routes name
+// regions by their first keys, which belong to other callers.
+func (ro *router) forCaller(err error) error {
+	if err == nil || errors.Is(err, errNoGroup) {
+		return err
+	}
+	ro.complaints.Do(func() { ro.Log.Warn("a request was not passed on", "error", err) })
+	kind := rpc.KindName(err)
+	return rpc.Error(&wire.Error{Kind: kind, Message: "no answer from the key's owner (" + kind + "); the proxy's log says why"})
 }
 
 func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (*http.Response, error) {
