@@ -38,9 +38,15 @@ func WithTLS(config *tls.Config) Option {
 	return func(s *session.Config) { s.Credentials.TLS = config }
 }
 
-// WithToken sends a user's token, or the cluster's secret, with every call.
+// WithToken sends a user's token, or the cluster's secret, with every call. Beyond loopback that needs
+// [WithTLS] or [WithInsecure]; otherwise calls are [region.ErrDenied], and the token is not sent.
 func WithToken(token string) Option {
 	return func(s *session.Config) { s.Credentials.Token = token }
+}
+
+// WithInsecure lets the token go to other machines without TLS, where anybody on the way can read it.
+func WithInsecure() Option {
+	return func(s *session.Config) { s.Credentials.Insecure = true }
 }
 
 // WithCacheRoutes sets how many routes are cached. The default is two million.

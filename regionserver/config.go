@@ -25,6 +25,8 @@ type Config struct {
 	Weight float64
 	// TLS, if set, is used for every connection to the cluster.
 	TLS *tls.Config
+	// Insecure lets Token go beyond loopback without TLS.
+	Insecure bool
 	// SessionTimeout is how long the master waits for a silent server. The default is 6 seconds.
 	SessionTimeout time.Duration
 	// Lease is how long a failover waits after that, or after the program has exited. [Server.Serve] fails while

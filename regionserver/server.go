@@ -14,7 +14,10 @@ package regionserver
 import (
 	"context"
 
+	"google.golang.org/grpc"
+
 	"github.com/rootmeta/rootmeta/internal/member"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -31,11 +34,12 @@ func Join(ctx context.Context, c Config, handler Handler) (_ *Server, err error)
 	case handler == nil:
 		return nil, region.Errorf(region.ErrInvalid, "a region server needs a Handler")
 	}
+	token := grpc.WithPerRPCCredentials(rpc.FixedTokens(c.Token).Credentials(c.Insecure))
 	p := &program{Handler: handler}
 	p.member, err = member.New(member.Config{
-		Cluster: c.Cluster, Group: c.Group, Endpoint: c.Endpoint, Token: c.Token, Zone: c.Zone, Weight: c.Weight, TLS: c.TLS,
+		Cluster: c.Cluster, Group: c.Group, Endpoint: c.Endpoint, Zone: c.Zone, Weight: c.Weight, TLS: c.TLS,
 		SessionTimeout: c.SessionTimeout, Lease: c.Lease, HandlerTimeout: c.HandlerTimeout, Grace: c.Grace,
-		Logger: c.Logger, DialOptions: c.DialOptions,
+		Logger: c.Logger, DialOptions: append([]grpc.DialOption{token}, c.DialOptions...),
 	}, p)
 	if err != nil {
 		return nil, err

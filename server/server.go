@@ -45,13 +45,15 @@ type Config struct {
 	// Data and Servers are for a standalone cluster.
 	Data    string
 	Servers int
+	// Adopt lets a master or a standalone cluster take the store from a cluster that has stopped.
+	Adopt bool
 
 	SessionTimeout time.Duration
 	CacheSize      uint64
 	SplitSize      uint64
 	SplitRate      float64
 
-	// Token is the cluster's secret itself, and the next three are the names of PEM files.
+	// Token is the cluster's secret itself, of at least 16 characters, and the next three are the names of PEM files.
 	Token                  string
 	TLSCert, TLSKey, TLSCA string
 	Insecure               bool
@@ -81,7 +83,7 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 func (c Config) start(ctx context.Context, start func(context.Context, node.Config) (*node.Node, error)) (_ *Node, err error) {
 	config := node.Config{
 		Group: c.Group, Listen: c.Listen, Advertise: c.Advertise, HTTP: c.HTTP, ZK: c.ZK, Store: c.Store, Cache: c.Cache, Data: c.Data, Servers: c.Servers,
-		SessionTimeout: c.SessionTimeout, CacheBytes: c.CacheSize, SplitBytes: c.SplitSize, SplitRate: c.SplitRate,
+		Adopt: c.Adopt, SessionTimeout: c.SessionTimeout, CacheBytes: c.CacheSize, SplitBytes: c.SplitSize, SplitRate: c.SplitRate,
 		Credentials: rpc.Credentials{Token: c.Token}, Insecure: c.Insecure, Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 	}
 	if config.Handlers, err = method.NewSet(c.Handlers); err != nil {

@@ -46,7 +46,7 @@ func (r Roles) Start(t testing.TB) *Cluster {
 func (r Roles) Launch(t testing.TB) (_ *Cluster, started <-chan error) {
 	t.Helper()
 	addresses, network := r.listen()
-	r.Config.DialOptions = append(r.Config.DialOptions, network.dialOption(), admit.AsNode(nil))
+	r.Config.DialOptions = append(r.Config.DialOptions, network.dialOption(), admit.AsNode(nil, false))
 	ctx, cancel := context.WithCancel(t.Context())
 	var starting sync.WaitGroup
 	stops := []func(){cancel, starting.Wait}

@@ -48,6 +48,8 @@ const (
 type Credentials struct {
 	TLS   *tls.Config
 	Token string
+	// Insecure lets the token go beyond loopback without TLS.
+	Insecure bool
 }
 
 // A Pool keeps one connection to each address.
@@ -87,7 +89,7 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
 	}
 	if creds.Token != "" {
-		own = append(own, grpc.WithPerRPCCredentials(FixedTokens(creds.Token)))
+		own = append(own, grpc.WithPerRPCCredentials(FixedTokens(creds.Token).Credentials(creds.Insecure)))
 	}
 	return &Pool{options: append(own, options...), conns: map[string]*pooled{}}
 }

@@ -6,12 +6,17 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -19,6 +24,8 @@ import (
 const (
 	maxTokenBytes = 4 << 10
 	maxTokens     = 8
+	// minSecretBytes keeps a cluster's secret from being guessed, since callers may try one as fast as they like.
+	minSecretBytes = 16
 	// rereadEvery is how often a file of tokens is read, while they are in use.
 	rereadEvery = time.Second
 )
@@ -33,6 +40,7 @@ type Tokens struct {
 	due     atomic.Int64 // when to read the file again, as the time since born
 	born    time.Time
 	trouble atomic.Pointer[string] // the last that was logged
+	secrets atomic.Bool            // whether they are a cluster's
 }
 
 type tokenSet struct {
@@ -108,6 +116,9 @@ func (t *Tokens) current() *tokenSet {
 
 func (t *Tokens) reread() {
 	tokens, err := readTokens(t.file)
+	if err == nil && t.secrets.Load() {
+		err = checkSecrets(tokens)
+	}
 	if err != nil {
 		if last := t.trouble.Swap(new(err.Error())); last == nil || *last != err.Error() {
 			t.log.Warn("keeping the tokens that are in use", "error", err)
@@ -116,6 +127,23 @@ func (t *Tokens) reread() {
 		t.set(tokens)
 		t.log.Info("reloaded the token file", "tokens", len(tokens))
 	}
+}
+
+// UseAsSecrets refuses tokens that are too short to guard a cluster. From then on, a file that has one does not load.
+func (t *Tokens) UseAsSecrets() error {
+	if t == nil {
+		return nil
+	}
+	t.secrets.Store(true)
+	return checkSecrets(t.All())
+}
+
+func checkSecrets(tokens []string) error {
+	if slices.ContainsFunc(tokens, func(token string) bool { return len(token) < minSecretBytes }) {
+		return region.Errorf(region.ErrInvalid,
+			"a cluster's secret needs at least %d characters: make one for --token-file with `openssl rand -hex 32`", minSecretBytes)
+	}
+	return nil
 }
 
 // All returns the tokens, which the caller must not change.
@@ -127,16 +155,41 @@ func (t *Tokens) Accept(token string) bool {
 	return slices.ContainsFunc(t.current().hashes, func(own [sha256.Size]byte) bool { return subtle.ConstantTimeCompare(own[:], hash[:]) == 1 })
 }
 
-// GetRequestMetadata makes them credentials for gRPC.
-func (t *Tokens) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+// GetRequestMetadata makes them credentials for gRPC. A call that would carry one to another machine without
+// TLS is denied before it is sent.
+func (t *Tokens) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if to, known := peer.FromContext(ctx); len(t.All()) > 0 && (!known || exposed(to)) {
+		return nil, status.Error(codes.Unauthenticated, "a token is sent beyond loopback only over TLS: give --tls-ca, or --insecure")
+	}
+	return inTheClear{t}.GetRequestMetadata(ctx)
+}
+
+// RequireTransportSecurity is false so that tokens work on loopback without TLS.
+func (*Tokens) RequireTransportSecurity() bool { return false }
+
+// Credentials returns the tokens as gRPC's credentials. If insecure is set, they are sent over any connection.
+func (t *Tokens) Credentials(insecure bool) credentials.PerRPCCredentials {
+	if insecure {
+		return inTheClear{t}
+	}
+	return t
+}
+
+type inTheClear struct{ *Tokens }
+
+func (t inTheClear) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
 	if all := t.All(); len(all) > 0 {
 		return map[string]string{"authorization": "Bearer " + all[0]}, nil
 	}
 	return map[string]string{}, nil
 }
 
-// RequireTransportSecurity is false so that tokens work on loopback without TLS.
-func (*Tokens) RequireTransportSecurity() bool { return false }
+// exposed goes by the address that was connected to, since a name may resolve to anything.
+func exposed(to *peer.Peer) bool {
+	_, encrypted := to.AuthInfo.(credentials.TLSInfo)
+	address, networked := to.Addr.(*net.TCPAddr)
+	return !encrypted && networked && !address.IP.IsLoopback()
+}
 
 // Bearer returns the token of an Authorization header.
 func Bearer(authorization string) string {

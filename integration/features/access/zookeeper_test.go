@@ -98,7 +98,7 @@ func TestAClusterOnASecureZooKeeper(t *testing.T) {
 		}
 	}
 
-	config.Credentials.Token = "another secret"
+	config.Credentials.Token = "the secret of another cluster"
 	wantKind(t, "a master with another secret", errOf(node.StartMaster(c.ctx, config)), region.ErrDenied)
 
 	killZooKeeper()

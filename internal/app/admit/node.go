@@ -21,12 +21,15 @@ func (l *Limiter) fromNode(ctx context.Context) bool {
 
 // AsNode gives a connection's calls the cluster's secret, if there is one, and marks them as a node's own,
 // for which there is room when others are refused. A call for rows or objects that a gateway makes for its
-// caller gets neither: it has that caller's token.
-func AsNode(secrets *rpc.Tokens) grpc.DialOption {
-	return grpc.WithPerRPCCredentials(nodeCredentials{secrets})
+// caller gets neither: it has that caller's token. Unless insecure is set, neither goes beyond loopback without TLS.
+func AsNode(secrets *rpc.Tokens, insecure bool) grpc.DialOption {
+	return grpc.WithPerRPCCredentials(nodeCredentials{secrets, insecure})
 }
 
-type nodeCredentials struct{ *rpc.Tokens }
+type nodeCredentials struct {
+	*rpc.Tokens
+	insecure bool
+}
 
 // relayedKey marks the context of a call that a gateway passes on.
 type relayedKey struct{}
@@ -34,10 +37,10 @@ type relayedKey struct{}
 func (n nodeCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	if token, relayed := ctx.Value(relayedKey{}).(string); relayed {
 		if call, _ := credentials.RequestInfoFromContext(ctx); strings.HasPrefix(call.Method, "/rootmeta.v1.Rows/") || call.Method == wire.Objects_Call_FullMethodName {
-			return rpc.FixedTokens(token).GetRequestMetadata(ctx)
+			return rpc.FixedTokens(token).Credentials(n.insecure).GetRequestMetadata(ctx)
 		}
 	}
-	headers, err := n.Tokens.GetRequestMetadata(ctx)
+	headers, err := n.Credentials(n.insecure).GetRequestMetadata(ctx)
 	if err == nil {
 		headers[nodeHeader] = "1"
 	}

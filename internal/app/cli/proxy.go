@@ -30,7 +30,6 @@ serve. A request is repeated, for up to --timeout, only while it is known not to
 	flags.StringVar(&settings.KeyParam, "key-param", "", "take the key from the query's parameter `NAME`")
 	flags.StringVar(&config.HTTP, "http", "", "serve /metrics, /healthz and /readyz at `HOST:PORT`")
 	flags.IntVar(&settings.MaxRequests, "max-requests", proxy.DefaultRequests, "refuse requests while `N` are in flight")
-	flags.BoolVar(&config.Insecure, "insecure", false, "allow listening beyond loopback without TLS")
 	certFile := flags.String("tls-cert", "", "serve TLS with the certificate in this PEM `FILE`; it is read again when it changes")
 	keyFile := flags.String("tls-key", "", "the PEM `FILE` of the certificate's key")
 	ownerCA := flags.String("owner-ca", "", "call the owners over TLS, and trust the authorities in this PEM `FILE`")
@@ -54,6 +53,7 @@ serve. A request is repeated, for up to --timeout, only while it is known not to
 		if err := cmp.Or(err, region.CheckTable(args[0])); err != nil {
 			return err
 		}
+		config.Insecure = p.connection.insecure
 		settings.Client, settings.Table = c, args[0]
 		return node.RunProxy(ctx, config, settings, func(address string) { p.sayReady(address, config.Logger) })
 	})

@@ -37,7 +37,6 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.BoolVar(&s.config.Pprof, "pprof", false, "also serve Go's profiles at --http, under /debug/pprof/")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS on every port, with the certificate in this PEM `FILE`; it is read again when it changes")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
-	flags.BoolVar(&s.config.Insecure, "insecure", false, "allow listening beyond loopback without TLS and --token-file")
 	flags.IntVar(&s.config.Limits.Requests, "max-requests", admit.DefaultRequests, "refuse requests while a server has `N` in flight")
 	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", admit.DefaultWatchers, "refuse watches while a server has `N` open")
 	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
@@ -49,7 +48,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 		if err := s.check(); err != nil {
 			return err
 		}
-		s.config.NoFollowers, s.config.Handlers = !s.followers, p.Handlers
+		s.config.NoFollowers, s.config.Handlers, s.config.Insecure = !s.followers, p.Handlers, p.connection.insecure
 		var err error
 		if s.config.Logger, err = p.logger(s.logLevel); err != nil {
 			return err
@@ -157,6 +156,7 @@ func standaloneCommand(p *program) *cobra.Command {
 	}, node.DefaultMasterListen, node.StartStandalone)
 	s.migratesFirst = true
 	s.Flags().StringVar(&s.config.Data, "data", node.DefaultData, "the `DIR` to keep everything in")
+	s.Flags().BoolVar(&s.config.Adopt, "adopt", false, "take the store from a cluster that has stopped")
 	s.Flags().IntVar(&s.config.Servers, "servers", node.DefaultServers, "run `N` region servers")
 	s.Flags().Uint16Var(&s.config.ServerPort, "server-port", 0, "give the region servers `PORT` and those after it; by default, any that are free")
 	s.addPolicyFlags()

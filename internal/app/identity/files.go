@@ -9,12 +9,13 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
+	"github.com/rootmeta/rootmeta/region"
 )
 
-const (
-	coordinatorDir = "coordinator"
-	shardsDir      = "shards"
-)
+const coordinatorDir = "coordinator"
+
+// ShardsDir is in every store that has been served.
+const ShardsDir = "shards"
 
 func coordinatorFile(generation uint64) string {
 	return coordinatorDir + "/" + strconv.FormatUint(generation, 10)
@@ -32,7 +33,7 @@ type identity struct {
 }
 
 func read(ctx context.Context, s store.Store) (identity, error) {
-	shards, err := s.List(ctx, shardsDir)
+	shards, err := s.List(ctx, ShardsDir)
 	if err != nil {
 		return identity{}, err
 	}
@@ -69,8 +70,20 @@ func read(ctx context.Context, s store.Store) (identity, error) {
 	return stored, nil
 }
 
-// found gives an empty store a new cluster id.
-func found(ctx context.Context, s store.Store) error { return changedIfExists(format.Found(ctx, s)) }
+// StandaloneDir is where a standalone cluster has its store, within its directory.
+const StandaloneDir = "store"
+
+// found gives an empty store a new cluster id. It refuses a standalone cluster's directory: whoever names
+// that means the store inside it, and would take a new cluster for the loss of every table.
+func found(ctx context.Context, s store.Store) error {
+	switch _, err := s.Get(ctx, StandaloneDir+"/"+format.File); {
+	case err == nil:
+		return region.Errorf(region.ErrInvalid, "%s is not a store, but has one inside it: give --store %[1]s/%s", region.Escape(s.String()), StandaloneDir)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	return changedIfExists(format.Found(ctx, s))
+}
 
 func record(ctx context.Context, s store.Store, generation uint64, address string) error {
 	data, err := json.Marshal(coordinatorRecord{address})

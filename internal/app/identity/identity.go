@@ -196,15 +196,19 @@ func Coordinator(ctx context.Context, s store.Store) (string, error) {
 	return stored.address, err
 }
 
-// Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. It adopts
-// the store, so that a copy which has gone its own way cannot later pass for the original.
-func Standalone(ctx context.Context, s store.Store) error {
+// Standalone admits a process that has no ZooKeeper and holds the store's exclusive lock. A store that belongs
+// to a ZooKeeper is refused unless adopt is set. Adopting is recorded, so that a copy which has gone its own way
+// cannot later pass for the original.
+func Standalone(ctx context.Context, s store.Store, adopt bool) error {
 	for range maxLooks {
 		stored, err := read(ctx, s)
 		switch {
 		case err != nil:
 		case stored.id == "":
 			err = found(ctx, s)
+		case stored.address != standalone && stored.generation > 0 && !adopt:
+			err = region.Errorf(region.ErrInvalid, "store %s belongs to the cluster at %s: check --data, or take it with --adopt",
+				region.Escape(s.String()), region.Escape(stored.address))
 		case stored.address != standalone:
 			err = record(ctx, s, stored.generation+1, standalone)
 		default:

@@ -257,12 +257,14 @@ func TestTheStoreThatLosesAFreshPathIsLeftEmpty(t *testing.T) {
 	}
 }
 
-func TestStandaloneAdoptsByItself(t *testing.T) {
+func TestStandaloneTakesAClustersStoreOnlyByAdopting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, p := founded(t, "zk://a")
-		must(t, identity.Standalone(t.Context(), s))
+		unasked := func(t *testing.T, s store.Store, _ path) error { return identity.Standalone(t.Context(), s, false) }
+		refused(t, unasked, s, p, "--adopt")
+		must(t, identity.Standalone(t.Context(), s, true))
 		once := files(t, s)
-		must(t, identity.Standalone(t.Context(), s))
+		must(t, unasked(t, s, p))
 		if !maps.Equal(files(t, s), once) {
 			t.Error("a restart changed the store")
 		}
@@ -272,7 +274,7 @@ func TestStandaloneAdoptsByItself(t *testing.T) {
 }
 
 func TestAStoreThatCannotBeUnderstoodIsRefusedByName(t *testing.T) {
-	standalone := func(t *testing.T, s store.Store, _ path) error { return identity.Standalone(t.Context(), s) }
+	standalone := func(t *testing.T, s store.Store, _ path) error { return identity.Standalone(t.Context(), s, true) }
 	for mention, contents := range map[string]map[string]string{
 		"format 4":                 {"cluster": `{"format": 4, "id": ["new", "shape"]}`},
 		"cluster is damaged":       {"cluster": `{"format": 1, "i`},
@@ -284,4 +286,23 @@ func TestAStoreThatCannotBeUnderstoodIsRefusedByName(t *testing.T) {
 		refused(t, standalone, storeOf(t, contents), newPath("zk://a"), mention)
 	}
 	refused(t, adopt, store.NewMemory(), path{"zk://a", &node{data: []byte("another program's")}}, "zk://a/cluster")
+}
+
+func TestAStandaloneClustersDirectoryIsNotTakenForAnEmptyStore(t *testing.T) {
+	refused(t, join, storeOf(t, map[string]string{"store/cluster": `{"format": 1, "id": "ab"}`}), newPath("zk://a"), "has one inside it")
+}
+
+func TestOnlyARunningMasterAnswersARollCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := store.NewMemory()
+		master, stop := context.WithCancel(t.Context())
+		defer stop()
+		go identity.AnswerRollCalls(master, s)
+		for _, want := range []bool{true, false} {
+			if alive, err := identity.MasterAlive(t.Context(), s); alive != want || err != nil || len(files(t, s)) > 0 {
+				t.Errorf("got %v, %v, and the files %v; want %v", alive, err, files(t, s), want)
+			}
+			stop()
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/app/identity"
@@ -16,19 +17,35 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// refuseIfLive keeps --adopt from taking a store away from a cluster that is running on it. A cluster whose
-// ZooKeeper cannot be reached is not seen, and one that runs on another copy of the store is no obstacle.
+// refuseIfLive keeps --adopt from taking a store away from a cluster that is running on it. One that runs on
+// another copy of the store is no obstacle.
 func (n *Node) refuseIfLive(ctx context.Context, files store.Store, options coord.Options) error {
-	const zooKeeperPatience, membersPatience = 3 * time.Second, 15 * time.Second
 	address, err := identity.Coordinator(ctx, files)
 	if own, _ := coord.ParseAddress(n.config.ZK); err != nil || !strings.Contains(address, "://") || address == own.String() {
 		return err
 	}
+	if err := n.refuseIfListed(ctx, files, address, options); err != nil {
+		return err
+	}
+	if alive, err := identity.MasterAlive(ctx, files); !alive {
+		return err
+	}
+	return inUse(files, address, "a master")
+}
+
+func inUse(files store.Store, address, by string) error {
+	return region.Errorf(region.ErrInvalid, "--adopt is refused: store %s is in use by the cluster at %s, where %s is running; check --zk, or stop that cluster first",
+		region.Escape(files.String()), address, region.Escape(by))
+}
+
+// refuseIfListed looks in the old ZooKeeper, which also knows of region servers, and of nodes that are frozen.
+func (n *Node) refuseIfListed(ctx context.Context, files store.Store, address string, options coord.Options) error {
+	const zooKeeperPatience, membersPatience = 3 * time.Second, 15 * time.Second
 	brief, cancel := context.WithTimeout(ctx, zooKeeperPatience)
 	defer cancel()
 	old, err := coord.Dial(brief, address, coord.Options{TLS: options.TLS})
 	if err != nil {
-		n.config.Logger.Warn("adopting a store whose last ZooKeeper does not answer; its nodes must all be stopped", "error", err)
+		n.config.Logger.Info("the store's last ZooKeeper does not answer; asking through the store whether a master is running", "error", err)
 		return ctx.Err()
 	}
 	defer old.Close()
@@ -41,8 +58,7 @@ func (n *Node) refuseIfLive(ctx context.Context, files store.Store, options coor
 		if known && !shared {
 			return nil
 		} else if known || time.Now().After(giveUp) {
-			return region.Errorf(region.ErrInvalid, "--adopt is refused: store %s is in use by the cluster at %s, where %s is running; check --zk, or stop that cluster first",
-				region.Escape(files.String()), address, region.Escape(view.Members[0].Server))
+			return inUse(files, address, view.Members[0].Server)
 		}
 		if err := wait.For(ctx, changed, time.Second); err != nil {
 			return err
@@ -68,4 +84,16 @@ func (n *Node) sharesStore(ctx context.Context, files store.Store, members []coo
 		}
 	}
 	return false, false
+}
+
+// answerRollCalls shows whoever would adopt the store that this master is running, until it stops.
+func (n *Node) answerRollCalls(files store.Store) {
+	ctx, cancel := context.WithCancel(n.over)
+	var answering sync.WaitGroup
+	answering.Go(func() { identity.AnswerRollCalls(ctx, files) })
+	n.cleanups = append(n.cleanups, func() error {
+		cancel()
+		answering.Wait()
+		return nil
+	})
 }

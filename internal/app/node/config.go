@@ -41,7 +41,7 @@ type Config struct {
 	// API, if set, is the HOST:PORT of the HTTP API.
 	API string
 
-	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper.
+	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper, or a standalone cluster take it.
 	ZK    string
 	Store string
 	Adopt bool
@@ -87,7 +87,7 @@ type Config struct {
 	Secrets *rpc.Tokens
 	// Certificates, if set, secure every port, every call, and a ZooKeeper at zks://.
 	Certificates *rpc.Certificates
-	// Insecure allows listening beyond loopback without both Certificates and a token.
+	// Insecure allows listening beyond loopback without both Certificates and a token, and sending that token without TLS.
 	Insecure bool
 	// Limits are for each of the node's servers.
 	Limits admit.Limits

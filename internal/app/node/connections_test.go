@@ -36,7 +36,7 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 func TestCallersWithNoTokenGiveWayToThoseWhoHaveOne(t *testing.T) {
 	const room = 24
 	n, err := StartStandalone(t.Context(), Config{
-		Listen: "127.0.0.1:0", Data: t.TempDir(), Servers: 1, Credentials: rpc.Credentials{Token: "secret"}, Limits: admit.Limits{Connections: room},
+		Listen: "127.0.0.1:0", Data: t.TempDir(), Servers: 1, Credentials: rpc.Credentials{Token: "the secret of this test"}, Limits: admit.Limits{Connections: room},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -50,7 +50,7 @@ func TestCallersWithNoTokenGiveWayToThoseWhoHaveOne(t *testing.T) {
 		defer conn.Close()
 		_, _ = io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")
 	}
-	c, err := client.Dial(t.Context(), n.Address(), client.WithToken("secret"))
+	c, err := client.Dial(t.Context(), n.Address(), client.WithToken("the secret of this test"))
 	if err != nil {
 		t.Fatal(err)
 	}

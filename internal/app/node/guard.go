@@ -45,7 +45,8 @@ func (c Config) secure(b, web, api binding) (Config, error) {
 	if err == nil && c.API != "" {
 		err = c.checkExposure("--api", api)
 	}
-	own := []grpc.DialOption{admit.AsNode(c.Secrets)}
+	err = cmp.Or(err, c.Secrets.UseAsSecrets())
+	own := []grpc.DialOption{admit.AsNode(c.Secrets, c.Insecure)}
 	if err == nil && c.Certificates != nil {
 		err = c.Certificates.Check(b.advertisedHost)
 		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
@@ -70,6 +71,9 @@ func (n *Node) guard(s *instance) []grpc.ServerOption {
 		row, err := s.role.client.Table(region.CatalogTable).Get(ctx, key) // The port serves only once there is a role.
 		return row.Columns, row.Version, err
 	})
+	s.gate.Locate = func(ctx context.Context, table, key string) (region.Route, error) {
+		return s.role.client.Session().Locator().Table(table).Current(ctx, key)
+	}
 	denials := newDenials(s)
 	s.gate.Denied = denials.report
 	n.cleanups = append(n.cleanups, func() error {

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"net/url"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -30,13 +32,31 @@ const (
 )
 
 // probes are answered from the start, so that a node which waits for ZooKeeper is seen to be alive.
-func (n *Node) probes() http.Handler {
+func (n *Node) probes(web binding) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", probe(n.Err))
 	mux.HandleFunc("GET /readyz", probe(n.unready))
-	mux.HandleFunc("GET /metrics", n.serveMetrics)
-	mux.Handle("/", n.onceStarted(&n.site))
+	mux.Handle("GET /metrics", n.underOwnName(web, http.HandlerFunc(n.serveMetrics)))
+	mux.Handle("/", n.underOwnName(web, n.onceStarted(&n.site)))
 	return http.MaxBytesHandler(mux, maxBodyBytes)
+}
+
+// underOwnName refuses a request for another host's name, in a cluster with no secret. Otherwise a web page whose
+// own name has been made to resolve to this machine could read the answers. An address cannot be used in that way.
+func (n *Node) underOwnName(b binding, handler http.Handler) http.Handler {
+	if n.config.Secrets != nil {
+		return handler
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		address := net.ParseIP(host)
+		named := strings.EqualFold(host, "localhost") || strings.EqualFold(host, b.advertisedHost)
+		if !named && !address.IsLoopback() && (address == nil || b.loopback()) {
+			http.Error(w, "in a cluster with no secret, this port answers only to its own name or address", http.StatusForbidden)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // newAPI gives the API a way to the node's own port that has none of the node's rights.

@@ -86,7 +86,7 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	defer cancel()
 	if config.HTTP != "" {
 		n.beginObserving()
-		n.httpAddress, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes())
+		n.httpAddress, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes(web))
 	}
 	if err == nil && config.API != "" {
 		n.apiAddress, err = n.listenHTTP(ctx, api, maxAPIHeaderBytes, n.onceStarted(&n.api))

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -220,15 +221,36 @@ func TestAClusterOnZooKeeper(t *testing.T) {
 		}
 	})
 
+	t.Run("a master shows through the store that it is running", func(t *testing.T) {
+		files, err := store.OpenDirectory(config.Store)
+		must(t, err)
+		if alive, err := identity.MasterAlive(bounded(t), files); !alive {
+			t.Errorf("nobody answered: %v", err)
+		}
+	})
+
+	t.Run("a store with a live master is not adopted though its ZooKeeper lists nobody", func(t *testing.T) {
+		other := config
+		other.Store, other.ZK = t.TempDir(), ensemble.Address()+"/other"
+		must(t, startAll(t, other, node.StartMaster)[0].Shutdown(bounded(t)))
+		files, err := store.OpenDirectory(other.Store)
+		must(t, err)
+		var master sync.WaitGroup
+		t.Cleanup(master.Wait)
+		master.Go(func() { identity.AnswerRollCalls(t.Context(), files) })
+		other.ZK, other.Adopt = ensemble.Address()+"/elsewhere", true
+		expectRefusal(t, node.StartMaster, other, "a master is running")
+	})
+
 	t.Run("adopting ends the master of the abandoned ZooKeeper", func(t *testing.T) {
 		moved := config
 		moved.ZK, moved.Adopt = ensemble.Address()+"/moved", true
 		if _, err := node.StartMaster(bounded(t), moved); !errors.Is(err, region.ErrInvalid) || !strings.Contains(err.Error(), "is in use") {
 			t.Fatalf("adopting a live cluster gave %v", err)
 		}
-		// This is what a master does that cannot reach the old ZooKeeper.
 		files, err := store.OpenDirectory(config.Store)
 		must(t, err)
+		// This is what a master does if the old one is frozen, and its ZooKeeper out of reach.
 		guard := identity.NewGuard(files, true)
 		adopter, err := coord.Dial(bounded(t), moved.ZK, coord.Options{Admit: func(ctx context.Context, stamp coord.Stamp) error { return guard.Admit(ctx, stamp) }})
 		must(t, err)

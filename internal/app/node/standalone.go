@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -41,11 +43,36 @@ func StartStandalone(ctx context.Context, config Config) (*Node, error) {
 	})
 }
 
-func (n *Node) assemble(ctx context.Context, b binding) error {
-	if strings.Contains(n.config.Data, "://") {
-		return region.Errorf(region.ErrInvalid, "--data %s is not a directory; for S3, run a master and region servers with --store", region.Escape(n.config.Data))
+// checkData refuses a directory that is a store, or lies within one. Whoever names that means the store, and
+// would take a new cluster for the loss of every table.
+func checkData(data string) error {
+	if strings.Contains(data, "://") {
+		return region.Errorf(region.ErrInvalid, "--data %s is not a directory; for S3, run a master and region servers with --store", region.Escape(data))
 	}
-	files, err := n.openStore(ctx, filepath.Join(n.config.Data, "store"), true)
+	dir, err := filepath.Abs(data)
+	if err != nil || isStore(filepath.Join(dir, identity.StandaloneDir)) {
+		return err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if isStore(dir) {
+			return region.Errorf(region.ErrInvalid, "%s is a store: --data names the directory that has one inside it, under the name %q",
+				region.Escape(dir), identity.StandaloneDir)
+		}
+	}
+	return nil
+}
+
+func isStore(dir string) bool {
+	_, clusterErr := os.Stat(filepath.Join(dir, format.File))
+	_, shardsErr := os.Stat(filepath.Join(dir, identity.ShardsDir))
+	return clusterErr == nil && shardsErr == nil
+}
+
+func (n *Node) assemble(ctx context.Context, b binding) error {
+	if err := checkData(n.config.Data); err != nil {
+		return err
+	}
+	files, err := n.openStore(ctx, filepath.Join(n.config.Data, identity.StandaloneDir), true)
 	if err != nil {
 		return err
 	}
@@ -63,7 +90,10 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 		s.leave = func(context.Context) error { return session.Close() }
 		parts := Parts{Store: files, Coordinator: session, Alone: true}
 		if i == 0 {
-			if err = identity.Standalone(ctx, files); err == nil {
+			if err = identity.Standalone(ctx, files, n.config.Adopt); err == nil {
+				err = n.noteSecret(ctx, files)
+			}
+			if err == nil {
 				err = n.attach(s, NewMaster, n.config, parts)
 			}
 		} else {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/rootmeta/rootmeta/internal/app/identity"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/location"
 )
@@ -29,7 +30,18 @@ func (n *Node) openStore(ctx context.Context, where string, exclusive bool) (sto
 		removeUnused(files, made)
 		return nil
 	})
-	return files, nil
+	if n.config.Secrets == nil {
+		err = identity.AdmitWithoutSecret(ctx, files)
+	}
+	return files, err
+}
+
+// noteSecret is for a master that has been admitted to the store.
+func (n *Node) noteSecret(ctx context.Context, files store.Store) error {
+	if n.config.Secrets == nil {
+		return nil
+	}
+	return identity.NoteSecret(ctx, files)
 }
 
 // missingDirs returns a directory and its parents, as far as they do not exist.
