@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"errors"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ func expectRefusal(t *testing.T, start starter, config node.Config, mention stri
 		n.Crash()
 	}
 	if !errors.Is(err, region.ErrInvalid) || !strings.Contains(err.Error(), mention) {
-		t.Errorf("got %v, want a refusal that mentions %s", err, mention)
+		t.Fatalf("got %v, want a refusal that mentions %s", err, mention)
 	}
 }
 
@@ -33,7 +34,10 @@ func TestASecuredStoreIsNotServedWithoutASecret(t *testing.T) {
 		secured.Secrets = rpc.FixedTokens(secret)
 		startAll(t, secured, node.StartStandalone)[0].Crash()
 	}
-	open.ZK, open.Store = "127.0.0.1:1", filepath.Join(open.Data, "store") // It is refused before it dials.
+	silent, err := net.Listen("tcp", anyPort) // The refusal comes before any word with ZooKeeper.
+	must(t, err)
+	defer silent.Close()
+	open.ZK, open.Store = silent.Addr().String(), filepath.Join(open.Data, "store")
 	for _, start := range []starter{node.StartStandalone, node.StartMaster, node.StartRegionServer} {
 		expectRefusal(t, start, open, "--token-file")
 	}
