@@ -17,7 +17,8 @@ type Region struct {
 	// UID tells this table from any other that has had, or will have, its name.
 	UID string
 	Range
-	// ID is higher than that of every region that held these keys before.
+	// ID is higher than that of every region that held these keys before. It is 0 in a route whose start has
+	// been cut to the views of the user who asked.
 	ID uint64
 }
 

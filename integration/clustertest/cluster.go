@@ -109,7 +109,7 @@ func (c *Cluster) start(servers int) (err error) {
 	if c.files, err = store.OpenDirectory(filepath.Join(c.dir, "store")); err != nil {
 		return err
 	}
-	if err := identity.Standalone(ctx, c.files); err != nil {
+	if err := identity.Standalone(ctx, c.files, true); err != nil {
 		return err
 	}
 	// The master spreads regions over the servers that it sees when it starts, so all register first.

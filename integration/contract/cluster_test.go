@@ -47,7 +47,7 @@ func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	if layout == s3Layout {
 		files = store.WithoutAppend(files)
 	}
-	must(t, identity.Standalone(t.Context(), files))
+	must(t, identity.Standalone(t.Context(), files, true))
 	config.Handlers = counters(t)
 	return harness.Roles{Store: files, Config: config, Servers: 2, Alone: true}.Start(t)
 }

@@ -143,7 +143,7 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 }
 
 func TestANodeActsWithItsCallersRights(t *testing.T) {
-	s := startSite(t, "secret")
+	s := startSite(t, "the-secret-of-this-test")
 	admin := s.Client().Admin()
 	must(t, admin.CreateView(t.Context(), "early", "fruit", region.Range{End: "c"}))
 	token, err := admin.CreateUser(t.Context(), "picker")
@@ -162,7 +162,7 @@ func TestANodeActsWithItsCallersRights(t *testing.T) {
 		s.want(status, "", line, "Authorization", "Bearer "+token)
 		s.want(403, "needs a token", line)
 	}
-	s.want(200, "", "POST /v1/call?table=counter&key=k&method=add 1", "Authorization", "Bearer secret", "Host", "rootmeta.example")
+	s.want(200, "", "POST /v1/call?table=counter&key=k&method=add 1", "Authorization", "Bearer the-secret-of-this-test", "Host", "rootmeta.example")
 }
 
 func TestTheExamplesInCurlAndNode(t *testing.T) {

@@ -80,7 +80,7 @@ func (c *Call) Refusal(key string, cause error) error {
 // Doubt returns the error of a call that has done its work, and then found itself without a lease.
 func (c *Call) Doubt(cause error) error {
 	server := c.in.member.config.Endpoint
-	return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s: %v", server, c.Route.Name(), cause))
+	return rpc.Portable(region.Errorf(region.ErrUnknownOutcome, "%s lost its lease during a call to %s: %v", server, c.Route.Table, cause))
 }
 
 func (in *incarnation) notOwner(table, key string) error {

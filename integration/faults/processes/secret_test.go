@@ -26,17 +26,18 @@ func TestTheSecretIsReplacedWithNoStopAndZooKeeperFollows(t *testing.T) {
 		t.Cleanup(func() { _ = c.Close() })
 		return c
 	}
-	replace("old\n")
+	const was, now = "the first secret of this test", "the second secret of this test"
+	replace(was)
 	f.Flags = append(f.Flags, "--token-file", file)
 	first := f.Start(1, 2)
-	old := dial("old")
+	old := dial(was)
 	fill(t, old)
 	token, err := old.Admin().CreateUser(t.Context(), "app")
 	must(t, err)
 	_, err = old.Admin().Grant(t.Context(), "app", client.Grant{Right: "write", Scope: "t"})
 	must(t, err)
 	app := dial(token)
-	for step, lines := range []string{"old\nnew\n", "new\nold\n", "new\n"} {
+	for step, lines := range []string{was + "\n" + now, now + "\n" + was, now} {
 		replace(lines)
 		for _, p := range first {
 			harness.Eventually(t, "a reload", func() bool {
@@ -53,7 +54,7 @@ func TestTheSecretIsReplacedWithNoStopAndZooKeeperFollows(t *testing.T) {
 		p.Kill()
 	}
 	write(t, app, "after")
-	expectSound(t, dial("new"))
+	expectSound(t, dial(now))
 }
 
 // A supervisor takes status 2 for a wrong setting, and does not restart.

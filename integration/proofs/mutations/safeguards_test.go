@@ -379,4 +379,46 @@ var safeguards = []mutation{
 		to:   "ok && tried.Load()",
 		test: "TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks", testsIn: "integration/features/reach",
 	},
+	{
+		name: "the end of a stale view", in: "internal/session",
+		from: "StaleAfter: 3 * time.Second,",
+		to:   "StaleAfter: 3 * time.Second, LastResort: time.Hour,",
+		test: "TestViewIsNotUsedOnceItCannotBeChecked", testsIn: "client",
+	},
+	{
+		name: "the end of stale rights", in: "internal/app/access",
+		from: "StaleAfter: 2 * time.Second,",
+		to:   "StaleAfter: 2 * time.Second, LastResort: time.Hour,",
+		test: "TestARevocationHoldsThoughTheCatalogThenStalls", testsIn: "internal/app/access",
+	},
+	{
+		name: "the hiding of the index's bounds", in: "internal/app/access",
+		from: "c.knows(r.Start) && c.knows(r.End)",
+		to:   "true",
+		test: "TestNobodySeesAKeyOutsideTheirGrants", testsIn: "integration/features/access",
+	},
+	{
+		name: "the refusal to send a token in the clear", in: "internal/rpc",
+		from: "!encrypted && networked &&",
+		to:   "false && !encrypted && networked &&",
+		test: "TestATokenLeavesTheMachineOnlyOverTLS", testsIn: "internal/rpc",
+	},
+	{
+		name: "a secured store's need of a secret", in: "internal/app/node",
+		from: "err = identity.AdmitWithoutSecret(ctx, files)",
+		to:   "_ = files",
+		test: "TestASecuredStoreIsNotServedWithoutASecret", testsIn: "internal/app/node",
+	},
+	{
+		name: "the page's check of its host", in: "internal/app/node",
+		from: "if !named &&",
+		to:   "if false && !named &&",
+		test: "TestThePageAnswersOnlyToItsOwnName", testsIn: "internal/app/node",
+	},
+	{
+		name: "standalone's need of --adopt", in: "internal/app/identity",
+		from: "stored.generation > 0 && !adopt",
+		to:   "false",
+		test: "TestStandaloneTakesAClustersStoreOnlyByAdopting", testsIn: "internal/app/identity",
+	},
 }

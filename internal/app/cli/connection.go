@@ -22,8 +22,9 @@ const defaultAddress = "127.0.0.1:7600"
 type connection struct {
 	cluster string
 	timeout time.Duration
-	// A server shares these two with the commands.
+	// A server shares these with the commands.
 	caFile, tokenFile string
+	insecure          bool
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
@@ -31,6 +32,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "how long to wait for each operation, or for a job to make progress")
 	flags.StringVar(&c.caFile, "tls-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
 	flags.StringVar(&c.tokenFile, "token-file", "", "the `FILE` that holds a user's token; for a server, the cluster's secrets, one a line")
+	flags.BoolVar(&c.insecure, "insecure", false, "allow a token to go beyond loopback without TLS, and a server to listen there without TLS or --token-file")
 }
 
 func (c *connection) dial(ctx context.Context) (*client.Client, error) {
@@ -41,7 +43,7 @@ func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []client.Option{client.WithTimeout(c.timeout), client.WithDialOptions(grpc.WithPerRPCCredentials(tokens))}
+	options := []client.Option{client.WithTimeout(c.timeout), client.WithDialOptions(grpc.WithPerRPCCredentials(tokens.Credentials(c.insecure)))}
 	if c.caFile != "" {
 		roots, err := rpc.LoadAuthorities(c.caFile)
 		if err != nil {
