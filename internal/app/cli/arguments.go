@@ -141,20 +141,16 @@ func variableOf(flag string) string {
 	return "ROOTMETA_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-const typedOnly = "typed-only"
+// serverCommands are those whose own flags have variables.
+var serverCommands = []string{"standalone", "master", "regionserver", "proxy"}
 
-// ignoreVariables is for flags that say what one command is to change. A variable left in a shell, or meant for a server, must not.
-func ignoreVariables(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.Lookup(name).Annotations = map[string][]string{typedOnly: {}}
-	}
-}
-
-// applyVariables gives each flag that was not typed the value of its variable, if that is set.
+// applyVariables gives a flag that was not typed the value of its variable, if the flag is a server's or one that all
+// commands share. Any other says what one command is to do, which a variable that was left in a shell must not change.
 func (p *program) applyVariables(cmd *cobra.Command) error {
+	isServer := cmd.Parent() == cmd.Root() && slices.Contains(serverCommands, cmd.Name())
 	values := map[string]string{}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if f.Annotations[typedOnly] != nil {
+		if !isServer && cmd.Root().PersistentFlags().Lookup(f.Name) != f {
 			return
 		}
 		if value := p.Getenv(variableOf(f.Name)); value != "" && !f.Changed && f.Name != "help" {

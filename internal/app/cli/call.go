@@ -24,7 +24,6 @@ func callCommand(p *program) *cobra.Command {
 		SuggestFor: []string{"invoke"},
 	}
 	idempotencyKey := cmd.Flags().String("idempotency-key", "", "for a day, a call to this object with the same `TEXT` gets the first one's reply, and changes nothing")
-	ignoreVariables(cmd.Flags(), "idempotency-key")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		key, err := parseKey(args[0], args[1])
 		if err != nil {

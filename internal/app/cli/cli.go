@@ -4,7 +4,7 @@
 // on standard error. No key or value reaches a terminal as a control sequence.
 //
 // To add a command, write a function that returns it, in a file named for it or its
-// family, and list it in commands. Its flags get their ROOTMETA_ variables by themselves. It gets
+// family, and list it in commands. It gets
 // a client from [program.connected], prints through p.out, and returns errors of package region's
 // kinds, which decide the exit status.
 package cli
@@ -87,8 +87,8 @@ func (p *program) rootCommand() *cobra.Command {
 		Use: "rootmeta",
 		Long: `rootmeta says which server owns a key now, while regions split, merge and move.
 
-Write \xHH for any byte of a key. Every flag can also be set by a variable: --cluster by
-ROOTMETA_CLUSTER, and so on.`,
+Write \xHH for any byte of a key. The flags below, and those of servers, can also be set by
+variables: --cluster by ROOTMETA_CLUSTER, and so on. Any other flag must be typed.`,
 		Example: `  rootmeta standalone &
   rootmeta create orders --regions 16
   rootmeta locate orders 7f3a --explain`,

@@ -51,7 +51,6 @@ func pinCommand(p *program) *cobra.Command {
 	keys.add(cmd.Flags())
 	cmd.Flags().StringVar(&zone, "zone", "", "keep it in this `ZONE`, in place of a server")
 	cmd.Flags().BoolVar(&alone, "alone", false, "keep other regions off that place")
-	ignoreVariables(cmd.Flags(), "from", "to", "zone", "alone")
 	return cmd
 }
 
@@ -70,7 +69,6 @@ func unpinCommand(p *program) *cobra.Command {
 		return p.out.conclude(outcome("table", args[0], changed), err, either(changed, "unpinned %s", "%s has no such pin"), args[0])
 	})
 	keys.add(cmd.Flags())
-	ignoreVariables(cmd.Flags(), "from", "to")
 	return cmd
 }
 

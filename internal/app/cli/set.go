@@ -36,7 +36,6 @@ func setCommand(p *program) *cobra.Command {
 	flags.Float64Var(&maxRate, "max-rate", 0, "serve at most `N` requests a second, shared among the servers by their numbers of regions")
 	interval := flags.Duration("commit-interval", 0, commitIntervalUsage)
 	flags.BoolVar(&protect, "protect", false, "refuse to drop the table; --protect=false allows that again")
-	ignoreVariables(flags, "split-size", "split-rate", "max-rate", "commit-interval", "protect")
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if err := catalog.CheckCommitInterval(*interval); err != nil {
 			return err
