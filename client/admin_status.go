@@ -83,12 +83,12 @@ type HistoryEntry struct {
 	Time time.Time
 	// Event is "create", "split", "merge", "move", "failover", "assign" (of a region that had no server), "drop" or "repair".
 	Event string
-	// Route is what resulted. For a batch of many regions it is the first, with the end of the last.
+	// Route is what resulted. Each region of a change has an entry of its own.
 	Route  region.Route
 	Reason string
 	// Parents names the regions that it was split or merged from.
 	Parents []string
-	// Previous is the server that had its first key before, if any did.
+	// Previous is the server that had its keys before, if one had them all.
 	Previous string
 }
 

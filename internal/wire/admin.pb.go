@@ -1251,13 +1251,12 @@ type Event struct {
 	// Unix milliseconds.
 	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	// create, split, merge, move, failover, assign, drop or repair.
-	Event string `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
-	// For a batch of many regions: the first, with the end of the last.
+	Event  string `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
 	Route  *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The names of the regions that it was split or merged from.
 	Parents []string `protobuf:"bytes,5,rep,name=parents,proto3" json:"parents,omitempty"`
-	// The server that had its first key before, if any did.
+	// The server that had its keys before, if one had them all.
 	Previous      string `protobuf:"bytes,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

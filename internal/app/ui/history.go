@@ -48,19 +48,24 @@ func (p *Page) history(ctx context.Context, query url.Values) (h history, err er
 	if err != nil {
 		return h, err
 	}
-	entries, err := p.histories.Get(ctx, route.Table)
+	entries, err := p.histories.Get(ctx, subject{table: route.Table, key: key, oneKey: true})
 	if err != nil {
 		return h, err
 	}
-	births := map[string]client.HistoryEntry{}
-	for _, e := range slices.Backward(entries) {
-		if e.Route.UID != route.UID {
-			continue // of an earlier table with this name
+	var relatives []client.HistoryEntry
+	if slices.ContainsFunc(entries, func(e client.HistoryEntry) bool { return len(e.Parents) > 1 }) { // Some ancestors never held the key.
+		if relatives, err = p.histories.Get(ctx, subject{table: route.Table}); err != nil {
+			return h, err
 		}
-		if e.Event == "create" || len(e.Parents) > 0 {
+	}
+	births := map[string]client.HistoryEntry{}
+	for _, e := range slices.Concat(relatives, entries) {
+		if e.Route.UID == route.UID && (e.Event == "create" || len(e.Parents) > 0) {
 			births[e.Route.Name()] = e
 		}
-		if e.Route.Contains(key) && len(h.Events) < maxEvents {
+	}
+	for _, e := range slices.Backward(entries) {
+		if e.Route.UID == route.UID && len(h.Events) < maxEvents { // An earlier table may have had this name.
 			h.Events = append(h.Events, event{e.Time.UTC(), e.Event, e.Route.Name(), e.Route.Server, e.Reason})
 			h.Current = h.Current || e.Route.Epoch == route.Epoch
 		}
@@ -84,8 +89,17 @@ func ancestryOf(name string, births map[string]client.HistoryEntry, room *int) a
 	return a
 }
 
-func (p *Page) readHistory(ctx context.Context, table string) ([]client.HistoryEntry, error) {
+// A subject is what a history is of: a table, or one key of it.
+type subject struct {
+	table, key string
+	oneKey     bool
+}
+
+func (p *Page) readHistory(ctx context.Context, of subject) ([]client.HistoryEntry, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return p.Client.Admin().History(ctx, table)
+	if of.oneKey {
+		return p.Client.Admin().KeyHistory(ctx, of.table, of.key)
+	}
+	return p.Client.Admin().History(ctx, of.table)
 }

@@ -58,7 +58,7 @@ type Page struct {
 	listings   *recent.Cache[struct{}, tableList]
 	placements *recent.Cache[struct{}, placement]
 	bars       *recent.Cache[window, bar]
-	histories  *recent.Cache[string, []client.HistoryEntry]
+	histories  *recent.Cache[subject, []client.HistoryEntry]
 	checker    *checker
 }
 

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,12 +23,12 @@ import (
 
 const (
 	historyRows = 20_000
-	// A change of more regions than maxEventsPerChange is one event.
+	// A change of more regions than maxEventsPerChange is packed, many events to a row, so that it does not fill the ring.
 	maxEventsPerChange = 256
 	maxQueuedChanges   = 1024
 )
 
-// History is .HISTORY., a ring: the event with number n is the row n modulo historyRows. It is written
+// History is .HISTORY., a ring: the row with number n has the key n modulo historyRows. It is written
 // off the critical path, so the last events of a master that is killed can be missing.
 type History struct {
 	tables *Tables
@@ -58,38 +57,48 @@ func (h *History) Record(c change.Change, reason string) {
 	routes := c.Subjects()
 	table := routes[0].Table
 	h.log.Info("layout changed", "kind", string(c.Kind), "table", table, "first", routes[0].String(), "regions", len(routes), "reason", reason)
-	if len(routes) > maxEventsPerChange {
-		all := routes[0]
-		all.Range, reason = tiling.Extent(routes), fmt.Sprintf("%s; the first of %d regions", reason, len(routes))
-		routes = []region.Route{all}
-	}
 	var parents []string
 	if c.Kind.Retires() {
 		parents = names(c.From)
 	}
-	var batch historyBatch
-	h.numbering.Lock()
-	defer h.numbering.Unlock()
-	number := h.tables.state.Counters.Events(len(routes))
-	batch.cursor = number + uint64(len(routes))
-	for i, route := range routes {
-		e := &wire.Event{Time: time.Now().UnixMilli(), Event: string(c.Kind), Route: rpc.WireRoute(route), Reason: reason, Parents: parents}
-		if from := tiling.Overlapping(c.From, route.Range); len(from) > 0 {
-			e.Previous = from[0].Server
-		}
-		if c.Kind == change.Failover && e.GetPrevious() == "" {
-			e.Event = "assign"
+	var events []eventGroup
+	for _, route := range routes {
+		e := eventGroup{time: time.Now(), event: string(c.Kind), reason: reason, parents: parents, previous: soleServer(tiling.Overlapping(c.From, route.Range))}
+		if c.Kind == change.Failover && e.previous == "" {
+			e.event = "assign"
 		}
 		if why := c.Reasons[route.Hash()]; why != "" {
-			e.Reason += "; it failed to open on " + why
+			e.reason += "; it failed to open on " + why
 		}
-		batch.rows = append(batch.rows, eventRow(number+uint64(i), e))
+		i := -1
+		if len(routes) > maxEventsPerChange {
+			i = slices.IndexFunc(events, func(g eventGroup) bool { return g.takes(e) })
+		}
+		if i < 0 {
+			i, events = len(events), append(events, e)
+		}
+		events[i].add(route)
+	}
+	h.numbering.Lock()
+	defer h.numbering.Unlock()
+	number := h.tables.state.Counters.Events(len(events))
+	batch := historyBatch{cursor: number + uint64(len(events))}
+	for i, e := range events {
+		batch.rows = append(batch.rows, ReplaceRow(fmt.Sprintf("%05d", (number+uint64(i))%historyRows), e.columns(number+uint64(i))))
 	}
 	select {
 	case h.queue <- batch:
 	default:
 		h.log.Warn("the history is behind, and leaves out a change", "table", table)
 	}
+}
+
+// soleServer returns the server that had all of some routes, if one did. Otherwise any one would be wrong for some keys.
+func soleServer(routes []region.Route) string {
+	if len(routes) == 0 || slices.ContainsFunc(routes, func(r region.Route) bool { return r.Server != routes[0].Server }) {
+		return ""
+	}
+	return routes[0].Server
 }
 
 // Run writes what is queued, until ctx ends.
@@ -129,8 +138,8 @@ func (h *History) Events(ctx context.Context, table string, cursor uint64, keep 
 	}
 	known := reply.GetCursor() != 0
 	type numbered struct {
-		number uint64
-		event  *wire.Event
+		number  uint64
+		columns map[string]string
 	}
 	var found []numbered
 	for row, err := range h.tables.Scan(ctx, region.HistoryTable, region.Range{}) {
@@ -141,18 +150,25 @@ func (h *History) Events(ctx context.Context, table string, cursor uint64, keep 
 		if !known {
 			reply.Cursor = max(reply.GetCursor(), number+1)
 		}
-		if row.Columns["table"] != table || number < cursor || number >= reply.GetCursor() {
-			continue
-		}
-		if e := decodeEvent(row.Columns); keep(rpc.Route(e.GetRoute())) {
-			found = append(found, numbered{number, e})
+		if row.Columns["table"] == table && number >= cursor && number < reply.GetCursor() {
+			found = append(found, numbered{number, row.Columns})
 		}
 	}
 	h.cursor.CompareAndSwap(0, reply.GetCursor())
 	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(b.number, a.number) })
 	var events []*wire.Event
-	for i, bytes := 0, 0; i < len(found) && bytes < rpc.MaxMessageBytes/2; i++ {
-		events, bytes = append(events, found[i].event), bytes+proto.Size(found[i].event)
+	bytes := 0
+	for _, row := range found {
+		if bytes >= rpc.MaxMessageBytes/2 || cursor == 0 && len(events) >= historyRows {
+			break
+		}
+		g := decodeEvents(row.columns)
+		for _, route := range slices.Backward(g.routes) {
+			if keep(route) {
+				e := g.eventOf(route)
+				events, bytes = append(events, e), bytes+proto.Size(e)
+			}
+		}
 	}
 	if len(events) == 0 && cursor == 0 { // The table need not exist otherwise: one that was dropped still has a history.
 		_, err := h.tables.Table(ctx, table)
@@ -161,37 +177,4 @@ func (h *History) Events(ctx context.Context, table string, cursor uint64, keep 
 	slices.Reverse(events)
 	reply.Events = events
 	return reply, nil
-}
-
-const eventTime = "2006-01-02T15:04:05.000Z07:00"
-
-func eventRow(number uint64, e *wire.Event) *wire.Mutation {
-	r := rpc.Route(e.GetRoute())
-	return ReplaceRow(fmt.Sprintf("%05d", number%historyRows), map[string]string{
-		"number": strconv.FormatUint(number, 10), "time": time.UnixMilli(e.GetTime()).UTC().Format(eventTime),
-		"event": e.GetEvent(), "reason": e.GetReason(), "parents": strings.Join(e.GetParents(), "\n"),
-		"table": r.Table, "uid": r.UID, "start": region.Escape(r.Start), "end": region.Escape(r.End), "id": strconv.FormatUint(r.ID, 10),
-		"server": r.Server, "previous": e.GetPrevious(), "epoch": strconv.FormatUint(r.Epoch, 10),
-	})
-}
-
-// decodeEvent leaves a field that it cannot read empty: the history only informs.
-func decodeEvent(columns map[string]string) *wire.Event {
-	integer := func(name string) uint64 {
-		n, _ := strconv.ParseUint(columns[name], 10, 64)
-		return n
-	}
-	key := func(name string) []byte {
-		k, _ := region.Unescape(columns[name])
-		return []byte(k)
-	}
-	at, _ := time.Parse(eventTime, columns["time"])
-	return &wire.Event{
-		Time: at.UnixMilli(), Event: columns["event"], Reason: columns["reason"], Previous: columns["previous"],
-		Parents: strings.FieldsFunc(columns["parents"], func(c rune) bool { return c == '\n' }),
-		Route: &wire.Route{
-			Table: columns["table"], Uid: columns["uid"], Start: key("start"), End: key("end"), Id: integer("id"),
-			Server: columns["server"], Epoch: integer("epoch"),
-		},
-	}
 }
