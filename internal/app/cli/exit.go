@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/rootmeta/rootmeta/internal/app/ingest"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/region"
@@ -44,23 +45,28 @@ func statusOf(err error) int {
 
 // exit prints err, if there is anything to say, and returns the exit status.
 func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
+	_, stopped := errors.AsType[*ingest.StoppedError](err)
+	status := statusOf(err)
+	if ctx.Err() != nil {
+		status = exitInterrupted
+	}
 	switch {
 	case err == nil, errors.Is(err, syscall.EPIPE) && errors.Is(err, errOutput): // The reader has what it wanted.
 		return exitDone
-	case ctx.Err() != nil:
-		return exitInterrupted
+	case status == exitInterrupted && !stopped && !errors.Is(err, region.ErrUnknownOutcome): // Nothing is left half done.
+		return status
 	}
 	message := printable(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
 	if !asJSON {
 		p.note("%s", message)
-		return statusOf(err)
+		return status
 	}
 	record := show.ErrorOf(err)
 	if record.Message = message; errors.Is(err, errFaults) {
 		record.Error = errFaults.Error()
 	}
 	_ = newEncoder(p.Stderr).Encode(record) // There is nowhere left to complain.
-	return statusOf(err)
+	return status
 }
 
 // note prints a line for a person on standard error.

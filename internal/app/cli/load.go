@@ -17,9 +17,10 @@ func loadCommand(p *program) *cobra.Command {
 		Short: "Load rows from CSV, TSV or JSON Lines",
 		Long: `Load one row for each record of FILE, with every field as a column; - is standard input.
 
-The whole file is checked first: if a record is bad, nothing is written. The table is created if
-there is none. Values are stored as they are spelled. The format, the separator, the encoding and
-the place of the header are worked out; flags settle them where they cannot be.`,
+The whole file is checked first: if a record is bad, nothing is written. If there is no such
+table, it appears with all its rows or not at all. Values are stored as they are spelled. The format,
+the separator and the place of the header are worked out; flags settle them where they cannot be.
+A file that is not UTF-8, and has no byte-order mark, needs --encoding.`,
 		Example: `  rootmeta load countries countries.csv --key code
   zcat events.jsonl.gz | rootmeta load events - --key id
   rootmeta load zones zone.tab --key zone --columns code,place,zone,remark --comment '#' --ragged`,
@@ -28,7 +29,7 @@ the place of the header are worked out; flags settle them where they cannot be.`
 	flags := cmd.Flags()
 	flags.StringVar(&options.Key, "key", "", "the `COLUMN` that holds each row's key (required)")
 	flags.StringVar(&options.Separator, "separator", "", "the `CHARACTER` between fields, or the word tab")
-	flags.StringVar(&options.Encoding, "encoding", "", "the file's encoding, by a `NAME` such as windows-1251 or shift_jis")
+	flags.StringVar(&options.Encoding, "encoding", "", "the file's encoding, by a `NAME` such as windows-1252 or shift_jis")
 	flags.IntVar(&options.HeaderLine, "header-line", 0, "the header is on line `N`")
 	flags.StringSliceVar(&options.Columns, "columns", nil, "the columns have these `NAMES`, which replace those on --header-line; without that, the file has no header")
 	flags.StringVar(&options.Comment, "comment", "", "leave out the lines that begin with `PREFIX`")

@@ -1,20 +1,17 @@
 package ingest
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
-	"io"
-	"strings"
-	"unicode"
-	"unicode/utf8"
+	"cmp"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
-	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+const byteOrderMark = "\uFEFF"
 
 // namedEncoding returns the encoding that a user named, or nil for UTF-8.
 func namedEncoding(name string) (encoding.Encoding, error) {
@@ -25,47 +22,19 @@ func namedEncoding(name string) (encoding.Encoding, error) {
 	switch named {
 	case nil, encoding.Replacement:
 		return nil, invalid("unknown --encoding %s; give a name such as utf-8, windows-1252, shift_jis or gbk", excerpt(name))
-	case utf.UTF8:
+	case unicode.UTF8:
 		return nil, nil
 	}
 	return named, nil
 }
 
-// looksWestern reports whether text that is not UTF-8 is likely to be Windows-1252, in which Excel
-// saves CSV in the Americas and western Europe. Its accents stand alone or in pairs, where other
-// scripts fill whole words; and any UTF-8 in it means a damaged or a mixed file.
-func looksWestern(text io.Reader) (bool, error) {
-	const (
-		longestRun = 3
-		unlikely   = "\x81\x82\x83\x88\x8D\x8F\x90\x98\x9D" // undefined, or far more often Shift JIS or DOS
-		// These are what the accents of DOS and of the old Mac turn into.
-		neverInWords = "†‡‰„¡¢£¤¥§"
-	)
-	in := bufio.NewReader(text)
-	if head, _ := in.Peek(len(byteOrderMark)); bytes.Equal(head, []byte(byteOrderMark)) {
-		return false, nil
-	}
-	var before [2]rune // the two characters before this one
-	for run := 0; ; {
-		c, size, err := in.ReadRune()
-		switch {
-		case errors.Is(err, io.EOF):
-			return true, nil
-		case err != nil, size > 1, c == 0:
-			return false, err
-		case c != utf8.RuneError:
-			run = 0
-		default:
-			_ = in.UnreadRune() // The rune has just been read, so neither call can fail.
-			b, _ := in.ReadByte()
-			if run++; run > longestRun || strings.IndexByte(unlikely, b) >= 0 {
-				return false, nil
-			}
-			c = charmap.Windows1252.DecodeByte(b)
-		}
-		if strings.ContainsRune(neverInWords, before[1]) && unicode.IsLetter(before[0]) && unicode.IsLetter(c) {
-			return false, nil
-		}
-		before = [2]rune{before[1], c}
-	}
+// decoder turns bytes into UTF-8: as their byte-order mark says, or else from the encoding that a user named, if any.
+// Nothing is guessed, since the same bytes are sound text in many encodings.
+func decoder(named encoding.Encoding) transform.Transformer {
+	return unicode.BOMOverride(cmp.Or(named, encoding.Nop).NewDecoder())
+}
+
+// markedUTF16 reports whether [decoder] takes a file for UTF-16, and so puts U+FFFD for what it cannot read.
+func markedUTF16(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\xFF\xFE")) || bytes.HasPrefix(head, []byte("\xFE\xFF"))
 }

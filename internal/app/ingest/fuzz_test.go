@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -13,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
-	xunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 func FuzzFieldsAreThoseOfEncodingCSV(f *testing.F) {
@@ -76,22 +73,6 @@ func FuzzJSONLinesAreThoseOfEncodingJSON(f *testing.F) {
 		}
 		if diff := cmp.Diff(want, decodeRow(cutString(encodeRow(r))).Columns); err != nil || diff != "" {
 			t.Fatalf("%v (-want +got):\n%s", err, diff)
-		}
-	})
-}
-
-func FuzzUTF16IsDecodedAsXTextDoesOrMarkedAsDamaged(f *testing.F) {
-	f.Add([]byte(inUTF16(binary.LittleEndian, "aé😀\uFFFD")))
-	f.Add([]byte("\x00\xD8a\x00b"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		got, _, err := transform.Bytes(utf16Decoder{order: binary.LittleEndian}, data)
-		if err != nil {
-			t.Fatal(err)
-		}
-		want, err := xunicode.UTF16(xunicode.LittleEndian, xunicode.IgnoreBOM).NewDecoder().Bytes(data)
-		whole := err == nil && inUTF16(binary.LittleEndian, string(want)) == string(data)
-		if whole != utf8.Valid(got) || whole && !bytes.Equal(got, want) {
-			t.Fatalf("got %q; x/text gives %q, %v", got, want, err)
 		}
 	})
 }

@@ -104,12 +104,14 @@ func parseLegacy(data []byte, member string) (*Legacy, error) {
 	if advice := foreignFormat(data); advice != "" {
 		return nil, errors.New("not JSON text: " + advice)
 	}
-	text := data
-	if order := sniffUTF16(data); order != nil {
-		var err error
-		if text, _, err = transform.Bytes(utf16Decoder{order: order}, data); err != nil {
-			return nil, err
-		}
+	text, _, err := transform.Bytes(decoder(nil), data)
+	if err != nil {
+		return nil, err
+	}
+	if markedUTF16(data) { // What the decoder could not read becomes a byte that the scanner refuses, by its place.
+		text = bytes.ReplaceAll(text, []byte("\uFFFD"), []byte{0xFF})
+	} else if bytes.Count(text[:min(len(text), 2)], []byte{0}) == 1 {
+		return nil, damage("line 1, column 1: the text is not valid UTF-8, and has no byte-order mark; save it as UTF-8")
 	}
 	text = bytes.TrimLeft(text, byteOrderMark)
 	if len(bytes.TrimSpace(text)) == 0 {

@@ -52,8 +52,6 @@ func savings(text string) map[string]string {
 	return map[string]string{
 		"UTF-8":            text,
 		"UTF-8, marked":    byteOrderMark + text,
-		"UTF-16LE":         inUTF16(binary.LittleEndian, text),
-		"UTF-16BE":         inUTF16(binary.BigEndian, text),
 		"UTF-16LE, marked": inUTF16(binary.LittleEndian, byteOrderMark+text),
 		"UTF-16BE, marked": inUTF16(binary.BigEndian, byteOrderMark+text),
 		"CRLF":             strings.ReplaceAll(text, "\n", "\r\n"),

@@ -12,7 +12,7 @@ import (
 // maxRecordBytes has room for the largest row with every byte escaped.
 const maxRecordBytes = 8 << 20
 
-var errNotText = errors.New("this is not text in the encoding that the file was read in; give its --encoding, such as windows-1251, shift_jis or gbk")
+var errNotText = errors.New("this is not text in the encoding that the file was read in; give its --encoding, such as windows-1252, windows-1250, shift_jis or utf-16le")
 
 // A lineError is what is wrong with a line of a file.
 type lineError struct {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -20,6 +22,9 @@ const (
 	loadBatchValues = 128 << 10
 
 	maxLoadBatchesInFlight = 3
+
+	// A load waits for namePatience for a table that somebody else is still filling.
+	namePatience, nameRetryEvery = 10 * time.Minute, 200 * time.Millisecond
 )
 
 // CheckLoadable refuses the name of a table that nothing can be loaded into, so that a caller need
@@ -31,8 +36,23 @@ func CheckLoadable(table string) error {
 	return region.CheckTable(table)
 }
 
-// Load writes every record to a table or a view, and creates the table if there is none. Each sets
-// its row's columns as a put does, so a load that fails part of the way may simply be repeated.
+// A StoppedError is the failure of a load that had begun to write. Its text says what became of the table.
+type StoppedError struct {
+	cause   error
+	outcome string
+}
+
+func (e *StoppedError) Error() string {
+	if errors.Is(e.cause, context.Canceled) {
+		return "interrupted; " + e.outcome
+	}
+	return e.cause.Error() + "; " + e.outcome
+}
+
+func (e *StoppedError) Unwrap() error { return e.cause }
+
+// Load writes every record to a table or a view. If there is none, it makes a table, which appears with all its rows or
+// not at all. Each record sets its row's columns as a put does, so a load that fails may simply be repeated.
 func (s *Source) Load(ctx context.Context, c *client.Client, table string) (created bool, err error) {
 	if err := cmp.Or(CheckLoadable(table), s.refusal(s.unchanged())); err != nil {
 		return false, err
@@ -43,37 +63,57 @@ func (s *Source) Load(ctx context.Context, c *client.Client, table string) (crea
 	if err := cmp.Or(ctx.Err(), s.refusal(cmp.Or(s.unchanged(), err))); err != nil {
 		return false, err
 	}
-	if created, err = s.prepareTable(ctx, c.Admin(), table); err != nil {
-		return false, err
+	for giveUp := time.Now().Add(namePatience); ; {
+		info, err := c.Admin().Describe(ctx, table)
+		if err == nil {
+			return false, s.loadInto(ctx, c.Table(table), info, rows)
+		} else if !errors.Is(err, region.ErrNoTable) {
+			return false, err
+		}
+		// If the name is taken, another load or a restore was quicker. Its table will soon appear, or be given up.
+		err = s.loadNew(ctx, c, table, rows)
+		if !errors.Is(err, region.ErrExists) || time.Now().After(giveUp) || wait.Sleep(ctx, nameRetryEvery) != nil {
+			return err == nil, err
+		}
 	}
-	written, err := s.write(ctx, c.Table(table), rows)
-	if err != nil && written > 0 {
-		err = fmt.Errorf("%w; at least %d of %d rows were written, and it is safe to load the file again", err, written, s.Rows)
-	}
-	return created, err
 }
 
-func (s *Source) prepareTable(ctx context.Context, admin *client.Admin, table string) (created bool, err error) {
-	info, err := admin.Describe(ctx, table)
-	if errors.Is(err, region.ErrNoTable) {
-		if err = admin.CreateTable(ctx, table, client.TableSpec{}); errors.Is(err, region.ErrExists) {
-			return false, nil // Another load was quicker.
-		}
-		return err == nil, err
+func (s *Source) loadInto(ctx context.Context, table *client.Table, info client.TableInfo, rows *sorter) error {
+	if err := s.checkView(table.Name(), info); err != nil {
+		return err
 	}
-	if err != nil || info.View == nil || info.View.Inactive != "" || s.Rows == 0 {
-		return false, err
+	written, err := s.write(ctx, rows, func(ctx context.Context, batch []client.Mutation) (written int, err error) {
+		results, err := table.Write(ctx, batch)
+		for _, result := range results {
+			if err = cmp.Or(err, result.Err); result.Err == nil {
+				written++
+			}
+		}
+		return written, err
+	})
+	if err != nil {
+		return &StoppedError{err, fmt.Sprintf("at least %d of %d rows were written, and it is safe to load the file again", written, s.Rows)}
+	}
+	return nil
+}
+
+func (s *Source) checkView(table string, info client.TableInfo) error {
+	if info.View == nil || info.View.Inactive != "" || s.Rows == 0 {
+		return nil
 	}
 	for _, r := range []record{s.lowest, s.highest} {
 		if !info.View.TableKeys.Contains(r.key) {
-			return false, s.refusal(atLine(r.line, "key %s is outside view %s", excerpt(r.key), table))
+			return s.refusal(atLine(r.line, "key %s is outside view %s", excerpt(r.key), table))
 		}
 	}
-	return false, nil
+	return nil
 }
 
+// A batchWriter writes mutations that are in order of key, and returns how many it is sure of.
+type batchWriter func(context.Context, []client.Mutation) (written int, err error)
+
 // write reads the next batch while earlier ones are on their way.
-func (s *Source) write(ctx context.Context, table *client.Table, rows *sorter) (written uint64, err error) {
+func (s *Source) write(ctx context.Context, rows *sorter, writeBatch batchWriter) (written uint64, err error) {
 	// A failure stops the reading, but not the batches in flight, whose outcomes would become unknown.
 	writers, reading := errgroup.WithContext(ctx)
 	writers.SetLimit(maxLoadBatchesInFlight)
@@ -90,14 +130,10 @@ func (s *Source) write(ctx context.Context, table *client.Table, rows *sorter) (
 			if reading.Err() != nil {
 				return reading.Err()
 			}
-			results, err := table.Write(ctx, full)
+			n, err := writeBatch(ctx, full)
 			mu.Lock()
 			defer mu.Unlock()
-			for _, result := range results {
-				if err = cmp.Or(err, result.Err); result.Err == nil {
-					written++
-				}
-			}
+			written += uint64(n)
 			s.options.Progress(written, s.Rows)
 			return err
 		})

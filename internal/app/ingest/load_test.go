@@ -3,7 +3,9 @@ package ingest_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -117,4 +119,59 @@ func BenchmarkLoadBySinglePuts(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(b.N*rows)/b.Elapsed().Seconds(), "rows/s")
+}
+
+func TestALoadThatIsStoppedLeavesNoNewTableAndSaysHowFarItCameInAnOldOne(t *testing.T) {
+	const records = 40_000
+	c := clusterToLoad(t)
+	stopEarly := func(want string) {
+		t.Helper()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		options := ingest.LoadOptions{Key: "id", Progress: func(_, total uint64) {
+			if total > 0 {
+				stop()
+			}
+		}}
+		source, err := ingest.CheckSource(ctx, bytes.NewReader(scatteredCSV(records, records)), "rows.csv", options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer source.Close()
+		_, err = source.Load(ctx, c, "t")
+		if _, stopped := errors.AsType[*ingest.StoppedError](err); !stopped || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	stopEarly("the table t was not created")
+	if info, err := c.Admin().Describe(t.Context(), "t"); !errors.Is(err, region.ErrNoTable) {
+		t.Fatalf("got %+v, %v; want no table", info, err)
+	}
+	loadText(t, c, "t", scatteredCSV(2, 1), ingest.LoadOptions{LastWins: true})
+	if row, err := c.Table("t").Get(t.Context(), scatteredKey(0)); err != nil || row.Columns["n"] != "1" {
+		t.Errorf("got %+v, %v; want the last record", row, err)
+	}
+	stopEarly("of 40000 rows were written")
+}
+
+func TestLoadsOfOneNewTableAllSucceed(t *testing.T) {
+	c := clusterToLoad(t)
+	var loads errgroup.Group
+	for i := range 3 {
+		loads.Go(func() error {
+			source, err := ingest.CheckSource(t.Context(), strings.NewReader(fmt.Sprintf("id\n%d\n", i)), "rows.csv", ingest.LoadOptions{Key: "id"})
+			if err != nil {
+				return err
+			}
+			defer source.Close()
+			if _, err := source.Load(t.Context(), c, "t"); err != nil {
+				return err
+			}
+			_, err = c.Table("t").Get(t.Context(), fmt.Sprint(i))
+			return err
+		})
+	}
+	if err := loads.Wait(); err != nil {
+		t.Error(err)
+	}
 }

@@ -59,10 +59,9 @@ func checkRow(key string, columnBytes int) error {
 // foreignFormat names the format of a file that begins with head, if it is one that people mistake
 // for text, and says what to do.
 func foreignFormat(head []byte) string {
-	if isUTF32(head) {
-		return "it is UTF-32; save it as UTF-8"
-	}
 	for _, format := range [...]struct{ magic, advice string }{
+		{"\xFF\xFE\x00\x00", "it is UTF-32; save it as UTF-8"},
+		{"\x00\x00\xFE\xFF", "it is UTF-32; save it as UTF-8"},
 		{"PK\x03\x04", "it is a workbook or a ZIP archive; export or unpack it"},
 		{"\xD0\xCF\x11\xE0", "it is an Excel workbook; export it"},
 		{"\x1F\x8B", "it is compressed with gzip; unpack it"},

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/transform"
 
 	"github.com/rootmeta/rootmeta/region"
@@ -71,8 +69,8 @@ type Source struct {
 	opened  os.FileInfo
 	spooled bool // The file is a copy, and the Source's to close.
 
-	utf16     binary.ByteOrder  // nil unless the file is UTF-16
-	encoding  encoding.Encoding // nil if it is UTF-16 or UTF-8
+	encoding  encoding.Encoding // nil unless the user named one other than UTF-8
+	converted bool              // The file is not UTF-8.
 	jsonLines bool
 	noted     []string // the formats of the notes, each of which is used once
 	// lowest and highest have only a key and a line.
@@ -94,7 +92,7 @@ func CheckSource(ctx context.Context, in io.Reader, name string, options LoadOpt
 		err = s.sniff(strings.ToLower(filepath.Ext(name)))
 	}
 	if err == nil {
-		err = s.checkInSomeEncoding(ctx)
+		err = s.refusal(s.check(ctx))
 	}
 	if err != nil {
 		s.Close()
@@ -132,23 +130,13 @@ func (s *Source) open(in io.Reader) (err error) {
 
 func (s *Source) raw() io.Reader { return io.NewSectionReader(s.file, 0, s.opened.Size()) }
 
-func (s *Source) text() io.Reader {
-	switch {
-	case s.utf16 != nil:
-		return transform.NewReader(s.raw(), utf16Decoder{order: s.utf16})
-	case s.encoding != nil:
-		return s.encoding.NewDecoder().Reader(s.raw())
-	}
-	return s.raw()
-}
-
 func (s *Source) lines() *lineReader {
-	lines := newLineReader(s.text(), s.options.Comment)
-	lines.converted = s.encoding != nil
+	lines := newLineReader(transform.NewReader(s.raw(), decoder(s.encoding)), s.options.Comment)
+	lines.converted = s.converted
 	return lines
 }
 
-// sniff settles the encoding and the format by the first bytes.
+// sniff settles the format by the first bytes.
 func (s *Source) sniff(extension string) error {
 	const headBytes = 64 << 10
 	head, err := io.ReadAll(io.LimitReader(s.raw(), headBytes))
@@ -163,11 +151,12 @@ func (s *Source) sniff(extension string) error {
 			return err
 		}
 	}
-	if s.utf16 = sniffUTF16(head); s.utf16 != nil || bytes.HasPrefix(head, []byte(byteOrderMark)) {
-		s.encoding = nil // The file knows better.
-	}
+	s.converted = s.encoding != nil || markedUTF16(head)
 	lines := s.lines()
-	_ = lines.nextFilled() // The check meets any error again.
+	_ = lines.nextFilled()                                               // The check meets any error again.
+	if s.options.Encoding == "" && bytes.IndexByte(lines.text, 0) >= 0 { // UTF-16 with no mark can be valid UTF-8.
+		return s.refusal(&lineError{lines.number, errNotText})
+	}
 	first := bytes.Join(bytes.Fields(lines.text[:min(len(lines.text), 64)]), nil)
 	switch {
 	case s.options.Separator != "" || s.options.HeaderLine > 0 || len(s.options.Columns) > 0:
@@ -177,20 +166,6 @@ func (s *Source) sniff(extension string) error {
 		s.jsonLines = string(first) == "{" || bytes.HasPrefix(first, []byte(`{"`)) || slices.Contains([]string{".jsonl", ".ndjson", ".json"}, extension)
 	}
 	return nil
-}
-
-func (s *Source) checkInSomeEncoding(ctx context.Context) error {
-	err := s.check(ctx)
-	if bad, ok := errors.AsType[*lineError](err); ok && errors.Is(err, errNotText) && s.utf16 == nil && s.options.Encoding == "" {
-		if western, readErr := looksWestern(s.raw()); readErr != nil {
-			return CannotRead(s.name, readErr)
-		} else if western {
-			s.encoding, s.Notes, s.noted = charmap.Windows1252, nil, nil
-			s.note("line %d is not UTF-8, so the file is read as Windows-1252; if its accents come out wrong, give its --encoding", bad.line)
-			err = s.check(ctx)
-		}
-	}
-	return s.refusal(err)
 }
 
 // refusal puts the file's name to an error in its contents, and leaves a failure of the machine as it is.
@@ -245,7 +220,6 @@ func (s *Source) check(ctx context.Context) error {
 	repeats := newRepeatFinder(repeatRunBytes)
 	defer repeats.close()
 	var last record
-	s.Rows = 0
 	err := s.each(ctx, func(r record) error {
 		last = record{line: r.line, key: r.key}
 		if s.Rows == 0 || r.key < s.lowest.key {

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/csv"
 	"errors"
 	"flag"
@@ -61,7 +62,8 @@ func TestAFileAsPeopleSaveItGivesTheRowsOfACleanOne(t *testing.T) {
 		"no header":               {text: "# a,b,c,d\n" + body, options: LoadOptions{Columns: []string{"id", "name", "n"}, Comment: "#"}},
 		"another case":            {text: "\u00A0Ｉ D,name,n\n" + body, note: `is the key, and is stored as "id"`},
 		"joined files":            {text: byteOrderMark + "id,name,n\n" + byteOrderMark + clean, note: "line 2 repeats the header"},
-		"Windows-1252":            {text: strings.ReplaceAll(clean, "ë", "\xEB"), note: "line 2 is not UTF-8, so the file is read as Windows-1252"},
+		"Windows-1252":            {text: strings.ReplaceAll(clean, "ë", "\xEB"), options: LoadOptions{Encoding: "windows-1252"}},
+		"UTF-16 with no mark":     {text: inUTF16(binary.BigEndian, clean), options: LoadOptions{Encoding: "utf-16be"}},
 		"a named encoding":        {text: strings.ReplaceAll(clean, "ë", "\x91"), options: LoadOptions{Encoding: "macintosh"}},
 		"JSON Lines":              {text: `{"id":"007","name":"Alo\u00eb, \"Z\"","n":1.50}` + "\n\n" + `{ "n":1e3, "name":"", "ID":"b" }`, note: `"ID" is the key`},
 	}
@@ -262,4 +264,23 @@ func FuzzLoadWhatWasWritten(f *testing.F) {
 			t.Fatalf("%q: got %q, %v", &text, got, err)
 		}
 	})
+}
+
+func TestAnEncodingIsNeverGuessed(t *testing.T) {
+	const towns = "id,town\n1,\xA3\xF3d\x9F\n"
+	for _, text := range []string{
+		towns, "id,town\n1,Orl\xE9ans\n", byteOrderMark + towns,
+		inUTF16(binary.LittleEndian, "id,town\n1,Bath\n"), inUTF16(binary.BigEndian, "id,town\n1,Bath\n"),
+		inUTF16(binary.LittleEndian, byteOrderMark+"id,town\n1,") + "\x00\xD8",
+	} {
+		_, _, err := rowsIn(text, LoadOptions{})
+		wantRefusal(t, err, "give its --encoding")
+	}
+	if got, _, err := rowsIn(towns, LoadOptions{Encoding: "windows-1250"}); err != nil || got["1"]["town"] != "Łódź" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err := parseLegacy([]byte(inUTF16(binary.LittleEndian, `{"a":1}`)), "")
+	if err == nil || !strings.Contains(err.Error(), "save it as UTF-8") {
+		t.Errorf("a file to migrate: got %v", err)
+	}
 }
