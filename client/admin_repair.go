@@ -51,9 +51,15 @@ func (a *Admin) PlanRepair(ctx context.Context, table, key string) (Repair, erro
 
 // Repair makes the damaged region that holds key serve again, with what is still good of it; the
 // rest is lost. A region of -ROOT- or .META. is rebuilt, and no table loses a row. A region that is
-// not damaged is refused with [region.ErrConflict].
+// not damaged is refused with [region.ErrConflict]. A repair of .CATALOG. drops each user whom a
+// lost write may have dropped or changed.
 func (a *Admin) Repair(ctx context.Context, table, key string) (Repair, error) {
 	return a.repair(ctx, &wire.RepairRequest{Table: table, Key: []byte(key), Confirm: true})
+}
+
+// RepairKeepingUsers is [Admin.Repair] that drops no user. A dropped user, an old token or a revoked grant may come back.
+func (a *Admin) RepairKeepingUsers(ctx context.Context, table, key string) (Repair, error) {
+	return a.repair(ctx, &wire.RepairRequest{Table: table, Key: []byte(key), Confirm: true, KeepUsers: true})
 }
 
 // RepairFrom is [Admin.Repair] with the rows of a backup in place of all the region's own.

@@ -29,7 +29,9 @@ type RepairRequest struct {
 	// Without it nothing changes, and the findings say what would.
 	Confirm bool `protobuf:"varint,4,opt,name=confirm,proto3" json:"confirm,omitempty"`
 	// If set, these rows replace the region's own.
-	Savepoint     *StagedRows `protobuf:"bytes,5,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	Savepoint *StagedRows `protobuf:"bytes,5,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	// In .CATALOG., keep the users whom a lost write may have dropped or changed.
+	KeepUsers     bool `protobuf:"varint,6,opt,name=keep_users,json=keepUsers,proto3" json:"keep_users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,6 +99,13 @@ func (x *RepairRequest) GetSavepoint() *StagedRows {
 		return x.Savepoint
 	}
 	return nil
+}
+
+func (x *RepairRequest) GetKeepUsers() bool {
+	if x != nil {
+		return x.KeepUsers
+	}
+	return false
 }
 
 // Rows of a savepoint that were sent with StageRows.
@@ -180,6 +189,7 @@ type RepairRecord struct {
 	ImageId       uint64      `protobuf:"varint,4,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	Savepoint     *StagedRows `protobuf:"bytes,5,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
 	Findings      []*Fault    `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
+	KeepUsers     bool        `protobuf:"varint,7,opt,name=keep_users,json=keepUsers,proto3" json:"keep_users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,31 +266,42 @@ func (x *RepairRecord) GetFindings() []*Fault {
 	return nil
 }
 
+func (x *RepairRecord) GetKeepUsers() bool {
+	if x != nil {
+		return x.KeepUsers
+	}
+	return false
+}
+
 var File_rootmeta_v1_repair_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_repair_proto_rawDesc = "" +
 	"\n" +
-	"\x18rootmeta/v1/repair.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/admin.proto\x1a\x16rootmeta/v1/bulk.proto\x1a\x17rootmeta/v1/route.proto\"\xa7\x01\n" +
+	"\x18rootmeta/v1/repair.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/admin.proto\x1a\x16rootmeta/v1/bulk.proto\x1a\x17rootmeta/v1/route.proto\"\xc6\x01\n" +
 	"\rRepairRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\x12\x18\n" +
 	"\aconfirm\x18\x04 \x01(\bR\aconfirm\x125\n" +
-	"\tsavepoint\x18\x05 \x01(\v2\x17.rootmeta.v1.StagedRowsR\tsavepoint\"|\n" +
+	"\tsavepoint\x18\x05 \x01(\v2\x17.rootmeta.v1.StagedRowsR\tsavepoint\x12\x1d\n" +
+	"\n" +
+	"keep_users\x18\x06 \x01(\bR\tkeepUsers\"|\n" +
 	"\n" +
 	"StagedRows\x12\x18\n" +
 	"\astaging\x18\x01 \x01(\tR\astaging\x12\x18\n" +
 	"\abatches\x18\x02 \x01(\rR\abatches\x12\x10\n" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12(\n" +
-	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"\xfa\x01\n" +
+	"\x05range\x18\x04 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\"\x99\x02\n" +
 	"\fRepairRecord\x12$\n" +
 	"\x03row\x18\x01 \x01(\v2\x12.rootmeta.v1.RouteR\x03row\x12,\n" +
 	"\adamaged\x18\x02 \x03(\v2\x12.rootmeta.v1.RouteR\adamaged\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x19\n" +
 	"\bimage_id\x18\x04 \x01(\x04R\aimageId\x125\n" +
 	"\tsavepoint\x18\x05 \x01(\v2\x17.rootmeta.v1.StagedRowsR\tsavepoint\x12.\n" +
-	"\bfindings\x18\x06 \x03(\v2\x12.rootmeta.v1.FaultR\bfindings2\x87\x01\n" +
+	"\bfindings\x18\x06 \x03(\v2\x12.rootmeta.v1.FaultR\bfindings\x12\x1d\n" +
+	"\n" +
+	"keep_users\x18\a \x01(\bR\tkeepUsers2\x87\x01\n" +
 	"\x06Repair\x12<\n" +
 	"\fRepairRegion\x12\x1a.rootmeta.v1.RepairRequest\x1a\x10.rootmeta.v1.Job\x12?\n" +
 	"\tStageRows\x12 .rootmeta.v1.StageEntriesRequest\x1a\x10.rootmeta.v1.JobB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"

@@ -1,6 +1,7 @@
 package inprocess
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,10 +9,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -121,7 +124,7 @@ func (a *accident) expectFreshVersion() {
 	a.highest = version
 }
 
-func TestRepairKeepsTheImageAndTheJournalUpToTheDamage(t *testing.T) {
+func TestRepairKeepsTheImageAndTheJournalOnBothSidesOfTheDamage(t *testing.T) {
 	a := newAccident(t)
 	a.put("\x00", "a", "z")
 	a.checkpoint("t")
@@ -136,8 +139,8 @@ func TestRepairKeepsTheImageAndTheJournalUpToTheDamage(t *testing.T) {
 	if _, err := a.client.Admin().Repair(t.Context(), "t", "z"); !errors.Is(err, region.ErrConflict) {
 		t.Fatalf("a sound region: got %v, want a refusal", err)
 	}
-	a.repair("t", "a", "journal.", "3 rows: the state is good up to journal id 3", "at least 5")
-	a.expect("\x00", "a", "b", "z")
+	a.repair("t", "a", "journal.", "4 rows: the state is good up to journal id 3, and 1 sound write", "written at journal id 4;")
+	a.expect("\x00", "a", "b", "d", "z")
 	a.expectFreshVersion()
 
 	kept, _ := filepath.Glob(filepath.Join(a.config.Data, "store", "damaged", "*", "*", "*", "journal.*"))
@@ -255,7 +258,7 @@ func TestRepairMendsTwoNeighboursInTheIndexOneAfterTheOther(t *testing.T) {
 	a.expect("a", "n", "z")
 }
 
-func TestRepairOfTheIndexAndThenTheCatalogKeepsTheTablesBeforeTheDamage(t *testing.T) {
+func TestRepairOfTheIndexAndThenTheCatalogKeepsWhatWasNotDamaged(t *testing.T) {
 	a := newAccident(t)
 	a.put("a", "z")
 	for _, database := range []string{"doomed", "later"} {
@@ -268,6 +271,111 @@ func TestRepairOfTheIndexAndThenTheCatalogKeepsTheTablesBeforeTheDamage(t *testi
 		a.flip("doomed")(catalog)
 	})
 	a.repair(region.MetaTable, "", "damaged too")
-	a.repair(region.CatalogTable, "", "3 rows:") // The table, and two events of the audit trail.
+	a.repair(region.CatalogTable, "", "the state is good up to journal id 6", "written at journal id 7;")
+	if err := a.client.Admin().CreateDatabase(t.Context(), "later"); !errors.Is(err, region.ErrExists) {
+		t.Errorf("got %v, want the database that was made after the damage", err)
+	}
 	a.expect("a", "z")
+}
+
+func TestRepairKeepsPlainWritesAfterTheDamageAndNamesConditionalOnes(t *testing.T) {
+	a := newAccident(t)
+	a.put("a", "b", "c")
+	lostVersion, table := a.highest, a.client.Table("t")
+	_, err := table.Write(t.Context(), []client.Mutation{
+		{Key: "a", Delete: true},
+		{Key: "c", Columns: map[string]string{"v": "value of c"}, IfVersion: new(uint64(0))}, // It fails, because of the write that is lost.
+		{Key: "d", Columns: map[string]string{"v": "value of d"}},
+	})
+	must(t, err)
+	a.put("e", "f")
+	a.strike("t", "a", func(r region.Route) {
+		a.flip("value of c")(r)
+		a.flip("value of e")(r)
+	})
+	a.repair("t", "a", "written at journal id 3;", "written at journal id 5;", "the write to c at journal id 4")
+	a.expect("b", "d", "f")
+	if row, err := a.client.Table("t").Get(t.Context(), "d"); err != nil || row.Version <= a.highest {
+		t.Errorf("got %+v, %v; want a version that was never given out, as %d was", row, err, lostVersion)
+	}
+}
+
+func TestRepairKeepsTheJournalBehindADamagedHeaderOrFirstEntry(t *testing.T) {
+	for text, want := range map[string][]string{"RMjh": {"a", "b", "c"}, "value of a": {"b", "c"}} {
+		a := newAccident(t)
+		a.put("a", "b", "c")
+		a.strike("t", "a", func(r region.Route) {
+			files, _ := filepath.Glob(filepath.Join(a.config.Data, "store", "shards", r.UID, r.Hash(), "journal.*"))
+			content, err := os.ReadFile(files[0])
+			must(t, err)
+			content[strings.Index(string(content), text)] ^= 1
+			must(t, os.WriteFile(files[0], content, 0o600))
+		})
+		a.repair("t", "a", "sound writes")
+		a.expect(want...)
+	}
+}
+
+func TestRepairOfTheCatalogRevivesNoUserUnasked(t *testing.T) {
+	for keep, want := range map[bool][]string{false: {"later"}, true: {"dropped", "later"}} {
+		a := newAccident(t)
+		admin := a.client.Admin()
+		_, err := admin.CreateUser(t.Context(), "dropped")
+		must(t, errors.Join(err, admin.DropUser(t.Context(), "dropped")))
+		_, err = admin.CreateUser(t.Context(), "later")
+		must(t, err)
+		a.strike(region.CatalogTable, "", func(r region.Route) {
+			files, _ := filepath.Glob(filepath.Join(a.config.Data, "store", "shards", r.UID, r.Hash(), "journal.*"))
+			content, err := os.ReadFile(files[0])
+			must(t, err)
+			content[strings.LastIndex(string(content), "user/dropped")] ^= 1
+			must(t, os.WriteFile(files[0], content, 0o600))
+		})
+		repair := a.client.Admin().Repair
+		if keep {
+			repair = a.client.Admin().RepairKeepingUsers
+		}
+		done, err := repair(t.Context(), region.CatalogTable, "")
+		must(t, err)
+		var got []string
+		for u, err := range a.client.Admin().Users(t.Context()) {
+			must(t, err)
+			got = append(got, u.Name)
+		}
+		if !slices.Equal(got, want) || !strings.Contains(fmt.Sprint(done.Findings), "user dropped,") {
+			t.Errorf("keeping users is %v: got %q and %v, want %q", keep, got, done.Findings, want)
+		}
+	}
+}
+
+func TestHealthNamesADamagedTableUntilItIsRepaired(t *testing.T) {
+	for _, table := range []string{"t", region.RootTable, region.MetaTable, region.CatalogTable} {
+		t.Run(table, func(t *testing.T) {
+			t.Parallel()
+			a := newAccident(t)
+			a.put("a")
+			a.strike(table, "", a.garble("[ij]*"))
+			await := func(what string, done func(problems []string) bool) {
+				t.Helper()
+				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+				defer cancel()
+				for {
+					problems, err := a.client.Session().Problems(ctx)
+					if err == nil && done(problems) {
+						return
+					} else if wait.Sleep(ctx, 20*time.Millisecond) != nil {
+						t.Fatalf("got %q, %v; want %s", problems, err, what)
+					}
+				}
+			}
+			if table == "t" {
+				if _, err := a.client.Table("t").Get(t.Context(), "a"); !errors.Is(err, region.ErrDamaged) {
+					t.Fatalf("got %v, want damage", err)
+				}
+			}
+			await("damage", func(problems []string) bool { return strings.Contains(fmt.Sprint(problems), table+" is damaged") })
+			a.repair(table, "")
+			await("no problem", func(problems []string) bool { return len(problems) == 0 })
+		})
+	}
 }

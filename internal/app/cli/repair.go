@@ -25,7 +25,7 @@ type findingRecord struct {
 }
 
 func repairCommand(p *program) *cobra.Command {
-	var yes bool
+	var yes, keepUsers bool
 	var location string
 	cmd := p.job(&cobra.Command{
 		Use:   "repair TABLE KEY",
@@ -44,8 +44,12 @@ a row. Without --yes it only says what would be lost. The old files are kept und
 		}
 		var repair client.Repair
 		switch {
+		case keepUsers && (table != region.CatalogTable || !yes):
+			return invalid("--keep-users is for %s, with --yes; without either flag, the plan names the users", region.CatalogTable)
 		case location != "":
 			repair, err = repairFromSavepoint(ctx, admin, table, key, location, yes)
+		case keepUsers:
+			repair, err = admin.RepairKeepingUsers(ctx, table, key)
 		case yes:
 			repair, err = admin.Repair(ctx, table, key)
 		default:
@@ -65,6 +69,7 @@ a row. Without --yes it only says what would be lost. The old files are kept und
 		return nil
 	})
 	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead, and accept the loss")
+	cmd.Flags().BoolVar(&keepUsers, "keep-users", false, "keep the users of .CATALOG. whom a lost write may have dropped or changed")
 	cmd.Flags().StringVar(&location, "savepoint", "", "take the region's rows from the savepoint in `DIR`, or at s3://BUCKET/PREFIX")
 	return cmd
 }

@@ -72,6 +72,46 @@ func (b *Builder) Restore(ctx context.Context, rows []*wire.Row) error {
 	return b.Write(ctx, batch)
 }
 
+// Replay carries out what it can of an entry that came after lost ones, and returns the keys of the rest.
+//
+// A plain put or delete means the same whatever came before. A conditional one does not: a lost write may have made
+// it fail, or succeed. Nor does the call of an object, which may have built on a lost call, and would leave a state that
+// its methods never made.
+func (b *Builder) Replay(ctx context.Context, e shard.SalvagedEntry) (leftOut []string, err error) {
+	if e.Op != opWrite && e.Op != opCall {
+		_, err := b.shard.Append(ctx, e.Op, e.Data)
+		return nil, err
+	}
+	entry := fields{rest: string(e.Data)}
+	h := entry.header()
+	if e.Op == opCall {
+		if object, _ := entry.text(), entry.text(); entry.rest != "" {
+			leftOut = []string{object}
+		}
+		return leftOut, nil
+	}
+	var plain Batch
+	var keys []string
+	for entry.rest != "" && !entry.bad {
+		from := entry.rest
+		if m := entry.mutation(); m.flags&flagIfVersion != 0 {
+			leftOut = append(leftOut, m.key)
+		} else {
+			plain.data, keys = append(plain.data, from[:len(from)-len(entry.rest)]...), append(keys, m.key)
+		}
+	}
+	if entry.bad {
+		return nil, b.state.unreadable(e.Op)
+	}
+	result, err := b.shard.Append(ctx, opWrite, h.encode(&plain))
+	for i, key := range keys {
+		if err != nil || result.Refused != nil || result.Outcomes[i].verdict() > absent {
+			leftOut = append(leftOut, key)
+		}
+	}
+	return leftOut, err
+}
+
 // SkipVersions makes every later version higher than any that may have been lost, given one that is
 // so unless the region's are ahead of the cluster's clock.
 func (b *Builder) SkipVersions(now uint64) {

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -24,8 +23,8 @@ type Remains struct {
 	ImageID, JournalID uint64
 	// Holes are the keys of the chunks that the image has had to do without.
 	Holes []region.Range
-	// LastID is the last entry of which there is any trace.
-	LastID uint64
+	// Later is what the journal has after JournalID, and what it has lost. It is empty if there is no damage.
+	Later []Span
 	// FreeID is a journal id that the shard cannot have reached, for [Replace].
 	FreeID uint64
 }
@@ -34,8 +33,8 @@ type Remains struct {
 // of the same region in scratch, claimed at epoch 1, whose chunks have the names that they had.
 //
 // What is good is the newest whole image and the journal up to the first damage: a state that the
-// region once had, or might have had. Failing that it is the sound chunks of the newest image, and
-// no journal, since entries mean something else over other rows.
+// region once had, or might have had. Failing that it is the sound chunks of the newest image. Entries
+// beyond that may mean something else over other rows, so they are only handed to the caller.
 func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.Store) (Remains, error) {
 	t := &recorder{store: s, scratch: scratch}
 	from := newReplica(Config{Store: s, Region: r}, t)
@@ -56,7 +55,6 @@ func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.
 		if left.Damage = t.damage; !slices.ContainsFunc(t.damage, func(d string) bool { return strings.Contains(cause.Error(), d) }) {
 			left.Damage = append(left.Damage, cause.Error())
 		}
-		left.LastID = from.lastID(ctx, files)
 	}
 	if err != nil {
 		return Remains{}, withKind(err)
@@ -64,6 +62,11 @@ func Salvage(ctx context.Context, s store.Store, r region.Region, scratch store.
 	left.ImageID, left.JournalID = t.image.ID, t.image.ID
 	if len(left.Holes) == 0 {
 		left.JournalID = max(from.at.id, t.image.ID)
+	}
+	if len(left.Damage) > 0 {
+		if left.Later, err = from.spansAfter(ctx, files, left.JournalID); err != nil {
+			return Remains{}, withKind(err)
+		}
 	}
 	return left, t.replayInto(ctx, r)
 }
@@ -93,23 +96,4 @@ func readUpToDamage(ctx context.Context, r *replica[struct{}], j journal, files 
 		}
 	}
 	return r.base.exists || r.at.id > 0, unlessDamage(err)
-}
-
-// lastID looks past the damage, only to tell an operator how much is lost.
-func (h shardDir) lastID(ctx context.Context, files listing) uint64 {
-	last := max(newest(files.images), newest(files.ends).id)
-	if len(files.journal) == 0 {
-		return last
-	}
-	tail := newest(files.journal)
-	last = max(last, tail.first-1)
-	data, _ := h.get(ctx, tail.name())
-	head, _, err := decodeHeader(data)
-	for at := 0; err == nil && at >= 0 && len(data) > 0; at = bytes.Index(data, []byte(batchMagic)) {
-		b, size := decodeBatch(data[at:], head.salt)
-		if data = data[at+max(size, 1):]; size > 0 {
-			last = max(last, b.next()-1)
-		}
-	}
-	return last
 }

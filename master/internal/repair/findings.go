@@ -16,7 +16,7 @@ const (
 	findingEmpty    = "empty"
 	findingEvidence = "evidence"
 
-	maxFindings = 200
+	maxFindings = 1000
 )
 
 // findings is what a repair has to say of one shard.

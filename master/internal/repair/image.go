@@ -14,7 +14,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/state"
-	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -46,14 +45,14 @@ func (r *Repairer) build(ctx context.Context, record *wire.RepairRecord, damaged
 	defer image.Close()
 	if staged != nil {
 		err = r.copyStaged(ctx, image, staged, s)
-	} else if !region.IsIndex(damaged.Table) {
-		err = s.describe(image, left)
 	}
 	// Nobody knows how many versions were given out in what is lost. But a region gives out fewer than
 	// a thousand a millisecond, and the stamp never goes back.
 	image.SkipVersions(1000 * r.state.Counters.Stamp(time.Now()))
 	if err == nil && region.IsIndex(damaged.Table) {
 		err = r.copyRoutes(ctx, image, s)
+	} else if err == nil && staged == nil {
+		err = s.replay(ctx, image, left, record.GetKeepUsers())
 	}
 	if err == nil {
 		s.contents, err = image.Finish(ctx, r.procedures.ReservationsOn(damaged.Table).Seal)
@@ -74,32 +73,6 @@ func (r *Repairer) copyRoutes(ctx context.Context, image *rows.Builder, s *repai
 		}
 	}
 	return err
-}
-
-// describe says what a salvage keeps and loses.
-func (s *repairedShard) describe(image *rows.Builder, left shard.Remains) error {
-	count := 0
-	if err := image.Scan(region.Range{}, func(rows.Row) bool { count++; return true }); err != nil {
-		return err
-	}
-	switch {
-	case !left.Found:
-		s.add(findingEmpty, "nothing in its shard is good: the region becomes empty, and all its rows are lost")
-		return nil
-	case len(left.Holes) > 0:
-		s.add(findingKept, "%s: the sound chunks of image.%d, since no image is whole", countOf(count, "row"), left.ImageID)
-	default:
-		s.add(findingKept, "%s: the state is good up to journal id %d", countOf(count, "row"), left.JournalID)
-	}
-	for _, hole := range left.Holes {
-		s.add(findingLost, "what a damaged chunk held of the keys %s; rows that it overwrote or deleted may be back", wording.Range(s.of.Table, hole))
-	}
-	if left.LastID > left.JournalID {
-		s.add(findingLost, "every write after journal id %d; the journal went on to at least %d", left.JournalID, left.LastID)
-	} else {
-		s.add(findingLost, "any write after journal id %d", left.JournalID)
-	}
-	return nil
 }
 
 // copyStaged fills the image with a savepoint's rows, which keep their versions.

@@ -56,7 +56,7 @@ func New(st *state.State, s store.Store, locks *keylock.Locks, roster *servers.R
 // Repair mends the region that holds a key or, unless the request confirms that, only says what it would do.
 func (r *Repairer) Repair(ctx context.Context, table, key string, req *wire.RepairRequest) error {
 	// What to lock depends on the row, so it is read again under the locks.
-	record := &wire.RepairRecord{Savepoint: req.GetSavepoint()}
+	record := &wire.RepairRecord{Savepoint: req.GetSavepoint(), KeepUsers: req.GetKeepUsers()}
 	row, err := r.tables.RowAt(ctx, table, key)
 	if err != nil {
 		return err

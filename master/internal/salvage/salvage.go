@@ -73,6 +73,13 @@ func scan(ctx context.Context, s store.Store, from region.Region, keys region.Ra
 		return false, err
 	}
 	defer image.Close()
+	for _, span := range left.Later {
+		for _, e := range span.Entries {
+			if _, err := image.Replay(ctx, e); err != nil {
+				return false, err
+			}
+		}
+	}
 	return len(left.Damage) == 0, image.Scan(keys, func(row rows.Row) bool {
 		visit(row)
 		return true
