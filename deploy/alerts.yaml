@@ -58,11 +58,11 @@ groups:
           summary: "A group has no server, or regions fail to open."
           description: "`rootmeta check` names them and says why."
       - alert: RootmetaDamage
-        expr: sum by (server) (rate(rootmeta_requests_total{outcome="damaged"}[5m])) > 0
+        expr: sum by (server) (rootmeta_regions_damaged) > 0 or sum by (server) (rate(rootmeta_requests_total{outcome="damaged"}[5m])) > 0
         labels: {severity: page}
         annotations:
-          summary: "A stored file is damaged or missing, and its region has stopped."
-          description: "`rootmeta check` names the region. `rootmeta repair TABLE KEY` says what would be lost."
+          summary: "A stored file is damaged or missing. Its region has stopped, or will when it next opens."
+          description: "`rootmeta check --deep` names the region. `rootmeta repair TABLE KEY` says what would be lost."
       - alert: RootmetaProcedureStuck
         expr: rootmeta_procedures_stuck > 0
         labels: {severity: page}

@@ -112,6 +112,17 @@ tests:
           - {labels: '{alertname="RootmetaProcedureSlow"}', value: 1}
           - {labels: '{alertname="RootmetaProcedureStuck"}', value: 1}
           - {labels: '{alertname="RootmetaRegionsUnassigned"}', value: 1}
+  - name: damage was met once, before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'rootmeta_master_leading{instance="a"}', values: 1x90}
+      - {series: 'rootmeta_requests_total{outcome="damaged"}', values: 1x30}
+      - {series: 'rootmeta_regions_damaged', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RootmetaDamage"}', value: 1}
   - name: everything is slow
     interval: 1m
     input_series:

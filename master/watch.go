@@ -3,6 +3,8 @@ package master
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,9 +20,23 @@ import (
 func (s service) Health(ctx context.Context, _ *wire.HealthRequest) (*wire.HealthResponse, error) {
 	const maxProblems = 20
 	return inTerm(s.master, nil, func(t *term) (*wire.HealthResponse, error) {
-		problems := slices.Concat(t.serverProblems(), t.regionProblems(ctx))
+		problems := slices.Concat(t.damageProblems(), t.serverProblems(), t.regionProblems(ctx))
 		return &wire.HealthResponse{Problems: problems[:min(len(problems), maxProblems)]}, nil
 	})
+}
+
+// damageProblems names tables and not regions, since the right to monitor gives no key.
+func (t *term) damageProblems() (problems []string) {
+	damaged := map[string]uint32{}
+	for _, s := range t.roster.List(func(s servers.Snapshot) bool { return !s.Dead() }) {
+		for table, n := range s.Damaged {
+			damaged[table] += n
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(damaged)) {
+		problems = append(problems, fmt.Sprintf("%s is damaged in %d of its regions, which `rootmeta check --deep` names", table, damaged[table]))
+	}
+	return problems
 }
 
 func (t *term) serverProblems() (problems []string) {

@@ -21,7 +21,7 @@ func healthCommand(p *program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "health",
 		Short:   "Exit 0 if there is a master and every region is served, or else 1, and say why",
-		Long:    "Exit 0 if there is a master and every region is served, or else 1, and say why. It reads no region: `check` finds damage.",
+		Long:    "Exit 0 if there is a master and every region is served, or else 1, and say why.\nA region counts as damaged once a request or `check` has met the damage; `check` reads them all.",
 		Example: "  rootmeta health --wait --timeout 5m",
 	}
 	await := cmd.Flags().Bool("wait", false, "wait for that, for up to --timeout")

@@ -56,6 +56,7 @@ func TestCallsAreCountedByOutcomeWithoutAllocating(t *testing.T) {
 		}
 	}
 	expect(t, scrapeOf(r),
+		`rootmeta_requests_total{method="Rows/Get",outcome="damaged",server="a:1"} 0`,
 		`rootmeta_requests_total{method="Index/Lookup",outcome="ok",server="a:1"} 100`,
 		`rootmeta_requests_total{method="Index/Lookup",outcome="stale_route",server="a:1"} 100`,
 		`rootmeta_requests_total{method="Index/Lookup",outcome="canceled",server="a:1"} 100`,

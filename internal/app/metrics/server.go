@@ -31,6 +31,16 @@ func (r *Registry) AddRegionServer(s Server, serving func() (regions uint64, lea
 	})
 }
 
+// AddDamage reports how many regions a region server has found damaged, given their counts by table.
+func (r *Registry) AddDamage(s Server, damaged func() map[string]uint32) {
+	r.gauge(s, "rootmeta_regions_damaged", "Regions that the server has found damaged.", func() (regions float64) {
+		for _, n := range damaged() {
+			regions += float64(n)
+		}
+		return regions
+	})
+}
+
 // AddMaster reports a master, and while it leads the whole cluster. A process has at most one.
 func (r *Registry) AddMaster(s Server, leading func() bool) {
 	r.addServer(s)
