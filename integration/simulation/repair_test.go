@@ -100,8 +100,9 @@ func (s *scene) crashInRepair(damaged string, step int) (struck bool) {
 	}
 	s.expect("a", "kept")
 	s.expect("z", "kept")
-	if _, err := s.rows.Get(s.ctx, "c"); errors.Is(err, region.ErrNoRow) != (damaged == table) {
-		s.t.Errorf("step %d: the row after the damage: %v", step, err)
+	s.expect("c", "after")
+	if _, err := s.rows.Get(s.ctx, "b"); errors.Is(err, region.ErrNoRow) != (damaged == table) {
+		s.t.Errorf("step %d: the damaged row: %v", step, err)
 	}
 	if version, err := s.rows.Put(s.ctx, "c", map[string]string{"v": "again"}); err != nil || version <= last.Version {
 		s.t.Errorf("step %d: got version %d, %v after version %d", step, version, err, last.Version)

@@ -49,7 +49,7 @@ func TestAnswers(t *testing.T) {
 		{"GET /api/path?table=orders&key=" + strings.Repeat("k", region.MaxKeyBytes), 200, "order-0500"},
 		{"GET /api/path?table=orders&key=" + strings.Repeat("k", region.MaxKeyBytes+1), 400, "limit"},
 		{"GET /api/path?table=orders&key=%5Cq", 400, "invalid"},
-		{"GET /api/history?table=events&key=f", 200, "the first of"},
+		{"GET /api/history?table=events&key=f", 200, `"server":"` + c.owner(t, "events", "f").Server},
 		{"POST /api/check", 403, ""},
 		{"GET /api/check", 200, `{"running":false,"found":0}`},
 	} {

@@ -220,7 +220,9 @@ type BeginRestoreRequest struct {
 	// The split keys, by index, that a master had chosen, and may merge away.
 	Automatic []uint32 `protobuf:"varint,12,rep,packed,name=automatic,proto3" json:"automatic,omitempty"`
 	// The uid of a table of objects that has the name, and is to be dropped if it holds nothing.
-	Replaces      string `protobuf:"bytes,13,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Replaces string `protobuf:"bytes,13,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// The rows come from a file, and get their versions as those of a new table do.
+	Load          bool `protobuf:"varint,14,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,12 +348,21 @@ func (x *BeginRestoreRequest) GetReplaces() string {
 	return ""
 }
 
+func (x *BeginRestoreRequest) GetLoad() bool {
+	if x != nil {
+		return x.Load
+	}
+	return false
+}
+
 type RestoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// RenewRestore needs none.
-	RequestId     string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	Table         string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	Restore       string `protobuf:"bytes,3,opt,name=restore,proto3" json:"restore,omitempty"`
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Table     string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Restore   string `protobuf:"bytes,3,opt,name=restore,proto3" json:"restore,omitempty"`
+	// As in BeginRestoreRequest.
+	Load          bool `protobuf:"varint,14,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +416,13 @@ func (x *RestoreRequest) GetRestore() string {
 		return x.Restore
 	}
 	return ""
+}
+
+func (x *RestoreRequest) GetLoad() bool {
+	if x != nil {
+		return x.Load
+	}
+	return false
 }
 
 type RestoreViewRequest struct {
@@ -651,7 +669,7 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"\x11HoldLayoutRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
-	"\x06tables\x18\x02 \x03(\tR\x06tables\"\xfc\x02\n" +
+	"\x06tables\x18\x02 \x03(\tR\x06tables\"\x90\x03\n" +
 	"\x13BeginRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -669,12 +687,14 @@ const file_rootmeta_v1_bulk_proto_rawDesc = "" +
 	"migratedAt\x12#\n" +
 	"\rmigrated_hash\x18\v \x01(\tR\fmigratedHash\x12\x1c\n" +
 	"\tautomatic\x18\f \x03(\rR\tautomatic\x12\x1a\n" +
-	"\breplaces\x18\r \x01(\tR\breplaces\"_\n" +
+	"\breplaces\x18\r \x01(\tR\breplaces\x12\x12\n" +
+	"\x04load\x18\x0e \x01(\bR\x04load\"s\n" +
 	"\x0eRestoreRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x18\n" +
-	"\arestore\x18\x03 \x01(\tR\arestore\"\xb4\x01\n" +
+	"\arestore\x18\x03 \x01(\tR\arestore\x12\x12\n" +
+	"\x04load\x18\x0e \x01(\bR\x04load\"\xb4\x01\n" +
 	"\x12RestoreViewRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +

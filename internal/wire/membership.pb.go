@@ -374,8 +374,10 @@ type Report struct {
 	// Why a server of the row store cannot use the store, if it cannot.
 	StoreFault string `protobuf:"bytes,6,opt,name=store_fault,json=storeFault,proto3" json:"store_fault,omitempty"`
 	// As in Load, for all its regions. It knows the bytes only of those that have been used.
-	Work          float64 `protobuf:"fixed64,7,opt,name=work,proto3" json:"work,omitempty"`
-	Bytes         uint64  `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Work  float64 `protobuf:"fixed64,7,opt,name=work,proto3" json:"work,omitempty"`
+	Bytes uint64  `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// By table, how many of its regions a server of the row store has found damaged.
+	Damaged       map[string]uint32 `protobuf:"bytes,11,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,6 +466,13 @@ func (x *Report) GetBytes() uint64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Report) GetDamaged() map[string]uint32 {
+	if x != nil {
+		return x.Damaged
+	}
+	return nil
 }
 
 // How many regions a server serves.
@@ -1485,7 +1494,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
 	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\x12\n" +
 	"\x04zone\x18\a \x01(\tR\x04zone\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x01R\x06weightJ\x04\b\x04\x10\a\"\xfe\x01\n" +
+	"\x06weight\x18\b \x01(\x01R\x06weightJ\x04\b\x04\x10\a\"\xf6\x02\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
@@ -1495,7 +1504,11 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\vstore_fault\x18\x06 \x01(\tR\n" +
 	"storeFault\x12\x12\n" +
 	"\x04work\x18\a \x01(\x01R\x04work\x12\x14\n" +
-	"\x05bytes\x18\b \x01(\x04R\x05bytes\"\x98\x01\n" +
+	"\x05bytes\x18\b \x01(\x04R\x05bytes\x12:\n" +
+	"\adamaged\x18\v \x03(\v2 .rootmeta.v1.Report.DamagedEntryR\adamaged\x1a:\n" +
+	"\fDamagedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x98\x01\n" +
 	"\x06Census\x12:\n" +
 	"\aregions\x18\x01 \x03(\v2 .rootmeta.v1.Census.RegionsEntryR\aregions\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x1a:\n" +
@@ -1599,7 +1612,7 @@ func file_rootmeta_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_rootmeta_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(Close_Reason)(0),        // 0: rootmeta.v1.Close.Reason
 	(Verify_Mode)(0),         // 1: rootmeta.v1.Verify.Mode
@@ -1623,72 +1636,74 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*LeaveResponse)(nil),    // 19: rootmeta.v1.LeaveResponse
 	(*ExpediteResponse)(nil), // 20: rootmeta.v1.ExpediteResponse
 	(*StandbyResponse)(nil),  // 21: rootmeta.v1.StandbyResponse
-	nil,                      // 22: rootmeta.v1.Census.RegionsEntry
-	nil,                      // 23: rootmeta.v1.PollResponse.MaxRatesEntry
-	nil,                      // 24: rootmeta.v1.PollResponse.CommitIntervalMillisEntry
-	nil,                      // 25: rootmeta.v1.FinishRequest.FailuresEntry
-	(*Incarnation)(nil),      // 26: rootmeta.v1.Incarnation
-	(*Mark)(nil),             // 27: rootmeta.v1.Mark
-	(*Load)(nil),             // 28: rootmeta.v1.Load
-	(*Routes)(nil),           // 29: rootmeta.v1.Routes
-	(*Range)(nil),            // 30: rootmeta.v1.Range
-	(*Error)(nil),            // 31: rootmeta.v1.Error
-	(*Follower)(nil),         // 32: rootmeta.v1.Follower
+	nil,                      // 22: rootmeta.v1.Report.DamagedEntry
+	nil,                      // 23: rootmeta.v1.Census.RegionsEntry
+	nil,                      // 24: rootmeta.v1.PollResponse.MaxRatesEntry
+	nil,                      // 25: rootmeta.v1.PollResponse.CommitIntervalMillisEntry
+	nil,                      // 26: rootmeta.v1.FinishRequest.FailuresEntry
+	(*Incarnation)(nil),      // 27: rootmeta.v1.Incarnation
+	(*Mark)(nil),             // 28: rootmeta.v1.Mark
+	(*Load)(nil),             // 29: rootmeta.v1.Load
+	(*Routes)(nil),           // 30: rootmeta.v1.Routes
+	(*Range)(nil),            // 31: rootmeta.v1.Range
+	(*Error)(nil),            // 32: rootmeta.v1.Error
+	(*Follower)(nil),         // 33: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
-	26, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	27, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
+	27, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	28, // 1: rootmeta.v1.PollRequest.admitted:type_name -> rootmeta.v1.Mark
 	5,  // 2: rootmeta.v1.PollRequest.report:type_name -> rootmeta.v1.Report
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
-	28, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
-	22, // 5: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
-	8,  // 6: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	23, // 7: rootmeta.v1.PollResponse.max_rates:type_name -> rootmeta.v1.PollResponse.MaxRatesEntry
-	24, // 8: rootmeta.v1.PollResponse.commit_interval_millis:type_name -> rootmeta.v1.PollResponse.CommitIntervalMillisEntry
-	27, // 9: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	9,  // 10: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	12, // 11: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	13, // 12: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	29, // 13: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	14, // 14: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	15, // 15: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
-	10, // 16: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
-	11, // 17: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
-	29, // 18: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
-	29, // 19: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	29, // 20: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	29, // 21: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	29, // 22: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 23: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	30, // 24: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	29, // 25: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 26: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	26, // 27: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	27, // 28: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	25, // 29: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	28, // 30: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	29, // 31: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 32: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	31, // 33: rootmeta.v1.FinishRequest.refusal:type_name -> rootmeta.v1.Error
-	26, // 34: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	31, // 35: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 36: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 37: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 38: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 39: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	29, // 40: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	32, // 41: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 42: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 43: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 44: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 45: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 46: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 47: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	42, // [42:48] is the sub-list for method output_type
-	36, // [36:42] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	29, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
+	22, // 5: rootmeta.v1.Report.damaged:type_name -> rootmeta.v1.Report.DamagedEntry
+	23, // 6: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	8,  // 7: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
+	24, // 8: rootmeta.v1.PollResponse.max_rates:type_name -> rootmeta.v1.PollResponse.MaxRatesEntry
+	25, // 9: rootmeta.v1.PollResponse.commit_interval_millis:type_name -> rootmeta.v1.PollResponse.CommitIntervalMillisEntry
+	28, // 10: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	9,  // 11: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	12, // 12: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	13, // 13: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	30, // 14: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	14, // 15: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	15, // 16: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	10, // 17: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
+	11, // 18: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
+	30, // 19: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
+	30, // 20: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	30, // 21: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	30, // 22: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	30, // 23: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 24: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	31, // 25: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	30, // 26: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 27: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	27, // 28: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	28, // 29: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	26, // 30: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	29, // 31: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	30, // 32: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 33: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	32, // 34: rootmeta.v1.FinishRequest.refusal:type_name -> rootmeta.v1.Error
+	27, // 35: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	32, // 36: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 37: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 38: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 39: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 40: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	30, // 41: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	33, // 42: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 43: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 44: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 45: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 46: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 47: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 48: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	43, // [43:49] is the sub-list for method output_type
+	37, // [37:43] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }
@@ -1716,7 +1731,7 @@ func file_rootmeta_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_membership_proto_rawDesc), len(file_rootmeta_v1_membership_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

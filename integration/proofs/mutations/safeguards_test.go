@@ -421,4 +421,16 @@ var safeguards = []mutation{
 		to:   "false",
 		test: "TestStandaloneTakesAClustersStoreOnlyByAdopting", testsIn: "internal/app/identity",
 	},
+	{
+		name: "a repair's leaving out of conditional writes after a loss", in: "internal/engine/rows",
+		from: "m := entry.mutation(); m.flags&flagIfVersion != 0",
+		to:   "m := entry.mutation(); false",
+		test: "TestRepairKeepsPlainWritesAfterTheDamageAndNamesConditionalOnes", testsIn: "integration/faults/inprocess",
+	},
+	{
+		name: "a repair's dropping of users in doubt", in: "master/internal/repair",
+		from: "d.versions[row.Key] == row.Version",
+		to:   "false",
+		test: "TestRepairOfTheCatalogRevivesNoUserUnasked", testsIn: "integration/faults/inprocess",
+	},
 }

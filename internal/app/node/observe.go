@@ -71,6 +71,9 @@ func (n *Node) observeRoles() {
 		m.AddRegionServer(server, func() (uint64, bool) {
 			return r.self().GetRegions(), r.service.serving()
 		}, func() bool { return r.self().GetTrouble() != "" })
+		if d, ok := r.service.(*regionServerService); ok {
+			m.AddDamage(server, d.rows.Damaged)
+		}
 	}
 }
 

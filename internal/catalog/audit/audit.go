@@ -60,6 +60,9 @@ var commands = map[string]string{
 func Of(method string, request proto.Message) *wire.AuditEvent {
 	method = path.Base(method)
 	e := &wire.AuditEvent{Action: cmp.Or(commands[method], strings.ToLower(method))}
+	if r, ok := request.(interface{ GetLoad() bool }); ok && r.GetLoad() {
+		e.Action = "load"
+	}
 	if request != nil {
 		describe(e, request.ProtoReflect())
 	}
@@ -72,7 +75,7 @@ func describe(e *wire.AuditEvent, m protoreflect.Message) {
 	for i := range fields.Len() {
 		field := fields.Get(i)
 		switch name, value := string(field.Name()), m.Get(field); {
-		case !m.Has(field) || field.IsList() || field.IsMap() || slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "argument", "idempotency_key"}, name):
+		case !m.Has(field) || field.IsList() || field.IsMap() || slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "load", "argument", "idempotency_key"}, name):
 		case field.Message() != nil:
 			describe(e, value.Message())
 		case e.GetSubject() == "" && slices.Contains([]string{"table", "name", "view", "user"}, name):

@@ -83,6 +83,8 @@ type Host struct {
 	copies  *follower.Set
 	parking parking
 
+	rechecks rechecks
+
 	commitMillis atomic.Pointer[map[string]uint32]
 
 	ctx        context.Context // ends at Stop

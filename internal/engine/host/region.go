@@ -38,6 +38,8 @@ type Region struct {
 	upkeep  upkeep
 	charged atomic.Int64 // thousandths of a unit of work
 
+	damagedAt atomic.Int64 // when it was last found damaged, in Unix nanoseconds; 0 if it is sound
+
 	closeOnce sync.Once
 
 	mu       sync.Mutex
@@ -164,6 +166,7 @@ func (r *Region) run(this *recovery, earlier error) {
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	defer cancel()
 	this.err, this.ended = refusal(r.route.Region, r.recover(ctx, earlier)), time.Now()
+	r.noteDamage(this.err)
 	if errors.Is(this.err, region.ErrUnavailable) && r.ctx.Err() == nil {
 		r.host.owner.Suspect()
 	}

@@ -19,7 +19,11 @@ func (h *Host) Verify(ctx context.Context, route region.Route, mode wire.Verify_
 		return err
 	}
 	if r != nil {
-		if err := r.verify(ctx, mode); err != nil {
+		err := r.verify(ctx, mode)
+		if err != nil || mode != wire.Verify_MODE_QUICK {
+			r.noteDamage(err)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -33,6 +33,8 @@ type Regions interface {
 	member.Handler
 	// Released returns, once each, the retired shards of which a region has ceased to need some chunks.
 	Released() []string
+	// Damaged counts, by table, the regions that are known to be damaged.
+	Damaged() map[string]uint32
 	// UseCommitIntervals is given milliseconds by table, as the master has them.
 	UseCommitIntervals(map[string]uint32)
 }
@@ -124,7 +126,7 @@ func (o *Owner) Lapsed(l *lease.Lease) time.Duration {
 
 // Report tells the master of trouble with the store, and of chunks that it may sweep.
 func (o *Owner) Report(report *wire.Report) {
-	report.Released = o.regions.Released()
+	report.Released, report.Damaged = o.regions.Released(), o.regions.Damaged()
 	if err := o.Trouble(); err != nil {
 		report.StoreFault = err.Error()
 	}

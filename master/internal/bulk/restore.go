@@ -95,6 +95,9 @@ func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginResto
 		return err
 	}
 	p := reshape.NewProcedure(ctx, kindBeginRestore, name, "restored from a savepoint")
+	if plan.GetLoad() {
+		p.Reason = "loaded from a file"
+	}
 	p.Uid, p.Group, p.Seal = plan.GetUid(), plan.GetGroup(), plan.GetRestore()
 	p.RegionId, p.Total = r.state.Counters.RegionID(name, time.Now()), uint64(len(plan.GetFilled()))
 	return r.procedures.Begin(ctx, p, r.state.Plans.Put(p.Uid, plan), r.state.Restores.Put(name, &wire.Restore{Id: p.Seal, Uid: p.Uid, Group: p.Group}))
@@ -102,7 +105,11 @@ func (r *Restores) Begin(ctx context.Context, name string, plan *wire.BeginResto
 
 func (r *Restores) finishBegin(ctx context.Context, p *reshape.Procedure) error {
 	plan, _ := r.state.Plans.Get(p.Uid)
-	if err := job.RetryUntilDone(ctx, func() error { return r.tables.NoteRecreated(ctx, p) }); err != nil {
+	note := r.tables.NoteRecreated
+	if plan.GetLoad() {
+		note = r.tables.NoteRebirth
+	}
+	if err := job.RetryUntilDone(ctx, func() error { return note(ctx, p) }); err != nil {
 		return err
 	}
 	if err := r.makeRegions(ctx, p, plan, catalog.Restoring, plan.GetFilled()); err != nil {

@@ -101,7 +101,7 @@ func (t *Tables) MakeTable(ctx context.Context, p *reshape.Procedure) error {
 		return t.system.PutEntry(ctx, catalog.Entry{Name: p.Table, UID: p.Uid, Group: p.Group, State: state})
 	}
 	if p.Progress == 0 {
-		if err := job.RetryUntilDone(ctx, func() error { return t.noteRebirth(ctx, p) }); err != nil {
+		if err := job.RetryUntilDone(ctx, func() error { return t.NoteRebirth(ctx, p) }); err != nil {
 			return err
 		}
 		if err := setState(catalog.Creating); err != nil {

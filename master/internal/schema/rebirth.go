@@ -24,7 +24,8 @@ func (t *Tables) noteDeath(ctx context.Context, p *reshape.Procedure) error {
 	return nil
 }
 
-func (t *Tables) noteRebirth(ctx context.Context, p *reshape.Procedure) error {
+// NoteRebirth is [Tables.NoteRecreated] if a table of that name has been dropped.
+func (t *Tables) NoteRebirth(ctx context.Context, p *reshape.Procedure) error {
 	if region.IsSystem(p.Table) {
 		return nil
 	}

@@ -27,6 +27,9 @@ func (s *Server) believeReport(report *wire.Report) {
 	s.believeCensus(report.GetCensus())
 	s.status.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
 	s.believeFault(report.GetStoreFault())
+	if s.RowStore {
+		s.status.Damaged = report.GetDamaged()
+	}
 	load := &s.status.Load
 	load.Loads, load.Bytes = s.credibleLoads(report.GetLoads(), maxLoads), report.GetBytes()
 	if isRate(report.GetRate()) && isRate(report.GetWork()) {

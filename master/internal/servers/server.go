@@ -45,6 +45,8 @@ type Status struct {
 	Zone     string
 	Weight   float64
 	Draining bool
+	// Damaged counts, by table, its regions that it has found damaged.
+	Damaged map[string]uint32
 	// Polled says that it has called in this term, and so is known to hold its lease.
 	Polled bool
 	// These are when a region last failed to open there, when one that was being moved did, and when one last came or went.
