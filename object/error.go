@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -38,7 +39,7 @@ func result[Out any](reply []byte, err error) (out Out, _ error) {
 	} else if err != nil {
 		return out, err
 	}
-	if out, err = method.UnmarshalReply[Out](reply); err != nil { // It must not look like a refusal.
+	if out, err = codec.UnmarshalReply[Out](reply); err != nil { // It must not look like a refusal.
 		return out, region.Errorf(region.ErrUnknownOutcome, "the call was carried out, but its reply does not fit the method's type here: %v", err)
 	}
 	return out, nil

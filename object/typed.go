@@ -4,16 +4,25 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // An Entry is one entry of an object, with a type. A pointer to a protobuf message is stored in
-// protobuf's encoding, and anything else as JSON. One that cannot be encoded or decoded fails the call.
+// protobuf's encoding, and anything else as JSON. A value that would not be read back as it was fails the call.
 type Entry[T any] struct {
 	o   *Object
 	key string
 }
+
+// Dropped is the type for a field that a program no longer wants. Whatever is stored under the field's name is
+// left out when the entry is next set, whereas a field that is just taken out of its struct would be kept.
+//
+//	type Account struct {
+//		Balance int64
+//		Frozen  object.Dropped
+//	}
+type Dropped = codec.Dropped
 
 // Value returns the entry at key.
 func Value[T any](o *Object, key string) Entry[T] { return Entry[T]{o, key} }
@@ -33,14 +42,15 @@ func (e Entry[T]) Lookup() (value T, found bool) {
 }
 
 func (e Entry[T]) decode(data []byte) (T, bool) {
-	value, err := method.UnmarshalValue[T](data)
+	value, err := codec.UnmarshalValue[T](&e.o.reads, e.key, data)
 	e.check(err)
 	return value, err == nil
 }
 
-// Set writes the value.
+// Set writes the value. It keeps the stored fields that T lacks, as a newer release may have added them, and
+// fails the call if it cannot tell where they belong. To be rid of one, see [Dropped].
 func (e Entry[T]) Set(value T) {
-	data, err := method.MarshalValue(value)
+	data, err := codec.MarshalValue(&e.o.reads, e.key, value, e.o.Get)
 	e.check(err)
 	e.o.Set(e.key, data)
 }
