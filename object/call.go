@@ -7,6 +7,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -34,7 +35,10 @@ func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string,
 	for _, option := range with {
 		option(&o)
 	}
-	data, err := method.Marshal(argument)
+	if err := codec.Check[Out](); err != nil {
+		return result[Out](nil, region.Errorf(region.ErrInvalid, "the reply of %s cannot be decoded: %v", m.Name, err))
+	}
+	data, err := codec.Marshal(argument)
 	if err != nil {
 		return result[Out](nil, region.Errorf(region.ErrInvalid, "the argument of %s cannot be encoded: %v", m.Name, err))
 	}

@@ -8,11 +8,13 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -45,27 +47,27 @@ type Handler method.Handler
 // and when its region closes.
 func (m Method[In, Out]) Handle(f func(ctx context.Context, o *Object, argument In) (Out, error)) Handler {
 	return Handler(method.NewHandler(m.Table, m.Name, m.ReadOnly, func(ctx context.Context, txn *method.Txn, argument []byte) ([]byte, error) {
-		in, err := method.UnmarshalArgument[In](argument)
+		in, err := codec.UnmarshalArgument[In](argument)
 		if err != nil {
 			return nil, region.Errorf(region.ErrInvalid, "bad argument: %v", err)
 		}
-		out, err := f(ctx, &Object{txn}, in)
+		out, err := f(ctx, &Object{txn: txn}, in)
 		if err != nil {
 			return nil, own(err)
 		}
-		reply, err := method.Marshal(out)
+		reply, err := codec.Marshal(out)
 		if err != nil {
 			return nil, fmt.Errorf("its reply cannot be encoded: %w", err)
 		}
 		return reply, nil
-	}))
+	}).Unless(cmp.Or(codec.Check[In](), codec.Check[Out]())))
 }
 
 // OnAlarm gives a table the code that runs when an object's alarm is due. The alarm is removed in the same
 // write as f's own, and f may set the next. If f fails, the alarm stays, and is tried again within a minute.
 func OnAlarm(table string, f func(ctx context.Context, o *Object) error) Handler {
 	return Handler(method.NewHandler(table, method.OnAlarm, false, func(ctx context.Context, txn *method.Txn, _ []byte) ([]byte, error) {
-		return nil, own(f(ctx, &Object{txn}))
+		return nil, own(f(ctx, &Object{txn: txn}))
 	}))
 }
 

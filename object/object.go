@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -13,7 +14,10 @@ import (
 //
 // Its operations return no errors. If one fails, or passes a limit, the method's context ends, later ones
 // do nothing, and the call changes nothing, whatever the method returns.
-type Object struct{ txn *method.Txn }
+type Object struct {
+	txn   *method.Txn
+	reads codec.Reads
+}
 
 // Key returns the object's key.
 func (o *Object) Key() string { return o.txn.Key() }

@@ -54,7 +54,7 @@ var layers = [][]string{
 	{"locator", "internal/route/followers", "internal/route/keysample", "internal/route/tiling"},
 	{"root"},
 	{"meta"},
-	{"internal/route/routerow", "internal/method/objectrow"},
+	{"internal/route/routerow", "internal/method/objectrow", "internal/method/codec"},
 	{"region"},
 	{"internal/base"},
 }

@@ -40,11 +40,18 @@ type handler = struct {
 	table, name string
 	readOnly    bool
 	run         Func
+	flaw        error
 }
 
 // NewHandler returns a handler, which [NewSet] checks.
 func NewHandler(table, name string, readOnly bool, run Func) Handler {
-	return Handler{catalog.Canonical(table), name, readOnly, run}
+	return Handler{catalog.Canonical(table), name, readOnly, run, nil}
+}
+
+// Unless returns a handler that [NewSet] refuses, if flaw is not nil.
+func (h Handler) Unless(flaw error) Handler {
+	h.flaw = flaw
+	return h
 }
 
 // Name returns the method's name.

@@ -21,6 +21,8 @@ func NewSet[H ~handler](handlers []H) (Set, error) {
 		err := region.CheckTable(h.table)
 		switch {
 		case err != nil:
+		case h.flaw != nil:
+			err = region.Errorf(region.ErrInvalid, "method %s of %s: %v", h.name, h.table, h.flaw)
 		case region.IsSystem(h.table):
 			err = region.Errorf(region.ErrInvalid, "%s is a system table, and cannot hold objects", h.table)
 		case s.Find(h.table, h.name) != nil:

@@ -2,6 +2,18 @@ package mutations
 
 var safeguards = []mutation{
 	{
+		name: "the refusal of a type that JSON would lose", in: "internal/method",
+		from: "case h.flaw != nil:",
+		to:   "case false:",
+		test: "TestAProgramWhoseTypesWouldLoseValuesDoesNotStart", testsIn: "object",
+	},
+	{
+		name: "the keeping of fields that old code does not know", in: "internal/method/codec",
+		from: "n.unknown = was.unknown",
+		to:   "_ = was.unknown",
+		test: "TestOldCodeKeepsWhatNewCodeStored", testsIn: "object",
+	},
+	{
 		name: "the sync of an append", in: "internal/store",
 		from: "syscall.Fdatasync(fd)",
 		to:   "error(nil)",
