@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/method/gaps"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/region"
@@ -71,6 +72,7 @@ func (s *State) Load(ctx context.Context, image shard.Image) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.regionHeader, s.changes = head, changeLog{since: head.clock}
+	s.gaps = gaps.Set{} // The image may have rows that were never applied here.
 	s.replace(l, newMemtable())
 	return nil
 }

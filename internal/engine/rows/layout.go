@@ -7,7 +7,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 )
 
-// A layout is the chunks of one image. It never changes, and keeps them in the cache for as long
+// A layout is the chunks of one image. They never change, and it keeps them in the cache for as long
 // as anything refers to it.
 type layout struct {
 	layers   []layer     // oldest first, and none is empty
@@ -16,6 +16,8 @@ type layout struct {
 	// floor is the request id below which the region should forget, to keep within its bound.
 	floor string
 	refs  atomic.Int64
+	// reports are from the scans of its views, for the writer.
+	reports gapReports
 }
 
 func newLayout() *layout {

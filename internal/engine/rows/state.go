@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/method/gaps"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -22,6 +23,7 @@ type State struct {
 	recent *memtable
 	regionHeader
 	changes changeLog
+	gaps    gaps.Set // ranges that are known to have no row
 	// While a checkpoint runs, writes go to newer too, which replaces recent if it commits.
 	running    *snapshot
 	newer      *memtable
@@ -62,7 +64,11 @@ func ErrClosing(r region.Region) error {
 func (s *State) publish() {
 	s.unpublished = false
 	size := s.layout.size.Plus(s.recent.size)
-	s.current.Store(&View{layout: s.layout, recent: s.recent.rows.Copy(), regionHeader: s.regionHeader, size: size, changes: s.changes})
+	s.adoptGaps()
+	s.current.Store(&View{
+		layout: s.layout, recent: s.recent.rows.Copy(), regionHeader: s.regionHeader,
+		size: size, changes: s.changes, gaps: s.gaps.Copy(),
+	})
 	if s.use != nil {
 		s.use(s.recent.bytes)
 		s.engine.Announce(s.region.Table)
@@ -96,6 +102,9 @@ func (s *State) EndBatch() {
 func (s *State) replace(l *layout, recent *memtable) {
 	old := s.layout
 	s.layout, s.recent, s.running, s.newer = l, recent, nil, nil
+	if l.size.Stored == l.size.Bytes { // No tombstone is left in the layers, so the gaps would only take up memory.
+		s.gaps = gaps.Set{}
+	}
 	s.publish()
 	old.release()
 }
@@ -258,6 +267,9 @@ func (s *State) mutate(m mutation) (Outcome, error) {
 func (s *State) set(key, stored, old string) {
 	oldBytes := storedBytes(key, old)
 	s.recent.set(key, stored, oldBytes)
+	if old == "" {
+		s.gaps.Fill(key)
+	}
 	if s.newer != nil {
 		s.newer.set(key, stored, oldBytes)
 	}

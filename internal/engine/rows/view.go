@@ -1,11 +1,13 @@
 package rows
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/tidwall/btree"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/method/gaps"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -18,6 +20,9 @@ type View struct {
 	size    chunk.Tally
 	changes changeLog
 	middle  atomic.Pointer[string] // the split key, once someone has asked
+
+	gapsMu sync.Mutex
+	gaps   gaps.Set // ranges that are known to have no row
 }
 
 // Blank returns the view of a region that has never been written.
@@ -49,7 +54,7 @@ func (v *View) Scan(keys region.Range, reverse bool, yield func(Row) bool) error
 }
 
 func (v *View) scan(keys region.Range, reverse bool, yield func(key, stored string) bool) error {
-	return v.stack().merge(keys, reverse, func(r chunk.Record) bool { return r.Value == "" || yield(r.Key, r.Value) })
+	return v.records(keys, reverse, func(r chunk.Record) bool { return r.Value == "" || yield(r.Key, r.Value) })
 }
 
 // Page yields the rows within keys until yield reports that the page is full. It returns where the
@@ -73,7 +78,6 @@ func (v *View) Page(keys region.Range, reverse bool, add func(Row) (full bool)) 
 
 // Skim is Scan, but visit may name a key to go on from.
 func (v *View) Skim(keys region.Range, visit func(Row) (skipTo string, more bool)) (err error) {
-	const stepsForASeek = 32 // A seek reads a page of each layer, so a short skip is walked.
 	for seek := true; seek && err == nil; {
 		steps := 0
 		seek = false
