@@ -6,7 +6,7 @@ import (
 	"github.com/rootmeta/rootmeta/object"
 )
 
-// With this in its environment, a server of rootmeta runs counterHandlers.
+// With this in its environment, a server of rootmeta runs counterHandlers and drainHandlers.
 const (
 	objectsVariable = "BENCH_OBJECTS"
 	withObjects     = objectsVariable + "=1"

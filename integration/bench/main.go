@@ -41,6 +41,7 @@ var suites = []suite{
 	{"put", "durable puts and gets on one region, beside etcd", put},
 	{"calls", "calls of objects, beside puts, Restate and Dragonboat (npm)", calls},
 	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
+	{"drain", "draining a queue, expiring idempotency keys and ringing alarms, at ten times the entries", drain},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
 	{"reassign", "failover at ten times the regions, among twelve servers, and under watchers (ZooKeeper)", reassign},
@@ -69,7 +70,7 @@ func main() {
 	case roleProfiled:
 		os.Exit(runProfiled())
 	case roleObjects:
-		server.Main(counterHandlers...)
+		server.Main(slices.Concat(counterHandlers, drainHandlers)...)
 	case roleOwn:
 		fail(serveOwn())
 	case roleEmpty:
