@@ -7,8 +7,6 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/tidwall/btree"
-
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -80,7 +78,7 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 		failure = within("its reply", len(reply), MaxReplyBytes)
 	}
 	if outcome.Response = (&wire.CallResponse{Reply: reply}); failure != nil {
-		outcome.Response, txn.rows.Writes = h.response(failure), btree.Map[string, Write]{}
+		outcome.Response, txn.rows.Writes = h.response(failure), Writes{}
 	}
 	return outcome, nil
 }

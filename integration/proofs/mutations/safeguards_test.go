@@ -182,6 +182,30 @@ var safeguards = []mutation{
 		test: "TestAnOverloadedServerRefusesUsersAndStillObeysTheMaster", testsIn: "integration/features/access",
 	},
 	{
+		name: "the cut of a gap at a new row", in: "internal/engine/rows",
+		from: "if old == \"\" {\n\t\ts.gaps",
+		to:   "if false {\n\t\ts.gaps",
+		test: "TestEveryViewScansItsOwnRowsWhateverOthersHaveFoundEmpty", testsIn: "internal/engine/rows",
+	},
+	{
+		name: "the check of a gap that an older view reports", in: "internal/engine/rows",
+		from: "if w.stored != \"\" {",
+		to:   "if false {",
+		test: "TestEveryViewScansItsOwnRowsWhateverOthersHaveFoundEmpty", testsIn: "internal/engine/rows",
+	},
+	{
+		name: "the forgetting of gaps when an image is loaded", in: "internal/engine/rows",
+		from: "s.gaps = gaps.Set{} // The image",
+		to:   "_ = gaps.Set{} // The image",
+		test: "TestEveryViewScansItsOwnRowsWhateverOthersHaveFoundEmpty", testsIn: "internal/engine/rows",
+	},
+	{
+		name: "the cut of a gap at a call's own write", in: "internal/method",
+		from: "if !w.Deleted {\n\t\tws.gaps",
+		to:   "if false {\n\t\tws.gaps",
+		test: "TestOverlaysScanAsAMapDoes", testsIn: "internal/method",
+	},
+	{
 		name: "the checksum of a cached page", in: "internal/engine/rows/chunk",
 		from: "p.checksum() != span.checksum",
 		to:   "false",

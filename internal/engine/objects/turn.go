@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/btree"
-
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
@@ -45,7 +43,7 @@ type turn struct {
 type queued struct {
 	ticket       *shard.Ticket
 	id, response string
-	writes       *btree.Map[string, method.Write]
+	writes       *method.Writes
 }
 
 // join returns an object's turn, which the caller must leave.
@@ -99,7 +97,7 @@ func (t *turn) drop(n int) {
 	if n == 0 {
 		return
 	}
-	t.queued, t.overlay.Writes = slices.Delete(t.queued, 0, n), btree.Map[string, method.Write]{}
+	t.queued, t.overlay.Writes = slices.Delete(t.queued, 0, n), method.Writes{}
 	for _, q := range t.queued {
 		t.cover(q)
 	}
