@@ -111,6 +111,51 @@ func TestAMigrationSurvivesACrashAtEachStep(t *testing.T) {
 	})
 }
 
+func TestAMigrationLetsTheLossOfAShardShowThoughNobodyHasOpenedIt(t *testing.T) {
+	eachFixture(t, "store-*", func(t *testing.T, data string, _ []string) {
+		synctest.Test(t, func(t *testing.T) {
+			r, ctx := loadRelease(t, data), t.Context()
+			files := r.layout(r.Memory)
+			tables, err := files.List(ctx, "shards")
+			must(t, err)
+			var live []region.Region
+			for _, dir := range tables {
+				uid := strings.TrimSuffix(dir, "/")
+				hashes, err := shard.List(ctx, files, uid)
+				must(t, err)
+				for found, err := range shard.Describe(ctx, files, uid, hashes) {
+					if must(t, err); !found.Retired {
+						live = append(live, found.Region)
+					}
+				}
+			}
+			c, _ := r.roles(func(call store.Call) error {
+				if r.said("the store is migrated") {
+					return errors.New("killed")
+				}
+				return nil
+			}).Launch(t)
+			harness.Eventually(t, "the migration", func() bool { return r.said("the store is migrated") })
+			c.Crash()
+
+			for _, lost := range live {
+				dir := "shards/" + lost.UID + "/" + lost.Hash()
+				names, err := files.List(ctx, dir)
+				must(t, err)
+				for _, name := range names {
+					must(t, files.Delete(ctx, dir+"/"+name))
+				}
+				if _, err := shard.Verify(ctx, files, lost, false); !errors.Is(err, region.ErrDamaged) {
+					t.Errorf("%s has lost its folder, and a recovery gets %v", lost.Name(), err)
+				}
+			}
+			if len(live) < 5 {
+				t.Errorf("the fixture has only %d shards", len(live))
+			}
+		})
+	})
+}
+
 func TestAMigrationWaitsForAnOlderNodeThatStillRuns(t *testing.T) {
 	eachFixture(t, "store-*", func(t *testing.T, data string, recorded []string) {
 		synctest.Test(t, func(t *testing.T) {

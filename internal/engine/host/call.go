@@ -18,6 +18,10 @@ type Owner interface {
 	Rate(region.Route) float64
 	// Suspect says that a write or a recovery has failed, or has outlasted its caller.
 	Suspect()
+	// CheckStore reads the store, and fails unless that still holds the cluster.
+	CheckStore(context.Context) error
+	// Emptied returns an error if the latest such check, of which there is one every few seconds, found the cluster gone.
+	Emptied() error
 }
 
 // A Call is a request that has been let into its region. That does not close until the call has left.

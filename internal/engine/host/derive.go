@@ -39,7 +39,7 @@ func (h *Host) derive(ctx context.Context, a member.Assignment) error {
 func (h *Host) retireOrphan(ctx context.Context, r region.Region, epoch uint64) (shard.Image, error) {
 	st := h.engine.NewState(r)
 	defer func() { h.parking.add(st.Close()) }()
-	sh, err := shard.Open(ctx, h.shardConfig(r), epoch, st)
+	sh, err := shard.Open(ctx, h.shardConfig(r), epoch, st, h.owner.CheckStore)
 	if err != nil {
 		return shard.Image{}, err
 	}

@@ -80,6 +80,9 @@ func (h *Host) retire(ctx context.Context, route region.Route) error {
 // Prepare does what would otherwise lengthen the pause of a change. It checkpoints a region that is
 // served here and is to retire, and loads and follows one that is served elsewhere.
 func (h *Host) Prepare(ctx context.Context, current region.Route, retiring bool) error {
+	if err := h.owner.CheckStore(ctx); err != nil { // A change would close the only copy of the region.
+		return err
+	}
 	var r *Region
 	err := h.Observe(ctx, rpc.Target(current, current.Start), func(route region.Route) (err error) {
 		if retiring {
@@ -93,6 +96,10 @@ func (h *Host) Prepare(ctx context.Context, current region.Route, retiring bool)
 		return err
 	}
 	return r.inBackground(ctx, func(ctx context.Context, a *Active) error {
+		// Successors inherit the chunks, but not the journal that can stand in for the newest of them.
+		if err := r.mendIfDamaged(ctx, a.Shard.ReadBack(ctx)); err != nil {
+			return err
+		}
 		for range maxPreparations {
 			before := r.memory.Load()
 			if before <= smallBacklogBytes {

@@ -126,7 +126,7 @@ func New(config Config) (_ *Host, err error) {
 	h.engine = rows.NewEngine(config.Store, h.cache, config.Bounds)
 	h.shard = shard.Config{
 		Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe,
-		CommitInterval: h.commitInterval, Released: h.noteReleased,
+		CommitInterval: h.commitInterval, Released: h.noteReleased, Writable: func() error { return h.owner.Emptied() },
 		Claimant: rand.Uint64() | 1, // So a claim that failed part-way can be made again at the same epoch.
 	}
 	h.resting, _ = lru.New[assignment, rest](maxResting) // It refuses only a size below 1.
@@ -136,6 +136,7 @@ func New(config Config) (_ *Host, err error) {
 	h.tasks.Go(h.relieve)
 	h.tasks.Go(func() { h.parking.run(h.ctx) })
 	h.tasks.Go(h.keepTidy)
+	h.tasks.Go(h.keepScrubbing)
 	return h, nil
 }
 

@@ -101,6 +101,9 @@ func (h *Host) blank(ctx context.Context, route region.Route) (bool, error) {
 	if err != nil || exists {
 		return false, refusal(route.Region, err)
 	}
+	if err := h.owner.CheckStore(ctx); err != nil { // In a store that has been emptied, no region has files.
+		return false, refusal(route.Region, err)
+	}
 	h.resting.ContainsOrAdd(key, rest{blank: true})
 	return true, nil
 }

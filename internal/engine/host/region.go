@@ -34,9 +34,10 @@ type Region struct {
 	background    context.Context
 	endBackground context.CancelFunc
 
-	touched atomic.Bool // by a request, since the last round of tidying
-	upkeep  upkeep
-	charged atomic.Int64 // thousandths of a unit of work
+	touched  atomic.Bool // by a request, since the last round of tidying
+	upkeep   upkeep
+	scrubbed scrubbed     // belongs to keepScrubbing
+	charged  atomic.Int64 // thousandths of a unit of work
 
 	damagedAt atomic.Int64 // when it was last found damaged, in Unix nanoseconds; 0 if it is sound
 
@@ -180,6 +181,9 @@ func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 		return nil
 	}
 	r.active.Store(nil)
+	if err := r.host.owner.Emptied(); err != nil {
+		return err
+	}
 	// Everything else waits on the system tables, so they wait on nothing. Nor does a copy, which is loaded already.
 	if !region.IsSystem(r.route.Table) && r.copied == nil {
 		if err := r.host.recoveries.Acquire(ctx, 1); err != nil {
@@ -190,7 +194,7 @@ func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 	if r.shard == nil {
 		r.shard, err = r.claim(ctx, earlier)
 	} else if err = r.shard.Err(); err != nil && !errors.Is(err, shard.ErrFenced) {
-		err = r.shard.Recover(ctx, r.alive)
+		err = r.shard.Recover(ctx, r.alive, r.host.owner.CheckStore)
 	}
 	if err != nil {
 		return err
@@ -219,18 +223,18 @@ func (r *Region) claim(ctx context.Context, earlier error) (*shard.Shard[rows.Re
 	if c := r.copied; c != nil {
 		r.copied = nil
 		if follower := c.Finish(ctx); follower != nil {
-			return follower.Promote(ctx, r.route.Epoch, r.alive)
+			return follower.Promote(ctx, r.route.Epoch, r.alive, r.host.owner.CheckStore)
 		}
 	}
 	config := r.host.shardConfig(r.route.Region)
 	if !errors.Is(earlier, region.ErrDamaged) {
-		return shard.Open(ctx, config, r.route.Epoch, r.state, r.alive)
+		return shard.Open(ctx, config, r.route.Epoch, r.state, r.alive, r.host.owner.CheckStore)
 	}
 	copied, err := shard.Follow(ctx, config, r.state) // Each claim leaves a fence, so none is made in vain.
 	if err != nil {
 		return nil, err
 	}
-	return copied.Promote(ctx, r.route.Epoch, r.alive)
+	return copied.Promote(ctx, r.route.Epoch, r.alive, r.host.owner.CheckStore)
 }
 
 // inBackground runs slow work outside a [Call], where a close would wait for it. The claim fences what it writes.

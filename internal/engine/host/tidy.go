@@ -31,7 +31,13 @@ type upkeep struct {
 func (h *Host) keepTidy() {
 	for wait.Sleep(h.ctx, tidyEvery) == nil {
 		each(h.all(), func(r *Region) {
-			if a := r.ready(); a != nil {
+			switch a := r.ready(); {
+			case a == nil || h.owner.Emptied() != nil: // The cache then has the only copy of each region.
+			case a.Shard.Stranded():
+				if err := r.reinstate(r.background, a); err != nil && r.background.Err() == nil {
+					r.warn("cannot write a region to the store again", err)
+				}
+			default:
 				r.reclaim(a)
 				r.restIfUnused(a)
 			}
@@ -47,7 +53,7 @@ func (r *Region) reclaim(a *Active) {
 	r.upkeep.journalID = id
 	live, dead := a.State.Waste()
 	if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
-		a.State.Compact(false)
+		a.State.Compact()
 	} else if surplus, err := a.Shard.Surplus(r.background); err != nil || surplus <= minWasteBytes+2*live {
 		// A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.
 		if batches, bytes := a.Shard.Backlog(r.background); quiet && (batches > maxIdleBatches || bytes > maxIdleBytes) {
@@ -83,6 +89,9 @@ func (r *Region) restIfUnused(a *Active) {
 	}
 	if _, err := r.Checkpoint(r.ctx); err != nil {
 		return // The next round tries again.
+	}
+	if r.scrub(a, atOnce) != nil { // After this there is no cache to mend it from.
+		return
 	}
 	id := a.Shard.Status().JournalID
 	size, err := a.State.Measure()

@@ -3,7 +3,6 @@ package host
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/member"
@@ -14,6 +13,9 @@ import (
 // Verify says why a region cannot be recovered from the store, read or written, if it cannot. What
 // the server holds of it does not count, since that goes with the server.
 func (h *Host) Verify(ctx context.Context, route region.Route, mode wire.Verify_Mode) error {
+	if err := h.owner.Emptied(); err != nil {
+		return region.Errorf(region.ErrUnavailable, "%s%v", member.Unwritable, err)
+	}
 	r, err := h.uncounted(ctx, route)
 	if err != nil {
 		return err
@@ -35,11 +37,7 @@ func (h *Host) Verify(ctx context.Context, route region.Route, mode wire.Verify_
 
 func (r *Region) verify(ctx context.Context, mode wire.Verify_Mode) error {
 	if mode == wire.Verify_MODE_REWRITE {
-		r.state.Compact(true)
-		if err := r.rewriteTimes(ctx, 2); err != nil {
-			if a := r.ready(); a != nil && errors.Is(err, region.ErrDamaged) { // Its own copy is not whole either.
-				a.Shard.Fail(err)
-			}
+		if err := r.mend(ctx); err != nil {
 			return err
 		}
 	}

@@ -16,16 +16,22 @@ import (
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/member/lease"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const probeEvery = 500 * time.Millisecond
+const (
+	probeEvery = 500 * time.Millisecond
+	// watchEvery is how often a server sees that the store still holds its cluster.
+	watchEvery = time.Second
+)
 
 // Health is what a server knows of its own standing with the store, through all its incarnations: whether it has been
 // declared dead, and whether it can read and write there. Slow is no trouble; failing or silent is.
 type Health struct {
-	store store.Store
-	log   *slog.Logger
+	store   store.Store
+	log     *slog.Logger
+	cluster *format.Watch
 	// The latest incarnation, and the latest that has found its notice.
 	startCode, dead atomic.Uint64
 	suspected       chan struct{}
@@ -36,7 +42,7 @@ type Health struct {
 }
 
 func newHealth(s store.Store, log *slog.Logger) *Health {
-	return &Health{store: s, log: log, suspected: make(chan struct{}, 1), withdraw: func() {}}
+	return &Health{store: s, log: log, cluster: format.NewWatch(s), suspected: make(chan struct{}, 1), withdraw: func() {}}
 }
 
 // joined begins an incarnation. The one before must have stopped serving.
@@ -78,7 +84,29 @@ func (h *Health) renew(ctx context.Context) error {
 func (h *Health) Trouble() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return cmp.Or(h.unreadable, h.unwritable)
+	return cmp.Or(h.Emptied(), h.unreadable, h.unwritable)
+}
+
+// CheckStore is [format.Watch.Check].
+func (h *Health) CheckStore(ctx context.Context) error { return h.cluster.Check(ctx) }
+
+// Emptied is [format.Watch.Emptied].
+func (h *Health) Emptied() error { return h.cluster.Emptied() }
+
+// watch checks the store until ctx ends. The lease is renewed whatever it finds, so that reads go on.
+func (h *Health) watch(ctx context.Context) {
+	for was := false; wait.Sleep(ctx, watchEvery) == nil; {
+		limited, cancel := context.WithTimeout(ctx, member.DefaultSessionTimeout)
+		_ = h.CheckStore(limited) // A store that cannot be read is for the renewals to report.
+		cancel()
+		emptied := h.Emptied()
+		if emptied != nil && !was {
+			h.log.Error("serving only reads", "error", emptied)
+		} else if emptied == nil && was {
+			h.log.Info("the store holds the cluster again")
+		}
+		was = emptied != nil
+	}
 }
 
 // Readable reports whether the last renewal was answered.
@@ -99,6 +127,7 @@ func (h *Health) ProbeStore(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, member.ProbeTimeout)
 	defer cancel()
 	both.Go(func() error { return h.renew(ctx) })
+	both.Go(func() error { return h.CheckStore(ctx) })
 	both.Go(func() error { return h.tryWrite(ctx) })
 	return both.Wait()
 }

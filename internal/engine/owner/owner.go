@@ -61,6 +61,7 @@ func New(config member.Config, s store.Store) (_ *Owner, err error) {
 	ctx, stop := context.WithCancel(context.Background())
 	o.stop = stop
 	o.probing.Go(func() { o.run(ctx) })
+	o.probing.Go(func() { o.watch(ctx) })
 	return o, nil
 }
 
@@ -69,6 +70,7 @@ func (o *Owner) Join(ctx context.Context, regions Regions) error {
 	if err := format.Await(ctx, o.store, o.log); err != nil {
 		return err
 	}
+	_ = o.CheckStore(ctx) // It learns which cluster this is. If it fails, the next check does.
 	o.regions = regions
 	return o.Member.Join(ctx, regions)
 }

@@ -39,13 +39,18 @@ const (
 	afresh                      // every chunk, as some are damaged in the store
 )
 
-// Compact has the next checkpoint keep nothing dead; or with everyChunk, no chunk that is in the store.
-func (s *State) Compact(everyChunk bool) {
+// Compact has the next checkpoint keep nothing dead.
+func (s *State) Compact() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.compaction = max(s.compaction, allLayers); everyChunk {
-		s.compaction = afresh
-	}
+	s.compaction = max(s.compaction, allLayers)
+}
+
+// WriteAfresh has the next checkpoint keep no chunk that is in the store.
+func (s *State) WriteAfresh() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.compaction = afresh
 }
 
 // Waste returns the bytes of what shows, and of what has been overwritten or deleted but is still kept.

@@ -349,7 +349,15 @@ func TestWhatTheOwnerWritesWhileAMoveIsPreparedIsNotLeftForThePause(t *testing.T
 func TestACheckpointWritesOnlyWhatChanged(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		var tr traffic
-		p := c.startWatched(tr.note).open(c.region("t", "", ""))
+		var reads atomic.Int64
+		p := c.startWatched(func(call store.Call) error {
+			if call.Op != "get" {
+				return tr.note(call)
+			} else if !call.Done && strings.Contains(call.Name, "/chunk.") {
+				reads.Add(1)
+			}
+			return nil
+		}).open(c.region("t", "", ""))
 		p.fill(0, 3000, 100)
 		p.checkpoint()
 		_, first := tr.take()
@@ -357,6 +365,10 @@ func TestACheckpointWritesOnlyWhatChanged(t *testing.T) {
 		p.checkpoint()
 		if _, second := tr.take(); first < 20 || second != 2 {
 			t.Errorf("the first checkpoint wrote %d chunks and the second %d; want one of rows and one of requests", first, second)
+		}
+		p.put(numbered(1500), "changed again")
+		if p.checkpoint(); reads.Load() != int64(first+2) {
+			t.Errorf("%d chunks were read back; want each of the %d of the first two checkpoints once", reads.Load(), first+2)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -69,7 +70,7 @@ func (s *Shard[R]) Append(ctx context.Context, op Op, data []byte) (R, error) {
 
 // accepting needs mu.
 func (s *Shard[R]) accepting() error {
-	if err := s.Err(); err != nil || !s.retiring {
+	if err := cmp.Or(s.Err(), s.writable()); err != nil || !s.retiring {
 		return err
 	}
 	return s.replica.refusal("is being split or merged")
@@ -214,6 +215,9 @@ func (s *Shard[R]) commit(ctx context.Context, entries []entry, yield func(int, 
 	b := batch{s.replica.at.id + 1, entries}
 	began := time.Now()
 	err := s.journal.write(ctx, b)
+	if err != nil && s.vanished(ctx, err) {
+		return recast(region.ErrUnknownOutcome, s.strand())
+	}
 	if err == nil {
 		s.replica.config.Observe("journal", time.Since(began))
 		err = s.replica.apply(b, yield)
@@ -240,7 +244,7 @@ func (s *Shard[R]) record(ctx context.Context, op Op) (uint64, error) {
 		return 0, err
 	}
 	defer s.writing.release()
-	if err := s.Err(); err != nil {
+	if err := cmp.Or(s.Err(), s.writable()); err != nil {
 		return 0, err
 	}
 	err := s.commit(ctx, []entry{{op: op}}, nil)

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -39,7 +40,7 @@ func (s *Shard[R]) Checkpoint(ctx context.Context) (imageID uint64, written bool
 		return 0, false, err
 	}
 	defer done()
-	if err := s.Err(); err != nil {
+	if err := cmp.Or(s.Err(), s.writable()); err != nil {
 		return 0, false, err
 	}
 	previous := s.replica.base
@@ -51,13 +52,27 @@ func (s *Shard[R]) Checkpoint(ctx context.Context) (imageID uint64, written bool
 	if err != nil {
 		return 0, false, err
 	}
+	damage := s.readBack(ctx, gone)
+	if unlessDamage(damage) != nil {
+		return 0, false, damage
+	}
+	if damage != nil {
+		s.replica.config.Log.Warn("a chunk is damaged in the store; writing the image afresh", "error", damage)
+		s.replica.writeAfresh()
+	}
 	im, err := s.writeImage(ctx, false)
+	if damage != nil && errors.Is(err, region.ErrDamaged) { // The state lacks it too, but a recovery can fall back.
+		s.Fail(err)
+	}
 	if err != nil {
 		return 0, false, withKind(err)
 	}
 	s.leftovers.older = previous
 	defer s.replica.release(gone, previous)
 	s.replica.config.Observe("checkpoint", time.Since(began))
+	if damage != nil { // The image before is no fallback, so all stays until the new one has been read back.
+		return im.ID, true, nil
+	}
 	if err := s.trim(ctx, previous); errors.Is(err, ErrFenced) {
 		s.Fail(err)
 		return 0, false, err
@@ -85,7 +100,7 @@ func (s *Shard[R]) Rewrite(ctx context.Context) error {
 
 // Untidy reports whether the shard, as it was claimed, is worth a [Shard.Rewrite] for its own sake: its
 // newest image was damaged, or its journal is in so many files that each claim reads more than the last.
-func (s *Shard[R]) Untidy() bool { return s.untidy }
+func (s *Shard[R]) Untidy() bool { return s.untidy.Load() }
 
 // checkpointIfDue needs the writing lock.
 func (s *Shard[R]) checkpointIfDue() {

@@ -100,9 +100,14 @@ func (h shardDir) drop(ctx context.Context, epoch uint64, closed func(region.Reg
 	if err != nil {
 		return err
 	}
-	if r, err := h.identify(ctx, files); err != nil {
+	r, err := h.identify(ctx, files)
+	if err != nil {
 		return err
-	} else if r.Table != "" && closed(r) {
+	}
+	if err := h.deleteWitness(ctx); err != nil {
+		return err
+	}
+	if r.Table != "" && closed(r) {
 		return h.erase(ctx, files)
 	}
 	if done := files.dropped() && len(files.spent()) == 0; done {

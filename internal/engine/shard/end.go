@@ -81,7 +81,7 @@ func (s *Shard[R]) note(ctx context.Context, e end) {
 		return
 	}
 	defer s.notes.writing.release()
-	if !e.closed && e.id <= newest(s.notes.stored).id {
+	if s.writable() != nil || !e.closed && e.id <= newest(s.notes.stored).id {
 		return
 	}
 	create, r := s.replica.store.Create, &s.replica

@@ -120,13 +120,13 @@ func copyChunk(ctx context.Context, from, to store.Store, c Chunk) error {
 type base struct {
 	exists bool // else the state rests on nothing, at id 0
 	id     uint64
-	chunks map[string]int64 // their bytes, by name
+	chunks map[string]Chunk // by name
 }
 
 func baseOf(im Image) base {
-	b := base{exists: true, id: im.ID, chunks: make(map[string]int64, len(im.Chunks))}
+	b := base{exists: true, id: im.ID, chunks: make(map[string]Chunk, len(im.Chunks))}
 	for _, c := range im.Chunks {
-		b.chunks[c.Name] = c.Bytes
+		b.chunks[c.Name] = Chunk{Name: c.Name, Bytes: c.Bytes, Checksum: c.Checksum}
 	}
 	return b
 }

@@ -17,7 +17,7 @@ package shard
 //	claim.<epoch>.<claimant>                      a claim whose fence need not stay
 //	end.<journal id>.<serial>                     its writer has closed, and will not write the next object
 //
-// Files with other names are left alone.
+// Files with other names are left alone. One file lies elsewhere: see witness.go.
 
 import (
 	"cmp"
@@ -33,9 +33,12 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const retiredName = "retired"
+const (
+	shardsDir   = "shards"
+	retiredName = "retired"
+)
 
-func tableDir(uid string) string { return "shards/" + uid }
+func tableDir(uid string) string { return shardsDir + "/" + uid }
 func imageName(id uint64) string { return "image." + strconv.FormatUint(id, 10) }
 
 // A shardDir is the directory of one shard.

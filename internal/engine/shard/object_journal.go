@@ -76,6 +76,11 @@ func (j *objectJournal) bid(ctx context.Context, files listing) (file, error) {
 	bid := j.owner
 	bid.object = file{first: 1}
 	j.known = map[file]object{}
+	if j.owner.claimant != dropper { // A fence would make a lost shard look like a new one.
+		if err := j.checkWitness(ctx, files); err != nil {
+			return file{}, err
+		}
+	}
 	if len(files.journal) > 0 {
 		last, err := j.fetchLast(ctx, files)
 		if err != nil {

@@ -38,6 +38,9 @@ type replica[R any] struct {
 	files       int // of the journal, past the base
 }
 
+// untidy is [Shard.Untidy].
+func (r *replica[R]) untidy() bool { return r.passed > 0 || r.files > maxClaimFiles }
+
 // A backlog is the journal since an image.
 type backlog struct{ entries, batches, bytes int64 }
 
@@ -48,6 +51,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 		o.replayed = r.at.id
 	}
 	var dropped uint64
+	var witnessed bool
 	var checking errgroup.Group
 	files, err := j.claim(ctx, sync.OnceFunc(func() {
 		// An owner that was cut off before its first write may claim a shard after its table is dropped.
@@ -55,6 +59,10 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 		// So either Drop finds the claim and fences it, or the claim fails here.
 		checking.Go(func() (err error) {
 			dropped, err = droppedAt(ctx, r.store, r.region.UID)
+			return err
+		})
+		checking.Go(func() (err error) {
+			witnessed, err = r.witnessed(ctx)
 			return err
 		})
 		for _, check := range checks {
@@ -92,6 +100,11 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 		}
 		return nil, r.retired()
 	}
+	if !witnessed {
+		if err := r.writeWitness(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return j, nil
 }
 
@@ -120,6 +133,9 @@ func (r *replica[R]) catchUp(ctx context.Context, j journal, files listing, chec
 // advance keeps the state only if it rests on the newest image: an older one's chunks may be
 // deleted at any time, and the next checkpoint would name them.
 func (r *replica[R]) advance(ctx context.Context, j journal, files listing) error {
+	if err := r.checkWitness(ctx, files); err != nil {
+		return err
+	}
 	id := newest(files.images)
 	if r.loaded && (r.base.exists == (len(files.images) > 0) && r.base.id == id || r.passed > 0 && r.passed == id) {
 		err := r.replay(ctx, j, files)

@@ -52,6 +52,9 @@ func Replace(ctx context.Context, s store.Store, r region.Region, epoch, id uint
 	if err := h.beginAnew(ctx, owner, id+1); err != nil {
 		return withKind(err)
 	}
+	if err := h.writeWitness(ctx); err != nil {
+		return withKind(err)
+	}
 	return withKind(h.forgetBefore(ctx, id))
 }
 

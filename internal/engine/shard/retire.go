@@ -20,6 +20,9 @@ func (s *Shard[R]) Retire(ctx context.Context) (Image, error) {
 		return Image{}, err
 	}
 	defer done()
+	if err := s.writable(); err != nil {
+		return Image{}, err
+	}
 	s.setRetiring(true)
 	im, err := s.retire(ctx)
 	if err != nil && !s.replica.finished {
@@ -111,6 +114,12 @@ func Derive(ctx context.Context, s store.Store, r region.Region, c Contents) err
 	case len(files.journal) > 0:
 		return nil
 	}
+	if err := h.checkWitness(ctx, files); err != nil { // It has had an image. If that is lost, its claim will say so.
+		return withKind(unlessDamage(err))
+	}
 	// An image that is there but was never opened may not be durable yet. Create sees to that.
-	return withKind(store.UnlessExists(h.writeImage(ctx, Image{Region: r, Contents: c})))
+	if err := store.UnlessExists(h.writeImage(ctx, Image{Region: r, Contents: c})); err != nil {
+		return withKind(err)
+	}
+	return withKind(h.writeWitness(ctx))
 }

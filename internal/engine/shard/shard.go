@@ -35,6 +35,8 @@ type Config struct {
 	CheckpointBytes   int64
 	// CommitInterval, if set, returns the least time between the starts of two batches that are not full.
 	CommitInterval func(table string) time.Duration
+	// Writable, if set, returns why nothing may be written to the store just now. It must not block.
+	Writable func() error
 	// Log may be nil.
 	Log *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
@@ -53,6 +55,9 @@ func newReplica[R any](c Config, state State[R]) replica[R] {
 	}
 	if c.CommitInterval == nil {
 		c.CommitInterval = func(string) time.Duration { return 0 }
+	}
+	if c.Writable == nil {
+		c.Writable = func() error { return nil }
 	}
 	if c.Released == nil {
 		c.Released = func(_, _ string) {}
@@ -79,13 +84,15 @@ func (l lock) release() { <-l }
 // A Shard is an owner's handle. It is safe for concurrent use, and while idle it has no goroutine,
 // timer or open file.
 type Shard[R any] struct {
-	owner             claim
-	recreated, untidy bool
-	ctx               context.Context // ends at Close
-	end               context.CancelFunc
-	running           sync.WaitGroup // added to under mu, while ctx lasts
-	failure           atomic.Pointer[error]
-	breaks            atomic.Uint64 // of runs; added to under mu
+	owner     claim
+	recreated bool
+	untidy    atomic.Bool
+	stranded  atomic.Pointer[error]
+	ctx       context.Context // ends at Close
+	end       context.CancelFunc
+	running   sync.WaitGroup // added to under mu, while ctx lasts
+	failure   atomic.Pointer[error]
+	breaks    atomic.Uint64 // of runs; added to under mu
 
 	// Locks are taken in the order in which they stand here.
 
@@ -131,12 +138,14 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck)
 		return nil, withKind(err)
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
-	return &Shard[R]{
-		owner: owner, recreated: r.recreated, untidy: r.passed > 0 || r.files > maxClaimFiles,
+	s := &Shard[R]{
+		owner: owner, recreated: r.recreated,
 		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 		notes: notes{writing: newLock(), stored: r.ends},
-	}, nil
+	}
+	s.untidy.Store(r.untidy())
+	return s, nil
 }
 
 // Recreated reports whether the shard's table has had an earlier life, which may have given out any version.
@@ -161,7 +170,10 @@ func (s *Shard[R]) Held(ctx context.Context) error {
 	}
 	held := s.journal.watch()
 	s.writing.release()
-	return withKind(held(ctx))
+	if err := held(ctx); !s.vanished(ctx, err) {
+		return withKind(err)
+	}
+	return nil
 }
 
 // Fail stops the shard until it is recovered, for a fault that its state has found.
@@ -207,6 +219,8 @@ func (s *Shard[R]) Recover(ctx context.Context, checks ...ClaimCheck) error {
 	defer s.mu.Unlock()
 	s.journalID, s.imageID, s.retiring = s.replica.at.id, s.replica.base.id, false
 	s.breakRun(s.replica.refusal("has had a write fail meanwhile"))
+	s.untidy.Store(s.replica.untidy())
+	s.stranded.Store(nil)
 	s.failure.Store(nil)
 	return nil
 }

@@ -62,6 +62,13 @@ type Batched interface {
 	EndBatch()
 }
 
+// An Incremental state has snapshots that name chunks of the image before.
+type Incremental interface {
+	// WriteAfresh has the next snapshot that is committed, and is not quick, name only new chunks.
+	// It may be called at any time.
+	WriteAfresh()
+}
+
 // A Snapshot is a State between two entries.
 type Snapshot interface {
 	// Write runs while Apply goes on. It stores new chunks with put, which is safe for concurrent

@@ -16,10 +16,15 @@ import (
 
 const describedAtOnce = 32
 
-// Exists reports whether a shard has any file.
+// Exists reports whether a shard has any file, or has had some and lost them.
 func Exists(ctx context.Context, s store.Store, r region.Region) (bool, error) {
-	files, err := dirOf(s, r).list(ctx)
-	return len(files.names) > 0, withKind(err)
+	h := dirOf(s, r)
+	files, err := h.list(ctx)
+	if err != nil || len(files.names) > 0 {
+		return err == nil, withKind(err)
+	}
+	witnessed, err := h.witnessed(ctx)
+	return witnessed, withKind(err)
 }
 
 // HighestClaim returns the highest epoch at which a shard has been claimed, or 0.
@@ -28,15 +33,19 @@ func HighestClaim(ctx context.Context, s store.Store, r region.Region) (uint64, 
 	return files.highestEpoch(), withKind(err)
 }
 
-// List returns the hashes of a table's shards that have files.
+// List returns the hashes of a table's shards that have files, or have lost them, in order.
 func List(ctx context.Context, s store.Store, uid string) (hashes []string, err error) {
+	if hashes, err = s.List(ctx, witnessDir(uid)); err != nil {
+		return nil, withKind(err)
+	}
 	names, err := s.List(ctx, tableDir(uid))
 	for _, name := range names {
 		if hash, ok := strings.CutSuffix(name, "/"); ok {
 			hashes = append(hashes, hash)
 		}
 	}
-	return hashes, withKind(err)
+	slices.Sort(hashes)
+	return slices.Compact(hashes), withKind(err)
 }
 
 // Written is [List], as a set.
@@ -106,21 +115,24 @@ func describe(ctx context.Context, s store.Store, uid, hash string) (r region.Re
 // identify returns the region that the files say they are of, or else just its UID.
 func (h shardDir) identify(ctx context.Context, files listing) (region.Region, error) {
 	hash := path.Base(h.dir)
-	var witnesses []string
+	var names []string
 	if files.retired {
-		witnesses = append(witnesses, retiredName)
+		names = append(names, retiredName)
 	}
 	for _, c := range files.claims {
-		witnesses = append(witnesses, c.name())
+		names = append(names, c.name())
 	}
 	for _, id := range slices.Backward(files.images) {
-		witnesses = append(witnesses, imageName(id))
+		names = append(names, imageName(id))
 	}
 	if len(files.journal) > 0 {
-		witnesses = append(witnesses, newest(files.journal).name())
+		names = append(names, newest(files.journal).name())
 	}
-	for _, name := range witnesses {
-		data, err := h.store.Get(ctx, h.path(name))
+	for i, name := range names {
+		names[i] = h.path(name)
+	}
+	for _, name := range append(names, h.witnessPath()) {
+		data, err := h.store.Get(ctx, name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return region.Region{}, withKind(err)
 		}

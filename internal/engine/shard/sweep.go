@@ -43,7 +43,8 @@ func (sw *Sweep) Shard(ctx context.Context, retired region.Region, live []region
 	case files.dropped(): // The rest is for Drop.
 		return len(files.spent()) == 0, nil
 	case len(files.spent()) == 0 && (!erase || !files.retired):
-		return true, nil
+		err := h.deleteWitness(ctx) // It is still there if the directory was lost.
+		return err == nil, withKind(err)
 	case !files.retired:
 		return false, region.Errorf(region.ErrConflict, "%s cannot be swept: it has not been retired", h)
 	}
@@ -53,6 +54,11 @@ func (sw *Sweep) Shard(ctx context.Context, retired region.Region, live []region
 		}
 	}
 	finished = !slices.ContainsFunc(files.chunks, func(name string) bool { return sw.named[h.path(name)] })
+	if finished {
+		if err := h.deleteWitness(ctx); err != nil {
+			return false, withKind(err)
+		}
+	}
 	if finished && erase {
 		err = h.erase(ctx, files)
 	} else {

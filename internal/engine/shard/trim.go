@@ -13,7 +13,8 @@ import (
 // trim deletes all that neither the base nor the one before it needs. It needs the imaging lock.
 //
 // It runs only once the new image is durable. The image before stays, with the journal since it, so
-// that recovery has something to fall back on if the new one is damaged.
+// that recovery has something to fall back on if the new one is damaged. The chunks of that image have been read
+// back, so what goes is not the last good copy of any of them.
 //
 // A deposed owner must not delete what its successor needs. Say B claims and starts from A's image, and
 // A, which has not noticed, checkpoints and deletes chunks that B still uses. So one listing, made
@@ -92,9 +93,9 @@ func (s *Shard[R]) Surplus(ctx context.Context) (bytes int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for name, size := range older.chunks {
+	for name, c := range older.chunks {
 		if !s.replica.base.names(name) {
-			bytes += size
+			bytes += c.Bytes
 		}
 	}
 	if err := s.writing.acquire(ctx); err != nil {

@@ -17,12 +17,19 @@ import (
 // image or to the journal since. It sees that each chunk is there and, if deep, checks its checksum.
 // It also reports whether the journal ends in a retirement.
 func Verify(ctx context.Context, s store.Store, r region.Region, deep bool) (retired bool, err error) {
+	from, err := verify(ctx, s, r, deep)
+	if errors.Is(err, ErrRetired) {
+		return true, nil
+	}
+	return from.finished, err
+}
+
+// verify also returns how far it has read.
+func verify(ctx context.Context, s store.Store, r region.Region, deep bool) (replica[struct{}], error) {
 	v := &verifier{store: s, deep: deep}
 	from := newReplica(Config{Store: s, Region: r}, v)
-	if _, err = from.follow(ctx); errors.Is(err, ErrRetired) {
-		return true, nil
-	} else if err != nil || from.passed == 0 {
-		return from.finished, err
+	if _, err := from.follow(ctx); err != nil || from.passed == 0 {
+		return from, err
 	}
 	// An older image has stood in. The newest may only have been trimmed meanwhile.
 	im, err := from.readImage(ctx, from.passed)
@@ -30,9 +37,9 @@ func Verify(ctx context.Context, s store.Store, r region.Region, deep bool) (ret
 		err = v.Load(ctx, im)
 	}
 	if files, listErr := from.list(ctx); listErr == nil && newest(files.images) != from.passed {
-		return from.finished, nil
+		return from, nil
 	}
-	return from.finished, withKind(err)
+	return from, withKind(err)
 }
 
 // A verifier is a [State] that keeps nothing.

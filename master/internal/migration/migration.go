@@ -7,7 +7,8 @@
 //  3. [Begin] raises the format in the store, so that no older node can start or get a new session.
 //  4. [Finish] declares the older region servers dead, as some may be frozen, and waits out their leases.
 //     One that wakes is refused when it joins again, since it names its format.
-//  5. It writes an image of the master's state, and last notes there that the migration is over.
+//  5. It gives each shard a witness, so that the loss of its folder shows even if it is not opened first.
+//  6. It writes an image of the master's state, and last notes there that the migration is over.
 //
 // No region is converted. What earlier formats wrote is still read, and each checkpoint writes a new image.
 package migration
@@ -21,6 +22,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/master/internal/servers"
@@ -74,11 +76,14 @@ func Begin(ctx context.Context, s store.Store, log *slog.Logger) error {
 }
 
 // Finish does the rest, unless an earlier master has. No server may have joined the roster in this term.
-func Finish(ctx context.Context, st *state.State, roster *servers.Roster, log *slog.Logger) error {
+func Finish(ctx context.Context, s store.Store, st *state.State, roster *servers.Roster, log *slog.Logger) error {
 	if st.Migrated.IsSet() {
 		return nil
 	}
 	if err := roster.EndRowStores(ctx, "it is of an older format"); err != nil {
+		return err
+	}
+	if err := shard.WitnessAll(ctx, s); err != nil {
 		return err
 	}
 	if err := st.NoteMigration(ctx); err != nil {

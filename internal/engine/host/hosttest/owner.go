@@ -75,3 +75,9 @@ func (*Owner) Rate(region.Route) float64 { return 0 }
 
 // Suspect does nothing: the store is never probed.
 func (*Owner) Suspect() {}
+
+// CheckStore finds nothing wrong.
+func (*Owner) CheckStore(context.Context) error { return nil }
+
+// Emptied finds nothing wrong.
+func (*Owner) Emptied() error { return nil }
