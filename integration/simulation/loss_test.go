@@ -278,7 +278,9 @@ func stageWithIdentity(t *testing.T, objects bool, test func(*scene)) {
 			}
 		}))
 		s.did(s.admin.PauseBalancer(s.ctx))
-		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{SplitKeys: []string{"m"}}))
+		s.must(s.admin.CreateTable(s.ctx, table, client.TableSpec{SplitKeys: []string{"m", "zz"}})) // The last is never used.
+		s.must(s.admin.CreateTable(s.ctx, "unused", client.TableSpec{Regions: 30}))
+		time.Sleep(3 * time.Second)
 		test(s)
 	})
 }
@@ -322,14 +324,20 @@ func (s *scene) emptyAndRescue(replaced bool, after time.Duration) {
 	if _, err := s.admin.Split(brief, table, "f"); err == nil {
 		s.t.Error("a region was split")
 	}
+	if err := s.admin.CreateTable(s.ctx, "other", client.TableSpec{}); err == nil || !strings.Contains(err.Error(), "emptied") {
+		s.t.Errorf("a new table got %v", err)
+	}
+	for _, err := range s.client.Table("unused").Scan(s.ctx, region.Range{}) {
+		s.t.Errorf("a scan of a table that was never written got %v", err)
+	}
 	time.Sleep(after)
 	saved := (&depot{world: s.world, ctx: s.ctx, c: s.client}).save()
 
 	s.must(s.disk.Delete(s.ctx, format.File))
 	putBack()
-	s.put("b", "later")
+	s.until("a write", func() bool { return s.tryPut("b") == nil })
 	s.restart()
-	s.expect("b", "later")
+	s.expect("b", "kept")
 	s.must(s.admin.DropTable(s.ctx, table))
 	plan, err := savepoint.Prepare(s.ctx, s.client, saved, savepoint.Options{}, nil)
 	s.must(err)

@@ -16,14 +16,15 @@ const (
 	smallBacklogBytes = 512 << 10
 )
 
-// Open takes up a region. Unless it has predecessors or was being followed, that takes no I/O and
-// no memory: the first request does the rest.
+// Open takes up a region. Unless it has predecessors or was being followed, that waits for no I/O:
+// the first request does the rest.
 func (h *Host) Open(ctx context.Context, a member.Assignment) error {
 	if len(a.Predecessors) > 0 {
 		if err := h.derive(ctx, a); err != nil {
 			return err
 		}
 	} else if !h.copies.Promotable(a.Route.Region) {
+		h.noteOpened(a.Route)
 		return nil
 	}
 	r, err := h.ForWriting(a.Route)

@@ -83,7 +83,8 @@ type Host struct {
 	copies  *follower.Set
 	parking parking
 
-	rechecks rechecks
+	rechecks  rechecks
+	anyOpened chan struct{}
 
 	commitMillis atomic.Pointer[map[string]uint32]
 
@@ -95,6 +96,7 @@ type Host struct {
 	mu       sync.RWMutex
 	regions  map[region.Region]*Region
 	released map[string]bool
+	opened   []region.Route // lately, and not yet known to have files or none
 }
 
 // An assignment is one spell of a region on this server.
@@ -118,7 +120,7 @@ func New(config Config) (_ *Host, err error) {
 		}
 	}
 	h := &Host{
-		owner: config.Owner, log: log, cache: chunk.NewCache(pages, log),
+		owner: config.Owner, log: log, anyOpened: make(chan struct{}, 1), cache: chunk.NewCache(pages, log),
 		memory:     budget{limit: min(maxMemoryBytes, cmp.Or(config.MemoryBytes, maxMemoryBytes)), pressure: make(chan struct{}, 1)},
 		recoveries: semaphore.NewWeighted(maxRecoveries), regions: map[region.Region]*Region{}, released: map[string]bool{},
 	}
@@ -137,6 +139,7 @@ func New(config Config) (_ *Host, err error) {
 	h.tasks.Go(func() { h.parking.run(h.ctx) })
 	h.tasks.Go(h.keepTidy)
 	h.tasks.Go(h.keepScrubbing)
+	h.tasks.Go(h.keepFindingBlanks)
 	return h, nil
 }
 

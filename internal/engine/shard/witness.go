@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 var errFolderLost = errors.New("is missing: the region has been written, and its folder has no journal and no image")
@@ -23,6 +24,12 @@ var errFolderLost = errors.New("is missing: the region has been written, and its
 func witnessDir(uid string) string { return "written/" + uid }
 
 func (h shardDir) witnessPath() string { return witnessDir(h.region.UID) + "/" + path.Base(h.dir) }
+
+// Witnessed reports whether a shard has a witness.
+func Witnessed(ctx context.Context, s store.Store, r region.Region) (bool, error) {
+	witnessed, err := dirOf(s, r).witnessed(ctx)
+	return witnessed, withKind(err)
+}
 
 func (h shardDir) witnessed(ctx context.Context) (bool, error) {
 	_, err := h.store.Get(ctx, h.witnessPath())
