@@ -285,10 +285,14 @@ func stageWithIdentity(t *testing.T, objects bool, test func(*scene)) {
 	})
 }
 
+func (s *scene) briefly(d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(s.ctx, d)
+	s.t.Cleanup(cancel)
+	return ctx
+}
+
 func (s *scene) tryPut(key string) error {
-	brief, cancel := context.WithTimeout(s.ctx, 2*time.Second)
-	defer cancel()
-	_, err := s.rows.Put(brief, key, map[string]string{"v": "kept"})
+	_, err := s.rows.Put(s.briefly(2*time.Second), key, map[string]string{"v": "kept"})
 	return err
 }
 
@@ -309,7 +313,15 @@ func (s *scene) emptyAndRescue(replaced bool, after time.Duration) {
 	if replaced {
 		s.must(format.Found(s.ctx, s.disk))
 	}
-	_ = s.tryPut("a") // It comes before anybody knows.
+	// These come before anybody knows.
+	early := s.meanwhile(func() error {
+		_ = s.tryPut("a")
+		return nil
+	})
+	if err := s.admin.CreateTable(s.briefly(time.Second), "other", client.TableSpec{}); err == nil || !strings.Contains(err.Error(), "emptied") {
+		s.t.Errorf("a new table got %v", err)
+	}
+	early()
 	time.Sleep(2 * time.Second)
 	for _, key := range []string{"a", "z"} {
 		if err := s.tryPut(key); err == nil || !strings.Contains(err.Error(), "emptied or replaced") {
@@ -319,13 +331,8 @@ func (s *scene) emptyAndRescue(replaced bool, after time.Duration) {
 	if problems, err := s.client.Session().Problems(s.ctx); err != nil || !strings.Contains(strings.Join(problems, ""), "emptied") {
 		s.t.Errorf("the cluster's problems are %q, %v", problems, err)
 	}
-	brief, cancel := context.WithTimeout(s.ctx, 5*time.Second)
-	defer cancel()
-	if _, err := s.admin.Split(brief, table, "f"); err == nil {
+	if _, err := s.admin.Split(s.briefly(5*time.Second), table, "f"); err == nil {
 		s.t.Error("a region was split")
-	}
-	if err := s.admin.CreateTable(s.ctx, "other", client.TableSpec{}); err == nil || !strings.Contains(err.Error(), "emptied") {
-		s.t.Errorf("a new table got %v", err)
 	}
 	for _, err := range s.client.Table("unused").Scan(s.ctx, region.Range{}) {
 		s.t.Errorf("a scan of a table that was never written got %v", err)
