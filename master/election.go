@@ -55,8 +55,12 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	if err := migration.AwaitOlderNodes(ctx, m.store, m.coordinator, m.config.Logger); err != nil {
 		return err
 	}
+	if err := m.awaitCluster(ctx); err != nil {
+		return err
+	}
 	replica := state.NewReplica(m.store)
 	config := shard.Config{Store: m.store, Region: state.Region(), CheckpointEntries: m.config.CheckpointEntries, Log: m.config.Logger}
+	config.Writable = m.cluster.Emptied
 
 	standingBy, elected := context.WithCancel(ctx)
 	followed := make(chan *shard.Follower[struct{}], 1)
@@ -75,6 +79,9 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 	term, err := m.highestClaim(ctx)
 	if err != nil {
 		return fmt.Errorf("the store is out of reach: %w", err)
+	}
+	if err := m.checkCluster(ctx); err != nil {
+		return err
 	}
 	term++
 
@@ -164,6 +171,12 @@ func (m *Master) checkTerm(ctx context.Context, term uint64, journal *shard.Shar
 	if journal != nil {
 		ctx, cancel := context.WithTimeout(ctx, m.config.SessionTimeout)
 		defer cancel()
+		if m.emptied(ctx) {
+			return nil
+		}
+		if journal.Stranded() {
+			return errStranded
+		}
 		return journal.Held(ctx)
 	}
 	highest, err := m.highestClaim(ctx)

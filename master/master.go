@@ -27,6 +27,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/internal/store/format"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -79,6 +80,7 @@ func (c Config) withDefaults() Config {
 type Master struct {
 	config      Config
 	store       store.Store
+	cluster     *format.Watch
 	coordinator coord.Coordinator
 	leading     atomic.Pointer[term]
 }
@@ -91,7 +93,7 @@ func New(config Config, s store.Store, coordinator coord.Coordinator) (*Master, 
 	if config.SplitRate < 0 || config.MergeAfter < 0 || config.BalanceEvery < 0 || config.SessionTimeout < 0 {
 		return nil, region.Errorf(region.ErrInvalid, "a master's rates and times cannot be negative")
 	}
-	return &Master{config: config.withDefaults(), store: s, coordinator: coordinator}, nil
+	return &Master{config: config.withDefaults(), store: s, cluster: format.NewWatch(s), coordinator: coordinator}, nil
 }
 
 // Register adds the master's services to a gRPC server.

@@ -59,6 +59,9 @@ type identified interface {
 func (m *Master) change(ctx context.Context, method string, req identified, fault error, work func(context.Context, *term) error) (*wire.Job, error) {
 	user := audit.User(ctx)
 	return m.job(ctx, req, fault, func(ctx context.Context, t *term) error {
+		if m.emptied(ctx) { // A table that was made just now could not be read, and would fail the savepoint.
+			return m.cluster.Emptied()
+		}
 		event := audit.Of(method, req)
 		event.User = user
 		return t.trail.Around(ctx, event, func() error { return work(ctx, t) })
@@ -73,7 +76,7 @@ func (m *Master) job(ctx context.Context, req identified, fault error, work func
 	if id == "" || len(id) > maxRequestIDBytes {
 		fault = cmp.Or(fault, region.Errorf(region.ErrInvalid, "a request id is 1 to %d bytes, not %d", maxRequestIDBytes, len(id)))
 	}
-	return inTerm(m, fault, func(t *term) (*wire.Job, error) {
+	return inTerm(m, cmp.Or(fault, m.cluster.Emptied()), func(t *term) (*wire.Job, error) {
 		return t.jobs.Poll(ctx, "request-"+id, func(ctx context.Context) error { return work(ctx, t) })
 	})
 }

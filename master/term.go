@@ -91,7 +91,7 @@ func (m *Master) lead(ctx context.Context, number uint64, replica *state.Replica
 		return err
 	}
 	t.roster = servers.NewRoster(t.workers, st, m.store, kinds, log, alone)
-	if err := migration.Finish(ctx, st, t.roster, log); err != nil {
+	if err := migration.Finish(ctx, m.store, st, t.roster, log); err != nil {
 		return err
 	}
 	if err := m.begin(t, st, pool, log); err != nil {

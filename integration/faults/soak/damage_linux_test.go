@@ -80,7 +80,8 @@ func flipBit(c *cluster, _ *member, random *rand.Rand) fault {
 
 	var noticed atomic.Bool
 	var reading sync.WaitGroup
-	passedOver := logs(c.t, "recovered without the newest image", c.servers...)
+	fellBack, scrubbed := logs(c.t, "recovered without the newest image", c.servers...), logs(c.t, "is damaged in the store; writing", c.servers...)
+	passedOver := func() bool { return fellBack() || scrubbed() }
 	reading.Go(func() {
 		for _, m := range c.servers[:rowServers] {
 			if _, err := c.client.Admin().Move(ctx, fragile, "", m.listen); errors.Is(err, region.ErrDamaged) {

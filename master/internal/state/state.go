@@ -111,7 +111,8 @@ func (s *State) Commit(edits ...Edit) error {
 func (s *State) append(data []byte) error {
 	for backoff := (wait.Backoff{First: time.Millisecond, Longest: 100 * time.Millisecond}); ; {
 		_, err := s.journal.Append(s.ctx, opEdit, data)
-		if !errors.Is(err, region.ErrUnavailable) || s.journal.Err() != nil || backoff.Sleep(s.ctx) != nil {
+		refused := errors.Is(err, region.ErrUnavailable) || err != nil && s.journal.Stranded() // That takes no more in this term.
+		if !refused || s.journal.Err() != nil || backoff.Sleep(s.ctx) != nil {
 			return err
 		}
 	}
