@@ -63,6 +63,19 @@ groups:
         annotations:
           summary: "A stored file is damaged or missing. Its region has stopped, or will when it next opens."
           description: "`rootmeta check --deep` names the region. `rootmeta repair TABLE KEY` says what would be lost."
+      - alert: RootmetaMethodParked
+        expr: max by (table, method) (rootmeta_methods_parked) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "A method of an object has ended a server's process, and is not run for now."
+          description: "`rootmeta health` names the object. Read the last lines of the dead server's log, and deploy a build that mends it."
+      - alert: RootmetaAlarmsLate
+        expr: histogram_quantile(0.99, sum by (le, table) (rate(rootmeta_alarm_lateness_seconds_bucket[5m]))) > 10
+        for: 5m
+        labels: {severity: warn}
+        annotations:
+          summary: "More than one in a hundred of a table's alarms run over ten seconds late."
+          description: "Their handlers fail or hang, or too many are due at once. The servers' logs give the failures."
       - alert: RootmetaProcedureStuck
         expr: rootmeta_procedures_stuck > 0
         labels: {severity: page}

@@ -142,6 +142,20 @@ tests:
           - {labels: '{alertname="RootmetaSlowCheckpoints"}', value: 1}
           - {labels: '{alertname="RootmetaSlowWrites"}', value: 1}
           - {labels: '{alertname="RootmetaStaleRoutes"}', value: 1}
+  - name: a method is parked, and alarms are late
+    interval: 1m
+    input_series:
+      - {series: 'rootmeta_master_leading{instance="a"}', values: 1x90}
+      - {series: 'rootmeta_methods_parked{table="hook",method="(alarm)"}', values: 1x20}
+      - {series: 'rootmeta_alarm_lateness_seconds_bucket{table="hook",le="10"}', values: 0+9x20}
+      - {series: 'rootmeta_alarm_lateness_seconds_bucket{table="hook",le="30"}', values: 0+10x20}
+      - {series: 'rootmeta_alarm_lateness_seconds_bucket{table="hook",le="+Inf"}', values: 0+10x20}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RootmetaAlarmsLate"}', value: 1}
+          - {labels: '{alertname="RootmetaMethodParked"}', value: 1}
   - name: a certificate and a savepoint grow old
     interval: 1m
     input_series:

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -21,7 +23,7 @@ func (s service) Health(ctx context.Context, _ *wire.HealthRequest) (*wire.Healt
 	const maxProblems = 20
 	return inTerm(s.master, nil, func(t *term) (*wire.HealthResponse, error) {
 		problems := slices.Concat(t.damageProblems(), t.serverProblems(), t.regionProblems(ctx))
-		return &wire.HealthResponse{Problems: problems[:min(len(problems), maxProblems)]}, nil
+		return &wire.HealthResponse{Problems: problems[:min(len(problems), maxProblems)], Parked: t.parked(maxProblems)}, nil
 	})
 }
 
@@ -37,6 +39,18 @@ func (t *term) damageProblems() (problems []string) {
 		problems = append(problems, fmt.Sprintf("%s is damaged in %d of its regions, which `rootmeta check --deep` names", table, damaged[table]))
 	}
 	return problems
+}
+
+// parked returns each method once, though every server of its group may report it.
+func (t *term) parked(most int) (all []*wire.Parked) {
+	for _, s := range t.roster.Live() {
+		for _, p := range s.Parked {
+			if len(all) < most && !slices.ContainsFunc(all, func(other *wire.Parked) bool { return proto.Equal(p, other) }) {
+				all = append(all, proto.CloneOf(p))
+			}
+		}
+	}
+	return all
 }
 
 func (t *term) serverProblems() (problems []string) {

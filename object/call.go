@@ -19,12 +19,17 @@ const callsAtOnce = 32
 // A CallOption adjusts a call.
 type CallOption func(*options)
 
-type options struct{ idempotencyKey string }
+type options struct {
+	idempotencyKey string
+	named          bool
+}
 
-// IdempotencyKey names a call. For a day, a call to the same object under that name gets the first
-// one's reply or error and changes nothing, whoever makes it. One with another method or argument is refused.
+// IdempotencyKey names a call. For a day, a call to the same object under that name gets the first one's reply
+// and changes nothing, whoever makes it. One with another method or argument is refused, as is an empty name.
+//
+// An [Error] with a code is remembered like a reply. After a failure that may pass, the name is still free.
 func IdempotencyKey(key string) CallOption {
-	return func(o *options) { o.idempotencyKey = key }
+	return func(o *options) { o.idempotencyKey, o.named = key, true }
 }
 
 // Call runs the method on the object at key, and returns its reply once its writes are durable. It retries
@@ -34,6 +39,9 @@ func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string,
 	var o options
 	for _, option := range with {
 		option(&o)
+	}
+	if o.named && o.idempotencyKey == "" {
+		return result[Out](nil, region.Errorf(region.ErrInvalid, "the idempotency key of a call of %s is empty", m.Name))
 	}
 	if err := codec.Check[Out](); err != nil {
 		return result[Out](nil, region.Errorf(region.ErrInvalid, "the reply of %s cannot be decoded: %v", m.Name, err))

@@ -40,6 +40,12 @@ func NewQuery[In, Out any](table, name string) Method[In, Out] {
 // A Handler is the code of a method or of an alarm, for package server to run.
 type Handler method.Handler
 
+// Formerly returns the handler of a method that has been renamed. It answers to the old names too, and a
+// call that is repeated under another of its names is known as a repeat.
+func (h Handler) Formerly(names ...string) Handler {
+	return Handler(method.Handler(h).Formerly(names...))
+}
+
 // Handle gives the method its code. If f returns an error or panics, none of its writes is made.
 //
 // f need not be deterministic. But it may run more than once for one call, of which only one run counts,

@@ -52,19 +52,9 @@ func (o *Object) entries(keys region.Range, reverse bool) iter.Seq2[string, []by
 	}
 }
 
-// Clear removes every entry, and the alarm. Each counts towards the limit of one call's writes.
-func (o *Object) Clear() {
-	var keys []string
-	for key := range o.txn.Range(region.Range{}, false) {
-		if keys = append(keys, key); len(keys) > method.MaxWrites {
-			break // The call is about to be refused.
-		}
-	}
-	for _, key := range keys {
-		o.Delete(key)
-	}
-	o.ClearAlarm()
-}
+// Clear removes every entry, and the alarm. Each counts towards the limit of one call's writes. It also erases
+// the replies of earlier calls: a repeat of one still changes nothing, but gets [region.ErrUnknownOutcome].
+func (o *Object) Clear() { o.txn.Clear() }
 
 // Alarm returns the time of the alarm, and whether one is set.
 func (o *Object) Alarm() (at time.Time, set bool) { return o.txn.Alarm() }

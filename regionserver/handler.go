@@ -40,6 +40,7 @@ type Measurer interface {
 
 // An Assignment is a region that this server is to own: its Route, and the Predecessors that were split or
 // merged to make it. Reopened says that it may have been opened and written to since then.
+// FailedOver says that it comes from a server that is gone, and did not hand it over.
 type Assignment = member.Assignment
 
 // A Release is a region that this server no longer owns: its Route, and the Reason.

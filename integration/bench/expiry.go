@@ -33,7 +33,7 @@ func expireKeys(ctx context.Context, t *trial, keys int) (float64, error) {
 	for from := 0; from < keys && err == nil; from += keysAWrite {
 		err = o.transact(ctx, now, func(txn *method.Txn) error {
 			for i := from; i < min(from+keysAWrite, keys); i++ {
-				txn.Remember(&wire.CallRequest{Method: add.Name, Argument: []byte("0"), IdempotencyKey: []byte(rowKey(i))}, "")
+				txn.Remember(&wire.CallRequest{Method: add.Name, Argument: []byte("0"), IdempotencyKey: []byte(rowKey(i))}, &wire.CallResponse{}, now)
 			}
 			return nil
 		})
@@ -68,7 +68,7 @@ func (o loneObject) transact(ctx context.Context, now time.Time, body func(*meth
 		return err
 	}
 	defer basis.Release()
-	txn := method.NewTxn(key, now, viewRows{basis.View})
+	txn := method.NewTxn(key, now, basis.Version(), viewRows{basis.View})
 	if err := body(txn); err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"internal/engine/rowstore"},
 	{"internal/engine/host"},
 	{"internal/engine/owner", "internal/engine/follower"},
-	{"internal/engine/rows"},
+	{"internal/engine/rows", "internal/engine/suspects"},
 	{"internal/engine/shard", "internal/engine/wakeup"},
 	{"internal/store/location"},
 	{"internal/store/s3", "internal/store/format", "internal/store/groups"},

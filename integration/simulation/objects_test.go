@@ -10,11 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"sync/atomic"
+
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/object"
@@ -36,8 +39,31 @@ func (s *scene) arm(key string, after time.Duration) {
 	s.did(storm.Arm.Call(s.ctx, s.client, key, time.Now().Add(after)))
 }
 
-// expectRung goes by the store first, since a call would wake the region.
+// An alarmCount counts the alarms whose handlers have run, in all of a world's servers.
+type alarmCount struct{ atomic.Int64 }
+
+func (*alarmCount) Rang(string, time.Duration) {}
+
+func (c *alarmCount) Ran(_, name, outcome string, _ time.Duration) {
+	if name == method.OnAlarm && outcome == "ok" {
+		c.Add(1)
+	}
+}
+
+// expectRung goes by the servers' count first, since a call would wake the region.
 func (s *scene) expectRung(keys ...string) {
+	s.t.Helper()
+	s.until("the alarms", func() bool { return s.alarms.Load() >= int64(len(keys)) })
+	for _, key := range keys {
+		if got, err := storm.Read.Call(s.ctx, s.client, key, struct{}{}); err != nil || got.Armed == 0 || got.Rung != got.Armed {
+			s.t.Fatalf("%q is %+v, %v; want each alarm to have rung once", key, got, err)
+		}
+	}
+	s.alarms.Store(0)
+}
+
+// expectNoFlags is not for a successor, which keeps its flag until its purge.
+func (s *scene) expectNoFlags() {
 	s.t.Helper()
 	s.until("the marks to go", func() bool {
 		marks := s.files("wakeups")
@@ -45,11 +71,6 @@ func (s *scene) expectRung(keys ...string) {
 			return slices.ContainsFunc(slices.Collect(maps.Keys(marks)), func(name string) bool { return strings.Contains(name, r.Hash()) })
 		})
 	})
-	for _, key := range keys {
-		if got, err := storm.Read.Call(s.ctx, s.client, key, struct{}{}); err != nil || got.Armed == 0 || got.Rung != got.Armed {
-			s.t.Fatalf("%q is %+v, %v; want each alarm to have rung once", key, got, err)
-		}
-	}
 }
 
 func (s *scene) saveAndRestore(options savepoint.Options, between func()) {
@@ -93,6 +114,7 @@ func TestAlarmsFireOnceInRegionsThatNobodyTouches(t *testing.T) {
 			change()
 			s.expectRung("a", "z")
 		}
+		s.expectNoFlags()
 		s.expectFaults(s.admin.DeepCheck, nil)
 		s.arm("a", time.Hour)
 		s.must(s.admin.DropTable(s.ctx, counters))
@@ -150,6 +172,7 @@ func TestOldCodeRefusesANewMethodKeepsItsAlarmsAndHonoursItsReceipts(t *testing.
 		time.Sleep(5 * time.Minute)
 		s.did(s.admin.Move(s.ctx, storm.Counters, "", objectsA))
 		s.expectRung("a")
+		s.expectNoFlags()
 	})
 }
 

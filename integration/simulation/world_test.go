@@ -27,6 +27,7 @@ const maxDrift = 0.09
 
 // A world is a cluster and its surroundings. It lives inside a synctest bubble.
 type world struct {
+	alarms  alarmCount
 	t       *testing.T
 	seed    uint64
 	config  node.Config
@@ -216,7 +217,7 @@ func (w *world) start(address string) {
 		newRole = node.NewMaster
 	}
 	var err error
-	if p.role, err = newRole(config, node.Parts{Address: address, Services: p, Store: w.storeFor(p), Coordinator: p.session}); err != nil {
+	if p.role, err = newRole(config, node.Parts{Address: address, Services: p, Store: w.storeFor(p), Coordinator: p.session, Methods: &w.alarms}); err != nil {
 		w.t.Errorf("starting %s: %v", address, err)
 		return
 	}

@@ -178,7 +178,7 @@ func (in *incarnation) execute(ctx context.Context, c *command) (*wire.FinishReq
 		if err != nil {
 			return nil, err
 		}
-		errs = in.open(ctx, c.routes, predecessors, order.Open.GetFirst())
+		errs = in.open(ctx, c.routes, predecessors, order.Open)
 	case *wire.Command_Close:
 		errs = in.close(ctx, c.routes, reasonOf(order.Close.GetReason()))
 	case *wire.Command_Verify:

@@ -49,6 +49,8 @@ type Assignment struct {
 	// Reopened says, of a region with Predecessors, that it may have been opened, served and written to
 	// before. If it has state of its own, that is newer than theirs.
 	Reopened bool
+	// FailedOver says that the region comes from a server that is gone, and did not hand it over.
+	FailedOver bool
 }
 
 // A Release is a region that this server no longer owns.

@@ -4,11 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
 // open opens routes, and returns the error of each. No other command touches their keys meanwhile.
-func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route, first bool) []error {
+func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route, order *wire.Open) []error {
 	m := in.member
 	errs := make([]error, len(routes))
 	var fresh []*owned
@@ -43,7 +44,9 @@ func (in *incarnation) open(ctx context.Context, routes, predecessors []region.R
 			}
 			r := fresh[i].route()
 			from := overlapped(predecessors, r)
-			return m.handler.Open(ctx, Assignment{Route: r, Predecessors: from, Reopened: len(from) > 0 && !first})
+			return m.handler.Open(ctx, Assignment{
+				Route: r, Predecessors: from, Reopened: len(from) > 0 && !order.GetFirst(), FailedOver: order.GetFailover(),
+			})
 		},
 		pausing: true,
 		progress: func(succeeded []int) {

@@ -5,6 +5,7 @@ package method
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
@@ -38,14 +39,16 @@ type Handler handler
 
 type handler = struct {
 	table, name string
+	formerly    []string
 	readOnly    bool
 	run         Func
+	meter       *meter
 	flaw        error
 }
 
 // NewHandler returns a handler, which [NewSet] checks.
 func NewHandler(table, name string, readOnly bool, run Func) Handler {
-	return Handler{catalog.Canonical(table), name, readOnly, run, nil}
+	return Handler{table: catalog.Canonical(table), name: name, readOnly: readOnly, run: run, meter: &meter{}}
 }
 
 // Unless returns a handler that [NewSet] refuses, if flaw is not nil.
@@ -53,6 +56,14 @@ func (h Handler) Unless(flaw error) Handler {
 	h.flaw = flaw
 	return h
 }
+
+// Formerly returns the handler with more names that it answers to.
+func (h Handler) Formerly(names ...string) Handler {
+	h.formerly = slices.Concat(h.formerly, names)
+	return h
+}
+
+func (h *Handler) names() []string { return append([]string{h.name}, h.formerly...) }
 
 // Name returns the method's name.
 func (h *Handler) Name() string { return h.name }

@@ -6,9 +6,12 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
@@ -26,31 +29,104 @@ const (
 	fingerprintBytes = 8
 )
 
-func fingerprint(request *wire.CallRequest) string {
-	call := bytes.NewBufferString(request.GetMethod() + " ")
-	_ = json.Compact(call, request.GetArgument()) // If it is not JSON, no method takes it.
-	sum := sha256.Sum256(call.Bytes())
+func fingerprint(method string, argument []byte) string {
+	sum := sha256.Sum256(slices.Concat([]byte(method+" "), argument))
 	return string(sum[:fingerprintBytes])
 }
 
-// Recall returns the response to an earlier call with the request's idempotency key, or nil.
-func (t *Txn) Recall(request *wire.CallRequest) (*wire.CallResponse, error) {
+// canonical returns one spelling for all those of an argument. Integers keep every digit.
+func canonical(argument []byte) []byte {
+	if len(argument) == 0 {
+		return []byte("{}")
+	}
+	value := jsontext.Value(slices.Clone(argument))
+	_ = value.Canonicalize(jsontext.CanonicalizeRawInts(false)) // What is not JSON stays as it is.
+	return value
+}
+
+// cutFingerprint returns the response that follows the request's own fingerprint, under any name of its method.
+func cutFingerprint(receipt string, request *wire.CallRequest, h *Handler) (response string, same bool) {
+	names := []string{request.GetMethod()}
+	if h != nil {
+		names = h.names()
+	}
+	var compact bytes.Buffer // Format 2 stored fingerprints of this spelling.
+	_ = json.Compact(&compact, request.GetArgument())
+	for _, argument := range [][]byte{canonical(request.GetArgument()), compact.Bytes()} {
+		for _, name := range names {
+			if response, same := strings.CutPrefix(receipt, fingerprint(name, argument)); same {
+				return response, true
+			}
+		}
+	}
+	return "", false
+}
+
+// Decides reports whether a response uses up an idempotency key: whether it is a reply, or the method's own verdict.
+// Any other failure may pass, as when another service comes back or a bug is mended.
+func Decides(response *wire.CallResponse) bool {
+	err := rpc.Error(response.GetError())
+	is := func(kinds ...error) bool {
+		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+	}
+	switch {
+	case err == nil:
+		return true
+	case !response.GetOwn(), is(region.ErrUnavailable, region.ErrStaleRoute, region.ErrUnknownOutcome):
+		return false
+	}
+	return response.GetCode() != "" || is(region.ErrInvalid, region.ErrConflict, region.ErrExists, region.ErrNoRow)
+}
+
+// Recall returns the response to an earlier call with the request's idempotency key, or nil. The handler may be nil.
+func (t *Txn) Recall(request *wire.CallRequest, h *Handler) (*wire.CallResponse, error) {
 	key := string(request.GetIdempotencyKey())
+	if key == "" {
+		return nil, nil
+	}
 	value, found, err := t.rows.Get(objectrow.Key(t.key, objectrow.Receipt, key))
 	if !found || err != nil {
 		return nil, err
 	}
 	_, value = objectrow.CutTime(value)
-	stored, same := strings.CutPrefix(value, fingerprint(request))
+	stored, same := cutFingerprint(value, request, h)
 	if !same {
 		refusal := region.Errorf(region.ErrInvalid, `the idempotency key "%.64s" was already used for another method or argument`, region.Escape(key))
 		return &wire.CallResponse{Error: rpc.WireError(refusal)}, nil
 	}
-	return DecodeResponse(stored)
+	return t.Decode(stored)
 }
 
-// DecodeResponse reads what a receipt holds.
-func DecodeResponse(stored string) (*wire.CallResponse, error) {
+// Encode returns the call's response as a receipt holds it.
+func (t *Txn) Encode(response *wire.CallResponse) string {
+	return encodeResponse(response, t.version)
+}
+
+// Decode returns what a repeat is told, given what its receipt holds.
+func (t *Txn) Decode(stored string) (*wire.CallResponse, error) {
+	cleared, _, err := t.rows.Get(objectrow.Key(t.key, objectrow.Cleared, ""))
+	if err != nil {
+		return nil, err
+	}
+	response, err := decodeResponse(stored)
+	if err != nil {
+		return nil, err
+	}
+	if predates(response, cleared) {
+		response = erased(response)
+	}
+	response.Version = 0
+	return response, nil
+}
+
+func encodeResponse(r *wire.CallResponse, version uint64) string {
+	stored, _ := proto.Marshal(&wire.CallResponse{ // Its text is valid.
+		Reply: r.GetReply(), Error: r.GetError(), Own: r.GetOwn(), Code: r.GetCode(), Version: version,
+	})
+	return string(stored)
+}
+
+func decodeResponse(stored string) (*wire.CallResponse, error) {
 	response := &wire.CallResponse{}
 	if err := proto.Unmarshal([]byte(stored), response); err != nil {
 		return nil, region.Errorf(region.ErrDamaged, "a call's receipt cannot be read: %v", err)
@@ -58,10 +134,11 @@ func DecodeResponse(stored string) (*wire.CallResponse, error) {
 	return response, nil
 }
 
-// Remember adds to the writes a receipt, with an encoded response, for the request's idempotency key.
-func (t *Txn) Remember(request *wire.CallRequest, response string) {
-	key, expires := string(request.GetIdempotencyKey()), t.now.Add(Remembered+expiryStep).Truncate(expiryStep).UnixMicro()
-	t.rows.Writes.Set(objectrow.Key(t.key, objectrow.Receipt, key), Write{Value: objectrow.Timed(expires, fingerprint(request)+response)})
+// Remember adds to the writes a receipt for the request's idempotency key, whose day begins at from.
+func (t *Txn) Remember(request *wire.CallRequest, response *wire.CallResponse, from time.Time) {
+	key, expires := string(request.GetIdempotencyKey()), from.Add(Remembered+expiryStep).Truncate(expiryStep).UnixMicro()
+	receipt := fingerprint(request.GetMethod(), canonical(request.GetArgument())) + t.Encode(response)
+	t.rows.Writes.Set(objectrow.Key(t.key, objectrow.Receipt, key), Write{Value: objectrow.Timed(expires, receipt)})
 	t.rows.Writes.Set(objectrow.Key(t.key, objectrow.Expiry, objectrow.Timed(expires, key)), Write{})
 }
 
@@ -82,15 +159,4 @@ func (t *Txn) Expire() (nextMicros int64, err error) {
 		t.rows.Writes.Set(row, Write{Deleted: true})
 	}
 	return nextMicros, err
-}
-
-// TakeAlarm removes the alarm, if it is due, so that the handler which runs next may set another.
-func (t *Txn) TakeAlarm() (due bool, err error) {
-	row := objectrow.Key(t.key, objectrow.Alarm, "")
-	value, set, err := t.rows.Get(row)
-	if at, _ := objectrow.CutTime(value); !set || at > t.now.UnixMicro() {
-		return false, err
-	}
-	t.rows.Writes.Set(row, Write{Deleted: true})
-	return true, nil
 }

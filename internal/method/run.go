@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strings"
+	"time"
+
+	"crypto/rand"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -20,11 +23,16 @@ var errOverdue = region.Errorf(region.ErrInvalid, "it did not end within the lim
 type Outcome struct {
 	// Response is final. If it has an error, the transaction has no writes.
 	Response *wire.CallResponse
-	// Stack is set if the method panicked.
-	Stack []byte
+	// Panic is set if the method panicked.
+	Panic *Panic
+	// Took is how long it ran. CPU is about how much of that it used a processor, or 0 if it was quick.
+	Took, CPU time.Duration
 	// Running is set if the method was abandoned, and closes when it does return.
 	Running <-chan struct{}
 }
+
+// A Panic is for the log. Its text may hold anything that the method had, so the caller gets only the id.
+type Panic struct{ ID, Text, Stack string }
 
 // An OwnError is one that a method returned.
 type OwnError struct {
@@ -39,7 +47,7 @@ func (e OwnError) Unwrap() error { return e.Err }
 type ending struct {
 	reply []byte
 	err   error
-	stack []byte
+	panic *Panic
 	done  chan struct{}
 }
 
@@ -52,17 +60,19 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 	own, txn.cancel = context.WithCancel(limited)
 	defer txn.cancel()
 	txn.readOnly = h.readOnly
-	e := &ending{done: make(chan struct{})}
+	e, began := &ending{done: make(chan struct{})}, time.Now()
 	go h.guard(own, txn, argument, e) // A goroutine cannot be stopped, but it can be left behind.
 	var reply []byte
 	var failure error
 	select {
 	case <-e.done:
-		reply, failure, outcome.Stack = e.reply, e.err, e.stack
+		reply, failure, outcome.Panic = e.reply, e.err, e.panic
 	case <-limited.Done():
 		outcome.Running = e.done
 	}
 	txn.do(func() { txn.over = true })
+	outcome.Took = time.Since(began)
+	outcome.CPU = h.meter.estimate(outcome.Took)
 	switch {
 	case txn.broken != nil:
 		return outcome, txn.broken
@@ -78,7 +88,8 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 		failure = within("its reply", len(reply), MaxReplyBytes)
 	}
 	if outcome.Response = (&wire.CallResponse{Reply: reply}); failure != nil {
-		outcome.Response, txn.rows.Writes = h.response(failure), Writes{}
+		outcome.Response = h.Refusal(failure)
+		txn.discard()
 	}
 	return outcome, nil
 }
@@ -89,10 +100,11 @@ func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *endin
 	returned := false
 	defer func() {
 		if p := recover(); !returned { // With no panic, it called runtime.Goexit.
-			e.err, e.stack = fmt.Errorf("it panicked: %v", p), debug.Stack()
+			e.panic = &Panic{ID: rand.Text(), Text: clip(fmt.Sprint(p), maxMessageBytes), Stack: string(debug.Stack())}
+			e.err = fmt.Errorf("it panicked; the server's log has the cause, under the id %s", e.panic.ID)
 		}
 	}()
-	e.reply, e.err = h.run(ctx, txn, argument)
+	h.meter.measure(func() { e.reply, e.err = h.run(ctx, txn, argument) })
 	if own, ok := errors.AsType[OwnError](e.err); ok { // The error's methods are the user's code too.
 		e.err = OwnError{rpc.Error(&wire.Error{Kind: rpc.KindName(own.Err), Message: own.Error()}), own.Code}
 	}
@@ -108,7 +120,8 @@ func growStack(i int) byte {
 	return room[i]
 }
 
-func (h *Handler) response(failure error) *wire.CallResponse {
+// Refusal returns the response of a call that has failed.
+func (h *Handler) Refusal(failure error) *wire.CallResponse {
 	own, isOwn := errors.AsType[OwnError](failure)
 	if failure = fmt.Errorf("method %s of %s changed nothing: %w", h.name, h.table, failure); isOwn {
 		failure = own.Err

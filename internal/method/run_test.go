@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"runtime"
+
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -19,7 +21,7 @@ func run(ctx context.Context, readOnly bool, body func(context.Context, *Txn) []
 		}
 		return body(ctx, txn), nil
 	})
-	txn := NewTxn("k", time.Now(), nil)
+	txn := NewTxn("k", time.Now(), 0, nil)
 	outcome, err := h.Run(ctx, txn, nil)
 	if err == nil {
 		_, err = Result(outcome.Response)
@@ -84,5 +86,23 @@ func TestEachLimitOnBytesIsExact(t *testing.T) {
 				t.Errorf("%s of %d bytes: %v, with %d writes", name, bytes, err, writes)
 			}
 		}
+	}
+}
+
+func TestASlowMethodIsChargedWhatItComputes(t *testing.T) {
+	const work = 4 * slowRun
+	h := NewHandler("t", "m", true, func(context.Context, *Txn, []byte) ([]byte, error) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		for before := threadTime(); threadTime()-before < work; {
+		}
+		return nil, nil
+	})
+	var outcome Outcome
+	for range 4 {
+		outcome, _ = h.Run(t.Context(), NewTxn("k", time.Now(), 0, nil), nil)
+	}
+	if outcome.CPU < work/2 {
+		t.Errorf("%v of work count as %v", work, outcome.CPU)
 	}
 }

@@ -1,6 +1,7 @@
 package method
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,51 +19,69 @@ func NewSet[H ~handler](handlers []H) (Set, error) {
 	s := Set{handlers: map[[2]string]*Handler{}}
 	for _, given := range handlers {
 		h := Handler(given)
-		err := region.CheckTable(h.table)
-		switch {
-		case err != nil:
-		case h.flaw != nil:
-			err = region.Errorf(region.ErrInvalid, "method %s of %s: %v", h.name, h.table, h.flaw)
-		case region.IsSystem(h.table):
-			err = region.Errorf(region.ErrInvalid, "%s is a system table, and cannot hold objects", h.table)
-		case s.Find(h.table, h.name) != nil:
-			err = region.Errorf(region.ErrInvalid, "table %s has two handlers of %s", h.table, h.name)
-		case h.name != OnAlarm:
-			err = region.CheckName("method", h.name)
+		for _, name := range h.names() {
+			if err := s.check(&h, name); err != nil {
+				return Set{}, err
+			}
+			s.handlers[[2]string{h.table, name}] = &h
 		}
-		if err != nil {
-			return Set{}, err
-		}
-		if s.handlers[[2]string{h.table, h.name}] = &h; !slices.Contains(s.tables, h.table) {
+		if !slices.Contains(s.tables, h.table) {
 			s.tables = append(s.tables, h.table)
 		}
 	}
 	return s, nil
 }
 
+func (s Set) check(h *Handler, name string) error {
+	err := region.CheckTable(h.table)
+	switch {
+	case err != nil:
+	case h.flaw != nil:
+		err = region.Errorf(region.ErrInvalid, "method %s of %s: %v", h.name, h.table, h.flaw)
+	case region.IsSystem(h.table):
+		err = region.Errorf(region.ErrInvalid, "%s is a system table, and cannot hold objects", h.table)
+	case s.Find(h.table, name) != nil:
+		err = region.Errorf(region.ErrInvalid, "table %s has two handlers of %s", h.table, name)
+	case h.name != OnAlarm:
+		err = region.CheckName("method", name)
+	case name != OnAlarm:
+		err = region.Errorf(region.ErrInvalid, "the alarm of table %s cannot have the name %q", h.table, name)
+	}
+	return err
+}
+
 // Tables returns the tables that have handlers.
 func (s Set) Tables() []string { return s.tables }
 
-// Group returns the program's default group, which is named for its first table, or "" if it has none.
-func (s Set) Group() string {
-	if len(s.tables) == 0 {
-		return ""
+// Groups returns a name for the program's group after each of its tables.
+func (s Set) Groups() (names []string) {
+	for _, table := range s.tables {
+		names = append(names, strings.ReplaceAll(table, ":", "."))
 	}
-	return strings.ReplaceAll(s.tables[0], ":", ".")
+	return names
 }
+
+// Group returns the group of a program that is new, which is named for its first table, or "" if it has none.
+func (s Set) Group() string { return cmp.Or(s.Groups()...) }
 
 // Find returns a handler, or nil.
 func (s Set) Find(table, name string) *Handler { return s.handlers[[2]string{table, name}] }
 
-// Unknown returns the error for a method that a server lacks.
-func (s Set) Unknown(server, table, name string) error {
-	var known []string
-	for _, h := range s.handlers {
-		if h.table == table && h.name != OnAlarm {
-			known = append(known, h.name)
+// Names returns the present names of a table's handlers, in order.
+func (s Set) Names(table string) (names []string) {
+	for id, h := range s.handlers {
+		if id == [2]string{table, h.name} {
+			names = append(names, h.name)
 		}
 	}
-	if slices.Sort(known); len(known) == 0 {
+	slices.Sort(names)
+	return names
+}
+
+// Unknown returns the error for a method that a server lacks.
+func (s Set) Unknown(server, table, name string) error {
+	known := slices.DeleteFunc(s.Names(table), func(name string) bool { return name == OnAlarm })
+	if len(known) == 0 {
 		known = []string{"none"}
 	}
 	return region.Errorf(region.ErrInvalid, "table %s has no method %s at %s, so nothing was done; it has %s", table, name, server, strings.Join(known, ", "))

@@ -22,6 +22,8 @@ const (
 type Txn struct {
 	key string
 	now time.Time
+	// A clearing raises the version, which puts it after the object's earlier calls. began is what it was before.
+	began, version uint64
 
 	lock     chan struct{} // a mutex that may be held while the store is read
 	cancel   context.CancelFunc
@@ -34,10 +36,17 @@ type Txn struct {
 	broken   error // the rows could not be read
 }
 
-// NewTxn begins a call on the object with that key.
-func NewTxn(key string, now time.Time, base Rows) *Txn {
-	return &Txn{key: key, now: now, lock: make(chan struct{}, 1), rows: Overlay{Base: base}}
+// NewTxn begins a call on the object with that key. The version must be no lower than the [Txn.Version]
+// of any earlier call on the object that may take effect.
+func NewTxn(key string, now time.Time, version uint64, base Rows) *Txn {
+	return &Txn{key: key, now: now, began: version, version: version, lock: make(chan struct{}, 1), rows: Overlay{Base: base}}
 }
+
+// Version returns the one that the call began with, or the next if it clears the object.
+func (t *Txn) Version() uint64 { return t.version }
+
+// discard undoes a call that is over.
+func (t *Txn) discard() { t.rows.Writes, t.version = Writes{}, t.began }
 
 // Key returns the object's key.
 func (t *Txn) Key() string { return t.key }
@@ -122,11 +131,29 @@ func (t *Txn) SetAlarm(at time.Time) {
 	if at.Year() > lastYear {
 		t.Refuse(region.Errorf(region.ErrInvalid, "an alarm is set for the year %d; the limit is %d", at.Year(), lastYear))
 	}
-	t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Value: objectrow.Timed(at.Add(time.Microsecond-1).UnixMicro(), "")})
+	var set string
+	if at.Before(t.now) { // It is late only from now on.
+		set = objectrow.Timed(t.now.UnixMicro(), "")
+	}
+	t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Value: objectrow.Timed(at.Add(time.Microsecond-1).UnixMicro(), set)})
 }
 
 // ClearAlarm removes the alarm, if one is set.
 func (t *Txn) ClearAlarm() { t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Deleted: true}) }
+
+// TakeAlarm removes the alarm, if it is due, so that the handler which runs next may set another.
+// It returns since when the alarm could have run, or the zero time.
+func (t *Txn) TakeAlarm() (since time.Time, err error) {
+	row := objectrow.Key(t.key, objectrow.Alarm, "")
+	value, set, err := t.rows.Get(row)
+	at, rest := objectrow.CutTime(value)
+	if !set || at > t.now.UnixMicro() {
+		return since, err
+	}
+	t.rows.Writes.Set(row, Write{Deleted: true})
+	setAt, _ := objectrow.CutTime(rest)
+	return time.UnixMicro(max(at, setAt)), nil
+}
 
 // Range yields the entries within keys. It holds no lock while it yields, and sees what is written meanwhile.
 func (t *Txn) Range(keys region.Range, reverse bool) iter.Seq2[string, string] {

@@ -55,5 +55,13 @@ func (s *Session) Problems(ctx context.Context) ([]string, error) {
 	if errors.Is(err, region.ErrUnavailable) && ctx.Err() == nil {
 		return []string{"no master answers: " + err.Error()}, nil
 	}
-	return reply.GetProblems(), err
+	problems := reply.GetProblems()
+	for _, p := range reply.GetParked() {
+		object := "an object"
+		if p.GetKey() != "" {
+			object = "object " + p.GetKey()
+		}
+		problems = append(problems, "method "+p.GetMethod()+" of "+p.GetTable()+" is parked for "+object+", since a process ended while it ran")
+	}
+	return problems, err
 }

@@ -2071,7 +2071,8 @@ func (*HealthRequest) Descriptor() ([]byte, []int) {
 type HealthResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// None if all is well. They name servers and tables, and no keys.
-	Problems      []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems      []string  `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	Parked        []*Parked `protobuf:"bytes,2,rep,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2109,6 +2110,13 @@ func (*HealthResponse) Descriptor() ([]byte, []int) {
 func (x *HealthResponse) GetProblems() []string {
 	if x != nil {
 		return x.Problems
+	}
+	return nil
+}
+
+func (x *HealthResponse) GetParked() []*Parked {
+	if x != nil {
+		return x.Parked
 	}
 	return nil
 }
@@ -2545,9 +2553,10 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"\x12BoundariesResponse\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\"\x0f\n" +
-	"\rHealthRequest\",\n" +
+	"\rHealthRequest\"Y\n" +
 	"\x0eHealthResponse\x12\x1a\n" +
-	"\bproblems\x18\x01 \x03(\tR\bproblems\"\f\n" +
+	"\bproblems\x18\x01 \x03(\tR\bproblems\x12+\n" +
+	"\x06parked\x18\x02 \x03(\v2\x13.rootmeta.v1.ParkedR\x06parked\"\f\n" +
 	"\n" +
 	"TopRequest\"<\n" +
 	"\fAuditRequest\x12\x14\n" +
@@ -2665,8 +2674,9 @@ var file_rootmeta_v1_admin_proto_goTypes = []any{
 	(*Range)(nil),              // 40: rootmeta.v1.Range
 	(*Load)(nil),               // 41: rootmeta.v1.Load
 	(*TableSettings)(nil),      // 42: rootmeta.v1.TableSettings
-	(*StatusResponse)(nil),     // 43: rootmeta.v1.StatusResponse
-	(*Inspection)(nil),         // 44: rootmeta.v1.Inspection
+	(*Parked)(nil),             // 43: rootmeta.v1.Parked
+	(*StatusResponse)(nil),     // 44: rootmeta.v1.StatusResponse
+	(*Inspection)(nil),         // 45: rootmeta.v1.Inspection
 }
 var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	39, // 0: rootmeta.v1.Job.routes:type_name -> rootmeta.v1.Route
@@ -2683,80 +2693,81 @@ var file_rootmeta_v1_admin_proto_depIdxs = []int32{
 	23, // 11: rootmeta.v1.PinsResponse.pins:type_name -> rootmeta.v1.Pin
 	42, // 12: rootmeta.v1.SetRequest.settings:type_name -> rootmeta.v1.TableSettings
 	29, // 13: rootmeta.v1.PlanResponse.steps:type_name -> rootmeta.v1.PlannedStep
-	37, // 14: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
-	5,  // 15: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
-	3,  // 16: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
-	4,  // 17: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
-	4,  // 18: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
-	6,  // 19: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
-	3,  // 20: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
-	3,  // 21: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
-	7,  // 22: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
-	3,  // 23: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
-	8,  // 24: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
-	3,  // 25: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
-	3,  // 26: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
-	9,  // 27: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
-	3,  // 28: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
-	10, // 29: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
-	3,  // 30: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
-	12, // 31: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
-	12, // 32: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
-	22, // 33: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
-	22, // 34: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
-	26, // 35: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
-	13, // 36: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
-	14, // 37: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
-	17, // 38: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
-	20, // 39: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
-	4,  // 40: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
-	24, // 41: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
-	27, // 42: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
-	30, // 43: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
-	11, // 44: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.RotateUserRequest
-	32, // 45: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
-	34, // 46: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
-	35, // 47: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
-	37, // 48: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
-	1,  // 49: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
-	1,  // 50: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
-	1,  // 51: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
-	1,  // 52: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
-	1,  // 53: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
-	1,  // 54: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
-	1,  // 55: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
-	1,  // 56: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
-	1,  // 57: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
-	1,  // 58: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
-	1,  // 59: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
-	1,  // 60: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
-	1,  // 61: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
-	1,  // 62: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
-	1,  // 63: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
-	1,  // 64: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
-	1,  // 65: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
-	1,  // 66: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
-	1,  // 67: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
-	1,  // 68: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
-	1,  // 69: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
-	43, // 70: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
-	15, // 71: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
-	18, // 72: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
-	21, // 73: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
-	44, // 74: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
-	25, // 75: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
-	28, // 76: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
-	31, // 77: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
-	1,  // 78: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
-	33, // 79: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
-	21, // 80: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
-	36, // 81: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
-	38, // 82: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
-	49, // [49:83] is the sub-list for method output_type
-	15, // [15:49] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	43, // 14: rootmeta.v1.HealthResponse.parked:type_name -> rootmeta.v1.Parked
+	37, // 15: rootmeta.v1.AuditResponse.events:type_name -> rootmeta.v1.AuditEvent
+	5,  // 16: rootmeta.v1.Admin.CreateTable:input_type -> rootmeta.v1.CreateTableRequest
+	3,  // 17: rootmeta.v1.Admin.DropTable:input_type -> rootmeta.v1.NameRequest
+	4,  // 18: rootmeta.v1.Admin.Split:input_type -> rootmeta.v1.KeyRequest
+	4,  // 19: rootmeta.v1.Admin.Merge:input_type -> rootmeta.v1.KeyRequest
+	6,  // 20: rootmeta.v1.Admin.Move:input_type -> rootmeta.v1.MoveRequest
+	3,  // 21: rootmeta.v1.Admin.Drain:input_type -> rootmeta.v1.NameRequest
+	3,  // 22: rootmeta.v1.Admin.Undrain:input_type -> rootmeta.v1.NameRequest
+	7,  // 23: rootmeta.v1.Admin.Balance:input_type -> rootmeta.v1.BalanceRequest
+	3,  // 24: rootmeta.v1.Admin.Checkpoint:input_type -> rootmeta.v1.NameRequest
+	8,  // 25: rootmeta.v1.Admin.Check:input_type -> rootmeta.v1.CheckRequest
+	3,  // 26: rootmeta.v1.Admin.CreateDatabase:input_type -> rootmeta.v1.NameRequest
+	3,  // 27: rootmeta.v1.Admin.DropDatabase:input_type -> rootmeta.v1.NameRequest
+	9,  // 28: rootmeta.v1.Admin.CreateView:input_type -> rootmeta.v1.CreateViewRequest
+	3,  // 29: rootmeta.v1.Admin.DropView:input_type -> rootmeta.v1.NameRequest
+	10, // 30: rootmeta.v1.Admin.CreateUser:input_type -> rootmeta.v1.CreateUserRequest
+	3,  // 31: rootmeta.v1.Admin.DropUser:input_type -> rootmeta.v1.NameRequest
+	12, // 32: rootmeta.v1.Admin.Grant:input_type -> rootmeta.v1.GrantRequest
+	12, // 33: rootmeta.v1.Admin.Revoke:input_type -> rootmeta.v1.GrantRequest
+	22, // 34: rootmeta.v1.Admin.Pin:input_type -> rootmeta.v1.PinRequest
+	22, // 35: rootmeta.v1.Admin.Unpin:input_type -> rootmeta.v1.PinRequest
+	26, // 36: rootmeta.v1.Admin.Set:input_type -> rootmeta.v1.SetRequest
+	13, // 37: rootmeta.v1.Admin.Servers:input_type -> rootmeta.v1.ServersRequest
+	14, // 38: rootmeta.v1.Admin.Procedures:input_type -> rootmeta.v1.ProceduresRequest
+	17, // 39: rootmeta.v1.Admin.History:input_type -> rootmeta.v1.HistoryRequest
+	20, // 40: rootmeta.v1.Admin.Stats:input_type -> rootmeta.v1.StatsRequest
+	4,  // 41: rootmeta.v1.Admin.InspectRegion:input_type -> rootmeta.v1.KeyRequest
+	24, // 42: rootmeta.v1.Admin.Pins:input_type -> rootmeta.v1.PinsRequest
+	27, // 43: rootmeta.v1.Admin.Plan:input_type -> rootmeta.v1.PlanRequest
+	30, // 44: rootmeta.v1.Admin.Boundaries:input_type -> rootmeta.v1.BoundariesRequest
+	11, // 45: rootmeta.v1.Admin.RotateUser:input_type -> rootmeta.v1.RotateUserRequest
+	32, // 46: rootmeta.v1.Admin.Health:input_type -> rootmeta.v1.HealthRequest
+	34, // 47: rootmeta.v1.Admin.Top:input_type -> rootmeta.v1.TopRequest
+	35, // 48: rootmeta.v1.Admin.Audit:input_type -> rootmeta.v1.AuditRequest
+	37, // 49: rootmeta.v1.Admin.Note:input_type -> rootmeta.v1.AuditEvent
+	1,  // 50: rootmeta.v1.Admin.CreateTable:output_type -> rootmeta.v1.Job
+	1,  // 51: rootmeta.v1.Admin.DropTable:output_type -> rootmeta.v1.Job
+	1,  // 52: rootmeta.v1.Admin.Split:output_type -> rootmeta.v1.Job
+	1,  // 53: rootmeta.v1.Admin.Merge:output_type -> rootmeta.v1.Job
+	1,  // 54: rootmeta.v1.Admin.Move:output_type -> rootmeta.v1.Job
+	1,  // 55: rootmeta.v1.Admin.Drain:output_type -> rootmeta.v1.Job
+	1,  // 56: rootmeta.v1.Admin.Undrain:output_type -> rootmeta.v1.Job
+	1,  // 57: rootmeta.v1.Admin.Balance:output_type -> rootmeta.v1.Job
+	1,  // 58: rootmeta.v1.Admin.Checkpoint:output_type -> rootmeta.v1.Job
+	1,  // 59: rootmeta.v1.Admin.Check:output_type -> rootmeta.v1.Job
+	1,  // 60: rootmeta.v1.Admin.CreateDatabase:output_type -> rootmeta.v1.Job
+	1,  // 61: rootmeta.v1.Admin.DropDatabase:output_type -> rootmeta.v1.Job
+	1,  // 62: rootmeta.v1.Admin.CreateView:output_type -> rootmeta.v1.Job
+	1,  // 63: rootmeta.v1.Admin.DropView:output_type -> rootmeta.v1.Job
+	1,  // 64: rootmeta.v1.Admin.CreateUser:output_type -> rootmeta.v1.Job
+	1,  // 65: rootmeta.v1.Admin.DropUser:output_type -> rootmeta.v1.Job
+	1,  // 66: rootmeta.v1.Admin.Grant:output_type -> rootmeta.v1.Job
+	1,  // 67: rootmeta.v1.Admin.Revoke:output_type -> rootmeta.v1.Job
+	1,  // 68: rootmeta.v1.Admin.Pin:output_type -> rootmeta.v1.Job
+	1,  // 69: rootmeta.v1.Admin.Unpin:output_type -> rootmeta.v1.Job
+	1,  // 70: rootmeta.v1.Admin.Set:output_type -> rootmeta.v1.Job
+	44, // 71: rootmeta.v1.Admin.Servers:output_type -> rootmeta.v1.StatusResponse
+	15, // 72: rootmeta.v1.Admin.Procedures:output_type -> rootmeta.v1.ProceduresResponse
+	18, // 73: rootmeta.v1.Admin.History:output_type -> rootmeta.v1.HistoryResponse
+	21, // 74: rootmeta.v1.Admin.Stats:output_type -> rootmeta.v1.StatsResponse
+	45, // 75: rootmeta.v1.Admin.InspectRegion:output_type -> rootmeta.v1.Inspection
+	25, // 76: rootmeta.v1.Admin.Pins:output_type -> rootmeta.v1.PinsResponse
+	28, // 77: rootmeta.v1.Admin.Plan:output_type -> rootmeta.v1.PlanResponse
+	31, // 78: rootmeta.v1.Admin.Boundaries:output_type -> rootmeta.v1.BoundariesResponse
+	1,  // 79: rootmeta.v1.Admin.RotateUser:output_type -> rootmeta.v1.Job
+	33, // 80: rootmeta.v1.Admin.Health:output_type -> rootmeta.v1.HealthResponse
+	21, // 81: rootmeta.v1.Admin.Top:output_type -> rootmeta.v1.StatsResponse
+	36, // 82: rootmeta.v1.Admin.Audit:output_type -> rootmeta.v1.AuditResponse
+	38, // 83: rootmeta.v1.Admin.Note:output_type -> rootmeta.v1.NoteResponse
+	50, // [50:84] is the sub-list for method output_type
+	16, // [16:50] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_admin_proto_init() }

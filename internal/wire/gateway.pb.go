@@ -1543,6 +1543,68 @@ func (x *ProbeResponse) GetAnswers() bool {
 	return false
 }
 
+// A method of one object that is not run, because a process ended while it was running.
+type Parked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Escaped. It is left out for a caller who may not read the table.
+	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Method        string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parked) Reset() {
+	*x = Parked{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parked) ProtoMessage() {}
+
+func (x *Parked) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parked.ProtoReflect.Descriptor instead.
+func (*Parked) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Parked) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Parked) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Parked) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
 var File_rootmeta_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_gateway_proto_rawDesc = "" +
@@ -1677,7 +1739,11 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\fProbeRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\")\n" +
 	"\rProbeResponse\x12\x18\n" +
-	"\aanswers\x18\x01 \x01(\bR\aanswers2\x90\x06\n" +
+	"\aanswers\x18\x01 \x01(\bR\aanswers\"H\n" +
+	"\x06Parked\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method2\x90\x06\n" +
 	"\aGateway\x12D\n" +
 	"\aCluster\x12\x1b.rootmeta.v1.ClusterRequest\x1a\x1c.rootmeta.v1.ClusterResponse\x12A\n" +
 	"\x06Locate\x12\x1a.rootmeta.v1.LocateRequest\x1a\x1b.rootmeta.v1.LocateResponse\x12@\n" +
@@ -1705,7 +1771,7 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*PageRequest)(nil),      // 0: rootmeta.v1.PageRequest
 	(*RoutePage)(nil),        // 1: rootmeta.v1.RoutePage
@@ -1730,30 +1796,31 @@ var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*LeaseResponse)(nil),    // 20: rootmeta.v1.LeaseResponse
 	(*ProbeRequest)(nil),     // 21: rootmeta.v1.ProbeRequest
 	(*ProbeResponse)(nil),    // 22: rootmeta.v1.ProbeResponse
-	nil,                      // 23: rootmeta.v1.ClusterResponse.ZonesEntry
-	nil,                      // 24: rootmeta.v1.ServerInfo.BusiestEntry
-	(*Range)(nil),            // 25: rootmeta.v1.Range
-	(*Route)(nil),            // 26: rootmeta.v1.Route
-	(*Row)(nil),              // 27: rootmeta.v1.Row
-	(*Column)(nil),           // 28: rootmeta.v1.Column
-	(*CallRequest)(nil),      // 29: rootmeta.v1.CallRequest
-	(*CallResponse)(nil),     // 30: rootmeta.v1.CallResponse
+	(*Parked)(nil),           // 23: rootmeta.v1.Parked
+	nil,                      // 24: rootmeta.v1.ClusterResponse.ZonesEntry
+	nil,                      // 25: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Range)(nil),            // 26: rootmeta.v1.Range
+	(*Route)(nil),            // 27: rootmeta.v1.Route
+	(*Row)(nil),              // 28: rootmeta.v1.Row
+	(*Column)(nil),           // 29: rootmeta.v1.Column
+	(*CallRequest)(nil),      // 30: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),     // 31: rootmeta.v1.CallResponse
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	25, // 0: rootmeta.v1.PageRequest.range:type_name -> rootmeta.v1.Range
-	26, // 1: rootmeta.v1.RoutePage.routes:type_name -> rootmeta.v1.Route
-	27, // 2: rootmeta.v1.RowPage.rows:type_name -> rootmeta.v1.Row
-	28, // 3: rootmeta.v1.WriteRowRequest.columns:type_name -> rootmeta.v1.Column
-	26, // 4: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	23, // 5: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
-	26, // 6: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	26, // 0: rootmeta.v1.PageRequest.range:type_name -> rootmeta.v1.Range
+	27, // 1: rootmeta.v1.RoutePage.routes:type_name -> rootmeta.v1.Route
+	28, // 2: rootmeta.v1.RowPage.rows:type_name -> rootmeta.v1.Row
+	29, // 3: rootmeta.v1.WriteRowRequest.columns:type_name -> rootmeta.v1.Column
+	27, // 4: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	24, // 5: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
+	27, // 6: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
 	13, // 7: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
 	12, // 8: rootmeta.v1.TableInfo.settings:type_name -> rootmeta.v1.TableSettings
-	25, // 9: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	25, // 10: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	26, // 9: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	26, // 10: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
 	11, // 11: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
 	18, // 12: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	24, // 13: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	25, // 13: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
 	6,  // 14: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
 	8,  // 15: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
 	10, // 16: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
@@ -1765,7 +1832,7 @@ var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
 	0,  // 22: rootmeta.v1.Gateway.ListRows:input_type -> rootmeta.v1.PageRequest
 	3,  // 23: rootmeta.v1.Gateway.GetRow:input_type -> rootmeta.v1.RowRequest
 	4,  // 24: rootmeta.v1.Gateway.WriteRow:input_type -> rootmeta.v1.WriteRowRequest
-	29, // 25: rootmeta.v1.Gateway.Call:input_type -> rootmeta.v1.CallRequest
+	30, // 25: rootmeta.v1.Gateway.Call:input_type -> rootmeta.v1.CallRequest
 	7,  // 26: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
 	9,  // 27: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
 	11, // 28: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
@@ -1775,9 +1842,9 @@ var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
 	22, // 32: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
 	1,  // 33: rootmeta.v1.Gateway.ListRoutes:output_type -> rootmeta.v1.RoutePage
 	2,  // 34: rootmeta.v1.Gateway.ListRows:output_type -> rootmeta.v1.RowPage
-	27, // 35: rootmeta.v1.Gateway.GetRow:output_type -> rootmeta.v1.Row
+	28, // 35: rootmeta.v1.Gateway.GetRow:output_type -> rootmeta.v1.Row
 	5,  // 36: rootmeta.v1.Gateway.WriteRow:output_type -> rootmeta.v1.WriteRowResponse
-	30, // 37: rootmeta.v1.Gateway.Call:output_type -> rootmeta.v1.CallResponse
+	31, // 37: rootmeta.v1.Gateway.Call:output_type -> rootmeta.v1.CallResponse
 	26, // [26:38] is the sub-list for method output_type
 	14, // [14:26] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
@@ -1801,7 +1868,7 @@ func file_rootmeta_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -377,7 +377,11 @@ type Report struct {
 	Work  float64 `protobuf:"fixed64,7,opt,name=work,proto3" json:"work,omitempty"`
 	Bytes uint64  `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// By table, how many of its regions a server of the row store has found damaged.
-	Damaged       map[string]uint32 `protobuf:"bytes,11,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Damaged map[string]uint32 `protobuf:"bytes,11,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Why a server of the row store refuses every method of some table, if it does.
+	Unfit string `protobuf:"bytes,9,opt,name=unfit,proto3" json:"unfit,omitempty"`
+	// The first few of the methods that it has parked.
+	Parked        []*Parked `protobuf:"bytes,10,rep,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -471,6 +475,20 @@ func (x *Report) GetBytes() uint64 {
 func (x *Report) GetDamaged() map[string]uint32 {
 	if x != nil {
 		return x.Damaged
+	}
+	return nil
+}
+
+func (x *Report) GetUnfit() string {
+	if x != nil {
+		return x.Unfit
+	}
+	return ""
+}
+
+func (x *Report) GetParked() []*Parked {
+	if x != nil {
+		return x.Parked
 	}
 	return nil
 }
@@ -934,7 +952,9 @@ type Open struct {
 	// The regions that were split or merged to make them. Each succeeds those that it overlaps.
 	Predecessors *Routes `protobuf:"bytes,2,opt,name=predecessors,proto3" json:"predecessors,omitempty"`
 	// No other server has been told to open these successors.
-	First         bool `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	First bool `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	// Their last owner has not closed them.
+	Failover      bool `protobuf:"varint,4,opt,name=failover,proto3" json:"failover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -986,6 +1006,13 @@ func (x *Open) GetPredecessors() *Routes {
 func (x *Open) GetFirst() bool {
 	if x != nil {
 		return x.First
+	}
+	return false
+}
+
+func (x *Open) GetFailover() bool {
+	if x != nil {
+		return x.Failover
 	}
 	return false
 }
@@ -1494,7 +1521,7 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\badmitted\x18\x02 \x01(\v2\x11.rootmeta.v1.MarkR\badmitted\x12+\n" +
 	"\x06report\x18\x03 \x01(\v2\x13.rootmeta.v1.ReportR\x06report\x12\x12\n" +
 	"\x04zone\x18\a \x01(\tR\x04zone\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x01R\x06weightJ\x04\b\x04\x10\a\"\xf6\x02\n" +
+	"\x06weight\x18\b \x01(\x01R\x06weightJ\x04\b\x04\x10\a\"\xb9\x03\n" +
 	"\x06Report\x12+\n" +
 	"\x06census\x18\x01 \x01(\v2\x13.rootmeta.v1.CensusR\x06census\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12'\n" +
@@ -1505,7 +1532,10 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"storeFault\x12\x12\n" +
 	"\x04work\x18\a \x01(\x01R\x04work\x12\x14\n" +
 	"\x05bytes\x18\b \x01(\x04R\x05bytes\x12:\n" +
-	"\adamaged\x18\v \x03(\v2 .rootmeta.v1.Report.DamagedEntryR\adamaged\x1a:\n" +
+	"\adamaged\x18\v \x03(\v2 .rootmeta.v1.Report.DamagedEntryR\adamaged\x12\x14\n" +
+	"\x05unfit\x18\t \x01(\tR\x05unfit\x12+\n" +
+	"\x06parked\x18\n" +
+	" \x03(\v2\x13.rootmeta.v1.ParkedR\x06parked\x1a:\n" +
 	"\fDamagedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x98\x01\n" +
@@ -1546,11 +1576,12 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\bretiring\x18\x02 \x01(\bR\bretiring\"\f\n" +
 	"\n" +
 	"ProbeStore\"\b\n" +
-	"\x06Survey\"\x82\x01\n" +
+	"\x06Survey\"\x9e\x01\n" +
 	"\x04Open\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x127\n" +
 	"\fpredecessors\x18\x02 \x01(\v2\x13.rootmeta.v1.RoutesR\fpredecessors\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\bR\x05first\"\xad\x01\n" +
+	"\x05first\x18\x03 \x01(\bR\x05first\x12\x1a\n" +
+	"\bfailover\x18\x04 \x01(\bR\bfailover\"\xad\x01\n" +
 	"\x05Close\x12+\n" +
 	"\x06routes\x18\x01 \x01(\v2\x13.rootmeta.v1.RoutesR\x06routes\x121\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x19.rootmeta.v1.Close.ReasonR\x06reason\"D\n" +
@@ -1644,10 +1675,11 @@ var file_rootmeta_v1_membership_proto_goTypes = []any{
 	(*Incarnation)(nil),      // 27: rootmeta.v1.Incarnation
 	(*Mark)(nil),             // 28: rootmeta.v1.Mark
 	(*Load)(nil),             // 29: rootmeta.v1.Load
-	(*Routes)(nil),           // 30: rootmeta.v1.Routes
-	(*Range)(nil),            // 31: rootmeta.v1.Range
-	(*Error)(nil),            // 32: rootmeta.v1.Error
-	(*Follower)(nil),         // 33: rootmeta.v1.Follower
+	(*Parked)(nil),           // 30: rootmeta.v1.Parked
+	(*Routes)(nil),           // 31: rootmeta.v1.Routes
+	(*Range)(nil),            // 32: rootmeta.v1.Range
+	(*Error)(nil),            // 33: rootmeta.v1.Error
+	(*Follower)(nil),         // 34: rootmeta.v1.Follower
 }
 var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	27, // 0: rootmeta.v1.PollRequest.incarnation:type_name -> rootmeta.v1.Incarnation
@@ -1656,54 +1688,55 @@ var file_rootmeta_v1_membership_proto_depIdxs = []int32{
 	6,  // 3: rootmeta.v1.Report.census:type_name -> rootmeta.v1.Census
 	29, // 4: rootmeta.v1.Report.loads:type_name -> rootmeta.v1.Load
 	22, // 5: rootmeta.v1.Report.damaged:type_name -> rootmeta.v1.Report.DamagedEntry
-	23, // 6: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
-	8,  // 7: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
-	24, // 8: rootmeta.v1.PollResponse.max_rates:type_name -> rootmeta.v1.PollResponse.MaxRatesEntry
-	25, // 9: rootmeta.v1.PollResponse.commit_interval_millis:type_name -> rootmeta.v1.PollResponse.CommitIntervalMillisEntry
-	28, // 10: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
-	9,  // 11: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
-	12, // 12: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
-	13, // 13: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
-	30, // 14: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
-	14, // 15: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
-	15, // 16: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
-	10, // 17: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
-	11, // 18: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
-	30, // 19: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
-	30, // 20: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
-	30, // 21: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
-	30, // 22: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
-	30, // 23: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
-	0,  // 24: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
-	31, // 25: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
-	30, // 26: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
-	1,  // 27: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
-	27, // 28: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	28, // 29: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
-	26, // 30: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
-	29, // 31: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
-	30, // 32: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
-	6,  // 33: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
-	32, // 34: rootmeta.v1.FinishRequest.refusal:type_name -> rootmeta.v1.Error
-	27, // 35: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
-	32, // 36: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
-	2,  // 37: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
-	4,  // 38: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
-	16, // 39: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
-	18, // 40: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
-	30, // 41: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
-	33, // 42: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
-	3,  // 43: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
-	7,  // 44: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
-	17, // 45: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
-	19, // 46: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
-	20, // 47: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
-	21, // 48: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
-	43, // [43:49] is the sub-list for method output_type
-	37, // [37:43] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	30, // 6: rootmeta.v1.Report.parked:type_name -> rootmeta.v1.Parked
+	23, // 7: rootmeta.v1.Census.regions:type_name -> rootmeta.v1.Census.RegionsEntry
+	8,  // 8: rootmeta.v1.PollResponse.commands:type_name -> rootmeta.v1.Command
+	24, // 9: rootmeta.v1.PollResponse.max_rates:type_name -> rootmeta.v1.PollResponse.MaxRatesEntry
+	25, // 10: rootmeta.v1.PollResponse.commit_interval_millis:type_name -> rootmeta.v1.PollResponse.CommitIntervalMillisEntry
+	28, // 11: rootmeta.v1.Command.mark:type_name -> rootmeta.v1.Mark
+	9,  // 12: rootmeta.v1.Command.prepare:type_name -> rootmeta.v1.Prepare
+	12, // 13: rootmeta.v1.Command.open:type_name -> rootmeta.v1.Open
+	13, // 14: rootmeta.v1.Command.close:type_name -> rootmeta.v1.Close
+	31, // 15: rootmeta.v1.Command.measure:type_name -> rootmeta.v1.Routes
+	14, // 16: rootmeta.v1.Command.owned:type_name -> rootmeta.v1.Owned
+	15, // 17: rootmeta.v1.Command.verify:type_name -> rootmeta.v1.Verify
+	10, // 18: rootmeta.v1.Command.probe_store:type_name -> rootmeta.v1.ProbeStore
+	11, // 19: rootmeta.v1.Command.survey:type_name -> rootmeta.v1.Survey
+	31, // 20: rootmeta.v1.Command.successors:type_name -> rootmeta.v1.Routes
+	31, // 21: rootmeta.v1.Prepare.routes:type_name -> rootmeta.v1.Routes
+	31, // 22: rootmeta.v1.Open.routes:type_name -> rootmeta.v1.Routes
+	31, // 23: rootmeta.v1.Open.predecessors:type_name -> rootmeta.v1.Routes
+	31, // 24: rootmeta.v1.Close.routes:type_name -> rootmeta.v1.Routes
+	0,  // 25: rootmeta.v1.Close.reason:type_name -> rootmeta.v1.Close.Reason
+	32, // 26: rootmeta.v1.Owned.range:type_name -> rootmeta.v1.Range
+	31, // 27: rootmeta.v1.Verify.routes:type_name -> rootmeta.v1.Routes
+	1,  // 28: rootmeta.v1.Verify.mode:type_name -> rootmeta.v1.Verify.Mode
+	27, // 29: rootmeta.v1.FinishRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	28, // 30: rootmeta.v1.FinishRequest.mark:type_name -> rootmeta.v1.Mark
+	26, // 31: rootmeta.v1.FinishRequest.failures:type_name -> rootmeta.v1.FinishRequest.FailuresEntry
+	29, // 32: rootmeta.v1.FinishRequest.loads:type_name -> rootmeta.v1.Load
+	31, // 33: rootmeta.v1.FinishRequest.routes:type_name -> rootmeta.v1.Routes
+	6,  // 34: rootmeta.v1.FinishRequest.census:type_name -> rootmeta.v1.Census
+	33, // 35: rootmeta.v1.FinishRequest.refusal:type_name -> rootmeta.v1.Error
+	27, // 36: rootmeta.v1.LeaveRequest.incarnation:type_name -> rootmeta.v1.Incarnation
+	33, // 37: rootmeta.v1.FinishRequest.FailuresEntry.value:type_name -> rootmeta.v1.Error
+	2,  // 38: rootmeta.v1.Membership.Join:input_type -> rootmeta.v1.JoinRequest
+	4,  // 39: rootmeta.v1.Membership.Poll:input_type -> rootmeta.v1.PollRequest
+	16, // 40: rootmeta.v1.Membership.Finish:input_type -> rootmeta.v1.FinishRequest
+	18, // 41: rootmeta.v1.Membership.Leave:input_type -> rootmeta.v1.LeaveRequest
+	31, // 42: rootmeta.v1.Membership.Expedite:input_type -> rootmeta.v1.Routes
+	34, // 43: rootmeta.v1.Membership.Standby:input_type -> rootmeta.v1.Follower
+	3,  // 44: rootmeta.v1.Membership.Join:output_type -> rootmeta.v1.JoinResponse
+	7,  // 45: rootmeta.v1.Membership.Poll:output_type -> rootmeta.v1.PollResponse
+	17, // 46: rootmeta.v1.Membership.Finish:output_type -> rootmeta.v1.FinishResponse
+	19, // 47: rootmeta.v1.Membership.Leave:output_type -> rootmeta.v1.LeaveResponse
+	20, // 48: rootmeta.v1.Membership.Expedite:output_type -> rootmeta.v1.ExpediteResponse
+	21, // 49: rootmeta.v1.Membership.Standby:output_type -> rootmeta.v1.StandbyResponse
+	44, // [44:50] is the sub-list for method output_type
+	38, // [38:44] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_membership_proto_init() }

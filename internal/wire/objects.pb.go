@@ -30,10 +30,12 @@ type CallRequest struct {
 	Argument []byte `protobuf:"bytes,3,opt,name=argument,proto3" json:"argument,omitempty"`
 	// As in a WriteRequest. A retry carries the same id, and gets the first response.
 	RequestId []byte `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The caller's own name for the call. It stands in for the id, and is remembered for a day.
+	// The caller's own name for the call. The call's reply, or an error that decides it, is remembered for a day.
 	IdempotencyKey []byte `protobuf:"bytes,5,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// A method that writes is then refused as "denied", and no id is needed.
-	ReadOnly      bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// An earlier attempt got no answer, perhaps because this call ended the server's process.
+	Unanswered    bool `protobuf:"varint,7,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +112,13 @@ func (x *CallRequest) GetReadOnly() bool {
 	return false
 }
 
+func (x *CallRequest) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
+}
+
 type CallResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// JSON, unless there is an error.
@@ -117,8 +126,10 @@ type CallResponse struct {
 	// The call has changed nothing, unless this is unknown_outcome and not the method's own.
 	Error *Error `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	// The method returned the error, and perhaps gave it a code.
-	Own           bool   `protobuf:"varint,3,opt,name=own,proto3" json:"own,omitempty"`
-	Code          string `protobuf:"bytes,4,opt,name=code,proto3" json:"code,omitempty"`
+	Own  bool   `protobuf:"varint,3,opt,name=own,proto3" json:"own,omitempty"`
+	Code string `protobuf:"bytes,4,opt,name=code,proto3" json:"code,omitempty"`
+	// Only in a stored receipt: what orders the call before or after a clearing of its object.
+	Version       uint64 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,11 +192,18 @@ func (x *CallResponse) GetCode() string {
 	return ""
 }
 
+func (x *CallResponse) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 var File_rootmeta_v1_objects_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\n" +
-	"\x19rootmeta/v1/objects.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xd3\x01\n" +
+	"\x19rootmeta/v1/objects.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xf3\x01\n" +
 	"\vCallRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
@@ -193,12 +211,16 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\fR\trequestId\x12'\n" +
 	"\x0fidempotency_key\x18\x05 \x01(\fR\x0eidempotencyKey\x12\x1b\n" +
-	"\tread_only\x18\x06 \x01(\bR\breadOnly\"t\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\a \x01(\bR\n" +
+	"unanswered\"\x8e\x01\n" +
 	"\fCallResponse\x12\x14\n" +
 	"\x05reply\x18\x01 \x01(\fR\x05reply\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03own\x18\x03 \x01(\bR\x03own\x12\x12\n" +
-	"\x04code\x18\x04 \x01(\tR\x04code2F\n" +
+	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion2F\n" +
 	"\aObjects\x12;\n" +
 	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 

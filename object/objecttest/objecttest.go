@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/method"
@@ -30,9 +29,10 @@ type Fake struct {
 	handlers method.Set
 	client   *client.Client
 
-	turn   *semaphore.Weighted // held to use what follows
-	now    time.Time
-	tables map[string]*method.Overlay
+	turn    *semaphore.Weighted // held to use what follows
+	now     time.Time
+	version uint64
+	tables  map[string]*method.Overlay
 }
 
 // New returns a fake that ends with the test. Its clock starts at midnight UTC on 1 January 2000.
@@ -78,11 +78,11 @@ func (f *Fake) Advance(d time.Duration) {
 		if at.After(f.now) {
 			f.now = at.UTC()
 		}
-		txn := method.NewTxn(key, f.now, f.tables[table])
+		txn := method.NewTxn(key, f.now, f.version, f.tables[table])
 		_, _ = txn.TakeAlarm() // It is due, and memory cannot fail.
 		outcome, err := f.handlers.Find(table, method.OnAlarm).Run(context.Background(), txn, nil)
 		if err = cmp.Or(err, rpc.Error(outcome.Response.GetError())); err != nil {
-			f.t.Fatalf("the alarm of %s in %s: %v\n%s", region.Escape(key), table, err, outcome.Stack)
+			f.t.Fatalf("the alarm of %s in %s: %v\n%s", region.Escape(key), table, err, describe(outcome.Panic))
 		}
 		f.commit(table, txn)
 	}
@@ -114,28 +114,35 @@ func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (*wire.CallR
 	} else if request.GetReadOnly() && !h.ReadOnly() {
 		return nil, region.Errorf(region.ErrDenied, "method %s of %s writes, and this call may only read", h.Name(), table)
 	}
-	txn := method.NewTxn(string(request.GetTarget().GetKey()), f.now, f.tables[table])
+	txn := method.NewTxn(string(request.GetTarget().GetKey()), f.now, f.version, f.tables[table])
 	if keyed = keyed && !h.ReadOnly(); keyed {
 		_, _ = txn.Expire() // Memory cannot fail.
-		if response, err := txn.Recall(request); response != nil || err != nil {
+		if response, err := txn.Recall(request, h); response != nil || err != nil {
 			return response, err
 		}
 	}
 	outcome, err := h.Run(ctx, txn, request.GetArgument())
 	if err != nil {
 		return nil, err
-	} else if outcome.Stack != nil {
-		f.t.Logf("method %s panicked:\n%s", h.Name(), outcome.Stack)
+	} else if outcome.Panic != nil {
+		f.t.Logf("method %s panicked: %s", h.Name(), describe(outcome.Panic))
 	}
-	if keyed {
-		response, _ := proto.Marshal(outcome.Response) // Its text is valid.
-		txn.Remember(request, string(response))
+	if keyed && method.Decides(outcome.Response) {
+		txn.Remember(request, outcome.Response, f.now)
 	}
 	f.commit(table, txn)
 	return outcome.Response, nil
 }
 
+func describe(p *method.Panic) string {
+	if p == nil {
+		return ""
+	}
+	return p.Text + "\n" + p.Stack
+}
+
 func (f *Fake) commit(table string, txn *method.Txn) {
+	f.version = txn.Version()
 	txn.Rows().Writes.Scan(func(row string, w method.Write) bool {
 		if w.Deleted {
 			f.tables[table].Writes.Delete(row)

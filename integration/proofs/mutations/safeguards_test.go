@@ -517,4 +517,34 @@ var safeguards = []mutation{
 		to:   "false",
 		test: "TestRepairOfTheCatalogRevivesNoUserUnasked", testsIn: "integration/faults/inprocess",
 	},
+	{
+		name: "the receipt of a passing failure under its request id", in: "internal/engine/objects",
+		from: "} else if c.id != \"\" {",
+		to:   "} else if len(c.request.GetIdempotencyKey()) == 0 {",
+		test: "TestOnlyADecisionUsesUpAnIdempotencyKey", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the version of a clearing that is queued", in: "internal/engine/objects",
+		from: "version = max(version, t.queued[len(t.queued)-1].version)",
+		to:   "_ = version",
+		test: "TestAClearingErasesEarlierRepliesAtOnceAndFromTheStoreInTime", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the erasure of replies from a savepoint", in: "internal/engine/rows",
+		from: "if part == objectrow.Receipt {",
+		to:   "if false {",
+		test: "TestAClearingErasesEarlierRepliesAtOnceAndFromTheStoreInTime", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the distrust of a clock that has jumped", in: "internal/engine/objects",
+		from: "uptime-c.since >= method.Remembered",
+		to:   "uptime-c.since >= method.Remembered*0",
+		test: "TestAJumpOfTheClockShortensNoReceiptsDay", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the wait for a note before a suspect runs", in: "internal/engine/suspects",
+		from: "noted := d.noted[run] && (!onTrial || d.blamed == run)",
+		to:   "noted := true",
+		test: "TestWhatIsRunningAsTwoProcessesEndIsParked", testsIn: "internal/engine/objects",
+	},
 }

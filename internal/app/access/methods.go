@@ -107,7 +107,7 @@ var methods = map[string]method{
 	wire.Admin_RotateUser_FullMethodName:     {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Audit_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Note_FullMethodName:           {rule: before(noteSavepoint), current: true},
-	wire.Admin_Health_FullMethodName:         {rule: onEverything(catalog.Monitor)},
+	wire.Admin_Health_FullMethodName:         {rule: around(clusterHealth)},
 	wire.Admin_Top_FullMethodName:            {rule: onEverything(catalog.Read)},
 	wire.Admin_DropUser_FullMethodName:       {rule: onEverything(catalog.Admin), current: true},
 	wire.Admin_Grant_FullMethodName:          {rule: onEverything(catalog.Admin), current: true},
@@ -255,6 +255,19 @@ func describe(c *call, request *wire.DescribeRequest) error {
 		return nil
 	}
 	return c.needUnlessVacant(catalog.Read, request.GetTable())
+}
+
+func clusterHealth(c *call, request *wire.HealthRequest, handle next[wire.HealthRequest, wire.HealthResponse]) (*wire.HealthResponse, error) {
+	if err := c.need(catalog.Monitor, catalog.Everything); err != nil {
+		return nil, err
+	}
+	reply, err := handle(request)
+	for _, parked := range reply.GetParked() {
+		if !c.reach(parked.GetTable(), catalog.Read).whole {
+			parked.Key = ""
+		}
+	}
+	return reply, err
 }
 
 func tables(c *call, request *wire.TablesRequest, handle next[wire.TablesRequest, wire.TablesResponse]) (*wire.TablesResponse, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // The defaults of [Limits].
@@ -53,9 +54,10 @@ const (
 	classes
 )
 
-// A Limiter admits the calls to one gRPC port. A call costs it two atomic additions.
+// A Limiter admits the calls to one gRPC port.
 type Limiter struct {
 	calls             [classes]*Quota
+	tables            [classes]*fair // for the classes that calls of objects are in
 	bytes, relayBytes budgets
 	memory            *memlimit.Gauge
 	secrets           *rpc.Tokens // If the cluster has none, a node's word is taken.
@@ -65,7 +67,8 @@ type Limiter struct {
 func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
 	limits = limits.withDefaults()
 	calls := func(limit int, what string) *Quota { return NewQuota("server", limit, 1, what) }
-	return &Limiter{bytes: limits.budgets(), relayBytes: limits.budgets(), memory: limits.Memory, secrets: secrets, calls: [classes]*Quota{
+	tables := [classes]*fair{classRequests: newFair(limits.Requests, limits.Requests/4), classRelays: newFair(limits.Requests, limits.Requests/4)}
+	return &Limiter{tables: tables, bytes: limits.budgets(), relayBytes: limits.budgets(), memory: limits.Memory, secrets: secrets, calls: [classes]*Quota{
 		classRequests: calls(limits.Requests, "requests in flight (--max-requests)"),
 		classRelays:   calls(limits.Requests, "requests being passed on (--max-requests)"),
 		classWatchers: calls(limits.Watchers, "watchers (--max-watchers)"),
@@ -102,6 +105,9 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 	defer quota.Give(1)
 	if c.class == classRelays {
 		ctx = context.WithValue(ctx, relayedKey{}, rpc.TokenOf(ctx))
+	}
+	if call, ok := request.(*wire.CallRequest); ok {
+		return withinTable(l.tables[c.class], call, func() (any, error) { return handler(ctx, request) })
 	}
 	return handler(ctx, request)
 }

@@ -188,8 +188,11 @@ func (t *ticket) awaitRequest(ctx context.Context) error {
 
 // holdRequest counts a request that has been read, until its release.
 func (t *ticket) holdRequest(request proto.Message) {
-	bytes := int64(proto.Size(request))
+	t.hold(int64(proto.Size(request)), 0)
+}
+
+func (t *ticket) hold(bytes int64, life time.Duration) {
 	t.budget.mu.Lock()
 	defer t.budget.mu.Unlock()
-	t.measure(bytes, 0)
+	t.measure(bytes, life)
 }

@@ -16,10 +16,13 @@ import (
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
-type budgets struct{ requests, replies *budget }
+type budgets struct {
+	requests, replies *budget
+	arguments         *Arguments
+}
 
 func (l Limits) budgets() budgets {
-	return budgets{newBudget(l.RequestBytes, "requests", l.Memory), newBudget(l.RequestBytes, "replies", l.Memory)}
+	return budgets{newBudget(l.RequestBytes, "requests", l.Memory), newBudget(l.RequestBytes, "replies", l.Memory), NewArguments(4 * int(l.RequestBytes))}
 }
 
 // Registrar returns a registrar whose methods admit large requests and replies by their bytes. The cluster's own
@@ -61,7 +64,18 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 				return nil, rpc.Portable(err)
 			}
 			defer request.release()
-			decode = request.measuring(decode)
+			read, give := decode, func() {}
+			defer func() { give() }()
+			decode = func(message any) error {
+				err := read(message)
+				if call, ok := message.(*wire.CallRequest); !ok || err != nil {
+					request.holdRequest(asMessage(message))
+				} else if give, err = request.holdCall(ctx, room.arguments, call); err != nil {
+					r.refused(name, err)
+					return rpc.Portable(err)
+				}
+				return err
+			}
 		}
 		held := room.replies.newTicket()
 		if c.repeatable || name == wire.Batches_Run_FullMethodName && room.replies.crowded() {
@@ -74,14 +88,6 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 			reply = rpcserver.Tracked{Message: message, Sent: held.release}
 		}
 		return reply, err
-	}
-}
-
-func (t *ticket) measuring(decode func(any) error) func(any) error {
-	return func(request any) error {
-		err := decode(request)
-		t.holdRequest(asMessage(request))
-		return err
 	}
 }
 

@@ -6,39 +6,45 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// Shares keeps one user from taking all of a server's room for requests. Each may have in flight a part
-// of it: one for each user who has any, and one more, which is left for the next to come.
-type Shares struct {
-	room int
+// fair keeps one name from taking all of some room. Each may have in flight a part of it: one for each name
+// that has any, and one more, which is left for the next to come. A name's first call always has room.
+type fair struct {
+	// room is divided, but no share is smaller than least.
+	room, least int
 
 	mu   sync.Mutex
 	busy map[string]int
 }
 
-// NewShares divides a port's room.
-func NewShares(limits Limits) *Shares {
-	return &Shares{room: limits.withDefaults().Requests, busy: map[string]int{}}
+func newFair(room, least int) *fair { return &fair{room: room, least: least, busy: map[string]int{}} }
+
+// change adds to what a name has, even if that is then too much.
+func (f *fair) change(name string, by int) (share int, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	had := f.busy[name]
+	if f.busy[name] = had + by; had+by == 0 {
+		delete(f.busy, name)
+	}
+	share = max(f.least, f.room/(len(f.busy)+1))
+	return share, had == 0 || had+by <= share
 }
+
+// Shares divides a server's room for requests among its users.
+type Shares struct{ users *fair }
+
+// NewShares divides a port's room.
+func NewShares(limits Limits) *Shares { return &Shares{newFair(limits.withDefaults().Requests, 1)} }
 
 // Within runs a user's call of a method, whose messages are of any type because gRPC's are.
 func (s *Shares) Within(user, method string, call func() (any, error)) (any, error) {
 	if costs[method].class != classRequests {
 		return call()
 	}
-	share, ok := s.change(user, 1)
-	defer s.change(user, -1)
+	share, ok := s.users.change(user, 1)
+	defer s.users.change(user, -1)
 	if !ok {
 		return nil, region.Errorf(region.ErrUnavailable, "the server is overloaded: user %s has a fair share of %d requests in flight (--max-requests)", user, share)
 	}
 	return call()
-}
-
-func (s *Shares) change(user string, by int) (share int, ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.busy[user] += by; s.busy[user] == 0 {
-		delete(s.busy, user)
-	}
-	share = max(1, s.room/(len(s.busy)+1))
-	return share, s.busy[user] <= share
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAUserWhoFloodsLeavesRoomForTheNext(t *testing.T) {
-	s := Shares{room: 12, busy: map[string]int{}}
+	s := NewShares(Limits{Requests: 12})
 	// flood makes calls within calls until one is refused, and goes on from there.
 	var flood func(user string, depth int, refused func(depth int))
 	flood = func(user string, depth int, refused func(int)) {
@@ -22,7 +22,7 @@ func TestAUserWhoFloodsLeavesRoomForTheNext(t *testing.T) {
 	}
 	var got [2]int
 	flood("first", 0, func(first int) { flood("second", 0, func(second int) { got = [2]int{first, second} }) })
-	if got != [2]int{6, 4} || len(s.busy) > 0 {
-		t.Errorf("of 12 places two users got %v, and %v are still counted", got, s.busy)
+	if got != [2]int{6, 4} || len(s.users.busy) > 0 {
+		t.Errorf("of 12 places two users got %v, and %v are still counted", got, s.users.busy)
 	}
 }

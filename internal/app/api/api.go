@@ -35,16 +35,17 @@ const (
 )
 
 type api struct {
-	gateway wire.GatewayClient
-	secret  bool
-	held    *admit.Quota
-	sites   *http.CrossOriginProtection
+	gateway   wire.GatewayClient
+	secret    bool
+	held      *admit.Quota
+	arguments *admit.Arguments
+	sites     *http.CrossOriginProtection
 }
 
 // New returns the API. The connection must add no token of its own. secret says whether the cluster has one.
 func New(node grpc.ClientConnInterface, secret bool) http.Handler {
 	held := admit.NewQuota("API", maxHeldMiB, admit.MiB, "MiB of requests in flight")
-	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: held, sites: http.NewCrossOriginProtection()}
+	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: held, arguments: admit.NewArguments(maxHeldMiB * admit.MiB), sites: http.NewCrossOriginProtection()}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
 	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))

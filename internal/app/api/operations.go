@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -139,10 +140,19 @@ func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := a.gateway.Call(ctx, &wire.CallRequest{
+	if keys := r.header.Values("Idempotency-Key"); len(keys) > 1 || slices.Contains(keys, "") {
+		return nil, invalid("the header Idempotency-Key is empty, or is given twice")
+	}
+	call := &wire.CallRequest{
 		Target: &wire.Target{Table: r.table, Key: r.key()}, Method: r.query.Get("method"), Argument: r.body,
 		RequestId: id, IdempotencyKey: []byte(r.header.Get("Idempotency-Key")),
-	})
+	}
+	give, err := a.arguments.Take(call)
+	if err != nil {
+		return nil, err
+	}
+	defer give()
+	response, err := a.gateway.Call(ctx, call)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ func Heed() (bytes int64) {
 const (
 	sampleEvery  = 2 * time.Millisecond
 	collectEvery = 100 * time.Millisecond
+	// A process that takes no work and still has no room after so long has leaked it.
+	exhaustedAfter = 15 * time.Second
 )
 
 // A Gauge tells whether the live heap is near a limit. The zero value has none.
@@ -44,12 +46,16 @@ type Gauge struct {
 
 	sampled, collected atomic.Int64 // when, in Unix nanoseconds
 	near               atomic.Bool
+	nearSince          atomic.Pointer[time.Time]
 }
 
 // Check refuses work if three quarters of the limit were in use at the last collection.
 func (g *Gauge) Check() error {
 	if g.LimitBytes > 0 && due(&g.sampled, sampleEvery) {
 		near := liveBytes() > uint64(g.LimitBytes)/4*3
+		if near && !g.near.Load() {
+			g.nearSince.Store(new(time.Now()))
+		}
 		if g.near.Store(near); near && due(&g.collected, collectEvery) {
 			go runtime.GC() // A server that refuses all its work makes too little garbage to find out that it has room.
 		}
@@ -58,6 +64,14 @@ func (g *Gauge) Check() error {
 		return region.Errorf(region.ErrUnavailable, "the server is overloaded: it is near its limit of %d MiB of memory", g.LimitBytes>>20)
 	}
 	return nil
+}
+
+// Exhausted is Check for a lack of memory that has lasted.
+func (g *Gauge) Exhausted() error {
+	if g.Check() == nil || time.Since(*g.nearSince.Load()) < exhaustedAfter {
+		return nil
+	}
+	return region.Errorf(region.ErrUnavailable, "refuses every method, as it stays near its limit of %d MiB of memory", g.LimitBytes>>20)
 }
 
 func due(last *atomic.Int64, every time.Duration) bool {

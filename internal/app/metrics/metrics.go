@@ -26,8 +26,8 @@ type Registry struct {
 	registry    *prometheus.Registry
 	all, health http.Handler
 
-	requests, staleRoutes, methods           *prometheus.CounterVec
-	latency, journal, checkpoint, methodTime *prometheus.HistogramVec
+	requests, staleRoutes, methods                     *prometheus.CounterVec
+	latency, journal, checkpoint, methodTime, lateness *prometheus.HistogramVec
 }
 
 // New returns a registry that has the metrics of the Go runtime and of the process, and no server yet.
@@ -49,12 +49,13 @@ func New() *Registry {
 		checkpoint:  histogram("rootmeta_checkpoint_duration_seconds", "Time taken to write a region's image.", slow, "server"),
 		methods:     counter("rootmeta_method_runs_total", "Runs of the methods of objects, by how they ended.", "server", "table", "method", "outcome"),
 		methodTime:  histogram("rootmeta_method_duration_seconds", "Time taken by a method of an object itself.", quick, "server", "table", "method"),
+		lateness:    histogram("rootmeta_alarm_lateness_seconds", "How long after its time an alarm's handler began.", slow, "server", "table"),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "rootmeta_build_info", Help: "Always 1; the label has the version.", ConstLabels: prometheus.Labels{"version": version.String()},
 	})
 	build.Set(1)
-	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, r.methods, r.methodTime, build,
+	r.registry.MustRegister(r.requests, r.staleRoutes, r.latency, r.journal, r.checkpoint, r.methods, r.methodTime, r.lateness, build,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}
 	r.all, r.health = promhttp.HandlerFor(r.registry, options), promhttp.HandlerFor(prometheus.GathererFunc(r.gatherHealth), options)
@@ -95,13 +96,5 @@ func (r *Registry) StoreHook(server string) func(what string, took time.Duration
 		case "checkpoint":
 			checkpoint.Observe(took.Seconds())
 		}
-	}
-}
-
-// MethodHook returns what a server tells of each run of one of its program's methods.
-func (r *Registry) MethodHook(server string) func(table, method, outcome string, took time.Duration) {
-	return func(table, method, outcome string, took time.Duration) {
-		r.methods.WithLabelValues(server, table, method, outcome).Inc()
-		r.methodTime.WithLabelValues(server, table, method).Observe(took.Seconds())
 	}
 }

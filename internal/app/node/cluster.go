@@ -37,6 +37,9 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 		if err != nil {
 			return err
 		}
+		if n.config.Group, err = n.config.group(ctx, parts.Store); err != nil {
+			return err
+		}
 		dir := config.Cache
 		if dir == "" {
 			if dir, err = os.MkdirTemp("", "rootmeta-cache-"); err != nil {
@@ -50,6 +53,9 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 		}
 		if view, _ := parts.Coordinator.View(); view.Master == "" {
 			n.config.Logger.Info("waiting for a master", "server", s.port.address)
+		}
+		if err := awaitFit(ctx, s.role.client, n.config); err != nil {
+			return err
 		}
 		if err := s.role.Start(ctx); err != nil {
 			return err

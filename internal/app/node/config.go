@@ -47,7 +47,7 @@ type Config struct {
 	Adopt bool
 	// Repair lets a master make its own state again, if that is damaged.
 	Repair bool
-	// Group is a region server's, or that of a standalone cluster's. With Handlers it defaults to their first table.
+	// Group is a region server's, or that of a standalone cluster's. With Handlers it is by default named for one of their tables.
 	Group string
 	// Zone and Weight are as in regionserver.Config.
 	Zone   string
@@ -105,8 +105,8 @@ func (c Config) complete(listen string) (Config, error) {
 	c.Servers = cmp.Or(c.Servers, DefaultServers)
 	c.SlowRequest = cmp.Or(c.SlowRequest, DefaultSlowRequest)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	if c.Group = cmp.Or(c.Group, c.Handlers.Group()); c.Group != "" {
-		if err := region.CheckName("group", c.Group); err != nil {
+	if group := cmp.Or(c.Group, c.Handlers.Group()); group != "" {
+		if err := region.CheckName("group", group); err != nil {
 			return c, err
 		}
 	}

@@ -13,6 +13,21 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 )
 
+// unhealthy says why the process should be restarted.
+func (n *Node) unhealthy() error {
+	if err := n.Err(); err != nil || !n.started.Load() {
+		return err
+	}
+	for _, s := range n.instances {
+		if d, ok := s.role.service.(*regionServerService); ok {
+			if err := d.rows.Unfit(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // unready says why the node should be sent no requests. ZooKeeper has no say in it: a node serves
 // without one, and a probe that failed during its outage would take every node out at once.
 func (n *Node) unready() error {
@@ -28,7 +43,7 @@ func (n *Node) unready() error {
 	case n.config.ZK == "" && !slices.ContainsFunc(n.instances[1:], func(s *instance) bool { return s.role.self().GetTrouble() == "" }):
 		return errors.New("no server can use the store")
 	}
-	return nil
+	return n.unhealthy()
 }
 
 // healthService is /readyz for gRPC.

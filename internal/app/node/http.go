@@ -34,7 +34,7 @@ const (
 // probes are answered from the start, so that a node which waits for ZooKeeper is seen to be alive.
 func (n *Node) probes(web binding) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", probe(n.Err))
+	mux.HandleFunc("GET /healthz", probe(n.unhealthy))
 	mux.HandleFunc("GET /readyz", probe(n.unready))
 	mux.Handle("GET /metrics", n.underOwnName(web, http.HandlerFunc(n.serveMetrics)))
 	mux.Handle("/", n.underOwnName(web, n.onceStarted(&n.site)))

@@ -130,9 +130,9 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 // attach gives an instance its role, and opens its port to callers.
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.server, n.observeRefusal(s.port.address))
-	parts.HTTP, parts.Observe, parts.Gate = n.httpAddress, s.observe, s.gate
+	parts.HTTP, parts.Observe, parts.Gate, parts.Exhausted = n.httpAddress, s.observe, s.gate, n.memory.Exhausted
 	if m := n.observer.metrics; m != nil {
-		parts.ObserveMethod = m.MethodHook(s.port.address)
+		parts.Methods = m.Methods(s.port.address)
 	}
 	role, err := newRole(config, parts)
 	if err != nil {

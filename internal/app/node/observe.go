@@ -11,6 +11,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/ui"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/method"
 )
 
 // An observer holds what a node measures of itself. Its zero value is ready.
@@ -73,6 +74,11 @@ func (n *Node) observeRoles() {
 		}, func() bool { return r.self().GetTrouble() != "" })
 		if d, ok := r.service.(*regionServerService); ok {
 			m.AddDamage(server, d.rows.Damaged)
+			for _, table := range d.config.Handlers.Tables() {
+				for _, name := range d.config.Handlers.Names(table) {
+					m.AddMethod(server, table, name, name == method.OnAlarm, d.rows.Parked)
+				}
+			}
 		}
 	}
 }

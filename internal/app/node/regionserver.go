@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/engine/owner"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -25,6 +26,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Group = cmp.Or(config.Group, config.Handlers.Group())
 	r, err := newRole(config, parts, coord.Member{Role: coord.RoleRegionServer, Group: config.Group, Zone: config.Zone})
 	if err != nil {
 		return nil, err
@@ -46,13 +48,18 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		own.Close()
 		return nil, errors.Join(err, r.disconnect())
 	}
+	var build string
+	if len(config.Handlers.Tables()) > 0 {
+		build = suspects.Build()
+	}
 	d := &regionServerService{
 		config:  config,
 		role:    r,
 		owner:   own,
 		batches: rpcserver.NewBatches(parts.Services),
 		rows: objects.New(objects.Config{
-			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log, Observe: parts.ObserveMethod,
+			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log,
+			Build: build, Observer: parts.Methods, Exhausted: parts.Exhausted,
 		}),
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/base/version"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/store/format"
@@ -39,8 +40,9 @@ type Parts struct {
 	Observe func(what string, took time.Duration)
 	// Gate is nil if the cluster has no secret.
 	Gate *access.Gate
-	// ObserveMethod, which is optional too, is told of each run of a user's method.
-	ObserveMethod func(table, method, outcome string, took time.Duration)
+	// Methods and Exhausted are optional too, and are those of [objects.Config].
+	Methods   objects.Observer
+	Exhausted func() error
 }
 
 // A Role is one master or one region server, with its gateway and without a listener. A [Node] runs

@@ -76,6 +76,9 @@ func (n *Node) assemble(ctx context.Context, b binding) error {
 	if err != nil {
 		return err
 	}
+	if n.config.Group, err = n.config.group(ctx, files); err != nil {
+		return err
+	}
 	builtin := n.config
 	if n.servers = n.config.Servers; builtin.Group != "" { // One more holds the system tables.
 		n.servers, builtin.Group, builtin.Handlers = n.servers+1, "", method.Set{}

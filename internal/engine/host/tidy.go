@@ -52,7 +52,9 @@ func (r *Region) reclaim(a *Active) {
 	quiet := id == r.upkeep.journalID
 	r.upkeep.journalID = id
 	live, dead := a.State.Waste()
-	if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
+	if before, stale := a.State.Overfull(time.Now()); quiet && stale > minWasteBytes {
+		_ = r.forget(r.ctx, before) // The next round tries again.
+	} else if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
 		a.State.Compact()
 	} else if surplus, err := a.Shard.Surplus(r.background); err != nil || surplus <= minWasteBytes+2*live {
 		// A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.

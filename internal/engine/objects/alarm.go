@@ -3,7 +3,11 @@ package objects
 import (
 	"time"
 
+	"cmp"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -14,89 +18,137 @@ func (p *partition) alarmHandler() *method.Handler {
 	return p.server.config.Handlers.Find(p.route.Table, method.OnAlarm)
 }
 
-// search finds the region's timers, from one on. It reads the first few rows of each object.
+// search finds the region's timers, from one on. It reads the first few rows of each object, and the last.
 func (s *schedule) search(from timer) {
-	p := s.p
-	if p.server.scans.Acquire(p.ctx, 1) != nil {
-		return
-	}
-	defer p.server.scans.Release(1)
-	basis, err := p.server.Basis(p.ctx, p.route, false)
+	p, found := s.p, 0
+	basis, err := p.wake()
 	if err == nil {
 		defer basis.Release()
-		err = basis.Failed(p.ctx, basis.Skim(region.Range{}, func(row rows.Row) (string, bool) {
-			if t, ok := timerOf(row.Key, row.Value()); ok && !t.before(from) {
-				s.mu.Lock()
+		err = p.share.scans.Acquire(p.ctx, 1)
+	}
+	if err == nil {
+		defer p.share.scans.Release(1)
+		note := func(t timer) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if !t.before(from) && !s.held[t] {
+				found++
 				s.add(t)
-				s.mu.Unlock()
+			}
+		}
+		if basis.Borrows(p.route.Hash()) {
+			note(purgeTimer(p.opened))
+		}
+		err = basis.Failed(p.ctx, basis.Skim(region.Range{}, func(row rows.Row) (string, bool) {
+			if t, ok := timerOf(row.Key, row.Value()); ok {
+				note(t)
 			}
 			key, part, _ := objectrow.Split(row.Key)
 			if part == objectrow.Alarm {
 				return "", true
 			}
-			return objectrow.Key(key, objectrow.End, ""), p.ctx.Err() == nil
+			return objectrow.Key(key, objectrow.Cleared, ""), p.ctx.Err() == nil
 		}))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
+	if s.room = max(s.room, found/mostSearches); err != nil {
 		s.doubt()
 	} else if s.unhandled && from == (timer{}) {
 		p.warn("a region has alarms, and this server has no handler for them; they wait for one that has", p.route.Start)
 	}
 }
 
-// fire waits for room, but not for the handler.
+// wake returns a basis of a region that nobody may have asked for yet.
+func (p *partition) wake() (rowstore.Basis, error) {
+	if err := p.share.waking.Acquire(p.ctx, 1); err != nil {
+		return rowstore.Basis{}, err
+	}
+	defer p.share.waking.Release(1)
+	return p.server.Basis(p.ctx, p.route, false)
+}
+
+// fire waits for room, but not for the handler. The timer must be held.
 func (s *schedule) fire(due timer) {
 	p := s.p
-	if p.server.firing.Acquire(p.ctx, 1) != nil {
+	if p.share.firing.Acquire(p.ctx, 1) != nil {
 		return
 	}
 	p.server.start(func() {
-		defer p.server.firing.Release(1)
-		var later []timer
-		err := p.inTurn(p.ctx, due.key, true, func(t *turn) (d decision, err error) {
-			txn := method.NewTxn(t.key, time.Now(), &t.overlay)
-			if due.part == objectrow.Alarm {
-				d, later, err = p.ring(t, txn)
-			} else {
-				d, later, err = expire(t, txn)
-			}
-			return d, err
-		})
-		s.settle(err == nil, later...)
+		f := firing{partition: p, due: due}
+		err := f.attempt()
+		if p.share.firing.Release(1); err != nil && p.share.failed.TryAcquire(1) {
+			err = f.retry()
+			p.share.failed.Release(1)
+		}
+		s.release(due, err == nil, f.later...)
 	})
 }
 
-// ring runs the handler of an alarm, and removes that in the same entry. If the alarm is not due, as after
-// the clock was set back, it returns its timer.
-func (p *partition) ring(t *turn, txn *method.Txn) (decision, []timer, error) {
-	row := objectrow.Key(t.key, objectrow.Alarm, "")
-	if due, err := txn.TakeAlarm(); err != nil {
-		return decision{}, nil, err
-	} else if !due {
-		value, found, err := t.overlay.Get(row)
-		if set, _ := timerOf(row, value); found {
-			return decision{}, []timer{set}, err
-		}
-		return decision{}, nil, err
-	}
-	response, err := p.run(p.ctx, t, p.alarmHandler(), txn, nil)
-	if failure := response.GetError(); failure != nil {
-		p.server.alarmFailures.Do(func() { p.warn("an alarm has failed, and will be tried again", t.key, "error", failure.GetMessage()) })
-		err = rpc.Error(failure)
-	}
-	return decision{txn: txn}, nil, err
+// A firing is the work of one timer that is due.
+type firing struct {
+	*partition
+	due timer
+	// ran says that the handler has run in this process, and not ended it.
+	ran bool
+	// later are timers that it has come across.
+	later []timer
 }
 
-// expire deletes old receipts, and returns the timer of the next.
-func expire(t *turn, txn *method.Txn) (d decision, later []timer, err error) {
+// retry goes on until an attempt succeeds, or the region closes.
+func (f *firing) retry() (err error) {
+	for pause := (wait.Backoff{First: 100 * time.Millisecond, Longest: longestRetryPause}); ; {
+		if err := cmp.Or(pause.Sleep(f.ctx), f.share.retrying.Acquire(f.ctx, 1)); err != nil {
+			return err
+		}
+		err = f.attempt()
+		if f.share.retrying.Release(1); err == nil {
+			return nil
+		}
+	}
+}
+
+func (f *firing) attempt() error {
+	f.later = nil
+	if f.due.part == objectrow.Alarm {
+		return f.inTurn(f.ctx, f.due.key, true, f.ring)
+	}
+	now, _ := f.server.clock.bounds()
+	if f.due.part == objectrow.Cleared {
+		return f.purge(now)
+	}
+	return f.inTurn(f.ctx, f.due.key, true, func(t *turn) (decision, error) { return f.expire(t.begin(now)) })
+}
+
+// ring runs the handler of an alarm, and removes that in the same entry. An alarm that is not due, as after
+// the clock was set back, gets a timer again.
+func (f *firing) ring(t *turn) (decision, error) {
+	txn, row := t.begin(time.Now()), objectrow.Key(t.key, objectrow.Alarm, "")
+	since, err := txn.TakeAlarm()
+	if err != nil {
+		return decision{}, err
+	} else if since.IsZero() {
+		value, found, err := t.overlay.Get(row)
+		if set, _ := timerOf(row, value); found {
+			f.later = []timer{set}
+		}
+		return decision{}, err
+	}
+	f.server.config.Observer.Rang(f.route.Table, txn.Now().Sub(since))
+	response, err := f.run(f.ctx, f.ctx, attempt{turn: t, handler: f.alarmHandler(), txn: txn, again: !f.ran && since.Before(f.opened)})
+	f.ran = f.ran || err == nil
+	if failure := response.GetError(); failure != nil {
+		f.server.alarmFailures.Do(func() { f.warn("an alarm has failed, and will be tried again", t.key, "error", failure.GetMessage()) })
+		err = rpc.Error(failure)
+	}
+	return decision{txn: txn}, err
+}
+
+// expire deletes old receipts.
+func (f *firing) expire(txn *method.Txn) (decision, error) {
 	next, err := txn.Expire()
 	if next != 0 {
-		later = []timer{{next, t.key, objectrow.Expiry}}
+		f.later = []timer{{next, txn.Key(), objectrow.Expiry}}
 	}
-	if txn.Rows().Writes.Len() > 0 {
-		d.txn = txn
-	}
-	return d, later, err
+	return written(txn), err
 }

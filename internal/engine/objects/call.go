@@ -1,12 +1,9 @@
 package objects
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
@@ -29,14 +26,14 @@ type call struct {
 	*partition
 	request  *wire.CallRequest
 	handler  *method.Handler // nil if this server lacks it
-	id       string          // empty if the request needs none
+	id       string          // empty if the request has none, and needs none
 	response *wire.CallResponse
 }
 
 func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.CallResponse, err error) {
 	c, key := call{request: request}, string(request.GetTarget().GetKey())
 	err = method.CheckCall(key, request.GetMethod(), string(request.GetIdempotencyKey()), request.GetArgument())
-	if err == nil && !request.GetReadOnly() && len(request.GetIdempotencyKey()) == 0 {
+	if err == nil && !request.GetReadOnly() && (len(request.GetIdempotencyKey()) == 0 || len(request.GetRequestId()) > 0) {
 		c.id, err = string(request.GetRequestId()), rows.CheckRequestID(request.GetRequestId())
 	}
 	if err == nil {
@@ -58,10 +55,11 @@ func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.C
 
 // decide looks for a receipt first: a newer server may have run a method that this one lacks.
 func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
-	txn := method.NewTxn(t.key, time.Now(), &t.overlay)
+	txn := t.begin(time.Now())
 	if c.response, err = c.recall(t, txn); c.response != nil || err != nil {
 		return d, err
 	}
+	a := attempt{turn: t, handler: c.handler, txn: txn, argument: c.request.GetArgument(), again: c.request.GetUnanswered()}
 	switch config := &c.server.config; {
 	case c.handler == nil:
 		c.response = &wire.CallResponse{Error: rpc.WireError(config.Handlers.Unknown(config.Server, c.route.Table, c.request.GetMethod()))}
@@ -70,21 +68,19 @@ func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(c.ctx, cancel)()
-		c.response, err = c.run(ctx, t, c.handler, txn, c.request.GetArgument())
+		c.response, err = c.run(ctx, ctx, a)
 		return d, err
 	}
-	if c.response, err = c.run(c.ctx, t, c.handler, txn, c.request.GetArgument()); err != nil {
+	if c.response, err = c.run(ctx, c.ctx, a); err != nil {
 		return d, err
 	}
-	// An error gets a receipt too, or an attempt that was delayed could succeed after this one was refused.
-	response, err := proto.Marshal(c.response)
-	if err != nil {
-		return d, err
-	}
-	if d, err = decided(t, txn); c.id == "" {
-		txn.Remember(c.request, string(response))
-	} else {
-		d.id, d.response = c.id, string(response)
+	// A failure that leaves the idempotency key free gets a receipt too, under the request's id. Otherwise an attempt
+	// that was delayed could succeed after this one's caller was told that nothing was done.
+	if d, err = decided(t, txn); len(c.request.GetIdempotencyKey()) > 0 && method.Decides(c.response) {
+		_, latest := c.server.clock.bounds()
+		txn.Remember(c.request, c.response, latest)
+	} else if c.id != "" {
+		d.id, d.response = c.id, txn.Encode(c.response)
 	}
 	return d, err
 }
@@ -92,12 +88,13 @@ func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 func (c *call) recall(t *turn, txn *method.Txn) (*wire.CallResponse, error) {
 	if c.request.GetReadOnly() {
 		return nil, nil
-	} else if c.id == "" {
-		return txn.Recall(c.request)
+	}
+	if response, err := txn.Recall(c.request, c.handler); response != nil || err != nil || c.id == "" {
+		return response, err
 	}
 	switch response, found, err := t.recall(c.id); {
 	case found:
-		return method.DecodeResponse(response)
+		return txn.Decode(response)
 	case !errors.Is(err, region.ErrUnknownOutcome):
 		return nil, err
 	case c.handler != nil && c.handler.ReadOnly():
@@ -118,47 +115,4 @@ func decided(t *turn, txn *method.Txn) (decision, error) {
 		d.stale, _ = timerOf(row, old)
 	}
 	return d, err
-}
-
-// run is [method.Handler.Run] within the server's bounds, and in its log and its metrics.
-func (p *partition) run(ctx context.Context, t *turn, h *method.Handler, txn *method.Txn, argument []byte) (*wire.CallResponse, error) {
-	s := p.server
-	if t.abandoned.Load() >= maxAbandonedOfAnObject || s.abandoned.Load() >= maxAbandoned {
-		return nil, region.Errorf(region.ErrUnavailable, "too many methods have run past their time and not returned; the limit is %d for an object and %d for a server",
-			maxAbandonedOfAnObject, maxAbandoned)
-	}
-	outcome, err := h.Run(ctx, txn, argument)
-	if outcome.Stack != nil {
-		p.warn("a method panicked", t.key, "method", h.Name(), "error", outcome.Response.GetError().GetMessage(), "stack", string(outcome.Stack))
-	}
-	if outcome.Running != nil {
-		p.abandon(t, outcome.Running)
-	}
-	s.Charge(p.route, time.Since(txn.Now()).Seconds()*1000-1) // A method counts as a request for each millisecond that it runs.
-	if err == nil && s.config.Observe != nil {
-		kind := cmp.Or(outcome.Response.GetError().GetKind(), "ok")
-		if outcome.Response.GetOwn() {
-			kind = "own"
-		}
-		s.config.Observe(p.route.Table, h.Name(), kind, time.Since(txn.Now()))
-	}
-	return outcome.Response, err
-}
-
-// abandon counts a method until it returns.
-func (p *partition) abandon(t *turn, returned <-chan struct{}) {
-	count := func(n int32) {
-		t.abandoned.Add(n)
-		p.server.abandoned.Add(n)
-	}
-	count(1)
-	p.turns.keep(t)
-	go func() {
-		defer p.turns.leave(t)
-		defer count(-1)
-		select {
-		case <-returned:
-		case <-p.server.ctx.Done():
-		}
-	}()
 }

@@ -23,6 +23,14 @@ type decision struct {
 	stale  timer
 }
 
+// written returns the decision to commit a transaction, if that has written anything.
+func written(txn *method.Txn) (d decision) {
+	if txn.Rows().Writes.Len() > 0 {
+		d.txn = txn
+	}
+	return d
+}
+
 // inTurn has decide run in an object's turn, and returns once the decision, and all that it saw, is durable.
 func (p *partition) inTurn(ctx context.Context, key string, writing bool, decide func(*turn) (decision, error)) error {
 	t, err := p.turns.join(key)
@@ -65,7 +73,7 @@ func (p *partition) inTurn(ctx context.Context, key string, writing bool, decide
 
 // commit submits a decision, passes the turn on, and waits.
 func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()) (err error) {
-	q := queued{id: d.id, response: d.response, writes: &d.txn.Rows().Writes}
+	q := queued{id: d.id, response: d.response, version: d.txn.Version(), writes: &d.txn.Rows().Writes}
 	var batch rows.Batch
 	q.writes.Scan(func(row string, w method.Write) bool {
 		if w.Deleted {

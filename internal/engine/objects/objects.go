@@ -12,27 +12,22 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"cmp"
+
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
+	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
-)
-
-const (
-	// maxAbandoned methods may still be running past their time, in the whole server.
-	maxAbandoned = 4096
-	maxFiring    = 256 // alarms at once
-	maxScans     = 2   // regions that are searched for alarms at once
 )
 
 // Config is what a server's objects need.
@@ -43,8 +38,11 @@ type Config struct {
 	Rows     *rowstore.Store
 	Handlers method.Set
 	Log      *slog.Logger
-	// Observe, if set, is told of each run of a method. The outcome is "ok", "own" or a kind of error.
-	Observe func(table, method, outcome string, took time.Duration)
+	// Build tells this program from others, as a parking holds only for the build that earned it.
+	Build string
+	// Observer and Exhausted may be nil. The second says whether the process has run out of memory for good.
+	Observer  Observer
+	Exhausted func() error
 }
 
 // A Server is a row store that also runs methods. It is the store's [member.Handler].
@@ -54,9 +52,11 @@ type Server struct {
 
 	ctx           context.Context // ends at Stop
 	cancel        context.CancelFunc
-	tasks         sync.WaitGroup // added to under mu, while ctx lasts
-	firing, scans *semaphore.Weighted
-	abandoned     atomic.Int32
+	tasks         sync.WaitGroup    // added to under mu, while ctx lasts
+	shares        map[string]*share // by table; those without handlers have the empty name
+	purging       *semaphore.Weighted
+	docket        *suspects.Docket
+	clock         *clock
 	alarmFailures rate.Sometimes
 
 	mu         sync.RWMutex
@@ -71,18 +71,27 @@ type partition struct {
 	route    region.Route
 	ctx      context.Context // ends at the close
 	close    context.CancelCauseFunc
+	share    *share
+	opened   time.Time
+	reviewed <-chan struct{} // closes once it is known which of its methods are parked
 	turns    turns
 	schedule schedule
 }
 
 // New returns a server with no regions.
 func New(config Config) *Server {
+	config.Observer = cmp.Or[Observer](config.Observer, unobserved{})
 	s := &Server{
-		Store: config.Rows, config: config, firing: semaphore.NewWeighted(maxFiring), scans: semaphore.NewWeighted(maxScans),
+		Store: config.Rows, config: config, shares: map[string]*share{"": newShare()}, purging: semaphore.NewWeighted(maxPurges),
+		docket: suspects.New(config.Store, config.Build, config.Log), clock: newClock(),
 		alarmFailures: rate.Sometimes{Interval: time.Second},
 		partitions:    map[uint64]*partition{}, opened: map[string]map[uint64]region.Route{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, table := range config.Handlers.Tables() {
+		s.shares[table] = newShare()
+	}
+	s.start(func() { s.docket.Keep(s.ctx) })
 	return s
 }
 
@@ -153,7 +162,7 @@ func (plainError) Unwrap() error { return region.ErrInvalid }
 func (s *Server) adopt(route region.Route) *partition {
 	p := s.partitions[route.Epoch]
 	if p == nil {
-		p = &partition{server: s, route: route}
+		p = &partition{server: s, route: route, share: cmp.Or(s.shares[route.Table], s.shares[""]), opened: time.Now(), reviewed: s.docket.Review()}
 		p.ctx, p.close = context.WithCancelCause(s.ctx)
 		p.schedule.init(p)
 		s.partitions[route.Epoch] = p

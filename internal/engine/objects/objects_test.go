@@ -14,6 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sync"
+
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
@@ -46,13 +48,31 @@ type bench struct {
 	onWrite atomic.Pointer[func() error]
 	// onDo runs in the method, once it has appended its argument to the object's text.
 	onDo    func(ctx context.Context, o *object.Object, argument string) error
-	onAlarm func(o *object.Object) error
+	onAlarm func(ctx context.Context, o *object.Object) error
+	log     logText
+	// start starts a server on the store, whose every call fails while the process counts as ended.
+	start func()
+	ended atomic.Bool
+}
+
+type logText struct {
+	sync.Mutex
+	strings.Builder
+}
+
+func (l *logText) Write(line []byte) (int, error) {
+	l.Lock()
+	defer l.Unlock()
+	return l.Builder.Write(line)
 }
 
 func simulate(t *testing.T, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{t: t, files: store.NewMemory(), route: region.Route{Region: region.Region{Table: "t", UID: objectrow.UIDPrefix + "t", ID: 1}, StartCode: 1}}
 		files := store.WithoutAppend(b.files.View(func(c store.Call) error {
+			if b.ended.Load() {
+				return errors.New("the process has ended")
+			}
 			if c.Op != "create" || c.Done || !strings.Contains(c.Name, "/journal.") {
 				return nil
 			}
@@ -70,16 +90,23 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 				return text(o).Get(), err
 			}),
 			peek.Handle(func(_ context.Context, o *object.Object, _ struct{}) (string, error) { return text(o).Get(), nil }),
-			object.OnAlarm("t", func(_ context.Context, o *object.Object) error { return b.onAlarm(o) }),
+			object.OnAlarm("t", func(ctx context.Context, o *object.Object) error { return b.onAlarm(ctx, o) }),
+			object.NewMethod[string, string]("u", "do").Handle(func(ctx context.Context, o *object.Object, argument string) (string, error) {
+				return "", b.onDo(ctx, o, argument)
+			}),
+			object.OnAlarm("u", func(ctx context.Context, o *object.Object) error { return b.onAlarm(ctx, o) }),
 		})
 		storetest.Must(t, err)
-		b.owner = &hosttest.Owner{}
-		stored, err := rowstore.Open(host.Config{Store: files, Owner: b.owner})
-		storetest.Must(t, err)
-		b.server = New(Config{Store: files, Rows: stored, Handlers: handlers, Log: slog.New(slog.DiscardHandler)})
-		b.owner.Handler = b.server
+		b.start = func() {
+			b.owner = &hosttest.Owner{}
+			stored, err := rowstore.Open(host.Config{Store: files, Owner: b.owner})
+			storetest.Must(t, err)
+			b.server = New(Config{Store: files, Rows: stored, Handlers: handlers, Log: slog.New(slog.NewTextHandler(&b.log, nil))})
+			b.owner.Handler = b.server
+			b.open()
+		}
+		b.start()
 		defer func() { storetest.Must(t, b.server.Stop()) }()
-		b.open()
 		test(t, b)
 	})
 }
@@ -213,12 +240,12 @@ func TestAReadWaitsForWhatItSawAndNeedsTheLease(t *testing.T) {
 
 func TestAFailureChangesNothingAndIsRememberedForARetry(t *testing.T) {
 	for want, failure := range map[string]func(*object.Object) error{
-		"conflict: mine":                     func(*object.Object) error { return region.Errorf(region.ErrConflict, "mine") },
-		"failed: .*panicked: oops":           func(*object.Object) error { panic("oops") },
-		"failed: .*panicked: <nil>":          func(*object.Object) error { runtime.Goexit(); return nil },
-		"failed: .*nil pointer.*":            func(*object.Object) error { return (*object.Error)(nil) },
-		"invalid: .*within the limit of 10s": func(*object.Object) error { time.Sleep(11 * time.Second); return nil },
-		"invalid: .*the limit is 1000000":    func(o *object.Object) error { o.Set("k", make([]byte, 1_000_001)); return nil },
+		"conflict: mine":                           func(*object.Object) error { return region.Errorf(region.ErrConflict, "mine") },
+		`failed: .*panicked; .* id \w+`:            func(*object.Object) error { panic("oops") },
+		"failed: .*panicked.*":                     func(*object.Object) error { runtime.Goexit(); return nil },
+		"failed: .*changed nothing: it panicked.*": func(*object.Object) error { return (*object.Error)(nil) },
+		"invalid: .*within the limit of 10s":       func(*object.Object) error { time.Sleep(11 * time.Second); return nil },
+		"invalid: .*the limit is 1000000":          func(o *object.Object) error { o.Set("k", make([]byte, 1_000_001)); return nil },
 	} {
 		simulate(t, func(t *testing.T, b *bench) {
 			b.call("k", "a")
@@ -299,7 +326,7 @@ func TestMoreAlarmsThanFitInMemoryAllFireOnceThoughSomeFailAtFirst(t *testing.T)
 			return nil
 		}
 		var rung atomic.Int64
-		b.onAlarm = func(o *object.Object) error {
+		b.onAlarm = func(_ context.Context, o *object.Object) error {
 			late := o.Now().Sub(due(o.Key()))
 			if failing := strings.HasSuffix(o.Key(), "99"); failing && late < 3*time.Minute {
 				return errors.New("not yet")

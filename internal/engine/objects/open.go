@@ -20,6 +20,9 @@ func (s *Server) Open(ctx context.Context, a member.Assignment) error {
 	if err := s.Store.Open(ctx, a); err != nil || !objectrow.Holds(a.Route.UID) {
 		return err
 	}
+	if a.FailedOver {
+		s.docket.FailedOver()
+	}
 	if len(a.Predecessors) == 0 {
 		s.expect(a.Route)
 		return nil
@@ -27,8 +30,10 @@ func (s *Server) Open(ctx context.Context, a member.Assignment) error {
 	err := s.inherit(ctx, a)
 	if err != nil { // No Close follows an Open that has failed.
 		_ = s.Close(ctx, member.Release{Route: a.Route, Reason: member.Lost}) // Only a retirement can fail.
+		return err
 	}
-	return err
+	s.purgeLater(ctx, a.Route)
+	return nil
 }
 
 // inherit flags a successor if a predecessor is flagged. Those have retired by now, so their flags are all there.

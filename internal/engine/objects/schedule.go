@@ -21,14 +21,18 @@ import (
 
 const (
 	// maxTimers of a region are in memory. The rest are searched for when the time of the first of them comes.
-	maxTimers = 8192
+	// A region that has many more keeps a part of them, so that it is searched only mostSearches times for them all.
+	maxTimers, mostSearches = 8192, 8
+	// longestRetryPause leaves a timer that has failed time to wait for room, and still be tried within a minute.
+	longestRetryPause = 30 * time.Second
 	// A region keeps its flag for a while after its last timer, since another may follow.
 	markLinger = 30 * time.Second
 	// The wall clock is looked at this often, as it may jump.
 	longestNap = 10 * time.Second
 )
 
-// A timer says when an object's alarm, or the expiry of its receipts, may be due. It is only a hint: the rows decide.
+// A timer says when an object's alarm, the expiry of its receipts, or the region's purge may be due.
+// It is only a hint: the rows decide.
 type timer struct {
 	micros int64
 	key    string
@@ -44,9 +48,13 @@ func (a timer) before(b timer) bool {
 // timerOf returns the timer that a row stands for, if any.
 func timerOf(row, value string) (t timer, ok bool) {
 	key, part, rest := objectrow.Split(row)
-	if part == objectrow.Expiry {
+	switch part {
+	case objectrow.Alarm:
+	case objectrow.Expiry:
 		value = rest
-	} else if part != objectrow.Alarm {
+	case objectrow.Cleared:
+		key = ""
+	default:
 		return t, false
 	}
 	t.micros, _ = objectrow.CutTime(value)
@@ -65,6 +73,9 @@ type schedule struct {
 	running bool
 	timers  *btree.BTreeG[timer] // all that come before the horizon, unless a search is due
 	horizon timer
+	room    int // for timers
+	// held are the timers that are firing, or wait to be tried again. A search passes over them.
+	held map[timer]bool
 	// searchAt is when to search the whole region again, since something failed. It is zero if nothing has.
 	searchAt  time.Time
 	searched  time.Time
@@ -77,6 +88,7 @@ type schedule struct {
 
 func (s *schedule) init(p *partition) {
 	s.p, s.marking, s.horizon = p, semaphore.NewWeighted(1), never
+	s.room, s.held = maxTimers, map[timer]bool{}
 	s.timers = btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true})
 	s.backoff = wait.Backoff{First: 50 * time.Millisecond, Longest: time.Minute - longestNap}
 }
@@ -104,7 +116,7 @@ func (s *schedule) add(t timer) {
 	if t.part == objectrow.Alarm && s.p.alarmHandler() == nil {
 		s.unhandled = true
 	} else if t.before(s.horizon) {
-		if s.timers.Set(t); s.timers.Len() > maxTimers {
+		if s.timers.Set(t); s.timers.Len() > s.room {
 			s.horizon, _ = s.timers.PopMax()
 		}
 	}
@@ -112,7 +124,7 @@ func (s *schedule) add(t timer) {
 
 // doubt has the region searched again, since a timer may be missing.
 func (s *schedule) doubt() {
-	if s.searchAt.IsZero() {
+	if s.searchAt.IsZero() || time.Until(s.searchAt) > s.backoff.Longest {
 		s.searchAt = time.Now().Add(s.backoff.Next())
 	}
 }
@@ -147,6 +159,14 @@ func (s *schedule) settle(sure bool, timers ...timer) {
 			s.add(t)
 		}
 	})
+}
+
+// release is settle for a timer that has fired.
+func (s *schedule) release(fired timer, sure bool, timers ...timer) {
+	s.mu.Lock()
+	delete(s.held, fired)
+	s.mu.Unlock()
+	s.settle(sure, timers...)
 }
 
 func (s *schedule) flag(ctx context.Context) error {
@@ -213,9 +233,14 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 	}
 	due := first.micros <= now.UnixMicro()
 	switch {
+	case due && some && !s.believes(first): // A later search finds it again.
+		s.timers.Delete(first)
+		s.searchAt = cmp.Or(s.searchAt, now.Add(trustedAfter))
+		return func() {}, 0, false
 	case due && some:
 		s.timers.Delete(first)
 		s.unsettled++
+		s.held[first] = true
 		return func() { s.fire(first) }, 0, false
 	case due:
 		s.horizon = never
@@ -232,6 +257,15 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 		nap = min(nap, s.searchAt.Sub(now))
 	}
 	return nil, nap, s.idle()
+}
+
+// believes reports whether a timer that is due by the wall clock may fire. What erases has to be sure of the time.
+func (s *schedule) believes(t timer) bool {
+	if t.part == objectrow.Alarm {
+		return true
+	}
+	earliest, _ := s.p.server.clock.bounds()
+	return t.micros <= earliest.UnixMicro()
 }
 
 // idle needs mu.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
@@ -43,6 +44,7 @@ type turn struct {
 type queued struct {
 	ticket       *shard.Ticket
 	id, response string
+	version      uint64
 	writes       *method.Writes
 }
 
@@ -116,6 +118,15 @@ func (t *turn) rebase(b rowstore.Basis) {
 		t.drop(len(t.queued))
 	}
 	t.basis, t.overlay.Base = b, viewRows{b.View}
+}
+
+// begin returns a transaction for whoever holds the turn. Each clearing that is queued will raise the region's version.
+func (t *turn) begin(now time.Time) *method.Txn {
+	version := t.basis.Version()
+	if len(t.queued) > 0 {
+		version = max(version, t.queued[len(t.queued)-1].version)
+	}
+	return method.NewTxn(t.key, now, version, &t.overlay)
 }
 
 // last returns the ticket that says when all that the holder sees is durable, or nil if it is.

@@ -35,6 +35,10 @@ type Regions interface {
 	Released() []string
 	// Damaged counts, by table, the regions that are known to be damaged.
 	Damaged() map[string]uint32
+	// Unfit says why the server refuses every method of some table, if it does.
+	Unfit() error
+	// Parked returns some of the methods that it does not run, since they have ended a process.
+	Parked() []*wire.Parked
 	// UseCommitIntervals is given milliseconds by table, as the master has them.
 	UseCommitIntervals(map[string]uint32)
 }
@@ -132,6 +136,10 @@ func (o *Owner) Report(report *wire.Report) {
 	if err := o.Trouble(); err != nil {
 		report.StoreFault = err.Error()
 	}
+	if err := o.regions.Unfit(); err != nil {
+		report.Unfit = err.Error()
+	}
+	report.Parked = o.regions.Parked()
 }
 
 // Configure takes the tables' commit intervals.

@@ -1,6 +1,9 @@
 package rows
 
 import (
+	"cmp"
+
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -61,6 +64,7 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 		rows.Start = max(rows.Start, cursor)
 	}
 	var last, skipTo string
+	var failure error
 	bytes := 0
 	visit := func(row Row) (string, bool) {
 		if bytes >= rpc.PageBytes || request.GetLimit() > 0 && len(reply.Rows) == int(request.GetLimit()) {
@@ -73,7 +77,12 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 		last, skipTo, bytes = row.Key, "", bytes+len(row.Key)+3*framingBytes
 		switch object, part, entry := objectrow.Split(row.Key); {
 		case show == wire.ScanRequest_SHOW_STORED:
-			reply.Rows, bytes = append(reply.Rows, row.Wire()), bytes+len(row.columns)
+			stored := row.Wire()
+			if part == objectrow.Receipt {
+				failure = v.eraseReply(object, stored)
+			}
+			reply.Rows, bytes = append(reply.Rows, stored), bytes+len(row.columns)
+		case part == objectrow.Cleared:
 		case part != objectrow.Entry:
 			skipTo = objectrow.Key(object, objectrow.Entry, "")
 		case show == wire.ScanRequest_SHOW_OBJECTS:
@@ -82,16 +91,28 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 			columns := []*wire.Column{{Name: "entry", Value: []byte(entry)}, {Name: "value", Value: []byte(row.Value())}}
 			reply.Rows, bytes = append(reply.Rows, &wire.Row{Key: []byte(object), Version: row.Version, Columns: columns}), bytes+len(row.columns)
 		}
-		return skipTo, true
+		return skipTo, failure == nil
 	}
+	var err error
 	switch {
 	case !reverse:
-		return v.Skim(rows, visit)
+		err = v.Skim(rows, visit)
 	case show == wire.ScanRequest_SHOW_OBJECTS:
-		return region.Errorf(region.ErrInvalid, "objects cannot be listed in reverse")
+		err = region.Errorf(region.ErrInvalid, "objects cannot be listed in reverse")
+	default:
+		err = v.Scan(rows, true, func(row Row) bool {
+			_, more := visit(row)
+			return more
+		})
 	}
-	return v.Scan(rows, true, func(row Row) bool {
-		_, more := visit(row)
-		return more
-	})
+	return cmp.Or(err, failure)
+}
+
+// eraseReply keeps out of a savepoint what a clearing has erased, and a purge has yet to.
+func (v *View) eraseReply(object string, receipt *wire.Row) error {
+	cleared, _, err := v.Get(objectrow.Key(object, objectrow.Cleared, ""))
+	for _, column := range receipt.GetColumns() {
+		column.Value = []byte(method.Erase(string(column.GetValue()), cleared.Value()))
+	}
+	return err
 }

@@ -173,9 +173,6 @@ func (v *View) nextFloor(id string, keepBytes int64, now time.Time) (string, err
 	if v.layout.floor <= v.floor {
 		return "", nil
 	}
-	idAt := func(t time.Time) string {
-		return string(binary.BigEndian.AppendUint64(nil, uint64(max(t.UnixMicro(), 0))))
-	}
 	var bytes int64
 	for _, p := range v.layout.requests {
 		bytes += p.Total.Bytes

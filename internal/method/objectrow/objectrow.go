@@ -3,12 +3,13 @@
 //	row key = object's key, with FF after each 00 | 00 | part | rest
 //
 //	part     rest                            value
-//	Alarm                                    time
+//	Alarm                                    time; then when it was set, if that was later
 //	Expiry   time, idempotency key           none
 //	Receipt  idempotency key                 time of expiry, fingerprint of the call, its response
 //	Entry    the entry's key                 the entry's value
+//	Cleared                                  time of the purge, version at the clearing
 //
-// A time is Unix microseconds, in eight bytes, big-endian. The value is the row's one column.
+// A time is Unix microseconds. It and a version are eight bytes, big-endian. The value is the row's one column.
 //
 // Routes, views and grants go by objects' keys, and only a shard sees the keys of rows. The one sort as
 // the other do, so any boundary falls between two objects.
@@ -33,12 +34,14 @@ func Holds(uid string) bool { return strings.HasPrefix(uid, UIDPrefix) }
 // A Part is a kind of row of an object.
 type Part byte
 
-// The parts, in the order in which they lie. Those with times come first, where they are quick to find.
+// The parts, in the order in which they lie. Their numbers are stored.
 const (
 	Alarm Part = 1 + iota
 	Expiry
 	Receipt
 	Entry
+	// Cleared stays from a clearing of the object until its earlier replies have left the store.
+	Cleared
 	// End follows all of an object's rows, and none has it.
 	End
 )

@@ -79,7 +79,7 @@ func (ps *Procedures) do(ctx context.Context, p *Procedure, todo change.Action) 
 		return c.Placed(routes), err
 	case change.Open:
 		defer ps.publishMeanwhile(ctx, p)()
-		failures, err := ps.roster.Commands.Open(ctx, a.Routes, a.Predecessors, c.Kind.Retires(), c.Kind == change.Move)
+		failures, err := ps.roster.Commands.Open(ctx, a.Routes, a.Predecessors, c.Kind)
 		return c.Opened(failures, ps.state.Counters.Epochs(len(failures))), err
 	case change.Publish:
 		if before := ps.kinds[change.Kind(p.Kind)].BeforePublish; before != nil {

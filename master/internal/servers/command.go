@@ -14,6 +14,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -89,18 +90,19 @@ func (c Commands) Close(ctx context.Context, routes []region.Route, reason wire.
 }
 
 // Open returns, by index, why each route that did not open failed: nothing, if its server died.
-func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route, first, moving bool) (map[int]string, error) {
+func (c Commands) Open(ctx context.Context, routes, predecessors []region.Route, kind change.Kind) (map[int]string, error) {
 	var mu sync.Mutex
 	failures, packed := map[int]string{}, rpc.Pack(predecessors)
 	return failures, Each(routes, func(startCode uint64, indexes []int) error {
-		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: first}}})
+		open := &wire.Open{Routes: pack(routes, indexes), Predecessors: packed, First: kind.Retires(), Failover: kind == change.Failover}
+		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Open{Open: open}})
 		died := errors.Is(err, ErrDead)
 		if result == nil && !died {
 			return err
 		}
 		if s := c.roster.Get(startCode); s != nil {
 			c.roster.update(s, func(status *Status) {
-				status.noteOpen(len(result.GetFailures()) > 0 || result.GetRefusal() != nil, moving)
+				status.noteOpen(len(result.GetFailures()) > 0 || result.GetRefusal() != nil, kind == change.Move)
 			})
 		}
 		mu.Lock()

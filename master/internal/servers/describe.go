@@ -39,6 +39,8 @@ func (ro *Roster) trouble(s Snapshot) string {
 		return fmt.Sprintf("has not called the master for %v", time.Since(s.heard).Round(time.Second))
 	case s.storeFault != "":
 		return s.storeFault
+	case s.unfit != "":
+		return s.unfit
 	case s.lapsed > 0:
 		return "cannot renew its lease"
 	case s.RowStore && ro.unreachable.Contains(s.Name):

@@ -26,6 +26,9 @@ const (
 func (s *Server) believeReport(report *wire.Report) {
 	s.believeCensus(report.GetCensus())
 	s.status.lapsed = time.Duration(report.GetLapsedMillis()) * time.Millisecond
+	if s.RowStore {
+		s.status.unfit, s.status.Parked = wording.Printable(report.GetUnfit()), report.GetParked()
+	}
 	s.believeFault(report.GetStoreFault())
 	if s.RowStore {
 		s.status.Damaged = report.GetDamaged()
@@ -55,7 +58,7 @@ func (s *Server) believeFault(fault string) {
 	default:
 		status.storeFault = wording.Printable(fault)
 	}
-	if status.lapsed > 0 || status.storeFault != "" {
+	if status.lapsed > 0 || status.storeFault != "" || status.unfit != "" {
 		status.troubled = time.Now()
 	}
 }

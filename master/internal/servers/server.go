@@ -75,14 +75,18 @@ type Status struct {
 	lapsed     time.Duration
 	storeFault string
 	faultSince time.Time
-	// troubled is when it last reported either.
+	// unfit is why it refuses every method of some table.
+	unfit string
+	// Parked are some of the methods that it does not run.
+	Parked []*wire.Parked
+	// troubled is when it last reported that it could not serve.
 	troubled            time.Time
 	blaming, faultIsOwn bool
 }
 
 // sound reports whether it is in touch, and able to serve.
 func (s Status) sound(now time.Time) bool {
-	return s.Polled && s.lapsed == 0 && s.storeFault == "" && now.Sub(s.heard) < silentAfter
+	return s.Polled && s.lapsed == 0 && s.storeFault == "" && s.unfit == "" && now.Sub(s.heard) < silentAfter
 }
 
 // A Snapshot is a server as it stood at one moment.

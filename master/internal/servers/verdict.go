@@ -78,6 +78,8 @@ func suspicion(s Snapshot, at situation) string {
 		return "it polls, but nobody can call it"
 	case s.storeFault != "" && s.faultIsOwn:
 		return "it " + s.storeFault + "; others can"
+	case s.unfit != "":
+		return "it " + s.unfit
 	}
 	return ""
 }

@@ -38,6 +38,7 @@ func TestVerdicts(t *testing.T) {
 			s.status.storeFault, s.status.faultIsOwn, s.status.Load.Total = "cannot write", own, 1
 		}
 	}
+	unfit := func(s *Server) { s.status.unfit, s.status.Load.Total = "refuses every method", 1 }
 	displaced := func(s *Server) { s.status.reach, s.status.displaced = probe.Answers, true }
 
 	for name, c := range map[string]struct {
@@ -57,6 +58,8 @@ func TestVerdicts(t *testing.T) {
 		"it polls, and cannot be called":       {view: registered, is: reach(probe.Unreachable, uselessAfter+ms), want: "it polls, but nobody can call it"},
 		"it polls, and another has its port":   {view: registered, is: displaced},
 		"silent, and another has its port":     {silence: silentAfter + ms, view: registered, is: displaced, want: "another process has its address"},
+		"unfit, as are its peers":              {view: registered, alone: true, is: unfit},
+		"only it is unfit":                     {view: registered, is: unfit, want: "it refuses every method"},
 		"nobody can write":                     {view: registered, is: cannotWrite(false)},
 		"only it cannot write":                 {view: registered, is: cannotWrite(true), want: "it cannot write; others can"},
 		"in a group, has just hung up":         {group: "g", silence: time.Second, is: hungUp(reopenWithin)},

@@ -1,0 +1,84 @@
+package objects
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/engine/suspects"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// An attempt is one run of a method in an object's turn.
+type attempt struct {
+	turn     *turn
+	handler  *method.Handler
+	txn      *method.Txn
+	argument []byte
+	// again says that it may have run before, in a process that it ended.
+	again bool
+}
+
+// run is [method.Handler.Run] within the server's bounds, and in its log and its metrics. The caller's context
+// bounds the wait for that, and the other the run itself.
+func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallResponse, error) {
+	s, t, h := p.server, a.turn, a.handler
+	if t.abandoned.Load() >= maxAbandonedOfAnObject || p.share.stuck.Load() >= maxStuck {
+		return nil, region.Errorf(region.ErrUnavailable, "too many methods have run past their time and not returned; the limit is %d for an object and %d for a table",
+			maxAbandonedOfAnObject, maxStuck)
+	}
+	done, err := p.admit(caller, a)
+	if _, parked := errors.AsType[suspects.ParkedError](err); parked {
+		s.config.Observer.Ran(p.route.Table, h.Name(), "parked", 0)
+		return h.Refusal(err), nil
+	} else if err != nil {
+		return nil, err
+	}
+	outcome, err := h.Run(ctx, a.txn, a.argument)
+	if done(); outcome.Panic != nil {
+		p.warn("a method panicked", t.key, "method", h.Name(), "id", outcome.Panic.ID, "panic", outcome.Panic.Text, "stack", outcome.Panic.Stack)
+	}
+	if outcome.Running != nil {
+		p.abandon(t, outcome.Running)
+	}
+	s.Charge(p.route, outcome.CPU.Seconds()*1000-1) // A method counts as a request for each millisecond that it computes.
+	if err == nil {
+		kind := cmp.Or(outcome.Response.GetError().GetKind(), "ok")
+		if outcome.Response.GetOwn() {
+			kind = "own"
+		}
+		s.config.Observer.Ran(p.route.Table, h.Name(), kind, outcome.Took)
+	}
+	return outcome.Response, err
+}
+
+func (p *partition) admit(ctx context.Context, a attempt) (done func(), err error) {
+	if !wait.Closed(p.reviewed) {
+		select {
+		case <-p.reviewed:
+		case <-ctx.Done():
+			return nil, region.Errorf(region.ErrUnavailable, "region %s is being opened", p.route.Name())
+		}
+	}
+	return p.server.docket.Admit(ctx, suspects.Attempt{
+		Table: p.route.Table, Key: a.turn.key, Method: a.handler.Name(),
+		StartCode: p.route.StartCode, Again: a.again, Alarm: a.handler.Name() == method.OnAlarm,
+	})
+}
+
+// An Observer is told what a server's methods do.
+type Observer interface {
+	// Ran is told of each run. The outcome is "ok", "own", "parked" or a kind of error.
+	Ran(table, method, outcome string, took time.Duration)
+	// Rang is told how late each run of an alarm begins.
+	Rang(table string, late time.Duration)
+}
+
+type unobserved struct{}
+
+func (unobserved) Ran(string, string, string, time.Duration) {}
+func (unobserved) Rang(string, time.Duration)                {}

@@ -1,0 +1,80 @@
+package objects
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
+)
+
+// The bounds of one table on one server.
+const (
+	maxFiring = 4096 // timers that have not failed
+	// Those that have failed have room of their own, so that they hold up no others.
+	maxFailed, maxRetrying = 8192, 1024
+	// Waking a region is mostly a wait for the store, and leaves room for the regions that callers ask for.
+	maxWaking, maxScans = 24, 2
+	// maxStuck methods may have ignored their context, and still be running.
+	maxStuck = 4096
+	// stuckAfter gives a method that heeds its context time to return.
+	stuckAfter = time.Second
+)
+
+// A share is one table's room in a server. No table can use another's.
+type share struct {
+	firing, failed, retrying, waking, scans *semaphore.Weighted
+	stuck                                   atomic.Int32
+}
+
+func newShare() *share {
+	room := semaphore.NewWeighted
+	return &share{firing: room(maxFiring), failed: room(maxFailed), retrying: room(maxRetrying), waking: room(maxWaking), scans: room(maxScans)}
+}
+
+// abandon counts a method until it returns.
+func (p *partition) abandon(t *turn, returned <-chan struct{}) {
+	t.abandoned.Add(1)
+	p.turns.keep(t)
+	go func() {
+		defer p.turns.leave(t)
+		defer t.abandoned.Add(-1)
+		if wait.For(p.server.ctx, returned, stuckAfter) != nil || wait.Closed(returned) {
+			return
+		}
+		p.share.stuck.Add(1)
+		defer p.share.stuck.Add(-1)
+		select {
+		case <-returned:
+		case <-p.server.ctx.Done():
+		}
+	}()
+}
+
+// Unfit says why the server refuses every method of some table, if it does. Only a restart is likely to mend that.
+func (s *Server) Unfit() error {
+	tables := s.config.Handlers.Tables()
+	for _, table := range tables {
+		if s.shares[table].stuck.Load() >= maxStuck {
+			return region.Errorf(region.ErrUnavailable, "refuses every method of %s, as %d have never returned", table, maxStuck)
+		}
+	}
+	if len(tables) == 0 || s.config.Exhausted == nil {
+		return nil
+	}
+	return s.config.Exhausted()
+}
+
+// Parked returns the first few of the methods that the server does not run.
+func (s *Server) Parked() (parked []*wire.Parked) {
+	const most = 16
+	for _, run := range s.docket.Parked() {
+		if s.config.Handlers.Find(run.Table, run.Method) != nil && len(parked) < most {
+			parked = append(parked, &wire.Parked{Table: run.Table, Key: run.Key, Method: run.Method})
+		}
+	}
+	return parked
+}

@@ -1,0 +1,161 @@
+package suspects
+
+// A server has a note only while it runs suspects. Each takes the place of the one before.
+//
+//	suspects/<start code>.<serial>     JSON
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+)
+
+const (
+	dir = "suspects"
+	// A run stays in the note for a moment after its end, for the next run of that method, and for a goroutine that it has started.
+	linger = 20 * time.Millisecond
+	// A suspect is alone if no other has begun for so long.
+	quietFor     = time.Second
+	storeTimeout = 5 * time.Second
+)
+
+type note struct {
+	Build  string    `json:"build"`
+	At     time.Time `json:"at"`
+	Runs   []Run     `json:"runs"`
+	Blamed Run       `json:"blamed,omitzero"`
+}
+
+// A notebook is what a docket has of its own server's suspects. It needs the docket's mu.
+type notebook struct {
+	running   map[Run]int
+	onTrial   Run
+	startCode uint64
+	// latest is the suspect that began last, and crowded when one last began within quietFor of another.
+	latest         Run
+	began, crowded time.Time
+
+	// noted and blamed are in the store, and stay there through the write that is under way.
+	noted  map[Run]bool
+	blamed Run
+
+	begun, ended chan struct{}
+	written      wait.Signal
+}
+
+func newNotebook() notebook {
+	return notebook{running: map[Run]int{}, begun: make(chan struct{}, 1), ended: make(chan struct{}, 1)}
+}
+
+// note returns once the store says that a run is under way. Runs that begin together share a write.
+func (d *Docket) note(ctx context.Context, run Run, startCode uint64, onTrial bool) (done func(), err error) {
+	d.mu.Lock()
+	d.running[run]++
+	if run != d.latest && time.Since(d.began) < quietFor {
+		d.crowded = time.Now()
+	}
+	if d.latest, d.began, d.startCode = run, time.Now(), startCode; onTrial {
+		d.onTrial = run
+	}
+	d.mu.Unlock()
+	done = func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.running[run]--; d.running[run] == 0 {
+			delete(d.running, run)
+		}
+		if onTrial {
+			d.onTrial = Run{}
+		}
+		wait.Wake(d.ended)
+	}
+	for {
+		written := d.written.Next()
+		d.mu.Lock()
+		noted := d.noted[run] && (!onTrial || d.blamed == run)
+		d.mu.Unlock()
+		if noted {
+			return done, nil
+		}
+		wait.Wake(d.begun)
+		select {
+		case <-written:
+		case <-ctx.Done():
+			done()
+			return nil, errWaiting
+		}
+	}
+}
+
+func (d *Docket) keepNoting(ctx context.Context) {
+	var files []string // that may be in the store
+	for serial := 1; ctx.Err() == nil; serial++ {
+		select {
+		case <-d.begun:
+		case <-d.ended:
+			_ = wait.For(ctx, d.begun, linger) // The loop's condition sees the same error.
+		case <-ctx.Done():
+		}
+		files = d.rewrite(ctx, serial, files)
+	}
+	d.remove(context.WithoutCancel(ctx), files) // The process ends well.
+}
+
+// rewrite brings the note up to date, and returns the files that may then be in the store.
+func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []string {
+	n, startCode, news := d.draft()
+	if !news {
+		return files
+	}
+	var latest []string
+	if len(n.Runs) > 0 {
+		latest = []string{fmt.Sprintf("%s/%d.%d", dir, startCode, serial)}
+		data, _ := json.Marshal(n) // It is all text.
+		limited, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		// If this fails, the suspects run all the same. Queries have to go on while the store takes no writes.
+		if err := d.store.Create(limited, latest[0], data); err != nil {
+			d.log.Debug("cannot note the methods that run again", "error", err)
+		}
+	}
+	d.mu.Lock()
+	d.noted, d.blamed = map[Run]bool{}, n.Blamed
+	for _, run := range n.Runs {
+		d.noted[run] = true
+	}
+	d.mu.Unlock()
+	d.written.Notify()
+	return append(d.remove(ctx, files), latest...)
+}
+
+// draft returns the next note, and whether that differs from the last.
+func (d *Docket) draft() (n note, startCode uint64, news bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n = note{Build: d.build, At: time.Now(), Runs: slices.Collect(maps.Keys(d.running)), Blamed: d.onTrial}
+	if len(n.Runs) == 1 && time.Since(d.crowded) > quietFor {
+		n.Blamed = n.Runs[0]
+	}
+	before := len(d.noted)
+	maps.DeleteFunc(d.noted, func(run Run, _ bool) bool { return d.running[run] == 0 })
+	if news = before != len(d.noted) || before != len(n.Runs) || n.Blamed != d.blamed; n.Blamed != d.blamed {
+		d.blamed = Run{}
+	}
+	return n, d.startCode, news
+}
+
+// remove deletes files, and returns the last few of those that it could not.
+func (d *Docket) remove(ctx context.Context, files []string) (left []string) {
+	const maxLeft = 256
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if len(files) == 0 || d.store.Delete(ctx, files...) == nil {
+		return nil
+	}
+	return files[max(0, len(files)-maxLeft):]
+}
