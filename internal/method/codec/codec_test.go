@@ -21,7 +21,7 @@ import (
 )
 
 type (
-	cart    struct{ items []string }
+	cart    struct{ items []string } //nolint:unused // That nothing can see the field is the point.
 	stamped struct {
 		time.Time
 		Note string
