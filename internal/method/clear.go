@@ -44,8 +44,11 @@ func (t *Txn) Clear() {
 	}
 	t.ClearAlarm()
 	t.do(func() {
-		t.version = t.began + 1
-		cleared := objectrow.Timed(PurgeTime(t.now).UnixMicro(), objectrow.Timed(int64(t.version), ""))
+		now := t.now
+		if t.version = t.began + 1; t.Steady != nil {
+			now = t.Steady()
+		}
+		cleared := objectrow.Timed(PurgeTime(now).UnixMicro(), objectrow.Timed(int64(t.version), ""))
 		t.rows.Writes.Set(objectrow.Key(t.key, objectrow.Cleared, ""), Write{Value: cleared})
 	})
 }

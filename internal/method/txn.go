@@ -24,6 +24,8 @@ type Txn struct {
 	now time.Time
 	// A clearing raises the version, which puts it after the object's earlier calls. began is what it was before.
 	began, version uint64
+	// Steady, if set, tells the time by a clock that does not jump. A clearing dates its purge by that.
+	Steady func() time.Time
 
 	lock     chan struct{} // a mutex that may be held while the store is read
 	cancel   context.CancelFunc

@@ -31,7 +31,7 @@ func (t *Table) Call(ctx context.Context, key string, request *wire.CallRequest)
 		if request.Target = rpc.Target(r, key); request.RequestId == nil && !request.GetReadOnly() {
 			request.RequestId = rpc.NewRequestID()
 		}
-		request.Unanswered = uncertain
+		request.Unanswered = request.GetUnanswered() || uncertain
 		patience := callPatience
 		if timeout := t.Session.timeout; timeout > 0 {
 			patience = min(patience, timeout-time.Since(began))

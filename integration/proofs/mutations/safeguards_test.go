@@ -543,8 +543,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the wait for a note before a suspect runs", in: "internal/engine/suspects",
-		from: "noted := d.noted[run] && (!onTrial || d.blamed == run)",
-		to:   "noted := true",
+		from: "return d.noted[run] && (!onTrial || d.blamed == run)",
+		to:   "return true",
 		test: "TestWhatIsRunningAsTwoProcessesEndIsParked", testsIn: "internal/engine/objects",
 	},
 }

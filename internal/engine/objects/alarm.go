@@ -91,12 +91,16 @@ type firing struct {
 	due timer
 	// ran says that the handler has run in this process, and not ended it.
 	ran bool
+	// retrying says that an attempt has failed.
+	retrying  bool
+	admission admission
 	// later are timers that it has come across.
 	later []timer
 }
 
 // retry goes on until an attempt succeeds, or the region closes.
 func (f *firing) retry() (err error) {
+	f.retrying = true
 	for pause := (wait.Backoff{First: 100 * time.Millisecond, Longest: longestRetryPause}); ; {
 		if err := cmp.Or(pause.Sleep(f.ctx), f.share.retrying.Acquire(f.ctx, 1)); err != nil {
 			return err
@@ -111,31 +115,36 @@ func (f *firing) retry() (err error) {
 func (f *firing) attempt() error {
 	f.later = nil
 	if f.due.part == objectrow.Alarm {
-		return f.inTurn(f.ctx, f.due.key, true, f.ring)
+		defer f.admission.end()
+		return f.inTurn(f.ctx, f.due.key, toWrite, f.ring)
 	}
 	now, _ := f.server.clock.bounds()
 	if f.due.part == objectrow.Cleared {
 		return f.purge(now)
 	}
-	return f.inTurn(f.ctx, f.due.key, true, func(t *turn) (decision, error) { return f.expire(t.begin(now)) })
+	return f.inTurn(f.ctx, f.due.key, toWrite, func(t *turn) (decision, error) { return f.expire(t.begin(now)) })
 }
 
 // ring runs the handler of an alarm, and removes that in the same entry. An alarm that is not due, as after
-// the clock was set back, gets a timer again.
+// the clock was set back, gets a timer again. So does one that has replaced the one that failed, or an object
+// whose every call sets its alarm would gather ever more retries.
 func (f *firing) ring(t *turn) (decision, error) {
 	txn, row := t.begin(time.Now()), objectrow.Key(t.key, objectrow.Alarm, "")
-	since, err := txn.TakeAlarm()
-	if err != nil {
-		return decision{}, err
-	} else if since.IsZero() {
-		value, found, err := t.overlay.Get(row)
-		if set, _ := timerOf(row, value); found {
-			f.later = []timer{set}
-		}
+	value, found, err := t.overlay.Get(row)
+	if !found || err != nil {
 		return decision{}, err
 	}
+	since, err := txn.TakeAlarm()
+	if set, _ := timerOf(row, value); since.IsZero() || f.retrying && set != f.due {
+		f.later = []timer{set}
+		return decision{}, err
+	}
+	if t.abandonedAlarms.Load() > 0 { // Each retry would leave one more behind.
+		return decision{}, region.Errorf(region.ErrUnavailable, "its last run has not returned")
+	}
 	f.server.config.Observer.Rang(f.route.Table, txn.Now().Sub(since))
-	response, err := f.run(f.ctx, f.ctx, attempt{turn: t, handler: f.alarmHandler(), txn: txn, again: !f.ran && since.Before(f.opened)})
+	a := attempt{turn: t, handler: f.alarmHandler(), txn: txn, again: !f.ran && since.Before(f.opened), admission: &f.admission}
+	response, err := f.run(f.ctx, f.ctx, a)
 	f.ran = f.ran || err == nil
 	if failure := response.GetError(); failure != nil {
 		f.server.alarmFailures.Do(func() { f.warn("an alarm has failed, and will be tried again", t.key, "error", failure.GetMessage()) })

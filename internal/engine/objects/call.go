@@ -24,10 +24,11 @@ type service struct {
 // A call is one attempt at a request.
 type call struct {
 	*partition
-	request  *wire.CallRequest
-	handler  *method.Handler // nil if this server lacks it
-	id       string          // empty if the request has none, and needs none
-	response *wire.CallResponse
+	request   *wire.CallRequest
+	handler   *method.Handler // nil if this server lacks it
+	id        string          // empty if the request has none, and needs none
+	response  *wire.CallResponse
+	admission admission
 }
 
 func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.CallResponse, err error) {
@@ -43,11 +44,15 @@ func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.C
 		return nil, err
 	}
 	c.handler = s.server.config.Handlers.Find(c.route.Table, request.GetMethod())
-	writing := c.handler != nil && !c.handler.ReadOnly()
-	if writing && request.GetReadOnly() {
+	why := toRead
+	if c.handler != nil && !c.handler.ReadOnly() {
+		why = toWrite
+	}
+	if why == toWrite && request.GetReadOnly() {
 		return nil, region.Errorf(region.ErrDenied, "method %s of %s writes, and this call may only read", request.GetMethod(), c.route.Table)
 	}
-	if err := c.inTurn(ctx, key, writing, func(t *turn) (decision, error) { return c.decide(ctx, t) }); err != nil {
+	defer c.admission.end()
+	if err := c.inTurn(ctx, key, why, func(t *turn) (decision, error) { return c.decide(ctx, t) }); err != nil {
 		return nil, err
 	}
 	return c.response, nil
@@ -59,7 +64,7 @@ func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 	if c.response, err = c.recall(t, txn); c.response != nil || err != nil {
 		return d, err
 	}
-	a := attempt{turn: t, handler: c.handler, txn: txn, argument: c.request.GetArgument(), again: c.request.GetUnanswered()}
+	a := attempt{turn: t, handler: c.handler, txn: txn, argument: c.request.GetArgument(), again: c.request.GetUnanswered(), admission: &c.admission}
 	switch config := &c.server.config; {
 	case c.handler == nil:
 		c.response = &wire.CallResponse{Error: rpc.WireError(config.Handlers.Unknown(config.Server, c.route.Table, c.request.GetMethod()))}

@@ -33,6 +33,13 @@ func (c *clock) bounds() (earliest, latest time.Time) {
 	return c.at(now.Round(0), now.Sub(c.began))
 }
 
+// steady returns the time as it is believed.
+func (c *clock) steady() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.origin.Add(time.Since(c.began))
+}
+
 // at needs mu.
 func (c *clock) at(wall time.Time, uptime time.Duration) (earliest, latest time.Time) {
 	if origin := wall.Add(-uptime); origin.Sub(c.seeming).Abs() > time.Minute {

@@ -31,9 +31,19 @@ func written(txn *method.Txn) (d decision) {
 	return d
 }
 
+// A purpose is what a turn is taken for.
+type purpose int
+
+const (
+	toRead purpose = iota
+	toWrite
+	// toPurge is let in however many wait, since the whole region's purge depends on it.
+	toPurge
+)
+
 // inTurn has decide run in an object's turn, and returns once the decision, and all that it saw, is durable.
-func (p *partition) inTurn(ctx context.Context, key string, writing bool, decide func(*turn) (decision, error)) error {
-	t, err := p.turns.join(key)
+func (p *partition) inTurn(ctx context.Context, key string, why purpose, decide func(*turn) (decision, error)) error {
+	t, err := p.turns.join(key, why)
 	if err != nil {
 		return err
 	}
@@ -47,12 +57,12 @@ func (p *partition) inTurn(ctx context.Context, key string, writing bool, decide
 	defer pass()
 
 	t.settle(ctx)
-	basis, err := p.server.Basis(ctx, p.route, writing)
+	basis, err := p.server.Basis(ctx, p.route, why != toRead)
 	if err != nil {
 		return err
 	}
 	defer basis.Release()
-	if t.rebase(basis); writing {
+	if t.rebase(basis); why != toRead {
 		p.schedule.look() // A deposed owner may have set an alarm since the region opened, but not since it was claimed.
 	}
 	d, err := decide(t)

@@ -57,6 +57,7 @@ type Server struct {
 	purging       *semaphore.Weighted
 	docket        *suspects.Docket
 	clock         *clock
+	steady        func() time.Time // the clock's, made once
 	alarmFailures rate.Sometimes
 
 	mu         sync.RWMutex
@@ -88,6 +89,7 @@ func New(config Config) *Server {
 		partitions:    map[uint64]*partition{}, opened: map[string]map[uint64]region.Route{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.steady = s.clock.steady
 	for _, table := range config.Handlers.Tables() {
 		s.shares[table] = newShare()
 	}

@@ -61,7 +61,7 @@ func (p *partition) purge(now time.Time) error {
 		return err
 	}
 	return p.eachCleared(func(key string) error {
-		return p.inTurn(p.ctx, key, true, func(t *turn) (decision, error) {
+		return p.inTurn(p.ctx, key, toPurge, func(t *turn) (decision, error) {
 			txn := t.begin(now)
 			err := txn.Purged()
 			return written(txn), err
@@ -71,7 +71,7 @@ func (p *partition) purge(now time.Time) error {
 
 func (p *partition) eraseReplies(key string, now time.Time) (err error) {
 	for from, first := "", true; err == nil && (first || from != ""); first = false {
-		err = p.inTurn(p.ctx, key, true, func(t *turn) (_ decision, err error) {
+		err = p.inTurn(p.ctx, key, toPurge, func(t *turn) (_ decision, err error) {
 			txn := t.begin(now)
 			from, err = txn.EraseReplies(from)
 			return written(txn), err

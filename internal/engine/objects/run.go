@@ -20,7 +20,19 @@ type attempt struct {
 	txn      *method.Txn
 	argument []byte
 	// again says that it may have run before, in a process that it ended.
-	again bool
+	again     bool
+	admission *admission
+}
+
+// An admission is what the docket has let run. It lasts through the commit, since a goroutine that the method
+// has started may end the process before that, and ends before the answer.
+type admission struct{ done func() }
+
+func (a *admission) end() {
+	if a.done != nil {
+		a.done()
+		a.done = nil
+	}
 }
 
 // run is [method.Handler.Run] within the server's bounds, and in its log and its metrics. The caller's context
@@ -28,22 +40,27 @@ type attempt struct {
 func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallResponse, error) {
 	s, t, h := p.server, a.turn, a.handler
 	if t.abandoned.Load() >= maxAbandonedOfAnObject || p.share.stuck.Load() >= maxStuck {
+		p.share.refuse(t.key)
 		return nil, region.Errorf(region.ErrUnavailable, "too many methods have run past their time and not returned; the limit is %d for an object and %d for a table",
 			maxAbandonedOfAnObject, maxStuck)
 	}
-	done, err := p.admit(caller, a)
+	var err error
+	a.admission.done, err = p.admit(caller, a)
 	if _, parked := errors.AsType[suspects.ParkedError](err); parked {
 		s.config.Observer.Ran(p.route.Table, h.Name(), "parked", 0)
 		return h.Refusal(err), nil
 	} else if err != nil {
 		return nil, err
 	}
+	a.txn.Steady = s.steady
 	outcome, err := h.Run(ctx, a.txn, a.argument)
-	if done(); outcome.Panic != nil {
+	if outcome.Panic != nil {
 		p.warn("a method panicked", t.key, "method", h.Name(), "id", outcome.Panic.ID, "panic", outcome.Panic.Text, "stack", outcome.Panic.Stack)
 	}
 	if outcome.Running != nil {
-		p.abandon(t, outcome.Running)
+		p.abandon(t, h.Name() == method.OnAlarm, outcome.Running)
+	} else {
+		p.share.returned()
 	}
 	s.Charge(p.route, outcome.CPU.Seconds()*1000-1) // A method counts as a request for each millisecond that it computes.
 	if err == nil {

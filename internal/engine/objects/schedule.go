@@ -165,6 +165,7 @@ func (s *schedule) settle(sure bool, timers ...timer) {
 func (s *schedule) release(fired timer, sure bool, timers ...timer) {
 	s.mu.Lock()
 	delete(s.held, fired)
+	timers = slices.DeleteFunc(timers, func(t timer) bool { return s.held[t] })
 	s.mu.Unlock()
 	s.settle(sure, timers...)
 }
@@ -232,10 +233,10 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 		first = s.horizon
 	}
 	due := first.micros <= now.UnixMicro()
-	switch {
-	case due && some && !s.believes(first): // A later search finds it again.
+	switch doubtful := s.doubtfulFor(first); {
+	case due && some && doubtful > 0: // A later search finds it again.
 		s.timers.Delete(first)
-		s.searchAt = cmp.Or(s.searchAt, now.Add(trustedAfter))
+		s.searchAt = cmp.Or(s.searchAt, now.Add(min(doubtful+time.Second, trustedAfter)))
 		return func() {}, 0, false
 	case due && some:
 		s.timers.Delete(first)
@@ -259,13 +260,13 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 	return nil, nap, s.idle()
 }
 
-// believes reports whether a timer that is due by the wall clock may fire. What erases has to be sure of the time.
-func (s *schedule) believes(t timer) bool {
-	if t.part == objectrow.Alarm {
-		return true
+// doubtfulFor returns how much later it has to be for a timer to be surely due. Only what erases has to be sure.
+func (s *schedule) doubtfulFor(t timer) time.Duration {
+	if t.part == objectrow.Alarm || t == never {
+		return 0
 	}
 	earliest, _ := s.p.server.clock.bounds()
-	return t.micros <= earliest.UnixMicro()
+	return min(time.UnixMicro(t.micros).Sub(earliest), trustedAfter)
 }
 
 // idle needs mu.

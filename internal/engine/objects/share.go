@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"sync"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -20,6 +22,8 @@ const (
 	maxWaking, maxScans = 24, 2
 	// maxStuck methods may have ignored their context, and still be running.
 	maxStuck = 4096
+	// A table whose calls have been refused for so many objects, with no method returning meanwhile, is stuck as a whole.
+	maxRefusing = 8
 	// stuckAfter gives a method that heeds its context time to return.
 	stuckAfter = time.Second
 )
@@ -28,20 +32,51 @@ const (
 type share struct {
 	firing, failed, retrying, waking, scans *semaphore.Weighted
 	stuck                                   atomic.Int32
+
+	mu sync.Mutex
+	// refused are the objects that have had no room for another method since one last returned, and refusing is their number.
+	refused  map[string]bool
+	refusing atomic.Int32
+}
+
+func (s *share) refuse(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.refused) < maxRefusing {
+		s.refused[key] = true
+		s.refusing.Store(int32(len(s.refused)))
+	}
+}
+
+func (s *share) returned() {
+	if s.refusing.Load() > 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		clear(s.refused)
+		s.refusing.Store(0)
+	}
 }
 
 func newShare() *share {
 	room := semaphore.NewWeighted
-	return &share{firing: room(maxFiring), failed: room(maxFailed), retrying: room(maxRetrying), waking: room(maxWaking), scans: room(maxScans)}
+	return &share{
+		firing: room(maxFiring), failed: room(maxFailed), retrying: room(maxRetrying), waking: room(maxWaking), scans: room(maxScans),
+		refused: map[string]bool{},
+	}
 }
 
 // abandon counts a method until it returns.
-func (p *partition) abandon(t *turn, returned <-chan struct{}) {
-	t.abandoned.Add(1)
+func (p *partition) abandon(t *turn, isAlarm bool, returned <-chan struct{}) {
+	count := func(n int32) {
+		if t.abandoned.Add(n); isAlarm {
+			t.abandonedAlarms.Add(n)
+		}
+	}
+	count(1)
 	p.turns.keep(t)
 	go func() {
 		defer p.turns.leave(t)
-		defer t.abandoned.Add(-1)
+		defer count(-1)
 		if wait.For(p.server.ctx, returned, stuckAfter) != nil || wait.Closed(returned) {
 			return
 		}
@@ -58,8 +93,9 @@ func (p *partition) abandon(t *turn, returned <-chan struct{}) {
 func (s *Server) Unfit() error {
 	tables := s.config.Handlers.Tables()
 	for _, table := range tables {
-		if s.shares[table].stuck.Load() >= maxStuck {
-			return region.Errorf(region.ErrUnavailable, "refuses every method of %s, as %d have never returned", table, maxStuck)
+		share := s.shares[table]
+		if stuck := share.stuck.Load(); stuck >= maxStuck || stuck >= maxRefusing && share.refusing.Load() == maxRefusing {
+			return region.Errorf(region.ErrUnavailable, "refuses every method of %s, as %d have never returned", table, stuck)
 		}
 	}
 	if len(tables) == 0 || s.config.Exhausted == nil {

@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"errors"
+
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -93,4 +95,54 @@ func TestAMethodThatWaitsIsNoLoad(t *testing.T) {
 			t.Errorf("50 s of waiting count as %.0f requests", units)
 		}
 	})
+}
+
+func TestADeadlockOfAFewObjectsMakesTheServerUnfitOnlyWhileNoMethodReturns(t *testing.T) {
+	simulate(t, func(t *testing.T, b *bench) {
+		release := make(chan struct{})
+		defer close(release)
+		b.onDo = func(context.Context, *object.Object, string) error {
+			<-release
+			return nil
+		}
+		for i := range maxRefusing {
+			storetest.Must(t, b.server.Unfit())
+			for range maxAbandonedOfAnObject + 1 {
+				b.call(strconv.Itoa(i), "")
+			}
+		}
+		storetest.Is(t, b.server.Unfit(), region.ErrUnavailable, "every method of t")
+		b.expect(b.peek("k"), "")
+		storetest.Must(t, b.server.Unfit())
+	})
+}
+
+func TestAnObjectWhoseAlarmFailsHasOneRetryAtATime(t *testing.T) {
+	for most, stuck := range map[int32]bool{1: true, 25: false} {
+		simulate(t, func(t *testing.T, b *bench) {
+			release := make(chan struct{})
+			defer close(release)
+			b.onDo = func(_ context.Context, o *object.Object, _ string) error {
+				o.SetAlarm(o.Now())
+				return nil
+			}
+			var runs atomic.Int32
+			b.onAlarm = func(context.Context, *object.Object) error {
+				if runs.Add(1); stuck {
+					<-release
+				}
+				return errors.New("a bug")
+			}
+			for range 100 {
+				b.call("k", "")
+				time.Sleep(time.Millisecond)
+			}
+			if !stuck {
+				runs.Store(0)
+			}
+			if time.Sleep(5 * time.Minute); runs.Load() == 0 || runs.Load() > most {
+				t.Errorf("the handler has run %d times, want at most %d", runs.Load(), most)
+			}
+		})
+	}
 }

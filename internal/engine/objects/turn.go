@@ -29,9 +29,10 @@ type turns struct {
 
 // A turn is the right to decide an object's next call, and what earlier calls have left on its way to the journal.
 type turn struct {
-	key       string
-	users     int // guarded by the mu of turns
-	abandoned atomic.Int32
+	key   string
+	users int // guarded by the mu of turns
+	// abandoned counts its methods that have run past their time and not returned, and the alarms among them.
+	abandoned, abandonedAlarms atomic.Int32
 
 	held chan struct{} // is full while somebody holds the turn, who alone uses what follows
 	// basis is the last that was taken. Its view is of use only to whoever took it.
@@ -49,7 +50,7 @@ type queued struct {
 }
 
 // join returns an object's turn, which the caller must leave.
-func (ts *turns) join(key string) (*turn, error) {
+func (ts *turns) join(key string, why purpose) (*turn, error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.byKey[key]
@@ -59,7 +60,7 @@ func (ts *turns) join(key string) (*turn, error) {
 		}
 		ts.byKey[key] = t
 	}
-	if t.users >= maxCallsOfAnObject {
+	if t.users >= maxCallsOfAnObject && why != toPurge {
 		return nil, region.Errorf(region.ErrUnavailable, "object %.64s is overloaded: the limit is %d calls at once", region.Escape(key), maxCallsOfAnObject)
 	}
 	t.users++

@@ -20,6 +20,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"cmp"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
@@ -47,10 +49,12 @@ type Docket struct {
 
 	// alert is unset while only a run that is known for a suspect needs a look.
 	alert atomic.Bool
-	// One run is on trial at a time. Alarms queue apart, so that a call waits behind at most one of them.
-	trial, alarms *semaphore.Weighted
+	// One run is on trial at a time. The alarms of each table queue apart, so that others wait behind at most one of them.
+	trial   *semaphore.Weighted
+	stopped chan struct{}
 
 	mu         sync.Mutex
+	alarms     map[string]*semaphore.Weighted
 	failedOver time.Time
 	met        map[Run]bool // since then; nil once the server is no longer wary
 	notebook
@@ -60,7 +64,8 @@ type Docket struct {
 // New returns the docket of a server that runs the given build. It does nothing without [Docket.Keep].
 func New(s store.Store, build string, log *slog.Logger) *Docket {
 	return &Docket{
-		store: s, build: build, log: log, trial: semaphore.NewWeighted(1), alarms: semaphore.NewWeighted(1),
+		store: s, build: build, log: log, trial: semaphore.NewWeighted(1), stopped: make(chan struct{}),
+		alarms:   map[string]*semaphore.Weighted{},
 		notebook: newNotebook(), evidence: newEvidence(),
 	}
 }
@@ -70,6 +75,7 @@ func (d *Docket) Keep(ctx context.Context) {
 	var reading sync.WaitGroup
 	reading.Go(func() { d.keepReviewing(ctx) })
 	d.keepNoting(ctx)
+	close(d.stopped)
 	reading.Wait()
 }
 
@@ -104,6 +110,7 @@ func (e ParkedError) Error() string {
 func (ParkedError) Unwrap() error { return region.ErrUnavailable }
 
 // Admit returns once an attempt may run, and done must then follow the run. It fails with a [ParkedError], or as ctx ends.
+// Once done has returned, the run is not blamed for a death.
 func (d *Docket) Admit(ctx context.Context, a Attempt) (done func(), err error) {
 	if !a.Again && !d.alert.Load() {
 		return func() {}, nil
@@ -143,10 +150,14 @@ func (d *Docket) judge(run Run, again bool) (suspect, doubted bool, err error) {
 // try is Admit for a run that has to be the only one on trial.
 func (d *Docket) try(ctx context.Context, run Run, a Attempt) (done func(), err error) {
 	if a.Alarm {
-		if err := d.alarms.Acquire(ctx, 1); err != nil {
+		d.mu.Lock()
+		queue := cmp.Or(d.alarms[a.Table], semaphore.NewWeighted(1))
+		d.alarms[a.Table] = queue
+		d.mu.Unlock()
+		if err := queue.Acquire(ctx, 1); err != nil {
 			return nil, errWaiting
 		}
-		defer d.alarms.Release(1)
+		defer queue.Release(1)
 	}
 	if err := d.trial.Acquire(ctx, 1); err != nil {
 		return nil, errWaiting

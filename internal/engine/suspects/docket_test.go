@@ -57,7 +57,6 @@ func (p *process) begin(key string, again bool) (done func()) {
 
 // die ends the process without a word, and returns the next.
 func (p *process) die(build string) *process {
-	synctest.Wait()
 	p.cutOff.Store(true)
 	p.stop()
 	storetest.Must(p.t, shard.DeclareDead(p.t.Context(), p.files, p.startCode))
@@ -136,10 +135,11 @@ func TestNobodyIsBlamedForADeathAfterItsRunOrAmidOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, store.NewMemory(), 1, "b")
 		p.begin("over", true)()
-		time.Sleep(2 * linger)
-		p.begin("busy", true)
 		p = p.die("b")
 		p.expectParked("over", false)
+		p.begin("first", true)()
+		p.begin("busy", true)
+		p = p.die("b")
 		p.expectParked("busy", false)
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	dir = "suspects"
-	// A run stays in the note for a moment after its end, for the next run of that method, and for a goroutine that it has started.
+	// A run that is not blamed stays in the note for a moment after its end, for the next run of that method.
 	linger = 20 * time.Millisecond
 	// A suspect is alone if no other has begun for so long.
 	quietFor     = time.Second
@@ -43,13 +43,15 @@ type notebook struct {
 	// noted and blamed are in the store, and stay there through the write that is under way.
 	noted  map[Run]bool
 	blamed Run
+	// accused are the runs that the store may blame: by the note that is being written, and by the one before.
+	accused [2]Run
 
-	begun, ended chan struct{}
-	written      wait.Signal
+	wanted, ended chan struct{}
+	written       wait.Signal
 }
 
 func newNotebook() notebook {
-	return notebook{running: map[Run]int{}, begun: make(chan struct{}, 1), ended: make(chan struct{}, 1)}
+	return notebook{running: map[Run]int{}, wanted: make(chan struct{}, 1), ended: make(chan struct{}, 1)}
 }
 
 // note returns once the store says that a run is under way. Runs that begin together share a write.
@@ -65,29 +67,38 @@ func (d *Docket) note(ctx context.Context, run Run, startCode uint64, onTrial bo
 	d.mu.Unlock()
 	done = func() {
 		d.mu.Lock()
-		defer d.mu.Unlock()
 		if d.running[run]--; d.running[run] == 0 {
 			delete(d.running, run)
 		}
 		if onTrial {
 			d.onTrial = Run{}
 		}
+		d.mu.Unlock()
 		wait.Wake(d.ended)
+		d.await(d.stopped, func() bool { return d.running[run] > 0 || !slices.Contains(d.accused[:], run) })
 	}
+	if !d.await(ctx.Done(), func() bool { return d.noted[run] && (!onTrial || d.blamed == run) }) {
+		done()
+		return nil, errWaiting
+	}
+	return done, nil
+}
+
+// await has the note written until a condition holds, which it tests under mu. It reports false if it gave up first.
+func (d *Docket) await(giveUp <-chan struct{}, holds func() bool) bool {
 	for {
 		written := d.written.Next()
 		d.mu.Lock()
-		noted := d.noted[run] && (!onTrial || d.blamed == run)
+		held := holds()
 		d.mu.Unlock()
-		if noted {
-			return done, nil
+		if held {
+			return true
 		}
-		wait.Wake(d.begun)
+		wait.Wake(d.wanted)
 		select {
 		case <-written:
-		case <-ctx.Done():
-			done()
-			return nil, errWaiting
+		case <-giveUp:
+			return false
 		}
 	}
 }
@@ -96,9 +107,9 @@ func (d *Docket) keepNoting(ctx context.Context) {
 	var files []string // that may be in the store
 	for serial := 1; ctx.Err() == nil; serial++ {
 		select {
-		case <-d.begun:
+		case <-d.wanted:
 		case <-d.ended:
-			_ = wait.For(ctx, d.begun, linger) // The loop's condition sees the same error.
+			_ = wait.For(ctx, d.wanted, linger) // The loop's condition sees the same error.
 		case <-ctx.Done():
 		}
 		files = d.rewrite(ctx, serial, files)
@@ -130,7 +141,12 @@ func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []stri
 	}
 	d.mu.Unlock()
 	d.written.Notify()
-	return append(d.remove(ctx, files), latest...)
+	files = d.remove(ctx, files)
+	d.mu.Lock()
+	d.accused[1] = n.Blamed
+	d.mu.Unlock()
+	d.written.Notify()
+	return append(files, latest...)
 }
 
 // draft returns the next note, and whether that differs from the last.
@@ -141,6 +157,7 @@ func (d *Docket) draft() (n note, startCode uint64, news bool) {
 	if len(n.Runs) == 1 && time.Since(d.crowded) > quietFor {
 		n.Blamed = n.Runs[0]
 	}
+	d.accused[0] = n.Blamed
 	before := len(d.noted)
 	maps.DeleteFunc(d.noted, func(run Run, _ bool) bool { return d.running[run] == 0 })
 	if news = before != len(d.noted) || before != len(n.Runs) || n.Blamed != d.blamed; n.Blamed != d.blamed {
