@@ -23,7 +23,8 @@ quick:
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
 # goroutine, or drive other processes. A few seeds of the simulation do run under it.
-UNRACED := integration/(simulation|proofs|contract/manual|features/(limits|deploy))|/planner
+# Its runtime can also abort in a simulation of many clusters (golang/go#78156).
+UNRACED := integration/(simulation|proofs|contract|features/(limits|deploy))|/planner
 TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
