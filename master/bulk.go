@@ -15,6 +15,9 @@ import (
 
 func (s service) Identify(ctx context.Context, _ *wire.IdentifyRequest) (*wire.IdentifyResponse, error) {
 	return inTerm(s.master, nil, func(*term) (*wire.IdentifyResponse, error) {
+		if id := s.master.cluster.Cluster(); id != "" { // The store may have been emptied since.
+			return &wire.IdentifyResponse{Cluster: id}, nil
+		}
 		cluster, err := format.Read(ctx, s.master.store)
 		return &wire.IdentifyResponse{Cluster: cluster.ID}, err
 	})

@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"fmt"
+
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
@@ -342,8 +344,11 @@ func (s *scene) emptyAndRescue(replaced bool, after time.Duration) {
 
 	s.must(s.disk.Delete(s.ctx, format.File))
 	putBack()
-	s.until("a write", func() bool { return s.tryPut("b") == nil })
+	if time.Sleep(5 * time.Second); s.tryPut("b") == nil {
+		s.t.Error("a write was taken, though nobody can tell that every file is back")
+	}
 	s.restart()
+	s.put("b", "kept")
 	s.expect("b", "kept")
 	s.must(s.admin.DropTable(s.ctx, table))
 	plan, err := savepoint.Prepare(s.ctx, s.client, saved, savepoint.Options{}, nil)
@@ -365,6 +370,7 @@ func TestAnEmptiedStoreShowsNoRegionAsEmptyAndGetsNoNewCluster(t *testing.T) {
 			if err := s.readAt(unread, "a"); err == nil || !strings.Contains(err.Error(), "emptied") {
 				t.Errorf("a read got %v", err)
 			}
+			s.expectSalvage()
 			s.leader().kill()
 			time.Sleep(time.Minute)
 			if made := s.named("shards", "claim."); len(made) > 0 {
@@ -372,5 +378,21 @@ func TestAnEmptiedStoreShowsNoRegionAsEmptyAndGetsNoNewCluster(t *testing.T) {
 			}
 			s.expect("z", "kept")
 		})
+	}
+}
+
+// expectSalvage is for a table of which one region is lost, and another has one row.
+func (s *scene) expectSalvage() {
+	time.Sleep(2 * time.Second)
+	contents, err := savepoint.Select(s.ctx, s.client, []string{table})
+	s.must(err)
+	if _, err := savepoint.Create(s.ctx, s.client, contents, store.NewMemory(), nil); !errors.Is(err, region.ErrDamaged) {
+		s.t.Fatalf("a plain savepoint got %v", err)
+	}
+	contents.Salvage = true
+	m, err := savepoint.Create(s.ctx, s.client, contents, store.NewMemory(), nil)
+	s.must(err)
+	if saved := m.Tables[0]; !saved.Partial || saved.Size().Rows != 1 || m.Cluster == "" || !strings.Contains(fmt.Sprint(m.Omitted), `from "" to "m"`) {
+		s.t.Errorf("the salvage is %+v", m)
 	}
 }

@@ -23,7 +23,7 @@ func savepointCommand(p *program) *cobra.Command {
 
 func createSavepointCommand(p *program) *cobra.Command {
 	var names []string
-	var users, consistent, skipDamaged bool
+	var users, consistent, skipDamaged, salvage bool
 	cmd := &cobra.Command{
 		Use:   "create DIR",
 		Short: "Copy tables and views out of the cluster, while writes go on",
@@ -37,7 +37,7 @@ before the command began. It has the users too, if you may read them.`,
 		if err != nil {
 			return err
 		}
-		contents.Users, contents.Consistent, contents.SkipDamaged = inclusion(cmd, users), consistent, skipDamaged
+		contents.Users, contents.Consistent, contents.SkipDamaged, contents.Salvage = inclusion(cmd, users), consistent, skipDamaged, salvage
 		to, err := location.Open(ctx, savepoint.Dir(args[0]))
 		if err != nil {
 			return err
@@ -76,6 +76,7 @@ before the command began. It has the users too, if you may read them.`,
 	cmd.Flags().BoolVar(&users, "users", true, "save the users, their grants and the hashes of their tokens, if you may read them")
 	cmd.Flags().BoolVar(&consistent, "consistent", true, "take all rows as of one instant, which pauses writes for a moment")
 	cmd.Flags().BoolVar(&skipDamaged, "skip-damaged", false, "leave out a table that has a damaged region, rather than fail")
+	cmd.Flags().BoolVar(&salvage, "salvage", false, "leave out just the damaged regions, and save the rest of their tables")
 	return cmd
 }
 

@@ -44,7 +44,7 @@ func Create(ctx context.Context, c *client.Client, contents Contents, to store.S
 		return nil, region.Errorf(region.ErrExists, "%s is not empty: it holds %s; a savepoint needs a place of its own", region.Escape(to.String()), region.Escape(names[0]))
 	}
 	for cuts := 1; ; cuts++ {
-		w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}, skipDamaged: contents.SkipDamaged}
+		w := &writer{client: c, to: to, meter: meter{report: progress}, written: map[string]bool{}, skipDamaged: contents.SkipDamaged, salvage: contents.Salvage}
 		w.metadata = Metadata{
 			ID: strings.ToLower(rand.Text()), Time: time.Now().UTC().Truncate(time.Millisecond),
 			Databases: contents.databases, Consistent: contents.Consistent, EveryTable: contents.everyTable,
@@ -64,12 +64,12 @@ func Create(ctx context.Context, c *client.Client, contents Contents, to store.S
 }
 
 type writer struct {
-	client                  *client.Client
-	to                      store.Store
-	meter                   meter
-	masterless, skipDamaged bool
-	cut                     uint64 // or 0
-	pins                    []*wire.Pin
+	client                           *client.Client
+	to                               store.Store
+	meter                            meter
+	masterless, skipDamaged, salvage bool
+	cut                              uint64 // or 0
+	pins                             []*wire.Pin
 
 	mu       sync.Mutex
 	metadata Metadata
@@ -154,6 +154,13 @@ func (w *writer) omit(ctx context.Context, info client.TableInfo, cause error) e
 	return w.to.Delete(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(w.written)), func(name string) bool { return path.Dir(name) != dir })...)
 }
 
+func (w *writer) omitRegion(t *Table, keys region.Range, cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	reason := fmt.Sprintf(`its rows from "%s" to "%s": %v`, region.Escape(keys.Start), region.Escape(keys.End), cause)
+	t.Partial, w.metadata.EveryTable, w.metadata.Omitted = true, false, append(w.metadata.Omitted, Omission{t.Name, reason})
+}
+
 // undo removes the metadata before the chunks, so that what it leaves never looks finished and is not.
 // A write that failed may have taken effect, or have lost the name to another savepoint.
 func (w *writer) undo(ctx context.Context) error {
@@ -236,7 +243,9 @@ func (w *writer) saveRange(ctx context.Context, t *Table, keys region.Range) err
 				continue
 			}
 		}
-		if err != nil {
+		if errors.Is(err, region.ErrDamaged) && w.salvage && route.Epoch != 0 {
+			w.omitRegion(t, keys.Intersect(route.Range), err)
+		} else if err != nil {
 			return err
 		}
 		if w.add(t, saved, route.Epoch); route.End == "" || !keys.Contains(route.End) {

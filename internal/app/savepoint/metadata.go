@@ -82,7 +82,7 @@ type Metadata struct {
 	Omitted  []Omission `json:"omitted,omitempty"`
 }
 
-// An Omission is a table that was to be saved, and was not.
+// An Omission is a table, or a region of one, that was to be saved and was not.
 type Omission struct {
 	Table  string `json:"table"`
 	Reason string `json:"reason"`
@@ -100,6 +100,8 @@ type Table struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	Regions  []Region          `json:"regions"`
 	Pins     []Pin             `json:"pins,omitempty"`
+	// Partial says that some of its regions were damaged. The omissions name them.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // A Pin keeps some of a table's keys on a server, or in a zone.

@@ -138,7 +138,9 @@ func (p *Plan) choose(choices []Choice) error {
 	if len(choices) == 0 {
 		choices = all
 		for _, omitted := range s.Omitted {
-			p.leaveOut("%s, which was not saved: %s", omitted.Table, omitted.Reason)
+			if tables[omitted.Table] == nil {
+				p.leaveOut("%s, which was not saved: %s", omitted.Table, omitted.Reason)
+			}
 		}
 		for _, name := range s.Databases {
 			databases[name] = true
@@ -167,6 +169,7 @@ func (p *Plan) choose(choices []Choice) error {
 		taken[to.name], databases[catalog.Database(to.name)] = true, true
 		if t != nil {
 			p.Tables = append(p.Tables, TablePlan{From: t, Name: to.name, UID: to.uid})
+			p.nameHoles(t)
 		} else {
 			p.Views = append(p.Views, ViewPlan{From: v, To: View{to.name, to.uid, v.Base, v.BaseUID, v.From, v.To}})
 		}
@@ -174,6 +177,17 @@ func (p *Plan) choose(choices []Choice) error {
 	delete(databases, catalog.DefaultDatabase)
 	p.Databases = slices.Sorted(maps.Keys(databases))
 	return p.bindCopies()
+}
+
+func (p *Plan) nameHoles(t *Table) {
+	if !t.Partial {
+		return
+	}
+	for _, omitted := range p.savepoint.Omitted {
+		if omitted.Table == t.Name {
+			p.leaveOut("a part of %s, which was not saved: %s", t.Name, omitted.Reason)
+		}
+	}
 }
 
 // checkCluster refuses a name or a uid that is in use. The master checks again, under its locks.

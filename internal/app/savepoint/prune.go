@@ -69,7 +69,7 @@ func (m *Metadata) standsInFor(old *Metadata) bool {
 	}
 	uids := map[string]bool{}
 	for _, t := range m.Tables {
-		uids[t.UID] = true
+		uids[t.UID] = !t.Partial
 	}
 	for _, v := range m.Views {
 		uids[v.UID] = true

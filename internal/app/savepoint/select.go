@@ -16,7 +16,8 @@ import (
 type Contents struct {
 	// Consistent takes all rows as of one instant.
 	// SkipDamaged leaves out a table that has a damaged region, which would otherwise fail the savepoint.
-	Consistent, SkipDamaged bool
+	// Salvage leaves out just that region.
+	Consistent, SkipDamaged, Salvage bool
 	// Users says whether to add the users and their grants.
 	Users Inclusion
 
@@ -39,7 +40,7 @@ const (
 // again returns the contents as the catalog has them now.
 func (c Contents) again(ctx context.Context, from *client.Client) (Contents, error) {
 	now, err := Select(ctx, from, c.names)
-	now.Consistent, now.SkipDamaged, now.Users = c.Consistent, c.SkipDamaged, c.Users
+	now.Consistent, now.SkipDamaged, now.Salvage, now.Users = c.Consistent, c.SkipDamaged, c.Salvage, c.Users
 	return now, err
 }
 

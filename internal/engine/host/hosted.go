@@ -102,10 +102,22 @@ func (h *Host) blank(ctx context.Context, route region.Route) (bool, error) {
 		return false, refusal(route.Region, err)
 	}
 	if err := h.owner.CheckStore(ctx); err != nil { // In a store that has been emptied, no region has files.
+		if emptied := h.owner.Emptied(); emptied != nil {
+			err = lostWithStore(route, emptied)
+		}
 		return false, refusal(route.Region, err)
 	}
 	h.resting.ContainsOrAdd(key, rest{blank: true})
 	return true, nil
+}
+
+// lostWithStore returns the error of a region that was not in the cache when the store was emptied.
+// One of a system table may have a follower to answer for it.
+func lostWithStore(route region.Route, emptied error) error {
+	if region.IsSystem(route.Table) {
+		return emptied
+	}
+	return region.Errorf(region.ErrDamaged, "this server has no copy of it, so a savepoint needs --salvage: %v", emptied)
 }
 
 // refusal gives a kind to an error that kept a request from being carried out.

@@ -182,7 +182,7 @@ func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 	}
 	r.active.Store(nil)
 	if err := r.host.owner.Emptied(); err != nil {
-		return err
+		return lostWithStore(r.route, err)
 	}
 	// Everything else waits on the system tables, so they wait on nothing. Nor does a copy, which is loaded already.
 	if !region.IsSystem(r.route.Table) && r.copied == nil {

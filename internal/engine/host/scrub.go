@@ -82,7 +82,10 @@ func (r *Region) mendIfDamaged(ctx context.Context, found error) error {
 	}
 	r.warn("a region is damaged in the store; writing it again from this server's copy", found)
 	err := r.mend(ctx)
-	if err != nil && r.background.Err() == nil {
+	if err == nil {
+		r.noteDamage(nil)
+	} else if r.background.Err() == nil {
+		r.noteDamage(found)
 		r.warn("cannot mend a region", err)
 	}
 	return err

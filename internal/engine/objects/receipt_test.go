@@ -11,6 +11,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"testing/synctest"
+
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -64,6 +66,7 @@ func TestOnlyADecisionUsesUpAnIdempotencyKey(t *testing.T) {
 				first := b.named("k", "x", "once")
 				refusal := b.send(t.Context(), first)
 				time.Sleep(2 * time.Second)
+				synctest.Wait()
 				b.onDo = nil
 				if delayed := b.send(t.Context(), first); delayed != refusal || b.peek("k") != "" {
 					t.Fatalf("an attempt got %q, and a delayed one %q", refusal, delayed)

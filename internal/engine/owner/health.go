@@ -93,19 +93,16 @@ func (h *Health) CheckStore(ctx context.Context) error { return h.cluster.Check(
 // Emptied is [format.Watch.Emptied].
 func (h *Health) Emptied() error { return h.cluster.Emptied() }
 
-// watch checks the store until ctx ends. The lease is renewed whatever it finds, so that reads go on.
+// watch checks the store until it is emptied, or ctx ends. The lease is renewed whatever it finds, so that reads go on.
 func (h *Health) watch(ctx context.Context) {
-	for was := false; wait.Sleep(ctx, watchEvery) == nil; {
+	for wait.Sleep(ctx, watchEvery) == nil {
 		limited, cancel := context.WithTimeout(ctx, member.DefaultSessionTimeout)
 		_ = h.CheckStore(limited) // A store that cannot be read is for the renewals to report.
 		cancel()
-		emptied := h.Emptied()
-		if emptied != nil && !was {
+		if emptied := h.Emptied(); emptied != nil {
 			h.log.Error("serving only reads", "error", emptied)
-		} else if emptied == nil && was {
-			h.log.Info("the store holds the cluster again")
+			return
 		}
-		was = emptied != nil
 	}
 }
 

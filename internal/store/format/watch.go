@@ -21,7 +21,16 @@ type Watch struct {
 // NewWatch returns a watch that has seen nothing yet.
 func NewWatch(s store.Store) *Watch { return &Watch{store: s} }
 
-// Emptied returns an error if the last check found the cluster gone. It does no I/O.
+// Cluster returns the id that the store was first seen to hold, or "".
+func (w *Watch) Cluster() string {
+	if id := w.id.Load(); id != nil {
+		return *id
+	}
+	return ""
+}
+
+// Emptied returns an error once a check has found the cluster gone. It does no I/O. The error stays even if the
+// file comes back: the others may still be on their way, or be older than what this process has acknowledged.
 func (w *Watch) Emptied() error {
 	if err := w.emptied.Load(); err != nil {
 		return *err
@@ -31,6 +40,9 @@ func (w *Watch) Emptied() error {
 
 // Check reads the store. It fails if that cannot be done, or if the cluster is gone. It writes nothing.
 func (w *Watch) Check(ctx context.Context) error {
+	if err := w.Emptied(); err != nil {
+		return err
+	}
 	c, err := read(ctx, w.store, File)
 	if errors.Is(err, fs.ErrNotExist) && w.id.Load() != nil { // A migration may be replacing the file.
 		c, err = read(ctx, w.store, copyName(Current))
@@ -45,8 +57,7 @@ func (w *Watch) Check(ctx context.Context) error {
 	}
 	id := w.id.Load()
 	if id == nil || *id == c.ID {
-		w.emptied.Store(nil)
-		return nil
+		return w.Emptied()
 	}
 	emptied := region.Errorf(region.ErrUnavailable,
 		"store %s no longer holds cluster %s: it was emptied or replaced, so writes are refused; stop no server, and make a savepoint",
