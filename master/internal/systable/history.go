@@ -13,8 +13,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"sort"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/change"
@@ -62,20 +63,19 @@ func (h *History) Record(c change.Change, reason string) {
 		parents = names(c.From)
 	}
 	var events []eventGroup
+	now, filling := time.Now(), map[[2]string]int{} // by what an event says, the index of its latest group
 	for _, route := range routes {
-		e := eventGroup{time: time.Now(), event: string(c.Kind), reason: reason, parents: parents, previous: soleServer(tiling.Overlapping(c.From, route.Range))}
+		e := eventGroup{time: now, event: string(c.Kind), reason: reason, parents: parents, previous: soleServer(c.From, route.Range)}
 		if c.Kind == change.Failover && e.previous == "" {
 			e.event = "assign"
 		}
-		if why := c.Reasons[route.Hash()]; why != "" {
-			e.reason += "; it failed to open on " + why
+		if len(c.Reasons) > 0 && c.Reasons[route.Hash()] != "" {
+			e.reason += "; it failed to open on " + c.Reasons[route.Hash()]
 		}
-		i := -1
-		if len(routes) > maxEventsPerChange {
-			i = slices.IndexFunc(events, func(g eventGroup) bool { return g.takes(e) })
-		}
-		if i < 0 {
+		i, begun := filling[[2]string{e.previous, e.reason}]
+		if !begun || len(routes) <= maxEventsPerChange || events[i].full() {
 			i, events = len(events), append(events, e)
+			filling[[2]string{e.previous, e.reason}] = i
 		}
 		events[i].add(route)
 	}
@@ -93,12 +93,16 @@ func (h *History) Record(c change.Change, reason string) {
 	}
 }
 
-// soleServer returns the server that had all of some routes, if one did. Otherwise any one would be wrong for some keys.
-func soleServer(routes []region.Route) string {
-	if len(routes) == 0 || slices.ContainsFunc(routes, func(r region.Route) bool { return r.Server != routes[0].Server }) {
-		return ""
+// soleServer returns the server that had all of some keys, if one did, given routes in order. Otherwise any one would be wrong for some.
+func soleServer(routes []region.Route, keys region.Range) (server string) {
+	first := sort.Search(len(routes), func(i int) bool { return routes[i].End == "" || routes[i].End > keys.Start })
+	for i := first; i < len(routes) && routes[i].Overlaps(keys); i++ {
+		if i > first && routes[i].Server != server {
+			return ""
+		}
+		server = routes[i].Server
 	}
-	return routes[0].Server
+	return server
 }
 
 // Run writes what is queued, until ctx ends.

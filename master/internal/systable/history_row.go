@@ -27,9 +27,8 @@ type eventGroup struct {
 	keyBytes                int
 }
 
-// takes reports whether the group has room for another event of its change, and would say the same of it.
-func (g *eventGroup) takes(e eventGroup) bool {
-	return len(g.routes) < maxGroupRegions && g.keyBytes < maxGroupKeyBytes && g.previous == e.previous && g.reason == e.reason
+func (g *eventGroup) full() bool {
+	return len(g.routes) >= maxGroupRegions || g.keyBytes >= maxGroupKeyBytes
 }
 
 func (g *eventGroup) add(r region.Route) {
