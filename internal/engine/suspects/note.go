@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/store"
 )
 
 const (
@@ -130,7 +131,7 @@ func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []stri
 		limited, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		// If this fails, the suspects run all the same. Queries have to go on while the store takes no writes.
-		if err := d.store.Create(limited, latest[0], data); err != nil {
+		if err := d.create(limited, latest[0], data); err != nil {
 			d.log.Debug("cannot note the methods that run again", "error", err)
 		}
 	}
@@ -147,6 +148,14 @@ func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []stri
 	d.mu.Unlock()
 	d.written.Notify()
 	return append(files, latest...)
+}
+
+// create does not wait for a directory's disk, since a note has to outlive only its process.
+func (d *Docket) create(ctx context.Context, name string, data []byte) error {
+	if local, ok := d.store.(store.Appender); ok {
+		return local.CreateUnsynced(ctx, name, data)
+	}
+	return d.store.Create(ctx, name, data)
 }
 
 // draft returns the next note, and whether that differs from the last.

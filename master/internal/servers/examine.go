@@ -26,7 +26,7 @@ func (s Snapshot) due(now time.Time) bool {
 }
 
 // retryProbeAfter is short, since a process that dies closes its connections a moment before its port.
-const retryProbeAfter = 10 * time.Millisecond
+const retryProbeAfter = 3 * time.Millisecond
 
 // examine finds out who, if anybody, answers at a server's address.
 func (d *Detector) examine(ctx context.Context, s *Server, witnesses []string) {
