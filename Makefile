@@ -2,7 +2,7 @@
 export ROOTMETA_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rootmeta
 export PATH := $(PATH):$(ROOTMETA_TOOLS)/bin
 
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod integration/*/*/go.mod))
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod tools/go.mod integration/*/go.mod))
 STAMP := $(if $(VERSION),-X github.com/rootmeta/rootmeta/internal/base/version.stamped=$(VERSION))
 
 # go-zookeeper/zk 1.0.4 races with itself: on connecting, sendSetWatches reads lastZxid while recvLoop

@@ -40,7 +40,7 @@ type counter func(key string) error
 // peer builds and starts a program of integration/peers, and returns its address.
 func (t *trial) peer(ctx context.Context, name string, args ...string) (string, error) {
 	path := filepath.Join(t.dir, name)
-	if _, err := goCommand(ctx, "-C", "peers", "build", "-o", path, "./"+name); err != nil {
+	if _, err := goCommand(ctx, "-C", "../peers", "build", "-o", path, "./"+name); err != nil {
 		return "", err
 	}
 	// Dragonboat logs on standard error, so the first line is the program's own.

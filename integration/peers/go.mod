@@ -1,4 +1,4 @@
-module github.com/rootmeta/rootmeta/integration/bench/peers
+module github.com/rootmeta/rootmeta/integration/peers
 
 go 1.26.0
 
