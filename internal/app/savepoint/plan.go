@@ -266,7 +266,7 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 		regions = max(regions, 1)
 	}
 	t.begin = &wire.BeginRestoreRequest{
-		Table: t.Name, Uid: t.UID, Group: from.Group, Epoch: p.savepoint.Epoch, Replaces: t.replaces,
+		Uid: t.UID, Group: from.Group, Epoch: p.savepoint.Epoch, Replaces: t.replaces,
 		DataVersion: from.DataVersion, MigratedAt: from.MigratedAt.UnixMilli(), MigratedHash: from.MigratedHash,
 	}
 	add := func(start string, filled bool) {

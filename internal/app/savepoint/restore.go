@@ -9,13 +9,13 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -23,11 +23,8 @@ import (
 )
 
 const (
-	renewEvery   = time.Second
 	writesAtOnce = 8
 	maxWriteRows = 20_000
-	// maxMisses bounds the lookups that may find no table, as one that races a split does while the table is hidden.
-	maxMisses = 10
 )
 
 // A restore is one run of a plan. Its id is the seal of its tables.
@@ -86,16 +83,15 @@ func (r *restore) restoreTables(ctx context.Context) error {
 	var renewing sync.WaitGroup
 	working, stop := context.WithCancel(ctx)
 	renewing.Go(func() { r.keepRenewing(working) })
-	var hidden []string
+	var hidden []session.HiddenTable
 	defer func() {
 		stop()
 		renewing.Wait()
-		r.abandon(ctx, hidden)
+		session.Abandon(ctx, hidden...)
 	}()
 	for _, t := range r.Tables {
-		hidden = append(hidden, t.Name)
-		t.begin.RequestId, t.begin.Restore = rand.Text(), r.id
-		if err := r.run(ctx, t.Name, session.Bind(wire.NewBulkClient, wire.BulkClient.BeginRestore, t.begin)); err != nil {
+		hidden = append(hidden, r.hidden(t.Name))
+		if err := r.hidden(t.Name).Begin(ctx, t.begin); err != nil {
 			return err
 		}
 		r.latest.Store(&t.Name)
@@ -104,8 +100,7 @@ func (r *restore) restoreTables(ctx context.Context) error {
 		}
 	}
 	for ; len(hidden) > 0; hidden = hidden[1:] {
-		request := r.request(hidden[0])
-		err := r.run(ctx, hidden[0], session.Bind(wire.NewBulkClient, wire.BulkClient.CommitRestore, request))
+		err := hidden[0].Commit(ctx)
 		if done := len(r.Tables) - len(hidden); err != nil && done > 0 {
 			return fmt.Errorf("%w; the %d tables before it are restored", err, done)
 		} else if err != nil {
@@ -115,46 +110,31 @@ func (r *restore) restoreTables(ctx context.Context) error {
 	return nil
 }
 
-func (r *restore) request(table string) *wire.RestoreRequest {
-	return &wire.RestoreRequest{RequestId: rand.Text(), Table: table, Restore: r.id}
-}
-
-func (r *restore) renew(ctx context.Context, table string) error {
-	return r.run(ctx, table, session.Bind(wire.NewBulkClient, wire.BulkClient.RenewRestore, r.request(table)))
+func (r *restore) hidden(table string) session.HiddenTable {
+	return session.HiddenTable{Session: r.client.Session(), Name: table, Seal: r.id}
 }
 
 func (r *restore) keepRenewing(ctx context.Context) {
-	for wait.Sleep(ctx, renewEvery) == nil {
+	for wait.Sleep(ctx, session.RenewHiddenEvery) == nil {
 		if table := r.latest.Load(); table != nil {
-			_ = r.renew(ctx, *table) // If the master has given up, the next write or commit finds out.
+			_ = r.hidden(*table).Renew(ctx) // The next write finds out.
 		}
 	}
 }
 
 // explain replaces the error of a write by its cause, if that is that the master has given up.
 func (r *restore) explain(ctx context.Context, table string, err error) error {
-	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	ctx, cancel := context.WithTimeout(ctx, session.RenewHiddenEvery)
 	defer cancel()
-	if cause := r.renew(ctx, table); errors.Is(cause, region.ErrConflict) {
+	if cause := r.hidden(table).Renew(ctx); errors.Is(cause, region.ErrConflict) {
 		return cause
 	}
 	return err
 }
 
-// abandon only saves the master the wait, so it neither tries for long nor reports a failure.
-func (r *restore) abandon(ctx context.Context, tables []string) {
-	const patience = 3 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	for _, table := range tables {
-		request := r.request(table)
-		_ = r.run(ctx, table, session.Bind(wire.NewBulkClient, wire.BulkClient.AbandonRestore, request))
-	}
-}
-
 // fill writes a table's rows. It holds at most a chunk for each write in flight.
 func (r *restore) fill(ctx context.Context, t TablePlan) error {
-	table, splits := r.client.Table(t.Name), t.begin.GetSplitKeys()
+	splits := t.begin.GetSplitKeys()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writesAtOnce)
 	err := r.savepoint.Scan(ctx, t.From, t.keys, func(rows []*wire.Row) error {
@@ -165,7 +145,7 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 			}
 			share := rows[:min(t.From.leading(rows, keys), maxWriteRows)]
 			rows = rows[len(share):]
-			group.Go(func() error { return r.write(ctx, t.From, table, share) })
+			group.Go(func() error { return r.write(ctx, t, share) })
 		}
 		return ctx.Err()
 	})
@@ -178,28 +158,11 @@ func (t *Table) leading(rows []*wire.Row, keys region.Range) int {
 }
 
 // write gives each row its version, so it comes to the same however often it is done.
-func (r *restore) write(ctx context.Context, from *Table, table *client.Table, rows []*wire.Row) error {
-	for misses := 0; len(rows) > 0; {
-		var sent int
-		err := r.client.Session().Table(table.Name()).CallRows(ctx, "reach the rows of ", from.key(rows[0]), func(ctx context.Context, route region.Route, owner wire.RowsClient) error {
-			request := &wire.WriteRequest{Target: rpc.Target(route, route.Start), RequestId: rpc.NewRequestID(), Seal: r.id}
-			sent = from.leading(rows, route.Range)
-			request.Mutations = rpc.Restoring(rows[:sent])
-			reply, err := owner.Write(ctx, request)
-			for _, result := range reply.GetResults() {
-				err = cmp.Or(err, rpc.Error(result.GetError()))
-			}
-			return err
-		})
-		switch {
-		case err == nil:
-			rows, misses = rows[sent:], 0
-			r.meter.add(sent)
-		case errors.Is(err, region.ErrNoTable) && misses < maxMisses && wait.Sleep(ctx, time.Millisecond<<misses) == nil:
-			misses++
-		default:
-			return err
-		}
+func (r *restore) write(ctx context.Context, t TablePlan, rows []*wire.Row) error {
+	routeKey := func(row string) string { return objectrow.Owner(t.From.UID, row) }
+	err := r.hidden(t.Name).Write(ctx, rpc.Restoring(rows), rpc.NewRequestID, routeKey)
+	if err == nil {
+		r.meter.add(len(rows))
 	}
-	return nil
+	return err
 }
