@@ -364,7 +364,7 @@ func TestAnEmptiedStoreShowsNoRegionAsEmptyAndGetsNoNewCluster(t *testing.T) {
 			s.put("a", "kept")
 			s.put("z", "kept")
 			s.restart()
-			s.expect("z", "kept") // The other region has not been read in this life.
+			s.expect("z", "kept")                 // The other region has not been read in this life.
 			s.did(s.admin.Describe(s.ctx, table)) // A savepoint needs the catalog to have been.
 			unread := s.route(table, "a")
 			s.remove("")
