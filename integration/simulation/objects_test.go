@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
-
-	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -8,8 +9,6 @@ import (
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-
-	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/base/version"
 	"github.com/rootmeta/rootmeta/internal/member/lease"

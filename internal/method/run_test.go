@@ -3,12 +3,11 @@ package method
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"runtime"
 
 	"github.com/rootmeta/rootmeta/region"
 )

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -9,8 +10,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"cmp"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"

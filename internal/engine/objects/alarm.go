@@ -1,9 +1,8 @@
 package objects
 
 import (
-	"time"
-
 	"cmp"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"

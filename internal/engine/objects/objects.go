@@ -9,6 +9,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -16,8 +17,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-
-	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"

@@ -9,12 +9,11 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"sync"
 
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/engine/host"

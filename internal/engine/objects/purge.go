@@ -5,12 +5,11 @@ package objects
 // it delete the rows of the clearings, so one that is cut short is made again by the next owner.
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"

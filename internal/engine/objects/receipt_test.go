@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/proto"
-
-	"testing/synctest"
 
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/member"

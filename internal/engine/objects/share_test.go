@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -9,8 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"errors"
 
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"

@@ -7,11 +7,10 @@
 package rows
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/semaphore"
-
-	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"

@@ -12,6 +12,7 @@
 package suspects
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -19,8 +20,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"cmp"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/store"
