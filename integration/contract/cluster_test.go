@@ -42,6 +42,7 @@ func startStandalone(t *testing.T, data string) cluster {
 // startRoles starts a master, two region servers and a server of objects on either layout.
 func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	t.Helper()
+	var files store.Store
 	files, err := store.OpenDirectory(filepath.Join(data, "store"))
 	must(t, err)
 	if layout == s3Layout {

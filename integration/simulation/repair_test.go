@@ -28,7 +28,7 @@ func (s *scene) ruin(r region.Route, text string) {
 		data, err := s.disk.Get(s.ctx, dir+"/"+name)
 		if at := bytes.Index(data, []byte(text)); err == nil && at >= 0 && !strings.HasPrefix(name, "claim") {
 			data[at] ^= 1
-			s.must(unless(s.disk.WriteAt(s.ctx, dir+"/"+name, int64(at), data[at:at+1]), fs.ErrNotExist))
+			s.must(unless(s.disk.WriteAt(s.ctx, dir+"/"+name, int64(at), data[at:at+1], 0), fs.ErrNotExist))
 		}
 	}
 }

@@ -37,7 +37,7 @@ type directory struct {
 }
 
 // OpenDirectory opens a store in a directory, which it creates if need be.
-func OpenDirectory(location string) (Store, error) {
+func OpenDirectory(location string) (Disk, error) {
 	root, err := filepath.Abs(location)
 	if err == nil {
 		err = makeRoot(root)
@@ -46,6 +46,15 @@ func OpenDirectory(location string) (Store, error) {
 		return nil, region.Errorf(region.ErrInvalid, "cannot use %s as a store: %s", region.Escape(location), region.Escape(err.Error()))
 	}
 	return &directory{root: root, rooted: map[string]bool{}}, nil
+}
+
+// directoryOf returns the directory that s is, or wraps.
+func directoryOf(s Store) (*directory, bool) {
+	if wrapper, ok := s.(interface{ Unwrap() Store }); ok {
+		s = wrapper.Unwrap()
+	}
+	d, ok := s.(*directory)
+	return d, ok
 }
 
 // makeRoot is a durable os.MkdirAll.
@@ -147,11 +156,22 @@ func syncDir(dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-func (d *directory) WriteAt(ctx context.Context, name string, offset int64, data []byte) error {
+func (d *directory) WriteAt(ctx context.Context, name string, offset int64, data []byte, padBytes int) error {
 	if err := Admit(ctx, name); err != nil {
 		return err
 	}
-	return writeDurably(d.path(name), offset, data)
+	return writeAt(d.path(name), offset, padded(data, padBytes), true)
+}
+
+func (d *directory) WriteUnsynced(ctx context.Context, name string, offset int64, data []byte, padBytes int) error {
+	if err := Admit(ctx, name); err != nil {
+		return err
+	}
+	return writeAt(d.path(name), offset, padded(data, padBytes), false)
+}
+
+func padded(data []byte, padBytes int) []byte {
+	return append(slices.Clip(data), make([]byte, padBytes)...)
 }
 
 func (d *directory) Get(ctx context.Context, name string) ([]byte, error) {

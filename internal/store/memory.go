@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Memory is an [Appender] for tests and simulations. It knows which bytes were synced, and like
+// Memory is a [Disk] for tests and simulations. It knows which bytes were synced, and like
 // Linux it never writes again what a failed sync has dropped.
 type Memory struct {
 	*disk
@@ -27,6 +27,7 @@ type disk struct {
 	mu     sync.Mutex
 	dirs   map[string]map[string]*memoryFile // by directory, then by base name
 	sorted btree.Set[string]                 // the directories
+	locks  map[string]bool
 }
 
 type memoryFile struct {
@@ -37,7 +38,7 @@ type memoryFile struct {
 // A Call is a moment at which a [Memory.View] can be delayed or failed.
 type Call struct {
 	// Op is "create", "get", "list", "delete", "write", "sync", "read", "create-unsynced" or "has".
-	// A WriteAt is a "write" and then a "sync", and a Delete is one "delete" for each name.
+	// A WriteAt is a "write" and then a "sync", a WriteUnsynced a "write", and a Delete is one "delete" for each name.
 	Op   string
 	Name string
 	// Done says that the call has taken effect, so that an error stands for a lost reply.
@@ -46,7 +47,7 @@ type Call struct {
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	return &Memory{&disk{dirs: map[string]map[string]*memoryFile{}}, func(Call) error { return nil }}
+	return &Memory{&disk{dirs: map[string]map[string]*memoryFile{}, locks: map[string]bool{}}, func(Call) error { return nil }}
 }
 
 // View returns a handle on the same files that calls intercept before and after each call, and
@@ -88,6 +89,7 @@ func (d *disk) losePower(survives func() bool) {
 	const pieceBytes = 32 // far less than a sector, so that small writes tear too
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.locks = map[string]bool{}
 	for _, dir := range d.sorted.Keys() {
 		for _, base := range slices.Sorted(maps.Keys(d.dirs[dir])) {
 			file := d.dirs[dir][base]
@@ -196,8 +198,9 @@ func (m *Memory) CreateUnsynced(ctx context.Context, name string, data []byte) e
 }
 
 // WriteAt implements [Appender].
-func (m *Memory) WriteAt(ctx context.Context, name string, offset int64, data []byte) error {
+func (m *Memory) WriteAt(ctx context.Context, name string, offset int64, data []byte, padBytes int) error {
 	var file *memoryFile
+	data = padded(data, padBytes)
 	err := m.with(ctx, "write", name, func(f *memoryFile) { file, f.seen = f, overwrite(f.seen, int(offset), data) })
 	if err != nil {
 		return err
@@ -206,6 +209,27 @@ func (m *Memory) WriteAt(ctx context.Context, name string, offset int64, data []
 		file.synced = overwrite(file.synced, int(offset), span(file.seen, offset, int64(len(data))))
 		return nil
 	})
+}
+
+// WriteUnsynced implements [Disk].
+func (m *Memory) WriteUnsynced(ctx context.Context, name string, offset int64, data []byte, padBytes int) error {
+	return m.with(ctx, "write", name, func(f *memoryFile) { f.seen = overwrite(f.seen, int(offset), padded(data, padBytes)) })
+}
+
+// TryLock implements [Disk]. A loss of power frees every lock.
+func (m *Memory) TryLock(name string) (unlock func(), err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	locks := m.locks
+	if locks[name] {
+		return nil, &fs.PathError{Op: "lock", Path: name, Err: ErrLocked}
+	}
+	locks[name] = true
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(locks, name)
+	}, nil
 }
 
 // Get implements [Store].

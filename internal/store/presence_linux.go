@@ -30,7 +30,7 @@ func Present(s Store, id uint64) (bool, error) {
 }
 
 func lockByte(s Store, id uint64, command int, kind int16) (_ *os.File, found int16, err error) {
-	d, ok := s.(*directory)
+	d, ok := directoryOf(s)
 	if !ok {
 		return nil, 0, errors.ErrUnsupported
 	}

@@ -1,4 +1,4 @@
-// Package store keeps named files in a directory, an S3 bucket or memory.
+// Package store keeps named files in a directory, PostgreSQL, an S3 bucket or memory.
 //
 // Every store promises that a created file appears whole or not at all, that of several callers
 // who create one name exactly one succeeds, and that a read or a listing sees every change that
@@ -37,8 +37,10 @@ type Store interface {
 type Appender interface {
 	Store
 	// WriteAt writes into a file that exists, and makes those bytes durable. After an error, readers
-	// may see bytes that no later call will ever make durable.
-	WriteAt(ctx context.Context, name string, offset int64, data []byte) error
+	// may see bytes that no later call will ever make durable. It adds padBytes of zeros, which need not last.
+	//
+	// The caller must write no byte twice, but for padding, and must never give the file's name to another.
+	WriteAt(ctx context.Context, name string, offset int64, data []byte, padBytes int) error
 	// ReadAt returns a file's bytes from offset on, up to limitBytes of them.
 	ReadAt(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error)
 	// CreateUnsynced is Create without the wait for the disk. The name is durable after the next Create in
@@ -48,10 +50,22 @@ type Appender interface {
 	Has(ctx context.Context, name string) (bool, error)
 }
 
+// A Disk is an [Appender] with what it takes to share its syncs, as package wal does.
+type Disk interface {
+	Appender
+	// WriteUnsynced is WriteAt without the wait for the disk.
+	WriteUnsynced(ctx context.Context, name string, offset int64, data []byte, padBytes int) error
+	// TryLock locks a file or a directory until unlock is called or the process ends, or fails with [ErrLocked].
+	TryLock(name string) (unlock func(), err error)
+}
+
+// ErrLocked says that somebody else holds a lock.
+var ErrLocked = errors.New("it is locked")
+
 // Prune removes what a store keeps of a directory that is empty, and will have no file that matters again:
 // if it were made anew, other processes would take its name for durable.
 func Prune(s Store, dir string) {
-	if d, ok := s.(*directory); ok && fs.ValidPath(dir) {
+	if d, ok := directoryOf(s); ok && fs.ValidPath(dir) {
 		_ = syscall.Rmdir(d.path(dir)) // At worst it stays, unseen.
 	}
 }

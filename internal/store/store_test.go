@@ -18,10 +18,10 @@ import (
 
 func appends(t *testing.T, s store.Appender) {
 	ctx := t.Context()
-	storetest.Is(t, s.WriteAt(ctx, "d/a", 0, []byte("x")), fs.ErrNotExist)
+	storetest.Is(t, s.WriteAt(ctx, "d/a", 0, []byte("x"), 0), fs.ErrNotExist)
 	storetest.Must(t, s.CreateUnsynced(ctx, "d/a", []byte("abc")))
 	storetest.Is(t, s.CreateUnsynced(ctx, "d/a", nil), fs.ErrExist)
-	storetest.Must(t, s.WriteAt(ctx, "d/a", 2, []byte("CD")))
+	storetest.Must(t, s.WriteAt(ctx, "d/a", 2, []byte("CD"), 0))
 	storetest.Holds(t, s, "d/a", "abCD")
 	for offset, want := range map[int64]string{1: "bC", 3: "D", 9: ""} {
 		if data, err := s.ReadAt(ctx, "d/a", offset, 2); err != nil || string(data) != want {
@@ -91,8 +91,8 @@ func withFailedSync(t *testing.T, unsynced string) *store.Memory {
 			return failure
 		}
 		return nil
-	}).WriteAt(t.Context(), "log", 4, []byte(unsynced)), failure)
-	storetest.Must(t, m.WriteAt(t.Context(), "log", int64(4+len(unsynced)), []byte("synced")))
+	}).WriteAt(t.Context(), "log", 4, []byte(unsynced), 0), failure)
+	storetest.Must(t, m.WriteAt(t.Context(), "log", int64(4+len(unsynced)), []byte("synced"), 0))
 	return m
 }
 
@@ -121,7 +121,7 @@ func TestAViewThatIsCutChangesNothing(t *testing.T) {
 	view, cut := m.Attach()
 	storetest.Create(t, view, "a")
 	cut()
-	if view.Create(t.Context(), "b", nil) == nil || view.(store.Appender).WriteAt(t.Context(), "a", 0, []byte("x")) == nil {
+	if view.Create(t.Context(), "b", nil) == nil || view.(store.Appender).WriteAt(t.Context(), "a", 0, []byte("x"), 0) == nil {
 		t.Fatal("a call succeeded")
 	}
 	storetest.Lists(t, m, "", "a")

@@ -45,7 +45,7 @@ func write(ctx context.Context, root string) error {
 		return err
 	}
 	fmt.Println("created")
-	if err := files.(store.Appender).WriteAt(ctx, "table/shard/journal", 1, []byte("b")); err != nil {
+	if err := files.WriteAt(ctx, "table/shard/journal", 1, []byte("b"), 0); err != nil {
 		return err
 	}
 	fmt.Println("appended")

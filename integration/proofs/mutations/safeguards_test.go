@@ -51,8 +51,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "a shard's heed of a failed sync", in: "internal/engine/shard",
-		from: "return j.appender.WriteAt(ctx, j.tailPath, offset, data)",
-		to:   "_ = j.appender.WriteAt(ctx, j.tailPath, offset, data); return nil",
+		from: "return j.appender.WriteAt(ctx, j.tailPath, offset, data, int(padBytes))",
+		to:   "_ = j.appender.WriteAt(ctx, j.tailPath, offset, data, int(padBytes)); return nil",
 		test: "TestAfterAFailedSyncNothingIsAnsweredUntilRecovery", testsIn: "internal/engine/shard",
 	},
 	{

@@ -26,7 +26,7 @@ func BenchmarkSync(b *testing.B) {
 	s := tempStore(b).(store.Appender)
 	must(b, s.Create(b.Context(), "file", make([]byte, fileBytes)))
 	for i := int64(0); b.Loop(); i++ {
-		must(b, s.WriteAt(b.Context(), "file", i*128%fileBytes, []byte(hundredBytes)))
+		must(b, s.WriteAt(b.Context(), "file", i*128%fileBytes, []byte(hundredBytes), 0))
 	}
 }
 

@@ -49,7 +49,7 @@ func Replace(ctx context.Context, s store.Store, r region.Region, epoch, id uint
 			return withKind(err)
 		}
 	}
-	if err := h.beginAnew(ctx, owner, id+1); err != nil {
+	if err := h.beginAnew(ctx, owner, id+1, 0); err != nil {
 		return withKind(err)
 	}
 	if err := h.writeWitness(ctx); err != nil {
@@ -106,9 +106,9 @@ func (h shardDir) adopt(ctx context.Context, im Image, source store.Store) error
 
 // beginAnew starts a journal that continues no other. Its header says derived, so that without its
 // image it is never taken for an empty region's.
-func (h shardDir) beginAnew(ctx context.Context, owner claim, first uint64) error {
+func (h shardDir) beginAnew(ctx context.Context, owner claim, first, firstSerial uint64) error {
 	if j, ok := newJournal(h, owner).(*segments); ok {
-		j.tail.derived = true
+		j.tail.derived, j.firstSerial = true, firstSerial
 		return store.UnlessExists(j.begin(ctx, batch{first: first}))
 	}
 	owner.object = file{first: first}

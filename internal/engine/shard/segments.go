@@ -34,6 +34,8 @@ type segments struct {
 	shardDir
 	appender store.Appender
 	owner    claim
+	// firstSerial is for an owner that begins its journal anew: no segment may have the name of an earlier one.
+	firstSerial uint64
 
 	claimPath, tailPath string
 	tail                header
@@ -121,6 +123,7 @@ func (j *segments) begin(ctx context.Context, b batch) error {
 	if head.previous.epoch == j.owner.epoch {
 		head.self.serial = head.previous.serial + 1
 	}
+	head.self.serial = max(head.self.serial, j.firstSerial)
 	data := head.encode()
 	if len(b.entries) > 0 {
 		data = b.appendTo(data, head.salt)
@@ -162,10 +165,11 @@ func (j *segments) write(ctx context.Context, b batch) error {
 func (j *segments) extend(ctx context.Context, b batch) error {
 	data := b.appendTo(nil, j.tail.salt)
 	offset, end := j.written, j.written+int64(len(data))
+	var padBytes int64
 	// Zeros ahead of large batches would double the bytes written, to save little.
 	if end > j.allocated && len(data) < maxGrowthBytes/4 {
-		data = append(data, make([]byte, min(end, maxGrowthBytes))...)
+		padBytes = min(end, maxGrowthBytes)
 	}
-	j.written, j.allocated, j.rotating = end, max(j.allocated, offset+int64(len(data))), false
-	return j.appender.WriteAt(ctx, j.tailPath, offset, data)
+	j.written, j.allocated, j.rotating = end, max(j.allocated, end+padBytes), false
+	return j.appender.WriteAt(ctx, j.tailPath, offset, data, int(padBytes))
 }

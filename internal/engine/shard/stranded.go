@@ -92,7 +92,11 @@ func (s *Shard[R]) writeOut(ctx context.Context) error {
 	if _, err := newJournal(r.shardDir, s.owner).claim(ctx, func() {}); err != nil {
 		return err
 	}
-	return r.beginAnew(ctx, s.owner, id+1)
+	var serial uint64
+	if j, ok := s.journal.(*segments); ok {
+		serial = j.tail.self.serial + 1
+	}
+	return r.beginAnew(ctx, s.owner, id+1, serial)
 }
 
 // ensureImage leaves a sound image of the state, which is at entry id.
