@@ -12,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/master/internal/migration"
 	"github.com/rootmeta/rootmeta/master/internal/rebuild"
 	"github.com/rootmeta/rootmeta/master/internal/state"
@@ -36,7 +37,7 @@ func (m *Master) Run(ctx context.Context) error {
 	for alone := m.config.Alone; ; alone = false {
 		err := m.serveTerm(ctx, pool, alone)
 		if errors.Is(err, region.ErrDamaged) {
-			if !errors.Is(err, errOwnState) {
+			if !errors.Is(err, errOwnState) || errors.Is(err, store.ErrRewound) {
 				return err
 			}
 			return fmt.Errorf("%w; start one master with --repair, which makes that again from the rest of the store", err)
@@ -121,6 +122,9 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 
 // claim takes the master's shard at a term, and sees that it is not an older copy.
 func (m *Master) claim(ctx context.Context, config shard.Config, term uint64, replica *state.Replica, follower *shard.Follower[struct{}]) (journal *shard.Shard[struct{}], err error) {
+	if err := store.CheckRewound(ctx, m.store); err != nil {
+		return nil, err
+	}
 	witnessed, err := state.Witnessed(ctx, m.store) // First, as the last master may go on until the claim.
 	switch {
 	case err != nil:

@@ -40,8 +40,8 @@ type Config struct {
 	Group    string
 
 	Listen, Advertise, HTTP string
-	// ZK and Store are for a master or a region server, and Cache for the latter.
-	ZK, Store, Cache string
+	// ZK, Store and Bucket are for a master or a region server, and Cache for the latter.
+	ZK, Store, Bucket, Cache string
 	// Data and Servers are for a standalone cluster.
 	Data    string
 	Servers int
@@ -82,7 +82,7 @@ func StartRegionServer(ctx context.Context, config Config) (*Node, error) {
 
 func (c Config) start(ctx context.Context, start func(context.Context, node.Config) (*node.Node, error)) (_ *Node, err error) {
 	config := node.Config{
-		Group: c.Group, Listen: c.Listen, Advertise: c.Advertise, HTTP: c.HTTP, ZK: c.ZK, Store: c.Store, Cache: c.Cache, Data: c.Data, Servers: c.Servers,
+		Group: c.Group, Listen: c.Listen, Advertise: c.Advertise, HTTP: c.HTTP, ZK: c.ZK, Store: c.Store, Bucket: c.Bucket, Cache: c.Cache, Data: c.Data, Servers: c.Servers,
 		Adopt: c.Adopt, SessionTimeout: c.SessionTimeout, CacheBytes: c.CacheSize, SplitBytes: c.SplitSize, SplitRate: c.SplitRate,
 		Credentials: rpc.Credentials{Token: c.Token}, Insecure: c.Insecure, Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 	}

@@ -84,7 +84,8 @@ func (s *server) loadCredentials(c connection) (err error) {
 // addClusterFlags adds the flags of a process that is one of many.
 func (s *server) addClusterFlags() {
 	s.Flags().StringVar(&s.config.ZK, "zk", "", "ZooKeeper's `ADDRESS`: [zks://]HOST:PORT[,…][/PATH]; zks is TLS, and the path defaults to /rootmeta")
-	s.Flags().StringVar(&s.config.Store, "store", "", "the store: a `DIR`, or s3://BUCKET/PREFIX")
+	s.Flags().StringVar(&s.config.Store, "store", "", "the store: a `DIR`, postgres://USER@HOST/DATABASE or s3://BUCKET/PREFIX")
+	s.Flags().StringVar(&s.config.Bucket, "bucket", "", "with a store in PostgreSQL, keep large files at this `URL`: s3://BUCKET/PREFIX")
 }
 
 // addPolicyFlags adds the flags of a process that holds a master.
@@ -97,7 +98,7 @@ func (s *server) addPolicyFlags() {
 	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
 	flags.DurationVar(&s.config.CommitInterval, "commit-interval", 0, commitIntervalUsage)
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
-	flags.BoolVar(&s.config.Repair, "repair", false, "if the master's own state is damaged, missing or an older copy, make it again from the rest of the store")
+	flags.BoolVar(&s.config.Repair, "repair", false, "if the master's own state is damaged, missing or an older copy, or the database has gone back in time, make it again from the rest of the store")
 	flags.StringArrayVar(&s.migrations, "migrate", nil, "migrate a legacy file at start, unless that has been done: `TABLE=FILE`; may be repeated")
 }
 
@@ -168,7 +169,7 @@ func masterCommand(p *program) *cobra.Command {
 	s := newServer(p, &cobra.Command{
 		Use:     "master --zk HOST:PORT --store DIR",
 		Short:   "Run a master, or a standby if there is one already",
-		Example: "  rootmeta master --zk zk1:2181,zk2:2181,zk3:2181 --store s3://metadata/prod",
+		Example: "  rootmeta master --zk zk1:2181,zk2:2181,zk3:2181 --store postgres://rootmeta@db/rootmeta",
 	}, node.DefaultMasterListen, node.StartMaster)
 	s.addClusterFlags()
 	s.Flags().BoolVar(&s.config.Adopt, "adopt", false, "move the store to this ZooKeeper, from the one that it last used")
@@ -181,7 +182,7 @@ func regionServerCommand(p *program) *cobra.Command {
 		Use:     "regionserver --zk HOST:PORT --store DIR",
 		Short:   "Run a region server of the built-in row store",
 		Long:    "Run a region server of the built-in row store. On SIGTERM it hands its regions to the others.",
-		Example: "  rootmeta regionserver --zk zk1:2181,zk2:2181,zk3:2181 --store s3://metadata/prod --cache /var/cache/rootmeta",
+		Example: "  rootmeta regionserver --zk zk1:2181,zk2:2181,zk3:2181 --store postgres://rootmeta@db/rootmeta --cache /var/cache/rootmeta",
 	}, node.DefaultRegionServerListen, node.StartRegionServer)
 	s.addClusterFlags()
 	s.Flags().StringVar(&s.config.Cache, "cache", "", "a disposable `DIR` for the local copy of rows; by default a temporary one")

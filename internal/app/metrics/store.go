@@ -11,15 +11,15 @@ import (
 	"github.com/rootmeta/rootmeta/internal/store"
 )
 
-// Store counts and times the requests to a bucket. A directory is left as it is: it has more ways in than these.
+// Store counts and times the requests to a database or a bucket. A directory is left as it is: it has more ways in than these.
 func (r *Registry) Store(s store.Store) store.Store {
 	if _, local := s.(store.Appender); local {
 		return s
 	}
 	m := &measuredStore{
 		Store:    s,
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_store_requests_total", Help: "Requests to the bucket, each with its retries."}, []string{"operation", "outcome"}),
-		took:     prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "rootmeta_store_duration_seconds", Help: "Time taken by a request to the bucket."}, []string{"operation"}),
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_store_requests_total", Help: "Requests to the store, each with its retries."}, []string{"operation", "outcome"}),
+		took:     prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "rootmeta_store_duration_seconds", Help: "Time taken by a request to the store."}, []string{"operation"}),
 	}
 	r.registry.MustRegister(m.requests, m.took)
 	return m

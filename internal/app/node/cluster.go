@@ -21,6 +21,9 @@ func StartMaster(ctx context.Context, config Config) (*Node, error) {
 		if err := n.noteSecret(ctx, parts.Store); err != nil {
 			return err
 		}
+		if err := n.ownDatabase(ctx); err != nil {
+			return err
+		}
 		n.answerRollCalls(parts.Store)
 		if err := n.attach(s, NewMaster, n.config, parts); err != nil {
 			return err

@@ -45,7 +45,9 @@ type Config struct {
 	ZK    string
 	Store string
 	Adopt bool
-	// Repair lets a master make its own state again, if that is damaged.
+	// Bucket, if set, has the large files of a store in PostgreSQL.
+	Bucket string
+	// Repair lets a master make its own state again, if that is damaged or the database has gone back in time.
 	Repair bool
 	// Group is a region server's, or that of a standalone cluster's. With Handlers it is by default named for one of their tables.
 	Group string

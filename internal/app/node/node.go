@@ -22,6 +22,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/access"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
+	"github.com/rootmeta/rootmeta/internal/store/postgres"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -34,6 +35,8 @@ type Node struct {
 	memory    *memlimit.Gauge
 	// connections are those of all the instances.
 	connections *admit.Connections
+	// database is the store, if that is in PostgreSQL.
+	database *postgres.Store
 	// cleanups run last, in reverse order.
 	cleanups []func() error
 

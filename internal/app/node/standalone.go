@@ -13,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/store/format"
+	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -46,8 +47,8 @@ func StartStandalone(ctx context.Context, config Config) (*Node, error) {
 // checkData refuses a directory that is a store, or lies within one. Whoever names that means the store, and
 // would take a new cluster for the loss of every table.
 func checkData(data string) error {
-	if strings.Contains(data, "://") {
-		return region.Errorf(region.ErrInvalid, "--data %s is not a directory; for S3, run a master and region servers with --store", region.Escape(data))
+	if strings.Contains(data, "://") || location.Check(data) != nil { // It may hold a password.
+		return region.Errorf(region.ErrInvalid, "--data is not a directory; for PostgreSQL or S3, run a master and region servers with --store")
 	}
 	dir, err := filepath.Abs(data)
 	if err != nil || isStore(filepath.Join(dir, identity.StandaloneDir)) {

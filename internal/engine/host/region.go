@@ -200,12 +200,36 @@ func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 		return err
 	}
 	r.state.Own(r.use)
+	if err := r.outrankEarlierLife(ctx); err != nil {
+		return err
+	}
 	r.active.Store(&Active{r.shard, r.state})
 	// A retirement rewrites nothing, so what it adds would pile up in a region that is seldom written.
 	if r.state.Untidy() || r.shard.Untidy() {
 		r.host.tasks.Go(func() { r.rewrite("cannot tidy a region", 1) })
 	}
 	return nil
+}
+
+// outrankEarlierLife keeps a table that was restored, or dropped and made again, from repeating a version. A region's id is
+// the time of its making, in milliseconds, and none gives out a thousand versions in one. So those of an earlier life are
+// all below a thousand times the id. A life that was lost with the store ends at an epoch which is the time in microseconds.
+func (r *Region) outrankEarlierLife(ctx context.Context) error {
+	floor := max(1000*r.route.ID, r.shard.EarlierLife())
+	if r.shard.EarlierLife() == 0 {
+		return nil
+	}
+	v := r.state.View()
+	if v == nil {
+		return rows.ErrClosing(r.route.Region)
+	}
+	defer v.Release()
+	if v.Version() >= floor {
+		return nil
+	}
+	op, data := rows.Raise(floor)
+	_, err := r.shard.Append(ctx, op, data)
+	return err
 }
 
 // alive checks, after a claim, that this server has not been declared dead. A successor that found no files has

@@ -119,9 +119,6 @@ func (s *Store) append(ctx context.Context, route region.Route, entry rows.Entry
 	}
 	data, err := r.State().Encode(entry, v)
 	v.Release()
-	if err == nil {
-		err = outrankEarlierLife(ctx, r, v.Version())
-	}
 	if err != nil {
 		return none, err
 	}
@@ -131,23 +128,4 @@ func (s *Store) append(ctx context.Context, route region.Route, entry rows.Entry
 	})
 	s.Charge(route, float64(entry.Rows()-1))
 	return r.Append(ctx, entry.Op, data)
-}
-
-// outrankEarlierLife keeps a table that was restored, or dropped and made again, from repeating a
-// version. A region's id is the time of its making, in milliseconds, and none gives out a thousand
-// versions in one. So those of an earlier life are all below a thousand times the id.
-func outrankEarlierLife(ctx context.Context, r *host.Region, clock uint64) error {
-	floor := 1000 * r.Region().ID
-	if clock >= floor {
-		return nil
-	}
-	a, err := r.Activate(ctx)
-	if err != nil || !a.Shard.Recreated() {
-		return err
-	}
-	op, data := rows.Raise(floor)
-	if _, err = r.Append(ctx, op, data); errors.Is(err, region.ErrUnknownOutcome) {
-		return region.Errorf(region.ErrUnavailable, "%v", err) // The caller's own write was not begun.
-	}
-	return err
 }

@@ -28,14 +28,15 @@ func droppedAt(ctx context.Context, s store.Store, uid string) (highest uint64, 
 	return highest, withKind(err)
 }
 
-func publishDropped(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+// EndLife keeps every shard of a table from being claimed at an epoch or below, and raises [Shard.EarlierLife] to that.
+func EndLife(ctx context.Context, s store.Store, uid string, epoch uint64) error {
 	return withKind(store.UnlessExists(s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)))
 }
 
-// NoteRecreated makes [Shard.Recreated] true of a table that has no shard yet. It is a drop at an epoch
+// NoteRecreated gives a [Shard.EarlierLife] to a table that has no shard yet. It is a drop at an epoch
 // below any that a user's table can have.
 func NoteRecreated(ctx context.Context, s store.Store, uid string) error {
-	return publishDropped(ctx, s, uid, 1)
+	return EndLife(ctx, s, uid, 1)
 }
 
 // Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
@@ -44,7 +45,7 @@ func NoteRecreated(ctx context.Context, s store.Store, uid string) error {
 //
 // A shard needs no fence, and is erased, if closed says that its every owner has confirmed its close.
 func Drop(ctx context.Context, s store.Store, uid string, epoch uint64, closed func(region.Region) bool) error {
-	if err := publishDropped(ctx, s, uid, epoch); err != nil {
+	if err := EndLife(ctx, s, uid, epoch); err != nil {
 		return err
 	}
 	hashes, err := List(ctx, s, uid)

@@ -32,7 +32,7 @@ type replica[R any] struct {
 
 	// These are as the latest claim found them.
 	foundDamage bool
-	recreated   bool
+	earlierLife uint64
 	ends        []end
 	images      []uint64
 	files       int // of the journal, past the base
@@ -76,10 +76,8 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 		return nil, r.dropped()
 	case objection != nil:
 		return nil, objection
-	case dropped > 0:
-		r.recreated = true
 	}
-	r.passed = 0
+	r.passed, r.earlierLife = 0, dropped
 	files, err = r.catchUp(ctx, j, files, func(files listing) error { return r.held(files, owner) })
 	if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
 // Package rebuild makes the master's own state again from the rest of the store, when its shard is
-// damaged, missing or an older copy. No table loses a row.
+// damaged, missing or an older copy, or when the whole store has gone back in time. No table loses a row by that.
 //
 // It believes nothing of the old state. Each counter jumps to the time, which no count can have
 // reached. Every server that a row names is taken for dead, so the next term fences it, waits out its
@@ -9,6 +9,7 @@ package rebuild
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -40,13 +41,20 @@ func State(ctx context.Context, s store.Store, term uint64, pointer root.Pointer
 	if err != nil {
 		return "", err
 	}
+	rewound := store.CheckRewound(ctx, s)
+	if rewound != nil && !errors.Is(rewound, store.ErrRewound) {
+		return "", rewound
+	}
 	term = max(term+1, uint64(max(time.Now().UnixMilli(), 0))) // Regions refuse the marks of a lower term than they have seen.
 	err = shard.Replace(ctx, s, state.Region(), term, left.FreeID+witnessed, func() (shard.Contents, store.Store, error) {
 		return state.Image(ctx, term, func(st *state.State) ([]state.Edit, error) {
-			b := &builder{store: s, state: st, session: session, dead: map[uint64]bool{}}
+			b := &builder{store: s, state: st, session: session, rewound: rewound != nil, dead: map[uint64]bool{}}
 			return b.build(ctx, pointer)
 		})
 	})
+	if err == nil && rewound != nil {
+		err = s.Delete(ctx, store.Rewound)
+	}
 	return region.Escape(s.String()) + "/" + shard.Quarantine(state.Region(), term), err
 }
 
@@ -55,6 +63,7 @@ type builder struct {
 	store   store.Store
 	state   *state.State
 	session time.Duration
+	rewound bool
 	dead    map[uint64]bool // by start code
 	edits   []state.Edit
 }
@@ -82,6 +91,11 @@ func (b *builder) build(ctx context.Context, pointer root.Pointer) ([]state.Edit
 	b.add(b.state.Bootstrapped.Set(true), b.state.Migrated.Set(true), b.state.Root.Put("", rpc.WireRoute(pointer.Route())))
 	b.add(b.state.LastDeath.Put("", b.state.Counters.Drawn()))
 	for _, table := range entries {
+		if b.rewound { // Callers may hold versions that the store has lost. None of those is as high as the time.
+			if err := shard.EndLife(ctx, b.store, table.UID, micros); err != nil {
+				return nil, err
+			}
+		}
 		if err := b.addTable(ctx, table, routes[table.UID]); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,117 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rootmeta/rootmeta/internal/store"
+)
+
+// maxReads bounds the reads of a large file that is replaced while it is being fetched.
+const maxReads = 4
+
+type reading struct {
+	name string
+
+	nonce *nonce // nil if there is no such file
+	data  []byte // nil if it is large
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
+	if err := store.Admit(ctx, name); err != nil {
+		return nil, err
+	}
+	var missed nonce
+	for range maxReads {
+		r, err := s.gets.do(ctx, reading{name: name}, 0)
+		switch {
+		case err != nil:
+			return nil, s.failure("get", name, err)
+		case r.nonce == nil:
+			return nil, s.failure("get", name, fs.ErrNotExist)
+		case r.data != nil:
+			return r.data, nil
+		case *r.nonce == missed: // The row was there before the bytes were found missing, and after.
+			return nil, s.lostBytes(name, missed)
+		}
+		data, err := s.download(ctx, *r.nonce)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return data, s.failure("get", name, err)
+		}
+		missed = *r.nonce
+	}
+	return nil, s.failure("get", name, errors.New("it keeps being replaced"))
+}
+
+var getSQL = advanceSQL + `
+SELECT f.nonce, f.data
+FROM advanced, unnest($8::text[], $9::text[]) WITH ORDINALITY AS wanted (dir, base, place)
+LEFT JOIN rootmeta_files f ON f.dir = wanted.dir AND f.base = wanted.base
+ORDER BY place`
+
+func get(ctx context.Context, commit commit, batch []*reading) error {
+	var names names
+	for _, r := range batch {
+		names.add(r.name)
+	}
+	return commit(ctx, getSQL, func(rows pgx.Rows) error {
+		r := batch[0]
+		batch = batch[1:]
+		return rows.Scan(&r.nonce, &r.data)
+	}, names.dirs, names.bases)
+}
+
+type listing struct {
+	dir   string
+	names []string
+}
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, dir string) ([]string, error) {
+	prefix, err := store.AdmitDir(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.lists.do(ctx, listing{dir: prefix}, 0)
+	if len(l.names) == 0 {
+		return nil, s.failure("list", dir, err)
+	}
+	slices.Sort(l.names)
+	return l.names, nil
+}
+
+// A listing is one snapshot, and costs what it returns. It finds each subdirectory by one step in the index, from
+// just past the last: "0" is the character after "/".
+var listSQL = advanceSQL + `
+SELECT ARRAY (
+	WITH RECURSIVE below (dir) AS (
+		SELECT min(dir) FROM rootmeta_files WHERE dir > wanted.dir
+		UNION ALL
+		SELECT (
+			SELECT min(dir) FROM rootmeta_files
+			WHERE dir >= wanted.dir || split_part(substr(below.dir, length(wanted.dir) + 1), '/', 1) || '0'
+		) FROM below WHERE starts_with(below.dir, wanted.dir)
+	)
+	SELECT split_part(substr(dir, length(wanted.dir) + 1), '/', 1) || '/' FROM below WHERE starts_with(dir, wanted.dir)
+	UNION ALL
+	SELECT base FROM rootmeta_files WHERE dir = wanted.dir
+)
+FROM advanced, unnest($8::text[]) WITH ORDINALITY AS wanted (dir, place)
+ORDER BY place`
+
+func list(ctx context.Context, commit commit, batch []*listing) error {
+	dirs := make([]string, len(batch))
+	for i, l := range batch {
+		dirs[i] = l.dir
+	}
+	return commit(ctx, listSQL, func(rows pgx.Rows) error {
+		l := batch[0]
+		batch = batch[1:]
+		return rows.Scan(&l.names)
+	}, dirs)
+}
