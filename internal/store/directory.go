@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rootmeta/rootmeta/region"
@@ -105,6 +107,16 @@ func (d *directory) CreateUnsynced(ctx context.Context, name string, data []byte
 		return err
 	}
 	return writeNew(d.path(name), data, func(*os.File) error { return nil })
+}
+
+func (d *directory) RenameUnsynced(ctx context.Context, name, to string) error {
+	if err := cmp.Or(Admit(ctx, name), Admit(ctx, to)); err != nil {
+		return err
+	}
+	if err := syscall.Rename(d.path(name), d.path(to)); err != nil { // os.Rename would look at both first.
+		return &fs.PathError{Op: "rename", Path: d.path(name), Err: err}
+	}
+	return nil
 }
 
 func writeNew(path string, data []byte, finish func(*os.File) error) error {
@@ -206,11 +218,14 @@ func (d *directory) Has(ctx context.Context, name string) (bool, error) {
 	if err := Admit(ctx, name); err != nil {
 		return false, err
 	}
-	_, err := os.Lstat(d.path(name))
-	if errors.Is(err, fs.ErrNotExist) {
+	switch err := syscall.Access(d.path(name), syscall.F_OK); {
+	case err == nil:
+		return true, nil
+	case errors.Is(err, fs.ErrNotExist):
 		return false, nil
+	default:
+		return false, &fs.PathError{Op: "access", Path: d.path(name), Err: err}
 	}
-	return err == nil, err
 }
 
 func (d *directory) List(ctx context.Context, dir string) ([]string, error) {

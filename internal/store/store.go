@@ -46,6 +46,9 @@ type Appender interface {
 	// CreateUnsynced is Create without the wait for the disk. The name is durable after the next Create in
 	// the same directory; the bytes may never be.
 	CreateUnsynced(ctx context.Context, name string, data []byte) error
+	// RenameUnsynced gives a file another name in its directory, and replaces any file of that name. After a loss of
+	// power it may have either name. It costs far less than making one file and deleting another.
+	RenameUnsynced(ctx context.Context, name, to string) error
 	// Has reports whether a file exists.
 	Has(ctx context.Context, name string) (bool, error)
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -119,6 +120,7 @@ func (s *Shard[R]) withdraw(r *request[R]) bool {
 
 // drain writes batches until nobody waits.
 func (s *Shard[R]) drain() {
+	growStack()
 	for {
 		s.pace()
 		s.writing <- struct{}{} // Close hurries whoever holds it
@@ -150,6 +152,15 @@ func (s *Shard[R]) drain() {
 			}
 		}
 	}
+}
+
+// growStack gives a new goroutine the stack that a commit needs, while there is next to nothing to copy. With many
+// regions each batch has a goroutine of its own, whose stack would otherwise be copied three times, from deep in a call.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // pace waits out the commit interval, unless a full batch is waiting.

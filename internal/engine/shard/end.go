@@ -84,18 +84,28 @@ func (s *Shard[R]) note(ctx context.Context, e end) {
 	if s.writable() != nil || !e.closed && e.id <= newest(s.notes.stored).id {
 		return
 	}
-	create, r := s.replica.store.Create, &s.replica
-	if appender, ok := r.store.(store.Appender); ok {
-		create = appender.CreateUnsynced
-	}
-	if err := store.UnlessExists(create(ctx, r.path(e.name()), nil)); err != nil {
+	r := &s.replica
+	older, err := r.writeEnd(ctx, e, s.notes.stored)
+	if err != nil {
 		r.config.Log.Debug("cannot note the end of the journal", "error", err)
 		return
 	}
-	older := slices.DeleteFunc(s.notes.stored, func(other end) bool { return other == e })
 	if s.notes.stored = []end{e}; !e.closed { // Writers wait for a close, so the next owner tidies after one.
 		_ = r.delete(ctx, endNames(older)...) // The next checkpoint deletes what is left.
 	}
+}
+
+// writeEnd makes the file of an end, and returns those of the older ones that are still there.
+func (h shardDir) writeEnd(ctx context.Context, e end, stored []end) (older []end, _ error) {
+	older = slices.DeleteFunc(slices.Clone(stored), func(other end) bool { return other == e })
+	appender, ok := h.store.(store.Appender)
+	switch {
+	case !ok:
+		return older, store.UnlessExists(h.store.Create(ctx, h.path(e.name()), nil))
+	case len(older) > 0 && appender.RenameUnsynced(ctx, h.path(older[0].name()), h.path(e.name())) == nil:
+		return older[1:], nil
+	}
+	return older, store.UnlessExists(appender.CreateUnsynced(ctx, h.path(e.name()), nil))
 }
 
 // Release is [Shard.Close] for an owner that may still reach the store. It notes the end of the

@@ -3,6 +3,7 @@ package commits
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/rootmeta/rootmeta/region"
@@ -74,6 +75,7 @@ func (q *Queue[T]) drain() {
 
 // take returns the next batch. If there is none, the caller must stop draining.
 func (q *Queue[T]) take() *batch[T] {
+	runtime.Gosched() // Callers that are only waiting for a core get into this batch.
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) == 0 {

@@ -27,8 +27,8 @@ const Dir = "wal"
 const (
 	// A larger write syncs its own file, which costs less than writing it twice.
 	maxWriteBytes = 32 << 10
-	// So does each of this many writes at once, so that a process with few busy regions needs no log.
-	maxAlone = 2
+	// So does each write once this many in a row have met no other. A process with one busy region then needs no log.
+	aloneAfter = 16
 
 	maxCommitWrites, maxCommitBytes = 4096, 1 << 20
 )
@@ -37,9 +37,8 @@ const (
 type Store struct {
 	store.Disk
 	queue commits.Queue[write]
-	// writing counts the calls of WriteAt, and crowded says that the last commit was shared.
-	writing atomic.Int32
-	crowded atomic.Bool
+	// writing counts the calls of WriteAt, and sharing how many more are to use the log, even if they meet no other.
+	writing, sharing atomic.Int64
 
 	turn     chan struct{} // is full while somebody uses what follows
 	current  *log          // nil until it is needed
@@ -67,8 +66,11 @@ func (s *Store) Unwrap() store.Store { return s.Disk }
 
 // WriteAt implements [store.Appender].
 func (s *Store) WriteAt(ctx context.Context, name string, offset int64, data []byte, padBytes int) error {
-	alone := s.writing.Add(1) <= maxAlone && !s.crowded.Load()
+	if s.writing.Add(1) > 1 {
+		s.sharing.Store(aloneAfter)
+	}
 	defer s.writing.Add(-1)
+	alone := s.sharing.Add(-1) < 0
 	behind := s.retiring.Load() >= maxRetiring
 	if alone || behind || len(data) > maxWriteBytes {
 		return s.Disk.WriteAt(ctx, name, offset, data, padBytes)
@@ -82,7 +84,6 @@ func (s *Store) WriteAt(ctx context.Context, name string, offset int64, data []b
 
 // commit appends writes to the current log. After a failure that log takes no more, so its last commit alone can be torn.
 func (s *Store) commit(writes []write) (err error) {
-	s.crowded.Store(len(writes) > 1)
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
 	if s.closed {
