@@ -34,6 +34,7 @@ func (t *trial) rootmeta(ctx context.Context, env []string, args ...string) (*pr
 		if err != nil {
 			return nil, err
 		}
+		cmd.Env = append(cmd.Env, env...)
 		return t.start(args[0], cmd)
 	}
 	path, err := t.build(ctx, "rootmeta", "github.com/rootmeta/rootmeta/cmd/rootmeta")

@@ -34,7 +34,9 @@ type failure struct {
 	signal syscall.Signal
 	burden burden
 	// batches are written to each region, on a bucket, which then takes storeDelay for each call.
-	batches    int
+	batches int
+	// onDatabase puts PostgreSQL in the place of the bucket, and databaseDelay in that of storeDelay.
+	onDatabase bool
 	withMaster bool
 	limit      float64
 }
@@ -73,10 +75,14 @@ func failover(ctx context.Context, t *trial) error {
 func (c failure) once(ctx context.Context, t *trial, zooKeeper string) (_ float64, err error) {
 	defer t.scope()()
 	b := &bucket{location: t.newPath("store")}
-	if c.batches > 0 {
-		if b, err = t.bucket(ctx); err != nil {
-			return 0, err
-		}
+	slow := func() { b.slow(func() time.Duration { return storeDelay }) }
+	if c.onDatabase {
+		b.location, slow, err = t.farDatabase(ctx)
+	} else if c.batches > 0 {
+		b, err = t.bucket(ctx)
+	}
+	if err != nil {
+		return 0, err
 	}
 	f, err := t.fleetOn(ctx, zooKeeper, b.location, 2, b.env...)
 	if err != nil {
@@ -94,7 +100,7 @@ func (c failure) once(ctx context.Context, t *trial, zooKeeper string) (_ float6
 	if err := errors.Join(err, leaderErr); err != nil {
 		return 0, err
 	}
-	b.slow(func() time.Duration { return storeDelay })
+	slow()
 	return t.profiled(fmt.Sprint(c.name, " ", c.burden), timed(func() error {
 		if f.servers[victim].signal(c.signal); c.withMaster {
 			leader.signal(c.signal)

@@ -3,6 +3,7 @@ module github.com/rootmeta/rootmeta/integration/bench
 go 1.26.0
 
 require (
+	github.com/jackc/pgx/v5 v5.13.0
 	github.com/pingcap/kvproto v0.0.0-20260608025309-50b863799195
 	github.com/pingcap/log v1.1.1-0.20221110025148-ca232912c9f3
 	github.com/rootmeta/rootmeta v0.0.0

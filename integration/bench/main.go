@@ -7,7 +7,7 @@
 //
 // Every server is a process of its own on loopback, and dies with this one. The two sides of a row
 // take turns, and a figure is the median of its turns. A missed target is a result: the exit status
-// is 1 only if a suite could not be measured. It needs Linux, and for some suites Java and ZooKeeper.
+// is 1 only if a suite could not be measured. It needs Linux, and for some suites Java, ZooKeeper and PostgreSQL.
 package main
 
 import (
@@ -38,8 +38,10 @@ var suites = []suite{
 	{"cached", "cached lookups and their memory, beside TiKV client-go", cached},
 	{"churn", "cached lookups while routes are being replaced", churn},
 	{"uncached", "uncached lookups, warming and restart, beside etcd and an empty gRPC call", uncached},
-	{"put", "durable puts and gets on one region, beside etcd", put},
+	{"put", "durable puts and gets on one region and on 1,000, beside etcd", put},
 	{"calls", "calls of objects, beside puts, Restate and Dragonboat (npm)", calls},
+	{"spread", "calls and puts over 1,000 regions of a directory, beside one region and etcd", spread},
+	{"postgres", "calls over 1,000 regions on PostgreSQL, beside upserts; its bucket; failover (ZooKeeper, PostgreSQL, MinIO)", postgres},
 	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
 	{"drain", "draining a queue, expiring idempotency keys and ringing alarms, at ten times the entries", drain},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
@@ -62,6 +64,7 @@ var suites = []suite{
 // longSuites run only if they are named.
 var longSuites = []suite{
 	{"huge", "create, check, restart, failover and peak memory, at ten million regions (ZooKeeper)", huge},
+	{"level", "the database's size and the rate of calls, over twenty minutes of load (ZooKeeper, PostgreSQL)", level},
 	{"steady", "ten minutes of busy cores and a slow store, which must bring no verdict (ZooKeeper, MinIO)", steady},
 }
 
@@ -82,6 +85,8 @@ func main() {
 	flag.BoolVar(&s.quick, "quick", false, "use tiny sizes, to see that the program works; the figures mean nothing")
 	flag.StringVar(&s.profiles, "profile", "", "write CPU profiles of rootmeta's clients and servers into `DIR`")
 	flag.StringVar(&s.dir, "dir", os.TempDir(), "keep the servers' data below `DIR`, which should be on a real disk")
+	flag.DurationVar(&s.length, "length", 20*time.Minute, "how long the suite level keeps up its load")
+	flag.BoolVar(&s.longTransaction, "long-transaction", false, "in the suite level, keep somebody else's transaction open throughout")
 	flag.Parse()
 	chosen, err := choose(*only)
 	if flag.NArg() > 0 {
@@ -165,7 +170,7 @@ func run(s settings, chosen []suite) (err error) {
 }
 
 func (s suite) run(ctx context.Context, settings settings) ([]row, error) {
-	ctx, cancel := context.WithTimeout(ctx, suiteTimeout)
+	ctx, cancel := context.WithTimeout(ctx, suiteTimeout+settings.length)
 	defer cancel()
 	t := &trial{settings: settings, suite: s.name}
 	defer t.scope()()

@@ -33,14 +33,7 @@ func largeObjects(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	f, err := t.fleet(ctx, zooKeeper)
-	if err == nil {
-		err = f.holdStill(ctx)
-	}
-	programs := make([]program, regionServers)
-	for i := 0; err == nil && i < len(programs); i++ {
-		programs[i], err = f.program(ctx, t, "127.0.0.1:0")
-	}
+	f, programs, err := t.objectFleet(ctx, zooKeeper, t.newPath("store"), regionServers)
 	if err != nil {
 		return err
 	}
@@ -59,7 +52,7 @@ type program struct {
 }
 
 func (f *fleet) program(ctx context.Context, t *trial, listen string) (p program, err error) {
-	p.process, err = t.rootmeta(ctx, []string{withObjects}, "regionserver", "--zk", f.address, "--store", f.store, "--listen", listen, "--cache", t.newPath("cache"))
+	p.process, err = t.rootmeta(ctx, append([]string{withObjects}, f.env...), "regionserver", "--zk", f.address, "--store", f.store, "--listen", listen, "--cache", t.newPath("cache"))
 	if err == nil {
 		p.listen, err = p.address(ctx)
 	}

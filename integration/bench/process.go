@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ type process struct {
 	signalled bool
 }
 
-// start runs cmd with none of the caller's settings for rootmeta or etcd.
+// start runs cmd with none of the caller's settings for rootmeta, etcd or PostgreSQL.
 func (t *trial) start(name string, cmd *exec.Cmd) (*process, error) {
 	p := &process{name: name, cmd: cmd, log: t.newPath(name + ".log"), ready: make(chan struct{}), exited: make(chan struct{})}
 	log, err := os.Create(p.log)
@@ -44,10 +45,13 @@ func (t *trial) start(name string, cmd *exec.Cmd) (*process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ROOTMETA_") || strings.HasPrefix(v, "ETCD_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "ROOTMETA_") || strings.HasPrefix(v, "ETCD_") || strings.HasPrefix(v, "PG")
+	})
 	cmd.Env = slices.Concat(inherited, []string{"TMPDIR=" + t.dir}, cmd.Env)
 	cmd.Stdout, cmd.Stderr = p, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // The child is killed when the thread that started it ends.

@@ -19,6 +19,8 @@ const putValueBytes = 100
 type keyValues struct {
 	written  int
 	put, get func(client int, key string) error
+	// intact, which only rootmeta's side has, fails if a row is missing or the layout has changed.
+	intact func() error
 }
 
 func (kv *keyValues) puts(l load, calls, clients int) side {
@@ -37,13 +39,31 @@ func (kv *keyValues) gets(l load, calls, clients int) side {
 
 // put compares durable writes, and reads. Both servers sync to the same disk.
 func put(ctx context.Context, t *trial) error {
-	ours, err := t.ourRows(ctx)
+	for _, regions := range t.oneAndManyRegions() {
+		if err := putOn(ctx, t, regions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func putOn(ctx context.Context, t *trial, regions int) error {
+	defer t.scope()()
+	ours, err := t.ourRows(ctx, regions)
 	if err != nil {
 		return err
 	}
 	theirs, err := t.etcdRows(ctx)
 	if err != nil {
 		return err
+	}
+	on := counted(regions, "region")
+	// Many regions have one target, for 64 callers. Their other ratios are only shown.
+	aim := func(onOne, onMany target) target {
+		if regions == 1 {
+			return onOne
+		}
+		return onMany
 	}
 	many, top := sized(t, 25_000, 256), [2]float64{}
 	for _, c := range []struct {
@@ -54,11 +74,11 @@ func put(ctx context.Context, t *trial) error {
 		calls, clients int
 		target         target
 	}{
-		{"durable put: 1 region, 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, atMost(0.85)},
-		{"durable put: 1 region, 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, atLeast(3)},
-		{"durable put: 1 region, 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, atLeast(1.3)},
-		{"get: 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, atLeast(3)},
-		{"get: 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, atLeast(1.3)},
+		{"durable put: " + on + ", 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, aim(atMost(0.85), target{})},
+		{"durable put: " + on + ", 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, aim(atLeast(3), atLeast(1.5))},
+		{"durable put: " + on + ", 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, aim(atLeast(1.3), target{})},
+		{"get: " + on + ", 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, aim(atLeast(3), target{})},
+		{"get: " + on + ", 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, aim(atLeast(1.3), target{})},
 	} {
 		f, err := interleave(sized(t, 5, 1), t.profiled(c.name, c.of(ours, c.load, c.calls, c.clients)), c.of(theirs, c.load, c.calls, c.clients))
 		if err != nil {
@@ -72,8 +92,8 @@ func put(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.report(row{"durable put: p99, each side at half of its top rate", seconds, f[0], f[1], "etcd", atMost(1)})
-	return nil
+	t.report(row{"durable put: " + on + ", p99, each side at half of its top rate", seconds, f[0], f[1], "etcd", aim(atMost(1), target{})})
+	return ours.intact()
 }
 
 // steadily returns the load that starts calls at a rate, however long they take. Its figure is their 99th percentile, from when each was due.
@@ -92,20 +112,24 @@ func steadily(rate float64) load {
 	}
 }
 
-func (t *trial) ourRows(ctx context.Context) (*keyValues, error) {
-	s, err := t.steadyStandalone(ctx) // The load would split the one region.
+func (t *trial) ourRows(ctx context.Context, regions int) (*keyValues, error) {
+	s, err := t.steadyStandalone(ctx) // The load would change the layout.
 	if err == nil {
-		err = s.createPlain(ctx, "t")
+		err = s.createOpen(ctx, "t", regions)
 	}
 	var tables []*client.Table
 	if err == nil {
 		tables, err = s.clientsOf(ctx, t, "t", manyCallers)
 	}
 	columns := map[string]string{column: rowValue(putValueBytes)}
-	return &keyValues{
+	kv := &keyValues{
 		put: func(c int, key string) error { return second(tables[c].Put(ctx, key, columns)) },
 		get: func(c int, key string) error { return second(tables[c].Get(ctx, key)) },
-	}, err
+	}
+	kv.intact = func() error {
+		return errors.Join(second(s.routes(ctx, "t", regions)), holds(ctx, s, "t", regions+kv.written))
+	}
+	return kv, err
 }
 
 func (t *trial) etcdRows(ctx context.Context) (*keyValues, error) {

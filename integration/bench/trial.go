@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // settings are what the flags say.
@@ -12,6 +13,10 @@ type settings struct {
 	quick    bool
 	profiles string // empty for none
 	dir      string
+
+	// These two are for the suite level.
+	length          time.Duration
+	longTransaction bool
 }
 
 // A trial is one run of one suite: what it has started, and what it has measured.
