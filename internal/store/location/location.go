@@ -16,7 +16,7 @@ import (
 // A database may be named in ways that are not taken, and with a password in them. So those are never quoted.
 var (
 	scheme   = regexp.MustCompile(`^[A-Za-z0-9+.:-]{0,32}://`)
-	database = regexp.MustCompile(`(^|\s)(host|dbname|password)\s*=|^postgres(ql)?:`)
+	database = regexp.MustCompile(`(^|\s)(host|dbname|password)\s*=|^postgres(ql)?(:|//)|^[^/:]+:[^/]+@`)
 )
 
 // Check refuses a location that is neither a directory nor in S3.
