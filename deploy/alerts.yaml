@@ -42,14 +42,14 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "A server cannot read or write the store."
-          description: "`rootmeta status` gives the cause, such as a full disk or a denied PUT."
+          description: "`rootmeta status` gives the cause, such as a full disk, a database that is down, or a denied PUT."
       - alert: RootmetaStoreErrors
         expr: sum by (instance, operation) (rate(rootmeta_store_requests_total{outcome="failed"}[5m])) / sum by (instance, operation) (rate(rootmeta_store_requests_total[5m])) > 0.05
         for: 5m
         labels: {severity: warn}
         annotations:
-          summary: "More than one in twenty of a kind of request to the bucket fail."
-          description: "Read the node's log. Look at the bucket's policy, the credentials and throttling."
+          summary: "More than one in twenty of a kind of request to the store fail."
+          description: "Read the node's log. Look at the database, or at the bucket's policy, the credentials and throttling."
       - alert: RootmetaRegionsUnassigned
         expr: rootmeta_regions_unassigned > 0
         for: 2m
@@ -101,7 +101,7 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "The store is slow, and every write waits for it."
-          description: "Look at the disk, or at the bucket's latency and throttling."
+          description: "Look at the disk, at the database and its standbys, or at the bucket's latency and throttling."
       - alert: RootmetaSlowCheckpoints
         expr: histogram_quantile(0.9, rate(rootmeta_checkpoint_duration_seconds_bucket[30m])) > 30
         for: 30m

@@ -1,8 +1,18 @@
 # The image that you built from deploy/Dockerfile.
 image: ""
-# As for --zk and --store.
+# As for --zk, --store and --bucket. A store with a password in it is refused, since these become the pods' arguments.
 zookeeper: ""
 store: ""
+bucket: ""
+
+# For a store in PostgreSQL. Each of these is a key of a Secret, and is used if it has a name.
+postgres:
+  # The password of the role in store.
+  password: {name: "", key: password}
+  # The whole URL, in place of store.
+  url: {name: "", key: url}
+  # The authority of the database's certificate. It makes verify-full the default sslmode.
+  ca: {name: "", key: ca.crt}
 
 # A Secret whose key "secret" is the cluster's secret.
 secretName: rootmeta-secret
@@ -10,7 +20,7 @@ secretName: rootmeta-secret
 tlsSecretName: rootmeta-tls
 clusterDomain: cluster.local
 
-# How the pods reach the bucket: by their service account, or by AWS_ variables.
+# How the pods reach a bucket: by their service account, or by AWS_ variables.
 serviceAccountName: default
 env: []
 envFrom: []

@@ -25,6 +25,12 @@ var chart = flag.Bool("chart", false, "check the Helm chart, which needs helm, k
 
 const secret = "the secret of this test"
 
+func needChart(t *testing.T) {
+	if !*chart {
+		t.Skip("it needs -chart, which `make dist` gives")
+	}
+}
+
 func background(t *testing.T, program string, args ...string) {
 	cmd := exec.CommandContext(t.Context(), fixture.Program(t, program), args...)
 	must(t, cmd.Start())
@@ -52,11 +58,24 @@ func startKubernetes(t *testing.T, cert, key string) {
 
 type probe struct{ HTTPGet struct{ Path, Scheme string } }
 
+type variable struct {
+	Name, Value string
+	ValueFrom   struct{ SecretKeyRef struct{ Name, Key string } }
+}
+
 type podSpec struct {
 	Containers []struct {
 		Args                          []string
+		Env                           []variable
 		LivenessProbe, ReadinessProbe probe
 		VolumeMounts                  []struct{ Name, MountPath string }
+	}
+	Volumes []struct {
+		Name   string
+		Secret struct {
+			SecretName string
+			Items      []struct{ Key, Path string }
+		}
 	}
 }
 
@@ -84,9 +103,7 @@ func schedule(t *testing.T, set string) (replicas int, zone string, spec podSpec
 
 // The rendered commands run as processes. Only their addresses and the places of their volumes are changed.
 func TestTheChartIsAcceptedAndItsCommandsMakeACluster(t *testing.T) {
-	if !*chart {
-		t.Skip("it needs -chart, which `make dist` gives")
-	}
+	needChart(t)
 	cert, key := fixture.Certificate(t)
 	startKubernetes(t, cert, key)
 	run(t, "kubectl", "label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")

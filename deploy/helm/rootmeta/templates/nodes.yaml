@@ -1,3 +1,12 @@
+{{- $postgres := .Values.postgres }}
+{{- if eq (empty .Values.store) (empty $postgres.url.name) }}
+{{- fail "set either store, as for --store, or postgres.url.name" }}
+{{- end }}
+{{- range concat (list .Values.store) .Values.master.flags .Values.regionserver.flags }}
+{{- if regexMatch "://[^/@]*:.*@|password *=" (toString .) }}
+{{- fail "a password would show in the pods' arguments: put it in a Secret, and set postgres.password.name or postgres.url.name" }}
+{{- end }}
+{{- end }}
 {{- range $role := list "master" "regionserver" }}
 {{- $settings := index $.Values $role }}
 {{- $labels := dict "app.kubernetes.io/name" "rootmeta" "app.kubernetes.io/instance" $.Release.Name "app.kubernetes.io/component" $role | toJson }}
@@ -43,7 +52,12 @@ spec:
           args:
             - {{ $role }}
             - {{ required "set zookeeper, as for --zk" $.Values.zookeeper | printf "--zk=%s" | quote }}
-            - {{ required "set store, as for --store" $.Values.store | printf "--store=%s" | quote }}
+            {{- with $.Values.store }}
+            - {{ printf "--store=%s" . | quote }}
+            {{- end }}
+            {{- with $.Values.bucket }}
+            - {{ printf "--bucket=%s" . | quote }}
+            {{- end }}
             - --listen=:7600
             - --http=:7601
             - --advertise=$(POD).{{ $.Release.Name }}.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}
@@ -65,6 +79,16 @@ spec:
             # Kubernetes copies this label from the node if PodTopologyLabelsAdmission is on. Otherwise a server has no zone.
             - {name: ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
             - {name: TMPDIR, value: /scratch}
+            {{- if $postgres.url.name }}
+            - {name: ROOTMETA_STORE, valueFrom: {secretKeyRef: {{ toJson $postgres.url }}}}
+            {{- end }}
+            {{- if $postgres.password.name }}
+            - {name: PGPASSWORD, valueFrom: {secretKeyRef: {{ toJson $postgres.password }}}}
+            {{- end }}
+            {{- if $postgres.ca.name }}
+            - {name: PGSSLMODE, value: verify-full}
+            - {name: PGSSLROOTCERT, value: /etc/rootmeta/postgres/ca.crt}
+            {{- end }}
             {{- range $.Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -81,8 +105,14 @@ spec:
             - {name: secret, mountPath: /etc/rootmeta/secret, readOnly: true}
             - {name: tls, mountPath: /etc/rootmeta/tls, readOnly: true}
             - {name: scratch, mountPath: /scratch}
+            {{- if $postgres.ca.name }}
+            - {name: postgres, mountPath: /etc/rootmeta/postgres, readOnly: true}
+            {{- end }}
       volumes:
         - {name: secret, secret: {secretName: {{ $.Values.secretName }}, defaultMode: 0440}}
         - {name: tls, secret: {secretName: {{ $.Values.tlsSecretName }}, defaultMode: 0440}}
         - {name: scratch, emptyDir: {}}
+        {{- if $postgres.ca.name }}
+        - {name: postgres, secret: {secretName: {{ quote $postgres.ca.name }}, items: [{key: {{ quote $postgres.ca.key }}, path: ca.crt}], defaultMode: 0440}}
+        {{- end }}
 {{- end }}
