@@ -56,7 +56,7 @@ func (p *program) exit(ctx context.Context, err error, asJSON bool) int {
 	case status == exitInterrupted && !stopped && !errors.Is(err, region.ErrUnknownOutcome): // Nothing is left half done.
 		return status
 	}
-	message := printable(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+	message := printable(withoutPasswords(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
 	if !asJSON {
 		p.note("%s", message)
 		return status
