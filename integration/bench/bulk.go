@@ -21,6 +21,8 @@ func bulk(ctx context.Context, t *trial) error {
 		t.report(row{step + ": " + counted(rows, "row"), seconds, large[step], small[step], counted(rows/10, "row"), tenfold})
 	}
 	t.report(row{"load: " + counted(rows, "row"), perSecond, float64(rows) / large["load"], large["puts"], "single puts, 64 callers", atLeast(5)})
+	work := fmt.Sprintf("load: %s into %s", counted(rows, "row"), counted(t.manyRegions(), "region"))
+	t.report(row{work, seconds, large["spread load"], large["load"], "a new table", target{}})
 	return nil
 }
 
@@ -57,7 +59,16 @@ func bulkOnce(ctx context.Context, t *trial, rows int) (figures, error) {
 			return nil, err
 		}
 	}
-	return f, nil
+	if err := s.holdStill(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.createOpen(ctx, "spread", t.manyRegions()); err != nil {
+		return nil, err
+	}
+	if f["spread load"], err = t.command(ctx, "load", "spread", csv, "--key", "id", "--cluster", s.address); err != nil {
+		return nil, err
+	}
+	return f, holds(ctx, s, "spread", t.manyRegions()+rows)
 }
 
 func csvRows(rows int) []byte {

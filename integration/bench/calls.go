@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 )
@@ -9,9 +10,6 @@ import (
 func calls(ctx context.Context, t *trial) error {
 	const objects = 10_000
 	s, err := t.steadyStandalone(ctx, withObjects)
-	if err == nil {
-		err = s.createPlain(ctx, "t")
-	}
 	if err != nil {
 		return err
 	}
@@ -23,7 +21,19 @@ func calls(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	table, columns := s.Table("t"), map[string]string{column: "1"}
+	regions, columns := t.manyRegions(), map[string]string{column: "1"}
+	if err := cmp.Or(s.createOpen(ctx, "one", 1), s.createOpen(ctx, "many", regions)); err != nil {
+		return err
+	}
+	one, oneErr := s.herd(ctx, objects, 1)
+	many, manyErr := s.herd(ctx, objects, regions)
+	if err := cmp.Or(oneErr, manyErr); err != nil {
+		return err
+	}
+	putting := func(name string) counter {
+		table := s.Table(name)
+		return func(key string) error { return second(table.Put(ctx, key, columns)) }
+	}
 	for _, c := range []struct {
 		name          string
 		load          load
@@ -40,19 +50,18 @@ func calls(ctx context.Context, t *trial) error {
 			}
 		}
 		f, err := interleave(sized(t, 5, 1),
-			t.profiled(c.name, counting(c.calls, func(key string) error { return s.add(ctx, key, 0) })),
-			counting(c.calls, func(key string) error {
-				_, err := table.Put(ctx, key, columns)
-				return err
-			}),
+			t.profiled(c.name, one.turn(c.load, c.calls)), counting(c.calls, putting("one")),
+			t.profiled(c.name+" spread", many.turn(c.load, c.calls)), counting(c.calls, putting("many")),
 			counting(c.calls/8, restate), counting(c.calls, dragonboat))
 		if err != nil {
 			return err
 		}
-		work := "a writing call: " + c.name
-		t.report(row{work, c.unit, f[0], f[1], "puts", c.puts})
-		t.report(row{work, c.unit, f[0], f[2], "Restate", c.restate})
-		t.report(row{work, c.unit, f[0], f[3], "Dragonboat", target{}})
+		for i, regions := range t.oneAndManyRegions() {
+			work, ours, puts := "a writing call: "+counted(regions, "region")+", "+c.name, f[2*i], f[2*i+1]
+			t.report(row{work, c.unit, ours, puts, "puts", onlyOnOne(regions, c.puts)})
+			t.report(row{work, c.unit, ours, f[4], "Restate", onlyOnOne(regions, c.restate)})
+			t.report(row{work, c.unit, ours, f[5], "Dragonboat", target{}})
+		}
 	}
-	return nil
+	return cmp.Or(prove(one, many), second(s.routes(ctx, "many", regions)))
 }

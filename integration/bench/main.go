@@ -170,7 +170,11 @@ func run(s settings, chosen []suite) (err error) {
 }
 
 func (s suite) run(ctx context.Context, settings settings) ([]row, error) {
-	ctx, cancel := context.WithTimeout(ctx, suiteTimeout+settings.length)
+	timeout := suiteTimeout
+	if s.name == "level" {
+		timeout += settings.length
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	t := &trial{settings: settings, suite: s.name}
 	defer t.scope()()

@@ -45,6 +45,19 @@ func largeObjects(ctx context.Context, t *trial) error {
 	return nil
 }
 
+// objectFleet is a fleet that holds still, with some servers of objects.
+func (t *trial) objectFleet(ctx context.Context, zooKeeper, store string, servers int, env ...string) (*fleet, []program, error) {
+	f, err := t.fleetOn(ctx, zooKeeper, store, 1, env...)
+	if err == nil {
+		err = f.holdStill(ctx)
+	}
+	programs := make([]program, servers)
+	for i := 0; err == nil && i < servers; i++ {
+		programs[i], err = f.program(ctx, t, "127.0.0.1:0")
+	}
+	return f, programs, err
+}
+
 // A program is a server of objects.
 type program struct {
 	*process

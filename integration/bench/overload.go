@@ -14,6 +14,10 @@ import (
 // overload writes large rows to a standalone cluster under the cap that docs/limits.md names.
 // A writer that is refused tries again, as the client does. Any other error fails the suite.
 func overload(ctx context.Context, t *trial) error {
+	return errors.Join(overloadOn(ctx, t, 1), overloadOn(ctx, t, t.manyRegions()))
+}
+
+func overloadOn(ctx context.Context, t *trial, regions int) error {
 	const fewWriters, capKiB = 16, 768 << 10
 	program, err := t.build(ctx, "rootmeta", "github.com/rootmeta/rootmeta/cmd/rootmeta")
 	if err != nil {
@@ -30,7 +34,13 @@ func overload(ctx context.Context, t *trial) error {
 			}
 			c := &cluster{}
 			if c.address, err = p.address(ctx); err == nil {
-				err = errors.Join(c.connect(ctx, t), c.createPlain(ctx, "t"))
+				err = c.connect(ctx, t)
+			}
+			if err == nil && regions > 1 { // One region splits as it fills, which is part of that load.
+				err = c.holdStill(ctx)
+			}
+			if err == nil {
+				err = c.createOpen(ctx, "t", regions)
 			}
 			if err != nil {
 				return 0, err
@@ -43,7 +53,7 @@ func overload(ctx context.Context, t *trial) error {
 			for w := range writers {
 				group.Go(func() error {
 					for i := 0; ; i++ {
-						if _, err := c.Table("t").Put(writing, fmt.Sprint(i, "-", w), value); errors.Is(err, context.DeadlineExceeded) {
+						if _, err := c.Table("t").Put(writing, rowKey(i*writers+w), value); errors.Is(err, context.DeadlineExceeded) {
 							return nil
 						} else if err != nil {
 							return err
@@ -68,7 +78,8 @@ func overload(ctx context.Context, t *trial) error {
 		return err
 	}
 	for i, writers := range crowds {
-		t.report(row{fmt.Sprintf("rows of 1 MB under a cap of 768 MiB: %d writers", writers), perSecond, rates[i+1], rates[0], "16 writers", atLeast(0.8)})
+		work := fmt.Sprintf("rows of 1 MB under a cap of 768 MiB: %s, %d writers", counted(regions, "region"), writers)
+		t.report(row{work, perSecond, rates[i+1], rates[0], "16 writers", atLeast(0.8)})
 	}
 	return nil
 }

@@ -26,19 +26,6 @@ func postgres(ctx context.Context, t *trial) error {
 	return errors.Join(besideUpserts(ctx, t, zooKeeper), bucketRequests(ctx, t, zooKeeper), postgresFailover(ctx, t, zooKeeper))
 }
 
-// objectFleet is a fleet that holds still, with some servers of objects.
-func (t *trial) objectFleet(ctx context.Context, zooKeeper, store string, servers int, env ...string) (*fleet, []program, error) {
-	f, err := t.fleetOn(ctx, zooKeeper, store, 1, env...)
-	if err == nil {
-		err = f.holdStill(ctx)
-	}
-	programs := make([]program, servers)
-	for i := 0; err == nil && i < servers; i++ {
-		programs[i], err = f.program(ctx, t, "127.0.0.1:0")
-	}
-	return f, programs, err
-}
-
 // upserts returns counters that are the rows of a table, as most teams would keep them. Each has been called once.
 func (d *database) upserts(ctx context.Context, t *trial, size int) (*herd, error) {
 	const upsert = "insert into peer.counters as c values ($1, 1) on conflict (key) do update set total = c.total + 1 returning total"

@@ -58,12 +58,9 @@ func putOn(ctx context.Context, t *trial, regions int) error {
 		return err
 	}
 	on := counted(regions, "region")
-	// Many regions have one target, for 64 callers. Their other ratios are only shown.
-	aim := func(onOne, onMany target) target {
-		if regions == 1 {
-			return onOne
-		}
-		return onMany
+	crowded := atLeast(3)
+	if regions > 1 {
+		crowded = atLeast(1.5)
 	}
 	many, top := sized(t, 25_000, 256), [2]float64{}
 	for _, c := range []struct {
@@ -74,11 +71,11 @@ func putOn(ctx context.Context, t *trial, regions int) error {
 		calls, clients int
 		target         target
 	}{
-		{"durable put: " + on + ", 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, aim(atMost(0.85), target{})},
-		{"durable put: " + on + ", 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, aim(atLeast(3), atLeast(1.5))},
-		{"durable put: " + on + ", 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, aim(atLeast(1.3), target{})},
-		{"get: " + on + ", 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, aim(atLeast(3), target{})},
-		{"get: " + on + ", 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, aim(atLeast(1.3), target{})},
+		{"durable put: " + on + ", 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, onlyOnOne(regions, atMost(0.85))},
+		{"durable put: " + on + ", 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, crowded},
+		{"durable put: " + on + ", 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, onlyOnOne(regions, atLeast(1.3))},
+		{"get: " + on + ", 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, onlyOnOne(regions, atLeast(3))},
+		{"get: " + on + ", 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, onlyOnOne(regions, atLeast(1.3))},
 	} {
 		f, err := interleave(sized(t, 5, 1), t.profiled(c.name, c.of(ours, c.load, c.calls, c.clients)), c.of(theirs, c.load, c.calls, c.clients))
 		if err != nil {
@@ -92,7 +89,7 @@ func putOn(ctx context.Context, t *trial, regions int) error {
 	if err != nil {
 		return err
 	}
-	t.report(row{"durable put: " + on + ", p99, each side at half of its top rate", seconds, f[0], f[1], "etcd", aim(atMost(1), target{})})
+	t.report(row{"durable put: " + on + ", p99, each side at half of its top rate", seconds, f[0], f[1], "etcd", onlyOnOne(regions, atMost(1))})
 	return ours.intact()
 }
 

@@ -17,6 +17,14 @@ func (t *trial) manyRegions() int { return sized(t, 1000, 8) }
 // oneAndManyRegions returns the numbers of regions to write to.
 func (t *trial) oneAndManyRegions() []int { return []int{1, t.manyRegions()} }
 
+// onlyOnOne is for a target that was set for one region. On more, the ratio is only shown.
+func onlyOnOne(regions int, bound target) target {
+	if regions > 1 {
+		return target{}
+	}
+	return bound
+}
+
 // createOpen makes a table over which the keys of rowKey spread evenly, and opens each region with a write.
 func (c *cluster) createOpen(ctx context.Context, table string, regions int) error {
 	if err := c.Admin().CreateTable(ctx, table, client.TableSpec{Regions: uint64(regions)}); err != nil {

@@ -23,6 +23,13 @@ func rivals(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
+	const fewRegions = 2 * regionServers
+	return errors.Join(rivalsOn(ctx, t, zooKeeper, fewRegions), rivalsOn(ctx, t, zooKeeper, t.manyRegions()))
+}
+
+// rivalsOn gives each user a table of so many regions.
+func rivalsOn(ctx context.Context, t *trial, zooKeeper string, regions int) error {
+	defer t.scope()()
 	b, err := t.bucket(ctx)
 	if err != nil {
 		return err
@@ -32,12 +39,15 @@ func rivals(ctx context.Context, t *trial) error {
 		return err
 	}
 	f, err := t.fleetOn(ctx, zooKeeper, b.location, 1, append(b.env, "ROOTMETA_TOKEN_FILE="+secret)...)
+	if err == nil {
+		err = f.holdStill(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	light, lightErr := f.tenant(ctx, t, "light")
-	heavy, heavyErr := f.tenant(ctx, t, "heavy")
-	if err := errors.Join(lightErr, heavyErr, f.holdStill(ctx)); err != nil {
+	light, lightErr := f.tenant(ctx, t, "light", regions)
+	heavy, heavyErr := f.tenant(ctx, t, "heavy", regions)
+	if err := errors.Join(lightErr, heavyErr); err != nil {
 		return err
 	}
 	b.slow(func() time.Duration { return 20 * time.Millisecond })
@@ -80,15 +90,16 @@ func rivals(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.report(row{fmt.Sprintf("a light user's put beside %d rival writers", rivalWriters), seconds, each[1], each[0], "alone", atMost(2)})
-	t.report(row{"the longest put during a consistent savepoint", seconds, each[2], each[0], "a usual put", atMost(20)})
+	on := counted(regions, "region")
+	t.report(row{fmt.Sprintf("a light user's put beside %d rival writers: %s", rivalWriters, on), seconds, each[1], each[0], "alone", atMost(2)})
+	t.report(row{"the longest put during a consistent savepoint: " + on, seconds, each[2], each[0], "a usual put", atMost(20)})
 	return nil
 }
 
 // tenant makes a user, and a table that the user may write.
-func (c *cluster) tenant(ctx context.Context, t *trial, name string) (*client.Table, error) {
+func (c *cluster) tenant(ctx context.Context, t *trial, name string, regions int) (*client.Table, error) {
 	token, err := c.Admin().CreateUser(ctx, name)
-	if err = errors.Join(err, c.Admin().CreateTable(ctx, name, client.TableSpec{Regions: 6})); err == nil {
+	if err = errors.Join(err, c.createOpen(ctx, name, regions)); err == nil {
 		_, err = c.Admin().Grant(ctx, name, client.Grant{Right: "write", Scope: name})
 	}
 	if err != nil {
