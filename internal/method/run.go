@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/stack"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -95,7 +96,7 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 
 func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *ending) {
 	defer close(e.done)
-	growStack(0)
+	stack.Grow()
 	returned := false
 	defer func() {
 		if p := recover(); !returned { // With no panic, it called runtime.Goexit.
@@ -108,15 +109,6 @@ func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *endin
 		e.err = OwnError{rpc.Error(&wire.Error{Kind: rpc.KindName(own.Err), Message: own.Error()}), own.Code}
 	}
 	returned = true
-}
-
-// growStack gives a new goroutine the stack that a method will need, while there is nothing on it to copy.
-// Growing it step by step, deep in a decoder, took a tenth of a server's time.
-//
-//go:noinline
-func growStack(i int) byte {
-	var room [10 << 10]byte
-	return room[i]
 }
 
 // Refusal returns the response of a call that has failed.

@@ -45,7 +45,11 @@ func Dir(where string) string {
 
 // Open reads the metadata of the savepoint in a directory, or at s3://BUCKET/PREFIX.
 func Open(ctx context.Context, where string) (*Savepoint, error) {
-	if where = Dir(where); where != "" && !strings.Contains(where, "://") {
+	where = Dir(where)
+	if err := location.Check(where); err != nil {
+		return nil, err
+	}
+	if !strings.Contains(where, "://") {
 		return Read(ctx, directory(where))
 	}
 	files, err := location.Open(ctx, where)

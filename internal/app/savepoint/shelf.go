@@ -22,6 +22,9 @@ type Shelved struct {
 // cannot be told to be one, it returns why.
 func List(ctx context.Context, where string) (found []Shelved, others []error, _ error) {
 	where = strings.TrimSuffix(Dir(where), "/") + "/"
+	if err := location.Check(where); err != nil {
+		return nil, nil, err
+	}
 	folders, err := foldersOf(ctx, where)
 	if err != nil {
 		return nil, nil, err

@@ -211,12 +211,10 @@ func (r *Region) recover(ctx context.Context, earlier error) (err error) {
 	return nil
 }
 
-// outrankEarlierLife keeps a table that was restored, or dropped and made again, from repeating a version. A region's id is
-// the time of its making, in milliseconds, and none gives out a thousand versions in one. So those of an earlier life are
-// all below a thousand times the id. A life that was lost with the store ends at an epoch which is the time in microseconds.
+// outrankEarlierLife keeps a table that was restored, made again, or has lost writes with its store from repeating a version.
 func (r *Region) outrankEarlierLife(ctx context.Context) error {
-	floor := max(1000*r.route.ID, r.shard.EarlierLife())
-	if r.shard.EarlierLife() == 0 {
+	floor := r.shard.Floor()
+	if floor == 0 {
 		return nil
 	}
 	v := r.state.View()

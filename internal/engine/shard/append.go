@@ -3,10 +3,10 @@ package shard
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/stack"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -120,7 +120,7 @@ func (s *Shard[R]) withdraw(r *request[R]) bool {
 
 // drain writes batches until nobody waits.
 func (s *Shard[R]) drain() {
-	growStack()
+	stack.Grow()
 	for {
 		s.pace()
 		s.writing <- struct{}{} // Close hurries whoever holds it
@@ -152,15 +152,6 @@ func (s *Shard[R]) drain() {
 			}
 		}
 	}
-}
-
-// growStack gives a new goroutine the stack that a commit needs, while there is next to nothing to copy. With many
-// regions each batch has a goroutine of its own, whose stack would otherwise be copied three times, from deep in a call.
-//
-//go:noinline
-func growStack() {
-	var frame [10 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 // pace waits out the commit interval, unless a full batch is waiting.

@@ -17,26 +17,46 @@ const concurrentDrops = 16
 
 func droppedDir(uid string) string { return "dropped/" + uid }
 
-// droppedAt returns the highest epoch at which a table has been dropped, or 0.
-func droppedAt(ctx context.Context, s store.Store, uid string) (highest uint64, err error) {
+// A past is what the store says of a table's earlier lives.
+type past struct {
+	dropped uint64 // the highest epoch at which it was dropped, or 0
+	lost    uint64 // the highest time given to NoteLoss, or 0
+}
+
+func pastOf(ctx context.Context, s store.Store, uid string) (p past, err error) {
 	names, err := s.List(ctx, droppedDir(uid))
 	for _, name := range names {
 		if epoch, err := strconv.ParseUint(name, 10, 64); err == nil {
-			highest = max(highest, epoch)
+			p.dropped = max(p.dropped, epoch)
+		} else if kind, n := parseName(name); kind == "lost" && len(n) == 1 {
+			p.lost = max(p.lost, n[0])
 		}
 	}
-	return highest, withKind(err)
+	return p, withKind(err)
 }
 
-// EndLife keeps every shard of a table from being claimed at an epoch or below, and raises [Shard.EarlierLife] to that.
-func EndLife(ctx context.Context, s store.Store, uid string, epoch uint64) error {
+// floor returns a version above all that a region's table gave out in an earlier life, or 0 if it had none. No region gives
+// out a thousand versions in a millisecond, and a region's id is the time of its making, in milliseconds.
+func (p past) floor(r region.Region) uint64 {
+	if p.dropped > 0 {
+		return max(p.lost, 1000*r.ID)
+	}
+	return p.lost
+}
+
+func publishDropped(ctx context.Context, s store.Store, uid string, epoch uint64) error {
 	return withKind(store.UnlessExists(s.Create(ctx, droppedDir(uid)+"/"+strconv.FormatUint(epoch, 10), nil)))
 }
 
-// NoteRecreated gives a [Shard.EarlierLife] to a table that has no shard yet. It is a drop at an epoch
+// NoteLoss raises the [Shard.Floor] of every shard of a table that may have lost writes with its store.
+func NoteLoss(ctx context.Context, s store.Store, uid string, nowMicros uint64) error {
+	return withKind(store.UnlessExists(s.Create(ctx, droppedDir(uid)+"/lost."+strconv.FormatUint(nowMicros, 10), nil)))
+}
+
+// NoteRecreated gives a [Shard.Floor] to a table that has no shard yet. It is a drop at an epoch
 // below any that a user's table can have.
 func NoteRecreated(ctx context.Context, s store.Store, uid string) error {
-	return EndLife(ctx, s, uid, 1)
+	return publishDropped(ctx, s, uid, 1)
 }
 
 // Drop fences every shard of a table at epoch, even those that have no files yet, and deletes all
@@ -45,7 +65,7 @@ func NoteRecreated(ctx context.Context, s store.Store, uid string) error {
 //
 // A shard needs no fence, and is erased, if closed says that its every owner has confirmed its close.
 func Drop(ctx context.Context, s store.Store, uid string, epoch uint64, closed func(region.Region) bool) error {
-	if err := EndLife(ctx, s, uid, epoch); err != nil {
+	if err := publishDropped(ctx, s, uid, epoch); err != nil {
 		return err
 	}
 	hashes, err := List(ctx, s, uid)

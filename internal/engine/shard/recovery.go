@@ -32,7 +32,7 @@ type replica[R any] struct {
 
 	// These are as the latest claim found them.
 	foundDamage bool
-	earlierLife uint64
+	floor       uint64
 	ends        []end
 	images      []uint64
 	files       int // of the journal, past the base
@@ -50,7 +50,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 	if o, ok := j.(*objectJournal); ok {
 		o.replayed = r.at.id
 	}
-	var dropped uint64
+	var earlier past
 	var witnessed bool
 	var checking errgroup.Group
 	files, err := j.claim(ctx, sync.OnceFunc(func() {
@@ -58,7 +58,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 		// Drop records the drop and then lists the shards; this claims and then looks for that record.
 		// So either Drop finds the claim and fences it, or the claim fails here.
 		checking.Go(func() (err error) {
-			dropped, err = droppedAt(ctx, r.store, r.region.UID)
+			earlier, err = pastOf(ctx, r.store, r.region.UID)
 			return err
 		})
 		checking.Go(func() (err error) {
@@ -72,12 +72,12 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 	switch objection := checking.Wait(); {
 	case err != nil:
 		return nil, err
-	case dropped >= owner.epoch:
+	case earlier.dropped >= owner.epoch:
 		return nil, r.dropped()
 	case objection != nil:
 		return nil, objection
 	}
-	r.passed, r.earlierLife = 0, dropped
+	r.passed, r.floor = 0, earlier.floor(r.region)
 	files, err = r.catchUp(ctx, j, files, func(files listing) error { return r.held(files, owner) })
 	if err != nil {
 		return nil, err

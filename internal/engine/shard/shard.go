@@ -84,15 +84,15 @@ func (l lock) release() { <-l }
 // A Shard is an owner's handle. It is safe for concurrent use, and while idle it has no goroutine,
 // timer or open file.
 type Shard[R any] struct {
-	owner       claim
-	earlierLife uint64
-	untidy      atomic.Bool
-	stranded    atomic.Pointer[error]
-	ctx         context.Context // ends at Close
-	end         context.CancelFunc
-	running     sync.WaitGroup // added to under mu, while ctx lasts
-	failure     atomic.Pointer[error]
-	breaks      atomic.Uint64 // of runs; added to under mu
+	owner    claim
+	floor    uint64
+	untidy   atomic.Bool
+	stranded atomic.Pointer[error]
+	ctx      context.Context // ends at Close
+	end      context.CancelFunc
+	running  sync.WaitGroup // added to under mu, while ctx lasts
+	failure  atomic.Pointer[error]
+	breaks   atomic.Uint64 // of runs; added to under mu
 
 	// Locks are taken in the order in which they stand here.
 
@@ -139,7 +139,7 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck)
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
 	s := &Shard[R]{
-		owner: owner, earlierLife: r.earlierLife,
+		owner: owner, floor: r.floor,
 		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 		notes: notes{writing: newLock(), stored: r.ends},
@@ -148,8 +148,9 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck)
 	return s, nil
 }
 
-// EarlierLife returns the epoch at which the shard's table was last dropped, or lost writes with its store, or else 0.
-func (s *Shard[R]) EarlierLife() uint64 { return s.earlierLife }
+// Floor returns a number above every version that the shard's table gave out before it was dropped, or before it
+// lost writes with its store. If neither has happened, that is 0.
+func (s *Shard[R]) Floor() uint64 { return s.floor }
 
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
 // that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.

@@ -102,11 +102,11 @@ func describe(ctx context.Context, s store.Store, uid, hash string) (r region.Re
 		return region.Region{}, false, withKind(err)
 	}
 	if retired = h.ended(files) != nil; !retired && files.highestEpoch() > 0 {
-		dropped, err := droppedAt(ctx, s, uid)
+		earlier, err := pastOf(ctx, s, uid)
 		if err != nil {
 			return region.Region{}, false, err
 		}
-		retired = dropped >= files.highestEpoch()
+		retired = earlier.dropped >= files.highestEpoch()
 	}
 	r, err = h.identify(ctx, files)
 	return r, retired, err

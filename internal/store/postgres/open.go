@@ -54,7 +54,7 @@ func Open(ctx context.Context, location string, bucket store.Store, log *slog.Lo
 	s := &Store{
 		database: db, bucket: bucket, transfers: semaphore.NewWeighted(maxTransfers),
 		creates: newLane(db, createLane, 4096, 1<<20, create),
-		gets:    newLane(db, getLane, 128, 0, get),
+		gets:    newLane(db, getLane, 256, 0, get),
 		lists:   newLane(db, listLane, 128, 0, list),
 		deletes: newLane(db, deleteLane, 128, maxDeletedNames, remove),
 		chores:  newLane(db, choreLane, 1, 0, runChore),

@@ -92,7 +92,7 @@ func (b *builder) build(ctx context.Context, pointer root.Pointer) ([]state.Edit
 	b.add(b.state.LastDeath.Put("", b.state.Counters.Drawn()))
 	for _, table := range entries {
 		if b.rewound { // Callers may hold versions that the store has lost. None of those is as high as the time.
-			if err := shard.EndLife(ctx, b.store, table.UID, micros); err != nil {
+			if err := shard.NoteLoss(ctx, b.store, table.UID, micros); err != nil {
 				return nil, err
 			}
 		}
