@@ -37,7 +37,7 @@ type memoryFile struct {
 
 // A Call is a moment at which a [Memory.View] can be delayed or failed.
 type Call struct {
-	// Op is "create", "get", "list", "delete", "write", "sync", "read", "create-unsynced" or "has".
+	// Op is "create", "get", "list", "delete", "write", "sync", "read", "create-unsynced", "has" or "lock".
 	// A WriteAt is a "write" and then a "sync", a WriteUnsynced a "write", and a Delete is one "delete" for each name.
 	Op   string
 	Name string
@@ -218,18 +218,25 @@ func (m *Memory) WriteUnsynced(ctx context.Context, name string, offset int64, d
 
 // TryLock implements [Disk]. A loss of power frees every lock.
 func (m *Memory) TryLock(name string) (unlock func(), err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	locks := m.locks
-	if locks[name] {
-		return nil, &fs.PathError{Op: "lock", Path: name, Err: ErrLocked}
+	unlock = func() {}
+	err = m.call("lock", name, func() error {
+		locks := m.locks
+		if locks[name] {
+			return ErrLocked
+		}
+		locks[name] = true
+		unlock = func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			delete(locks, name)
+		}
+		return nil
+	})
+	if err != nil {
+		unlock() // No reply is lost on the way from a kernel, so a caller that fails holds nothing.
+		return nil, err
 	}
-	locks[name] = true
-	return func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(locks, name)
-	}, nil
+	return unlock, nil
 }
 
 // Get implements [Store].

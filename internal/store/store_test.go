@@ -49,9 +49,14 @@ func TestMemory(t *testing.T) {
 func TestABadLocationIsRefusedByName(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	storetest.Must(t, os.WriteFile(file, nil, 0o600))
-	for _, where := range []string{"", file, file + "/below", "gs://bucket", "s3://", "s3://a b/c", "s3://bucket/../c"} {
+	for _, where := range []string{"", file, file + "/below", "s3://", "s3://a b/c", "s3://bucket/../c"} {
 		_, err := location.Open(t.Context(), where)
 		storetest.Is(t, err, region.ErrInvalid, where)
+	}
+	// The rest of an unknown kind of URL may hold a password.
+	_, err := location.Open(t.Context(), "gs://user:hunter2@bucket")
+	if storetest.Is(t, err, region.ErrInvalid, "gs://"); strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("the password is in %q", err)
 	}
 }
 
@@ -133,4 +138,33 @@ func open(t *testing.T, dir string) store.Store {
 	s, err := store.OpenDirectory(dir)
 	storetest.Must(t, err)
 	return s
+}
+
+func TestALockIsHeldByOneUntilItIsFreed(t *testing.T) {
+	for _, disk := range []store.Disk{store.NewMemory(), open(t, t.TempDir()).(store.Disk)} {
+		storetest.Create(t, disk, "d/a")
+		for _, name := range []string{"d", "d/a", "d"} {
+			unlock, err := disk.TryLock(name)
+			storetest.Must(t, err)
+			_, err = disk.TryLock(name)
+			storetest.Is(t, err, store.ErrLocked, name)
+			unlock()
+		}
+	}
+}
+
+func TestMemoryLosesLocksAndUnsyncedWritesWithThePower(t *testing.T) {
+	m := store.NewMemory()
+	storetest.Create(t, m, "a")
+	storetest.Must(t, m.WriteUnsynced(t.Context(), "a", 1, []byte("b"), 1))
+	storetest.Holds(t, m, "a", "ab\x00")
+	unlockOld, err := m.TryLock("a")
+	storetest.Must(t, err)
+	m.Crash()
+	storetest.Holds(t, m, "a", "a")
+	_, err = m.TryLock("a")
+	storetest.Must(t, err)
+	unlockOld()
+	_, err = m.TryLock("a")
+	storetest.Is(t, err, store.ErrLocked)
 }
