@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,12 +22,15 @@ import (
 // rootVariable makes the test binary write to a store there, and run no test.
 const rootVariable = "ROOTMETA_TEST_TRACED_STORE"
 
+// writers are what it may then do, by its argument.
+var writers = map[string]func(ctx context.Context, root string) error{"alone": write, "shared": writeShared}
+
 // strace counts the calls of each thread apart, so the writer stays on the first.
 func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) {
 	if root := os.Getenv(rootVariable); root != "" {
-		if err := write(context.Background(), root); err != nil {
+		if err := writers[os.Args[1]](context.Background(), root); err != nil {
 			fmt.Println(err)
 		}
 		return
@@ -59,22 +63,35 @@ func write(ctx context.Context, root string) error {
 var (
 	said      = regexp.MustCompile(`^write\(1<.*>, "(.*)\\n"`)
 	onFile    = regexp.MustCompile(`^(\w+)\(.*[<"]DIR/?([^>"]*)[>"].* = \d+$`)
+	thread    = regexp.MustCompile(`^\d+ +`)
 	temporary = regexp.MustCompile(`\.tmp-\w+`)
 )
 
 // trace returns what write did to its files, and what it printed.
 func trace(t *testing.T, options ...string) (calls []string, printed string) {
 	t.Helper()
-	fixture.SkipIfShort(t)
-	if _, err := exec.LookPath("strace"); err != nil {
-		fixture.Missing(t, "strace")
-	}
+	return traceIn(t, tempDir(t), "alone", options...)
+}
+
+func tempDir(t *testing.T) string {
+	t.Helper()
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
+	return dir
+}
+
+// traceIn is trace for any writer, whose store is below dir.
+func traceIn(t *testing.T, dir, writer string, options ...string) (calls []string, printed string) {
+	t.Helper()
+	fixture.SkipIfShort(t)
+	if _, err := exec.LookPath("strace"); err != nil {
+		fixture.Missing(t, "strace")
+	}
 	log := filepath.Join(dir, "trace")
-	cmd := exec.CommandContext(t.Context(), "strace", append(options, "-o", log, "-y", "-e", "trace=write,pwrite64,fsync,fdatasync,linkat", os.Args[0])...)
+	cmd := exec.CommandContext(t.Context(), "strace", slices.Concat(
+		[]string{"-o", log, "-y", "-e", "trace=write,pwrite64,fsync,fdatasync,linkat"}, options, []string{os.Args[0], writer})...)
 	cmd.Env = append(os.Environ(), rootVariable+"="+filepath.Join(dir, "store"), "GORACE=atexit_sleep_ms=0")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -85,6 +102,7 @@ func trace(t *testing.T, options ...string) (calls []string, printed string) {
 		t.Fatal(err)
 	}
 	for line := range strings.SplitSeq(strings.ReplaceAll(string(text), dir, "DIR"), "\n") {
+		line = thread.ReplaceAllString(line, "")
 		if m := said.FindStringSubmatch(line); m != nil {
 			calls = append(calls, "-- "+m[1])
 		} else if m := onFile.FindStringSubmatch(line); m != nil {
