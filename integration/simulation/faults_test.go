@@ -41,14 +41,21 @@ func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, vict
 		{"cut from writing to the store", func() { w.cut(victim.address, storeWrites, lasts) }},
 		{"slow store", func() { w.cut(victim.address, storeAtSpeed, lasts) }},
 		{"deaf to all peers", func() { w.cut(everyone, victim.address, lasts) }},
-		{"loss of power", func() {
-			for _, p := range all {
-				p.kill()
-			}
-			w.disk.Tear(tear)
-		}},
+		{"loss of power", func() { w.losePower(tear) }},
+	}
+	if w.sharing && !w.objects { // Only then does a log matter.
+		faults = append(faults,
+			fault{"loss of power", func() { w.losePower(tear) }},
+			fault{"loss of power and damage to logs", func() { w.losePower(tear); w.damageLogs(tear) }})
 	}
 	return faults[random.IntN(len(faults))], victim
+}
+
+func (w *world) losePower(tear *rand.Rand) {
+	for _, p := range w.all() {
+		p.kill()
+	}
+	w.disk.Tear(tear)
 }
 
 // injectFault strikes within a few steps of whatever the cluster does next, and returns what struck:

@@ -44,6 +44,7 @@ type tally struct {
 	changes, operations int
 	recoveries          int
 	slowest             time.Duration
+	shared              sharingCounts
 }
 
 // TestSeeds reshapes a cluster under clients while processes crash, freeze and are cut off, and messages
@@ -60,6 +61,7 @@ func TestSeeds(t *testing.T) {
 	if *seedCount > 0 {
 		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, %d recoveries in at most %v, faults %v\n",
 			first, first+count-1, sum.changes, sum.operations, sum.recoveries, sum.slowest.Round(time.Millisecond), sum.faults)
+		fmt.Println(&sum.shared)
 	}
 }
 
@@ -80,7 +82,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
 	// No table that the shapers count on is busy enough to be split unasked.
 	config := node.Config{CheckpointEntries: 2 + int(seed%11), SessionTimeout: session, SplitRate: 100_000, BalanceEvery: time.Duration(1+seed%5) * time.Second}
-	w := newWorld(t, seed, config, seed%3 == 0)
+	w := newWorld(t, seed, config, seed%3 == 0, func(w *world) { w.sharing = seed%5 < 3 })
 	r := &run{scene: newScene(t, w), keys: storm.Keys(6)}
 	r.create(table, client.TableSpec{})
 	// Two shapers share the regions, so that their requests conflict, but not the boundaries.
@@ -126,6 +128,7 @@ func runSeed(t *testing.T, seed uint64, sum *tally) *world {
 	if err := storm.VerifyLayout(r.ctx, r.shapers...); err != nil {
 		t.Error(err)
 	}
+	sum.shared.add(&w.shared)
 	return w
 }
 

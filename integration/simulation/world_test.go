@@ -3,7 +3,6 @@ package simulation
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -32,6 +31,8 @@ type world struct {
 	seed    uint64
 	config  node.Config
 	objects bool // The store cannot append, like S3.
+	sharing bool // Every write to a directory goes through a log, and creates on S3 share commits.
+	shared  sharingCounts
 	disk    *store.Memory
 	hub     *coord.Embedded
 	owners  *owners
@@ -61,6 +62,7 @@ type world struct {
 	rolls     map[uint64]uint64
 	cutUntil  map[link]time.Time
 	joined    []*regionserver.Server // users' own
+	sound     map[string][]byte      // the first bytes of each damaged log, as they were
 }
 
 // A process is one life of a master or a region server, or the clients.
@@ -102,7 +104,7 @@ func newWorld(t *testing.T, seed uint64, config node.Config, objects bool, prepa
 	w := &world{
 		t: t, seed: seed, config: config, objects: objects, disk: store.NewMemory(), hub: coord.NewEmbedded(),
 		owners: newOwners(t), processes: map[string]*process{}, rolls: map[uint64]uint64{}, cutUntil: map[link]time.Time{},
-		programs: map[string]node.Config{}, log: newLogbook(t), idleCarriers: make(chan func()), ended: make(chan struct{}),
+		sound: map[string][]byte{}, programs: map[string]node.Config{}, log: newLogbook(t), idleCarriers: make(chan func()), ended: make(chan struct{}),
 	}
 	w.weather.Store(&weather{})
 	t.Cleanup(func() {
@@ -149,49 +151,6 @@ func (w *world) step() {
 	}
 }
 
-func (w *world) storeFor(p *process) store.Store {
-	view := w.disk.View(func(call store.Call) error {
-		writes := call.Op != "get" && call.Op != "list" && call.Op != "read" && call.Op != "has"
-		if p.life.Err() == nil && writes && !strings.Contains(call.Name, "history") {
-			w.step()
-		}
-		w.storeCalls.Add(1)
-		w.trace.note(p.address, call.Op, call.Name, nil)
-		if hook := w.onStore.Load(); hook != nil {
-			if err := (*hook)(p, call); err != nil {
-				return err
-			}
-		}
-		if delay := w.storeDelay(p, call); delay > 0 {
-			time.Sleep(delay / 2) // It comes before the call and after it.
-		}
-		if !p.run() {
-			return errors.New("the process is dead")
-		}
-		if chance := w.weather.Load().storeFault; w.isCut(p, theStore) || writes && w.isCut(p, storeWrites) || chance > 0 && w.dice(p.address, theStore, call.Op).Float64() < chance {
-			return errors.New("a simulated fault of the store")
-		}
-		return nil
-	})
-	if w.objects {
-		return store.WithoutAppend(view)
-	}
-	return view
-}
-
-func (w *world) storeDelay(p *process, call store.Call) time.Duration {
-	switch sky := w.weather.Load(); {
-	case call.Op == "delete" || p.life.Err() != nil: // Deletes are made side by side.
-		return 0
-	case w.isCut(p, storeAtSpeed):
-		return slowCall
-	case call.Done && sky.storeStall > 0 && w.dice(p.address, storeAtSpeed, call.Op).Float64() < sky.storeStall:
-		return 2 * slowCall
-	default:
-		return sky.storeLatency
-	}
-}
-
 // start begins a new life at an address, and ends any earlier one. That one's session lingers.
 func (w *world) start(address string) {
 	if old := w.lookup(address); old != nil {
@@ -219,6 +178,7 @@ func (w *world) start(address string) {
 	var err error
 	if p.role, err = newRole(config, node.Parts{Address: address, Services: p, Store: w.storeFor(p), Coordinator: p.session, Methods: &w.alarms}); err != nil {
 		w.t.Errorf("starting %s: %v", address, err)
+		p.kill()
 		return
 	}
 	w.mu.Lock()
