@@ -54,7 +54,7 @@ type Config struct {
 type Cluster struct {
 	config    node.Config
 	dir       string
-	files     store.Store
+	files     store.Disk
 	hub       *coord.Embedded
 	client    *client.Client
 	addresses []string // the master's, then the built-in servers'

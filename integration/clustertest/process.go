@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk/disk"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
+	"github.com/rootmeta/rootmeta/internal/store/wal"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
 
@@ -22,6 +24,7 @@ type process struct {
 	joined  *regionserver.Server
 	role    *node.Role
 	session *session
+	files   *wal.Store
 	port    *grpc.Server
 	serving sync.WaitGroup
 }
@@ -32,18 +35,22 @@ func (c *Cluster) launch(ctx context.Context, address string, master bool, handl
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	files, err := wal.Open(ctx, c.files)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{gate: newGate(), session: newSession(c.hub)}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, errors.Join(err, files.Close())
+	}
+	p := &process{gate: newGate(), session: newSession(c.hub), files: files}
 	p.port = rpcserver.New(grpc.WaitForHandlers(true), p.gate.serverOption())
 	config, newRole := c.config, node.NewRegionServer
 	config.Handlers, config.DialOptions = handlers, []grpc.DialOption{p.gate.dialOption()}
 	if master {
 		newRole = node.NewMaster
 	}
-	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: c.files, Coordinator: p.session, Share: node.Share{Cache: disk.Config{Dir: cache}}})
+	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: files, Coordinator: p.session, Share: node.Share{Cache: disk.Config{Dir: cache}}})
 	p.serving.Go(func() { _ = p.port.Serve(listener) }) // It ends with Stop, and closes the listener.
 	if err == nil {
 		err = p.role.Register(ctx)
@@ -68,4 +75,5 @@ func (p *process) kill() {
 		p.role.Crash()
 	}
 	p.session.end()
+	_ = p.files.Close() // A log that it cannot retire is left to the next process.
 }
