@@ -30,7 +30,7 @@ TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
 # Several packages mostly wait for sessions to expire, so one more runs at a time than there are cores.
 test:
-	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio
+	scripts/fetch cc zookeeper chromium ip strace spin curl node promtool minio postgres
 	$(TEST) $(RACE) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $$(go list ./... | grep -Ev '$(UNRACED)')
 	$(MAKE) -j 2 test-unraced test-seeds test-web
 
@@ -64,7 +64,7 @@ check-generated:
 
 # rootmeta beside its peers, for about 25 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
-	scripts/fetch zookeeper minio nginx
+	scripts/fetch zookeeper minio nginx postgres
 	go -C integration/bench run . $(BENCHFLAGS)
 
 # The campaigns of docs/reliability.md, for some hours.

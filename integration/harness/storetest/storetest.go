@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,22 @@ var promises = map[string]func(*testing.T, store.Store){
 		Holds(t, s, "a/b", "a/b")
 		Must(t, s.Create(t.Context(), "empty", nil))
 		Holds(t, s, "empty", "")
+	},
+	"ALargeFileIsLikeAnyOther": func(t *testing.T, s store.Store) {
+		for _, fill := range []string{"first life", "second one"} {
+			large := []byte(strings.Repeat(fill, 100_000))
+			Must(t, s.Create(t.Context(), "d/large", large))
+			Is(t, s.Create(t.Context(), "d/large", large[1:]), fs.ErrExist)
+			Is(t, s.Create(t.Context(), "d/large", nil), fs.ErrExist)
+			if data, err := s.Get(t.Context(), "d/large"); err != nil || !bytes.Equal(data, large) {
+				t.Fatalf("it holds %d bytes, beginning %.10q: %v", len(data), data, err)
+			}
+			Lists(t, s, "d", "large")
+			Must(t, s.Delete(t.Context(), "d/large"))
+			_, err := s.Get(t.Context(), "d/large")
+			Is(t, err, fs.ErrNotExist)
+			Lists(t, s, "", "")
+		}
 	},
 	"ARaceHasOneWinner": func(t *testing.T, s store.Store) {
 		for round := range 5 {
