@@ -10,6 +10,7 @@ package postgres
 //	5. A sweep dooms the blob, and only when that is committed deletes its bytes and then its row.
 //
 // Step 3 fails for a blob that is doomed or gone. So however long a writer pauses, no file names bytes that are swept.
+// The writer then begins again, as it does when a crash of the database has undone step 1.
 
 import (
 	"context"
@@ -30,7 +31,10 @@ const (
 
 	sweepEvery    = 10 * time.Second
 	maxSweptBlobs = 256
+	maxUploads    = 4
 )
+
+var errSwept = errors.New("its bytes were swept before it was published")
 
 func blobName(n nonce) string { return "blobs/" + hex.EncodeToString(n[:]) }
 
@@ -54,13 +58,31 @@ func (s *Store) upload(ctx context.Context, n nonce, data []byte) error {
 	return s.bucket.Create(ctx, blobName(n), data)
 }
 
-// download needs no commit: the bytes under a nonce never change.
+// discard deletes bytes that will never be published, and that may have no row left to lead a sweep to them.
+func (s *Store) discard(ctx context.Context, n nonce) {
+	if s.bucket != nil {
+		_ = s.bucket.Delete(ctx, blobName(n)) // At worst they stay.
+	}
+}
+
+var findBlobSQL = advanceSQL + `
+SELECT nonce IS NOT NULL, data FROM advanced LEFT JOIN rootmeta_blobs ON nonce = $8`
+
+// download needs no commit, since the bytes under a nonce never change. But only a commit shows that there are
+// none: a deposed primary lacks the latest.
 func (s *Store) download(ctx context.Context, n nonce) (data []byte, err error) {
 	var found bool
 	err = s.bulk(ctx, func(ctx context.Context) (err error) {
 		found, err = s.query(ctx, `SELECT data FROM rootmeta_blobs WHERE nonce = $1`, func(rows pgx.Rows) error { return rows.Scan(&data) }, n)
 		return err
 	})
+	if err == nil && !found {
+		var exists bool
+		var inRow []byte // The statement may outlive this call.
+		if err = s.chore(ctx, findBlobSQL, func(rows pgx.Rows) error { return rows.Scan(&exists, &inRow) }, n); err == nil {
+			found, data = exists, inRow
+		}
+	}
 	switch {
 	case err != nil || data != nil:
 		return data, err
@@ -78,15 +100,19 @@ func (s *Store) bulk(ctx context.Context, attempt func(context.Context) error) e
 		return err
 	}
 	defer s.transfers.Release(1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.open, cancel)()
 	return s.retry(ctx, attempt)
 }
 
+// lostBytes also says that the file is missing, so that whoever can do without one, as a repair can, goes on.
 func (s *Store) lostBytes(name string, n nonce) error {
 	where := "rootmeta_blobs has no " + hex.EncodeToString(n[:])
 	if s.bucket != nil {
 		where = "there is no " + s.bucket.String() + "/" + blobName(n)
 	}
-	return region.Errorf(region.ErrDamaged, "%s/%s has lost its bytes: %s", region.Escape(s.where), region.Escape(name), region.Escape(where))
+	return &region.Error{Kind: errors.Join(region.ErrDamaged, fs.ErrNotExist), Message: region.Escape(s.where + "/" + name + " has lost its bytes: " + where)}
 }
 
 // A process that was started before the store had a bucket leaves the blobs in it to others.

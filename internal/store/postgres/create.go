@@ -10,8 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
-
-	"github.com/rootmeta/rootmeta/internal/store"
 )
 
 type creation struct {
@@ -24,24 +22,33 @@ type creation struct {
 
 // Create implements [store.Store].
 func (s *Store) Create(ctx context.Context, name string, data []byte) error {
-	if err := store.Admit(ctx, name); err != nil {
+	if err := admit(ctx, name); err != nil {
 		return err
 	}
+	err := errSwept
+	for try := 0; try < maxUploads && errors.Is(err, errSwept); try++ {
+		err = s.createOnce(ctx, name, data)
+	}
+	return s.failure("create", name, err)
+}
+
+func (s *Store) createOnce(ctx context.Context, name string, data []byte) error {
 	c := creation{name: name, nonce: newNonce()}
 	if len(data) <= maxInlineBytes {
 		c.data = append([]byte{}, data...) // The statement may outlive this call.
 	} else if err := s.upload(ctx, c.nonce, data); err != nil {
-		return s.failure("create", name, err)
+		return err
 	}
 	c, err := s.creates.do(ctx, c, len(c.data))
 	switch {
 	case err != nil:
 	case c.swept:
-		err = errors.New("its bytes were swept before it was published")
+		s.discard(ctx, c.nonce)
+		err = errSwept
 	case !c.created:
 		err = fs.ErrExist
 	}
-	return s.failure("create", name, err)
+	return err
 }
 
 // Fencing rests on the primary key alone. Rows go in in order of name, so that two statements cannot deadlock.

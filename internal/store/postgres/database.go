@@ -40,6 +40,9 @@ type database struct {
 	life         int64
 	acknowledged [lanes]atomic.Int64
 	trouble      atomic.Pointer[error] // of the last attempt, until one is committed
+	// shunned is the address at which a statement last hung. It may be a deposed primary, which goes on taking
+	// connections, so it is passed over for as long as the location leads to another.
+	shunned atomic.Pointer[string]
 }
 
 func (db *database) counters() []int64 {
@@ -53,10 +56,20 @@ func (db *database) counters() []int64 {
 // query makes one attempt at a statement, and reports whether it returned a row. Scan may be nil.
 func (db *database) query(ctx context.Context, sql string, scan func(pgx.Rows) error, arguments ...any) (found bool, err error) {
 	conn, err := db.pool.Acquire(ctx)
+	if errors.Is(err, errShunned) {
+		db.shunned.Store(nil)
+		conn, err = db.pool.Acquire(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
 	defer conn.Release()
+	address := conn.Conn().PgConn().Conn().RemoteAddr()
+	defer func() {
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			db.shunned.Store(new(address.String()))
+		}
+	}()
 	notes := conn.Conn().PgConn().CustomData()
 	delete(notes, warnedKey)
 	rows, err := conn.Query(ctx, sql, arguments...)

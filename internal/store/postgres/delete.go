@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"slices"
-
-	"github.com/rootmeta/rootmeta/internal/store"
 )
 
 type deletion struct{ names []string }
@@ -12,7 +10,7 @@ type deletion struct{ names []string }
 // Delete implements [store.Store].
 func (s *Store) Delete(ctx context.Context, names ...string) error {
 	for _, name := range names {
-		if err := store.Admit(ctx, name); err != nil {
+		if err := admit(ctx, name); err != nil {
 			return err
 		}
 	}

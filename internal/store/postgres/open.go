@@ -6,7 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +31,7 @@ const (
 var (
 	errNoSync  = errors.New("the database has fsync off, so a loss of power would lose acknowledged writes: turn it on")
 	errStandby = errors.New("the database is a standby: name its primary")
+	errShunned = errors.New("a statement has hung there")
 	errClosed  = errors.New("the store is closed")
 )
 
@@ -46,7 +47,8 @@ func Open(ctx context.Context, location string, bucket store.Store, log *slog.Lo
 		return nil, err
 	}
 	c := config.ConnConfig
-	db := &database{where: "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + cmp.Or(c.Database, c.User), log: log, process: newNonce()}
+	db := &database{where: "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + cmp.Or(c.Database, c.User), log: log}
+	c.ValidateConnect = db.refuseUnsafe
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, db.explain(err)
 	}
@@ -61,7 +63,7 @@ func Open(ctx context.Context, location string, bucket store.Store, log *slog.Lo
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	known, err := db.join(ctx)
+	known, err := db.joinSomewhere(ctx)
 	if err != nil {
 		err = db.explain(err)
 	} else {
@@ -75,15 +77,17 @@ func Open(ctx context.Context, location string, bucket store.Store, log *slog.Lo
 
 // parse quotes nothing of a URL that it cannot make out, since any part of that may be of the password.
 func parse(location string) (*pgxpool.Config, error) {
-	_, rest, _ := strings.Cut(location, "://")
-	end := strings.IndexAny(rest, "/?#")
+	if !isClear(location) {
+		return nil, region.Errorf(region.ErrInvalid, "bad store: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&NAME=VALUE; "+
+			"within any of those, write a space as %%20, @ as %%40, / as %%2F, ? as %%3F, # as %%23 and %% as %%25")
+	}
 	config, err := pgxpool.ParseConfig(location)
-	_, unclear := errors.AsType[*url.Error](err)
-	if unclear || end >= 0 && strings.Contains(rest[end:], "@") {
-		return nil, region.Errorf(region.ErrInvalid, "bad store: write postgres://USER:PASSWORD@HOST:PORT/DATABASE; "+
-			"within any of those, write @ as %%40, / as %%2F, ? as %%3F, # as %%23 and %% as %%25")
-	} else if err != nil {
-		_, why, _ := strings.Cut(err.Error(), "`: ") // It begins by quoting the URL.
+	if err != nil {
+		why := "a setting is wrong"
+		if bad, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+			bad.ConnString = ""
+			why = strings.TrimPrefix(bad.Error(), "cannot parse ``: ")
+		}
 		return nil, region.Errorf(region.ErrInvalid, "bad store: check the postgres:// URL and the PG variables: %s", region.Escape(why))
 	}
 	config.MaxConns = lanes + maxTransfers
@@ -92,13 +96,29 @@ func parse(location string) (*pgxpool.Config, error) {
 		return err
 	}
 	c := config.ConnConfig
-	c.ConnectTimeout, c.OnNotice, c.ValidateConnect = cmp.Or(c.ConnectTimeout, connectTimeout), noteWarning, refuseUnsafe
+	c.ConnectTimeout, c.OnNotice = cmp.Or(c.ConnectTimeout, connectTimeout), noteWarning
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "rootmeta")
 	return config, nil
 }
 
+// clearURL has each mark only where it belongs. So no part of a password can be taken for a host, a database or
+// another setting, all of which errors quote.
+var clearURL = regexp.MustCompile(`^postgres(ql)?://([^@/?#\s]*@)?` + hostPattern + `(,` + hostPattern + `)*(/[^?#@=\s]*)?(\?[^?#@\s]*)?$`)
+
+const hostPattern = `(\[[^]@/?#\s]*]|[^:,@/?#=\s]*)(:\d*)?`
+
+// strayEscape is a % that begins no escape.
+var strayEscape = regexp.MustCompile(`%([^[:xdigit:]]|.[^[:xdigit:]]|.?$)`)
+
+func isClear(location string) bool {
+	return clearURL.MatchString(location) && !strayEscape.MatchString(location)
+}
+
 // refuseUnsafe also makes pgx go on to the next host of a URL that has several.
-func refuseUnsafe(ctx context.Context, conn *pgconn.PgConn) error {
+func (db *database) refuseUnsafe(ctx context.Context, conn *pgconn.PgConn) error {
+	if shunned := db.shunned.Load(); shunned != nil && *shunned == conn.Conn().RemoteAddr().String() {
+		return errShunned
+	}
 	results, err := conn.Exec(ctx, `SELECT pg_is_in_recovery(), current_setting('fsync')::bool`).ReadAll()
 	switch {
 	case err != nil:
@@ -117,9 +137,23 @@ WITH joined AS (
 )
 SELECT id, life, bucket FROM rootmeta_store`
 
+// joinSomewhere gets past a server that hangs.
+func (db *database) joinSomewhere(ctx context.Context) (bucket []byte, err error) {
+	for timeout := firstAttemptTimeout; ; timeout *= 2 {
+		limited, cancel := context.WithTimeout(ctx, timeout)
+		bucket, err = db.join(limited)
+		hung := limited.Err() != nil
+		if cancel(); err == nil || !hung || ctx.Err() != nil {
+			return bucket, err
+		}
+		db.pool.Reset()
+	}
+}
+
 // join gives the process its counters, and returns what the store knows of its bucket.
 func (db *database) join(ctx context.Context) (bucket []byte, err error) {
 	const undefinedTable = "42P01"
+	db.process = newNonce() // An earlier attempt may have been committed.
 	scan := func(rows pgx.Rows) error { return rows.Scan(&db.id, &db.life, &bucket) }
 	found, err := db.query(ctx, joinSQL, scan, db.process, lanes)
 	if codeOf(err) == undefinedTable {
@@ -167,11 +201,15 @@ func (db *database) explain(err error) error {
 func (s *Store) Close() error {
 	s.end(errClosed)
 	s.sweeping.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
 	if s.life > 0 && s.trouble.Load() == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-		defer cancel()
 		_, _ = s.pool.Exec(ctx, `DELETE FROM rootmeta_counters WHERE process = $1`, s.process) // They are five small rows.
 	}
-	s.pool.Close()
+	go func() { // For a server that hangs, pgx waits a quarter of a minute.
+		defer cancel()
+		s.pool.Close()
+	}()
+	<-ctx.Done()
 	return nil
 }

@@ -13,18 +13,25 @@
 package postgres
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"io/fs"
 	"path"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rootmeta/rootmeta/internal/store"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // maxInlineBytes is the size of the largest file whose bytes are in its row. A larger one would hold up the journals.
 const maxInlineBytes = 256 << 10
+
+// maxNameBytes is within what an index can hold.
+const maxNameBytes = 2048
 
 // A Store is one process's handle on a database.
 type Store struct {
@@ -56,6 +63,18 @@ func (s *Store) failure(op, name string, err error) error {
 		return nil
 	}
 	return &fs.PathError{Op: op, Path: s.where + "/" + name, Err: err}
+}
+
+func admit(ctx context.Context, name string) error {
+	return cmp.Or(store.Admit(ctx, name), checkName(name))
+}
+
+// checkName refuses what the table cannot hold, which would fail the other calls of its statement too.
+func checkName(name string) error {
+	if len(name) > maxNameBytes || strings.ContainsRune(name, 0) {
+		return region.Errorf(region.ErrInvalid, `bad file name "%.256s"`, region.Escape(name))
+	}
+	return nil
 }
 
 // names are those of files, as the table has them. A directory ends in a slash, unless it is the top.

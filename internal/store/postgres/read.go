@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -23,7 +24,7 @@ type reading struct {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
-	if err := store.Admit(ctx, name); err != nil {
+	if err := admit(ctx, name); err != nil {
 		return nil, err
 	}
 	var missed nonce
@@ -74,7 +75,7 @@ type listing struct {
 // List implements [store.Store].
 func (s *Store) List(ctx context.Context, dir string) ([]string, error) {
 	prefix, err := store.AdmitDir(ctx, dir)
-	if err != nil {
+	if err = cmp.Or(err, checkName(dir)); err != nil {
 		return nil, err
 	}
 	l, err := s.lists.do(ctx, listing{dir: prefix}, 0)
