@@ -75,7 +75,7 @@ DISK ?= /var/tmp
 # The faults are shared among three campaigns, since each check of one reads all the fences so far.
 CAMPAIGN := ROOTMETA_TEST_ALL=1 go test ./integration/faults/soak -v -timeout 0 -parallel 2
 soak:
-	scripts/fetch zookeeper ip strace minio
+	scripts/fetch zookeeper ip strace minio postgres
 	$(CAMPAIGN) -seed $(SEED) -faults $$(($(FAULTS) / 3))
 	$(CAMPAIGN) -seed $$(($(SEED) + 1)) -faults $$(($(FAULTS) / 3)) -disk $(DISK)
 	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults $$(($(FAULTS) / 3))
@@ -87,7 +87,7 @@ soak:
 	ROOTMETA_TEST_ALL=1 go test ./integration/proofs/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/features/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
-	go -C integration/bench run . -only steady,huge
+	go -C integration/bench run . -only steady,huge,level
 	scripts/fuzz 3m
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, `go install`, and the Helm chart.

@@ -2,6 +2,60 @@ package mutations
 
 var safeguards = []mutation{
 	{
+		name: "the check of a process's counters", in: "internal/store/postgres",
+		from: "AND NOT ` + behindSQL + `",
+		to:   "AND (true OR ` + behindSQL + `)",
+		test: "TestThePromotionOfAStandbyThatLagsStopsEveryProcess", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the refusal of a statement that comes late", in: "internal/store/postgres",
+		from: "counter >= $5 AND counter < $6",
+		to:   "counter >= $5",
+		test: "TestAnAttemptThatArrivesAfterALaterOneDoesNothing", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the heed of a commit's warning", in: "internal/store/postgres",
+		from: "warned && rows.Err() == nil",
+		to:   "warned && false",
+		test: "TestAWaitForTheStandbyThatIsCancelledIsNoSuccess", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the synchronous commit", in: "internal/store/postgres",
+		from: "ELSE 'on' END",
+		to:   "ELSE 'off' END",
+		test: "TestACommitIsSynchronousAndNoWeakerThanTheDefault", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the nonce that settles a lost reply", in: "internal/store/postgres",
+		from: "WHERE f.nonce = excluded.nonce",
+		to:   "WHERE false",
+		test: "TestALostReplyIsSettled", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the refusal to publish a doomed blob", in: "internal/store/postgres",
+		from: "AND NOT doomed AND",
+		to:   "AND",
+		test: "TestABlobThatIsDoomedIsNotPublished", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the end of an earlier life's processes", in: "internal/store/postgres",
+		from: "id = $1 AND life = $2)",
+		to:   "id = $1 AND life >= $2)",
+		test: "TestEachRewindIsNoticedOnceAndEndsEveryEarlierProcess", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the check of fsync under a live connection", in: "internal/store/postgres",
+		from: "AND current_setting('fsync')::bool",
+		to:   "AND true",
+		test: "TestADatabaseThatDoesNotSyncIsRefused", testsIn: "internal/store/postgres",
+	},
+	{
+		name: "the rise of versions after a rewind", in: "master/internal/rebuild",
+		from: "if b.rewound {",
+		to:   "if false {",
+		test: "TestADatabaseThatGoesBackInTimeStopsTheClusterUntilItIsRepaired", testsIn: "integration/faults/processes",
+	},
+	{
 		name: "the refusal of a type that JSON would lose", in: "internal/method",
 		from: "case h.flaw != nil:",
 		to:   "case false:",
@@ -36,6 +90,60 @@ var safeguards = []mutation{
 		from: "dir == d.root || d.rooted[dir]",
 		to:   "true",
 		test: "TestADirectorySyncsBytesAndNamesBeforeItAnswers", testsIn: "integration/faults/syscalls",
+	},
+	{
+		name: "the sync of a log", in: "internal/store/wal",
+		from: "disk.WriteAt(ctx, l.name, l.written,",
+		to:   "disk.WriteUnsynced(ctx, l.name, l.written,",
+		test: "TestEveryAcknowledgedWriteOutlastsALossOfPowerAtAnyStep", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the replay of logs at an open", in: "internal/store/wal",
+		from: "err := replayAbandoned(ctx, disk);",
+		to:   "err := ctx.Err();",
+		test: "TestRowsThatOnlyALogHasOutlastALossOfPower", testsIn: "integration/simulation",
+	},
+	{
+		name: "the rewriting of its files before a process deletes its log", in: "internal/store/wal",
+		from: "err := files.rewrite(ctx, s.Disk)",
+		to:   "err := ctx.Err()",
+		test: "TestARetiredLogLeavesItsWritesDurable", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the rewriting of its files before an opener deletes a log", in: "internal/store/wal",
+		from: "err := files.rewrite(ctx, disk);",
+		to:   "err := ctx.Err();",
+		test: "TestARetiredLogLeavesItsWritesDurable", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the openers' wait for a replay", in: "internal/store/wal",
+		from: "unlock, err := disk.TryLock(Dir)",
+		to:   "unlock, err := func() {}, error(nil)",
+		test: "TestOpenersWaitForAReplay", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the telling of damage in a log from a torn tail", in: "internal/store/wal",
+		from: "next < len(log) && damagedAt < 0",
+		to:   "false",
+		test: "TestEveryFlippedBitBeforeTheLastCommitIsDamageThatNamesTheLog", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the telling of a log's torn tail from damage", in: "internal/store/wal",
+		from: "next < len(log) && damagedAt < 0",
+		to:   "damagedAt < 0",
+		test: "TestATornTailIsNoDamage", testsIn: "internal/store/wal",
+	},
+	{
+		name: "the new name of a reinstated shard's segment", in: "internal/engine/shard",
+		from: "serial = j.tail.self.serial + 1",
+		to:   "_ = j",
+		test: "TestAShardThatIsReinstatedNeverReusesTheNameOfASegment", testsIn: "internal/engine/shard",
+	},
+	{
+		name: "the raising of versions past a table's earlier life", in: "internal/engine/host",
+		from: "err := r.outrankEarlierLife(ctx);",
+		to:   "err := ctx.Err();",
+		test: "TestACallGetsHigherVersionsThanAnyInAnEarlierLifeOfItsTable", testsIn: "integration/simulation",
 	},
 	{
 		name: "the sync of a shard's batch", in: "internal/store",
@@ -411,7 +519,7 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the check for a dropped table after a claim", in: "internal/engine/shard",
-		from: "case dropped >= owner.epoch:",
+		from: "case earlier.dropped >= owner.epoch:",
 		to:   "case false:",
 		test: "TestARegionFirstClaimedAfterItsTableWasDroppedTakesNoWrite", testsIn: "internal/engine/shard",
 	},

@@ -87,7 +87,7 @@ func TestALostReplyIsSettled(t *testing.T) {
 
 func TestAnAttemptThatArrivesAfterALaterOneDoesNothing(t *testing.T) {
 	s := open(t, server(t).URL(), nil)
-	late := []any{s.id, s.life, s.process, createLane, 0, 1, s.counters(), []string{""}, []string{"a"}, []nonce{newNonce()}, [][]byte{{}}, []nonce{}}
+	late := []any{s.id, s.life, s.process, createLane, 0, 1, s.counters(), []string{""}, []string{"a"}, []nonce{newNonce()}, [][]byte{{}}}
 	s.creates.next++
 	put(t, s, "a")
 	must(t, s.Delete(t.Context(), "a"))
