@@ -7,6 +7,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/ambient"
 	"github.com/rootmeta/rootmeta/internal/method/codec"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -35,6 +36,8 @@ func IdempotencyKey(key string) CallOption {
 // Call runs the method on the object at key, and returns its reply once its writes are durable. It retries
 // by itself, and takes effect once. If it fails, it has changed nothing, unless the error is
 // [region.ErrUnknownOutcome]: to be able to try again after that, give an [IdempotencyKey].
+//
+// Within a method, a call that writes is refused unless it has such a key. Use [Method.Send] there.
 func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string, argument In, with ...CallOption) (Out, error) {
 	var o options
 	for _, option := range with {
@@ -43,10 +46,14 @@ func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string,
 	if o.named && o.idempotencyKey == "" {
 		return result[Out](nil, region.Errorf(region.ErrInvalid, "the idempotency key of a call of %s is empty", m.Name))
 	}
+	if !m.ReadOnly && !o.named && ambient.Of(ctx).InTurn {
+		return result[Out](nil, region.Errorf(region.ErrInvalid,
+			"a method cannot call %s, which writes: it may run twice, or fail afterwards; use Send, which is part of its own write", m.Name))
+	}
 	if err := codec.Check[Out](); err != nil {
 		return result[Out](nil, region.Errorf(region.ErrInvalid, "the reply of %s cannot be decoded: %v", m.Name, err))
 	}
-	data, err := codec.Marshal(argument)
+	data, err := encodeArgument(argument)
 	if err != nil {
 		return result[Out](nil, region.Errorf(region.ErrInvalid, "the argument of %s cannot be encoded: %v", m.Name, err))
 	}

@@ -1,7 +1,8 @@
 // Package object gives each key of a table durable state, and methods that you write.
 //
 // A method runs in the server that owns the key, beside the state. Calls on one object take turns, and
-// each takes effect wholly and once, or not at all, while regions split, move and fail over.
+// each takes effect wholly and once, or not at all, while regions split, move and fail over. As part of a
+// call, an object may send messages to others, set timers, and start tasks.
 //
 // Declare methods in a package that both callers and servers import. This one links no storage engine:
 // package server runs the handlers, and package objecttest fakes that.
@@ -37,7 +38,7 @@ func NewQuery[In, Out any](table, name string) Method[In, Out] {
 	return Method[In, Out]{Table: table, Name: name, ReadOnly: true}
 }
 
-// A Handler is the code of a method or of an alarm, for package server to run.
+// A Handler is the code of a method, an alarm or a task, for package server to run.
 type Handler method.Handler
 
 // Formerly returns the handler of a method that has been renamed. It answers to the old names too, and a
@@ -52,12 +53,20 @@ func (h Handler) Formerly(names ...string) Handler {
 // so whatever it does outside its object should be safe to repeat. Its context ends after ten seconds,
 // and when its region closes.
 func (m Method[In, Out]) Handle(f func(ctx context.Context, o *Object, argument In) (Out, error)) Handler {
-	return Handler(method.NewHandler(m.Table, m.Name, m.ReadOnly, func(ctx context.Context, txn *method.Txn, argument []byte) ([]byte, error) {
-		in, err := codec.UnmarshalArgument[In](argument)
+	run, flaw := erase(func(ctx context.Context, txn *method.Txn, argument In) (Out, error) {
+		return f(ctx, &Object{txn: txn}, argument)
+	})
+	return Handler(method.NewHandler(m.Table, m.Name, m.ReadOnly, run).Unless(flaw))
+}
+
+// erase returns f without its types, and what is wrong with those.
+func erase[In, Out any](f func(context.Context, *method.Txn, In) (Out, error)) (_ method.Func, flaw error) {
+	return func(ctx context.Context, txn *method.Txn, argument []byte) ([]byte, error) {
+		in, err := decodeArgument[In](argument)
 		if err != nil {
 			return nil, region.Errorf(region.ErrInvalid, "bad argument: %v", err)
 		}
-		out, err := f(ctx, &Object{txn: txn}, in)
+		out, err := f(ctx, txn, in)
 		if err != nil {
 			return nil, own(err)
 		}
@@ -66,7 +75,7 @@ func (m Method[In, Out]) Handle(f func(ctx context.Context, o *Object, argument 
 			return nil, fmt.Errorf("its reply cannot be encoded: %w", err)
 		}
 		return reply, nil
-	}).Unless(cmp.Or(codec.Check[In](), codec.Check[Out]())))
+	}, cmp.Or(checkArgument[In](), codec.Check[Out]())
 }
 
 // OnAlarm gives a table the code that runs when an object's alarm is due. The alarm is removed in the same

@@ -52,8 +52,9 @@ func (o *Object) entries(keys region.Range, reverse bool) iter.Seq2[string, []by
 	}
 }
 
-// Clear removes every entry, and the alarm. Each counts towards the limit of one call's writes. It also erases
-// the replies of earlier calls: a repeat of one still changes nothing, but gets [region.ErrUnknownOutcome].
+// Clear removes every entry, the alarm and the timers. Each counts towards the limit of one call's writes. Messages and
+// tasks that are pending go on. It also erases the replies of earlier calls: a repeat of one still changes nothing,
+// but gets [region.ErrUnknownOutcome].
 func (o *Object) Clear() { o.txn.Clear() }
 
 // Alarm returns the time of the alarm, and whether one is set.

@@ -236,3 +236,6 @@ func askMaster[Request, Reply any](ctx context.Context, m *Member,
 	})
 	return reply, err
 }
+
+// Confirm returns nil if the server had not been declared dead when it was called. It needs no clock, and asks the store.
+func (m *Member) Confirm(ctx context.Context) error { return m.current.Load().lease.Confirm(ctx) }

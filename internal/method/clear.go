@@ -31,7 +31,7 @@ func PurgeTime(now time.Time) time.Time {
 	return now.Add(RetriedFor + clockSkew + purgeStep).Truncate(purgeStep)
 }
 
-// Clear removes every entry and the alarm, and erases the replies of earlier calls.
+// Clear removes every entry, the alarm and the timers, and erases the replies of earlier calls.
 func (t *Txn) Clear() {
 	var keys []string
 	for key := range t.Range(region.Range{}, false) {
@@ -43,9 +43,10 @@ func (t *Txn) Clear() {
 		t.Delete(key)
 	}
 	t.ClearAlarm()
+	t.change(t.clearTimers)
 	t.do(func() {
 		now := t.now
-		if t.version = t.began + 1; t.Steady != nil {
+		if t.version++; t.Steady != nil {
 			now = t.Steady()
 		}
 		cleared := objectrow.Timed(PurgeTime(now).UnixMicro(), objectrow.Timed(int64(t.version), ""))

@@ -25,10 +25,20 @@ const (
 	MaxWrites          = 50_000
 	MaxWriteBytes      = 8 << 20
 	MaxTime            = 10 * time.Second
+	// MaxMessageBytes is for the argument of a message or a task, and for a reply that is sent back.
+	MaxMessageBytes = 256 << 10
+	MaxNameBytes    = 1 << 10
+	// An object that has MaxBacklog messages and tasks pending refuses a call from outside that would add to them.
+	MaxBacklog = 100_000
 )
 
 // OnAlarm is the name of the handler of a table's alarms. No method can have it.
 const OnAlarm = "(alarm)"
+
+const taskPrefix = "(task) "
+
+// TaskName returns the name of a task's handler. No method can have it.
+func TaskName(name string) string { return taskPrefix + name }
 
 // A Func is a method with its types erased. The argument and the reply are JSON.
 type Func func(ctx context.Context, txn *Txn, argument []byte) (reply []byte, err error)
@@ -44,12 +54,24 @@ type handler = struct {
 	run         Func
 	meter       *meter
 	flaw        error
+	timeLimit   time.Duration
+	atOnce      int // of a task
 }
 
 // NewHandler returns a handler, which [NewSet] checks.
 func NewHandler(table, name string, readOnly bool, run Func) Handler {
-	return Handler{table: catalog.Canonical(table), name: name, readOnly: readOnly, run: run, meter: &meter{}}
+	return Handler{table: catalog.Canonical(table), name: name, readOnly: readOnly, run: run, meter: &meter{}, timeLimit: MaxTime}
 }
+
+// NewTask returns the handler of a task, which may run for so long, and so many times at once in a server.
+func NewTask(table, name string, timeLimit time.Duration, atOnce int, run Func) Handler {
+	h := NewHandler(table, TaskName(name), false, run)
+	h.timeLimit, h.atOnce = timeLimit, atOnce
+	return h
+}
+
+// AtOnce returns how many runs of a task a server may have at once, or 0 for a method.
+func (h *Handler) AtOnce() int { return h.atOnce }
 
 // Unless returns a handler that [NewSet] refuses, if flaw is not nil.
 func (h Handler) Unless(flaw error) Handler {
@@ -59,7 +81,13 @@ func (h Handler) Unless(flaw error) Handler {
 
 // Formerly returns the handler with more names that it answers to.
 func (h Handler) Formerly(names ...string) Handler {
-	h.formerly = slices.Concat(h.formerly, names)
+	h.formerly = slices.Clip(h.formerly)
+	for _, name := range names {
+		if h.atOnce > 0 {
+			name = TaskName(name)
+		}
+		h.formerly = append(h.formerly, name)
+	}
 	return h
 }
 

@@ -62,20 +62,21 @@ func cutFingerprint(receipt string, request *wire.CallRequest, h *Handler) (resp
 	return "", false
 }
 
-// Decides reports whether a response uses up an idempotency key: whether it is a reply, or the method's own verdict.
-// Any other failure may pass, as when another service comes back or a bug is mended.
+// Decides reports whether a response uses up an idempotency key, or ends a task: whether it is a reply, or the method's
+// own verdict. Any other failure may pass, as when another service comes back or a bug is mended.
 func Decides(response *wire.CallResponse) bool {
+	verdict := response.GetCode() != "" || failedWith(response, region.ErrInvalid, region.ErrConflict, region.ErrExists, region.ErrNoRow)
+	return response.GetError() == nil || verdict && Concludes(response)
+}
+
+// Concludes reports whether a response is the end of a message: whether it is a reply, or the method's own error.
+func Concludes(response *wire.CallResponse) bool {
+	return response.GetError() == nil || response.GetOwn() && !failedWith(response, region.ErrUnavailable, region.ErrStaleRoute, region.ErrUnknownOutcome)
+}
+
+func failedWith(response *wire.CallResponse, kinds ...error) bool {
 	err := rpc.Error(response.GetError())
-	is := func(kinds ...error) bool {
-		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
-	}
-	switch {
-	case err == nil:
-		return true
-	case !response.GetOwn(), is(region.ErrUnavailable, region.ErrStaleRoute, region.ErrUnknownOutcome):
-		return false
-	}
-	return response.GetCode() != "" || is(region.ErrInvalid, region.ErrConflict, region.ErrExists, region.ErrNoRow)
+	return err != nil && slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // Recall returns the response to an earlier call with the request's idempotency key, or nil. The handler may be nil.

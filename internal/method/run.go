@@ -15,9 +15,15 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const maxMessageBytes, maxCodeBytes = 4 << 10, 255
+const maxErrorBytes, maxCodeBytes = 4 << 10, 255
 
-var errOverdue = region.Errorf(region.ErrInvalid, "it did not end within the limit of %v", MaxTime)
+// An overdueError is the limit that a handler has run past.
+type overdueError time.Duration
+
+func (e overdueError) Error() string {
+	return "it did not end within the limit of " + time.Duration(e).String()
+}
+func (overdueError) Unwrap() error { return region.ErrInvalid }
 
 // An Outcome is how a method ended.
 type Outcome struct {
@@ -54,7 +60,7 @@ type ending struct {
 // Run runs the method, and ends the transaction. An error says that nothing was decided, since ctx ended
 // or the rows could not be read; the outcome then has no response.
 func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome Outcome, err error) {
-	limited, stop := context.WithTimeoutCause(ctx, MaxTime, errOverdue)
+	limited, stop := context.WithTimeoutCause(ctx, h.timeLimit, overdueError(h.timeLimit))
 	defer stop()
 	var own context.Context
 	own, txn.cancel = context.WithCancel(limited)
@@ -81,7 +87,7 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 	case txn.refused != nil:
 		failure = txn.refused
 	case limited.Err() != nil:
-		failure = errOverdue
+		failure = overdueError(h.timeLimit)
 	case failure == nil && h.readOnly:
 		failure = within("its reply", len(reply), MaxQueryReplyBytes)
 	case failure == nil:
@@ -100,7 +106,7 @@ func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *endin
 	returned := false
 	defer func() {
 		if p := recover(); !returned { // With no panic, it called runtime.Goexit.
-			e.panic = &Panic{ID: rand.Text(), Text: clip(fmt.Sprint(p), maxMessageBytes), Stack: string(debug.Stack())}
+			e.panic = &Panic{ID: rand.Text(), Text: clip(fmt.Sprint(p), maxErrorBytes), Stack: string(debug.Stack())}
 			e.err = fmt.Errorf("it panicked; the server's log has the cause, under the id %s", e.panic.ID)
 		}
 	}()
@@ -117,7 +123,7 @@ func (h *Handler) Refusal(failure error) *wire.CallResponse {
 	if failure = fmt.Errorf("method %s of %s changed nothing: %w", h.name, h.table, failure); isOwn {
 		failure = own.Err
 	}
-	return &wire.CallResponse{Error: &wire.Error{Kind: rpc.KindName(failure), Message: clip(failure.Error(), maxMessageBytes)}, Own: isOwn, Code: clip(own.Code, maxCodeBytes)}
+	return &wire.CallResponse{Error: &wire.Error{Kind: rpc.KindName(failure), Message: clip(failure.Error(), maxErrorBytes)}, Own: isOwn, Code: clip(own.Code, maxCodeBytes)}
 }
 
 func clip(text string, bytes int) string {

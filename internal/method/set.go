@@ -42,6 +42,8 @@ func (s Set) check(h *Handler, name string) error {
 		err = region.Errorf(region.ErrInvalid, "%s is a system table, and cannot hold objects", h.table)
 	case s.Find(h.table, name) != nil:
 		err = region.Errorf(region.ErrInvalid, "table %s has two handlers of %s", h.table, name)
+	case h.atOnce > 0:
+		err = region.CheckName("task", strings.TrimPrefix(name, taskPrefix))
 	case h.name != OnAlarm:
 		err = region.CheckName("method", name)
 	case name != OnAlarm:
@@ -80,7 +82,7 @@ func (s Set) Names(table string) (names []string) {
 
 // Unknown returns the error for a method that a server lacks.
 func (s Set) Unknown(server, table, name string) error {
-	known := slices.DeleteFunc(s.Names(table), func(name string) bool { return name == OnAlarm })
+	known := slices.DeleteFunc(s.Names(table), func(name string) bool { return name == OnAlarm || strings.HasPrefix(name, taskPrefix) })
 	if len(known) == 0 {
 		known = []string{"none"}
 	}

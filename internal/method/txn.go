@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -22,10 +23,14 @@ const (
 type Txn struct {
 	key string
 	now time.Time
-	// A clearing raises the version, which puts it after the object's earlier calls. began is what it was before.
+	// A clearing raises the version, which puts it after the object's earlier calls. So does each message, whose
+	// number it is. began is what it was before.
 	began, version uint64
 	// Steady, if set, tells the time by a clock that does not jump. A clearing dates its purge by that.
 	Steady func() time.Time
+	// Outside says that the call is a client's. Cause is the message, the timer or the task that it runs for, if any.
+	Outside bool
+	Cause   *wire.Message
 
 	lock     chan struct{} // a mutex that may be held while the store is read
 	cancel   context.CancelFunc
@@ -44,8 +49,11 @@ func NewTxn(key string, now time.Time, version uint64, base Rows) *Txn {
 	return &Txn{key: key, now: now, began: version, version: version, lock: make(chan struct{}, 1), rows: Overlay{Base: base}}
 }
 
-// Version returns the one that the call began with, or the next if it clears the object.
+// Version returns the one that the call began with, or a higher one if it has sent something or cleared the object.
 func (t *Txn) Version() uint64 { return t.version }
+
+// Drawn returns by how much the call has raised the version.
+func (t *Txn) Drawn() uint64 { return t.version - t.began }
 
 // discard undoes a call that is over.
 func (t *Txn) discard() { t.rows.Writes, t.version = Writes{}, t.began }
@@ -85,19 +93,32 @@ func (t *Txn) get(row string) (value string, found bool) {
 }
 
 func (t *Txn) write(row string, w Write) {
+	t.change(func() error {
+		t.put(row, w)
+		return nil
+	})
+}
+
+// change is do for an operation that writes. Its error says that the rows could not be read.
+func (t *Txn) change(operation func() error) {
 	t.do(func() {
 		if t.readOnly {
 			t.refused = region.Errorf(region.ErrInvalid, "it is read-only, and tried to write")
 			return
 		}
-		earlier, again := t.rows.Writes.Set(row, w)
-		if t.edits, t.bytes = t.edits+1, t.bytes+len(w.Value)-len(earlier.Value); !again {
-			t.bytes += len(row)
-		}
+		t.broken = operation()
 		if t.rows.Writes.Len() > MaxWrites || t.bytes > MaxWriteBytes {
 			t.refused = region.Errorf(region.ErrInvalid, "it writes too much; the limit of one call is %d entries and %d MiB", MaxWrites, MaxWriteBytes>>20)
 		}
 	})
+}
+
+// put and the operations that use it alone take no lock. They are for within do, or for before and after [Handler.Run].
+func (t *Txn) put(row string, w Write) {
+	earlier, again := t.rows.Writes.Set(row, w)
+	if t.edits, t.bytes = t.edits+1, t.bytes+len(w.Value)-len(earlier.Value); !again {
+		t.bytes += len(row)
+	}
 }
 
 // Get returns an entry's value.
@@ -129,15 +150,20 @@ func (t *Txn) Alarm() (at time.Time, set bool) {
 
 // SetAlarm replaces the alarm. It rounds up, so that the alarm never fires before that time.
 func (t *Txn) SetAlarm(at time.Time) {
-	const lastYear = 9999 // Far later, microseconds would overflow into the past.
-	if at.Year() > lastYear {
-		t.Refuse(region.Errorf(region.ErrInvalid, "an alarm is set for the year %d; the limit is %d", at.Year(), lastYear))
-	}
+	t.Refuse(checkYear("an alarm", at))
 	var set string
 	if at.Before(t.now) { // It is late only from now on.
 		set = objectrow.Timed(t.now.UnixMicro(), "")
 	}
 	t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Value: objectrow.Timed(at.Add(time.Microsecond-1).UnixMicro(), set)})
+}
+
+func checkYear(what string, at time.Time) error {
+	const lastYear = 9999 // Far later, microseconds would overflow into the past.
+	if at.Year() > lastYear {
+		return region.Errorf(region.ErrInvalid, "%s is set for the year %d; the limit is %d", what, at.Year(), lastYear)
+	}
+	return nil
 }
 
 // ClearAlarm removes the alarm, if one is set.

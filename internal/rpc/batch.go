@@ -19,7 +19,8 @@ const (
 
 // Batchable reports whether a method can be batched. All that can are safe to send twice.
 func Batchable(method string) bool {
-	return method == wire.Rows_Get_FullMethodName || method == wire.Rows_Write_FullMethodName || method == wire.Objects_Call_FullMethodName
+	return method == wire.Rows_Get_FullMethodName || method == wire.Rows_Write_FullMethodName ||
+		method == wire.Objects_Call_FullMethodName || method == wire.Objects_Deliver_FullMethodName
 }
 
 // Harmless is a dial option which says that the others take nothing from a call's context. Unless that is known, a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // callPatience is how long one attempt at a call may take, which is more than a method may.
@@ -49,4 +50,28 @@ func (t *Table) Call(ctx context.Context, key string, request *wire.CallRequest)
 		err = UnknownOutcome(err)
 	}
 	return response, err
+}
+
+// Deliver has send make one call to the owner of key, and again for a moment if that is refused. The caller keeps the
+// messages, and tries again later.
+func (t *Table) Deliver(ctx context.Context, key string, send func(context.Context, region.Route, wire.ObjectsClient) error) error {
+	const persistFor = time.Second
+	if err := t.Check(key); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, persistFor+callPatience)
+	defer cancel()
+	began := time.Now()
+	return t.Attempt(ctx, "deliver to ", func(brief context.Context, s Scope) error {
+		r, err := s.LocateRow(brief, key)
+		if err == nil {
+			err = rpc.Repeatable(t.Session.Send(ctx, s.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
+				return send(ctx, r, wire.NewObjectsClient(conn))
+			}))
+		}
+		if Transient(err) && time.Since(began) > persistFor {
+			return FinalError{err}
+		}
+		return err
+	})
 }

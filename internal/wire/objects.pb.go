@@ -199,11 +199,179 @@ func (x *CallResponse) GetVersion() uint64 {
 	return 0
 }
 
+type DeliverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its key is the receiver's.
+	Target *Target `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	Sender *Sender `protobuf:"bytes,2,opt,name=sender,proto3" json:"sender,omitempty"`
+	// The oldest that the pair has pending, in order, and the number of each.
+	Messages []*Message `protobuf:"bytes,3,rep,name=messages,proto3" json:"messages,omitempty"`
+	Numbers  []uint64   `protobuf:"varint,4,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	// One that the sender had from this server before it read those, and before it confirmed that it is their owner.
+	Ticket *Ticket `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// As in a CallRequest.
+	Unanswered bool `protobuf:"varint,6,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
+	// In place of messages: none up to this number is pending any more, durably, so the pair's mark may go.
+	Forget        uint64 `protobuf:"varint,7,opt,name=forget,proto3" json:"forget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverRequest) Reset() {
+	*x = DeliverRequest{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverRequest) ProtoMessage() {}
+
+func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
+func (*DeliverRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DeliverRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *DeliverRequest) GetSender() *Sender {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *DeliverRequest) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *DeliverRequest) GetNumbers() []uint64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
+func (x *DeliverRequest) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *DeliverRequest) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
+}
+
+func (x *DeliverRequest) GetForget() uint64 {
+	if x != nil {
+		return x.Forget
+	}
+	return 0
+}
+
+type DeliverResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// So many of the messages have taken effect, now or before.
+	Taken uint32 `protobuf:"varint,1,opt,name=taken,proto3" json:"taken,omitempty"`
+	// Why the next has not, if it was tried.
+	Error string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	// The request's ticket is too old to show that the messages are not repeats.
+	Stale         bool    `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	Ticket        *Ticket `protobuf:"bytes,4,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverResponse) Reset() {
+	*x = DeliverResponse{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverResponse) ProtoMessage() {}
+
+func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
+func (*DeliverResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DeliverResponse) GetTaken() uint32 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+func (x *DeliverResponse) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *DeliverResponse) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+func (x *DeliverResponse) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
 var File_rootmeta_v1_objects_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\n" +
-	"\x19rootmeta/v1/objects.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xf3\x01\n" +
+	"\x19rootmeta/v1/objects.proto\x12\vrootmeta.v1\x1a\x1arootmeta/v1/messages.proto\x1a\x17rootmeta/v1/route.proto\"\xf3\x01\n" +
 	"\vCallRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
@@ -220,9 +388,25 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03own\x18\x03 \x01(\bR\x03own\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion2F\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\x9b\x02\n" +
+	"\x0eDeliverRequest\x12+\n" +
+	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12+\n" +
+	"\x06sender\x18\x02 \x01(\v2\x13.rootmeta.v1.SenderR\x06sender\x120\n" +
+	"\bmessages\x18\x03 \x03(\v2\x14.rootmeta.v1.MessageR\bmessages\x12\x18\n" +
+	"\anumbers\x18\x04 \x03(\x04R\anumbers\x12+\n" +
+	"\x06ticket\x18\x05 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x06 \x01(\bR\n" +
+	"unanswered\x12\x16\n" +
+	"\x06forget\x18\a \x01(\x04R\x06forget\"\x80\x01\n" +
+	"\x0fDeliverResponse\x12\x14\n" +
+	"\x05taken\x18\x01 \x01(\rR\x05taken\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\x12\x14\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\x12+\n" +
+	"\x06ticket\x18\x04 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket2\x8c\x01\n" +
 	"\aObjects\x12;\n" +
-	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponse\x12D\n" +
+	"\aDeliver\x12\x1b.rootmeta.v1.DeliverRequest\x1a\x1c.rootmeta.v1.DeliverResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_objects_proto_rawDescOnce sync.Once
@@ -236,23 +420,35 @@ func file_rootmeta_v1_objects_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_objects_proto_rawDescData
 }
 
-var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_rootmeta_v1_objects_proto_goTypes = []any{
-	(*CallRequest)(nil),  // 0: rootmeta.v1.CallRequest
-	(*CallResponse)(nil), // 1: rootmeta.v1.CallResponse
-	(*Target)(nil),       // 2: rootmeta.v1.Target
-	(*Error)(nil),        // 3: rootmeta.v1.Error
+	(*CallRequest)(nil),     // 0: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),    // 1: rootmeta.v1.CallResponse
+	(*DeliverRequest)(nil),  // 2: rootmeta.v1.DeliverRequest
+	(*DeliverResponse)(nil), // 3: rootmeta.v1.DeliverResponse
+	(*Target)(nil),          // 4: rootmeta.v1.Target
+	(*Error)(nil),           // 5: rootmeta.v1.Error
+	(*Sender)(nil),          // 6: rootmeta.v1.Sender
+	(*Message)(nil),         // 7: rootmeta.v1.Message
+	(*Ticket)(nil),          // 8: rootmeta.v1.Ticket
 }
 var file_rootmeta_v1_objects_proto_depIdxs = []int32{
-	2, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
-	3, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
-	0, // 2: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
-	1, // 3: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
+	5, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
+	4, // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
+	6, // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
+	7, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
+	8, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
+	8, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
+	0, // 7: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
+	2, // 8: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
+	1, // 9: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
+	3, // 10: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
+	9, // [9:11] is the sub-list for method output_type
+	7, // [7:9] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_objects_proto_init() }
@@ -260,6 +456,7 @@ func file_rootmeta_v1_objects_proto_init() {
 	if File_rootmeta_v1_objects_proto != nil {
 		return
 	}
+	file_rootmeta_v1_messages_proto_init()
 	file_rootmeta_v1_route_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -267,7 +464,7 @@ func file_rootmeta_v1_objects_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_objects_proto_rawDesc), len(file_rootmeta_v1_objects_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Objects_Call_FullMethodName = "/rootmeta.v1.Objects/Call"
+	Objects_Call_FullMethodName    = "/rootmeta.v1.Objects/Call"
+	Objects_Deliver_FullMethodName = "/rootmeta.v1.Objects/Deliver"
 )
 
 // ObjectsClient is the client API for Objects service.
@@ -30,6 +31,8 @@ const (
 type ObjectsClient interface {
 	// A status other than OK is about this attempt, which may be repeated. A response is final.
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
+	// Deliver is from one server to another. It may be repeated at any time.
+	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
 }
 
 type objectsClient struct {
@@ -50,6 +53,16 @@ func (c *objectsClient) Call(ctx context.Context, in *CallRequest, opts ...grpc.
 	return out, nil
 }
 
+func (c *objectsClient) Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeliverResponse)
+	err := c.cc.Invoke(ctx, Objects_Deliver_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectsServer is the server API for Objects service.
 // All implementations must embed UnimplementedObjectsServer
 // for forward compatibility.
@@ -58,6 +71,8 @@ func (c *objectsClient) Call(ctx context.Context, in *CallRequest, opts ...grpc.
 type ObjectsServer interface {
 	// A status other than OK is about this attempt, which may be repeated. A response is final.
 	Call(context.Context, *CallRequest) (*CallResponse, error)
+	// Deliver is from one server to another. It may be repeated at any time.
+	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
 	mustEmbedUnimplementedObjectsServer()
 }
 
@@ -70,6 +85,9 @@ type UnimplementedObjectsServer struct{}
 
 func (UnimplementedObjectsServer) Call(context.Context, *CallRequest) (*CallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Call not implemented")
+}
+func (UnimplementedObjectsServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
 }
 func (UnimplementedObjectsServer) mustEmbedUnimplementedObjectsServer() {}
 func (UnimplementedObjectsServer) testEmbeddedByValue()                 {}
@@ -110,6 +128,24 @@ func _Objects_Call_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Objects_Deliver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeliverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectsServer).Deliver(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Objects_Deliver_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectsServer).Deliver(ctx, req.(*DeliverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Objects_ServiceDesc is the grpc.ServiceDesc for Objects service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +156,10 @@ var Objects_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Call",
 			Handler:    _Objects_Call_Handler,
+		},
+		{
+			MethodName: "Deliver",
+			Handler:    _Objects_Deliver_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

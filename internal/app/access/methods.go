@@ -73,8 +73,9 @@ var methods = map[string]method{
 	wire.Rows_Cut_FullMethodName:        {rule: before(cut)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
-	wire.Batches_Run_FullMethodName:  {rule: before(someTable)}, // Each of its calls meets its own rule.
-	wire.Objects_Call_FullMethodName: {rule: before(callObject)},
+	wire.Batches_Run_FullMethodName:     {rule: before(someTable)}, // Each of its calls meets its own rule.
+	wire.Objects_Call_FullMethodName:    {rule: before(callObject)},
+	wire.Objects_Deliver_FullMethodName: {rule: noUser},
 
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest])},
 	wire.Membership_Poll_FullMethodName:     {rule: before(member), joined: true},

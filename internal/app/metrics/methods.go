@@ -28,6 +28,12 @@ func (m Methods) Rang(table string, late time.Duration) {
 	m.registry.lateness.WithLabelValues(m.server, table).Observe(late.Seconds())
 }
 
+// Tried notes an attempt at a message, a timer or a task.
+func (Methods) Tried(string, bool, time.Duration, uint32) {}
+
+// Failed notes a change in the number of failed messages.
+func (Methods) Failed(string, int) {}
+
 // AddMethod starts the series of one of a server's methods, so that an alert sees their first change.
 func (r *Registry) AddMethod(s Server, table, method string, isAlarm bool, parked func() []*wire.Parked) {
 	options := prometheus.GaugeOpts{

@@ -59,7 +59,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		batches: rpcserver.NewBatches(parts.Services),
 		rows: objects.New(objects.Config{
 			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log,
-			Build: build, Observer: parts.Methods, Exhausted: parts.Exhausted,
+			Client: r.client, Confirm: own.Confirm, Build: build, Observer: parts.Methods, Exhausted: parts.Exhausted,
 		}),
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
@@ -107,6 +107,7 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 		d.cancel()
 		d.running.Wait()
 		err = d.owner.Shutdown(ctx)
+		d.rows.Flush(ctx)
 	}
 	d.batches.Close()
 	defer d.owner.Close()

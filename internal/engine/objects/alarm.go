@@ -17,9 +17,9 @@ func (p *partition) alarmHandler() *method.Handler {
 	return p.server.config.Handlers.Find(p.route.Table, method.OnAlarm)
 }
 
-// search finds the region's timers, from one on. It reads the first few rows of each object, and the last.
+// search finds the region's timers, from one on. It reads only a few rows of each object, besides its tasks and failures.
 func (s *schedule) search(from timer) {
-	p, found := s.p, 0
+	p, found, failed := s.p, 0, 0
 	basis, err := p.wake()
 	if err == nil {
 		defer basis.Release()
@@ -42,12 +42,14 @@ func (s *schedule) search(from timer) {
 			if t, ok := timerOf(row.Key, row.Value()); ok {
 				note(t)
 			}
-			key, part, _ := objectrow.Split(row.Key)
-			if part == objectrow.Alarm {
-				return "", true
+			if _, part, _ := objectrow.Split(row.Key); part == objectrow.Failed {
+				failed++
 			}
-			return objectrow.Key(key, objectrow.Cleared, ""), p.ctx.Err() == nil
+			return skipFrom(row.Key), p.ctx.Err() == nil
 		}))
+	}
+	if err == nil {
+		s.countFailed(failed)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +158,7 @@ func (f *firing) ring(t *turn) (decision, error) {
 func (f *firing) expire(txn *method.Txn) (decision, error) {
 	next, err := txn.Expire()
 	if next != 0 {
-		f.later = []timer{{next, txn.Key(), objectrow.Expiry}}
+		f.later = []timer{{micros: next, key: txn.Key(), part: objectrow.Expiry}}
 	}
 	return written(txn), err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/ambient"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -61,6 +62,7 @@ func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.C
 // decide looks for a receipt first: a newer server may have run a method that this one lacks.
 func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 	txn := t.begin(time.Now())
+	txn.Outside = true
 	if c.response, err = c.recall(t, txn); c.response != nil || err != nil {
 		return d, err
 	}
@@ -73,7 +75,7 @@ func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(c.ctx, cancel)()
-		c.response, err = c.run(ctx, ctx, a)
+		c.response, err = c.run(ctx, ambient.With(ctx, &c.server.inTurn), a)
 		return d, err
 	}
 	if c.response, err = c.run(ctx, c.ctx, a); err != nil {

@@ -37,8 +37,8 @@ type purpose int
 const (
 	toRead purpose = iota
 	toWrite
-	// toPurge is let in however many wait, since the whole region's purge depends on it.
-	toPurge
+	// toTidy is the server's own work. It has bounds of its own, and neither waits for room among the callers nor takes any.
+	toTidy
 )
 
 // inTurn has decide run in an object's turn, and returns once the decision, and all that it saw, is durable.
@@ -47,7 +47,7 @@ func (p *partition) inTurn(ctx context.Context, key string, why purpose, decide 
 	if err != nil {
 		return err
 	}
-	defer p.turns.leave(t)
+	defer p.turns.leave(t, why)
 	select {
 	case t.held <- struct{}{}:
 	case <-ctx.Done():
@@ -85,19 +85,24 @@ func (p *partition) inTurn(ctx context.Context, key string, why purpose, decide 
 func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()) (err error) {
 	q := queued{id: d.id, response: d.response, version: d.txn.Version(), writes: &d.txn.Rows().Writes}
 	var batch rows.Batch
+	var puts uint64
+	failures := false // The region's failed messages have to be counted again.
 	q.writes.Scan(func(row string, w method.Write) bool {
-		if w.Deleted {
+		_, part, _ := objectrow.Split(row)
+		if failures = failures || part == objectrow.Failed; w.Deleted {
 			batch.Delete(row)
 			return true
 		}
 		batch.Replace(row, rows.Column{Name: objectrow.Column, Value: w.Value})
-		if set, ok := timerOf(row, w.Value); ok {
+		puts++
+		// Of the rows that are worked off together, the first leads to the others.
+		if set, ok := timerOf(row, w.Value); ok && (len(d.timers) == 0 || !set.posted() || d.timers[len(d.timers)-1].job() != set.job()) {
 			d.timers = append(d.timers, set)
 		}
 		return true
 	})
 	settled := func(bool) {}
-	if len(d.timers) > 0 || d.stale != (timer{}) {
+	if len(d.timers) > 0 || d.stale != (timer{}) || failures {
 		if settled, err = p.schedule.begin(p.ctx, d.timers...); err != nil {
 			settled(false)
 			return err
@@ -109,7 +114,12 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 		settled(false)
 		return err
 	}
-	q.ticket, err = t.basis.Submit(d.id, t.key, d.response, &batch)
+	if d.txn.Drawn() > puts { // Each put takes a version, but a timer that was set and cancelled has used one too.
+		err = t.basis.Raise(q.version)
+	}
+	if err == nil {
+		q.ticket, err = t.basis.Submit(d.id, t.key, d.response, &batch)
+	}
 	if err == nil {
 		t.queued = append(t.queued, q)
 		t.cover(q)
@@ -121,13 +131,13 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 	}
 	err = call.Leave(ctx, err)
 	if q.ticket == nil || wait.Closed(q.ticket.Done()) {
-		settled(err == nil)
+		settled(err == nil && !failures)
 		return err
 	}
 	p.turns.keep(t) // Later calls have to see the writes, for as long as they are on their way.
 	go func() {
-		defer p.turns.leave(t)
-		settled(q.ticket.Wait(context.WithoutCancel(ctx)) == nil) // A close ends the wait.
+		defer p.turns.leave(t, toTidy)
+		settled(q.ticket.Wait(context.WithoutCancel(ctx)) == nil && !failures) // A close ends the wait.
 	}()
 	return err
 }

@@ -13,16 +13,21 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/base/pool"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/engine/suspects"
+	"github.com/rootmeta/rootmeta/internal/engine/ticket"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/ambient"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -37,6 +42,10 @@ type Config struct {
 	Rows     *rowstore.Store
 	Handlers method.Set
 	Log      *slog.Logger
+	// Client is for deliveries, and for the handlers.
+	Client *client.Client
+	// Confirm returns nil if the server had not been declared dead when it was called.
+	Confirm func(context.Context) error
 	// Build tells this program from others, as a parking holds only for the build that earned it.
 	Build string
 	// Observer and Exhausted may be nil. The second says whether the process has run out of memory for good.
@@ -59,6 +68,12 @@ type Server struct {
 	steady        func() time.Time // the clock's, made once
 	alarmFailures rate.Sometimes
 
+	inTurn, inTask ambient.Scope
+	gate           *ticket.Gate
+	wallet         ticket.Wallet
+	spent          spentMarks
+	runs           map[*method.Handler]*pool.Pool // of each task
+
 	mu         sync.RWMutex
 	partitions map[uint64]*partition // by epoch: those that have been called, or may have alarms
 	// opened holds, by uid and epoch, the regions whose flags have not been looked for yet.
@@ -76,21 +91,29 @@ type partition struct {
 	reviewed <-chan struct{} // closes once it is known which of its methods are parked
 	turns    turns
 	schedule schedule
+	begun    atomic.Uint64 // see [ticket.Gate.Begin]; 0 until the first delivery
 }
 
 // New returns a server with no regions.
 func New(config Config) *Server {
 	config.Observer = cmp.Or[Observer](config.Observer, unobserved{})
 	s := &Server{
-		Store: config.Rows, config: config, shares: map[string]*share{"": newShare()}, purging: semaphore.NewWeighted(maxPurges),
+		Store: config.Rows, config: config, purging: semaphore.NewWeighted(maxPurges),
 		docket: suspects.New(config.Store, config.Build, config.Log), clock: newClock(),
 		alarmFailures: rate.Sometimes{Interval: time.Second},
 		partitions:    map[uint64]*partition{}, opened: map[string]map[uint64]region.Route{},
+		inTurn: ambient.Scope{Client: config.Client, InTurn: true}, inTask: ambient.Scope{Client: config.Client},
+		gate: ticket.NewGate(), wallet: ticket.Wallet{Confirm: config.Confirm}, runs: map[*method.Handler]*pool.Pool{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.steady = s.clock.steady
+	s.steady, s.shares = s.clock.steady, map[string]*share{"": newShare(s.start)}
 	for _, table := range config.Handlers.Tables() {
-		s.shares[table] = newShare()
+		s.shares[table] = newShare(s.start)
+		for _, name := range config.Handlers.Names(table) {
+			if h := config.Handlers.Find(table, name); h.AtOnce() > 0 {
+				s.runs[h] = &pool.Pool{Limit: h.AtOnce(), LimitPerKey: h.AtOnce(), MaxHeld: maxPosted, Go: s.start}
+			}
+		}
 	}
 	s.start(func() { s.docket.Keep(s.ctx) })
 	return s
@@ -124,12 +147,14 @@ func (s *Server) Close(ctx context.Context, r member.Release) error {
 
 func (s *Server) forget(route region.Route) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.partitions[route.Epoch]; p != nil {
-		p.close(rows.ErrClosing(route.Region))
-	}
+	p := s.partitions[route.Epoch]
 	delete(s.partitions, route.Epoch)
 	delete(s.opened[route.UID], route.Epoch)
+	s.mu.Unlock()
+	if p != nil {
+		p.close(rows.ErrClosing(route.Region))
+		p.schedule.countFailed(0)
+	}
 }
 
 // partition returns that of the target's region, which this server may be about to lose.
@@ -164,7 +189,7 @@ func (s *Server) adopt(route region.Route) *partition {
 	p := s.partitions[route.Epoch]
 	if p == nil {
 		p = &partition{server: s, route: route, share: cmp.Or(s.shares[route.Table], s.shares[""]), opened: time.Now(), reviewed: s.docket.Review()}
-		p.ctx, p.close = context.WithCancelCause(s.ctx)
+		p.ctx, p.close = context.WithCancelCause(ambient.With(s.ctx, &s.inTurn))
 		p.schedule.init(p)
 		s.partitions[route.Epoch] = p
 	}

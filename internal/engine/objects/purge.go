@@ -60,7 +60,7 @@ func (p *partition) purge(now time.Time) error {
 		return err
 	}
 	return p.eachCleared(func(key string) error {
-		return p.inTurn(p.ctx, key, toPurge, func(t *turn) (decision, error) {
+		return p.inTurn(p.ctx, key, toTidy, func(t *turn) (decision, error) {
 			txn := t.begin(now)
 			err := txn.Purged()
 			return written(txn), err
@@ -70,7 +70,7 @@ func (p *partition) purge(now time.Time) error {
 
 func (p *partition) eraseReplies(key string, now time.Time) (err error) {
 	for from, first := "", true; err == nil && (first || from != ""); first = false {
-		err = p.inTurn(p.ctx, key, toPurge, func(t *turn) (_ decision, err error) {
+		err = p.inTurn(p.ctx, key, toTidy, func(t *turn) (_ decision, err error) {
 			txn := t.begin(now)
 			from, err = txn.EraseReplies(from)
 			return written(txn), err
@@ -91,6 +91,9 @@ func (p *partition) eachCleared(do func(key string) error) error {
 		key, part, _ := objectrow.Split(row.Key)
 		if part == objectrow.Cleared {
 			group.Go(func() error { return do(key) })
+		}
+		if part >= objectrow.Cleared {
+			return objectrow.Key(key, objectrow.End, ""), ctx.Err() == nil
 		}
 		return objectrow.Key(key, objectrow.Cleared, ""), ctx.Err() == nil
 	})

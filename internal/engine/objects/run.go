@@ -35,7 +35,7 @@ func (a *admission) end() {
 	}
 }
 
-// run is [method.Handler.Run] within the server's bounds, and in its log and its metrics. The caller's context
+// run is [method.Handler.Run] in an object's turn, within the server's bounds. The caller's context
 // bounds the wait for that, and the other the run itself.
 func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallResponse, error) {
 	s, t, h := p.server, a.turn, a.handler
@@ -53,24 +53,30 @@ func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallRespo
 		return nil, err
 	}
 	a.txn.Steady = s.steady
-	outcome, err := h.Run(ctx, a.txn, a.argument)
-	if outcome.Panic != nil {
-		p.warn("a method panicked", t.key, "method", h.Name(), "id", outcome.Panic.ID, "panic", outcome.Panic.Text, "stack", outcome.Panic.Stack)
-	}
+	outcome, err := p.observe(ctx, a)
 	if outcome.Running != nil {
 		p.abandon(t, h.Name() == method.OnAlarm, outcome.Running)
 	} else {
 		p.share.returned()
 	}
 	s.Charge(p.route, outcome.CPU.Seconds()*1000-1) // A method counts as a request for each millisecond that it computes.
+	return outcome.Response, err
+}
+
+// observe is [method.Handler.Run] in the server's log and its metrics.
+func (p *partition) observe(ctx context.Context, a attempt) (method.Outcome, error) {
+	outcome, err := a.handler.Run(ctx, a.txn, a.argument)
+	if outcome.Panic != nil {
+		p.warn("a method panicked", a.txn.Key(), "method", a.handler.Name(), "id", outcome.Panic.ID, "panic", outcome.Panic.Text, "stack", outcome.Panic.Stack)
+	}
 	if err == nil {
 		kind := cmp.Or(outcome.Response.GetError().GetKind(), "ok")
 		if outcome.Response.GetOwn() {
 			kind = "own"
 		}
-		s.config.Observer.Ran(p.route.Table, h.Name(), kind, outcome.Took)
+		p.server.config.Observer.Ran(p.route.Table, a.handler.Name(), kind, outcome.Took)
 	}
-	return outcome.Response, err
+	return outcome, err
 }
 
 func (p *partition) admit(ctx context.Context, a attempt) (done func(), err error) {
@@ -82,8 +88,8 @@ func (p *partition) admit(ctx context.Context, a attempt) (done func(), err erro
 		}
 	}
 	return p.server.docket.Admit(ctx, suspects.Attempt{
-		Table: p.route.Table, Key: a.turn.key, Method: a.handler.Name(),
-		StartCode: p.route.StartCode, Again: a.again, Alarm: a.handler.Name() == method.OnAlarm,
+		Table: p.route.Table, Key: a.txn.Key(), Method: a.handler.Name(),
+		StartCode: p.route.StartCode, Again: a.again, Alarm: !a.txn.Outside,
 	})
 }
 
@@ -93,9 +99,18 @@ type Observer interface {
 	Ran(table, method, outcome string, took time.Duration)
 	// Rang is told how late each run of an alarm begins.
 	Rang(table string, late time.Duration)
+	// Tried is told, at the sender, of each attempt at a message, a timer or a task: whether that is now done with, how
+	// long it has been pending, and how many messages in a row have led to it. One that is pending is tried at least
+	// every [method.LongestPause], if there is room.
+	Tried(table string, done bool, pending time.Duration, hops uint32)
+	// Failed is told of each change in the number of failed messages that the server's regions keep.
+	Failed(table string, change int)
 }
 
 type unobserved struct{}
 
 func (unobserved) Ran(string, string, string, time.Duration) {}
 func (unobserved) Rang(string, time.Duration)                {}
+
+func (unobserved) Tried(string, bool, time.Duration, uint32) {}
+func (unobserved) Failed(string, int)                        {}

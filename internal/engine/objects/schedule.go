@@ -3,9 +3,7 @@ package objects
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,37 +29,6 @@ const (
 	longestNap = 10 * time.Second
 )
 
-// A timer says when an object's alarm, the expiry of its receipts, or the region's purge may be due.
-// It is only a hint: the rows decide.
-type timer struct {
-	micros int64
-	key    string
-	part   objectrow.Part
-}
-
-var never = timer{micros: math.MaxInt64}
-
-func (a timer) before(b timer) bool {
-	return cmp.Or(cmp.Compare(a.micros, b.micros), cmp.Compare(a.key, b.key), cmp.Compare(a.part, b.part)) < 0
-}
-
-// timerOf returns the timer that a row stands for, if any.
-func timerOf(row, value string) (t timer, ok bool) {
-	key, part, rest := objectrow.Split(row)
-	switch part {
-	case objectrow.Alarm:
-	case objectrow.Expiry:
-		value = rest
-	case objectrow.Cleared:
-		key = ""
-	default:
-		return t, false
-	}
-	t.micros, _ = objectrow.CutTime(value)
-	t.key, t.part = strings.Clone(key), part
-	return t, true
-}
-
 // A schedule fires a region's timers. It has a goroutine only while the region has flags.
 type schedule struct {
 	p       *partition
@@ -76,6 +43,9 @@ type schedule struct {
 	room    int // for timers
 	// held are the timers that are firing, or wait to be tried again. A search passes over them.
 	held map[timer]bool
+	// working has the jobs that are under way, and says of each whether it has come due again meanwhile.
+	working map[timer]bool
+	failed  int // messages, as the last whole search counted them
 	// searchAt is when to search the whole region again, since something failed. It is zero if nothing has.
 	searchAt  time.Time
 	searched  time.Time
@@ -88,7 +58,7 @@ type schedule struct {
 
 func (s *schedule) init(p *partition) {
 	s.p, s.marking, s.horizon = p, semaphore.NewWeighted(1), never
-	s.room, s.held = maxTimers, map[timer]bool{}
+	s.room, s.held, s.working = maxTimers, map[timer]bool{}, map[timer]bool{}
 	s.timers = btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true})
 	s.backoff = wait.Backoff{First: 50 * time.Millisecond, Longest: time.Minute - longestNap}
 }
@@ -170,6 +140,34 @@ func (s *schedule) release(fired timer, sure bool, timers ...timer) {
 	s.settle(sure, timers...)
 }
 
+// finish is settle for a job. Unless that is done, it is next due at some time.
+func (s *schedule) finish(job timer, done bool, nextMicros int64, err error) {
+	s.update(func() {
+		if s.unsettled--; err != nil {
+			s.doubt()
+		}
+		if s.working[job] {
+			s.add(job)
+		}
+		delete(s.working, job)
+		if job.micros = nextMicros; !done && err == nil {
+			s.add(job)
+		}
+	})
+}
+
+func (s *schedule) countFailed(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.p.ctx.Err() != nil {
+		n = 0
+	}
+	if n != s.failed {
+		s.p.server.config.Observer.Failed(s.p.route.Table, n-s.failed)
+	}
+	s.failed = n
+}
+
 func (s *schedule) flag(ctx context.Context) error {
 	if err := s.marking.Acquire(ctx, 1); err != nil {
 		return region.Errorf(region.ErrUnavailable, "marking region %s: %v", s.p.route.Name(), err)
@@ -238,6 +236,14 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 		s.timers.Delete(first)
 		s.searchAt = cmp.Or(s.searchAt, now.Add(min(doubtful+time.Second, trustedAfter)))
 		return func() {}, 0, false
+	case due && some && first.posted():
+		s.timers.Delete(first)
+		_, busy := s.working[first.job()]
+		if s.working[first.job()] = busy; busy {
+			return func() {}, 0, false
+		}
+		s.unsettled++
+		return func() { s.work(first) }, 0, false
 	case due && some:
 		s.timers.Delete(first)
 		s.unsettled++
@@ -262,7 +268,7 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 
 // doubtfulFor returns how much later it has to be for a timer to be surely due. Only what erases has to be sure.
 func (s *schedule) doubtfulFor(t timer) time.Duration {
-	if t.part == objectrow.Alarm || t == never {
+	if t.part != objectrow.Expiry && t.part != objectrow.Cleared {
 		return 0
 	}
 	earliest, _ := s.p.server.clock.bounds()
@@ -279,7 +285,7 @@ func (s *schedule) retire() bool {
 	s.mu.Lock()
 	idle := s.idle()
 	var flags []wakeup.Flag
-	if s.running = !idle; idle && !s.unhandled {
+	if s.running = !idle; idle && !s.unhandled && s.failed == 0 { // Otherwise the next owner has to find those too.
 		flags, s.flags, s.flagged = s.flags, nil, false
 	}
 	s.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rootmeta/rootmeta/internal/base/pool"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -25,12 +26,17 @@ const (
 	maxRefusing = 8
 	// stuckAfter gives a method that heeds its context time to return.
 	stuckAfter = time.Second
+	// Deliveries wait for other objects, so no one of those may take all the room. Past maxPosted, work is left in its
+	// rows, and found by a later search.
+	maxDelivering, maxDeliveringToOne, maxPosted = 4096, 256, 1 << 18
 )
 
 // A share is one table's room in a server. No table can use another's.
 type share struct {
 	firing, failed, retrying, waking, scans *semaphore.Weighted
 	stuck                                   atomic.Int32
+	// Deliveries that have failed before have room of their own, as do the objects whose timers are due.
+	deliveries, redeliveries, timers pool.Pool
 
 	mu sync.Mutex
 	// refused are the objects that have had no room for another method since one last returned, and refusing is their number.
@@ -56,10 +62,14 @@ func (s *share) returned() {
 	}
 }
 
-func newShare() *share {
+func newShare(start func(func())) *share {
 	room := semaphore.NewWeighted
+	workers := func(limit int) pool.Pool {
+		return pool.Pool{Limit: limit, LimitPerKey: maxDeliveringToOne, MaxHeld: maxPosted, Go: start}
+	}
 	return &share{
 		firing: room(maxFiring), failed: room(maxFailed), retrying: room(maxRetrying), waking: room(maxWaking), scans: room(maxScans),
+		deliveries: workers(maxDelivering), redeliveries: workers(maxRetrying), timers: workers(maxFiring),
 		refused: map[string]bool{},
 	}
 }
@@ -74,7 +84,7 @@ func (p *partition) abandon(t *turn, isAlarm bool, returned <-chan struct{}) {
 	count(1)
 	p.turns.keep(t)
 	go func() {
-		defer p.turns.leave(t)
+		defer p.turns.leave(t, toTidy)
 		defer count(-1)
 		if wait.For(p.server.ctx, returned, stuckAfter) != nil || wait.Closed(returned) {
 			return

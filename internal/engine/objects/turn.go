@@ -29,8 +29,8 @@ type turns struct {
 
 // A turn is the right to decide an object's next call, and what earlier calls have left on its way to the journal.
 type turn struct {
-	key   string
-	users int // guarded by the mu of turns
+	key            string
+	users, callers int // guarded by the mu of turns; those who tidy are no callers
 	// abandoned counts its methods that have run past their time and not returned, and the alarms among them.
 	abandoned, abandonedAlarms atomic.Int32
 
@@ -60,22 +60,27 @@ func (ts *turns) join(key string, why purpose) (*turn, error) {
 		}
 		ts.byKey[key] = t
 	}
-	if t.users >= maxCallsOfAnObject && why != toPurge {
+	if t.callers >= maxCallsOfAnObject && why != toTidy {
 		return nil, region.Errorf(region.ErrUnavailable, "object %.64s is overloaded: the limit is %d calls at once", region.Escape(key), maxCallsOfAnObject)
 	}
-	t.users++
+	if t.users++; why != toTidy {
+		t.callers++
+	}
 	return t, nil
 }
 
-func (ts *turns) leave(t *turn) {
+func (ts *turns) leave(t *turn, why purpose) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
+	if why != toTidy {
+		t.callers--
+	}
 	if t.users--; t.users == 0 {
 		delete(ts.byKey, t.key)
 	}
 }
 
-// keep is join for somebody who has joined already.
+// keep is join, to tidy, for somebody who has joined already.
 func (ts *turns) keep(t *turn) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -121,7 +126,7 @@ func (t *turn) rebase(b rowstore.Basis) {
 	t.basis, t.overlay.Base = b, viewRows{b.View}
 }
 
-// begin returns a transaction for whoever holds the turn. Each clearing that is queued will raise the region's version.
+// begin returns a transaction for whoever holds the turn. Each clearing or message that is queued will raise the region's version.
 func (t *turn) begin(now time.Time) *method.Txn {
 	version := t.basis.Version()
 	if len(t.queued) > 0 {

@@ -82,8 +82,9 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 				failure = v.eraseReply(object, stored)
 			}
 			reply.Rows, bytes = append(reply.Rows, stored), bytes+len(row.columns)
-		case part == objectrow.Cleared:
-		case part != objectrow.Entry:
+		case part > objectrow.Entry:
+			skipTo = objectrow.Key(object, objectrow.End, "")
+		case part < objectrow.Entry:
 			skipTo = objectrow.Key(object, objectrow.Entry, "")
 		case show == wire.ScanRequest_SHOW_OBJECTS:
 			reply.Rows, skipTo = append(reply.Rows, &wire.Row{Key: []byte(object)}), objectrow.Key(object, objectrow.End, "")

@@ -87,3 +87,12 @@ func (b Basis) Submit(id, object, response string, batch *rows.Batch) (*shard.Ti
 	}
 	return ticket, nil
 }
+
+// Raise queues an entry after which every version is above this one. It is otherwise like [Basis.Submit].
+func (b Basis) Raise(version uint64) error {
+	op, data := rows.Raise(version)
+	if _, err := b.active.Shard.Submit(b.run, op, data); err != nil {
+		return region.Errorf(region.ErrUnavailable, "region %s: %v", b.route.Name(), err)
+	}
+	return nil
+}

@@ -8,8 +8,16 @@
 //	Receipt  idempotency key                 time of expiry, fingerprint of the call, its response
 //	Entry    the entry's key                 the entry's value
 //	Cleared                                  time of the purge, version at the clearing
+//	Timer    time, number                    time, message
+//	Outbox   receiver's address, number      time of the next attempt or 0, message
+//	Task     the task's address, number      the same
+//	Failed   number                          time of the failure, message
+//	Name     the sender's name for it        part and rest of a timer or a task
+//	Mark     sender's uid, address           the number of the last message that was taken from it
+//	Backlog                                  how many rows the outbox and the tasks have
 //
-// A time is Unix microseconds. It and a version are eight bytes, big-endian. The value is the row's one column.
+// A time is Unix microseconds. It, a version and a number are eight bytes, big-endian. A message is a wire.Message. An
+// address is a table, 00, a key or a name with FF after each 00, and 00 01. The value is the row's one column.
 //
 // Routes, views and grants go by objects' keys, and only a shard sees the keys of rows. The one sort as
 // the other do, so any boundary falls between two objects.
@@ -42,6 +50,13 @@ const (
 	Entry
 	// Cleared stays from a clearing of the object until its earlier replies have left the store.
 	Cleared
+	Timer
+	Outbox
+	Task
+	Failed
+	Name
+	Mark
+	Backlog
 	// End follows all of an object's rows, and none has it.
 	End
 )
@@ -102,3 +117,30 @@ func CutTime(text string) (micros int64, rest string) {
 	}
 	return int64(binary.BigEndian.Uint64([]byte(text[:timeBytes]))), text[timeBytes:]
 }
+
+// Address returns what stands for a key of a table within the rest of a row. No address begins with another.
+func Address(table, key string) string { return table + "\x00" + Key(key, 1, "") }
+
+// CutAddress undoes [Address], and passes over whatever follows it.
+func CutAddress(text string) (table, key string) {
+	table, text, _ = strings.Cut(text, "\x00")
+	key, _, _ = Split(text)
+	return table, key
+}
+
+// Numbered returns text with a number after it.
+func Numbered(text string, number uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(text), number))
+}
+
+// CutNumber undoes [Numbered]. Text that is too short has the number 0.
+func CutNumber(text string) (rest string, number uint64) {
+	const numberBytes = 8
+	if len(text) < numberBytes {
+		return "", 0
+	}
+	return text[:len(text)-numberBytes], binary.BigEndian.Uint64([]byte(text[len(text)-numberBytes:]))
+}
+
+// HoldsMessages reports whether each row of a part is a message.
+func (p Part) HoldsMessages() bool { return Timer <= p && p <= Failed }
