@@ -44,11 +44,9 @@ type Message struct {
 	// The attempts that have failed, and why the last did.
 	Attempts uint32 `protobuf:"varint,11,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Error    string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
-	// A restore has left it for an operator to judge. It counts as failed.
-	Held bool `protobuf:"varint,13,opt,name=held,proto3" json:"held,omitempty"`
 	// The sender. Only a failed message has it, and only if it is kept by its receiver.
-	FromTable     string `protobuf:"bytes,14,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"`
-	FromKey       []byte `protobuf:"bytes,15,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
+	FromTable     string `protobuf:"bytes,13,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"`
+	FromKey       []byte `protobuf:"bytes,14,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,13 +163,6 @@ func (x *Message) GetError() string {
 		return x.Error
 	}
 	return ""
-}
-
-func (x *Message) GetHeld() bool {
-	if x != nil {
-		return x.Held
-	}
-	return false
 }
 
 func (x *Message) GetFromTable() string {
@@ -315,7 +306,7 @@ var File_rootmeta_v1_messages_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"\n" +
-	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\x8a\x03\n" +
+	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\xf6\x02\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
@@ -331,11 +322,10 @@ const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"\x04hops\x18\n" +
 	" \x01(\rR\x04hops\x12\x1a\n" +
 	"\battempts\x18\v \x01(\rR\battempts\x12\x14\n" +
-	"\x05error\x18\f \x01(\tR\x05error\x12\x12\n" +
-	"\x04held\x18\r \x01(\bR\x04held\x12\x1d\n" +
+	"\x05error\x18\f \x01(\tR\x05error\x12\x1d\n" +
 	"\n" +
-	"from_table\x18\x0e \x01(\tR\tfromTable\x12\x19\n" +
-	"\bfrom_key\x18\x0f \x01(\fR\afromKeyB\a\n" +
+	"from_table\x18\r \x01(\tR\tfromTable\x12\x19\n" +
+	"\bfrom_key\x18\x0e \x01(\fR\afromKeyB\a\n" +
 	"\x05_name\"X\n" +
 	"\x06Sender\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
