@@ -158,7 +158,8 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 		}
 	}
 	slices.SortStableFunc(older, func(a, b remembered) int { return cmp.Compare(a.bytes, b.bytes) })
-	all, bytes, ideal := &memtable{requests: c.requests}, int64(0), c.state.engine.bounds.ChunkBytes
+	newest, _, _ := c.requests.Max()
+	all, bytes, ideal := &memtable{requests: c.requests, newest: newest}, int64(0), c.state.engine.bounds.ChunkBytes
 	c.requests.Scan(func(id, receipts string) bool {
 		bytes += int64(len(id) + len(receipts))
 		return true

@@ -27,6 +27,7 @@ func (w written) record(key string) chunk.Record {
 type memtable struct {
 	rows     *btree.Map[string, written]
 	requests *btree.Map[string, string] // receipts, by request id
+	newest   string                     // the highest of those ids, which most requests exceed
 	size     chunk.Tally                // of the rows
 	bytes    int64                      // of memory
 }
@@ -51,10 +52,18 @@ func (m *memtable) set(key, stored string, oldBytes int64) {
 	m.size = m.size.Plus(w.record(key).Tally())
 }
 
+func (m *memtable) receipts(requestID string) (receipts string, found bool) {
+	if requestID > m.newest {
+		return "", false
+	}
+	return m.requests.Get(requestID)
+}
+
 func (m *memtable) remember(requestID, receipts string) {
-	earlier, replaced := m.requests.Get(requestID)
+	earlier, replaced := m.receipts(requestID)
 	all := joinReceipts(earlier, receipts)
-	m.requests.Set(requestID, all)
+	m.requests.Load(requestID, all) // It is Set, but quick at the high end.
+	m.newest = max(m.newest, requestID)
 	m.bytes += int64(len(all) - len(earlier))
 	if !replaced {
 		m.bytes += requestIDBytes + itemBytes

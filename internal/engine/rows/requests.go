@@ -99,7 +99,7 @@ func (s *State) recall(id string) (request, error) {
 	if id == "" || r.forgotten {
 		return r, nil
 	}
-	receipts, _ := s.recent.requests.Get(id)
+	receipts, _ := s.recent.receipts(id)
 	r.learn(receipts)
 	for _, p := range s.layout.requests {
 		receipts, _, err := p.Get(id)
