@@ -87,7 +87,7 @@ soak:
 	ROOTMETA_TEST_ALL=1 go test ./integration/proofs/mutations -v -timeout 0 -mutate
 	ROOTMETA_TEST_ALL=1 go test ./integration/features/limits -slow
 	go test ./internal/app/ingest -run WhateverEncodingCSV -files 100000
-	go -C integration/bench run . -only steady,huge,level
+	go -C integration/bench run . -only steady,huge,level,marks
 	scripts/fuzz 3m
 
 # Static archives for Linux and macOS in dist/. Tests this machine's, `go install`, and the Helm chart.

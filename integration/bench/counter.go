@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rootmeta/rootmeta/object"
 )
 
-// With this in its environment, a server of rootmeta runs counterHandlers and drainHandlers.
+// With this in its environment, a server of rootmeta runs allHandlers.
 const (
 	objectsVariable = "BENCH_OBJECTS"
 	withObjects     = objectsVariable + "=1"
 )
+
+var allHandlers = slices.Concat(counterHandlers, drainHandlers, accountHandlers)
 
 // The same objects have two tables, so that one cluster can have them in one region and in many.
 const counters, spreadCounters = "counters", "spread"

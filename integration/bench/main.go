@@ -43,6 +43,9 @@ var suites = []suite{
 	{"spread", "calls and puts over 1,000 regions of a directory, beside one region and etcd", spread},
 	{"postgres", "calls over 1,000 regions on PostgreSQL, beside upserts; its bucket; failover (ZooKeeper, PostgreSQL, MinIO)", postgres},
 	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
+	{"messages", "transfers between objects beside plain calls, to one account, when idle, and from one call (ZooKeeper)", messages},
+	{"transfers", "transfers beside Restate's one-way calls, and transactions of two updates (ZooKeeper, npm, PostgreSQL)", transfers},
+	{"timers", "setting and firing timers, at ten times as many, and what they cost while they wait (ZooKeeper)", timers},
 	{"drain", "draining a queue, expiring idempotency keys and ringing alarms, at ten times the entries", drain},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},
@@ -65,6 +68,7 @@ var suites = []suite{
 var longSuites = []suite{
 	{"huge", "create, check, restart, failover and peak memory, at ten million regions (ZooKeeper)", huge},
 	{"level", "the database's size and the rate of calls, over twenty minutes of load (ZooKeeper, PostgreSQL)", level},
+	{"marks", "a table's rows and the store's size, over ten million messages from a million senders (ZooKeeper)", marks},
 	{"steady", "ten minutes of busy cores and a slow store, which must bring no verdict (ZooKeeper, MinIO)", steady},
 }
 
@@ -73,7 +77,7 @@ func main() {
 	case roleProfiled:
 		os.Exit(runProfiled())
 	case roleObjects:
-		server.Main(slices.Concat(counterHandlers, drainHandlers)...)
+		server.Main(allHandlers...)
 	case roleOwn:
 		fail(serveOwn())
 	case roleEmpty:
@@ -87,6 +91,7 @@ func main() {
 	flag.StringVar(&s.dir, "dir", os.TempDir(), "keep the servers' data below `DIR`, which should be on a real disk")
 	flag.DurationVar(&s.length, "length", 20*time.Minute, "how long the suite level keeps up its load")
 	flag.BoolVar(&s.longTransaction, "long-transaction", false, "in the suite level, keep somebody else's transaction open throughout")
+	flag.IntVar(&s.messages, "messages", 10_000_000, "how many messages the suite marks sends, from a tenth as many senders")
 	flag.Parse()
 	chosen, err := choose(*only)
 	if flag.NArg() > 0 {
@@ -171,8 +176,11 @@ func run(s settings, chosen []suite) (err error) {
 
 func (s suite) run(ctx context.Context, settings settings) ([]row, error) {
 	timeout := suiteTimeout
-	if s.name == "level" {
+	switch s.name {
+	case "level":
 		timeout += settings.length
+	case "marks":
+		timeout += time.Duration(settings.messages) * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

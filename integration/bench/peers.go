@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -69,6 +70,22 @@ func (t *trial) dragonboat(ctx context.Context) (counter, error) {
 }
 
 func (t *trial) restate(ctx context.Context) (counter, error) {
+	r, err := t.restateServer(ctx)
+	return func(key string) error { return r.add(ctx, key) }, err
+}
+
+// A restateServer is a running Restate, which calls the program of integration/peers.
+type restateServer struct {
+	process          *process
+	web              *http.Client
+	ingress, service string // URLs
+}
+
+func (r *restateServer) add(ctx context.Context, key string) error {
+	return post(ctx, r.web, r.ingress+"/Counter/"+key+"/Add", "1", nil)
+}
+
+func (t *trial) restateServer(ctx context.Context) (*restateServer, error) {
 	free, err := freeAddresses(ctx, 3)
 	if err != nil {
 		return nil, err
@@ -83,7 +100,8 @@ func (t *trial) restate(ctx context.Context) (counter, error) {
 	if err := os.WriteFile(config, fmt.Appendf(nil, restateConfig, filepath.Join(dir, "data"), port, admin, ingress), 0o600); err != nil {
 		return nil, err
 	}
-	if _, err := t.start("restate-server", exec.Command(filepath.Join(dir, "node_modules", restatePackage, "bin", "restate-server"), "--config-file", config)); err != nil {
+	server, err := t.start("restate-server", exec.Command(filepath.Join(dir, "node_modules", restatePackage, "bin", "restate-server"), "--config-file", config))
+	if err != nil {
 		return nil, err
 	}
 	service, err := t.peer(ctx, "restate")
@@ -92,18 +110,19 @@ func (t *trial) restate(ctx context.Context) (counter, error) {
 	}
 	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: manyCallers}}
 	t.cleanup(web.CloseIdleConnections)
-	call := func(key string) error { return post(ctx, web, "http://"+ingress+"/Counter/"+key+"/Add", "1") }
+	r := &restateServer{process: server, web: web, ingress: "http://" + ingress, service: "http://" + service}
 	var last error
 	err = await(ctx, "Restate to serve", 200*time.Millisecond, func() (bool, error) {
-		if last = post(ctx, web, "http://"+admin+"/deployments", `{"uri": "http://`+service+`"}`); last == nil {
-			last = call("first")
+		if last = post(ctx, web, "http://"+admin+"/deployments", `{"uri": "`+r.service+`"}`, nil); last == nil {
+			last = r.add(ctx, "first")
 		}
 		return last == nil, nil
 	})
-	return call, errors.Join(err, last)
+	return r, errors.Join(err, last)
 }
 
-func post(ctx context.Context, web *http.Client, url, body string) error {
+// post decodes the reply into answer, unless that is nil.
+func post(ctx context.Context, web *http.Client, url, body string, answer any) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return err
@@ -117,6 +136,9 @@ func post(ctx context.Context, web *http.Client, url, body string) error {
 	text, err := io.ReadAll(reply.Body)
 	if err == nil && reply.StatusCode/100 != 2 {
 		err = fmt.Errorf("%s: %s: %s", url, reply.Status, text)
+	}
+	if err == nil && answer != nil {
+		err = json.Unmarshal(text, answer)
 	}
 	return err
 }

@@ -137,7 +137,7 @@ func self(role string, args ...string) (*exec.Cmd, error) {
 func runProfiled() int {
 	var handlers method.Set
 	if os.Getenv(objectsVariable) != "" {
-		handlers, _ = method.NewSet(counterHandlers) // Their names are sound.
+		handlers, _ = method.NewSet(allHandlers) // Their names are sound.
 	}
 	var r recorder
 	go func() {

@@ -17,6 +17,8 @@ type settings struct {
 	// These two are for the suite level.
 	length          time.Duration
 	longTransaction bool
+
+	messages int // for the suite marks
 }
 
 // A trial is one run of one suite: what it has started, and what it has measured.

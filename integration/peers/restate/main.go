@@ -1,5 +1,5 @@
-// Command restate is the benchmarks' counter as a virtual object of Restate. It prints "ready HOST:PORT",
-// where Restate's server is to call it.
+// Command restate is the benchmarks' counter and account, as virtual objects of Restate. It prints
+// "ready HOST:PORT", where Restate's server is to call it.
 package main
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/restatedev/sdk-go/server"
 )
 
-// Counter is the service.
+// Counter is the service of plain calls.
 type Counter struct{}
 
 // Add returns the new total.
@@ -28,7 +28,7 @@ func (Counter) Add(ctx restate.ObjectContext, n int64) (int64, error) {
 }
 
 func main() {
-	handler, err := server.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(restate.Reflect(Counter{})).Handler()
+	handler, err := server.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(restate.Reflect(Counter{})).Bind(restate.Reflect(Account{})).Handler()
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -36,8 +36,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	mux := http.NewServeMux()
+	mux.Handle("/", handler)
+	mux.HandleFunc("/tally", serveTally)
 	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true)
 	fmt.Println("ready", listener.Addr())
-	log.Fatal((&http.Server{Handler: handler, Protocols: &protocols}).Serve(listener))
+	log.Fatal((&http.Server{Handler: mux, Protocols: &protocols}).Serve(listener))
 }
