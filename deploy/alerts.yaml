@@ -76,6 +76,25 @@ groups:
         annotations:
           summary: "More than one in a hundred of a table's alarms run over ten seconds late."
           description: "Their handlers fail or hang, or too many are due at once. The servers' logs give the failures."
+      - alert: RootmetaMessagesFailed
+        expr: sum by (table) (rootmeta_messages_failed) > 0
+        labels: {severity: warn}
+        annotations:
+          summary: "A table keeps messages that have failed, or that a restore has held."
+          description: "`rootmeta messages TABLE --failed` lists them. Retry or discard each."
+      - alert: RootmetaMessagesStuck
+        expr: max by (table) (max_over_time(rootmeta_oldest_message_age_seconds[5m])) > 300
+        labels: {severity: warn}
+        annotations:
+          summary: "A message, a timer or a task has been due for over five minutes."
+          description: "`rootmeta messages TABLE` gives the error of its last attempt. Later messages for the same receiver wait behind it."
+      - alert: RootmetaMessagesCycle
+        expr: max by (table) (rootmeta_message_hops) > 1000
+        for: 5m
+        labels: {severity: warn}
+        annotations:
+          summary: "Over a thousand messages in a row have each been sent by the one before."
+          description: "Some methods probably send to each other without end. `rootmeta_method_runs_total` shows which."
       - alert: RootmetaProcedureStuck
         expr: rootmeta_procedures_stuck > 0
         labels: {severity: page}

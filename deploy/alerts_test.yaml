@@ -156,6 +156,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="RootmetaAlarmsLate"}', value: 1}
           - {labels: '{alertname="RootmetaMethodParked"}', value: 1}
+  - name: messages fail, are stuck, and go round
+    interval: 1m
+    input_series:
+      - {series: 'rootmeta_master_leading{instance="a"}', values: 1x90}
+      - {series: 'rootmeta_messages_failed{table="account"}', values: 0x5 1x10}
+      - {series: 'rootmeta_oldest_message_age_seconds{table="account"}', values: 0+60x15}
+      - {series: 'rootmeta_message_hops{table="account"}', values: 2x3 5000x12}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 12m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RootmetaMessagesCycle"}', value: 1}
+          - {labels: '{alertname="RootmetaMessagesFailed"}', value: 1}
+          - {labels: '{alertname="RootmetaMessagesStuck"}', value: 1}
   - name: a certificate and a savepoint grow old
     interval: 1m
     input_series:

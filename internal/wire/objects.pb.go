@@ -367,6 +367,197 @@ func (x *DeliverResponse) GetTicket() *Ticket {
 	return nil
 }
 
+type MendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its key is the object's.
+	Target *Target `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// As in a WriteRequest.
+	RequestId []byte `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Types that are valid to be assigned to Action:
+	//
+	//	*MendRequest_Retry
+	//	*MendRequest_Discard
+	Action        isMendRequest_Action `protobuf_oneof:"action"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendRequest) Reset() {
+	*x = MendRequest{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendRequest) ProtoMessage() {}
+
+func (x *MendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendRequest.ProtoReflect.Descriptor instead.
+func (*MendRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *MendRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *MendRequest) GetRequestId() []byte {
+	if x != nil {
+		return x.RequestId
+	}
+	return nil
+}
+
+func (x *MendRequest) GetAction() isMendRequest_Action {
+	if x != nil {
+		return x.Action
+	}
+	return nil
+}
+
+func (x *MendRequest) GetRetry() *MendRequest_Posted {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Retry); ok {
+			return x.Retry
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetDiscard() *MendRequest_Posted {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Discard); ok {
+			return x.Discard
+		}
+	}
+	return nil
+}
+
+type isMendRequest_Action interface {
+	isMendRequest_Action()
+}
+
+type MendRequest_Retry struct {
+	// Sends one that has failed anew, or ends the pause of one that is pending.
+	Retry *MendRequest_Posted `protobuf:"bytes,3,opt,name=retry,proto3,oneof"`
+}
+
+type MendRequest_Discard struct {
+	Discard *MendRequest_Posted `protobuf:"bytes,4,opt,name=discard,proto3,oneof"`
+}
+
+func (*MendRequest_Retry) isMendRequest_Action() {}
+
+func (*MendRequest_Discard) isMendRequest_Action() {}
+
+type MendResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it was not done, or unknown_outcome for a request id older than the region remembers.
+	Error         *Error `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendResponse) Reset() {
+	*x = MendResponse{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendResponse) ProtoMessage() {}
+
+func (x *MendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendResponse.ProtoReflect.Descriptor instead.
+func (*MendResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *MendResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+// A message, a timer or a task of the object.
+type MendRequest_Posted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendRequest_Posted) Reset() {
+	*x = MendRequest_Posted{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendRequest_Posted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendRequest_Posted) ProtoMessage() {}
+
+func (x *MendRequest_Posted) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendRequest_Posted.ProtoReflect.Descriptor instead.
+func (*MendRequest_Posted) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *MendRequest_Posted) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 var File_rootmeta_v1_objects_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_objects_proto_rawDesc = "" +
@@ -403,10 +594,22 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x05taken\x18\x01 \x01(\rR\x05taken\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12+\n" +
-	"\x06ticket\x18\x04 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket2\x8c\x01\n" +
+	"\x06ticket\x18\x04 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket\"\xf3\x01\n" +
+	"\vMendRequest\x12+\n" +
+	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\fR\trequestId\x127\n" +
+	"\x05retry\x18\x03 \x01(\v2\x1f.rootmeta.v1.MendRequest.PostedH\x00R\x05retry\x12;\n" +
+	"\adiscard\x18\x04 \x01(\v2\x1f.rootmeta.v1.MendRequest.PostedH\x00R\adiscard\x1a\x18\n" +
+	"\x06Posted\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02idB\b\n" +
+	"\x06action\"8\n" +
+	"\fMendResponse\x12(\n" +
+	"\x05error\x18\x01 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error2\xc9\x01\n" +
 	"\aObjects\x12;\n" +
 	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponse\x12D\n" +
-	"\aDeliver\x12\x1b.rootmeta.v1.DeliverRequest\x1a\x1c.rootmeta.v1.DeliverResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\aDeliver\x12\x1b.rootmeta.v1.DeliverRequest\x1a\x1c.rootmeta.v1.DeliverResponse\x12;\n" +
+	"\x04Mend\x12\x18.rootmeta.v1.MendRequest\x1a\x19.rootmeta.v1.MendResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_objects_proto_rawDescOnce sync.Once
@@ -420,35 +623,44 @@ func file_rootmeta_v1_objects_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_objects_proto_rawDescData
 }
 
-var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_rootmeta_v1_objects_proto_goTypes = []any{
-	(*CallRequest)(nil),     // 0: rootmeta.v1.CallRequest
-	(*CallResponse)(nil),    // 1: rootmeta.v1.CallResponse
-	(*DeliverRequest)(nil),  // 2: rootmeta.v1.DeliverRequest
-	(*DeliverResponse)(nil), // 3: rootmeta.v1.DeliverResponse
-	(*Target)(nil),          // 4: rootmeta.v1.Target
-	(*Error)(nil),           // 5: rootmeta.v1.Error
-	(*Sender)(nil),          // 6: rootmeta.v1.Sender
-	(*Message)(nil),         // 7: rootmeta.v1.Message
-	(*Ticket)(nil),          // 8: rootmeta.v1.Ticket
+	(*CallRequest)(nil),        // 0: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),       // 1: rootmeta.v1.CallResponse
+	(*DeliverRequest)(nil),     // 2: rootmeta.v1.DeliverRequest
+	(*DeliverResponse)(nil),    // 3: rootmeta.v1.DeliverResponse
+	(*MendRequest)(nil),        // 4: rootmeta.v1.MendRequest
+	(*MendResponse)(nil),       // 5: rootmeta.v1.MendResponse
+	(*MendRequest_Posted)(nil), // 6: rootmeta.v1.MendRequest.Posted
+	(*Target)(nil),             // 7: rootmeta.v1.Target
+	(*Error)(nil),              // 8: rootmeta.v1.Error
+	(*Sender)(nil),             // 9: rootmeta.v1.Sender
+	(*Message)(nil),            // 10: rootmeta.v1.Message
+	(*Ticket)(nil),             // 11: rootmeta.v1.Ticket
 }
 var file_rootmeta_v1_objects_proto_depIdxs = []int32{
-	4, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
-	5, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
-	4, // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
-	6, // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
-	7, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
-	8, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
-	8, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
-	0, // 7: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
-	2, // 8: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
-	1, // 9: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
-	3, // 10: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
-	9, // [9:11] is the sub-list for method output_type
-	7, // [7:9] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7,  // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
+	8,  // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
+	7,  // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
+	9,  // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
+	10, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
+	11, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
+	11, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
+	7,  // 7: rootmeta.v1.MendRequest.target:type_name -> rootmeta.v1.Target
+	6,  // 8: rootmeta.v1.MendRequest.retry:type_name -> rootmeta.v1.MendRequest.Posted
+	6,  // 9: rootmeta.v1.MendRequest.discard:type_name -> rootmeta.v1.MendRequest.Posted
+	8,  // 10: rootmeta.v1.MendResponse.error:type_name -> rootmeta.v1.Error
+	0,  // 11: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
+	2,  // 12: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
+	4,  // 13: rootmeta.v1.Objects.Mend:input_type -> rootmeta.v1.MendRequest
+	1,  // 14: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
+	3,  // 15: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
+	5,  // 16: rootmeta.v1.Objects.Mend:output_type -> rootmeta.v1.MendResponse
+	14, // [14:17] is the sub-list for method output_type
+	11, // [11:14] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_objects_proto_init() }
@@ -458,13 +670,17 @@ func file_rootmeta_v1_objects_proto_init() {
 	}
 	file_rootmeta_v1_messages_proto_init()
 	file_rootmeta_v1_route_proto_init()
+	file_rootmeta_v1_objects_proto_msgTypes[4].OneofWrappers = []any{
+		(*MendRequest_Retry)(nil),
+		(*MendRequest_Discard)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_objects_proto_rawDesc), len(file_rootmeta_v1_objects_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

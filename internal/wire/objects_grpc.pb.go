@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Objects_Call_FullMethodName    = "/rootmeta.v1.Objects/Call"
 	Objects_Deliver_FullMethodName = "/rootmeta.v1.Objects/Deliver"
+	Objects_Mend_FullMethodName    = "/rootmeta.v1.Objects/Mend"
 )
 
 // ObjectsClient is the client API for Objects service.
@@ -33,6 +34,8 @@ type ObjectsClient interface {
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
 	// Deliver is from one server to another. It may be repeated at any time.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
+	// Mend is an operator's change to an object, which runs none of the user's code. It is repeated as a Call is.
+	Mend(ctx context.Context, in *MendRequest, opts ...grpc.CallOption) (*MendResponse, error)
 }
 
 type objectsClient struct {
@@ -63,6 +66,16 @@ func (c *objectsClient) Deliver(ctx context.Context, in *DeliverRequest, opts ..
 	return out, nil
 }
 
+func (c *objectsClient) Mend(ctx context.Context, in *MendRequest, opts ...grpc.CallOption) (*MendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MendResponse)
+	err := c.cc.Invoke(ctx, Objects_Mend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectsServer is the server API for Objects service.
 // All implementations must embed UnimplementedObjectsServer
 // for forward compatibility.
@@ -73,6 +86,8 @@ type ObjectsServer interface {
 	Call(context.Context, *CallRequest) (*CallResponse, error)
 	// Deliver is from one server to another. It may be repeated at any time.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
+	// Mend is an operator's change to an object, which runs none of the user's code. It is repeated as a Call is.
+	Mend(context.Context, *MendRequest) (*MendResponse, error)
 	mustEmbedUnimplementedObjectsServer()
 }
 
@@ -88,6 +103,9 @@ func (UnimplementedObjectsServer) Call(context.Context, *CallRequest) (*CallResp
 }
 func (UnimplementedObjectsServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
+}
+func (UnimplementedObjectsServer) Mend(context.Context, *MendRequest) (*MendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Mend not implemented")
 }
 func (UnimplementedObjectsServer) mustEmbedUnimplementedObjectsServer() {}
 func (UnimplementedObjectsServer) testEmbeddedByValue()                 {}
@@ -146,6 +164,24 @@ func _Objects_Deliver_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Objects_Mend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectsServer).Mend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Objects_Mend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectsServer).Mend(ctx, req.(*MendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Objects_ServiceDesc is the grpc.ServiceDesc for Objects service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -160,6 +196,10 @@ var Objects_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Deliver",
 			Handler:    _Objects_Deliver_Handler,
+		},
+		{
+			MethodName: "Mend",
+			Handler:    _Objects_Mend_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -137,6 +137,11 @@ const (
 	ScanRequest_SHOW_OBJECTS ScanRequest_Show = 1
 	// The rows as they are stored, alarms and receipts too.
 	ScanRequest_SHOW_STORED ScanRequest_Show = 2
+	// Those of the stored rows that are messages, timers or tasks. Like the next, it cannot go in reverse, and a
+	// table of plain rows refuses it.
+	ScanRequest_SHOW_MESSAGES ScanRequest_Show = 3
+	// Just those that have failed.
+	ScanRequest_SHOW_FAILED_MESSAGES ScanRequest_Show = 4
 )
 
 // Enum value maps for ScanRequest_Show.
@@ -145,11 +150,15 @@ var (
 		0: "SHOW_ENTRIES",
 		1: "SHOW_OBJECTS",
 		2: "SHOW_STORED",
+		3: "SHOW_MESSAGES",
+		4: "SHOW_FAILED_MESSAGES",
 	}
 	ScanRequest_Show_value = map[string]int32{
-		"SHOW_ENTRIES": 0,
-		"SHOW_OBJECTS": 1,
-		"SHOW_STORED":  2,
+		"SHOW_ENTRIES":         0,
+		"SHOW_OBJECTS":         1,
+		"SHOW_STORED":          2,
+		"SHOW_MESSAGES":        3,
+		"SHOW_FAILED_MESSAGES": 4,
 	}
 )
 
@@ -1255,7 +1264,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2!.rootmeta.v1.WriteResponse.ResultR\aresults\x1aL\n" +
 	"\x06Result\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12(\n" +
-	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xf2\x02\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\x9f\x03\n" +
 	"\vScanRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x18\n" +
@@ -1267,11 +1276,13 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x04show\x18\b \x01(\x0e2\x1d.rootmeta.v1.ScanRequest.ShowR\x04show\x12\x16\n" +
 	"\x06cursor\x18\t \x01(\fR\x06cursor\x12\x10\n" +
 	"\x03cut\x18\n" +
-	" \x01(\x04R\x03cut\";\n" +
+	" \x01(\x04R\x03cut\"h\n" +
 	"\x04Show\x12\x10\n" +
 	"\fSHOW_ENTRIES\x10\x00\x12\x10\n" +
 	"\fSHOW_OBJECTS\x10\x01\x12\x0f\n" +
-	"\vSHOW_STORED\x10\x02\"\x80\x01\n" +
+	"\vSHOW_STORED\x10\x02\x12\x11\n" +
+	"\rSHOW_MESSAGES\x10\x03\x12\x18\n" +
+	"\x14SHOW_FAILED_MESSAGES\x10\x04\"\x80\x01\n" +
 	"\fScanResponse\x12$\n" +
 	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\x12\x1a\n" +

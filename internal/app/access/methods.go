@@ -76,6 +76,7 @@ var methods = map[string]method{
 	wire.Batches_Run_FullMethodName:     {rule: before(someTable)}, // Each of its calls meets its own rule.
 	wire.Objects_Call_FullMethodName:    {rule: before(callObject)},
 	wire.Objects_Deliver_FullMethodName: {rule: noUser},
+	wire.Objects_Mend_FullMethodName:    {rule: before(mendObject), current: true},
 
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest])},
 	wire.Membership_Poll_FullMethodName:     {rule: before(member), joined: true},

@@ -162,6 +162,10 @@ func callObject(c *call, request *wire.CallRequest) error {
 	return nil
 }
 
+func mendObject(c *call, request *wire.MendRequest) error {
+	return c.needTarget(c.reach(request.GetTarget().GetTable(), catalog.Admin), catalog.Admin, request.GetTarget())
+}
+
 func relayed[Request interface{ GetTable() string }](c *call, request Request) error {
 	if r := c.reach(request.GetTable(), catalog.Read); !r.some() && !r.vacant {
 		return c.denyTable(catalog.Read, request.GetTable())

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // The defaults of [Limits].
@@ -46,8 +45,9 @@ type class int
 const (
 	classRequests class = iota
 	classWatchers
-	classMembers // leases, heartbeats, and asking where the master is
-	classRelays  // what a gateway passes on, which needs room among the requests as well
+	classMembers    // leases, heartbeats, and asking where the master is
+	classRelays     // what a gateway passes on, which needs room among the requests as well
+	classDeliveries // of messages, which neither crowd out callers nor wait behind them
 	classStreams
 	classProbes
 	classNodes // what the cluster's own nodes ask when its usual class is full
@@ -67,28 +67,30 @@ type Limiter struct {
 func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
 	limits = limits.withDefaults()
 	calls := func(limit int, what string) *Quota { return NewQuota("server", limit, 1, what) }
-	tables := [classes]*fair{classRequests: newFair(limits.Requests, limits.Requests/4), classRelays: newFair(limits.Requests, limits.Requests/4)}
+	shares := func() *fair { return newFair(limits.Requests, limits.Requests/4) }
+	tables := [classes]*fair{classRequests: shares(), classRelays: shares(), classDeliveries: shares()}
 	return &Limiter{tables: tables, bytes: limits.budgets(), relayBytes: limits.budgets(), memory: limits.Memory, secrets: secrets, calls: [classes]*Quota{
-		classRequests: calls(limits.Requests, "requests in flight (--max-requests)"),
-		classRelays:   calls(limits.Requests, "requests being passed on (--max-requests)"),
-		classWatchers: calls(limits.Watchers, "watchers (--max-watchers)"),
-		classMembers:  calls(16_384, "calls from region servers"),
-		classStreams:  calls(64, "streams"),
-		classProbes:   calls(256, "probes"),
-		classNodes:    calls(16_384, "calls from other nodes"),
+		classRequests:   calls(limits.Requests, "requests in flight (--max-requests)"),
+		classRelays:     calls(limits.Requests, "requests being passed on (--max-requests)"),
+		classDeliveries: calls(limits.Requests, "deliveries of messages (--max-requests)"),
+		classWatchers:   calls(limits.Watchers, "watchers (--max-watchers)"),
+		classMembers:    calls(16_384, "calls from region servers"),
+		classStreams:    calls(64, "streams"),
+		classProbes:     calls(256, "probes"),
+		classNodes:      calls(16_384, "calls from other nodes"),
 	}}
 }
 
 // enter returns the quota that a call has taken one of.
 func (l *Limiter) enter(ctx context.Context, c cost) (*Quota, error) {
 	if c.size != small {
-		if err := l.memory.Check(); err != nil && !l.fromNode(ctx) {
+		if err := l.memory.Check(); err != nil && !l.privileged(ctx, c) {
 			return nil, err
 		}
 	}
 	quota := l.calls[c.class]
 	err := quota.Take(1)
-	if err != nil && l.fromNode(ctx) {
+	if err != nil && l.privileged(ctx, c) {
 		quota = l.calls[classNodes]
 		err = quota.Take(1)
 	}
@@ -106,7 +108,7 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 	if c.class == classRelays {
 		ctx = context.WithValue(ctx, relayedKey{}, rpc.TokenOf(ctx))
 	}
-	if call, ok := request.(*wire.CallRequest); ok {
+	if call, ok := callOf(request); ok {
 		return withinTable(l.tables[c.class], call, func() (any, error) { return handler(ctx, request) })
 	}
 	return handler(ctx, request)

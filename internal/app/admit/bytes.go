@@ -54,7 +54,7 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 		room = r.limiter.relayBytes
 	}
 	return func(service any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-		if r.limiter.fromNode(ctx) {
+		if r.limiter.privileged(ctx, c) {
 			return handle(service, ctx, decode, interceptor)
 		}
 		if c.size == largeRequest {
@@ -68,7 +68,7 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 			defer func() { give() }()
 			decode = func(message any) error {
 				err := read(message)
-				if call, ok := message.(*wire.CallRequest); !ok || err != nil {
+				if call, ok := callOf(message); !ok || err != nil {
 					request.holdRequest(asMessage(message))
 				} else if give, err = request.holdCall(ctx, room.arguments, call); err != nil {
 					r.refused(name, err)

@@ -7,6 +7,8 @@ package admit
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -23,9 +25,33 @@ func NewArguments(bytes int) *Arguments {
 	return &Arguments{tables: newFair(bytes, bytes/8), objects: newFair(0, bytes/4)}
 }
 
+// An objectCall is a call of an object, or a delivery of messages to one.
+type objectCall interface {
+	proto.Message
+	GetTarget() *wire.Target
+}
+
+func callOf(request any) (objectCall, bool) {
+	switch call := request.(type) {
+	case *wire.CallRequest:
+		return call, true
+	case *wire.DeliverRequest:
+		return call, true
+	default:
+		return nil, false
+	}
+}
+
+func argumentBytes(call objectCall) int {
+	if one, ok := call.(*wire.CallRequest); ok {
+		return len(one.GetArgument())
+	}
+	return proto.Size(call)
+}
+
 // Take must be followed by give, if it succeeds.
-func (a *Arguments) Take(call *wire.CallRequest) (give func(), err error) {
-	bytes, table := len(call.GetArgument()), call.GetTarget().GetTable()
+func (a *Arguments) Take(call objectCall) (give func(), err error) {
+	bytes, table := argumentBytes(call), call.GetTarget().GetTable()
 	if bytes <= smallArgumentBytes {
 		return func() {}, nil
 	}
@@ -47,14 +73,14 @@ func (a *Arguments) Take(call *wire.CallRequest) (give func(), err error) {
 }
 
 // holdCall is holdRequest for a call. One that is refused first waits without its argument, since its caller will send that again at once.
-func (t *ticket) holdCall(ctx context.Context, arguments *Arguments, call *wire.CallRequest) (give func(), err error) {
+func (t *ticket) holdCall(ctx context.Context, arguments *Arguments, call objectCall) (give func(), err error) {
 	if give, err = arguments.Take(call); err != nil {
-		call.Argument = nil
+		proto.Reset(call)
 		t.release()
 		_ = wait.Sleep(ctx, patience/2) // The refusal holds either way.
 		return func() {}, err
 	}
-	if bytes := len(call.GetArgument()); bytes > smallArgumentBytes {
+	if bytes := argumentBytes(call); bytes > smallArgumentBytes {
 		t.hold(int64(bytes), guessFor)
 	} else {
 		t.holdRequest(call)
@@ -63,7 +89,7 @@ func (t *ticket) holdCall(ctx context.Context, arguments *Arguments, call *wire.
 }
 
 // withinTable runs a call in its table's share of its class.
-func withinTable(tables *fair, call *wire.CallRequest, run func() (any, error)) (any, error) {
+func withinTable(tables *fair, call objectCall, run func() (any, error)) (any, error) {
 	table := call.GetTarget().GetTable()
 	share, ok := tables.change(table, 1)
 	defer tables.change(table, -1)

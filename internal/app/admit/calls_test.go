@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -26,6 +27,42 @@ func (s *slowTable) Call(ctx context.Context, call *wire.CallRequest) (*wire.Cal
 		<-ctx.Done()
 	}
 	return &wire.CallResponse{}, nil
+}
+
+func (s *slowTable) Deliver(ctx context.Context, delivery *wire.DeliverRequest) (*wire.DeliverResponse, error) {
+	_, err := s.Call(ctx, &wire.CallRequest{Target: delivery.GetTarget(), Argument: delivery.GetMessages()[0].GetArgument()})
+	return &wire.DeliverResponse{}, err
+}
+
+func TestDeliveriesToASlowTableAreBoundedThoughNodesSendThem(t *testing.T) {
+	for name, c := range map[string]struct{ senders, bytes, mostHeld int }{
+		"large": {128, MiB, DefaultRequestBytes},
+		"small": {DefaultRequests, 1, DefaultRequests / 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l, service, argument := NewLimiter(Limits{}, nil), &slowTable{}, make([]byte, c.bytes)
+			handle := registrar{limiter: l, refused: func(string, error) {}}.admit(wire.Objects_Deliver_FullMethodName, wire.Objects_ServiceDesc.Methods[1].Handler)
+			deliver := func(table string) error {
+				_, err := handle(service, metadata.NewIncomingContext(t.Context(), metadata.Pairs(nodeHeader, "1")), func(into any) error {
+					delivery := into.(*wire.DeliverRequest)
+					delivery.Target, delivery.Messages = &wire.Target{Table: table}, []*wire.Message{{Argument: argument}}
+					return nil
+				}, grpc.UnaryServerInterceptor(l.Unary))
+				return err
+			}
+			for range c.senders {
+				go deliver("slow") //nolint:errcheck // Some are refused.
+				synctest.Wait()
+			}
+			time.Sleep(2 * time.Second)
+			if err, held := deliver("other"), service.heldBytes.Load(); err != nil || held == 0 || held > int64(c.mostHeld) {
+				t.Errorf("%s: another table's delivery: %v; the slow table holds %d bytes", name, err, held)
+			}
+			if err := l.calls[classRequests].Take(DefaultRequests); err != nil {
+				t.Errorf("%s: deliveries have taken the room of callers: %v", name, err)
+			}
+		})
+	}
 }
 
 func TestTheCallersOfASlowTableShutOutNoOther(t *testing.T) {

@@ -66,7 +66,7 @@ var costs = map[string]cost{
 	wire.Rows_Write_FullMethodName:         {size: largeRequest},
 	wire.Batches_Run_FullMethodName:        {size: largeRequest},
 	wire.Objects_Call_FullMethodName:       {size: largeRequest, repeatable: true, mayHaveWritten: callMayHaveWritten},
-	wire.Objects_Deliver_FullMethodName:    {size: largeRequest, repeatable: true},
+	wire.Objects_Deliver_FullMethodName:    {class: classDeliveries, size: largeRequest, repeatable: true},
 	wire.Membership_Join_FullMethodName:    {class: classMembers},
 	wire.Membership_Poll_FullMethodName:    {class: classMembers},
 	wire.Membership_Finish_FullMethodName:  {class: classMembers},

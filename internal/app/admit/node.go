@@ -19,6 +19,11 @@ func (l *Limiter) fromNode(ctx context.Context) bool {
 	return len(metadata.ValueFromIncomingContext(ctx, nodeHeader)) > 0 && (l.secrets == nil || l.secrets.Accept(rpc.TokenOf(ctx)))
 }
 
+// privileged reports whether a call gets in when others are refused. A delivery comes from a node, but is users' work.
+func (l *Limiter) privileged(ctx context.Context, c cost) bool {
+	return c.class != classDeliveries && l.fromNode(ctx)
+}
+
 // AsNode gives a connection's calls the cluster's secret, if there is one, and marks them as a node's own,
 // for which there is room when others are refused. A call for rows or objects that a gateway makes for its
 // caller gets neither: it has that caller's token. Unless insecure is set, neither goes beyond loopback without TLS.

@@ -90,8 +90,14 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 	return parent
 }
 
+// onlyHoldsOthers reports whether any argument of a command has to be the name of another.
+func onlyHoldsOthers(cmd *cobra.Command) bool {
+	names, _, _ := operands(cmd)
+	return cmd.HasSubCommands() && len(names) == 0
+}
+
 func flagError(cmd *cobra.Command, err error) error {
-	if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 { // The flag may be right for the command that was meant.
+	if onlyHoldsOthers(cmd) && cmd.Flags().NArg() > 0 { // The flag may be right for the command that was meant.
 		return noSuchCommand(cmd, cmd.Flags().Args())
 	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {

@@ -14,7 +14,7 @@ func addCompletion(p *program, cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		addCompletion(p, sub)
 	}
-	if cmd.HasSubCommands() || cmd.ValidArgsFunction != nil {
+	if onlyHoldsOthers(cmd) || cmd.ValidArgsFunction != nil {
 		return
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {

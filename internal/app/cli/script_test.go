@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
@@ -26,6 +28,7 @@ import (
 //	halt                    stop it, as SIGTERM does
 //	rootmeta ARGS... [<F]   run a command that must exit 0, with the file F as its input
 //	exits N ARGS... [<F]    run a command that must exit N, with one line on standard error
+//	await PATTERN ARGS...   run a command again until its output matches
 //	capture FIELD VAR...    set each VAR to FIELD of the next line of the last JSON output
 //	bytes FILE TEXT [N]     write N copies of a Go string literal's bytes
 func TestTranscripts(t *testing.T) {
@@ -43,6 +46,7 @@ func TestTranscripts(t *testing.T) {
 			"halt":     func(ts *testscript.TestScript, _ bool, _ []string) { (*ts.Value(haltKey{}).(*func()))() },
 			"rootmeta": func(ts *testscript.TestScript, _ bool, args []string) { runInScript(ts, "0", args) },
 			"exits":    func(ts *testscript.TestScript, _ bool, args []string) { runInScript(ts, args[0], args[1:]) },
+			"await":    await,
 			"capture":  capture,
 			"bytes":    writeBytes,
 		},
@@ -78,8 +82,11 @@ func runInScript(ts *testscript.TestScript, want string, args []string) {
 	}
 }
 
-// handlersFor makes the server of a script that sets OBJECTS a program with a table of them.
+// handlersFor makes the server of a script that sets OBJECTS or SENDERS a program with a table of them.
 func handlersFor(getenv func(string) string) (set method.Set) {
+	if table := getenv("SENDERS"); table != "" {
+		set, _ = method.NewSet(senders(table))
+	}
 	if table := getenv("OBJECTS"); table != "" {
 		set, _ = method.NewSet([]object.Handler{object.NewMethod[int, int](table, "add").Handle(func(_ context.Context, o *object.Object, n int) (int, error) {
 			count := object.Value[int](o, "count")
@@ -130,6 +137,21 @@ func startServer(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("the server printed %q:\n%s", line, ts.ReadFile("server.log"))
 	}
 	ts.Setenv("ROOTMETA_CLUSTER", address)
+}
+
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for pattern := regexp.MustCompile(args[0]); ; {
+		var output strings.Builder
+		if Run(ctx, args[1:], Environment{Stdout: &output, Stderr: &output, Getenv: ts.Getenv}) == exitDone && pattern.MatchString(output.String()) {
+			_, _ = io.WriteString(ts.Stdout(), output.String())
+			return
+		}
+		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
+			ts.Fatalf("the output is still:\n%s", &output)
+		}
+	}
 }
 
 func capture(ts *testscript.TestScript, _ bool, args []string) {

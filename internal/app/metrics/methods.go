@@ -12,10 +12,13 @@ import (
 type Methods struct {
 	registry *Registry
 	server   string
+	messages *lazy[*messages] // by table
 }
 
 // Methods returns what a server tells of its program's methods.
-func (r *Registry) Methods(server string) Methods { return Methods{r, server} }
+func (r *Registry) Methods(server string) Methods {
+	return Methods{r, server, &lazy[*messages]{create: func(table string) *messages { return r.addMessages(server, table) }}}
+}
 
 // Ran counts a run of a method.
 func (m Methods) Ran(table, method, outcome string, took time.Duration) {
@@ -27,12 +30,6 @@ func (m Methods) Ran(table, method, outcome string, took time.Duration) {
 func (m Methods) Rang(table string, late time.Duration) {
 	m.registry.lateness.WithLabelValues(m.server, table).Observe(late.Seconds())
 }
-
-// Tried notes an attempt at a message, a timer or a task.
-func (Methods) Tried(string, bool, time.Duration, uint32) {}
-
-// Failed notes a change in the number of failed messages.
-func (Methods) Failed(string, int) {}
 
 // AddMethod starts the series of one of a server's methods, so that an alert sees their first change.
 func (r *Registry) AddMethod(s Server, table, method string, isAlarm bool, parked func() []*wire.Parked) {

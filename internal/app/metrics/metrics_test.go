@@ -97,6 +97,7 @@ func TestAClustersMetrics(t *testing.T) {
 	t.Run("tell its state", func(t *testing.T) {
 		expect(t, scrape,
 			`rootmeta_master_leading`+master+` 1`, `rootmeta_lease_held`+server+` 1`, `rootmeta_regions_served`+server+` 9`,
+			`rootmeta_messages_failed{server="[^"]+",table="pings"} 0`,
 			`rootmeta_regions_unassigned 7`, `rootmeta_index_readable 1`, `rootmeta_region_servers{state="up"} 2`,
 			`rootmeta_journal_write_duration_seconds_count`+server+` [1-9]\d*`, `rootmeta_checkpoint_duration_seconds_count`+server+` 1`)
 	})

@@ -34,7 +34,7 @@ func (r *Registry) Interceptor(server string) grpc.UnaryServerInterceptor {
 		return &method{latency: r.latency.WithLabelValues(server, name), ok: counter("ok"), failures: lazy[prometheus.Counter]{create: counter}}
 	}}
 	// A rate misses the first event of a series that does not begin at 0.
-	for _, name := range []string{"Rows/Get", "Rows/Scan", "Rows/Write", "Objects/Call", "Index/Lookup", "Index/List"} {
+	for _, name := range []string{"Rows/Get", "Rows/Scan", "Rows/Write", "Objects/Call", "Objects/Deliver", "Index/Lookup", "Index/List"} {
 		r.requests.WithLabelValues(server, name, rpc.KindName(region.ErrDamaged))
 	}
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {

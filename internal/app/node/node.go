@@ -22,6 +22,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/access"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
+	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/store/postgres"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -55,6 +56,7 @@ type Node struct {
 
 // An instance is a role with its port and its session. A failed start may leave any of them nil but the port.
 type instance struct {
+	methods metrics.Methods
 	port    *port
 	role    *Role
 	limiter *admit.Limiter
@@ -122,9 +124,12 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 		return nil, err
 	}
 	interceptors, hook := n.observe(address)
-	interceptors = append(interceptors, logSlow(n.config.Logger.With("server", address), n.config.SlowRequest))
+	log := n.config.Logger.With("server", address)
+	interceptors = append(interceptors, logSlow(log, n.config.SlowRequest))
 	s := &instance{observe: hook}
-	s.port = newPort(n.connections.Bound(listener), address, n.config, slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))...)
+	options := slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))
+	options = append(options, grpc.ChainUnaryInterceptor(auditMends(s, log)))
+	s.port = newPort(n.connections.Bound(listener), address, n.config, options...)
 	health.RegisterHealthServer(s.port.server, healthService{node: n, server: s.port.server})
 	n.instances = append(n.instances, s)
 	return s, nil
@@ -135,7 +140,8 @@ func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), c
 	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.server, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe, parts.Gate, parts.Exhausted = n.httpAddress, s.observe, s.gate, n.memory.Exhausted
 	if m := n.observer.metrics; m != nil {
-		parts.Methods = m.Methods(s.port.address)
+		s.methods = m.Methods(s.port.address)
+		parts.Methods = s.methods
 	}
 	role, err := newRole(config, parts)
 	if err != nil {

@@ -75,6 +75,7 @@ func (n *Node) observeRoles() {
 		if d, ok := r.service.(*regionServerService); ok {
 			m.AddDamage(server, d.rows.Damaged)
 			for _, table := range d.config.Handlers.Tables() {
+				s.methods.AddTable(table)
 				for _, name := range d.config.Handlers.Names(table) {
 					m.AddMethod(server, table, name, name == method.OnAlarm, d.rows.Parked)
 				}

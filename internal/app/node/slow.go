@@ -22,7 +22,8 @@ func logSlow(log *slog.Logger, slow time.Duration) grpc.UnaryServerInterceptor {
 	allowed := rate.NewLimiter(perSecond, perSecond)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		switch request.(type) {
-		case *wire.GetRequest, *wire.WriteRequest, *wire.ScanRequest, *wire.CallRequest, *wire.LookupRequest, *wire.RowRequest, *wire.WriteRowRequest, *wire.PageRequest:
+		case *wire.GetRequest, *wire.WriteRequest, *wire.ScanRequest, *wire.CallRequest, *wire.DeliverRequest, *wire.MendRequest,
+			*wire.LookupRequest, *wire.RowRequest, *wire.WriteRowRequest, *wire.PageRequest:
 		default:
 			return handler(ctx, request)
 		}

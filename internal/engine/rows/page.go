@@ -16,7 +16,18 @@ func (v *View) Fill(reply *wire.ScanResponse, r region.Region, request *wire.Sca
 	if objectrow.Holds(r.UID) {
 		return objectPager(r.UID).fill(reply, v, keys, request)
 	}
+	if _, messages := firstMessagePart(request.GetShow()); messages {
+		return region.Errorf(region.ErrInvalid, "table %s holds plain rows, which send no messages", r.Table)
+	}
 	return fillPage(reply, v, keys, request)
+}
+
+// firstMessagePart returns the first part that a scan of messages shows. The last is always that of the failed ones.
+func firstMessagePart(show wire.ScanRequest_Show) (first objectrow.Part, messages bool) {
+	if show == wire.ScanRequest_SHOW_FAILED_MESSAGES {
+		return objectrow.Failed, true
+	}
+	return objectrow.Timer, show == wire.ScanRequest_SHOW_MESSAGES
 }
 
 const framingBytes = 8 // of a row or a column
@@ -63,6 +74,7 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 	} else {
 		rows.Start = max(rows.Start, cursor)
 	}
+	first, messages := firstMessagePart(show)
 	var last, skipTo string
 	var failure error
 	bytes := 0
@@ -82,6 +94,10 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 				failure = v.eraseReply(object, stored)
 			}
 			reply.Rows, bytes = append(reply.Rows, stored), bytes+len(row.columns)
+		case messages && part < first:
+			skipTo = objectrow.Key(object, first, "")
+		case messages && part.HoldsMessages():
+			reply.Rows, bytes = append(reply.Rows, row.Wire()), bytes+len(row.columns)
 		case part > objectrow.Entry:
 			skipTo = objectrow.Key(object, objectrow.End, "")
 		case part < objectrow.Entry:
@@ -100,6 +116,8 @@ func (uid objectPager) fill(reply *wire.ScanResponse, v *View, keys region.Range
 		err = v.Skim(rows, visit)
 	case show == wire.ScanRequest_SHOW_OBJECTS:
 		err = region.Errorf(region.ErrInvalid, "objects cannot be listed in reverse")
+	case messages:
+		err = region.Errorf(region.ErrInvalid, "messages cannot be listed in reverse")
 	default:
 		err = v.Scan(rows, true, func(row Row) bool {
 			_, more := visit(row)

@@ -128,11 +128,16 @@ func (t *Trail) Around(ctx context.Context, e *wire.AuditEvent, work func() erro
 	return err
 }
 
+// isChange tells what only an admin can cause from a savepoint or a denial.
+func isChange(e *wire.AuditEvent) bool {
+	return e.GetOutcome() != audit.Outcome(region.ErrDenied) && e.GetAction() != audit.Savepoint
+}
+
 // Note records what happened elsewhere.
 func (t *Trail) Note(ctx context.Context, e *wire.AuditEvent) {
 	if e.GetAction() == audit.Savepoint && e.GetOutcome() == audit.Outcome(nil) && e.GetDetail() == audit.EveryTable {
 		t.put(ctx, systable.ReplaceRow(catalog.SavepointKey, map[string]string{"time": strconv.FormatInt(time.Now().UnixMilli(), 10)}))
-	} else if !t.notes.Allow() {
+	} else if !isChange(e) && !t.notes.Allow() {
 		return
 	}
 	key := t.stamp(e, time.Now())
@@ -181,8 +186,7 @@ func (t *Trail) trim(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		e := eventOf(row)
-		note := e.GetOutcome() == audit.Outcome(region.ErrDenied) || e.GetAction() == audit.Savepoint
+		note := !isChange(eventOf(row))
 		if room[note]--; room[note] < 0 && len(old) < 2*trimEvery {
 			old = append(old, systable.DeleteRow(row.Key))
 		}
