@@ -28,8 +28,8 @@ type Repair struct {
 
 // A Finding is one thing that an operator should know of a repair.
 type Finding struct {
-	// Kind is "damaged" for a file, "kept" or "lost" for rows, "empty" for keys that get an empty
-	// region, or "evidence" for where the old files are.
+	// Kind is "damaged" for a file, "kept" or "lost" for rows, "held" for pending messages that become
+	// failed ones, "empty" for keys that get an empty region, or "evidence" for where the old files are.
 	Kind           string
 	Region, Detail string
 }
@@ -63,6 +63,7 @@ func (a *Admin) RepairKeepingUsers(ctx context.Context, table, key string) (Repa
 }
 
 // RepairFrom is [Admin.Repair] with the rows of a backup in place of all the region's own.
+// The pending messages of objects become failed ones, since they may have taken effect.
 func (a *Admin) RepairFrom(ctx context.Context, table, key string, from Backup) (Repair, error) {
 	if err := checkTableAndKey(table, key); err != nil {
 		return Repair{}, err

@@ -11,6 +11,8 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/savepoint"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -92,11 +94,9 @@ func repairFromSavepoint(ctx context.Context, admin *client.Admin, table, key, l
 		return repair, invalid("the savepoint %s has no table with the uid of %s, %s; `rootmeta savepoint inspect` lists its tables", region.Escape(location), table, repair.UID)
 	}
 	rows := savedRows(ctx, saved, &saved.Tables[i], repair.Range)
-	var count uint64
-	for _, err := range rows {
-		if count++; err != nil {
-			return repair, err
-		}
+	count, held, err := countSaved(ctx, saved, &saved.Tables[i], repair.Range)
+	if err != nil {
+		return repair, err
 	}
 	if yes {
 		if repair, err = admin.RepairFrom(ctx, table, key, client.Backup{UID: repair.UID, Range: repair.Range, Rows: rows}); err != nil {
@@ -108,11 +108,28 @@ func repairFromSavepoint(ctx context.Context, admin *client.Admin, table, key, l
 	of := func(kind string) []client.Finding {
 		return slices.DeleteFunc(slices.Clone(repair.Findings), func(f client.Finding) bool { return f.Kind != kind })
 	}
-	repair.Findings = slices.Concat(of("damaged"), []client.Finding{
+	outcome := []client.Finding{
 		{Kind: "kept", Region: name, Detail: fmt.Sprintf("%s, as the savepoint of %s has them", counted(count, "row"), at)},
 		{Kind: "lost", Region: name, Detail: "every write since " + at},
-	}, of("evidence"))
+	}
+	if held > 0 {
+		outcome = append(outcome, client.Finding{Kind: "held", Region: name, Detail: heldMessages(held, table)})
+	}
+	repair.Findings = slices.Concat(of("damaged"), outcome, of("evidence"))
 	return repair, nil
+}
+
+// countSaved returns how many rows a repair takes from a savepoint, and how many messages among them it holds.
+func countSaved(ctx context.Context, saved *savepoint.Savepoint, table *savepoint.Table, keys region.Range) (count, held uint64, err error) {
+	err = saved.Scan(ctx, table, keys, func(rows []*wire.Row) (err error) {
+		var some uint64
+		if objectrow.Holds(table.UID) {
+			rows, some, err = method.HoldRows(rows, table.Name, table.Name)
+		}
+		count, held = count+uint64(len(rows)), held+some
+		return err
+	})
+	return count, held, err
 }
 
 func savedRows(ctx context.Context, saved *savepoint.Savepoint, table *savepoint.Table, keys region.Range) iter.Seq2[client.Row, error] {

@@ -250,6 +250,7 @@ type restoredRecord struct {
 	Base    string `json:"base,omitempty"`
 	Regions uint64 `json:"regions"`
 	Rows    uint64 `json:"rows"`
+	Held    uint64 `json:"held_messages,omitempty"`
 	Changed bool   `json:"changed"`
 }
 
@@ -260,14 +261,18 @@ type restoredUserRecord struct {
 	Changed bool     `json:"changed"`
 }
 
+func heldMessages(count uint64, table string) string {
+	return counted(count, "pending message") + " as failed, which may have taken effect since; see `rootmeta messages " + table + " --failed`"
+}
+
 func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 	var records []restoredRecord
 	for _, t := range plan.Tables {
 		from, fromUID := t.Original()
-		records = append(records, restoredRecord{t.Name, t.UID, from, fromUID, "", t.Regions(), t.Rows, !dryRun})
+		records = append(records, restoredRecord{t.Name, t.UID, from, fromUID, "", t.Regions(), t.Rows, t.Held, !dryRun})
 	}
 	for _, v := range plan.Views {
-		records = append(records, restoredRecord{v.To.Name, v.To.UID, v.From.Name, v.From.UID, v.To.Base, 0, 0, !dryRun && !v.Present})
+		records = append(records, restoredRecord{v.To.Name, v.To.UID, v.From.Name, v.From.UID, v.To.Base, 0, 0, 0, !dryRun && !v.Present})
 	}
 	out.table("TABLE", "UID", "FROM", "HOLDS")
 	for _, r := range records {
@@ -276,6 +281,11 @@ func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 		}
 		holds := either(r.Base == "", counted(r.Rows, "row")+" in "+counted(r.Regions, "region"), "a view of "+r.Base)
 		out.row(r, r.Table, either(r.UID == "", "(new)", r.UID), r.From, holds)
+	}
+	for _, t := range plan.Tables {
+		if t.Held > 0 {
+			out.sentence("%s %s", either(dryRun, "would hold", "held"), heldMessages(t.Held, t.Name))
+		}
 	}
 	for _, u := range plan.Users {
 		r := restoredUserRecord{u.Name, u.New, []string{}, !dryRun}

@@ -46,6 +46,8 @@ type Plan struct {
 
 	client    *client.Client
 	savepoint *Savepoint
+	present   map[string]bool // the names of the cluster's tables and views
+	holds     bool            // Pending messages are to be restored as failed ones.
 }
 
 // A TablePlan is a table of the savepoint, and what it is to become.
@@ -56,7 +58,10 @@ type TablePlan struct {
 	View *View
 	// Rows is how many it is to have.
 	Rows uint64
+	// Held counts its pending messages, timers and tasks that are restored as failed, since they may have taken effect.
+	Held uint64
 
+	mail     mail
 	keys     region.Range
 	replaces string // the uid of an empty table that has the name
 	begin    *wire.BeginRestoreRequest
@@ -87,7 +92,7 @@ type ViewPlan struct {
 // Prepare changes nothing. It checks the names against the savepoint and the cluster, and reads
 // every chunk that is to be restored, reporting rows to progress, which may be nil.
 func Prepare(ctx context.Context, c *client.Client, s *Savepoint, options Options, progress func(client.Progress)) (*Plan, error) {
-	p := &Plan{client: c, savepoint: s}
+	p := &Plan{client: c, savepoint: s, present: map[string]bool{}}
 	if options.UsersOnly {
 		return p, p.planUsers(ctx, Options{Users: Always})
 	}
@@ -111,6 +116,7 @@ func Prepare(ctx context.Context, c *client.Client, s *Savepoint, options Option
 			return nil, err
 		}
 	}
+	p.judgeMessages(options)
 	return p, nil
 }
 
@@ -199,6 +205,7 @@ func (p *Plan) checkCluster(ctx context.Context) error {
 			return err
 		}
 		uids[info.Name], names[info.UID] = info.UID, info.Name
+		p.present[info.Name] = true
 		objects[info.Name] = info.View == nil && objectrow.Holds(info.UID)
 	}
 	free := func(what string, from, to identity) error {
@@ -288,6 +295,7 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 	}
 	regions = min(regions, total)
 	rank, last := uint64(0), ""
+	t.mail.receivers = map[string]bool{}
 	err := p.savepoint.Scan(ctx, from, t.keys, func(rows []*wire.Row) error {
 		for _, row := range rows {
 			key := from.key(row) // An object's rows have the same, and stay together.
@@ -297,7 +305,7 @@ func (p *Plan) layOut(ctx context.Context, t *TablePlan, regions uint64, m *mete
 			rank, last = rank+1, key
 		}
 		m.add(len(rows))
-		return nil
+		return t.mail.note(t, rows)
 	})
 	if err == nil && proto.Size(t.begin) > maxLayoutBytes {
 		return invalid("the boundaries of %s are over the limit of %d bytes; restore it with fewer --regions", t.Name, maxLayoutBytes)

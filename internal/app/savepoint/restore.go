@@ -138,6 +138,7 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writesAtOnce)
 	err := r.savepoint.Scan(ctx, t.From, t.keys, func(rows []*wire.Row) error {
+		rows, err := r.toRestore(t, rows)
 		for len(rows) > 0 {
 			var keys region.Range
 			if next := sort.Search(len(splits), func(i int) bool { return string(splits[i]) > t.From.key(rows[0]) }); next < len(splits) {
@@ -147,7 +148,7 @@ func (r *restore) fill(ctx context.Context, t TablePlan) error {
 			rows = rows[len(share):]
 			group.Go(func() error { return r.write(ctx, t, share) })
 		}
-		return ctx.Err()
+		return cmp.Or(err, ctx.Err())
 	})
 	return cmp.Or(group.Wait(), err)
 }

@@ -13,6 +13,7 @@ const (
 	findingDamaged  = "damaged"
 	findingKept     = "kept"
 	findingLost     = "lost"
+	findingHeld     = "held"
 	findingEmpty    = "empty"
 	findingEvidence = "evidence"
 

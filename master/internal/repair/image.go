@@ -8,6 +8,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/index"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/route/tiling"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -75,7 +76,7 @@ func (r *Repairer) copyRoutes(ctx context.Context, image *rows.Builder, s *repai
 	return err
 }
 
-// copyStaged fills the image with a savepoint's rows, which keep their versions.
+// copyStaged fills the image with a savepoint's rows, which keep their versions. Pending messages are held.
 func (r *Repairer) copyStaged(ctx context.Context, image *rows.Builder, staged *wire.StagedRows, s *repairedShard) error {
 	switch {
 	case staged.GetUid() != s.of.UID:
@@ -86,13 +87,20 @@ func (r *Repairer) copyStaged(ctx context.Context, image *rows.Builder, staged *
 	if err := r.staging.Check(staged.GetStaging()); err != nil && staged.GetBatches() > 0 {
 		return err
 	}
-	count := 0
+	count, held := 0, 0
 	for n := range staged.GetBatches() {
 		batch, err := r.staging.Get(ctx, staged.GetStaging(), n)
 		if err != nil {
 			return err
 		}
 		batch = slices.DeleteFunc(batch, func(row *wire.Row) bool { return !s.of.Contains(objectrow.Owner(s.of.UID, string(row.GetKey()))) })
+		if objectrow.Holds(s.of.UID) { // The objects that these have talked to are not put back with them.
+			var some uint64
+			if batch, some, err = method.HoldRows(batch, s.of.Table, s.of.Table); err != nil {
+				return region.Errorf(region.ErrInvalid, "the rows that were sent are damaged: %v", err)
+			}
+			held += int(some)
+		}
 		if err := image.Restore(ctx, batch); err != nil {
 			return err
 		}
@@ -100,5 +108,8 @@ func (r *Repairer) copyStaged(ctx context.Context, image *rows.Builder, staged *
 	}
 	s.add(findingKept, "%s of the savepoint", countOf(count, "row"))
 	s.add(findingLost, "every write since the savepoint")
+	if held > 0 {
+		s.add(findingHeld, "%s as failed, which may have taken effect since", countOf(held, "pending message"))
+	}
 	return nil
 }

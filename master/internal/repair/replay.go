@@ -3,9 +3,12 @@ package repair
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/internal/method/objectrow"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -48,6 +51,9 @@ func (s *repairedShard) replay(ctx context.Context, image *rows.Builder, left sh
 		return err
 	}
 	s.list = append(s.list, said.list...)
+	if objectrow.Holds(s.of.UID) && slices.ContainsFunc(s.list, func(f *wire.Fault) bool { return f.GetFault() != findingKept }) {
+		s.add(findingLost, "the promise that a message takes effect once: one that these objects sent or took may be lost, or take effect again")
+	}
 	if len(leftOut) > 0 {
 		s.add(findingLost, "%s that may depend on what is lost, such as a conditional write or the call of an object", countOf(len(leftOut), "later write"))
 	}
