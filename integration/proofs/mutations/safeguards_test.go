@@ -2,6 +2,42 @@ package mutations
 
 var safeguards = []mutation{
 	{
+		name: "the receipt of a mend", in: "internal/engine/objects",
+		from: "txn: txn, id: id, response",
+		to:   "txn: txn, response",
+		test: "TestAMendThatIsRepeatedActsOnceAndSucceeds", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the admin's right to mend an object", in: "internal/app/access",
+		from: "GetTable(), catalog.Admin), catalog.Admin, request",
+		to:   "GetTable(), catalog.Write), catalog.Admin, request",
+		test: "TestTranscripts", testsIn: "internal/app/cli",
+	},
+	{
+		name: "the holding of messages for a table that is not restored", in: "internal/app/savepoint",
+		from: "if !s.has(name) && (",
+		to:   "if false && !s.has(name) && (",
+		test: "TestMessagesAreHeldUnlessTheirReceiversAreRestoredWithThem", testsIn: "internal/app/savepoint",
+	},
+	{
+		name: "the holding of messages in a restore", in: "internal/app/savepoint",
+		from: "if p.holds && objectrow",
+		to:   "if false && objectrow",
+		test: "TestTranscripts", testsIn: "internal/app/cli",
+	},
+	{
+		name: "the holding of messages in a repair", in: "master/internal/repair",
+		from: "if objectrow.Holds(s.of.UID) { // The objects",
+		to:   "if false { // The objects",
+		test: "TestTranscripts", testsIn: "internal/app/cli",
+	},
+	{
+		name: "the bounds on deliveries", in: "internal/app/admit",
+		from: "c.class != classDeliveries && ",
+		to:   "",
+		test: "TestDeliveriesToASlowTableAreBoundedThoughNodesSendThem", testsIn: "internal/app/admit",
+	},
+	{
 		name: "the check of a process's counters", in: "internal/store/postgres",
 		from: "AND NOT ` + behindSQL + `",
 		to:   "AND (true OR ` + behindSQL + `)",

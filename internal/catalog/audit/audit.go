@@ -63,6 +63,9 @@ func Of(method string, request proto.Message) *wire.AuditEvent {
 	if r, ok := request.(interface{ GetLoad() bool }); ok && r.GetLoad() {
 		e.Action = "load"
 	}
+	if r, ok := request.(*wire.MendRequest); ok {
+		e.Action = cmp.Or(mendAction(r), e.GetAction())
+	}
 	if request != nil {
 		describe(e, request.ProtoReflect())
 	}

@@ -6,6 +6,7 @@ package objects
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/stack"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
@@ -122,7 +124,8 @@ func (s *Server) forgetMarks(ctx context.Context, due []spentMark) {
 		forgetting.Go(func() error {
 			stack.Grow()
 			t, server, err := s.forgetMark(ctx, m)
-			if m.attempts++; err != nil && m.attempts < maxForgetAttempts && ctx.Err() == nil {
+			// A table that has been dropped may be restored with its sender, who would then need the mark again.
+			if m.attempts++; err != nil && !errors.Is(err, region.ErrNoTable) && m.attempts < maxForgetAttempts && ctx.Err() == nil {
 				if _, first := s.spent.add(m); first {
 					s.start(s.keepForgetting)
 				}
