@@ -27,6 +27,8 @@ func (w *world) drawFault(random *rand.Rand, lasts time.Duration) (f fault, vict
 	victim, other := all[random.IntN(len(all))], all[random.IntN(len(all))]
 	if random.IntN(4) == 0 {
 		victim = w.leader()
+	} else if len(w.targets) > 0 && random.IntN(2) == 0 {
+		victim = w.lookup(w.targets[random.IntN(len(w.targets))])
 	}
 	kill := fault{"kill", victim.kill}
 	freeze := fault{"freeze", func() { w.freeze(victim, lasts) }}

@@ -41,7 +41,9 @@ func (s *scene) arm(key string, after time.Duration) {
 // An alarmCount counts the alarms whose handlers have run, in all of a world's servers.
 type alarmCount struct{ atomic.Int64 }
 
-func (*alarmCount) Rang(string, time.Duration) {}
+func (*alarmCount) Rang(string, time.Duration)                {}
+func (*alarmCount) Tried(string, bool, time.Duration, uint32) {}
+func (*alarmCount) Failed(string, int)                        {}
 
 func (c *alarmCount) Ran(_, name, outcome string, _ time.Duration) {
 	if name == method.OnAlarm && outcome == "ok" {

@@ -36,11 +36,13 @@ var features = []feature{
 	{"automatic splits", automaticSplits},
 	{"drain", drains},
 	{"pins", pins},
+	{"messages", messages},
 }
 
 // drawFeatures picks about three. A seed with all would take its steps so fast that every fault struck at the start.
-func drawFeatures(random *rand.Rand) []feature {
-	return slices.DeleteFunc(slices.Clone(features), func(feature) bool { return random.IntN(5) > 0 })
+// The one that is named, if any, is always among them.
+func drawFeatures(random *rand.Rand, always string) []feature {
+	return slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return random.IntN(5) > 0 && f.name != always })
 }
 
 // A run is one seed under way.

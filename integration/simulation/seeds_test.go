@@ -21,6 +21,7 @@ var (
 	firstSeed  = flag.Uint64("seed", 0, "run this seed alone or, with -seeds, start from it")
 	seedCount  = flag.Uint64("seeds", 0, "how many seeds to run")
 	seedFaults = flag.Int("faults", 0, "how many faults each seed has; with 0 it draws the number")
+	seedWith   = flag.String("with", "", "a feature that every seed is to have, such as messages")
 )
 
 const (
@@ -56,7 +57,7 @@ func TestSeeds(t *testing.T) {
 	}
 	sum := tally{faults: map[string]int{}}
 	for seed := first; seed < first+count; seed++ {
-		trySeed(t, seed, &sum)
+		trySeed(t, seed, *seedWith, &sum)
 	}
 	if *seedCount > 0 {
 		fmt.Printf("seeds %d to %d: %d changes of layout, %d operations, %d recoveries in at most %v, faults %v\n",
@@ -65,19 +66,26 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-func trySeed(t *testing.T, seed uint64, sum *tally) {
+// TestLateDeliveries runs a few seeds that are sure to have messages.
+func TestLateDeliveries(t *testing.T) {
+	for seed := range uint64(3) {
+		trySeed(t, seed+1, "messages", &tally{faults: map[string]int{}})
+	}
+}
+
+func trySeed(t *testing.T, seed uint64, with string, sum *tally) {
 	var w *world
 	if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
-		replayable(t, seed, func() { synctest.Test(t, func(t *testing.T) { w = runSeed(t, seed, sum) }) })
+		replayable(t, seed, func() { synctest.Test(t, func(t *testing.T) { w = runSeed(t, seed, with, sum) }) })
 	}) {
-		t.Logf("replay with: %s -seed %d -faults %d", replayCommand(), seed, *seedFaults)
+		t.Logf("replay with: %s -seed %d -faults %d -with=%q", replayCommand(), seed, *seedFaults, with)
 	} else if *showDigest && w != nil {
 		fmt.Printf("seed %d: trace %x\n", seed, w.trace.sum)
 	}
 }
 
-func runSeed(t *testing.T, seed uint64, sum *tally) *world {
-	drawn := drawFeatures(rand.New(rand.NewPCG(seed, 0)))
+func runSeed(t *testing.T, seed uint64, with string, sum *tally) *world {
+	drawn := drawFeatures(rand.New(rand.NewPCG(seed, 0)), with)
 	// A short session is outlasted by more of the delays.
 	session := []time.Duration{time.Second, 2 * time.Second, sessionTimeout, sessionTimeout}[seed/2%4]
 	// No table that the shapers count on is busy enough to be split unasked.

@@ -56,6 +56,8 @@ type world struct {
 
 	// programs holds the config of each server in a group, by address.
 	programs map[string]node.Config
+	// targets are addresses that faults strike more often than the rest.
+	targets []string
 
 	mu        sync.Mutex
 	processes map[string]*process

@@ -28,6 +28,7 @@ const (
 var slice = map[storeKind][][]string{
 	directory: {{"failed syncs", "clock forward"}, {"full store", "clock back"}, {"slow syncs", "ZooKeeper leader frozen"}, {"full cache", "flipped bit"}},
 	s3:        {{"failed syncs", "clock back"}, {"freeze", "slow syncs"}, {"full store", "kill"}, {"deaf", "own server frozen"}},
+	postgres:  {{"database crash", "kill"}, {"promotion", "freeze"}, {"cut from the store", "flipped bit"}},
 }
 
 // A campaign strikes one cluster.
@@ -53,7 +54,7 @@ func run(t *testing.T, store storeKind, seed uint64, faults int) {
 	must(t, err)
 	defer diary.Close()
 	zooKeepers := 3
-	if faults == 0 && store == s3 { // That half has no election, and Java is most of what the slice costs.
+	if faults == 0 && store != directory { // Those have no election, and Java is most of what the slice costs.
 		zooKeepers = 1
 	}
 	c := &campaign{
@@ -88,7 +89,7 @@ func (c *campaign) chooseKinds(all bool) {
 			lack = k.lacks(c.cluster)
 		}
 		switch {
-		case k.name == "cut from the store" && c.kind == directory: // There is no such link.
+		case onlyOn[k.name] != nil && !slices.Contains(onlyOn[k.name], c.kind):
 		case k.name == "full store" && *diskFlag != "":
 		case lack == nil:
 			c.kinds = append(c.kinds, k)

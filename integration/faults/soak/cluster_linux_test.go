@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -65,6 +66,7 @@ type cluster struct {
 	network                    *bridge.Bridge[party] // nil without namespaces
 	zooKeeper                  *fixture.Ensemble
 	disk                       *disk
+	database                   *database // nil unless the store is PostgreSQL
 	storeDir                   string
 	files                      store.Store
 	fragileDir                 string
@@ -99,6 +101,14 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 		minio, bucket = fixture.MinIOIn(t, c.disk.dir)
 		c.fleet.Store, c.storeDir = "s3://"+bucket+"/soak", filepath.Join(c.disk.dir, bucket, "soak")
 	}
+	if kind == postgres {
+		c.database = startDatabase(t)
+		address := c.database.address()
+		if c.network != nil {
+			address = c.network.Expose(theStore, address)
+		}
+		c.fleet.Store = databaseURL(address)
+	}
 	c.masters = []*member{{name: "master1", role: "master", elder: true}, {name: "master2", role: "master"}}
 	c.servers = []*member{{name: "server1", role: "regionserver", elder: true}, {name: "server2", role: "regionserver"}, {name: "server3", role: "regionserver"}}
 	c.servers = append(c.servers, &member{name: "objects1", role: "regionserver", objects: true}, &member{name: "objects2", role: "regionserver", objects: true})
@@ -108,10 +118,25 @@ func startCluster(t *testing.T, kind storeKind, zooKeepers int, logDir string) *
 	}
 	c.start(c.members()...)
 	c.client = harness.At(c.fleet.T, c.fleet.ZK).Client
-	files, err := location.Open(t.Context(), c.fleet.Store)
-	must(t, err)
-	c.files = files
+	c.files = c.openStore()
 	return c
+}
+
+func (c *cluster) openStore() store.Store {
+	if c.database != nil {
+		return c.database.open()
+	}
+	files, err := location.Open(c.t.Context(), c.fleet.Store)
+	must(c.t, err)
+	return files
+}
+
+// stored returns the store's files as they lie beneath it.
+func (c *cluster) stored() fs.FS {
+	if c.database != nil {
+		return c.database.files()
+	}
+	return os.DirFS(c.storeDir)
 }
 
 func (c *cluster) members() []*member { return slices.Concat(c.masters, c.servers, c.programs) }
@@ -246,5 +271,5 @@ func (c *cluster) keepEvidence() {
 	for _, p := range c.fleet.Running("") {
 		p.Kill()
 	}
-	must(c.t, os.CopyFS(filepath.Join(c.fleet.LogDir, "store"), os.DirFS(c.storeDir)))
+	must(c.t, os.CopyFS(filepath.Join(c.fleet.LogDir, "store"), c.stored()))
 }

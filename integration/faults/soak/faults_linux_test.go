@@ -74,6 +74,18 @@ var kinds = []kind{
 	{"full store", 4, theStoreDisk, lacksNamespaces, fillStore},
 	{"flipped bit", 4, theStoreDisk, nil, flipBit},
 	{"full cache", 4, aServer, lacksNamespaces, fillCache},
+	{"database crash", 12, theStoreDisk, nil, crashDatabase},
+	{"promotion", 6, theStoreDisk, nil, promoteStandby},
+}
+
+// onlyOn has the stores of the kinds that not every store can have.
+var onlyOn = map[string][]storeKind{
+	"cut from the store": {s3, postgres},
+	"failed syncs":       {directory, s3},
+	"slow syncs":         {directory, s3},
+	"full store":         {directory, s3},
+	"database crash":     {postgres},
+	"promotion":          {postgres},
 }
 
 func lacksNamespaces(c *cluster) error {
@@ -163,7 +175,7 @@ func cutFrom(others ...party) func(*cluster, *member, *rand.Rand) fault {
 // cutFromAll spares the clients, who can then be misled.
 func cutFromAll(c *cluster, m *member, random *rand.Rand) fault {
 	others := append(c.peersOf(m), zooKeeper)
-	if c.kind == s3 {
+	if c.kind != directory {
 		others = append(others, theStore)
 	}
 	return cutFrom(others...)(c, m, random)

@@ -21,6 +21,8 @@ const (
 	writeBytes, changeBytes, auditBytes = 64, 1 << 10, 384
 	// With a death every few seconds, nearly every change retires a shard that has to keep its fence.
 	changeFences = 4
+	// An order to the bank leaves a receipt, and one in ten leaves failed messages, which are kept.
+	orderWrites = 3
 )
 
 // A gauge is something that has to stay level.
@@ -89,7 +91,7 @@ var (
 // catalog, whose rings of events no campaign fills.
 func (c *campaign) measureStore() []gauge {
 	sizes := map[string]int64{}
-	must(c.t, fs.WalkDir(os.DirFS(c.storeDir), ".", func(path string, entry fs.DirEntry, err error) error {
+	must(c.t, fs.WalkDir(c.stored(), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() { // A file may be deleted at any point.
 			if info, err := entry.Info(); err == nil {
 				sizes[objectName.ReplaceAllString(path, "")] += info.Size()
@@ -118,7 +120,7 @@ func (c *campaign) measureStore() []gauge {
 	for _, n := range c.loggedChanges() {
 		events += int64(n)
 	}
-	writes := int64(c.work.history.Len()+c.work.calls.Len()) + c.work.ledger.acknowledged.Load()
+	writes := int64(c.work.history.Len()+c.work.calls.Len()) + c.work.ledger.acknowledged.Load() + orderWrites*c.work.bank.Orders()
 	return []gauge{
 		{"store files", int64(len(sizes)), 100, 0},
 		{"store fences", int64(all - len(sizes)), 100, events * changeFences},

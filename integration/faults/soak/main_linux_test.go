@@ -22,12 +22,13 @@ type storeKind string
 const (
 	directory storeKind = "directory"
 	s3        storeKind = "s3"
+	postgres  storeKind = "postgres"
 )
 
 var (
 	seedFlag   = flag.Uint64("seed", 1, "the seed of the campaign")
 	faultsFlag = flag.Int("faults", 0, "how many faults must bite, shared among the stores; 0 runs the short slice")
-	storeFlag  = flag.String("store", "", "directory or s3; both if empty")
+	storeFlag  = flag.String("store", "", "directory, s3 or postgres; the first two if empty")
 	diskFlag   = flag.String("disk", "", "a directory on a real disk to keep the store in; otherwise it is in memory")
 	logsFlag   = flag.String("logs", "", "a directory to keep the logs in; otherwise they are kept only after a failure")
 )
@@ -52,10 +53,10 @@ func buildSkewed(ctx context.Context, dir string) (string, error) {
 func TestSoak(t *testing.T) {
 	fixture.SkipIfShort(t)
 	stores := []storeKind{directory, s3}
-	if only := storeKind(*storeFlag); only == directory || only == s3 {
+	if only := storeKind(*storeFlag); only == directory || only == s3 || only == postgres {
 		stores = []storeKind{only}
 	} else if only != "" {
-		t.Fatalf("-store is %q; give directory or s3", only)
+		t.Fatalf("-store is %q; give directory, s3 or postgres", only)
 	}
 	faults := (*faultsFlag + len(stores) - 1) / len(stores)
 	for _, kind := range stores {

@@ -49,6 +49,7 @@ type workload struct {
 
 	history storm.History
 	calls   storm.Calls
+	bank    storm.Bank
 	ledger  ledger
 	shapers []*storm.Shaper
 	epochs  epochs
@@ -92,6 +93,16 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 	}
 	w.shapers = append(w.shapers, &storm.Shaper{Table: own, Group: own, Keys: keys[:registers/2]})
 	w.shapers = append(w.shapers, &storm.Shaper{Table: storm.Counters, Group: storm.Counters, Keys: keys[:registers/2]})
+	for _, name := range storm.BankTables {
+		w.shapers = append(w.shapers, &storm.Shaper{Table: name, Group: storm.Counters, Keys: storm.BankKeys})
+	}
+	customer, orders := dial(), rand.New(rand.NewPCG(seed, writers))
+	w.workers = append(w.workers, worker{operationPause, func() error {
+		if err := w.bank.Step(w.ctx, customer, orders); err != nil {
+			w.excuseWrite(err)
+		}
+		return nil
+	}})
 	for i, shaper := range w.shapers {
 		shaper.Client, shaper.Random = dial(), rand.New(rand.NewPCG(^seed, uint64(i)))
 		w.workers = append(w.workers, worker{changePause, func() error { return w.attempt(&w.changes, shaper.Step(w.ctx)) }})
@@ -198,7 +209,7 @@ func (w *workload) verify() {
 		w.history.Get(w.ctx, w.client.Table(table), key)
 	}
 	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated(), w.verifyFragile(), w.owners.verify(w.ctx)}
-	errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.verifyAuditTime())
+	errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.bank.Verify(w.ctx, w.client), w.verifyAuditTime())
 	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...))
 	if err := errors.Join(errs...); err != nil {
 		w.fail(err)

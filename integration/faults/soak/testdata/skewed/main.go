@@ -16,7 +16,7 @@ func main() {
 		return
 	}
 	if os.Getenv("ROOTMETA_TEST_OBJECTS") != "" {
-		server.Main(storm.Handlers()...)
+		server.Main(append(storm.Handlers(), storm.BankHandlers()...)...)
 	}
 	server.Main()
 }
