@@ -68,7 +68,7 @@ func TestSeeds(t *testing.T) {
 
 // TestLateDeliveries runs a few seeds that are sure to have messages.
 func TestLateDeliveries(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		trySeed(t, seed+1, "messages", &tally{faults: map[string]int{}})
 	}
 }
