@@ -72,13 +72,14 @@ SEED ?= 1
 SEEDS ?= 20000
 FAULTS ?= 3000
 DISK ?= /var/tmp
-# The faults are shared among three campaigns, since each check of one reads all the fences so far.
+# The faults are shared among three campaigns, since each check of one reads all the fences so far. A fourth is on PostgreSQL.
 CAMPAIGN := ROOTMETA_TEST_ALL=1 go test ./integration/faults/soak -v -timeout 0 -parallel 2
 soak:
 	scripts/fetch zookeeper ip strace minio postgres
 	$(CAMPAIGN) -seed $(SEED) -faults $$(($(FAULTS) / 3))
 	$(CAMPAIGN) -seed $$(($(SEED) + 1)) -faults $$(($(FAULTS) / 3)) -disk $(DISK)
 	$(CAMPAIGN) -seed $$(($(SEED) + 2)) -faults $$(($(FAULTS) / 3))
+	$(CAMPAIGN) -seed $$(($(SEED) + 3)) -faults $$(($(FAULTS) / 6)) -store postgres
 	ROOTMETA_TEST_ALL=1 go test ./integration/faults/processes -long
 	go test ./integration/simulation/replay -timeout 0 -seeds 100
 	go run ./integration/simulation/replay -seed $(SEED) -seeds $(SEEDS)

@@ -29,6 +29,13 @@ type Posted struct {
 	Due int64
 }
 
+// Waits reports whether it is too soon to try a message or a task. A pause that is longer than any can be was set by
+// a clock that was ahead, and is over.
+func (p Posted) Waits(now time.Time) bool {
+	left := time.UnixMicro(p.Due).Sub(now)
+	return left > 0 && (p.GetAttempts() == 0 || left <= LongestPause)
+}
+
 // Decode reads a row of a part that holds messages.
 func Decode(row, value string) (Posted, error) {
 	_, part, rest := objectrow.Split(row)

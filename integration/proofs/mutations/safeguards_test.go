@@ -38,6 +38,18 @@ var safeguards = []mutation{
 		test: "TestDeliveriesToASlowTableAreBoundedThoughNodesSendThem", testsIn: "internal/app/admit",
 	},
 	{
+		name: "the ticket of a delivery that comes late", in: "internal/method",
+		from: "!marked && !recent",
+		to:   "!marked && !recent && false",
+		test: "TestLateDeliveries", testsIn: "integration/simulation",
+	},
+	{
+		name: "the mark that a repeated delivery meets", in: "internal/method",
+		from: "number > last {",
+		to:   "number > last || true {",
+		test: "TestLateDeliveries", testsIn: "integration/simulation",
+	},
+	{
 		name: "the check of a process's counters", in: "internal/store/postgres",
 		from: "AND NOT ` + behindSQL + `",
 		to:   "AND (true OR ` + behindSQL + `)",

@@ -26,7 +26,7 @@ func (p *partition) deliver(job timer) (done bool, nextMicros int64, err error) 
 		return true, 0, err
 	}
 	oldest := messages[0]
-	if pause := time.Until(time.UnixMicro(oldest.Due)); pause > 0 && pause <= method.LongestPause { // A longer one is a jump of the clock.
+	if oldest.Waits(time.Now()) {
 		return false, oldest.Due, nil
 	}
 	table, key := objectrow.CutAddress(job.rest)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/wakeup"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -46,6 +47,8 @@ type schedule struct {
 	// working has the jobs that are under way, and says of each whether it has come due again meanwhile.
 	working map[timer]bool
 	failed  int // messages, as the last whole search counted them
+	// lastPause is the latest end of any pause. If that is too far off, the clock has been set back.
+	lastPause int64
 	// searchAt is when to search the whole region again, since something failed. It is zero if nothing has.
 	searchAt  time.Time
 	searched  time.Time
@@ -83,6 +86,9 @@ func (s *schedule) update(change func()) {
 
 // add needs mu, as does doubt.
 func (s *schedule) add(t timer) {
+	if t.paused {
+		s.lastPause = max(s.lastPause, t.micros)
+	}
 	if t.part == objectrow.Alarm && s.p.alarmHandler() == nil {
 		s.unhandled = true
 	} else if t.before(s.horizon) {
@@ -226,6 +232,9 @@ func (s *schedule) run() {
 func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.lastPause > now.Add(method.LongestPause).UnixMicro() {
+		s.lastPause, s.searchAt = 0, now
+	}
 	first, some := s.timers.Min()
 	if !some {
 		first = s.horizon

@@ -20,7 +20,7 @@ func (p *partition) runTask(job timer, h *method.Handler, running *<-chan struct
 		task, found, err = method.Find(rows, objectrow.Key(job.key, objectrow.Task, job.rest))
 		return err
 	})
-	if !found || err != nil || task.Due > time.Now().UnixMicro() {
+	if !found || err != nil || task.Waits(time.Now()) {
 		return !found, task.Due, err
 	}
 	var admitted admission

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"math"
 	"strings"
+	"time"
 
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 )
 
@@ -15,6 +17,7 @@ type timer struct {
 	key    string
 	part   objectrow.Part
 	rest   string // the receiver's address, or the rest of a task's row
+	paused bool   // The time is the end of a pause after a failure.
 }
 
 var never = timer{micros: math.MaxInt64}
@@ -31,7 +34,7 @@ func (a timer) posted() bool { return a.part.HoldsMessages() }
 
 // job returns what such a timer is for, whenever that is due. A job is done by one goroutine at a time.
 func (a timer) job() timer {
-	a.micros = 0
+	a.micros, a.paused = 0, false
 	return a
 }
 
@@ -51,7 +54,12 @@ func timerOf(row, value string) (t timer, ok bool) {
 	default:
 		return t, false
 	}
-	t.micros, _ = objectrow.CutTime(value)
+	if t.micros, _ = objectrow.CutTime(value); t.micros > 0 && t.rest != "" {
+		p, _ := method.Decode(row, value) // The job reports any damage.
+		if t.paused = p.GetAttempts() > 0; t.paused && !p.Waits(time.Now()) {
+			t.micros = min(t.micros, time.Now().UnixMicro())
+		}
+	}
 	t.key, t.part, t.rest = strings.Clone(key), part, strings.Clone(t.rest)
 	return t, true
 }
