@@ -45,3 +45,20 @@ func TestTheLeaseKeepsOneOwnerAndNeedsEachGuard(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageTakesEffectOnceAndNeedsEachGuard(t *testing.T) {
+	if check(t, "delivery.pml") {
+		t.Error("a message is lost, or takes effect twice or out of order")
+	}
+	for _, without := range []string{
+		"NO_MARK", "READ_FIRST", "NO_CONFIRMATION", "CONFIRM_FIRST", "NO_SLOT", "ANY_PROCESS", "NO_BEGIN", "BEGIN_AT_OPEN",
+		"FORGET_EARLY", "FORGET_ANY",
+	} {
+		t.Run(without, func(t *testing.T) {
+			t.Parallel()
+			if !check(t, "delivery.pml", "-D"+without) {
+				t.Error("the model holds, so it does not show that guard")
+			}
+		})
+	}
+}
