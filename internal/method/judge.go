@@ -29,10 +29,18 @@ func (t *Txn) numbered(number uint64) (p Posted, err error) {
 // Discard removes a message, a timer or a task. One that is on its way may still take effect.
 func (t *Txn) Discard(number uint64) error {
 	p, err := t.numbered(number)
-	if err != nil {
+	if err == nil {
+		err = t.remove(p)
+	}
+	if err != nil || p.Part != objectrow.Outbox {
 		return err
 	}
-	return t.remove(p)
+	// The pair's next message is due now, and not after this one's pause. A server learns that from a write to its row.
+	var next Posted
+	if next, err = t.first(objectrow.Within(t.key, objectrow.Outbox, region.Prefix(objectrow.Address(p.GetTable(), string(p.GetKey()))))); next.Message != nil {
+		t.put(next.Row, encode(next.Due, next.Message))
+	}
+	return err
 }
 
 // Retry sends a failed message anew, or ends the pause of one that is pending. No timer fires early by that.

@@ -64,6 +64,15 @@ func scanPosted(rows Rows, within region.Range, visit func(Posted) bool) error {
 	return cmp.Or(err, damage)
 }
 
+// first returns the first message in some rows, or the zero value.
+func (t *Txn) first(within region.Range) (first Posted, err error) {
+	err = scanPosted(&t.rows, within, func(p Posted) bool {
+		first = p
+		return false
+	})
+	return first, err
+}
+
 // Send posts a message, which the caller gives up. With a time or a name, that is a timer.
 func (t *Txn) Send(m *wire.Message, at time.Time) {
 	t.Refuse(CheckCall(string(m.GetKey()), m.GetMethod(), "", nil))
@@ -97,7 +106,7 @@ func (t *Txn) send(m *wire.Message, at time.Time) {
 }
 
 func checkMessage(m *wire.Message) error {
-	if m.GetThenMethod() != "" {
+	if m.GetThenMethod() != "" || m.GetThenTable() != "" {
 		if err := cmp.Or(region.CheckTable(m.GetThenTable()), region.CheckName("method", m.GetThenMethod())); err != nil {
 			return err
 		}

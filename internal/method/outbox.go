@@ -63,6 +63,11 @@ func (t *Txn) Acknowledge(messages []Posted, response *wire.DeliverResponse) err
 	return nil
 }
 
+// reason says why a run has failed. It is never empty, which a sender would take for no failure, and so make no pause.
+func reason(response *wire.CallResponse) string {
+	return cmp.Or(response.GetError().GetMessage(), response.GetError().GetKind())
+}
+
 // postpone notes a failure that may pass. The pause is stored, so it outlasts the region's owner.
 func (t *Txn) postpone(p Posted, why string) error {
 	pause := min(firstPause<<min(p.GetAttempts(), 16), LongestPause)
@@ -89,7 +94,7 @@ func (t *Txn) Finish(row string, response *wire.CallResponse) error {
 	case !found:
 		return err
 	case !Decides(response):
-		return t.postpone(p, response.GetError().GetMessage())
+		return t.postpone(p, reason(response))
 	}
 	if err := t.remove(p); err != nil {
 		return err
@@ -119,7 +124,7 @@ func (t *Txn) conclude(m *wire.Message, from *wire.Sender, response *wire.CallRe
 	failure := response.GetError()
 	if m.GetThenMethod() == "" {
 		if failure != nil {
-			t.fail(m, from, failure.GetMessage())
+			t.fail(m, from, reason(response))
 		}
 		return nil
 	}

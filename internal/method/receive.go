@@ -68,7 +68,7 @@ func (t *Txn) Receive(request *wire.DeliverRequest, recent bool, run Runner) (*w
 				return nil, err
 			}
 			if !Concludes(result) {
-				response.Error = result.GetError().GetMessage()
+				response.Error = reason(result)
 				break
 			}
 			t.absorb(inner)
@@ -100,11 +100,7 @@ func (t *Txn) Forget(from *wire.Sender, upTo uint64) (bool, error) {
 func (t *Txn) Fire(table string, run Runner) (nextMicros int64, err error) {
 	left := objectrow.Within(t.key, objectrow.Timer, region.Range{})
 	for began, first := time.Now(), true; ; first = false {
-		var next Posted
-		err := scanPosted(&t.rows, left, func(p Posted) bool {
-			next = p
-			return false
-		})
+		next, err := t.first(left)
 		if err != nil || next.Message == nil || next.Due > t.now.UnixMicro() || !first && t.full(began) {
 			return next.Due, err
 		}
@@ -113,6 +109,12 @@ func (t *Txn) Fire(table string, run Runner) (nextMicros int64, err error) {
 		}
 		left.Start = next.Row
 	}
+}
+
+// NextTimer returns when the object's first timer is due, or 0 if it has none.
+func (t *Txn) NextTimer() (micros int64, err error) {
+	p, err := t.first(objectrow.Within(t.key, objectrow.Timer, region.Range{}))
+	return p.Due, err
 }
 
 func (t *Txn) fire(table string, p Posted, run Runner) error {
@@ -132,7 +134,7 @@ func (t *Txn) fire(table string, p Posted, run Runner) error {
 	case err != nil:
 		return err
 	case !Concludes(result):
-		return t.postpone(p, result.GetError().GetMessage())
+		return t.postpone(p, reason(result))
 	case result.GetError() == nil:
 		t.absorb(inner)
 	default:

@@ -119,7 +119,8 @@ func decided(t *turn, txn *method.Txn) (decision, error) {
 	}
 	old, found, err := t.overlay.Get(row)
 	if found {
-		d.stale, _ = timerOf(row, old)
+		stale, _ := timerOf(row, old)
+		d.stale = []timer{stale}
 	}
 	return d, err
 }

@@ -20,7 +20,7 @@ type decision struct {
 	id, response string
 	// timers are what the writes add to the region's schedule, and stale what they take off it.
 	timers []timer
-	stale  timer
+	stale  []timer
 }
 
 // written returns the decision to commit a transaction, if that has written anything.
@@ -29,6 +29,32 @@ func written(txn *method.Txn) (d decision) {
 		d.txn = txn
 	}
 	return d
+}
+
+// callOff takes the timers and the tasks that a decision removes off the schedule, or they would keep the region from
+// resting until their time. An object's first timer stands for the later ones, so the one that is first now takes its place.
+func (d *decision) callOff(t *turn) (err error) {
+	replace := false
+	d.txn.Rows().Writes.Scan(func(row string, w method.Write) bool {
+		_, part, value := objectrow.Split(row) // A timer's time is in its key too.
+		if !w.Deleted || part != objectrow.Timer && part != objectrow.Task {
+			return true
+		}
+		if replace = replace || part == objectrow.Timer; part == objectrow.Task {
+			value, _, err = t.overlay.Get(row)
+		}
+		stale, _ := timerOf(row, value)
+		d.stale = append(d.stale, stale)
+		return err == nil
+	})
+	if !replace || err != nil {
+		return err
+	}
+	next, err := d.txn.NextTimer()
+	if next != 0 {
+		d.timers = append(d.timers, timer{micros: next, key: t.key, part: objectrow.Timer})
+	}
+	return err
 }
 
 // A purpose is what a turn is taken for.
@@ -101,8 +127,11 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 		}
 		return true
 	})
+	if err := d.callOff(t); err != nil {
+		return t.basis.Failed(p.ctx, err)
+	}
 	settled := func(bool) {}
-	if len(d.timers) > 0 || d.stale != (timer{}) || failures {
+	if len(d.timers) > 0 || len(d.stale) > 0 || failures {
 		if settled, err = p.schedule.begin(p.ctx, d.timers...); err != nil {
 			settled(false)
 			return err

@@ -105,11 +105,13 @@ func (s *schedule) doubt() {
 	}
 }
 
-func (s *schedule) remove(t timer) {
-	if t != (timer{}) {
+func (s *schedule) remove(timers []timer) {
+	if len(timers) > 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.timers.Delete(t)
+		for _, t := range timers {
+			s.timers.Delete(t)
+		}
 	}
 }
 
