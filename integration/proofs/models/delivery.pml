@@ -28,6 +28,10 @@ byte begun, early;        /* their counts from Gate.Begin, or 0 */
 /* The gate of each server. */
 byte count[2], slot[2];
 
+inline choose_owner() {
+	owner = (_pid == 0 -> 0 : sender)
+}
+
 inline take_ticket() {
 	atomic {
 		if
@@ -94,24 +98,21 @@ inline receive() {
 	fi
 }
 
-/* Two attempts are under way at once, of the same owner or not. */
+/* Two attempts are under way at once. One is always of the first owner, and the other of the present one. */
 active [2] proctype attempt() {
 	bit owner, gate;
 	byte ticket, first, last, taken;
 end:	do
-	::	if
-		:: owner = 0
-		:: owner = sender
-		fi;
+	::
 #if defined(READ_FIRST)
-		read_outbox(); take_ticket(); confirm();
+		atomic { choose_owner(); read_outbox() }; take_ticket(); confirm();
 #elif defined(CONFIRM_FIRST)
-		confirm(); take_ticket(); read_outbox();
+		atomic { choose_owner(); confirm() }; take_ticket(); read_outbox();
 #else
-		take_ticket(); confirm(); read_outbox();
+		atomic { choose_owner(); take_ticket() }; confirm(); read_outbox();
 #endif
 		do
-		:: atomic { receive() }
+		:: atomic { receive(); skip }
 #ifdef FORGET_EARLY
 		:: d_step { taken > 0 -> spent[taken] = true }
 #endif

@@ -2,6 +2,7 @@ package models
 
 import (
 	"bytes"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,9 @@ func check(t *testing.T, model string, defines ...string) (violated bool) {
 	t.Helper()
 	spin, dir := fixture.Program(t, "spin"), t.TempDir()
 	model, err := filepath.Abs(model)
+	if err == nil {
+		_, err = os.Stat(model) // This is how the cache of test results learns of the file.
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
