@@ -109,11 +109,14 @@ var fromA = &wire.Sender{Table: "t", Uid: "obj-t", Key: []byte("a"), Calls: "t"}
 
 // receive has object b take some messages of a's, over as many turns as that needs.
 func (o *office) receive(messages []Posted, recent bool) (response *wire.DeliverResponse) {
-	for response == nil || !response.GetStale() && response.GetError() == "" && int(response.GetTaken()) < len(messages) {
+	for range messages {
 		o.must("b", func(txn *Txn) (err error) {
 			response, err = txn.Receive(Delivery(fromA, messages), recent, o.run)
 			return err
 		})
+		if response.GetStale() || response.GetError() != "" || int(response.GetTaken()) == len(messages) {
+			break
+		}
 	}
 	return response
 }
