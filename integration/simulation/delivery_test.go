@@ -18,6 +18,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/app/savepoint"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
@@ -242,6 +243,34 @@ func TestADeliveryThatComesAfterItsMarkIsForgottenDoesNothing(t *testing.T) {
 		repeat("c")
 		p.shift("there")
 		repeat("c")
+	})
+}
+
+func TestAMarkThatARestoreBroughtBackOutlivesAnEarlierForget(t *testing.T) {
+	stagePost(t, func(p *post) {
+		var late atomic.Pointer[wire.DeliverRequest]
+		var restored atomic.Bool
+		p.tapDeliveries(func(request *wire.DeliverRequest, _ bool) error {
+			if request.GetForget() == 0 || restored.Load() {
+				return nil
+			}
+			late.Store(proto.CloneOf(request))
+			return errCut
+		})
+		p.tell("b", "1")
+		p.until("the sender to ask that its mark be forgotten", func() bool { return late.Load() != nil })
+		p.saveAndRestore(savepoint.Options{Choices: []savepoint.Choice{{Name: "there"}}}, func() {
+			p.must(p.client.Admin().DropTable(p.ctx, "there"))
+		})
+		restored.Store(true)
+		p.expectNotes(time.Second, "there", "b", "1")
+		route, request := p.route("there", "b"), proto.CloneOf(late.Load())
+		request.Target = rpc.Target(route, "b")
+		_, err := wire.NewObjectsClient(p.pool.Conn(route.Server)).Deliver(p.ctx, request)
+		p.must(err)
+		if marks := p.stored("there")[objectrow.Mark]; marks != 1 {
+			t.Errorf("the receiver has %d marks, and a restored sender could need its one", marks)
+		}
 	})
 }
 

@@ -212,7 +212,10 @@ type DeliverRequest struct {
 	// As in a CallRequest.
 	Unanswered bool `protobuf:"varint,6,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	// In place of messages: none up to this number is pending any more, durably, so the pair's mark may go.
-	Forget        uint64 `protobuf:"varint,7,opt,name=forget,proto3" json:"forget,omitempty"`
+	Forget uint64 `protobuf:"varint,7,opt,name=forget,proto3" json:"forget,omitempty"`
+	// The receiver's epoch when it took that message. If its table has been dropped since, a restore may have
+	// brought back both the message and the mark, which then has to stay.
+	TakenAt       uint64 `protobuf:"varint,8,opt,name=taken_at,json=takenAt,proto3" json:"taken_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +295,13 @@ func (x *DeliverRequest) GetUnanswered() bool {
 func (x *DeliverRequest) GetForget() uint64 {
 	if x != nil {
 		return x.Forget
+	}
+	return 0
+}
+
+func (x *DeliverRequest) GetTakenAt() uint64 {
+	if x != nil {
+		return x.TakenAt
 	}
 	return 0
 }
@@ -579,7 +589,7 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03own\x18\x03 \x01(\bR\x03own\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion\"\x9b\x02\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\xb6\x02\n" +
 	"\x0eDeliverRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12+\n" +
 	"\x06sender\x18\x02 \x01(\v2\x13.rootmeta.v1.SenderR\x06sender\x120\n" +
@@ -589,7 +599,8 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\n" +
 	"unanswered\x18\x06 \x01(\bR\n" +
 	"unanswered\x12\x16\n" +
-	"\x06forget\x18\a \x01(\x04R\x06forget\"\x80\x01\n" +
+	"\x06forget\x18\a \x01(\x04R\x06forget\x12\x19\n" +
+	"\btaken_at\x18\b \x01(\x04R\atakenAt\"\x80\x01\n" +
 	"\x0fDeliverResponse\x12\x14\n" +
 	"\x05taken\x18\x01 \x01(\rR\x05taken\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x14\n" +

@@ -703,4 +703,10 @@ var safeguards = []mutation{
 		to:   "return true",
 		test: "TestWhatIsRunningAsTwoProcessesEndIsParked", testsIn: "internal/engine/objects",
 	},
+	{
+		name: "the keeping of a restored mark from an earlier forget", in: "internal/engine/objects",
+		from: "request.GetTakenAt() <= t.basis.DroppedAt()",
+		to:   "false",
+		test: "TestAMarkThatARestoreBroughtBackOutlivesAnEarlierForget", testsIn: "integration/simulation",
+	},
 }

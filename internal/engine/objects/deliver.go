@@ -52,7 +52,7 @@ func (p *partition) deliver(job timer) (done bool, nextMicros int64, err error) 
 		return false, 0, err
 	}
 	if taken > 0 { // Only now is it durable that they will not be sent again.
-		s.spend(p.ctx, spentMark{sender: request.GetSender(), receiver: key, upTo: messages[taken-1].Number})
+		s.spend(p.ctx, spentMark{sender: request.GetSender(), receiver: key, upTo: messages[taken-1].Number, takenAt: request.GetTarget().GetEpoch()})
 	}
 	return !more && taken == len(messages), 0, nil
 }
@@ -88,6 +88,9 @@ func (s service) Deliver(ctx context.Context, request *wire.DeliverRequest) (res
 	err = p.inTurn(ctx, key, toWrite, func(t *turn) (_ decision, err error) {
 		txn := t.begin(time.Now())
 		if request.GetForget() > 0 {
+			if request.GetTakenAt() <= t.basis.DroppedAt() {
+				return decision{}, nil
+			}
 			forgotten, err := txn.Forget(from, request.GetForget())
 			if forgotten {
 				gate.Forget(from, key)

@@ -35,6 +35,7 @@ type spentMark struct {
 	sender   *wire.Sender
 	receiver string
 	upTo     uint64
+	takenAt  uint64 // the receiver's epoch
 	attempts int
 }
 
@@ -61,7 +62,9 @@ func (ms *spentMarks) add(m spentMark) (added, first bool) {
 	if len(ms.newer) >= maxSpentMarks {
 		return false, first
 	}
-	m.upTo = max(m.upTo, ms.newer[id].upTo, ms.older[id].upTo)
+	if max(ms.newer[id].upTo, ms.older[id].upTo) > m.upTo { // It is being tried again, and a later one stands for it.
+		return true, first
+	}
 	delete(ms.older, id)
 	ms.newer[id] = m
 	return true, first
@@ -124,7 +127,6 @@ func (s *Server) forgetMarks(ctx context.Context, due []spentMark) {
 		forgetting.Go(func() error {
 			stack.Grow()
 			t, server, err := s.forgetMark(ctx, m)
-			// A table that has been dropped may be restored with its sender, who would then need the mark again.
 			if m.attempts++; err != nil && !errors.Is(err, region.ErrNoTable) && m.attempts < maxForgetAttempts && ctx.Err() == nil {
 				if _, first := s.spent.add(m); first {
 					s.start(s.keepForgetting)
@@ -145,6 +147,6 @@ func (s *Server) forgetMarks(ctx context.Context, due []spentMark) {
 }
 
 func (s *Server) forgetMark(ctx context.Context, m spentMark) (_ *wire.Ticket, server string, _ error) {
-	response, server, err := s.send(ctx, m.receiver, &wire.DeliverRequest{Sender: m.sender, Forget: m.upTo}, nil)
+	response, server, err := s.send(ctx, m.receiver, &wire.DeliverRequest{Sender: m.sender, Forget: m.upTo, TakenAt: m.takenAt}, nil)
 	return response.GetTicket(), server, err
 }

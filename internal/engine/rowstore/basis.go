@@ -63,6 +63,9 @@ func (b Basis) Failed(ctx context.Context, err error) error {
 	return err
 }
 
+// DroppedAt is [shard.Shard.DroppedAt], for a basis that is for writing.
+func (b Basis) DroppedAt() uint64 { return b.active.Shard.DroppedAt() }
+
 // Recall is [rows.State.Recall].
 func (b Basis) Recall(id, object string) (response string, found bool, err error) {
 	if b.active == nil {

@@ -32,7 +32,7 @@ type replica[R any] struct {
 
 	// These are as the latest claim found them.
 	foundDamage bool
-	floor       uint64
+	past        past
 	ends        []end
 	images      []uint64
 	files       int // of the journal, past the base
@@ -77,7 +77,7 @@ func (r *replica[R]) takeOver(ctx context.Context, owner claim, checks []ClaimCh
 	case objection != nil:
 		return nil, objection
 	}
-	r.passed, r.floor = 0, earlier.floor(r.region)
+	r.passed, r.past = 0, earlier
 	files, err = r.catchUp(ctx, j, files, func(files listing) error { return r.held(files, owner) })
 	if err != nil {
 		return nil, err

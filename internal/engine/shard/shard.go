@@ -85,7 +85,7 @@ func (l lock) release() { <-l }
 // timer or open file.
 type Shard[R any] struct {
 	owner    claim
-	floor    uint64
+	past     past
 	untidy   atomic.Bool
 	stranded atomic.Pointer[error]
 	ctx      context.Context // ends at Close
@@ -139,7 +139,7 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck)
 	}
 	open, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end.
 	s := &Shard[R]{
-		owner: owner, floor: r.floor,
+		owner: owner, past: r.past,
 		ctx: open, end: end, imaging: newLock(), writing: newLock(),
 		replica: *r, journal: j, journalID: r.at.id, imageID: r.base.id,
 		notes: notes{writing: newLock(), stored: r.ends},
@@ -150,7 +150,10 @@ func (r *replica[R]) own(ctx context.Context, epoch uint64, checks []ClaimCheck)
 
 // Floor returns a number above every version that the shard's table gave out before it was dropped, or before it
 // lost writes with its store. If neither has happened, that is 0.
-func (s *Shard[R]) Floor() uint64 { return s.floor }
+func (s *Shard[R]) Floor() uint64 { return s.past.floor(s.replica.region) }
+
+// DroppedAt returns the epoch at which the shard's table was last dropped, or 0.
+func (s *Shard[R]) DroppedAt() uint64 { return s.past.dropped }
 
 // Err returns an error once the shard is fenced, failed or closed. The state may then lack entries
 // that are durable, so nothing may be answered from it until [Shard.Recover] succeeds.
