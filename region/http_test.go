@@ -11,11 +11,17 @@ import (
 func TestKindsSurviveHTTP(t *testing.T) {
 	for _, kind := range []error{
 		nil, region.ErrNoRow, region.ErrNoTable, region.ErrExists, region.ErrConflict, region.ErrStaleRoute,
-		region.ErrUnavailable, region.ErrUnknownOutcome, region.ErrInvalid, region.ErrDenied,
+		region.ErrUnknownOutcome, region.ErrInvalid, region.ErrDenied,
 	} {
 		if got := region.HTTPError(region.HTTPStatus(kind), "why"); !errors.Is(got, kind) {
 			t.Errorf("%v came back as %#v", kind, got)
 		}
+	}
+}
+
+func TestA503PromisesNothing(t *testing.T) {
+	if err := region.HTTPError(503, "too slow"); !errors.Is(err, region.ErrUnknownOutcome) || errors.Is(err, region.ErrUnavailable) {
+		t.Errorf("503 became %#v", err)
 	}
 }
 

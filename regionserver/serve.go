@@ -49,14 +49,30 @@ func (s *Server) ServeRange(ctx context.Context, table string, keys region.Range
 
 var errLapsed = errors.New("its lease has lapsed")
 
+// A refusal is an error from before the program's function was called.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Refused is what [region.HTTPStatus] looks for.
+func (refusal) Refused() {}
+
+// refuse sets the server's own [region.ErrUnavailable] apart from any that the program meets in its work.
+func refuse(err error) error {
+	if errors.Is(err, region.ErrUnavailable) {
+		return rpc.Portable(refusal{err})
+	}
+	return err
+}
+
 func (s *Server) serve(ctx context.Context, table, key string, stream bool, f func(context.Context, region.Route) error) error {
 	var call member.Call
 	if err := s.member.Enter(ctx, table, key, &call); err != nil {
-		return err
+		return refuse(err)
 	}
 	defer call.Leave()
 	if !call.Lease().Held() {
-		return call.Refusal(key, errLapsed)
+		return refuse(call.Refusal(key, errLapsed))
 	}
 	call.Count(key)
 	err := f(call.Context(ctx, stream), call.Route)

@@ -89,6 +89,9 @@ func TestALapsedLeaseStopsServingUntilItIsRenewed(t *testing.T) {
 		s.cut("Lease")
 		time.Sleep(testLease)
 		s.answers("a", region.ErrUnavailable)
+		if status := region.HTTPStatus(s.serve("a")); status != 421 {
+			s.Errorf("the refusal is %d over HTTP, which no caller repeats", status)
+		}
 		if err := finish(); !errors.Is(err, region.ErrUnknownOutcome) {
 			s.Errorf("a call that outlasted the lease = %v", err)
 		}

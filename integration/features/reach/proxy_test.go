@@ -160,7 +160,7 @@ func TestTheProxysErrorsNameNoKeyOfAnotherCaller(t *testing.T) {
 	f := startFleet(t, func(_ *member, listener net.Listener) func() {
 		server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			asked.Store(true)
-			http.Error(w, "cannot serve rooms,kim@example.com,1", http.StatusServiceUnavailable)
+			http.Error(w, "cannot serve rooms,kim@example.com,1", http.StatusMisdirectedRequest)
 		})}
 		go func() { _ = server.Serve(listener) }()
 		return func() { _ = server.Close() }

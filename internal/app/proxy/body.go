@@ -3,7 +3,9 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -26,6 +28,8 @@ type heldBody struct {
 	room     *admit.Quota
 	arriving chan []byte // closed at the end of the body; nil if it was read at once
 	end      error       // set before that
+	start    func()      // begins the reading of a stream, once
+	caller   *exchange
 	current  *replay
 
 	reading sync.Mutex // held by an attempt, also while it waits
@@ -40,10 +44,11 @@ func holdBody(r *http.Request, room *admit.Quota) (*heldBody, error) {
 	if r.Body == nil {
 		return nil, nil
 	}
-	b := &heldBody{room: room, end: io.EOF}
-	if n := r.ContentLength; n < 0 || n > maxBodyBytes || room.Take(n) != nil {
+	b := &heldBody{room: room, end: io.EOF, caller: exchangeOf(r)}
+	// Reading tells a caller who waits for "100 Continue" to go on, which is for the owner to say.
+	if n := r.ContentLength; n < 0 || n > maxBodyBytes || r.Header.Get("Expect") != "" || room.Take(n) != nil {
 		b.arriving = make(chan []byte)
-		go b.pump(r.Context(), r.Body)
+		b.start = sync.OnceFunc(func() { go b.pump(r.Context(), r.Body) })
 		return b, nil
 	}
 	b.chunks, b.bytes = [][]byte{make([]byte, r.ContentLength)}, r.ContentLength
@@ -70,18 +75,20 @@ func (b *heldBody) pump(ctx context.Context, source io.Reader) {
 	}
 }
 
-// open returns the body for an attempt.
-func (b *heldBody) open() io.ReadCloser {
+// open gives an attempt its body.
+func (b *heldBody) open(out *http.Request) {
 	switch {
 	case b == nil:
-		return nil
+		return
 	case b.arriving == nil: // The transport knows this type, and sends it in one write with the headers.
-		return io.NopCloser(bytes.NewReader(b.chunks[0]))
+		out.Body = io.NopCloser(bytes.NewReader(b.chunks[0]))
+		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.current = &replay{body: b, unread: slices.Clone(b.chunks), closed: make(chan struct{})}
-	return b.current
+	b.current = &replay{body: b, unread: slices.Clone(b.chunks), trailer: http.Header{}, closed: make(chan struct{})}
+	maps.Copy(b.current.trailer, out.Trailer)
+	out.Body, out.Trailer = b.current, b.current.trailer
 }
 
 // rewind ends the last attempt's reading, and reports whether another can have the whole body.
@@ -121,6 +128,7 @@ func (b *heldBody) hold(chunk []byte) {
 type replay struct {
 	body    *heldBody
 	unread  net.Buffers
+	trailer http.Header // the attempt's, which is filled at the end
 	closed  chan struct{}
 	closing sync.Once
 }
@@ -134,11 +142,15 @@ func (r *replay) Read(p []byte) (int, error) {
 	default:
 	}
 	if len(r.unread) == 0 {
+		r.body.start()
 		select {
 		case <-r.closed:
 			return 0, net.ErrClosed
 		case chunk, more := <-r.body.arriving:
 			if !more {
+				if errors.Is(r.body.end, io.EOF) {
+					maps.Copy(r.trailer, r.body.caller.request.Trailer)
+				}
 				return 0, r.body.end
 			}
 			r.body.hold(chunk)

@@ -17,6 +17,7 @@ import (
 func FuzzAKeyComesBackAndOnlyARefusalIsRepeated(f *testing.F) {
 	f.Add("a b+\xff", "CA4SAXg", 200)
 	f.Add("", "", 421)
+	f.Add("", "", 503)
 	f.Fuzz(func(t *testing.T, key, details string, status int) {
 		r := &http.Request{URL: &url.URL{RawQuery: "x=;&k=" + url.QueryEscape(key)}, Header: http.Header{"K-Bin": {base64.StdEncoding.EncodeToString([]byte(key))}}}
 		for _, config := range []Config{{KeyParam: "k"}, {KeyHeader: "k-bin"}} {
@@ -25,7 +26,7 @@ func FuzzAKeyComesBackAndOnlyARefusalIsRepeated(f *testing.F) {
 			}
 		}
 		err := refusalIn(&http.Response{StatusCode: status, Header: http.Header{detailsHeader: {details}}, Body: io.NopCloser(bytes.NewBufferString(key))})
-		refused := status == http.StatusMisdirectedRequest || status == http.StatusServiceUnavailable
+		refused := status == http.StatusMisdirectedRequest
 		if err != nil && !session.Transient(err) || refused && err == nil || !refused && details == "" && err != nil {
 			t.Errorf("status %d gives %v", status, err)
 		}
@@ -40,6 +41,7 @@ func FuzzABodyIsReadWholeAgainOrIsKnownToBeLost(f *testing.F) {
 		if sized {
 			r.ContentLength = int64(len(body))
 		}
+		_, r = newExchange(httptest.NewRecorder(), r)
 		held, err := holdBody(r, room)
 		if err != nil {
 			t.Fatal(err)
@@ -50,7 +52,9 @@ func FuzzABodyIsReadWholeAgainOrIsKnownToBeLost(f *testing.F) {
 			if i < len(attempts) {
 				n = int(attempts[i])
 			}
-			if got, err := io.ReadAll(io.LimitReader(held.open(), int64(n))); err != nil || !bytes.Equal(got, body[:min(n, len(body))]) {
+			var out http.Request
+			held.open(&out)
+			if got, err := io.ReadAll(io.LimitReader(out.Body, int64(n))); err != nil || !bytes.Equal(got, body[:min(n, len(body))]) {
 				t.Fatalf("attempt %d read %q, %v", i, got, err)
 			}
 			whole = held.rewind()

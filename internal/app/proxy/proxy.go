@@ -1,7 +1,7 @@
 // Package proxy passes HTTP and gRPC requests to the endpoints that own their keys.
 //
 // It repeats a request only if that is known not to have been done: no connection could be made, or the
-// owner refused it with 421 or 503, or over gRPC as stale or unavailable. Its own 503 promises the same.
+// owner refused it with 421, or over gRPC as stale or unavailable. Any other answer is the caller's.
 package proxy
 
 import (
@@ -31,12 +31,21 @@ import (
 // DefaultRequests is the default of [Config.MaxRequests].
 const DefaultRequests = 4096
 
+const (
+	// errorHeader has the kind of an error that is the proxy's own, and not an owner's answer.
+	errorHeader = "Rootmeta-Error"
+	// flushEvery bounds how long a part of an answer of known length waits for the rest.
+	flushEvery = 10 * time.Millisecond
+)
+
 // Config says what to proxy.
 type Config struct {
 	Client *client.Client
 	Table  string
 	// One of these names where a request has its key. A header whose name ends in -bin is in base64, as in gRPC.
 	KeyHeader, KeyParam string
+	// TrustForwarded passes on what a caller says of where a request came from. It is for a proxy behind another.
+	TrustForwarded bool
 	// OwnerTLS, if set, is how the owners are called.
 	OwnerTLS    *tls.Config
 	MaxRequests int
@@ -67,10 +76,7 @@ func New(config Config) *Proxy {
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_proxy_in_flight", Help: "Requests and streams in flight."}, func() float64 { return float64(p.inFlight.Used()) })
 	ok := p.outcomes.WithLabelValues("ok")
 	p.reverse = &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
-			r.SetXForwarded()
-		},
+		Rewrite: p.rewrite, FlushInterval: flushEvery,
 		ModifyResponse: func(*http.Response) error {
 			ok.Inc()
 			return nil
@@ -92,14 +98,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer p.inFlight.Give(1)
 	began := time.Now()
 	defer func() { p.took.Observe(time.Since(began).Seconds()) }()
-	if r.ContentLength < 0 && r.ProtoMajor == 1 {
-		_ = http.NewResponseController(w).EnableFullDuplex() // It fails only where that is so already.
-	}
-	p.reverse.ServeHTTP(w, r)
+	p.reverse.ServeHTTP(newExchange(w, r))
 }
 
 func isGRPC(h http.Header) bool {
-	kind := h.Get("Content-Type")
+	kind, _, _ := strings.Cut(h.Get("Content-Type"), ";")
 	return kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+")
 }
 
@@ -107,6 +110,7 @@ func isGRPC(h http.Header) bool {
 func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	p.outcomes.WithLabelValues(rpc.KindName(err)).Inc()
 	if !isGRPC(r.Header) {
+		w.Header().Set(errorHeader, rpc.KindName(err))
 		http.Error(w, err.Error(), region.HTTPStatus(err))
 		return
 	}

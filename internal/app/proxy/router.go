@@ -135,6 +135,9 @@ func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.Contains(r.URL.RequestURI(), " ") { // HTTP/2 lets it through, and it would break a line of HTTP/1.1.
+		return nil, region.Errorf(region.ErrInvalid, "the path or the query has a space that is not percent-encoded")
+	}
 	body, err := holdBody(r, ro.room)
 	if err != nil {
 		return nil, err
@@ -176,7 +179,8 @@ func (ro *router) forCaller(err error) error {
 func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx) // Once there is an answer, the caller's own context ends it.
 	out, transport := r.WithContext(context.WithValue(ctx, triedKey{}, new(atomic.Bool))), ro.http
-	out.URL, out.Body = new(*r.URL), body.open()
+	out.URL = new(*r.URL)
+	body.open(out)
 	if out.URL.Scheme, out.URL.Host = "http", route.Endpoint; ro.OwnerTLS != nil {
 		out.URL.Scheme = "https"
 	}
@@ -221,7 +225,7 @@ func (ro *router) watchOwner(ctx context.Context, route region.Route, giveUp con
 
 // refusalIn returns an error if the answer promises that nothing was done.
 func refusalIn(answer *http.Response) error {
-	if answer.StatusCode == http.StatusMisdirectedRequest || answer.StatusCode == http.StatusServiceUnavailable {
+	if answer.StatusCode == http.StatusMisdirectedRequest {
 		text, _ := io.ReadAll(io.LimitReader(answer.Body, maxRefusalText)) // The status is enough.
 		return region.HTTPError(answer.StatusCode, strings.TrimSpace(string(text)))
 	}
