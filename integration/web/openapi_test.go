@@ -113,7 +113,7 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 
 	id := fmt.Sprintf("%012x7abc8def0123456789ab", time.Now().UnixMilli())
 	for range 2 {
-		s.want(200, `"changed":true`, "DELETE "+row, "Request-Id", id)
+		s.want(200, `"changed":true`, "DELETE "+row, "Rootmeta-Request-Id", id)
 		s.want(200, `"reply":3`, "POST /v1/call?table=counter&key=k&method=add 3", "Idempotency-Key", "a")
 	}
 	s.want(404, `"no_row"`, "DELETE "+row)

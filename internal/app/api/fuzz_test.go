@@ -36,7 +36,9 @@ func FuzzARequestIsOneCallOrIsRefusedAsInvalid(f *testing.F) {
 	f.Fuzz(func(t *testing.T, n uint8, query, id, body string) {
 		verb, path, _ := strings.Cut(operations[int(n)%len(operations)], " ")
 		r, w, gateway := httptest.NewRequestWithContext(t.Context(), verb, "http://localhost"+path, strings.NewReader(body)), httptest.NewRecorder(), &lockedGateway{}
-		r.URL.RawQuery, r.Header["Request-Id"] = query, []string{id}
+		if r.URL.RawQuery = query; id != "" {
+			r.Header.Set(idHeader, id)
+		}
 		New(gateway, false).ServeHTTP(w, r)
 		want := []int{http.StatusBadRequest, region.HTTPStatus(region.ErrDenied)}
 		if gateway.calls > 1 || w.Code != want[gateway.calls] || !json.Valid(w.Body.Bytes()) {

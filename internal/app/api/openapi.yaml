@@ -5,6 +5,7 @@ info:
   description: >-
     Routes, rows and objects' methods, through any node that was started with --api.
     A key in a query is percent-encoded bytes. A key in a reply has \xHH for each byte that is not printable.
+    If-Match and If-Unmodified-Since are refused. So is If-None-Match on a write or a call, and Idempotency-Key on a write of a row.
 security:
   - {}
   - token: []
@@ -86,7 +87,7 @@ paths:
       summary: Set columns of a row, and leave the others
       parameters:
         - $ref: "#/components/parameters/if_version"
-        - $ref: "#/components/parameters/Request-Id"
+        - $ref: "#/components/parameters/Rootmeta-Request-Id"
       requestBody:
         required: true
         content:
@@ -115,7 +116,7 @@ paths:
       summary: Remove a row
       parameters:
         - $ref: "#/components/parameters/if_version"
-        - $ref: "#/components/parameters/Request-Id"
+        - $ref: "#/components/parameters/Rootmeta-Request-Id"
       responses:
         "200":
           description: The row is gone.
@@ -141,7 +142,7 @@ paths:
           in: header
           description: For a day, a call to this object with the same text gets the first one's reply.
           schema: {type: string}
-        - $ref: "#/components/parameters/Request-Id"
+        - $ref: "#/components/parameters/Rootmeta-Request-Id"
       requestBody:
         description: The method's argument. It may be left out if that is a struct.
         content:
@@ -174,10 +175,12 @@ components:
       in: query
       description: The version that the row must have; 0 means that it must be absent.
       schema: {type: integer, format: int64, minimum: 0}
-    Request-Id:
-      name: Request-Id
+    Rootmeta-Request-Id:
+      name: Rootmeta-Request-Id
       in: header
-      description: A new UUID of version 7. The request may then be repeated, through any node, and takes effect once.
+      description: >-
+        A new UUID of version 7. The request may then be repeated, through any node, and takes effect once.
+        A different request with the same id is carried out as a request of its own.
       schema: {type: string}
   responses:
     Error:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -128,7 +127,11 @@ func (a *api) write(ctx context.Context, r *request, write *wire.WriteRowRequest
 	if write.IfVersion, err = r.number("if_version", 64); err != nil {
 		return 0, err
 	}
-	if write.RequestId, err = r.id(); err != nil {
+	// A region forgets requests by the time in their ids, and any text has none.
+	if len(r.header.Values(keyHeader)) > 0 {
+		return 0, invalid("the header %s is only for calls; to make a write safe to repeat, give it a %s that is a new UUID of version 7", keyHeader, idHeader)
+	}
+	if write.RequestId, err = r.id(func() any { return meaningOfWrite(write) }); err != nil {
 		return 0, err
 	}
 	reply, err := a.gateway.WriteRow(ctx, write)
@@ -136,22 +139,22 @@ func (a *api) write(ctx context.Context, r *request, write *wire.WriteRowRequest
 }
 
 func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
-	id, err := r.id()
+	key, err := r.single(keyHeader)
 	if err != nil {
 		return nil, err
 	}
-	if keys := r.header.Values("Idempotency-Key"); len(keys) > 1 || slices.Contains(keys, "") {
-		return nil, invalid("the header Idempotency-Key is empty, or is given twice")
-	}
 	call := &wire.CallRequest{
 		Target: &wire.Target{Table: r.table, Key: r.key()}, Method: r.query.Get("method"), Argument: r.body,
-		RequestId: id, IdempotencyKey: []byte(r.header.Get("Idempotency-Key")),
+		IdempotencyKey: []byte(key),
 	}
 	give, err := a.arguments.Take(call)
 	if err != nil {
 		return nil, err
 	}
 	defer give()
+	if call.RequestId, err = r.id(func() any { return meaningOfCall(call) }); err != nil {
+		return nil, err
+	}
 	response, err := a.gateway.Call(ctx, call)
 	if err != nil {
 		return nil, err

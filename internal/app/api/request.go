@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
@@ -54,6 +52,9 @@ func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*reques
 	} else if err := region.CheckTable(table); err != nil {
 		return nil, err
 	}
+	if err := checkConditions(r); err != nil {
+		return nil, err
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return nil, invalid("the body is past the limit of %d bytes", maxBodyBytes)
@@ -64,6 +65,28 @@ func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*reques
 		return nil, invalid("the body is not JSON in UTF-8: %.48q", body)
 	}
 	return &request{table: query.Get("table"), query: query, header: r.Header, body: body}, nil
+}
+
+// checkConditions refuses HTTP's own conditions, which would otherwise be taken to have held.
+func checkConditions(r *http.Request) error {
+	names := []string{"If-Match", "If-Unmodified-Since"}
+	if r.Method != http.MethodGet && r.Method != http.MethodHead { // To a read, the whole answer is always right.
+		names = append(names, "If-None-Match")
+	}
+	for _, name := range names {
+		if len(r.Header.Values(name)) > 0 {
+			return invalid("the header %s is not supported; a write of a row takes the parameter if_version", name)
+		}
+	}
+	return nil
+}
+
+// single returns a header that is not empty, or "" if it is absent.
+func (r *request) single(name string) (string, error) {
+	if values := r.header.Values(name); len(values) > 1 || slices.Contains(values, "") {
+		return "", invalid("the header %s is empty, or is given twice", name)
+	}
+	return r.header.Get(name), nil
 }
 
 func (r *request) key() []byte { return []byte(r.query.Get("key")) }
@@ -89,20 +112,4 @@ func (r *request) page() (*wire.PageRequest, error) {
 	}
 	limit, err := r.number("limit", 32)
 	return &wire.PageRequest{Table: r.table, Range: rpc.WireRange(keys), Limit: uint32(*cmp.Or(limit, new(uint64)))}, err
-}
-
-// id returns the request id that the header Request-Id stands for, or nil. Like an id, a UUID of version 7 is
-// a time and then random bits.
-func (r *request) id() ([]byte, error) {
-	text := r.header.Get("Request-Id")
-	if text == "" {
-		return nil, nil
-	}
-	id, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
-	if err != nil || len(id) != 16 || id[6]>>4 != 7 {
-		return nil, invalid("Request-Id %.48q is not a UUID of version 7", text)
-	}
-	head := binary.BigEndian.Uint64(id)
-	binary.BigEndian.PutUint64(id, head>>16*1000+head&0xfff%1000)
-	return id, nil
 }
