@@ -620,6 +620,18 @@ var safeguards = []mutation{
 		test: "TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks", testsIn: "integration/features/reach",
 	},
 	{
+		name: "the proxy's passing on of a 503", in: "internal/app/proxy",
+		from: "answer.StatusCode == http.StatusMisdirectedRequest",
+		to:   "answer.StatusCode == http.StatusMisdirectedRequest || answer.StatusCode == http.StatusServiceUnavailable",
+		test: "TestTheProxyChangesNothingOverHTTP", testsIn: "integration/features/reach",
+	},
+	{
+		name: "a request's meaning in its id", in: "internal/app/api",
+		from: "[]any{uuid, meaning()}",
+		to:   "[]any{uuid}",
+		test: "TestOnlyTheSameRequestIsARepeat", testsIn: "integration/features/reach",
+	},
+	{
 		name: "the end of a stale view", in: "internal/session",
 		from: "StaleAfter: 3 * time.Second,",
 		to:   "StaleAfter: 3 * time.Second, LastResort: time.Hour,",

@@ -30,6 +30,7 @@ serve. A request is repeated, for up to --timeout, only while it is known not to
 	flags.StringVar(&settings.KeyParam, "key-param", "", "take the key from the query's parameter `NAME`")
 	flags.StringVar(&config.HTTP, "http", "", "serve /metrics, /healthz and /readyz at `HOST:PORT`")
 	flags.IntVar(&settings.MaxRequests, "max-requests", proxy.DefaultRequests, "refuse requests while `N` are in flight")
+	flags.BoolVar(&settings.TrustForwarded, "trust-forwarded", false, "pass on callers' Forwarded, X-Forwarded-* and X-Real-IP headers; only behind a proxy that sets them")
 	certFile := flags.String("tls-cert", "", "serve TLS with the certificate in this PEM `FILE`; it is read again when it changes")
 	keyFile := flags.String("tls-key", "", "the PEM `FILE` of the certificate's key")
 	ownerCA := flags.String("owner-ca", "", "call the owners over TLS, and trust the authorities in this PEM `FILE`")

@@ -70,10 +70,10 @@ func (n *Node) newAPI() http.Handler {
 	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), n.config.Secrets != nil)
 }
 
-func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, _ error) {
+func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, drain func(context.Context), _ error) {
 	listener, address, err := b.listen(ctx)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	listener = admit.HTTPConnections(n.config.Logger).Bound(listener)
 	if n.config.Certificates != nil {
@@ -87,10 +87,11 @@ func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handl
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 	}
+	drain = api.Drainable(server, listener)
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !n.leaving.Load() {
 			n.end(fmt.Errorf("serving %s: %w", address, err))
 		}
 	}()
@@ -103,7 +104,7 @@ func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handl
 		}
 		<-served
 	})
-	return address, nil
+	return address, drain, nil
 }
 
 // probe says yes or no and never why, since anybody may ask.

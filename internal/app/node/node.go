@@ -45,6 +45,7 @@ type Node struct {
 	site        http.Handler // set before started
 	apiAddress  string
 	api         http.Handler // as site
+	drainAPI    func(context.Context)
 	closeHTTP   []func()
 	observer    observer
 
@@ -91,10 +92,10 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	defer cancel()
 	if config.HTTP != "" {
 		n.beginObserving()
-		n.httpAddress, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes(web))
+		n.httpAddress, _, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes(web))
 	}
 	if err == nil && config.API != "" {
-		n.apiAddress, err = n.listenHTTP(ctx, api, maxAPIHeaderBytes, n.onceStarted(&n.api))
+		n.apiAddress, n.drainAPI, err = n.listenHTTP(ctx, api, maxAPIHeaderBytes, n.onceStarted(&n.api))
 	}
 	if err == nil {
 		err = build(ctx, n, b)
@@ -178,11 +179,16 @@ func (n *Node) Addresses() []string {
 	return addresses
 }
 
-// Shutdown stops the node. A region server first hands its regions over, for as long as ctx allows.
-// A standalone cluster has nobody to hand them to.
+// Shutdown stops the node. It finishes the API's requests, and a region server then hands its regions over, for as
+// long as ctx allows. A standalone cluster has nobody to hand them to.
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	n.stopping.Do(func() {
 		n.leaving.Store(true)
+		if n.drainAPI != nil && n.started.Load() { // Its requests go through the node's own port, so they come first.
+			patience, cancel := context.WithTimeout(ctx, gatewayTimeout)
+			n.drainAPI(patience)
+			cancel()
+		}
 		errs := make([]error, len(n.instances))
 		var rest sync.WaitGroup
 		for i, s := range n.instances {

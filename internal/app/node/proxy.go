@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/app/api"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/app/proxy"
 	"github.com/rootmeta/rootmeta/region"
@@ -19,7 +19,7 @@ import (
 const DefaultProxyListen = "127.0.0.1:7620"
 
 // proxyDrainTimeout is how long a proxy that stops lets requests finish.
-const proxyDrainTimeout = 10 * time.Second
+const proxyDrainTimeout = gatewayTimeout
 
 // RunProxy serves a proxy until ctx ends, and calls ready with its address. Of the config it takes Listen,
 // HTTP, Certificates, Insecure and Logger.
@@ -43,7 +43,7 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 		mux.Handle("GET /metrics", registry.Handler())
 		mux.HandleFunc("GET /healthz", probe(ctx.Err))
 		mux.HandleFunc("GET /readyz", probe(ctx.Err))
-		address, err := n.listenHTTP(ctx, web, maxHeaderBytes, mux)
+		address, _, err := n.listenHTTP(ctx, web, maxHeaderBytes, mux)
 		if err != nil {
 			return err
 		}
@@ -67,6 +67,7 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 		secure.NextProtos = []string{"h2", "http/1.1"}
 		listener = tls.NewListener(listener, secure)
 	}
+	drain := api.Drainable(server, listener)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	ready(address)
@@ -75,10 +76,8 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 		return fmt.Errorf("serving %s: %w", address, err)
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), proxyDrainTimeout)
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), proxyDrainTimeout)
 	defer cancel()
-	if server.Shutdown(drain) != nil {
-		_ = server.Close() // It only repeats what closing the listener said.
-	}
+	drain(patience)
 	return nil
 }
