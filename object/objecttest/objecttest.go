@@ -1,44 +1,56 @@
 // Package objecttest runs objects in memory, on a clock that moves only when a test moves it. It has a
 // server's rules and limits, and no network or disk. For splits, moves and kills, see package clustertest.
+//
+// Alarms, messages, timers and tasks wait for [Fake.Advance], and run in the same order each time.
 package objecttest
 
 import (
-	"cmp"
 	"context"
+	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/tidwall/btree"
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/method"
-	"github.com/rootmeta/rootmeta/internal/method/objectrow"
-	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/method/ambient"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// maxRings bounds the alarms of one Advance, since one may set itself again for the same moment.
-const maxRings = 1_000_000
-
-// A Fake holds the objects of some handlers' tables. It is safe for concurrent use, and runs one call at a time.
+// A Fake holds the objects of some handlers' tables. It is safe for concurrent use. It runs one method at a time,
+// and those which that one calls, unless a method takes more than a second.
 type Fake struct {
 	t        testing.TB
 	handlers method.Set
 	client   *client.Client
+	tables   map[string]*method.Overlay // The map does not change. Its rows need mu.
+	floor    chan struct{}              // held by the one method that runs
 
-	turn    *semaphore.Weighted // held to use what follows
+	advancing sync.Mutex // held to use what follows
+	runsLeft  int
+	faults    *rand.Rand    // nil if there are none
+	held      map[job]int64 // until when each delivery is delayed
+
+	mu      sync.Mutex // held to use what follows, and never while a handler runs
 	now     time.Time
 	version uint64
-	tables  map[string]*method.Overlay
+	turns   map[objectID]chan struct{} // Each closes when its object is free.
+	agenda  *btree.BTreeG[job]
 }
 
 // New returns a fake that ends with the test. Its clock starts at midnight UTC on 1 January 2000.
 func New(t testing.TB, handlers ...object.Handler) *Fake {
 	t.Helper()
-	f := &Fake{t: t, turn: semaphore.NewWeighted(1), now: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), tables: map[string]*method.Overlay{}}
+	f := &Fake{
+		t: t, tables: map[string]*method.Overlay{}, floor: make(chan struct{}, 1), held: map[job]int64{},
+		now: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), turns: map[objectID]chan struct{}{},
+	}
+	f.agenda = btree.NewBTreeG(f.before)
 	var err error
 	if f.handlers, err = method.NewSet(handlers); err == nil {
 		f.client, err = client.Dial(t.Context(), address, client.WithDialOptions(grpc.WithChainUnaryInterceptor(f.answer)))
@@ -54,84 +66,50 @@ func New(t testing.TB, handlers ...object.Handler) *Fake {
 }
 
 // Client returns a client for Call and CallRange. Whatever else it is asked is refused.
+// Handlers get the same one from [object.Client].
 func (f *Fake) Client() *client.Client { return f.client }
 
 // Now returns the time that methods see.
 func (f *Fake) Now() time.Time {
-	_ = f.turn.Acquire(context.Background(), 1) // That context never ends.
-	defer f.turn.Release(1)
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	return f.now
 }
 
-// Advance moves the clock on, and runs each alarm at its time. One that fails, fails the test.
-func (f *Fake) Advance(d time.Duration) {
-	f.t.Helper()
-	_ = f.turn.Acquire(context.Background(), 1) // That context never ends.
-	defer f.turn.Release(1)
-	until := f.now.Add(max(d, 0))
-	for range maxRings {
-		table, key, at := f.firstAlarm()
-		if key == "" || at.After(until) {
-			f.now = until
-			return
-		}
-		if at.After(f.now) {
-			f.now = at.UTC()
-		}
-		txn := method.NewTxn(key, f.now, f.version, f.tables[table])
-		_, _ = txn.TakeAlarm() // It is due, and memory cannot fail.
-		outcome, err := f.handlers.Find(table, method.OnAlarm).Run(context.Background(), txn, nil)
-		if err = cmp.Or(err, rpc.Error(outcome.Response.GetError())); err != nil {
-			f.t.Fatalf("the alarm of %s in %s: %v\n%s", region.Escape(key), table, err, describe(outcome.Panic))
-		}
-		f.commit(table, txn)
-	}
-	f.t.Fatalf("alarms are still due after %d have run", maxRings)
-}
-
-func (f *Fake) firstAlarm() (table, key string, at time.Time) {
-	for _, name := range f.handlers.Tables() {
-		if f.handlers.Find(name, method.OnAlarm) == nil {
-			continue
-		}
-		f.tables[name].Writes.Scan(func(row string, w method.Write) bool {
-			if object, part, _ := objectrow.Split(row); part == objectrow.Alarm {
-				if micros, _ := objectrow.CutTime(w.Value); key == "" || micros < at.UnixMicro() {
-					table, key, at = name, object, time.UnixMicro(micros)
-				}
-			}
-			return true
-		})
-	}
-	return table, key, at
-}
-
-func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (*wire.CallResponse, error) {
-	table, keyed := request.GetTarget().GetTable(), len(request.GetIdempotencyKey()) > 0
-	h := f.handlers.Find(table, request.GetMethod())
+func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (response *wire.CallResponse, err error) {
+	id := objectID{request.GetTarget().GetTable(), string(request.GetTarget().GetKey())}
+	h := f.handlers.Find(id.table, request.GetMethod())
 	if h == nil {
-		return nil, f.handlers.Unknown("the fake", table, request.GetMethod())
+		return nil, f.handlers.Unknown("the fake", id.table, request.GetMethod())
 	} else if request.GetReadOnly() && !h.ReadOnly() {
-		return nil, region.Errorf(region.ErrDenied, "method %s of %s writes, and this call may only read", h.Name(), table)
+		return nil, region.Errorf(region.ErrDenied, "method %s of %s writes, and this call may only read", h.Name(), id.table)
 	}
-	txn := method.NewTxn(string(request.GetTarget().GetKey()), f.now, f.version, f.tables[table])
-	if keyed = keyed && !h.ReadOnly(); keyed {
-		_, _ = txn.Expire() // Memory cannot fail.
-		if response, err := txn.Recall(request, h); response != nil || err != nil {
-			return response, err
+	keyed := len(request.GetIdempotencyKey()) > 0 && !h.ReadOnly()
+	err = f.inTurn(ctx, id, func(ctx context.Context, txn *method.Txn) (commit bool, err error) {
+		txn.Outside = true
+		if keyed {
+			_, _ = txn.Expire() // Memory cannot fail.
+			if response, err = txn.Recall(request, h); response != nil || err != nil {
+				return false, err
+			}
 		}
-	}
-	outcome, err := h.Run(ctx, txn, request.GetArgument())
-	if err != nil {
-		return nil, err
-	} else if outcome.Panic != nil {
-		f.t.Logf("method %s panicked: %s", h.Name(), describe(outcome.Panic))
-	}
-	if keyed && method.Decides(outcome.Response) {
-		txn.Remember(request, outcome.Response, f.now)
-	}
-	f.commit(table, txn)
-	return outcome.Response, nil
+		outcome, err := h.Run(ctx, txn, request.GetArgument())
+		if err != nil {
+			return false, err
+		} else if outcome.Panic != nil {
+			f.t.Logf("method %s panicked: %s", h.Name(), describe(outcome.Panic))
+		}
+		if response = outcome.Response; keyed && method.Decides(response) {
+			txn.Remember(request, response, txn.Now())
+		}
+		return true, nil
+	})
+	return response, err
+}
+
+// scoped returns a handler's context.
+func (f *Fake) scoped(ctx context.Context, inTurn bool) context.Context {
+	return ambient.With(ctx, &ambient.Scope{Client: f.client, InTurn: inTurn})
 }
 
 func describe(p *method.Panic) string {
@@ -139,16 +117,4 @@ func describe(p *method.Panic) string {
 		return ""
 	}
 	return p.Text + "\n" + p.Stack
-}
-
-func (f *Fake) commit(table string, txn *method.Txn) {
-	f.version = txn.Version()
-	txn.Rows().Writes.Scan(func(row string, w method.Write) bool {
-		if w.Deleted {
-			f.tables[table].Writes.Delete(row)
-		} else {
-			f.tables[table].Writes.Set(row, w)
-		}
-		return true
-	})
 }

@@ -21,10 +21,9 @@ const address = "127.0.0.1:1"
 // answer takes the network's place, so that a test's calls go through the real client. It has gRPC's
 // signature, which is why it has values of any type.
 func (f *Fake) answer(ctx context.Context, name string, request, reply any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, _ ...grpc.CallOption) (err error) {
-	if err := f.turn.Acquire(ctx, 1); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	defer f.turn.Release(1)
 	var response proto.Message
 	switch request := request.(type) {
 	case *wire.ClusterRequest:
@@ -72,6 +71,8 @@ func (f *Fake) list(request *wire.ScanRequest) (*wire.ScanResponse, error) {
 	if table == nil || request.GetShow() != wire.ScanRequest_SHOW_OBJECTS {
 		return nil, region.Errorf(region.ErrInvalid, "fake objects cannot be scanned")
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	response, last := &wire.ScanResponse{}, ""
 	table.Writes.Scan(func(row string, _ method.Write) bool {
 		if key, part, _ := objectrow.Split(row); part == objectrow.Entry && key != last && rpc.Range(request.GetRange()).Contains(key) {
