@@ -22,3 +22,5 @@ var (
 	total    int64
 	err      error
 )
+
+func sendMail(ctx context.Context, address, idempotencyKey string) error { return nil }
