@@ -98,16 +98,15 @@ func (t *Txn) Forget(from *wire.Sender, upTo uint64) (bool, error) {
 // A timer to the object itself is taken and run in one entry, so a call that has cancelled or replaced it has won.
 // Any other becomes a message.
 func (t *Txn) Fire(table string, run Runner) (nextMicros int64, err error) {
-	left := objectrow.Within(t.key, objectrow.Timer, region.Range{})
+	timers := objectrow.Within(t.key, objectrow.Timer, region.Range{}) // All, each time: one may set another that is overdue.
 	for began, first := time.Now(), true; ; first = false {
-		next, err := t.first(left)
+		next, err := t.first(timers)
 		if err != nil || next.Message == nil || next.Due > t.now.UnixMicro() || !first && t.full(began) {
 			return next.Due, err
 		}
 		if err := t.fire(table, next, run); err != nil {
 			return 0, err
 		}
-		left.Start = next.Row
 	}
 }
 
