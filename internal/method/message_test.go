@@ -248,7 +248,7 @@ func TestAnOwnErrorIsAnsweredOrKeptAndThePairGoesOn(t *testing.T) {
 
 func TestTimersFireInOrderUnlessReplacedOrCancelled(t *testing.T) {
 	o := newOffice(t)
-	in := func(seconds time.Duration) time.Time { return o.now.Add(seconds * time.Second) }
+	in := func(seconds int) time.Time { return o.now.Add(time.Duration(seconds) * time.Second) }
 	o.expect(o.call(func(txn *Txn) {
 		txn.Send(letter("a", "3"), in(3))
 		txn.Send(letter("a", "1"), in(1))

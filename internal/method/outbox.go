@@ -19,8 +19,8 @@ import (
 const (
 	// One delivery has so many messages, or passes so many bytes by one.
 	maxDelivered, maxDeliveredBytes = 256, 512 << 10
-	// The pause after a failure doubles, up to LongestPause.
-	firstPause   = 100 * time.Millisecond
+	firstPause                      = 100 * time.Millisecond
+	// LongestPause bounds the pause after a failure, which doubles with each.
 	LongestPause = 30 * time.Second
 )
 

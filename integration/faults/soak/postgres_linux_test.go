@@ -55,7 +55,7 @@ func (d *database) open() store.Store {
 // files returns all that the store holds at one instant.
 func (d *database) files() fs.FS {
 	ctx, conn := context.Background(), d.primary.Connect()
-	defer conn.Close(ctx)
+	defer func() { _ = conn.Close(ctx) }()
 	found, err := conn.Query(ctx, "SELECT dir || base, coalesce(f.data, b.data) FROM rootmeta_files f LEFT JOIN rootmeta_blobs b USING (nonce)")
 	must(d.t, err)
 	var name string

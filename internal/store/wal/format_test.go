@@ -40,7 +40,7 @@ func FuzzLog(f *testing.F) {
 				t.Errorf("found %v", w)
 			}
 		}
-		want := append(writes, write{"last", int64(len(data)), append([]byte{1}, data...)})
+		want := slices.Concat(writes, []write{{"last", int64(len(data)), append([]byte{1}, data...)}})
 		if got, damagedAt := decodeAll(encode(want, testSalt)); !reflect.DeepEqual(got, want) || damagedAt >= 0 {
 			t.Errorf("wrote %v, and read %v with damage at %d", want, got, damagedAt)
 		}

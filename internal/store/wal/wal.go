@@ -57,7 +57,7 @@ func Open(ctx context.Context, disk store.Disk) (*Store, error) {
 	}
 	s := &Store{Disk: disk, turn: make(chan struct{}, 1)}
 	s.queue.MaxItems, s.queue.MaxBytes, s.queue.Commit = maxCommitWrites, maxCommitBytes, s.commit
-	s.stopping, s.stop = context.WithCancel(context.Background()) //nolint:gosec // Close calls stop.
+	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
