@@ -26,6 +26,9 @@ type ServerInfo struct {
 	Weight  float64 `json:"weight"`
 	Zone    string  `json:"zone"`
 	Version string  `json:"version"`
+	// Build says which build of the user's program it runs: the module's version, or else its revision, or else a hash
+	// of the program. It is empty for a master, and for a server that has none of the user's code.
+	Build string `json:"build"`
 	// HTTP is the address of the server's status page, if it has one.
 	HTTP string `json:"http"`
 	// Trouble says what keeps a server that is not dead from doing its work, if anything does.
@@ -50,7 +53,7 @@ func serverInfoOf(m *wire.ServerInfo) ServerInfo {
 	return ServerInfo{
 		Role: m.GetRole(), Server: m.GetServer(), State: m.GetState(), Group: m.GetGroup(),
 		Regions: m.GetRegions(), Rate: m.GetRate(), Version: m.GetVersion(), HTTP: m.GetHttp(), Trouble: m.GetTrouble(),
-		Load: m.GetLoad(), Weight: m.GetWeight(), Zone: m.GetZone(), Busiest: m.GetBusiest(),
+		Load: m.GetLoad(), Weight: m.GetWeight(), Zone: m.GetZone(), Busiest: m.GetBusiest(), Build: m.GetBuild(),
 	}
 }
 
