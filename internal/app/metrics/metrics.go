@@ -1,8 +1,9 @@
-// Package metrics measures one process for Prometheus.
+// Package metrics measures one process for Prometheus, and its methods for the status page too.
 //
 // No label holds a region, a key or any other text of a caller's, so the number of series does not
 // grow with the data. Once a method has been called, measuring another call takes no lock and
-// allocates nothing. Whatever can be read off the process is read when it is scraped.
+// allocates nothing, but for a [Meter]'s tally every few seconds. Whatever can be read off the process
+// is read when it is scraped.
 package metrics
 
 import (
