@@ -50,6 +50,11 @@ func TestAnswers(t *testing.T) {
 		{"GET /api/path?table=orders&key=" + strings.Repeat("k", region.MaxKeyBytes+1), 400, "limit"},
 		{"GET /api/path?table=orders&key=%5Cq", 400, "invalid"},
 		{"GET /api/history?table=events&key=f", 200, `"server":"` + c.owner(t, "events", "f").Server},
+		{"GET /api/object?table=orders&key=k", 400, "only a key of a table of objects"},
+		{"GET /api/object?table=.META.&key=orders,", 400, "only a key of a table of objects"},
+		{"GET /api/object?table=missing&key=k", 410, "no_table"},
+		{"GET /api/object?table=orders&key=%5Cq", 400, "invalid"},
+		{"GET /api/methods", 200, `{"more":false}`},
 		{"POST /api/check", 403, ""},
 		{"GET /api/check", 200, `{"running":false,"found":0}`},
 	} {

@@ -80,10 +80,16 @@ func (o *overview) askMaster(ctx context.Context, master string, c *client.Clien
 
 // A tableList names users' tables and views, in order.
 type tableList struct {
-	Names []string `json:"names,omitempty"`
-	// Bases has the base of each view.
-	Bases map[string]string `json:"bases"`
-	More  bool              `json:"more"`
+	Names []string              `json:"names,omitempty"`
+	Facts map[string]tableFacts `json:"facts"`
+	More  bool                  `json:"more"`
+}
+
+type tableFacts struct {
+	Kind  string `json:"kind,omitempty"`
+	Group string `json:"group,omitempty"`
+	// Base is set for a view.
+	Base string `json:"base,omitempty"`
 }
 
 func (p *Page) tables(ctx context.Context, _ url.Values) (tableList, error) {
@@ -93,7 +99,7 @@ func (p *Page) tables(ctx context.Context, _ url.Values) (tableList, error) {
 func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	list.Bases = map[string]string{}
+	list.Facts = map[string]tableFacts{}
 	for info, err := range p.Client.Admin().Tables(ctx, client.ListOptions{}) {
 		if err != nil {
 			return tableList{}, err
@@ -101,9 +107,11 @@ func (p *Page) readTables(ctx context.Context, _ struct{}) (list tableList, err 
 		if list.More = len(list.Names) == maxTables; list.More {
 			break
 		}
-		if list.Names = append(list.Names, info.Name); info.View != nil {
-			list.Bases[info.Name] = info.View.Base
+		facts := tableFacts{Kind: info.Kind, Group: info.Group}
+		if info.View != nil {
+			facts = tableFacts{Base: info.View.Base}
 		}
+		list.Names, list.Facts[info.Name] = append(list.Names, info.Name), facts
 	}
 	return list, nil
 }

@@ -21,6 +21,8 @@ type path struct {
 	Steps []step `json:"steps"`
 	// Owner is missing if the last step failed.
 	Owner *owner `json:"owner,omitempty"`
+	// Object says that the key is an object's.
+	Object bool `json:"object"`
 }
 
 // A step is a region on the path, as the level above it names it.
@@ -81,7 +83,7 @@ func (p *Page) path(ctx context.Context, query url.Values) (found path, err erro
 			s.Table, s.Region, s.Server, s.Epoch = table, route.Name(), route.Server, route.Epoch
 			s.Start, s.End = showKey(table, route.Start), showKey(table, route.End)
 			if len(found.Steps) == 0 {
-				found.Owner = p.inspect(ctx, table, key)
+				found.Owner, found.Object = p.inspect(ctx, table, key), isObject(route, key)
 			}
 			key = meta.Key(route.Region)
 		}

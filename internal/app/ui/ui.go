@@ -1,8 +1,9 @@
 // Package ui is the status page: static files, and the JSON that they read.
 //
 // The page changes nothing in the cluster, and loads nothing from elsewhere. Every answer has a
-// bounded size, and what is costly to find out is shared among all who are looking. Keys leave
-// here escaped, as the commands show them, and the scripts can only put them in text nodes.
+// bounded size, and what is costly to find out is shared among all who are looking. An object is
+// not: it is read with each viewer's own rights. Keys and values leave here escaped, as the commands
+// show them, and the scripts can only put them in text nodes.
 package ui
 
 import (
@@ -45,6 +46,10 @@ type Config struct {
 	Client      *client.Client
 	Pool        *rpc.Pool
 	Coordinator coord.Coordinator
+	// Anonymous has none of the node's rights. Users' data is read through it, with the viewer's token if the cluster
+	// is Guarded by a secret.
+	Anonymous *rpc.Pool
+	Guarded   bool
 }
 
 // A Page serves the status page of one node.
@@ -54,12 +59,13 @@ type Page struct {
 	reads    *semaphore.Weighted
 	closers  []func()
 
-	overviews  *recent.Cache[struct{}, overview]
-	listings   *recent.Cache[struct{}, tableList]
-	placements *recent.Cache[struct{}, placement]
-	bars       *recent.Cache[window, bar]
-	histories  *recent.Cache[subject, []client.HistoryEntry]
-	checker    *checker
+	overviews   *recent.Cache[struct{}, overview]
+	listings    *recent.Cache[struct{}, tableList]
+	methodLists *recent.Cache[struct{}, methodList]
+	placements  *recent.Cache[struct{}, placement]
+	bars        *recent.Cache[window, bar]
+	histories   *recent.Cache[subject, []client.HistoryEntry]
+	checker     *checker
 }
 
 // New returns a page. It does nothing until somebody looks.
@@ -68,6 +74,7 @@ func New(config Config) *Page {
 	p.requests = admit.NewQuota("page", maxRequests, 1, "requests in flight")
 	p.overviews = cached(p, 1, p.readOverview)
 	p.listings = cached(p, 1, p.readTables)
+	p.methodLists = cached(p, 1, p.readMethods)
 	p.placements = cached(p, 1, p.readPlacement)
 	p.bars = cached(p, maxCachedBars, p.readBar)
 	p.histories = cached(p, maxCachedHistories, p.readHistory)
@@ -79,13 +86,17 @@ func cached[K comparable, V any](p *Page, keys int, read func(context.Context, K
 	policy := recent.Policy{Keys: keys, RefreshAfter: time.Second, StaleAfter: time.Second, ReadTimeout: requestTimeout}
 	cache := recent.New(policy, func(ctx context.Context, key K) (none V, _ error) {
 		if p.reads.Acquire(ctx, 1) != nil {
-			return none, region.Errorf(region.ErrUnavailable, "the page is still waiting for earlier answers from the cluster")
+			return none, errBusy()
 		}
 		defer p.reads.Release(1)
 		return read(ctx, key)
 	})
 	p.closers = append(p.closers, cache.Close)
 	return cache
+}
+
+func errBusy() error {
+	return region.Errorf(region.ErrUnavailable, "the page is still waiting for earlier answers from the cluster")
 }
 
 // Close abandons a running check, and every read.
@@ -108,6 +119,8 @@ func (p *Page) Mount(mux *http.ServeMux) {
 		"GET /api/placement": answer(p, p.placement),
 		"GET /api/bar":       answer(p, p.bar),
 		"GET /api/path":      answer(p, p.path),
+		"GET /api/object":    p.asViewer(answer(p, p.object)),
+		"GET /api/methods":   answer(p, p.methods),
 		"GET /api/history":   answer(p, p.history),
 		"GET /api/check":     answer(p, p.checker.latest),
 		"POST /api/check":    http.NewCrossOriginProtection().Handler(answer(p, p.checker.start)),

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{role: string, server: string, state: string, group: string, version: string, trouble: string, regions: number, rate: number,
- *   zone: string, weight: number, load: number}} Server
+ *   zone: string, weight: number, load: number, build: string}} Server
  * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
  *   seconds: number, progress: number, total: number}} Procedure
  * @typedef {{node: string, version: string, master: string, connected: boolean, problems?: string[], servers?: Server[],
@@ -17,13 +17,26 @@
  * @typedef {{time: string, event: string, region: string, server: string, reason: string}} Change
  * @typedef {{running: boolean, finished?: string, found: number, error?: string,
  *   faults?: {fault: string, table: string, region: string, detail: string}[]}} Report
- * @typedef {{asked: string, steps: Step[], owner?: Owner}} Path
+ * @typedef {{asked: string, steps: Step[], owner?: Owner, object: boolean}} Path
+ * @typedef {{kind?: string, group?: string, base?: string}} Facts
+ * @typedef {{table: string, method: string, rate: number, runs: number, errors: number, seconds: number, longest: number}} Method
+ * @typedef {{text: string, bytes?: number}} Excerpt
+ * @typedef {{id: string, task: boolean, method: string, table: string, key: Excerpt, name: Excerpt, argument: Excerpt,
+ *   time: string, attempts: number, error: Excerpt}} Posted
+ * @typedef {{alarm?: string, entries: FirstFew<{name: Excerpt, value: Excerpt}>, timers: FirstFew<Posted>,
+ *   pending: FirstFew<Posted>, failed: FirstFew<Posted>}} Contents
  * @typedef {{pins?: {table: string, start: string, end: string, server: string, zone: string, alone: boolean}[],
  *   steps?: {kind: string, table: string, to: string, reason: string}[], more: number}} Placement
  * @typedef {{
- *   overview: Overview, tables: {names?: string[], bases: Record<string, string>, more: boolean}, bar: Bar, path: Path, placement: Placement,
+ *   overview: Overview, tables: {names?: string[], facts: Record<string, Facts>, more: boolean}, bar: Bar, path: Path, placement: Placement,
  *   history: {events?: Change[], ancestry: Ancestor, current: boolean}, check: Report,
+ *   object: Contents, methods: {methods?: Method[], more: boolean, silent?: string[]},
  * }} Answers
+ */
+
+/**
+ * @template T
+ * @typedef {{items?: T[], more: boolean}} FirstFew
  */
 
 const refreshMillis = 2000;

@@ -53,4 +53,5 @@ keepFresh(refreshOverview);
 keepFresh(refreshPlacement);
 keepFresh(() => tables.list());
 keepFresh(() => tables.refresh());
+keepFresh(() => tables.measure());
 keepFresh(() => refreshCheck());

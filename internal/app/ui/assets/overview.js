@@ -57,7 +57,7 @@ function showSummary({ master, connected, problems = [], servers = [] }) {
 /** @param {Overview} overview */
 function showServers({ servers = [], version, master }) {
   const most = { regions: Math.max(1, ...servers.map((s) => s.regions)), rate: Math.max(10, ...servers.map((s) => s.rate)) };
-  show(byId("servers"), ...servers.map((s) => {
+  show(byId("servers"), ...servers.flatMap((s) => {
     const serves = s.role === "regionserver";
     const notes = [s.group && `group ${s.group}`, s.zone && `zone ${s.zone}`, serves && s.weight > 0 && s.weight !== 1 && `weight ${s.weight}`, s.version !== version && s.version].filter(Boolean).join(" · ");
     /** @param {"regions" | "rate"} field */
@@ -69,11 +69,13 @@ function showServers({ servers = [], version, master }) {
       meter.style.setProperty("--full", `${(100 * s[field]) / most[field]}%`);
       return el("td", "number", number(s[field]), meter);
     };
-    return el("tr", "",
+    const row = el("tr", "",
       el("td", "", serves ? serverName(s.server) : code(s.server), " ", !serves && el("span", "tag", s.role), " ",
         s.state !== "up" && el("span", s.state === "dead" ? "tag bad" : "tag warn", s.state), el("p", "quiet", notes),
         s.trouble && el("p", "warn", `It ${s.trouble}.`)),
       gauge("regions"), gauge("rate"), el("td", "number", serves && s.state !== "dead" && ofMean(s, servers)));
+    // A build's name can be long, so it has the table's whole width.
+    return [row, s.build && el("tr", "build", Object.assign(el("td", "quiet", `build ${s.build}`), { colSpan: 4 }))];
   }));
 }
 

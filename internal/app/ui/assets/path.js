@@ -6,6 +6,7 @@ import { bucketOf, bucketsFor, range } from "./bar.js";
 import { byId, code, el, long, serverName, show } from "./dom.js";
 import { bytes, count, duration, number } from "./format.js";
 import { refreshHistory } from "./history.js";
+import { refreshObject } from "./object.js";
 
 /** @import {Bar, Owner, Path, Step} from "./api.js" */
 
@@ -19,6 +20,8 @@ const levels = [
 let sought;
 /** @type {Path | undefined} */
 let found;
+/** @type {typeof sought} */
+let shownObject;
 /**
  * The bars along the path. That of a large table is slow to come, and the path does not wait for it.
  * @type {Map<string, Bar>}
@@ -46,8 +49,12 @@ export async function refreshPath() {
   if (query !== sought) return;
   document.body.classList.remove("seeking");
   for (const id of ["verdict", "path"]) byId(id).classList.toggle("old", Boolean(passing && found));
-  if (passing && found) return;
+  if (passing && found) return byId("object").classList.add("old");
   query.tell((found = value));
+  // While the path is broken nothing says what the key is, so an object that is shown stays, and says why it is old.
+  const broken = value && !value.owner;
+  if (!broken || query !== shownObject) shownObject = value?.object ? query : undefined;
+  refreshObject(shownObject);
   if (!value) {
     show(byId("verdict"), el("span", "bad", error));
     show(byId("path"));

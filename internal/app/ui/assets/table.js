@@ -4,8 +4,9 @@ import { ask } from "./api.js";
 import { bucketOf, bucketsFor, range } from "./bar.js";
 import { el, serverName, show } from "./dom.js";
 import { count, number } from "./format.js";
+import { methodTable } from "./methods.js";
 
-/** @import {Bar} from "./api.js" */
+/** @import {Bar, Facts, Method} from "./api.js" */
 /** @typedef {(table: string, key: string) => void} Trace */
 
 export class TableView {
@@ -22,9 +23,10 @@ export class TableView {
   #size = el("span", "quiet end", "reading…");
   #out = el("button", "small", "Zoom out");
   #toKey = el("button", "small to-key", "Zoom to key");
-  #base = el("span", "quiet");
+  #facts = el("span", "quiet facts");
   #strip = el("div", "bar");
   #caption = el("p", "quiet caption long");
+  #methods = el("div", "methods");
 
   /**
    * @param {string} name
@@ -33,7 +35,7 @@ export class TableView {
   constructor(name, trace) {
     this.name = name;
     this.trace = trace;
-    this.element = el("div", "table", el("div", "line", el("h3", "long", name), this.#base, this.#size, this.#toKey, this.#out), this.#strip, this.#caption);
+    this.element = el("div", "table", el("div", "line", el("h3", "long", name), this.#facts, this.#size, this.#toKey, this.#out), this.#strip, this.#caption, this.#methods);
     this.element.dataset.table = name;
     this.#out.hidden = this.#toKey.hidden = true;
     this.#toKey.onclick = () => this.#zoomToKey();
@@ -62,11 +64,13 @@ export class TableView {
   }
 
   /**
-   * @param {string | undefined} base of a view
+   * @param {Facts} facts
+   * @param {Method[]} methods
    * @param {string | undefined} traced the order of the traced key, if it is in this table
    */
-  annotate(base, traced) {
-    show(this.#base, base && `view of ${base}`);
+  annotate({ kind, group, base }, methods, traced) {
+    show(this.#facts, base && `view of ${base}`, kind && el("span", "tag", kind === "own" ? "own state" : kind), group && ` group ${group}`);
+    show(this.#methods, methods.length > 0 && methodTable(methods));
     this.#traced = traced;
     this.#describe();
   }

@@ -5,7 +5,7 @@ import { byId, inputById, show } from "./dom.js";
 import { count, number } from "./format.js";
 import { TableView } from "./table.js";
 
-/** @import {Path} from "./api.js" */
+/** @import {Facts, Method, Path} from "./api.js" */
 /** @import {Trace} from "./table.js" */
 
 const mostShown = 12;
@@ -18,8 +18,10 @@ export class Tables {
   #views = new Map(); // those that the filter hides too, which keep their zoom
   /** @type {TableView[]} */
   #shown = [];
-  /** @type {Map<string, string>} */
-  #bases = new Map();
+  /** @type {Map<string, Facts>} */
+  #facts = new Map();
+  /** @type {Method[]} */
+  #methods = [];
   /** @type {Path | undefined} */
   #path;
   #note = "";
@@ -41,10 +43,21 @@ export class Tables {
   /** Keeps the names that it has if the catalog cannot be read. */
   async list() {
     const { value, error } = await ask("tables");
-    if (value) [this.names, this.#bases] = [value.names ?? [], new Map(Object.entries(value.bases))];
+    if (value) [this.names, this.#facts] = [value.names ?? [], new Map(Object.entries(value.facts))];
     this.#note = value ? (value.more ? `Only the first ${number(this.names.length)} tables are listed; any can be traced.` : "") : `Cannot list the tables: ${error}.`;
     show(byId("table-names"), ...[...this.names, ...systemTables].map((name) => new Option("", name)));
     this.#arrange();
+  }
+
+  /** Keeps the figures that it has if there are no new ones. */
+  async measure() {
+    const { value, error } = await ask("methods");
+    if (value) this.#methods = value.methods ?? [];
+    show(byId("methods-note"),
+      !value && this.#methods.length > 0 && `The figures of methods are old: ${error}.`,
+      value?.silent && `The figures of methods leave out ${value.silent.join(", ")}, which did not answer. `,
+      value?.more && `Only the first ${number(this.#methods.length)} methods are shown.`);
+    this.#arrange().forEach((view) => view.refresh());
   }
 
   /** One at a time, which leaves the browser's few connections to the rest of the page. */
@@ -70,7 +83,7 @@ export class Tables {
     this.#shown = matches.filter((name, i) => i < mostShown || traced.includes(name)).map((name) => {
       const view = this.#views.get(name) ?? new TableView(name, this.#trace);
       this.#views.set(name, view);
-      view.annotate(this.#bases.get(name), traced.includes(name) ? last?.order : undefined);
+      view.annotate(this.#facts.get(name) ?? {}, this.#methods.filter((m) => m.table === name), traced.includes(name) ? last?.order : undefined);
       return view;
     });
     // The views that stay are not moved, which would take the focus from them.
