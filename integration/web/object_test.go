@@ -15,7 +15,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
-	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/object"
@@ -106,7 +106,7 @@ func TestObjectsInChromium(t *testing.T) {
 		b.await(cells+`[2].textContent === "0"`, "store")
 		b.await(cells+`[2].textContent === "1"`, "reject")
 		b.await(`/^[\d.,]+ m?s$/.test(`+cells+`[3].textContent)`, "reject")
-		b.await(`document.querySelector("#servers").textContent.split(%s).length === 3`, "build "+version.Program())
+		b.await(`document.querySelector("#servers").textContent.split(%s).length === 3`, "build "+executable.Build())
 	})
 
 	b.run("a trace shows the start of what an object holds, as text", func(b browser) {
@@ -140,7 +140,7 @@ func TestObjectsInChromium(t *testing.T) {
 	t.Run("status names the build of each server that has methods", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "secret")
 		must(t, os.WriteFile(file, []byte(roomSecret), 0o600))
-		for flag, want := range map[string]string{"--json=false": " " + version.Program(), "--json": `"build":"` + version.Program() + `"`} {
+		for flag, want := range map[string]string{"--json=false": " " + executable.Build(), "--json": `"build":"` + executable.Build() + `"`} {
 			var out strings.Builder
 			cli.Run(t.Context(), []string{"status", flag, "--cluster", c.Address, "--token-file", file},
 				cli.Environment{Stdout: &out, Stderr: t.Output(), Getenv: func(string) string { return "" }})

@@ -19,7 +19,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
-	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/meta"
 	"github.com/rootmeta/rootmeta/region"
 	"github.com/rootmeta/rootmeta/regionserver"
@@ -268,7 +268,7 @@ func TestThePageInChromium(t *testing.T) {
 		b.photograph("trouble")
 		close(opener)
 		b.awaitText("#verdict", "is on 127.0.0.1:9001")
-		b.awaitText("#servers", "build "+version.Program())
+		b.awaitText("#servers", "build "+executable.Build())
 		b.awaitText(barOf("docs")+" .facts", "own state group editors")
 		must(b.T, server.Shutdown(ctx))
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/ui"
-	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -94,7 +94,7 @@ func TestAnObjectIsReadWithTheViewersRights(t *testing.T) {
 		for _, m := range reply.GetServers()[0].GetMethods() {
 			runs += m.GetRuns()
 		}
-		if runs == 0 || reply.GetServers()[0].GetBuild() != version.Program() {
+		if runs == 0 || reply.GetServers()[0].GetBuild() != executable.Build() {
 			t.Errorf("its own line is %v", reply)
 		}
 	})

@@ -1,4 +1,5 @@
-package version
+// Package executable says which build of the user's program is running.
+package executable
 
 import (
 	"io"
@@ -11,9 +12,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Program says which build of the running program this is: its module's version, or else its revision, or else its
+// Build says which build of the running program this is: its module's version, or else its revision, or else its
 // [Digest]. Builds with uncommitted changes can share a version, so theirs is followed by the digest.
-func Program() string {
+func Build() string {
 	info, _ := debug.ReadBuildInfo()
 	return nameProgram(info, Digest)
 }

@@ -1,4 +1,4 @@
-package version
+package executable
 
 import (
 	"runtime/debug"
