@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/member"
+	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -39,7 +40,7 @@ func Join(ctx context.Context, c Config, handler Handler) (_ *Server, err error)
 	p.member, err = member.New(member.Config{
 		Cluster: c.Cluster, Group: c.Group, Endpoint: c.Endpoint, Zone: c.Zone, Weight: c.Weight, TLS: c.TLS,
 		SessionTimeout: c.SessionTimeout, Lease: c.Lease, HandlerTimeout: c.HandlerTimeout, Grace: c.Grace,
-		Logger: c.Logger, DialOptions: append([]grpc.DialOption{token}, c.DialOptions...),
+		Build: executable.Build(), Logger: c.Logger, DialOptions: append([]grpc.DialOption{token}, c.DialOptions...),
 	}, p)
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ const (
 	maxEndpointBytes      = 512
 )
 
-// Config is as package regionserver describes it, with two more fields.
+// Config is as package regionserver describes it, with three more fields.
 type Config struct {
 	Cluster, Group, Endpoint, Token, Zone        string
 	Weight                                       float64
@@ -33,6 +33,8 @@ type Config struct {
 
 	// Format is that of the store which the server writes, or 0 if it keeps its own state.
 	Format uint64
+	// Build says which build of the user's program this is, if it is one.
+	Build string
 	// Openers is how many regions one command opens or closes at once. The default is 16.
 	Openers int
 }

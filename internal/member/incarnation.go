@@ -55,6 +55,7 @@ func (m *Member) join(ctx context.Context) (*incarnation, error) {
 		SessionTimeoutMillis: uint64(m.config.SessionTimeout.Milliseconds()),
 		LeaseMillis:          uint64(m.config.Lease.Milliseconds()),
 		Version:              version.String(),
+		Build:                m.config.Build,
 		Nonce:                rand.Uint64(),
 		Format:               m.config.Format,
 		RowStore:             m.config.Group != "" && m.config.Format != 0,

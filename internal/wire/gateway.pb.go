@@ -1207,7 +1207,11 @@ type ServerInfo struct {
 	Zone      string  `protobuf:"bytes,12,opt,name=zone,proto3" json:"zone,omitempty"`
 	Weight    float64 `protobuf:"fixed64,13,opt,name=weight,proto3" json:"weight,omitempty"`
 	// Work a second, of which a plain request is one unit.
-	Load          float64 `protobuf:"fixed64,14,opt,name=load,proto3" json:"load,omitempty"`
+	Load float64 `protobuf:"fixed64,14,opt,name=load,proto3" json:"load,omitempty"`
+	// Which build of the user's program it runs, if it runs one.
+	Build string `protobuf:"bytes,15,opt,name=build,proto3" json:"build,omitempty"`
+	// Only in a region server's own line.
+	Methods       []*MethodLoad `protobuf:"bytes,16,rep,name=methods,proto3" json:"methods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1340,6 +1344,116 @@ func (x *ServerInfo) GetLoad() float64 {
 	return 0
 }
 
+func (x *ServerInfo) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
+func (x *ServerInfo) GetMethods() []*MethodLoad {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+// The runs of one method on one server that have ended lately.
+type MethodLoad struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Table  string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Method string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	// How far back the counts go: about a minute, or less on a new server.
+	SpanNanos int64 `protobuf:"varint,3,opt,name=span_nanos,json=spanNanos,proto3" json:"span_nanos,omitempty"`
+	Runs      int64 `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
+	// The runs that ended in an error of any kind, the method's own too.
+	Errors int64 `protobuf:"varint,5,opt,name=errors,proto3" json:"errors,omitempty"`
+	// The time of all the runs together, and of the longest.
+	Nanos         int64 `protobuf:"varint,6,opt,name=nanos,proto3" json:"nanos,omitempty"`
+	LongestNanos  int64 `protobuf:"varint,7,opt,name=longest_nanos,json=longestNanos,proto3" json:"longest_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MethodLoad) Reset() {
+	*x = MethodLoad{}
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MethodLoad) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MethodLoad) ProtoMessage() {}
+
+func (x *MethodLoad) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MethodLoad.ProtoReflect.Descriptor instead.
+func (*MethodLoad) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *MethodLoad) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *MethodLoad) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *MethodLoad) GetSpanNanos() int64 {
+	if x != nil {
+		return x.SpanNanos
+	}
+	return 0
+}
+
+func (x *MethodLoad) GetRuns() int64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *MethodLoad) GetErrors() int64 {
+	if x != nil {
+		return x.Errors
+	}
+	return 0
+}
+
+func (x *MethodLoad) GetNanos() int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return 0
+}
+
+func (x *MethodLoad) GetLongestNanos() int64 {
+	if x != nil {
+		return x.LongestNanos
+	}
+	return 0
+}
+
 // One life of a region server.
 type Incarnation struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1354,7 +1468,7 @@ type Incarnation struct {
 
 func (x *Incarnation) Reset() {
 	*x = Incarnation{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1480,7 @@ func (x *Incarnation) String() string {
 func (*Incarnation) ProtoMessage() {}
 
 func (x *Incarnation) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[19]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1493,7 @@ func (x *Incarnation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incarnation.ProtoReflect.Descriptor instead.
 func (*Incarnation) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{19}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Incarnation) GetServer() string {
@@ -1419,7 +1533,7 @@ type LeaseResponse struct {
 
 func (x *LeaseResponse) Reset() {
 	*x = LeaseResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1545,7 @@ func (x *LeaseResponse) String() string {
 func (*LeaseResponse) ProtoMessage() {}
 
 func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[20]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1558,7 @@ func (x *LeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseResponse.ProtoReflect.Descriptor instead.
 func (*LeaseResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{20}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LeaseResponse) GetDead() bool {
@@ -1464,7 +1578,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1590,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[21]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1603,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{21}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProbeRequest) GetServer() string {
@@ -1508,7 +1622,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1634,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[22]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1647,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{22}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProbeResponse) GetAnswers() bool {
@@ -1556,7 +1670,7 @@ type Parked struct {
 
 func (x *Parked) Reset() {
 	*x = Parked{}
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1682,7 @@ func (x *Parked) String() string {
 func (*Parked) ProtoMessage() {}
 
 func (x *Parked) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_gateway_proto_msgTypes[23]
+	mi := &file_rootmeta_v1_gateway_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1695,7 @@ func (x *Parked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parked.ProtoReflect.Descriptor instead.
 func (*Parked) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{23}
+	return file_rootmeta_v1_gateway_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Parked) GetTable() string {
@@ -1706,7 +1820,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04self\x18\x01 \x01(\bR\x04self\"C\n" +
 	"\x0eStatusResponse\x121\n" +
-	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xb5\x03\n" +
+	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xfe\x03\n" +
 	"\n" +
 	"ServerInfo\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -1724,10 +1838,22 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"start_code\x18\v \x01(\x04R\tstartCode\x12\x12\n" +
 	"\x04zone\x18\f \x01(\tR\x04zone\x12\x16\n" +
 	"\x06weight\x18\r \x01(\x01R\x06weight\x12\x12\n" +
-	"\x04load\x18\x0e \x01(\x01R\x04load\x1a:\n" +
+	"\x04load\x18\x0e \x01(\x01R\x04load\x12\x14\n" +
+	"\x05build\x18\x0f \x01(\tR\x05build\x121\n" +
+	"\amethods\x18\x10 \x03(\v2\x17.rootmeta.v1.MethodLoadR\amethods\x1a:\n" +
 	"\fBusiestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"w\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xc0\x01\n" +
+	"\n" +
+	"MethodLoad\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1d\n" +
+	"\n" +
+	"span_nanos\x18\x03 \x01(\x03R\tspanNanos\x12\x12\n" +
+	"\x04runs\x18\x04 \x01(\x03R\x04runs\x12\x16\n" +
+	"\x06errors\x18\x05 \x01(\x03R\x06errors\x12\x14\n" +
+	"\x05nanos\x18\x06 \x01(\x03R\x05nanos\x12#\n" +
+	"\rlongest_nanos\x18\a \x01(\x03R\flongestNanos\"w\n" +
 	"\vIncarnation\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
@@ -1771,7 +1897,7 @@ func file_rootmeta_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_gateway_proto_rawDescData
 }
 
-var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_rootmeta_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*PageRequest)(nil),      // 0: rootmeta.v1.PageRequest
 	(*RoutePage)(nil),        // 1: rootmeta.v1.RoutePage
@@ -1792,64 +1918,66 @@ var file_rootmeta_v1_gateway_proto_goTypes = []any{
 	(*StatusRequest)(nil),    // 16: rootmeta.v1.StatusRequest
 	(*StatusResponse)(nil),   // 17: rootmeta.v1.StatusResponse
 	(*ServerInfo)(nil),       // 18: rootmeta.v1.ServerInfo
-	(*Incarnation)(nil),      // 19: rootmeta.v1.Incarnation
-	(*LeaseResponse)(nil),    // 20: rootmeta.v1.LeaseResponse
-	(*ProbeRequest)(nil),     // 21: rootmeta.v1.ProbeRequest
-	(*ProbeResponse)(nil),    // 22: rootmeta.v1.ProbeResponse
-	(*Parked)(nil),           // 23: rootmeta.v1.Parked
-	nil,                      // 24: rootmeta.v1.ClusterResponse.ZonesEntry
-	nil,                      // 25: rootmeta.v1.ServerInfo.BusiestEntry
-	(*Range)(nil),            // 26: rootmeta.v1.Range
-	(*Route)(nil),            // 27: rootmeta.v1.Route
-	(*Row)(nil),              // 28: rootmeta.v1.Row
-	(*Column)(nil),           // 29: rootmeta.v1.Column
-	(*CallRequest)(nil),      // 30: rootmeta.v1.CallRequest
-	(*CallResponse)(nil),     // 31: rootmeta.v1.CallResponse
+	(*MethodLoad)(nil),       // 19: rootmeta.v1.MethodLoad
+	(*Incarnation)(nil),      // 20: rootmeta.v1.Incarnation
+	(*LeaseResponse)(nil),    // 21: rootmeta.v1.LeaseResponse
+	(*ProbeRequest)(nil),     // 22: rootmeta.v1.ProbeRequest
+	(*ProbeResponse)(nil),    // 23: rootmeta.v1.ProbeResponse
+	(*Parked)(nil),           // 24: rootmeta.v1.Parked
+	nil,                      // 25: rootmeta.v1.ClusterResponse.ZonesEntry
+	nil,                      // 26: rootmeta.v1.ServerInfo.BusiestEntry
+	(*Range)(nil),            // 27: rootmeta.v1.Range
+	(*Route)(nil),            // 28: rootmeta.v1.Route
+	(*Row)(nil),              // 29: rootmeta.v1.Row
+	(*Column)(nil),           // 30: rootmeta.v1.Column
+	(*CallRequest)(nil),      // 31: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),     // 32: rootmeta.v1.CallResponse
 }
 var file_rootmeta_v1_gateway_proto_depIdxs = []int32{
-	26, // 0: rootmeta.v1.PageRequest.range:type_name -> rootmeta.v1.Range
-	27, // 1: rootmeta.v1.RoutePage.routes:type_name -> rootmeta.v1.Route
-	28, // 2: rootmeta.v1.RowPage.rows:type_name -> rootmeta.v1.Row
-	29, // 3: rootmeta.v1.WriteRowRequest.columns:type_name -> rootmeta.v1.Column
-	27, // 4: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
-	24, // 5: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
-	27, // 6: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
+	27, // 0: rootmeta.v1.PageRequest.range:type_name -> rootmeta.v1.Range
+	28, // 1: rootmeta.v1.RoutePage.routes:type_name -> rootmeta.v1.Route
+	29, // 2: rootmeta.v1.RowPage.rows:type_name -> rootmeta.v1.Row
+	30, // 3: rootmeta.v1.WriteRowRequest.columns:type_name -> rootmeta.v1.Column
+	28, // 4: rootmeta.v1.ClusterResponse.root:type_name -> rootmeta.v1.Route
+	25, // 5: rootmeta.v1.ClusterResponse.zones:type_name -> rootmeta.v1.ClusterResponse.ZonesEntry
+	28, // 6: rootmeta.v1.LocateResponse.routes:type_name -> rootmeta.v1.Route
 	13, // 7: rootmeta.v1.TableInfo.view:type_name -> rootmeta.v1.ViewInfo
 	12, // 8: rootmeta.v1.TableInfo.settings:type_name -> rootmeta.v1.TableSettings
-	26, // 9: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
-	26, // 10: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
+	27, // 9: rootmeta.v1.ViewInfo.range:type_name -> rootmeta.v1.Range
+	27, // 10: rootmeta.v1.ViewInfo.table_range:type_name -> rootmeta.v1.Range
 	11, // 11: rootmeta.v1.TablesResponse.tables:type_name -> rootmeta.v1.TableInfo
 	18, // 12: rootmeta.v1.StatusResponse.servers:type_name -> rootmeta.v1.ServerInfo
-	25, // 13: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
-	6,  // 14: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
-	8,  // 15: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
-	10, // 16: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
-	14, // 17: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
-	16, // 18: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
-	19, // 19: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
-	21, // 20: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
-	0,  // 21: rootmeta.v1.Gateway.ListRoutes:input_type -> rootmeta.v1.PageRequest
-	0,  // 22: rootmeta.v1.Gateway.ListRows:input_type -> rootmeta.v1.PageRequest
-	3,  // 23: rootmeta.v1.Gateway.GetRow:input_type -> rootmeta.v1.RowRequest
-	4,  // 24: rootmeta.v1.Gateway.WriteRow:input_type -> rootmeta.v1.WriteRowRequest
-	30, // 25: rootmeta.v1.Gateway.Call:input_type -> rootmeta.v1.CallRequest
-	7,  // 26: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
-	9,  // 27: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
-	11, // 28: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
-	15, // 29: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
-	17, // 30: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
-	20, // 31: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
-	22, // 32: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
-	1,  // 33: rootmeta.v1.Gateway.ListRoutes:output_type -> rootmeta.v1.RoutePage
-	2,  // 34: rootmeta.v1.Gateway.ListRows:output_type -> rootmeta.v1.RowPage
-	28, // 35: rootmeta.v1.Gateway.GetRow:output_type -> rootmeta.v1.Row
-	5,  // 36: rootmeta.v1.Gateway.WriteRow:output_type -> rootmeta.v1.WriteRowResponse
-	31, // 37: rootmeta.v1.Gateway.Call:output_type -> rootmeta.v1.CallResponse
-	26, // [26:38] is the sub-list for method output_type
-	14, // [14:26] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	26, // 13: rootmeta.v1.ServerInfo.busiest:type_name -> rootmeta.v1.ServerInfo.BusiestEntry
+	19, // 14: rootmeta.v1.ServerInfo.methods:type_name -> rootmeta.v1.MethodLoad
+	6,  // 15: rootmeta.v1.Gateway.Cluster:input_type -> rootmeta.v1.ClusterRequest
+	8,  // 16: rootmeta.v1.Gateway.Locate:input_type -> rootmeta.v1.LocateRequest
+	10, // 17: rootmeta.v1.Gateway.Describe:input_type -> rootmeta.v1.DescribeRequest
+	14, // 18: rootmeta.v1.Gateway.Tables:input_type -> rootmeta.v1.TablesRequest
+	16, // 19: rootmeta.v1.Gateway.Status:input_type -> rootmeta.v1.StatusRequest
+	20, // 20: rootmeta.v1.Gateway.Lease:input_type -> rootmeta.v1.Incarnation
+	22, // 21: rootmeta.v1.Gateway.Probe:input_type -> rootmeta.v1.ProbeRequest
+	0,  // 22: rootmeta.v1.Gateway.ListRoutes:input_type -> rootmeta.v1.PageRequest
+	0,  // 23: rootmeta.v1.Gateway.ListRows:input_type -> rootmeta.v1.PageRequest
+	3,  // 24: rootmeta.v1.Gateway.GetRow:input_type -> rootmeta.v1.RowRequest
+	4,  // 25: rootmeta.v1.Gateway.WriteRow:input_type -> rootmeta.v1.WriteRowRequest
+	31, // 26: rootmeta.v1.Gateway.Call:input_type -> rootmeta.v1.CallRequest
+	7,  // 27: rootmeta.v1.Gateway.Cluster:output_type -> rootmeta.v1.ClusterResponse
+	9,  // 28: rootmeta.v1.Gateway.Locate:output_type -> rootmeta.v1.LocateResponse
+	11, // 29: rootmeta.v1.Gateway.Describe:output_type -> rootmeta.v1.TableInfo
+	15, // 30: rootmeta.v1.Gateway.Tables:output_type -> rootmeta.v1.TablesResponse
+	17, // 31: rootmeta.v1.Gateway.Status:output_type -> rootmeta.v1.StatusResponse
+	21, // 32: rootmeta.v1.Gateway.Lease:output_type -> rootmeta.v1.LeaseResponse
+	23, // 33: rootmeta.v1.Gateway.Probe:output_type -> rootmeta.v1.ProbeResponse
+	1,  // 34: rootmeta.v1.Gateway.ListRoutes:output_type -> rootmeta.v1.RoutePage
+	2,  // 35: rootmeta.v1.Gateway.ListRows:output_type -> rootmeta.v1.RowPage
+	29, // 36: rootmeta.v1.Gateway.GetRow:output_type -> rootmeta.v1.Row
+	5,  // 37: rootmeta.v1.Gateway.WriteRow:output_type -> rootmeta.v1.WriteRowResponse
+	32, // 38: rootmeta.v1.Gateway.Call:output_type -> rootmeta.v1.CallResponse
+	27, // [27:39] is the sub-list for method output_type
+	15, // [15:27] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_gateway_proto_init() }
@@ -1868,7 +1996,7 @@ func file_rootmeta_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_gateway_proto_rawDesc), len(file_rootmeta_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

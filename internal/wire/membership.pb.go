@@ -138,7 +138,9 @@ type JoinRequest struct {
 	// The start code of the process's last incarnation. If another has taken its name since, it is refused as "exists".
 	Previous uint64 `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
 	// The format in which a server of the row store writes. It is refused unless that is the master's own.
-	Format        uint64 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint64 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	// Which build of the user's program it runs, for the status.
+	Build         string `protobuf:"bytes,11,opt,name=build,proto3" json:"build,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +236,13 @@ func (x *JoinRequest) GetFormat() uint64 {
 		return x.Format
 	}
 	return 0
+}
+
+func (x *JoinRequest) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
 }
 
 type JoinResponse struct {
@@ -1501,7 +1510,7 @@ var File_rootmeta_v1_membership_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\x9b\x02\n" +
+	"\x1crootmeta/v1/membership.proto\x12\vrootmeta.v1\x1a\x19rootmeta/v1/gateway.proto\x1a\x17rootmeta/v1/route.proto\x1a\x16rootmeta/v1/rows.proto\"\xb1\x02\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x124\n" +
@@ -1512,7 +1521,8 @@ const file_rootmeta_v1_membership_proto_rawDesc = "" +
 	"\flease_millis\x18\b \x01(\x04R\vleaseMillis\x12\x1a\n" +
 	"\bprevious\x18\t \x01(\x04R\bprevious\x12\x16\n" +
 	"\x06format\x18\n" +
-	" \x01(\x04R\x06formatJ\x04\b\x06\x10\a\"3\n" +
+	" \x01(\x04R\x06format\x12\x14\n" +
+	"\x05build\x18\v \x01(\tR\x05buildJ\x04\b\x06\x10\a\"3\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"start_code\x18\x01 \x01(\x04R\tstartCodeJ\x04\b\x02\x10\x03\"\xd7\x01\n" +

@@ -174,6 +174,7 @@ type ServerRecord struct {
 	Dead                 bool                   `protobuf:"varint,8,opt,name=dead,proto3" json:"dead,omitempty"`
 	// As in Join.
 	LeaseMillis   uint64 `protobuf:"varint,9,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	Build         string `protobuf:"bytes,10,opt,name=build,proto3" json:"build,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +270,13 @@ func (x *ServerRecord) GetLeaseMillis() uint64 {
 		return x.LeaseMillis
 	}
 	return 0
+}
+
+func (x *ServerRecord) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
 }
 
 type ProcedureRecord struct {
@@ -1092,7 +1100,7 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x17\n" +
 	"\ameta_id\x18\x03 \x01(\x04R\x06metaId\x12\x14\n" +
-	"\x05event\x18\x04 \x01(\x04R\x05event\"\x94\x02\n" +
+	"\x05event\x18\x04 \x01(\x04R\x05event\"\xaa\x02\n" +
 	"\fServerRecord\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x1d\n" +
@@ -1103,7 +1111,9 @@ const file_rootmeta_v1_state_proto_rawDesc = "" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12\x1a\n" +
 	"\bdraining\x18\a \x01(\bR\bdraining\x12\x12\n" +
 	"\x04dead\x18\b \x01(\bR\x04dead\x12!\n" +
-	"\flease_millis\x18\t \x01(\x04R\vleaseMillis\"\xf6\x03\n" +
+	"\flease_millis\x18\t \x01(\x04R\vleaseMillis\x12\x14\n" +
+	"\x05build\x18\n" +
+	" \x01(\tR\x05build\"\xf6\x03\n" +
 	"\x0fProcedureRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +

@@ -2,6 +2,12 @@ package mutations
 
 var safeguards = []mutation{
 	{
+		name: "the viewer's rights to an object on the page", in: "internal/app/ui",
+		from: "p.Anonymous.Conn(route.Server)), route, key}.read(ctx)",
+		to:   "p.Client.Session().Conn(route.Server)), route, key}.read(context.Background())",
+		test: "TestAnObjectIsReadWithTheViewersRights", testsIn: "internal/app/ui",
+	},
+	{
 		name: "the receipt of a mend", in: "internal/engine/objects",
 		from: "txn: txn, id: id, response",
 		to:   "txn: txn, response",

@@ -59,14 +59,20 @@ func (n *Node) underOwnName(b binding, handler http.Handler) http.Handler {
 	})
 }
 
-// newAPI gives the API a way to the node's own port that has none of the node's rights.
-func (n *Node) newAPI() http.Handler {
+// anonymousPool returns connections that have none of the node's rights.
+func (n *Node) anonymousPool() *rpc.Pool {
 	var options []grpc.DialOption
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.DialOption())
 	}
 	pool := rpc.NewPool(rpc.Credentials{}, options...)
 	n.cleanups = append(n.cleanups, pool.Close)
+	return pool
+}
+
+// newAPI gives the API a way to the node's own port that has none of the node's rights.
+func (n *Node) newAPI() http.Handler {
+	pool := n.anonymousPool()
 	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), n.config.Secrets != nil)
 }
 

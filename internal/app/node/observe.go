@@ -88,7 +88,10 @@ func (n *Node) observeRoles() {
 // routes are reached only with the right to read the whole cluster.
 func (n *Node) mountPages(mux *http.ServeMux) {
 	r := n.instances[0].role
-	page := ui.New(ui.Config{Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator})
+	page := ui.New(ui.Config{
+		Address: r.Address(), Client: r.client, Pool: r.pool, Coordinator: r.parts.Coordinator,
+		Anonymous: n.anonymousPool(), Guarded: n.config.Secrets != nil,
+	})
 	n.cleanups = append(n.cleanups, page.Close)
 	page.Mount(mux)
 	n.observeRoles()

@@ -8,14 +8,15 @@ import (
 	"sync/atomic"
 
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
+	"github.com/rootmeta/rootmeta/internal/app/metrics"
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/index"
 	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/engine/owner"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
-	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/member"
+	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
@@ -32,10 +33,14 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		return nil, err
 	}
 	log := config.Logger.With("server", parts.Address)
+	var build, digest string
+	if len(config.Handlers.Tables()) > 0 {
+		build, digest = executable.Build(), executable.Digest()
+	}
 	own, err := owner.New(member.Config{
 		Cluster: parts.Address, Endpoint: parts.Address, Group: config.Group, Zone: config.Zone, Weight: config.Weight,
 		Token: config.Credentials.Token, TLS: config.Credentials.TLS, DialOptions: config.DialOptions,
-		SessionTimeout: config.SessionTimeout, Lease: config.Lease, Logger: config.Logger,
+		SessionTimeout: config.SessionTimeout, Lease: config.Lease, Build: build, Logger: config.Logger,
 	}, parts.Store)
 	if err != nil {
 		return nil, errors.Join(err, r.disconnect())
@@ -48,18 +53,16 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 		own.Close()
 		return nil, errors.Join(err, r.disconnect())
 	}
-	var build string
-	if len(config.Handlers.Tables()) > 0 {
-		build = suspects.Build()
-	}
+	meter := metrics.NewMeter(config.Handlers)
 	d := &regionServerService{
 		config:  config,
 		role:    r,
 		owner:   own,
+		meter:   meter,
 		batches: rpcserver.NewBatches(parts.Services),
 		rows: objects.New(objects.Config{
 			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log,
-			Client: r.client, Confirm: own.Confirm, Build: build, Observer: parts.Methods, Exhausted: parts.Exhausted,
+			Client: r.client, Confirm: own.Confirm, Build: digest, Observer: metered{meter, parts.Methods}, Exhausted: parts.Exhausted,
 		}),
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
@@ -77,6 +80,7 @@ type regionServerService struct {
 	batches   *rpcserver.Batches
 	owner     *owner.Owner
 	expediter *expediter
+	meter     *metrics.Meter
 	joined    atomic.Bool
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
@@ -116,7 +120,7 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 
 // describe calls a server dead only if it has not joined, or has been declared so.
 func (d *regionServerService) describe(line *wire.ServerInfo) {
-	line.StartCode = d.owner.StartCode()
+	line.StartCode, line.Build, line.Methods = d.owner.StartCode(), d.owner.Config().Build, d.meter.Methods()
 	if !d.joined.Load() || d.owner.Dead() {
 		line.State = gateway.StateDead
 		return

@@ -15,7 +15,7 @@ func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
 		if i+1 < len(all) && all[i+1].Name == s.Name {
 			continue
 		}
-		info := &wire.ServerInfo{Role: coord.RoleRegionServer, Server: s.Name, State: "dead", Version: s.version, Group: s.Group}
+		info := &wire.ServerInfo{Role: coord.RoleRegionServer, Server: s.Name, State: "dead", Version: s.version, Build: s.build, Group: s.Group}
 		if infos = append(infos, info); s.Dead() {
 			continue
 		}

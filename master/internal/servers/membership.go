@@ -51,6 +51,7 @@ func keepsRows(req *wire.JoinRequest) bool { return req.GetGroup() == "" || req.
 func (ro *Roster) Join(ctx context.Context, req *wire.JoinRequest, hasTables HasTables) (startCode uint64, err error) {
 	s, replaced, err := ro.admitToGroup(ctx, hasTables, req.GetPrevious(), newServer(keepsRows(req), &wire.ServerRecord{
 		Server: req.GetServer(), Group: req.GetGroup(), Version: wording.Printable(req.GetVersion()), Nonce: req.GetNonce(),
+		Build:                wording.Printable(req.GetBuild()),
 		SessionTimeoutMillis: req.GetSessionTimeoutMillis(), LeaseMillis: req.GetLeaseMillis(), StartCode: ro.state.Counters.Stamp(time.Now()),
 	}))
 	if err != nil {

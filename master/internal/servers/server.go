@@ -25,6 +25,7 @@ type Server struct {
 	RowStore bool
 
 	version string
+	build   string
 	nonce   uint64
 	session time.Duration
 
@@ -98,6 +99,7 @@ type Snapshot struct {
 func newServer(rowStore bool, record *wire.ServerRecord) *Server {
 	s := &Server{
 		Name: record.GetServer(), Group: record.GetGroup(), StartCode: record.GetStartCode(), RowStore: rowStore,
+		build:   record.GetBuild(),
 		version: record.GetVersion(), nonce: record.GetNonce(), session: time.Duration(record.GetSessionTimeoutMillis()) * time.Millisecond,
 		gone: make(chan struct{}), saving: semaphore.NewWeighted(1),
 	}
@@ -117,7 +119,7 @@ func (s *Server) leaseOf(millis uint64) time.Duration {
 
 func (s *Server) record(status Status) *wire.ServerRecord {
 	return &wire.ServerRecord{
-		Server: s.Name, Group: s.Group, Version: s.version, StartCode: s.StartCode, Nonce: s.nonce,
+		Server: s.Name, Group: s.Group, Version: s.version, Build: s.build, StartCode: s.StartCode, Nonce: s.nonce,
 		SessionTimeoutMillis: uint64(s.session.Milliseconds()), Dead: s.Dead(), Draining: status.Draining,
 		LeaseMillis: uint64((status.lease + time.Millisecond - 1).Milliseconds()),
 	}
