@@ -19,7 +19,7 @@ import (
 const (
 	// Secret stands for whoever holds the cluster's secret. It is no user's name.
 	Secret = "(secret)"
-	// Savepoint is the one action that a user may report.
+	// Savepoint is an action that any reader may report.
 	Savepoint = "savepoint create"
 
 	maxTextBytes = 300
@@ -64,7 +64,7 @@ func Of(method string, request proto.Message) *wire.AuditEvent {
 		e.Action = "load"
 	}
 	if r, ok := request.(*wire.MendRequest); ok {
-		e.Action = cmp.Or(mendAction(r), e.GetAction())
+		e.Action = cmp.Or(MendAction(r), e.GetAction())
 	}
 	if request != nil {
 		describe(e, request.ProtoReflect())
@@ -78,7 +78,7 @@ func describe(e *wire.AuditEvent, m protoreflect.Message) {
 	for i := range fields.Len() {
 		field := fields.Get(i)
 		switch name, value := string(field.Name()), m.Get(field); {
-		case !m.Has(field) || field.IsList() || field.IsMap() || slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "load", "argument", "idempotency_key"}, name):
+		case !m.Has(field) || field.IsList() || field.IsMap() || slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "load", "argument", "idempotency_key", "value"}, name):
 		case field.Message() != nil:
 			describe(e, value.Message())
 		case e.GetSubject() == "" && slices.Contains([]string{"table", "name", "view", "user"}, name):

@@ -21,6 +21,8 @@ const (
 	doubtedFor                   = 10 * time.Minute
 	// The note of a dead process is deleted at this age. One that blames a run is kept for longer, or until an acquittal.
 	keptFor, keptIfBlaming = time.Hour, 7 * 24 * time.Hour
+	// A server that does not own a parked object reports it too, so it has to learn when the owner has resumed it.
+	reviewParkedEvery = 5 * time.Second
 )
 
 // evidence is what a docket has from the notes of dead processes. It needs the docket's mu.
@@ -76,8 +78,13 @@ func (d *Docket) Parked() (runs []Run) {
 
 func (d *Docket) keepReviewing(ctx context.Context) {
 	for {
+		var again <-chan time.Time
+		if len(d.Parked()) > 0 {
+			again = time.After(reviewParkedEvery)
+		}
 		select {
 		case <-d.asked:
+		case <-again:
 		case <-ctx.Done():
 			return
 		}
@@ -111,6 +118,7 @@ func (d *Docket) review(ctx context.Context) (old []string, err error) {
 	d.mu.Lock()
 	maps.DeleteFunc(d.read, func(startCode uint64, _ time.Time) bool { return files[startCode] == nil })
 	maps.DeleteFunc(d.doubted, func(_ Run, until time.Time) bool { return time.Now().After(until) })
+	d.dropWithdrawn(names)
 	read, own := maps.Clone(d.read), d.startCode
 	d.mu.Unlock()
 	for startCode, names := range files {
