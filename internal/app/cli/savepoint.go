@@ -17,8 +17,9 @@ import (
 )
 
 func savepointCommand(p *program) *cobra.Command {
-	return parentCommand("savepoint", "Copy tables to a directory or S3, look at such a copy, or restore it",
-		createSavepointCommand(p), inspectSavepointCommand(p), restoreSavepointCommand(p), listSavepointsCommand(p), pruneSavepointsCommand(p))
+	return parentCommand("savepoint", "Copy tables to a directory or S3, look at such a copy, restore it, or revert to it",
+		createSavepointCommand(p), inspectSavepointCommand(p), restoreSavepointCommand(p), revertSavepointCommand(p),
+		listSavepointsCommand(p), pruneSavepointsCommand(p))
 }
 
 func createSavepointCommand(p *program) *cobra.Command {

@@ -154,10 +154,15 @@ func (w *writer) omit(ctx context.Context, info client.TableInfo, cause error) e
 	return w.to.Delete(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(w.written)), func(name string) bool { return path.Dir(name) != dir })...)
 }
 
+// holeAt returns how the reason begins for which a region was left out. Nothing else in a savepoint says which that was.
+func holeAt(keys region.Range) string {
+	return fmt.Sprintf(`its rows from "%s" to "%s": `, region.Escape(keys.Start), region.Escape(keys.End))
+}
+
 func (w *writer) omitRegion(t *Table, keys region.Range, cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	reason := fmt.Sprintf(`its rows from "%s" to "%s": %v`, region.Escape(keys.Start), region.Escape(keys.End), cause)
+	reason := holeAt(keys) + cause.Error()
 	t.Partial, w.metadata.EveryTable, w.metadata.Omitted = true, false, append(w.metadata.Omitted, Omission{t.Name, reason})
 }
 
