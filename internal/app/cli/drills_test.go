@@ -27,7 +27,7 @@ func TestTheDrillsOfObjects(t *testing.T) {
 		t.Helper()
 		var out strings.Builder
 		for line := range strings.Lines(strings.ReplaceAll(lines, "backups", dir+"/backups")) {
-			args := append(strings.Fields(line)[1:], "--cluster", cluster)
+			args := strings.Fields(line + " --cluster " + cluster)[1:]
 			if Run(t.Context(), args, Environment{Stdout: &out, Stderr: &out, Getenv: getenv}) != exitDone && !strings.Contains(line, "revert") {
 				t.Fatalf("%s has failed:\n%s", line, &out)
 			}

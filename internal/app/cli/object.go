@@ -120,9 +120,14 @@ func printMessages(ctx context.Context, out *output, table *session.Table, keys 
 	return listMessages(ctx, out, table, session.Scan{Keys: keys, Show: wire.ScanRequest_SHOW_MESSAGES})
 }
 
+type mendedEntryRecord struct {
+	Object  string `json:"object"`
+	Entry   string `json:"entry"`
+	Changed bool   `json:"changed"`
+}
+
 type mendedObjectRecord struct {
 	Object  string   `json:"object"`
-	Entry   *string  `json:"entry,omitempty"`
 	Methods []string `json:"methods,omitempty"`
 	Changed bool     `json:"changed"`
 }
@@ -143,8 +148,8 @@ func setEntryCommand(p *program) *cobra.Command {
 		}
 		set := &wire.MendRequest_Entry{Entry: []byte(entry), Value: []byte(args[1])}
 		err = table.Mend(ctx, key, &wire.MendRequest{Action: &wire.MendRequest_Set{Set: set}})
-		r := mendedObjectRecord{Object: region.Escape(key), Entry: new(region.Escape(entry)), Changed: true}
-		return p.out.conclude(r, err, "set %s of %s", *r.Entry, r.Object)
+		r := mendedEntryRecord{region.Escape(key), region.Escape(entry), true}
+		return p.out.conclude(r, err, "set %s of %s", r.Entry, r.Object)
 	})
 }
 
@@ -160,8 +165,8 @@ func deleteEntryCommand(p *program) *cobra.Command {
 			return err
 		}
 		err = table.Mend(ctx, key, &wire.MendRequest{Action: &wire.MendRequest_Delete{Delete: &wire.MendRequest_Entry{Entry: []byte(entry)}}})
-		r := mendedObjectRecord{Object: region.Escape(key), Entry: new(region.Escape(entry)), Changed: true}
-		return p.out.conclude(r, err, "deleted %s of %s", *r.Entry, r.Object)
+		r := mendedEntryRecord{region.Escape(key), region.Escape(entry), true}
+		return p.out.conclude(r, err, "deleted %s of %s", r.Entry, r.Object)
 	})
 }
 
