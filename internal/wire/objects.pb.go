@@ -387,6 +387,12 @@ type MendRequest struct {
 	//
 	//	*MendRequest_Retry
 	//	*MendRequest_Discard
+	//	*MendRequest_Set
+	//	*MendRequest_Delete
+	//	*MendRequest_Clear
+	//	*MendRequest_Resume
+	//	*MendRequest_Revert
+	//	*MendRequest_Show
 	Action        isMendRequest_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -461,6 +467,60 @@ func (x *MendRequest) GetDiscard() *MendRequest_Posted {
 	return nil
 }
 
+func (x *MendRequest) GetSet() *MendRequest_Entry {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Set); ok {
+			return x.Set
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetDelete() *MendRequest_Entry {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Delete); ok {
+			return x.Delete
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetClear() *MendRequest_Whole {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Clear); ok {
+			return x.Clear
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetResume() *MendRequest_Whole {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Resume); ok {
+			return x.Resume
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetRevert() *MendRequest_Saved {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Revert); ok {
+			return x.Revert
+		}
+	}
+	return nil
+}
+
+func (x *MendRequest) GetShow() *MendRequest_Whole {
+	if x != nil {
+		if x, ok := x.Action.(*MendRequest_Show); ok {
+			return x.Show
+		}
+	}
+	return nil
+}
+
 type isMendRequest_Action interface {
 	isMendRequest_Action()
 }
@@ -474,14 +534,57 @@ type MendRequest_Discard struct {
 	Discard *MendRequest_Posted `protobuf:"bytes,4,opt,name=discard,proto3,oneof"`
 }
 
+type MendRequest_Set struct {
+	Set *MendRequest_Entry `protobuf:"bytes,5,opt,name=set,proto3,oneof"`
+}
+
+type MendRequest_Delete struct {
+	// It has no value.
+	Delete *MendRequest_Entry `protobuf:"bytes,6,opt,name=delete,proto3,oneof"`
+}
+
+type MendRequest_Clear struct {
+	// Does what a method's Clear does.
+	Clear *MendRequest_Whole `protobuf:"bytes,7,opt,name=clear,proto3,oneof"`
+}
+
+type MendRequest_Resume struct {
+	// Ends the parking of each of its methods.
+	Resume *MendRequest_Whole `protobuf:"bytes,8,opt,name=resume,proto3,oneof"`
+}
+
+type MendRequest_Revert struct {
+	// Replaces all the entries and the alarm.
+	Revert *MendRequest_Saved `protobuf:"bytes,9,opt,name=revert,proto3,oneof"`
+}
+
+type MendRequest_Show struct {
+	// Only asks what is parked. It needs no id, and no more than the right to read.
+	Show *MendRequest_Whole `protobuf:"bytes,10,opt,name=show,proto3,oneof"`
+}
+
 func (*MendRequest_Retry) isMendRequest_Action() {}
 
 func (*MendRequest_Discard) isMendRequest_Action() {}
 
+func (*MendRequest_Set) isMendRequest_Action() {}
+
+func (*MendRequest_Delete) isMendRequest_Action() {}
+
+func (*MendRequest_Clear) isMendRequest_Action() {}
+
+func (*MendRequest_Resume) isMendRequest_Action() {}
+
+func (*MendRequest_Revert) isMendRequest_Action() {}
+
+func (*MendRequest_Show) isMendRequest_Action() {}
+
 type MendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why it was not done, or unknown_outcome for a request id older than the region remembers.
-	Error         *Error `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// For show, what is parked. For resume, what was.
+	Parked        []*MendResponse_Parking `protobuf:"bytes,2,rep,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +622,13 @@ func (*MendResponse) Descriptor() ([]byte, []int) {
 func (x *MendResponse) GetError() *Error {
 	if x != nil {
 		return x.Error
+	}
+	return nil
+}
+
+func (x *MendResponse) GetParked() []*MendResponse_Parking {
+	if x != nil {
+		return x.Parked
 	}
 	return nil
 }
@@ -568,6 +678,212 @@ func (x *MendRequest_Posted) GetId() uint64 {
 	return 0
 }
 
+type MendRequest_Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entry         []byte                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendRequest_Entry) Reset() {
+	*x = MendRequest_Entry{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendRequest_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendRequest_Entry) ProtoMessage() {}
+
+func (x *MendRequest_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendRequest_Entry.ProtoReflect.Descriptor instead.
+func (*MendRequest_Entry) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 1}
+}
+
+func (x *MendRequest_Entry) GetEntry() []byte {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *MendRequest_Entry) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+// The action is about the whole object.
+type MendRequest_Whole struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendRequest_Whole) Reset() {
+	*x = MendRequest_Whole{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendRequest_Whole) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendRequest_Whole) ProtoMessage() {}
+
+func (x *MendRequest_Whole) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendRequest_Whole.ProtoReflect.Descriptor instead.
+func (*MendRequest_Whole) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 2}
+}
+
+// An object as a savepoint has it.
+type MendRequest_Saved struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The table that was saved. Any other refuses the request.
+	Uid string `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// In rising order of key, each key once.
+	Entries []*MendRequest_Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	// In Unix microseconds.
+	Alarm         *int64 `protobuf:"varint,3,opt,name=alarm,proto3,oneof" json:"alarm,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendRequest_Saved) Reset() {
+	*x = MendRequest_Saved{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendRequest_Saved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendRequest_Saved) ProtoMessage() {}
+
+func (x *MendRequest_Saved) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendRequest_Saved.ProtoReflect.Descriptor instead.
+func (*MendRequest_Saved) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 3}
+}
+
+func (x *MendRequest_Saved) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *MendRequest_Saved) GetEntries() []*MendRequest_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *MendRequest_Saved) GetAlarm() int64 {
+	if x != nil && x.Alarm != nil {
+		return *x.Alarm
+	}
+	return 0
+}
+
+type MendResponse_Parking struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Method string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// When it ends by itself, in Unix microseconds.
+	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MendResponse_Parking) Reset() {
+	*x = MendResponse_Parking{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MendResponse_Parking) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MendResponse_Parking) ProtoMessage() {}
+
+func (x *MendResponse_Parking) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MendResponse_Parking.ProtoReflect.Descriptor instead.
+func (*MendResponse_Parking) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *MendResponse_Parking) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *MendResponse_Parking) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
 var File_rootmeta_v1_objects_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_objects_proto_rawDesc = "" +
@@ -605,18 +921,38 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x05taken\x18\x01 \x01(\rR\x05taken\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12+\n" +
-	"\x06ticket\x18\x04 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket\"\xf3\x01\n" +
+	"\x06ticket\x18\x04 \x01(\v2\x13.rootmeta.v1.TicketR\x06ticket\"\xfb\x05\n" +
 	"\vMendRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\fR\trequestId\x127\n" +
 	"\x05retry\x18\x03 \x01(\v2\x1f.rootmeta.v1.MendRequest.PostedH\x00R\x05retry\x12;\n" +
-	"\adiscard\x18\x04 \x01(\v2\x1f.rootmeta.v1.MendRequest.PostedH\x00R\adiscard\x1a\x18\n" +
+	"\adiscard\x18\x04 \x01(\v2\x1f.rootmeta.v1.MendRequest.PostedH\x00R\adiscard\x122\n" +
+	"\x03set\x18\x05 \x01(\v2\x1e.rootmeta.v1.MendRequest.EntryH\x00R\x03set\x128\n" +
+	"\x06delete\x18\x06 \x01(\v2\x1e.rootmeta.v1.MendRequest.EntryH\x00R\x06delete\x126\n" +
+	"\x05clear\x18\a \x01(\v2\x1e.rootmeta.v1.MendRequest.WholeH\x00R\x05clear\x128\n" +
+	"\x06resume\x18\b \x01(\v2\x1e.rootmeta.v1.MendRequest.WholeH\x00R\x06resume\x128\n" +
+	"\x06revert\x18\t \x01(\v2\x1e.rootmeta.v1.MendRequest.SavedH\x00R\x06revert\x124\n" +
+	"\x04show\x18\n" +
+	" \x01(\v2\x1e.rootmeta.v1.MendRequest.WholeH\x00R\x04show\x1a\x18\n" +
 	"\x06Posted\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02idB\b\n" +
-	"\x06action\"8\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x1a3\n" +
+	"\x05Entry\x12\x14\n" +
+	"\x05entry\x18\x01 \x01(\fR\x05entry\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x1a\a\n" +
+	"\x05Whole\x1ax\n" +
+	"\x05Saved\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x128\n" +
+	"\aentries\x18\x02 \x03(\v2\x1e.rootmeta.v1.MendRequest.EntryR\aentries\x12\x19\n" +
+	"\x05alarm\x18\x03 \x01(\x03H\x00R\x05alarm\x88\x01\x01B\b\n" +
+	"\x06_alarmB\b\n" +
+	"\x06action\"\xac\x01\n" +
 	"\fMendResponse\x12(\n" +
-	"\x05error\x18\x01 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error2\xc9\x01\n" +
+	"\x05error\x18\x01 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x129\n" +
+	"\x06parked\x18\x02 \x03(\v2!.rootmeta.v1.MendResponse.ParkingR\x06parked\x1a7\n" +
+	"\aParking\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until2\xc9\x01\n" +
 	"\aObjects\x12;\n" +
 	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponse\x12D\n" +
 	"\aDeliver\x12\x1b.rootmeta.v1.DeliverRequest\x1a\x1c.rootmeta.v1.DeliverResponse\x12;\n" +
@@ -634,44 +970,56 @@ func file_rootmeta_v1_objects_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_objects_proto_rawDescData
 }
 
-var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_rootmeta_v1_objects_proto_goTypes = []any{
-	(*CallRequest)(nil),        // 0: rootmeta.v1.CallRequest
-	(*CallResponse)(nil),       // 1: rootmeta.v1.CallResponse
-	(*DeliverRequest)(nil),     // 2: rootmeta.v1.DeliverRequest
-	(*DeliverResponse)(nil),    // 3: rootmeta.v1.DeliverResponse
-	(*MendRequest)(nil),        // 4: rootmeta.v1.MendRequest
-	(*MendResponse)(nil),       // 5: rootmeta.v1.MendResponse
-	(*MendRequest_Posted)(nil), // 6: rootmeta.v1.MendRequest.Posted
-	(*Target)(nil),             // 7: rootmeta.v1.Target
-	(*Error)(nil),              // 8: rootmeta.v1.Error
-	(*Sender)(nil),             // 9: rootmeta.v1.Sender
-	(*Message)(nil),            // 10: rootmeta.v1.Message
-	(*Ticket)(nil),             // 11: rootmeta.v1.Ticket
+	(*CallRequest)(nil),          // 0: rootmeta.v1.CallRequest
+	(*CallResponse)(nil),         // 1: rootmeta.v1.CallResponse
+	(*DeliverRequest)(nil),       // 2: rootmeta.v1.DeliverRequest
+	(*DeliverResponse)(nil),      // 3: rootmeta.v1.DeliverResponse
+	(*MendRequest)(nil),          // 4: rootmeta.v1.MendRequest
+	(*MendResponse)(nil),         // 5: rootmeta.v1.MendResponse
+	(*MendRequest_Posted)(nil),   // 6: rootmeta.v1.MendRequest.Posted
+	(*MendRequest_Entry)(nil),    // 7: rootmeta.v1.MendRequest.Entry
+	(*MendRequest_Whole)(nil),    // 8: rootmeta.v1.MendRequest.Whole
+	(*MendRequest_Saved)(nil),    // 9: rootmeta.v1.MendRequest.Saved
+	(*MendResponse_Parking)(nil), // 10: rootmeta.v1.MendResponse.Parking
+	(*Target)(nil),               // 11: rootmeta.v1.Target
+	(*Error)(nil),                // 12: rootmeta.v1.Error
+	(*Sender)(nil),               // 13: rootmeta.v1.Sender
+	(*Message)(nil),              // 14: rootmeta.v1.Message
+	(*Ticket)(nil),               // 15: rootmeta.v1.Ticket
 }
 var file_rootmeta_v1_objects_proto_depIdxs = []int32{
-	7,  // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
-	8,  // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
-	7,  // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
-	9,  // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
-	10, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
-	11, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
-	11, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
-	7,  // 7: rootmeta.v1.MendRequest.target:type_name -> rootmeta.v1.Target
+	11, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
+	12, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
+	11, // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
+	13, // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
+	14, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
+	15, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
+	15, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
+	11, // 7: rootmeta.v1.MendRequest.target:type_name -> rootmeta.v1.Target
 	6,  // 8: rootmeta.v1.MendRequest.retry:type_name -> rootmeta.v1.MendRequest.Posted
 	6,  // 9: rootmeta.v1.MendRequest.discard:type_name -> rootmeta.v1.MendRequest.Posted
-	8,  // 10: rootmeta.v1.MendResponse.error:type_name -> rootmeta.v1.Error
-	0,  // 11: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
-	2,  // 12: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
-	4,  // 13: rootmeta.v1.Objects.Mend:input_type -> rootmeta.v1.MendRequest
-	1,  // 14: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
-	3,  // 15: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
-	5,  // 16: rootmeta.v1.Objects.Mend:output_type -> rootmeta.v1.MendResponse
-	14, // [14:17] is the sub-list for method output_type
-	11, // [11:14] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 10: rootmeta.v1.MendRequest.set:type_name -> rootmeta.v1.MendRequest.Entry
+	7,  // 11: rootmeta.v1.MendRequest.delete:type_name -> rootmeta.v1.MendRequest.Entry
+	8,  // 12: rootmeta.v1.MendRequest.clear:type_name -> rootmeta.v1.MendRequest.Whole
+	8,  // 13: rootmeta.v1.MendRequest.resume:type_name -> rootmeta.v1.MendRequest.Whole
+	9,  // 14: rootmeta.v1.MendRequest.revert:type_name -> rootmeta.v1.MendRequest.Saved
+	8,  // 15: rootmeta.v1.MendRequest.show:type_name -> rootmeta.v1.MendRequest.Whole
+	12, // 16: rootmeta.v1.MendResponse.error:type_name -> rootmeta.v1.Error
+	10, // 17: rootmeta.v1.MendResponse.parked:type_name -> rootmeta.v1.MendResponse.Parking
+	7,  // 18: rootmeta.v1.MendRequest.Saved.entries:type_name -> rootmeta.v1.MendRequest.Entry
+	0,  // 19: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
+	2,  // 20: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
+	4,  // 21: rootmeta.v1.Objects.Mend:input_type -> rootmeta.v1.MendRequest
+	1,  // 22: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
+	3,  // 23: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
+	5,  // 24: rootmeta.v1.Objects.Mend:output_type -> rootmeta.v1.MendResponse
+	22, // [22:25] is the sub-list for method output_type
+	19, // [19:22] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_objects_proto_init() }
@@ -684,14 +1032,21 @@ func file_rootmeta_v1_objects_proto_init() {
 	file_rootmeta_v1_objects_proto_msgTypes[4].OneofWrappers = []any{
 		(*MendRequest_Retry)(nil),
 		(*MendRequest_Discard)(nil),
+		(*MendRequest_Set)(nil),
+		(*MendRequest_Delete)(nil),
+		(*MendRequest_Clear)(nil),
+		(*MendRequest_Resume)(nil),
+		(*MendRequest_Revert)(nil),
+		(*MendRequest_Show)(nil),
 	}
+	file_rootmeta_v1_objects_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_objects_proto_rawDesc), len(file_rootmeta_v1_objects_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -163,6 +163,9 @@ func callObject(c *call, request *wire.CallRequest) error {
 }
 
 func mendObject(c *call, request *wire.MendRequest) error {
+	if target := request.GetTarget(); request.GetShow() != nil {
+		return c.needTarget(c.reach(target.GetTable(), catalog.Read), catalog.Read, target)
+	}
 	return c.needTarget(c.reach(request.GetTarget().GetTable(), catalog.Admin), catalog.Admin, request.GetTarget())
 }
 

@@ -2,6 +2,7 @@ package access
 
 import (
 	"github.com/rootmeta/rootmeta/internal/catalog"
+	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -29,6 +30,9 @@ func readerOfTables[Request interface{ GetTables() []string }](c *call, request 
 
 // noteSavepoint believes that a savepoint has every table only from somebody who can read them all.
 func noteSavepoint(c *call, request *wire.AuditEvent) error {
+	if audit.IsRevert(request.GetAction()) {
+		return c.need(catalog.Admin, request.GetSubject())
+	}
 	if request.GetDetail() != "" && c.user.everywhere < catalog.Read {
 		return c.deny(catalog.Read, catalog.Everything)
 	}

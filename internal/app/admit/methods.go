@@ -67,6 +67,7 @@ var costs = map[string]cost{
 	wire.Batches_Run_FullMethodName:        {size: largeRequest},
 	wire.Objects_Call_FullMethodName:       {size: largeRequest, repeatable: true, mayHaveWritten: callMayHaveWritten},
 	wire.Objects_Deliver_FullMethodName:    {class: classDeliveries, size: largeRequest, repeatable: true},
+	wire.Objects_Mend_FullMethodName:       {size: largeRequest},
 	wire.Membership_Join_FullMethodName:    {class: classMembers},
 	wire.Membership_Poll_FullMethodName:    {class: classMembers},
 	wire.Membership_Finish_FullMethodName:  {class: classMembers},

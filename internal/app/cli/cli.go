@@ -74,7 +74,7 @@ func (p *program) commands() []section {
 		{"Routes:", []*cobra.Command{locateCommand(p), routesCommand(p)}},
 		{"Tables:", []*cobra.Command{createCommand(p), dropCommand(p), tablesCommand(p), describeCommand(p), setCommand(p), databaseCommand(p), viewCommand(p)}},
 		{"Rows:", []*cobra.Command{putCommand(p), getCommand(p), deleteCommand(p), scanCommand(p), checkpointCommand(p)}},
-		{"Objects:", []*cobra.Command{callCommand(p), messagesCommand(p)}},
+		{"Objects:", []*cobra.Command{callCommand(p), objectCommand(p), messagesCommand(p)}},
 		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
 		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p), auditCommand(p)}},
 		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p), pinCommand(p), unpinCommand(p), pinsCommand(p)}},

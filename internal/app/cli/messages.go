@@ -78,22 +78,26 @@ For a table that is named retry or discard, write default:retry or default:disca
 			}
 			scan.Keys = region.Range{Start: key, End: key + "\x00"}
 		}
-		p.out.table("OBJECT", "ID", "KIND", "STATE", "TO", "METHOD", "DUE", "AGE", "ATTEMPTS", "NAME", "FROM", "ARGUMENT", "ERROR")
-		for row, err := range c.Session().Table(args[0]).Scan(ctx, scan) {
-			if err != nil {
-				return err
-			}
-			m, err := method.DecodeRow(row)
-			if err != nil {
-				return err
-			}
-			printMessage(p.out, messageRecordOf(m, time.Now()))
-			if p.out.err != nil {
-				break
-			}
-		}
-		return p.out.err
+		return listMessages(ctx, p.out, c.Session().Table(args[0]), scan)
 	})
+}
+
+func listMessages(ctx context.Context, out *output, table *session.Table, scan session.Scan) error {
+	out.table("OBJECT", "ID", "KIND", "STATE", "TO", "METHOD", "DUE", "AGE", "ATTEMPTS", "NAME", "FROM", "ARGUMENT", "ERROR")
+	for row, err := range table.Scan(ctx, scan) {
+		if err != nil {
+			return err
+		}
+		m, err := method.DecodeRow(row)
+		if err != nil {
+			return err
+		}
+		printMessage(out, messageRecordOf(m, time.Now()))
+		if out.err != nil {
+			break
+		}
+	}
+	return out.err
 }
 
 func printMessage(out *output, r messageRecord) {

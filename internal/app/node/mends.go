@@ -18,11 +18,12 @@ import (
 // the caller is. The trail never stops a change, so with no master the event is only in this server's log.
 func auditMends(of *instance, log *slog.Logger) grpc.UnaryServerInterceptor {
 	const patience = 2 * time.Second
+	var reverts revertsNoted
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		reply, err := handler(ctx, request)
 		mend, ok := request.(*wire.MendRequest)
 		// A refusal has changed nothing. But the write of a caller who has left may still be on its way.
-		if !ok || err != nil && !session.MayHaveWritten(err) && ctx.Err() == nil {
+		if !ok || !audit.IsMend(audit.MendAction(mend)) || err != nil && !session.MayHaveWritten(err) && ctx.Err() == nil {
 			return reply, err
 		}
 		response, _ := reply.(*wire.MendResponse)
@@ -31,6 +32,9 @@ func auditMends(of *instance, log *slog.Logger) grpc.UnaryServerInterceptor {
 			failure = session.UnknownOutcome(err)
 		}
 		e.User, e.Outcome = audit.User(ctx), audit.Outcome(cmp.Or(failure, rpc.Error(response.GetError())))
+		if mend.GetRevert() != nil && !reverts.first(e) {
+			return reply, err
+		}
 		noting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		defer cancel()
 		if _, unnoted := session.CallMaster(noting, of.role.client.Session(), "note a change", wire.AdminClient.Note, e); unnoted != nil {
