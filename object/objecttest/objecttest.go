@@ -40,6 +40,7 @@ type Fake struct {
 	now     time.Time
 	version uint64
 	turns   map[objectID]chan struct{} // Each closes when its object is free.
+	watched map[objectID]chan struct{} // Each closes when its object is next written.
 	agenda  *btree.BTreeG[job]
 }
 
@@ -49,6 +50,7 @@ func New(t testing.TB, handlers ...object.Handler) *Fake {
 	f := &Fake{
 		t: t, tables: map[string]*method.Overlay{}, floor: make(chan struct{}, 1), held: map[job]int64{},
 		now: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), turns: map[objectID]chan struct{}{},
+		watched: map[objectID]chan struct{}{},
 	}
 	f.agenda = btree.NewBTreeG(f.before)
 	var err error
@@ -65,7 +67,7 @@ func New(t testing.TB, handlers ...object.Handler) *Fake {
 	return f
 }
 
-// Client returns a client for Call and CallRange. Whatever else it is asked is refused.
+// Client returns a client for Call, CallRange and Watch. Whatever else it is asked is refused.
 // Handlers get the same one from [object.Client].
 func (f *Fake) Client() *client.Client { return f.client }
 

@@ -84,6 +84,10 @@ func (f *Fake) commit(table string, txn *method.Txn) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.version = max(f.version, txn.Version())
+	if id := (objectID{table, txn.Key()}); f.watched[id] != nil && txn.Rows().Writes.Len() > 0 {
+		close(f.watched[id])
+		delete(f.watched, id)
+	}
 	txn.Rows().Writes.Scan(func(row string, w method.Write) bool {
 		if w.Deleted {
 			f.tables[table].Writes.Delete(row)

@@ -32,6 +32,8 @@ func (f *Fake) answer(ctx context.Context, name string, request, reply any, _ *g
 		response, err = f.lookUp(request)
 	case *wire.CallRequest:
 		response, err = f.call(ctx, request)
+	case *wire.WatchRequest:
+		response, err = f.poll(ctx, request)
 	case *wire.ScanRequest:
 		response, err = f.list(request)
 	default:

@@ -7,6 +7,11 @@
 //	rootmeta call user bob unread
 //	rootmeta call room lobby history 0
 //	rootmeta call room lobby read '{"user": "bob", "up_to": 1}'
+//
+// Its page watches a room, and its user's counts. Run these, and open http://localhost:8000 in two tabs:
+//
+//	go run . standalone --api 127.0.0.1:7602 --api-origin http://localhost:8000
+//	python3 -m http.server --bind 127.0.0.1 --directory page 8000
 package main
 
 import (
@@ -41,6 +46,12 @@ type Count struct {
 	Lines int64  `json:"lines"`
 }
 
+// A Scene is what the page shows of a room.
+type Scene struct {
+	Members []string `json:"members"`
+	Lines   []Line   `json:"lines"`
+}
+
 var (
 	Join    = object.NewMethod[string, struct{}]("room", "join")
 	Leave   = object.NewMethod[string, struct{}]("room", "leave")
@@ -48,6 +59,7 @@ var (
 	Read    = object.NewMethod[Bookmark, struct{}]("room", "read")
 	Members = object.NewQuery[struct{}, []string]("room", "members")
 	History = object.NewQuery[int64, []Line]("room", "history") // the lines after a number
+	Latest  = object.NewQuery[struct{}, Scene]("room", "latest")
 	Notify  = object.NewMethod[Count, struct{}]("user", "notify")
 	Unread  = object.NewQuery[struct{}, map[string]int64]("user", "unread")
 
@@ -127,6 +139,13 @@ func history(_ context.Context, o *object.Object, after int64) ([]Line, error) {
 	return page, nil
 }
 
+func latest(ctx context.Context, o *object.Object, _ struct{}) (s Scene, err error) {
+	if s.Members, err = members(ctx, o, struct{}{}); err == nil {
+		s.Lines, err = history(ctx, o, max(0, last(o).Get()-pageLines))
+	}
+	return s, err
+}
+
 // notify can just overwrite the count, since a room's messages to a user arrive in order.
 func notify(_ context.Context, o *object.Object, c Count) (struct{}, error) {
 	if count := object.Map[int64](o, "unread/").At(c.Room); c.Lines == 0 {
@@ -143,7 +162,7 @@ func unread(_ context.Context, o *object.Object, _ struct{}) (map[string]int64, 
 
 var handlers = []object.Handler{
 	Join.Handle(join), Leave.Handle(leave), Post.Handle(post), Read.Handle(read), Members.Handle(members),
-	History.Handle(history), Notify.Handle(notify), Unread.Handle(unread),
+	History.Handle(history), Latest.Handle(latest), Notify.Handle(notify), Unread.Handle(unread),
 }
 
 func main() { server.Main(handlers...) }

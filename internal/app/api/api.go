@@ -1,7 +1,7 @@
 // Package api is the HTTP and JSON API, which openapi.yaml describes.
 //
 // It only translates. Each request becomes one call of the node's own gateway, through its gRPC port and
-// with the caller's token, so rights, limits and metrics are those of that port.
+// with the caller's token, so rights, limits and metrics are those of that port. A watch is a series of such calls.
 package api
 
 import (
@@ -34,18 +34,33 @@ const (
 	maxHeldMiB = 64
 )
 
+// Config says whom the API serves.
+type Config struct {
+	// Secret says whether the cluster has one.
+	Secret bool
+	// Origins are those whose pages may use the API. Each has passed [CheckOrigin].
+	Origins []string
+	Limits  admit.Limits
+}
+
 type api struct {
+	Config
 	gateway   wire.GatewayClient
-	secret    bool
+	relay     wire.WatchRelayClient
+	streams   *admit.Quota
 	held      *admit.Quota
 	arguments *admit.Arguments
 	sites     *http.CrossOriginProtection
 }
 
-// New returns the API. The connection must add no token of its own. secret says whether the cluster has one.
-func New(node grpc.ClientConnInterface, secret bool) http.Handler {
+// New returns the API. The connection must add no token of its own.
+func New(node grpc.ClientConnInterface, config Config) http.Handler {
 	held := admit.NewQuota("API", maxHeldMiB, admit.MiB, "MiB of requests in flight")
-	a := &api{gateway: wire.NewGatewayClient(node), secret: secret, held: held, arguments: admit.NewArguments(maxHeldMiB * admit.MiB), sites: http.NewCrossOriginProtection()}
+	a := &api{
+		Config: config, gateway: wire.NewGatewayClient(node), relay: wire.NewWatchRelayClient(node),
+		streams: admit.NewQuota("API", config.Limits.EventStreams(), 1, "watchers (--max-watchers, or an eighth of the limit on open files)"),
+		held:    held, arguments: admit.NewArguments(maxHeldMiB * admit.MiB), sites: http.NewCrossOriginProtection(),
+	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
 	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))
@@ -54,11 +69,12 @@ func New(node grpc.ClientConnInterface, secret bool) http.Handler {
 	mux.Handle("PUT /v1/row", answer(a, a.put, "table", "key", "if_version"))
 	mux.Handle("DELETE /v1/row", answer(a, a.delete, "table", "key", "if_version"))
 	mux.Handle("POST /v1/call", answer(a, a.call, "table", "key", "method"))
+	mux.HandleFunc("GET /v1/watch", a.watch)
 	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(description) // The caller has gone.
 	})
-	return mux
+	return a.shared(mux)
 }
 
 // answer serves what an operation returns, which takes only the parameters named.
@@ -72,28 +88,32 @@ func answer[Reply any](a *api, operation func(context.Context, *request) (Reply,
 			}
 			return err
 		})
-		if err == nil {
-			writeJSON(w, http.StatusOK, reply)
+		if err != nil {
+			writeError(w, err)
 			return
 		}
-		status := region.HTTPStatus(err)
-		if _, own := errors.AsType[method.OwnError](err); own && status > http.StatusPreconditionFailed {
-			status = http.StatusUnprocessableEntity // The method has run, and the others would invite a retry.
-		} else if errors.Is(err, region.ErrStaleRoute) {
-			status = http.StatusServiceUnavailable
-		}
-		writeJSON(w, status, show.ErrorOf(err))
+		writeJSON(w, http.StatusOK, reply)
 	}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	status := region.HTTPStatus(err)
+	if _, own := errors.AsType[method.OwnError](err); own && status > http.StatusPreconditionFailed {
+		status = http.StatusUnprocessableEntity // The method has run, and the others would invite a retry.
+	} else if errors.Is(err, region.ErrStaleRoute) {
+		status = http.StatusServiceUnavailable
+	}
+	writeJSON(w, status, show.ErrorOf(err))
 }
 
 func (a *api) check(r *http.Request, serve func(context.Context) error) error {
 	unsafe := *r
 	unsafe.Method = http.MethodPost // The check lets any GET pass.
-	if a.sites.Check(&unsafe) != nil {
-		return region.Errorf(region.ErrDenied, "the API takes no requests from other sites")
+	if !a.fromNamedOrigin(r) && a.sites.Check(&unsafe) != nil {
+		return errOtherSite
 	}
 	// A page whose own name has been made to resolve to this machine is not from another site.
-	if host := (&url.URL{Host: r.Host}).Hostname(); !a.secret && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
+	if host := (&url.URL{Host: r.Host}).Hostname(); !a.Secret && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
 		return region.Errorf(region.ErrDenied, "in a cluster with no secret, the API answers only to localhost and loopback addresses, not to %.100q", host)
 	}
 	size := r.ContentLength
@@ -113,10 +133,14 @@ func (a *api) check(r *http.Request, serve func(context.Context) error) error {
 	return serve(ctx)
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
-	w.Header().Set("Content-Type", "application/json")
+func setHeaders(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
+	setHeaders(w, "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(reply) // The caller has gone.
 }

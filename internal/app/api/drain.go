@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
@@ -13,22 +12,39 @@ import (
 // lastOrders is how long a server that is stopping still takes requests on the connections that it has.
 const lastOrders = 250 * time.Millisecond
 
+// drainingKey is for a context that ends when a request's server begins to stop.
+type drainingKey struct{}
+
+// untilDrain is for a request that would never finish by itself.
+func untilDrain(request context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(request)
+	draining, ok := request.Value(drainingKey{}).(context.Context)
+	if !ok {
+		return ctx, cancel
+	}
+	forget := context.AfterFunc(draining, cancel)
+	return ctx, func() {
+		forget()
+		cancel()
+	}
+}
+
 // Drainable prepares a server that has yet to serve on listener. The function that it returns stops the server,
 // and lets its requests finish for as long as ctx allows. Serve then returns the listener's error.
 //
 // [http.Server.Shutdown] alone hangs up on a request that is just arriving, whose caller cannot know that
 // nothing was done. So the busy connections are first told to close, each in an answer.
 func Drainable(server *http.Server, listener net.Listener) (drain func(context.Context)) {
-	var draining atomic.Bool
+	draining, begin := context.WithCancel(context.Background())
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if draining.Load() && r.Header.Get("Upgrade") == "" {
+		if draining.Err() != nil && r.Header.Get("Upgrade") == "" {
 			w.Header().Set("Connection", "close")
 		}
-		handler.ServeHTTP(w, r)
+		handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), drainingKey{}, draining)))
 	})
 	return func(ctx context.Context) {
-		draining.Store(true)
+		begin()
 		_ = listener.Close() // It fails only if it is closed already.
 		if wait.Sleep(ctx, lastOrders) != nil || server.Shutdown(ctx) != nil {
 			_ = server.Close() // It only repeats what closing the listener said.

@@ -161,6 +161,24 @@ paths:
                   key: {type: string}
                   reply: {nullable: true}
         default: {$ref: "#/components/responses/Error"}
+  /v1/watch:
+    get:
+      operationId: watch
+      summary: The reply of a query, and again whenever that has changed
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/key"
+        - {name: method, in: query, required: true, schema: {type: string}}
+        - {name: argument, in: query, description: JSON of at most 8 KiB. It may be left out if it is a struct., schema: {type: string}}
+      responses:
+        "200":
+          description: >-
+            Server-sent events. The data of each is the body that /v1/call would answer with, which may be an error.
+            After an error that is not the method's own, the stream ends. A comment is sent after 15 seconds of silence.
+          content:
+            text/event-stream:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}

@@ -1,0 +1,79 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/wire"
+)
+
+// pollPatience is more than a server lets a poll wait.
+const pollPatience = 5 * time.Minute
+
+// Watch yields a query's response, and again whenever that has changed. Until the first it gives up as a call does.
+// After that it outlasts any outage. An error is the last thing that it yields.
+func (t *Table) Watch(ctx context.Context, key, name string, argument []byte) iter.Seq2[*wire.CallResponse, error] {
+	return func(yield func(*wire.CallResponse, error) bool) {
+		for hash := []byte(nil); ; {
+			news, err := t.Poll(ctx, key, &wire.WatchRequest{Method: name, Argument: argument, Hash: hash})
+			switch response := news.GetResponse(); {
+			case err != nil:
+				yield(nil, err)
+				return
+			case method.EndsWatch(response):
+				yield(nil, rpc.Error(response.GetError()))
+				return
+			case response != nil:
+				hash = news.GetHash()
+				if !yield(response, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Poll has the owner of key answer one poll. The client's timeout bounds it only if it has no hash.
+func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest) (news *wire.WatchResponse, err error) {
+	if err := method.CheckWatch(key, request); err != nil {
+		return nil, err
+	}
+	if err := t.Check(key); err != nil {
+		return nil, err
+	}
+	first, began := len(request.GetHash()) == 0, time.Now()
+	attempt := func(brief context.Context, s Scope) error {
+		r, err := s.LocateRow(brief, key)
+		if err != nil {
+			return err
+		}
+		patience := pollPatience
+		if timeout := t.Session.timeout; first && timeout > 0 {
+			patience = min(patience, timeout-time.Since(began))
+		}
+		long, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		defer t.Session.polls.add(s.Routes, r, cancel)()
+		request.Target = rpc.Target(r, key)
+		news, err = wire.NewWatchesClient(t.Session.Conn(r.Server)).Poll(long, request)
+		request.Unanswered = request.GetUnanswered() || MayHaveWritten(err)
+		if err = rpc.Repeatable(err); !Transient(err) {
+			return err
+		}
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			s.Routes.Failed(r, err)
+		}
+		return AtServer(r, err)
+	}
+	for {
+		err = t.Attempt(ctx, "watch an object of ", attempt)
+		if first || !Transient(err) || wait.Sleep(ctx, ShortestPause) != nil {
+			return news, err
+		}
+	}
+}
