@@ -46,7 +46,7 @@ var suites = []suite{
 	{"messages", "transfers between objects beside plain calls, to one account, when idle, and from one call (ZooKeeper)", messages},
 	{"transfers", "transfers beside Restate's one-way calls, and transactions of two updates (ZooKeeper, npm, PostgreSQL)", transfers},
 	{"timers", "setting and firing timers, at ten times as many, and what they cost while they wait (ZooKeeper)", timers},
-	{"watch", "what idle watchers cost, how soon one hears of a write, and a thousand on one object (ZooKeeper)", watch},
+	{"watch", "what idle watchers cost, how soon one hears of a write, and a thousand on one object (ZooKeeper)", watching},
 	{"drain", "draining a queue, expiring idempotency keys and ringing alarms, at ten times the entries", drain},
 	{"checkpoint", "checkpoint bytes per byte written, at ten times the rows", checkpoint},
 	{"scale", "create, check, restart, drop and peak memory, at ten times the regions", scale},

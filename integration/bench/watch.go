@@ -27,8 +27,8 @@ var watchHandlers = []object.Handler{
 	getRuns.Handle(func(context.Context, *object.Object, struct{}) (int64, error) { return runs.Load(), nil }),
 }
 
-// watch measures one server of objects. The idle watchers come first, while its peak memory is still that of its start.
-func watch(ctx context.Context, t *trial) error {
+// watching measures one server of objects. The idle watchers come first, while its peak memory is still that of its start.
+func watching(ctx context.Context, t *trial) error {
 	zooKeeper, err := t.zooKeeper(ctx)
 	if err != nil {
 		return err
@@ -55,8 +55,8 @@ type audience struct {
 	leave   func()
 }
 
-// gather returns once each watch has had its first reply. They begin a few at a time, as a service's users do.
-func gather(ctx context.Context, c *client.Client, watchers int, key func(i int) string) (*audience, error) {
+// newAudience returns once each watch has had its first reply. They begin a few at a time, as a service's users do.
+func newAudience(ctx context.Context, c *client.Client, watchers int, key func(i int) string) (*audience, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	a := &audience{seen: make([]atomic.Int64, watchers), leave: func() { cancel(); running.Wait() }}
@@ -93,7 +93,7 @@ func (a *audience) await(ctx context.Context, count int64) error {
 
 // idleWatchers waits for long enough to see each poll renewed, and each watches an object of its own.
 func idleWatchers(ctx context.Context, t *trial, f *fleet, c *client.Client, server program) error {
-	watchers, length := sized(t, 10_000, 2000), sized(t, 4*time.Minute, time.Second)
+	watchers, length := sized(t, 10_000, 200), sized(t, 4*time.Minute, time.Second)
 	if err := f.add(ctx, "warm", 0); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func idleWatchers(ctx context.Context, t *trial, f *fleet, c *client.Client, ser
 	if err != nil {
 		return err
 	}
-	a, err := gather(ctx, c, watchers, rowKey)
+	a, err := newAudience(ctx, c, watchers, rowKey)
 	defer a.leave()
 	if err != nil {
 		return err
@@ -154,7 +154,7 @@ func oneWatcher(ctx context.Context, t *trial, f *fleet, c *client.Client) error
 func manyWatchers(ctx context.Context, t *trial, f *fleet, c *client.Client) error {
 	const key = "many"
 	watchers, changes := sized(t, 1000, 50), int64(sized(t, 20, 3))
-	a, err := gather(ctx, c, watchers, func(int) string { return key })
+	a, err := newAudience(ctx, c, watchers, func(int) string { return key })
 	defer a.leave()
 	if err != nil {
 		return err
