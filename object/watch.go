@@ -7,6 +7,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/codec"
+	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -21,6 +22,8 @@ func (m Method[In, Out]) Watch(ctx context.Context, c *client.Client, key string
 		err = region.Errorf(region.ErrInvalid, "the argument of %s cannot be encoded: %v", m.Name, err)
 	} else if flaw := codec.Check[Out](); flaw != nil {
 		err = region.Errorf(region.ErrInvalid, "the reply of %s cannot be decoded: %v", m.Name, flaw)
+	} else {
+		err = method.CheckWatch(key, &wire.WatchRequest{Method: m.Name, Argument: data})
 	}
 	return func(yield func(Out, error) bool) {
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
-	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
@@ -25,7 +24,7 @@ func (t *Table) Watch(ctx context.Context, key, name string, argument []byte) it
 			case err != nil:
 				yield(nil, err)
 				return
-			case method.EndsWatch(response):
+			case response.GetError() != nil && !response.GetOwn():
 				yield(nil, rpc.Error(response.GetError()))
 				return
 			case response != nil:
@@ -40,9 +39,6 @@ func (t *Table) Watch(ctx context.Context, key, name string, argument []byte) it
 
 // Poll has the owner of key answer one poll. The client's timeout bounds it only if it has no hash.
 func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest) (news *wire.WatchResponse, err error) {
-	if err := method.CheckWatch(key, request); err != nil {
-		return nil, err
-	}
 	if err := t.Check(key); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -16,6 +17,9 @@ type watchRelay struct {
 }
 
 func (r watchRelay) Poll(ctx context.Context, request *wire.WatchRequest) (*wire.WatchResponse, error) {
-	target := request.GetTarget()
-	return r.client.Session().Table(target.GetTable()).Poll(ctx, string(target.GetKey()), request)
+	key := string(request.GetTarget().GetKey())
+	if err := method.CheckWatch(key, request); err != nil {
+		return nil, err
+	}
+	return r.client.Session().Table(request.GetTarget().GetTable()).Poll(ctx, key, request)
 }
