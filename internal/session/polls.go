@@ -32,7 +32,7 @@ func (o *openPolls) add(routes *locator.Table, r region.Route, abandon context.C
 		o.byServer, o.stop = map[string]map[uint64]*polledRegion{}, map[string]context.CancelFunc{}
 	}
 	if o.byServer[r.Server] == nil {
-		ctx, stop := context.WithCancel(context.Background())
+		ctx, stop := context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called with the last poll.
 		o.byServer[r.Server], o.stop[r.Server] = map[uint64]*polledRegion{}, stop
 		go o.check(ctx, r.Server)
 	}

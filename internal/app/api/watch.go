@@ -35,7 +35,7 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return err
 		}
-		asCaller, s.key = ctx, parsed.shownKey()
+		asCaller, s.key = ctx, parsed.shownKey() //nolint:fatcontext // It is set once: the stream outlasts the check.
 		s.request, err = parsed.watchRequest()
 		return err
 	})
