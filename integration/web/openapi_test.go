@@ -46,7 +46,13 @@ func startSite(t *testing.T, secret string) *site {
 		count.Set(count.Get() + n)
 		return count.Get(), nil
 	})
-	handlers, err := method.NewSet([]object.Handler{add})
+	get := object.NewQuery[struct{}, int64]("counter", "get").Handle(func(_ context.Context, o *object.Object, _ struct{}) (int64, error) {
+		if count := object.Value[int64](o, "count").Get(); count != 13 {
+			return count, nil
+		}
+		return 0, &object.Error{Code: "unlucky", Message: "the count is thirteen"}
+	})
+	handlers, err := method.NewSet([]object.Handler{add, get})
 	must(t, err)
 	n := harness.Standalone(t, node.Config{API: "127.0.0.1:0", Servers: 1, Handlers: handlers, Secrets: rpc.FixedTokens(secret)}).Node
 	must(t, n.Client().Admin().CreateTable(t.Context(), "fruit", client.TableSpec{SplitKeys: []string{"m"}}))
@@ -131,6 +137,7 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 		"GET /v1/row?table=fruit":                             "key is missing",
 		"GET /v1/rows?table=fruit&limit=10001":                "at most",
 		"POST /v1/call?table=counter&key=k&method=subtract 1": "subtract",
+		"GET /v1/watch?table=counter&key=k&method=subtract":   "subtract",
 	} {
 		s.want(400, why, line)
 	}

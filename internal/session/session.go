@@ -36,6 +36,7 @@ type Config struct {
 type Session struct {
 	pool    *rpc.Pool
 	batches *batches
+	polls   openPolls
 	finder  *discover.Finder
 	locator *locator.Locator
 	views   *recent.Cache[string, *view]

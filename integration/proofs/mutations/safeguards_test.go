@@ -8,6 +8,42 @@ var safeguards = []mutation{
 		test: "TestAnObjectIsReadWithTheViewersRights", testsIn: "internal/app/ui",
 	},
 	{
+		name: "the run that begins after its watcher came", in: "internal/engine/objects",
+		from: `if !late && (`,
+		to:   `if (!late || true) && (`,
+		test: "TestASlowWatchHoldsUpNoWriteAndIsNotSharedWithALaterOne", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "a watch's wait for the writes that woke it", in: "internal/engine/objects",
+		from: `doubt := p.inTurn(p.ctx, o.key, toTidy, func(*turn) (decision, error) { return decision{}, nil })`,
+		to:   `var doubt error`,
+		test: "TestAWatchShowsOnlyWhatIsDurable", testsIn: "internal/engine/objects",
+	},
+	{
+		name: "the lease of a watch's answer", in: "internal/engine/objects",
+		from: `func(region.Route) error { return nil }); err != nil {`,
+		to:   `func(region.Route) error { return nil }); err != nil && false {`,
+		test: "TestADeposedOwnerAnswersNoPollFromMemory", testsIn: "integration/simulation",
+	},
+	{
+		name: "the watch that leaves a frozen server", in: "internal/session",
+		from: `(*abandon)()`,
+		to:   `_ = abandon`,
+		test: "TestWatchesFollowTheirObjectAndNeverGoBackwards", testsIn: "integration/simulation",
+	},
+	{
+		name: "the review of a waiting watch's rights", in: "internal/app/access",
+		from: `p.interrupt()`,
+		to:   `_ = p`,
+		test: "TestARevocationEndsAWatchThatWaits", testsIn: "internal/app/access",
+	},
+	{
+		name: "the exact match of an origin", in: "internal/app/api",
+		from: `slices.Contains(a.Origins, r.Header.Get("Origin"))`,
+		to:   `len(a.Origins) > 0 && r != nil`,
+		test: "TestOnlyTheNamedOriginsAreLetIn", testsIn: "internal/app/api",
+	},
+	{
 		name: "the receipt of a mend", in: "internal/engine/objects",
 		from: "txn: txn, id: id, response",
 		to:   "txn: txn, response",

@@ -69,6 +69,7 @@ type Gate struct {
 	// strangers pays for the reads that unknown tokens cause, and appeals for those that check a
 	// denial. They are apart so that no flood of bad tokens delays a new grant.
 	strangers, appeals *rate.Limiter
+	polls              openPolls
 }
 
 // NewGate returns a gate for a cluster that has a secret.

@@ -26,7 +26,7 @@ type Limits struct {
 	Requests int
 	// Connections is for all the ports of a process. It is never more than half of its descriptors.
 	Connections int
-	// Watchers counts open polls. A watch has one for each region of .META. that it follows.
+	// Watchers counts open polls. A watch has one for each region of .META. that it follows, or one for an object.
 	Watchers int
 	// RequestBytes is for large requests, and as much again for large replies. Memory is the process's, and may be nil.
 	RequestBytes int64
@@ -48,11 +48,15 @@ const (
 	classMembers    // leases, heartbeats, and asking where the master is
 	classRelays     // what a gateway passes on, which needs room among the requests as well
 	classDeliveries // of messages, which neither crowd out callers nor wait behind them
+	classRelayedWatchers
 	classStreams
 	classProbes
 	classNodes // what the cluster's own nodes ask when its usual class is full
 	classes
 )
+
+// relayed reports whether the calls of a class are passed on, with their callers' tokens.
+func (c class) relayed() bool { return c == classRelays || c == classRelayedWatchers }
 
 // A Limiter admits the calls to one gRPC port.
 type Limiter struct {
@@ -78,6 +82,8 @@ func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
 		classStreams:    calls(64, "streams"),
 		classProbes:     calls(256, "probes"),
 		classNodes:      calls(16_384, "calls from other nodes"),
+
+		classRelayedWatchers: calls(limits.Watchers, "watchers being passed on (--max-watchers)"),
 	}}
 }
 
@@ -105,7 +111,7 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 		return nil, err
 	}
 	defer quota.Give(1)
-	if c.class == classRelays {
+	if c.class.relayed() {
 		ctx = context.WithValue(ctx, relayedKey{}, rpc.TokenOf(ctx))
 	}
 	if call, ok := callOf(request); ok {

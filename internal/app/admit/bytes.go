@@ -50,7 +50,7 @@ func (r registrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 
 func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHandler {
 	c, room := costs[name], r.limiter.bytes
-	if c.class == classRelays {
+	if c.class.relayed() {
 		room = r.limiter.relayBytes
 	}
 	return func(service any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {

@@ -61,6 +61,8 @@ var costs = map[string]cost{
 	wire.Index_Lookup_FullMethodName:       {repeatable: true},
 	wire.Index_List_FullMethodName:         {size: largePage, repeatable: true},
 	wire.Index_Changes_FullMethodName:      {class: classWatchers, repeatable: true},
+	wire.Watches_Poll_FullMethodName:       {class: classWatchers, repeatable: true},
+	wire.WatchRelay_Poll_FullMethodName:    {class: classRelayedWatchers, repeatable: true},
 	wire.Rows_Get_FullMethodName:           {size: largeReply, repeatable: true},
 	wire.Rows_Scan_FullMethodName:          {size: largePage, repeatable: true},
 	wire.Rows_Write_FullMethodName:         {size: largeRequest},

@@ -41,7 +41,8 @@ type relayedKey struct{}
 
 func (n nodeCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	if token, relayed := ctx.Value(relayedKey{}).(string); relayed {
-		if call, _ := credentials.RequestInfoFromContext(ctx); strings.HasPrefix(call.Method, "/rootmeta.v1.Rows/") || call.Method == wire.Objects_Call_FullMethodName {
+		call, _ := credentials.RequestInfoFromContext(ctx)
+		if strings.HasPrefix(call.Method, "/rootmeta.v1.Rows/") || call.Method == wire.Objects_Call_FullMethodName || call.Method == wire.Watches_Poll_FullMethodName {
 			return rpc.FixedTokens(token).Credentials(n.insecure).GetRequestMetadata(ctx)
 		}
 	}

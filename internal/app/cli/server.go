@@ -34,6 +34,7 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.StringVar(&s.config.Advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this node, if not --listen")
 	flags.StringVar(&s.config.HTTP, "http", "", "serve the page, /metrics, /healthz and /readyz at `HOST:PORT`")
 	flags.StringVar(&s.config.API, "api", "", "serve routes, rows and objects' methods as HTTP and JSON at `HOST:PORT`")
+	flags.StringArrayVar(&s.config.APIOrigins, "api-origin", nil, "let the pages of `ORIGIN`, such as https://example.com, use the API; repeatable")
 	flags.BoolVar(&s.config.Pprof, "pprof", false, "also serve Go's profiles at --http, under /debug/pprof/")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS on every port, with the certificate in this PEM `FILE`; it is read again when it changes")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")

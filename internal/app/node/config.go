@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/app/api"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -38,8 +39,9 @@ type Config struct {
 	// HTTP, if set, is the HOST:PORT of the page, the metrics and the probes. Pprof adds Go's profiles there.
 	HTTP  string
 	Pprof bool
-	// API, if set, is the HOST:PORT of the HTTP API.
-	API string
+	// API, if set, is the HOST:PORT of the HTTP API. The pages of APIOrigins may use it.
+	API        string
+	APIOrigins []string
 
 	// ZK and Store locate a cluster. Adopt lets a master move the store to this ZooKeeper, or a standalone cluster take it.
 	ZK    string
@@ -112,7 +114,14 @@ func (c Config) complete(listen string) (Config, error) {
 			return c, err
 		}
 	}
+	for _, origin := range c.APIOrigins {
+		if err := api.CheckOrigin(origin); err != nil {
+			return c, err
+		}
+	}
 	switch {
+	case len(c.APIOrigins) > 0 && c.API == "":
+		return c, region.Errorf(region.ErrInvalid, "--api-origin needs --api")
 	case c.Servers < 1 || c.Servers > maxServers:
 		return c, region.Errorf(region.ErrInvalid, "--servers is %d; it must be from 1 to %d", c.Servers, maxServers)
 	case c.SessionTimeout != 0 && (c.SessionTimeout < minSessionTimeout || c.SessionTimeout > maxSessionTimeout):

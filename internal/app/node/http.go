@@ -73,15 +73,16 @@ func (n *Node) anonymousPool() *rpc.Pool {
 // newAPI gives the API a way to the node's own port that has none of the node's rights.
 func (n *Node) newAPI() http.Handler {
 	pool := n.anonymousPool()
-	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), n.config.Secrets != nil)
+	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()),
+		api.Config{Secret: n.config.Secrets != nil, Origins: n.config.APIOrigins, Limits: n.config.Limits})
 }
 
-func (n *Node) listenHTTP(ctx context.Context, b binding, headerBytes int, handler http.Handler) (address string, drain func(context.Context), _ error) {
+func (n *Node) listenHTTP(ctx context.Context, b binding, bound *admit.Connections, headerBytes int, handler http.Handler) (address string, drain func(context.Context), _ error) {
 	listener, address, err := b.listen(ctx)
 	if err != nil {
 		return "", nil, err
 	}
-	listener = admit.HTTPConnections(n.config.Logger).Bound(listener)
+	listener = bound.Bound(listener)
 	if n.config.Certificates != nil {
 		listener = tls.NewListener(listener, n.config.Certificates.Server())
 	}

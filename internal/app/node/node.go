@@ -92,10 +92,10 @@ func start(ctx context.Context, config Config, listen string, build func(context
 	defer cancel()
 	if config.HTTP != "" {
 		n.beginObserving()
-		n.httpAddress, _, err = n.listenHTTP(ctx, web, maxHeaderBytes, n.probes(web))
+		n.httpAddress, _, err = n.listenHTTP(ctx, web, admit.HTTPConnections(config.Logger), maxHeaderBytes, n.probes(web))
 	}
 	if err == nil && config.API != "" {
-		n.apiAddress, n.drainAPI, err = n.listenHTTP(ctx, api, maxAPIHeaderBytes, n.onceStarted(&n.api))
+		n.apiAddress, n.drainAPI, err = n.listenHTTP(ctx, api, admit.APIConnections(config.Limits, config.Logger), maxAPIHeaderBytes, n.onceStarted(&n.api))
 	}
 	if err == nil {
 		err = build(ctx, n, b)

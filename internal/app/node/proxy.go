@@ -43,7 +43,7 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 		mux.Handle("GET /metrics", registry.Handler())
 		mux.HandleFunc("GET /healthz", probe(ctx.Err))
 		mux.HandleFunc("GET /readyz", probe(ctx.Err))
-		address, _, err := n.listenHTTP(ctx, web, maxHeaderBytes, mux)
+		address, _, err := n.listenHTTP(ctx, web, admit.HTTPConnections(config.Logger), maxHeaderBytes, mux)
 		if err != nil {
 			return err
 		}

@@ -68,6 +68,7 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	}
 	wire.RegisterRowsServer(d.batches, d.rows.RowsService())
 	wire.RegisterObjectsServer(d.batches, d.rows.ObjectsService())
+	wire.RegisterWatchesServer(parts.Services, d.rows.WatchesService())
 	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
 	r.service = d
 	return r, nil

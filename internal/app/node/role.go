@@ -87,6 +87,7 @@ func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {
 	wire.RegisterGatewayServer(parts.Services, gateway.New(gateway.Config{
 		Coordinator: parts.Coordinator, Store: parts.Store, Client: c, Pool: r.pool, Self: r.self,
 	}))
+	wire.RegisterWatchRelayServer(parts.Services, gateway.NewWatchRelay(c))
 	autoshard.Register(parts.Services, autoshard.Config{Client: c, MayRead: parts.Gate.MayRead, Log: config.Logger})
 	return r, nil
 }

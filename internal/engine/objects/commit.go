@@ -148,6 +148,7 @@ func (p *partition) commit(ctx context.Context, t *turn, d decision, pass func()
 	}
 	if err == nil {
 		q.ticket, err = t.basis.Submit(d.id, t.key, d.response, &batch)
+		p.wakeWatchers(t.key)
 	}
 	if err == nil {
 		t.queued = append(t.queued, q)

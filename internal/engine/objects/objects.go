@@ -90,6 +90,7 @@ type partition struct {
 	opened   time.Time
 	reviewed <-chan struct{} // closes once it is known which of its methods are parked
 	turns    turns
+	watches  watches
 	schedule schedule
 	begun    atomic.Uint64 // see [ticket.Gate.Begin]; 0 until the first delivery
 }

@@ -48,6 +48,7 @@ type bench struct {
 	// onDo runs in the method, once it has appended its argument to the object's text.
 	onDo    func(ctx context.Context, o *object.Object, argument string) error
 	onAlarm func(ctx context.Context, o *object.Object) error
+	onPeek  func() // runs in the query, before it reads
 	log     logText
 	// start starts a server on the store, whose every call fails while the process counts as ended.
 	start func()
@@ -88,7 +89,12 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 				}
 				return text(o).Get(), err
 			}),
-			peek.Handle(func(_ context.Context, o *object.Object, _ struct{}) (string, error) { return text(o).Get(), nil }),
+			peek.Handle(func(_ context.Context, o *object.Object, _ struct{}) (string, error) {
+				if b.onPeek != nil {
+					b.onPeek()
+				}
+				return text(o).Get(), nil
+			}),
 			object.OnAlarm("t", func(ctx context.Context, o *object.Object) error { return b.onAlarm(ctx, o) }),
 			object.NewMethod[string, string]("u", "do").Handle(func(ctx context.Context, o *object.Object, argument string) (string, error) {
 				return "", b.onDo(ctx, o, argument)
