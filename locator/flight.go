@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -42,9 +43,12 @@ func (t *Table) find(ctx context.Context, at place) (region.Route, error) {
 		if first {
 			return t.lead(ctx, key, f)
 		}
+		_, span := tracing.Start(ctx, tracing.Step{Name: "share a lookup"})
 		select {
 		case <-f.done:
+			span.End(tracing.OK)
 		case <-ctx.Done():
+			span.End("unavailable")
 			return region.Route{}, region.Errorf(region.ErrUnavailable, "waiting for %s: %v", t.awaited(at), ctx.Err())
 		}
 		switch {

@@ -95,7 +95,7 @@ func (t *Txn) send(m *wire.Message, at time.Time) {
 	if !at.IsZero() || m.Name != nil && m.GetTaskId() == "" {
 		due = max(at.Add(time.Microsecond-1).UnixMicro(), 1) // It rounds up, so that no timer fires early.
 	}
-	m.Since = max(due, t.now.UnixMicro())
+	m.Since, m.Trace = max(due, t.now.UnixMicro()), t.trace
 	t.change(func() error {
 		backlog, err := t.post(m, due)
 		if backlog > MaxBacklog && t.Outside {

@@ -83,6 +83,7 @@ func (t *Txn) reschedule(p Posted, due int64) error {
 	if err := t.remove(p); err != nil { // A timer's time is in its key.
 		return err
 	}
+	p.FirstNumber = cmp.Or(p.GetFirstNumber(), p.Number)
 	_, err := t.post(p.Message, due)
 	return err
 }
@@ -141,7 +142,7 @@ func (t *Txn) conclude(m *wire.Message, from *wire.Sender, response *wire.CallRe
 	}
 	_, err = t.post(&wire.Message{
 		Table: m.GetThenTable(), Key: []byte(cmp.Or(string(from.GetKey()), t.key)), Method: m.GetThenMethod(), Argument: argument,
-		Since: t.now.UnixMicro(), Hops: m.GetHops() + 1,
+		Since: t.now.UnixMicro(), Hops: m.GetHops() + 1, Trace: m.GetTrace(),
 	}, 0)
 	return err
 }

@@ -25,9 +25,9 @@ const (
 type Runner func(*Txn) (*wire.CallResponse, error)
 
 // nested returns a transaction for one message, whose writes count only if they are absorbed.
-func (t *Txn) nested(cause *wire.Message) *Txn {
+func (t *Txn) nested(cause *wire.Message, from Origin) *Txn {
 	inner := NewTxn(t.key, t.now, t.version, &t.rows)
-	inner.Cause = cause
+	inner.Cause, inner.Origin = cause, from
 	return inner
 }
 
@@ -62,7 +62,7 @@ func (t *Txn) Receive(request *wire.DeliverRequest, recent bool, run Runner) (*w
 			if t.rows.Writes.Len() > 0 && t.full(began) {
 				break
 			}
-			inner := t.nested(m)
+			inner := t.nested(m, Origin{Table: request.GetSender().GetTable(), Key: request.GetSender().GetKey(), number: number})
 			result, err := run(inner)
 			if err != nil {
 				return nil, err
@@ -124,7 +124,7 @@ func (t *Txn) fire(table string, p Posted, run Runner) error {
 		_, err := t.post(p.Message, 0)
 		return err
 	}
-	inner := t.nested(p.Message)
+	inner := t.nested(p.Message, Origin{Table: table, Key: p.GetKey(), number: p.Number})
 	if err := inner.remove(p); err != nil { // First, so that the method may use the name again.
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/stack"
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -65,7 +66,7 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 	var own context.Context
 	own, txn.cancel = context.WithCancel(limited)
 	defer txn.cancel()
-	txn.readOnly = h.readOnly
+	txn.readOnly, txn.trace = h.readOnly, tracing.Save(ctx)
 	e, began := &ending{done: make(chan struct{})}, time.Now()
 	go h.guard(own, txn, argument, e) // A goroutine cannot be stopped, but it can be left behind.
 	var reply []byte

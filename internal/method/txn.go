@@ -31,6 +31,8 @@ type Txn struct {
 	// Outside says that the call is a client's. Cause is the message, the timer or the task that it runs for, if any.
 	Outside bool
 	Cause   *wire.Message
+	Origin  Origin
+	trace   string // the span of its handler, which what it sends carries on
 
 	lock     chan struct{} // a mutex that may be held while the store is read
 	cancel   context.CancelFunc

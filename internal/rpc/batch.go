@@ -24,5 +24,5 @@ func Batchable(method string) bool {
 }
 
 // Harmless is a dial option which says that the others take nothing from a call's context. Unless that is known, a
-// client that has any does not batch: a batch has no one caller, whose credentials or trace it could carry.
+// client that has any does not batch: a batch has no one caller, whose credentials it could carry.
 type Harmless struct{ grpc.EmptyDialOption }

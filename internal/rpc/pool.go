@@ -171,6 +171,13 @@ type conn struct {
 
 // Invoke has gRPC's signature, which is why its messages are of any type.
 func (c conn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	ctx, span := StartCall(ctx, method, c.address)
+	err := c.invoke(withTraceHeaders(ctx), method, request, reply, options)
+	span.End(Outcome(err))
+	return err
+}
+
+func (c conn) invoke(ctx context.Context, method string, request, reply any, options []grpc.CallOption) error {
 	cc, err := c.pool.Bare(c.address)
 	if err != nil {
 		return err

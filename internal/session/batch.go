@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -17,9 +18,15 @@ import (
 
 // batches lets concurrent gets, writes and calls for one server share a call.
 type batches struct {
-	lanes[[]byte, wire.BatchResponse_Outcome]
+	lanes[batched, wire.BatchResponse_Outcome]
 	pool *rpc.Pool
 	off  bool
+}
+
+// A batched call is an encoded request, and the trace that it is in, if any.
+type batched struct {
+	encoded []byte
+	trace   string
 }
 
 // newBatches takes the options that the pool was made with.
@@ -62,7 +69,10 @@ func (c batchConn) Invoke(ctx context.Context, method string, request, reply any
 	if err != nil {
 		return alone()
 	}
-	outcome, err := c.batches.await(ctx, to, encoded, func(sent bool) error { return rpc.Abandoned(ctx, c.server, sent) })
+	traced, span := rpc.StartCall(ctx, method, c.server)
+	outcome, err := c.batches.await(ctx, to, batched{encoded, tracing.Save(traced)}, func(sent bool) error { return rpc.Abandoned(ctx, c.server, sent) })
+	span.Set("rootmeta.sent", "in a batch")
+	span.End(cmp.Or(outcome.GetError().GetKind(), rpc.Outcome(err)))
 	switch {
 	case err != nil:
 		return err
@@ -86,10 +96,15 @@ func afterStart(err error) error {
 
 var errNoOutcome = region.Errorf(region.ErrUnknownOutcome, "the server has left a call of a batch unanswered")
 
-func (b *batches) sendAll(ctx context.Context, to destination, items []*item[[]byte, wire.BatchResponse_Outcome], free func()) {
+func (b *batches) sendAll(ctx context.Context, to destination, items []*item[batched, wire.BatchResponse_Outcome], free func()) {
 	request := &wire.BatchRequest{Method: to.method, Requests: make([][]byte, len(items))}
 	for i, it := range items {
-		request.Requests[i] = it.request
+		if request.Requests[i] = it.request.encoded; it.request.trace != "" {
+			if request.Traces == nil {
+				request.Traces = make([]string, len(items))
+			}
+			request.Traces[i] = it.request.trace
+		}
 	}
 	run := func(request *wire.BatchRequest) (ticket string, _ error) {
 		reply, err := wire.NewBatchesClient(b.pool.Conn(to.server)).Run(ctx, request)

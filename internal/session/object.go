@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -64,7 +65,7 @@ func (t *Table) toObject(ctx context.Context, what, key string, writes bool, sen
 		if timeout := t.Session.timeout; timeout > 0 {
 			patience = min(patience, timeout-time.Since(began))
 		}
-		long, cancel := context.WithTimeout(ctx, patience)
+		long, cancel := context.WithTimeout(tracing.Beneath(ctx, brief), patience)
 		defer cancel()
 		err = t.Session.Send(long, s.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
 			return send(ctx, wire.NewObjectsClient(conn), rpc.Target(r, key), uncertain)
@@ -88,10 +89,10 @@ func (t *Table) Deliver(ctx context.Context, key string, send func(context.Conte
 	ctx, cancel := context.WithTimeout(ctx, persistFor+callPatience)
 	defer cancel()
 	began := time.Now()
-	return t.Attempt(ctx, "deliver to ", func(brief context.Context, s Scope) error {
+	return t.attempt(ctx, "deliver to ", false, func(brief context.Context, s Scope) error {
 		r, err := s.LocateRow(brief, key)
 		if err == nil {
-			err = rpc.Repeatable(t.Session.Send(ctx, s.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
+			err = rpc.Repeatable(t.Session.Send(tracing.Beneath(ctx, brief), s.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
 				return send(ctx, r, wire.NewObjectsClient(conn))
 			}))
 		}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
@@ -42,18 +43,23 @@ func (s *Session) Retry(ctx context.Context, what string, attempt func(context.C
 		return d
 	}
 	var last error
-	for patience := ShortestAttempt; !over(); {
+	for patience, retries := ShortestAttempt, 0; !over(); retries++ {
+		traced, span := ctx, tracing.Span{}
 		if last != nil {
 			s.retries.Add(1)
+			traced, span = tracing.Start(ctx, tracing.Step{Name: "retry"})
+			span.SetInt("rootmeta.retries", retries)
 		}
 		started := time.Now()
-		limited, cancel := context.WithTimeout(ctx, clip(max(patience, started.Sub(began)/3)))
+		limited, cancel := context.WithTimeout(traced, clip(max(patience, started.Sub(began)/3)))
 		err := attempt(limited)
 		expired := limited.Err()
 		cancel()
 		if f, ok := errors.AsType[FinalError](err); ok {
+			span.End(rpc.Outcome(f.Err))
 			return f.Err
 		}
+		span.End(rpc.Outcome(err))
 		if err == nil || !Transient(err) && !errors.Is(err, expired) {
 			return err
 		}

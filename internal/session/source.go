@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/coord/discover"
 	"github.com/rootmeta/rootmeta/internal/route/followers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -52,8 +53,10 @@ func (s *source) Root(ctx context.Context, refused uint64) (region.Route, string
 	if refused != 0 {
 		s.finder.Doubt()
 	}
+	ctx, span := tracing.Start(ctx, tracing.Step{Name: "ask coordinator"})
 	info, asked, err := s.cluster(ctx)
-	if err != nil {
+	span.Set("server.address", asked)
+	if span.End(rpc.Outcome(err)); err != nil {
 		return region.Route{}, asked, rpc.Repeatable(err)
 	}
 	if info.GetRoot().GetServer() == "" {
@@ -187,11 +190,13 @@ func (s *source) ask(ctx context.Context, server string, q locator.Query, follow
 	for i, probe := range q.Probes {
 		query.Probes[i] = []byte(probe)
 	}
+	ctx, span := tracing.Start(ctx, tracing.Step{Name: "ask ", Of: q.Index.Table})
+	span.Set("server.address", server)
 	reply, err := s.lookups.ask(ctx, server, query)
 	if err == nil {
 		err = rpc.Error(reply.GetError())
 	}
-	if err != nil {
+	if span.End(rpc.Outcome(err)); err != nil {
 		return locator.Answer{}, rpc.Repeatable(err)
 	}
 	answer := locator.Answer{Answered: int(reply.GetAnswered())}

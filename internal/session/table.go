@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -38,8 +39,18 @@ func (t *Table) Check(keys ...string) error {
 }
 
 // Attempt runs f in the retry loop, and asks the catalog why whenever the index has no route.
-// The verb and the table's name say what was being done.
+// The verb and the table's name say what was being done. They name a span too, so the verb must hold no key.
 func (t *Table) Attempt(ctx context.Context, verb string, f func(context.Context, Scope) error) error {
+	return t.attempt(ctx, verb, !region.IsSystem(t.Name), f)
+}
+
+// attempt begins a trace only for a user's own operation.
+func (t *Table) attempt(ctx context.Context, verb string, users bool, f func(context.Context, Scope) error) (err error) {
+	if t.err == nil { // What is no table's name may be a key in the wrong place.
+		var span tracing.Span
+		ctx, span = tracing.Start(ctx, tracing.Step{Name: verb, Of: t.Name, Root: users})
+		defer func() { span.End(rpc.Outcome(err)) }()
+	}
 	return t.Session.Retry(ctx, verb+t.Name, func(ctx context.Context) error {
 		s, err := t.resolve(ctx)
 		if err != nil {

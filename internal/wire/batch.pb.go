@@ -28,7 +28,9 @@ type BatchRequest struct {
 	// Up to 128 encoded requests, each of up to 8 KiB.
 	Requests [][]byte `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
 	// Instead of those, the ticket of an earlier response.
-	Ticket        string `protobuf:"bytes,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Ticket string `protobuf:"bytes,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// None, or one for each request: its W3C traceparent, and after a space any tracestate. One may be empty.
+	Traces        []string `protobuf:"bytes,4,rep,name=traces,proto3" json:"traces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -82,6 +84,13 @@ func (x *BatchRequest) GetTicket() string {
 		return x.Ticket
 	}
 	return ""
+}
+
+func (x *BatchRequest) GetTraces() []string {
+	if x != nil {
+		return x.Traces
+	}
+	return nil
 }
 
 type BatchResponse struct {
@@ -211,11 +220,12 @@ var File_rootmeta_v1_batch_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_batch_proto_rawDesc = "" +
 	"\n" +
-	"\x17rootmeta/v1/batch.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"Z\n" +
+	"\x17rootmeta/v1/batch.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"r\n" +
 	"\fBatchRequest\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x1a\n" +
 	"\brequests\x18\x02 \x03(\fR\brequests\x12\x16\n" +
-	"\x06ticket\x18\x03 \x01(\tR\x06ticket\"\xe5\x01\n" +
+	"\x06ticket\x18\x03 \x01(\tR\x06ticket\x12\x16\n" +
+	"\x06traces\x18\x04 \x03(\tR\x06traces\"\xe5\x01\n" +
 	"\rBatchResponse\x12>\n" +
 	"\boutcomes\x18\x01 \x03(\v2\".rootmeta.v1.BatchResponse.OutcomeR\boutcomes\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x1a|\n" +

@@ -45,8 +45,12 @@ type Message struct {
 	Attempts uint32 `protobuf:"varint,11,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Error    string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
 	// The sender. Only a failed message has it, and only if it is kept by its receiver.
-	FromTable     string `protobuf:"bytes,13,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"`
-	FromKey       []byte `protobuf:"bytes,14,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
+	FromTable string `protobuf:"bytes,13,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"`
+	FromKey   []byte `protobuf:"bytes,14,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
+	// The span that sent it, if any: a W3C traceparent, and after a space any tracestate.
+	Trace string `protobuf:"bytes,15,opt,name=trace,proto3" json:"trace,omitempty"`
+	// The number that a timer had when it first ran, if it has been postponed and so has another.
+	FirstNumber   uint64 `protobuf:"varint,16,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +183,20 @@ func (x *Message) GetFromKey() []byte {
 	return nil
 }
 
+func (x *Message) GetTrace() string {
+	if x != nil {
+		return x.Trace
+	}
+	return ""
+}
+
+func (x *Message) GetFirstNumber() uint64 {
+	if x != nil {
+		return x.FirstNumber
+	}
+	return 0
+}
+
 // A Sender is the first of a pair of objects, as the second knows it.
 type Sender struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -306,7 +324,7 @@ var File_rootmeta_v1_messages_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"\n" +
-	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\xf6\x02\n" +
+	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\xaf\x03\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
@@ -325,7 +343,9 @@ const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"\x05error\x18\f \x01(\tR\x05error\x12\x1d\n" +
 	"\n" +
 	"from_table\x18\r \x01(\tR\tfromTable\x12\x19\n" +
-	"\bfrom_key\x18\x0e \x01(\fR\afromKeyB\a\n" +
+	"\bfrom_key\x18\x0e \x01(\fR\afromKey\x12\x14\n" +
+	"\x05trace\x18\x0f \x01(\tR\x05trace\x12!\n" +
+	"\ffirst_number\x18\x10 \x01(\x04R\vfirstNumberB\a\n" +
 	"\x05_name\"X\n" +
 	"\x06Sender\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +

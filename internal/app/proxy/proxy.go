@@ -24,6 +24,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -56,7 +57,7 @@ type Config struct {
 // A Proxy is an HTTP handler.
 type Proxy struct {
 	config   Config
-	reverse  *httputil.ReverseProxy
+	reverse  http.Handler
 	router   *router
 	inFlight *admit.Quota
 	took     prometheus.Histogram
@@ -75,7 +76,7 @@ func New(config Config) *Proxy {
 	p.inFlight = admit.NewQuota("proxy", cmp.Or(config.MaxRequests, DefaultRequests), 1, "requests in flight (--max-requests)")
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "rootmeta_proxy_in_flight", Help: "Requests and streams in flight."}, func() float64 { return float64(p.inFlight.Used()) })
 	ok := p.outcomes.WithLabelValues("ok")
-	p.reverse = &httputil.ReverseProxy{
+	p.reverse = tracing.Handler("proxy "+config.Table, &httputil.ReverseProxy{
 		Rewrite: p.rewrite, FlushInterval: flushEvery,
 		ModifyResponse: func(*http.Response) error {
 			ok.Inc()
@@ -83,7 +84,7 @@ func New(config Config) *Proxy {
 		},
 		Transport: p.router, ErrorHandler: p.refuse, BufferPool: &buffers{},
 		ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
-	}
+	})
 	return p
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/status"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
@@ -176,10 +178,17 @@ func (ro *router) forCaller(err error) error {
 	return rpc.Error(&wire.Error{Kind: kind, Message: "no answer from the key's owner (" + kind + "); the proxy's log says why"})
 }
 
-func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (*http.Response, error) {
+func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (_ *http.Response, err error) {
+	ctx, span := tracing.Start(ctx, tracing.Step{Name: "forward", Kind: trace.SpanKindClient})
+	span.Set("server.address", route.Endpoint)
+	defer func() { span.End(rpc.Outcome(err)) }()
 	ctx, cancel := context.WithCancelCause(ctx) // Once there is an answer, the caller's own context ends it.
 	out, transport := r.WithContext(context.WithValue(ctx, triedKey{}, new(atomic.Bool))), ro.http
 	out.URL = new(*r.URL)
+	if parent, _ := tracing.Headers(ctx); parent != "" {
+		out.Header = r.Header.Clone() // An earlier attempt may still be reading it.
+		out.Header.Set(tracing.ParentHeader, parent)
+	}
 	body.open(out)
 	if out.URL.Scheme, out.URL.Host = "http", route.Endpoint; ro.OwnerTLS != nil {
 		out.URL.Scheme = "https"

@@ -2,8 +2,10 @@ package objects
 
 import (
 	"cmp"
+	"context"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
@@ -117,7 +119,10 @@ func (f *firing) attempt() error {
 	f.later = nil
 	if f.due.part == objectrow.Alarm {
 		defer f.admission.end()
-		return f.inTurn(f.ctx, f.due.key, toWrite, f.ring)
+		ctx, span := tracing.Start(f.ctx, tracing.Step{Name: "ring an alarm of ", Of: f.route.Table, Root: true})
+		err := f.inTurn(ctx, f.due.key, toWrite, func(t *turn) (decision, error) { return f.ring(ctx, t) })
+		span.End(rpc.Outcome(err))
+		return err
 	}
 	now, _ := f.server.clock.bounds()
 	if f.due.part == objectrow.Cleared {
@@ -129,7 +134,7 @@ func (f *firing) attempt() error {
 // ring runs the handler of an alarm, and removes that in the same entry. An alarm that is not due, as after
 // the clock was set back, gets a timer again. So does one that has replaced the one that failed, or an object
 // whose every call sets its alarm would gather ever more retries.
-func (f *firing) ring(t *turn) (decision, error) {
+func (f *firing) ring(ctx context.Context, t *turn) (decision, error) {
 	txn, row := t.begin(time.Now()), objectrow.Key(t.key, objectrow.Alarm, "")
 	value, found, err := t.overlay.Get(row)
 	if !found || err != nil {
@@ -145,7 +150,7 @@ func (f *firing) ring(t *turn) (decision, error) {
 	}
 	f.server.config.Observer.Rang(f.route.Table, txn.Now().Sub(since))
 	a := attempt{turn: t, handler: f.alarmHandler(), txn: txn, again: !f.ran && since.Before(f.opened), admission: &f.admission}
-	response, err := f.run(f.ctx, f.ctx, a)
+	response, err := f.run(ctx, ctx, a)
 	f.ran = f.ran || err == nil
 	if failure := response.GetError(); failure != nil {
 		f.server.alarmFailures.Do(func() { f.warn("an alarm has failed, and will be tried again", t.key, "error", failure.GetMessage()) })

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
+	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/ambient"
@@ -62,7 +64,7 @@ func (s service) Call(ctx context.Context, request *wire.CallRequest) (_ *wire.C
 // decide looks for a receipt first: a newer server may have run a method that this one lacks.
 func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 	txn := t.begin(time.Now())
-	txn.Outside = true
+	txn.Outside, txn.Origin = true, method.Origin{RequestID: c.request.GetRequestId(), User: audit.User(ctx)}
 	if c.response, err = c.recall(t, txn); c.response != nil || err != nil {
 		return d, err
 	}
@@ -78,7 +80,7 @@ func (c *call) decide(ctx context.Context, t *turn) (d decision, err error) {
 		c.response, err = c.run(ctx, ambient.With(ctx, &c.server.inTurn), a)
 		return d, err
 	}
-	if c.response, err = c.run(ctx, c.ctx, a); err != nil {
+	if c.response, err = c.run(ctx, tracing.Beneath(c.ctx, ctx), a); err != nil {
 		return d, err
 	}
 	// A failure that leaves the idempotency key free gets a receipt too, under the request's id. Otherwise an attempt

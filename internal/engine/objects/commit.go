@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
@@ -74,13 +76,23 @@ func (p *partition) inTurn(ctx context.Context, key string, why purpose, decide 
 		return err
 	}
 	defer p.turns.leave(t, why)
+	var asked time.Time
+	if tracing.On() {
+		asked = time.Now()
+	}
+	_, waiting := tracing.Start(ctx, tracing.Step{Name: turnStep})
 	select {
 	case t.held <- struct{}{}:
+		waiting.End(tracing.OK)
 	case <-ctx.Done():
+		waiting.End(rpc.Outcome(region.ErrUnavailable))
 		return region.Errorf(region.ErrUnavailable, "object %.64s is busy with earlier calls", region.Escape(key))
 	}
 	pass := sync.OnceFunc(func() { <-t.held })
 	defer pass()
+	if t.trace = (sharedTrace{asked: asked}); !asked.IsZero() {
+		t.trace.granted = time.Now()
+	}
 
 	t.settle(ctx)
 	basis, err := p.server.Basis(ctx, p.route, why != toRead)
@@ -96,7 +108,10 @@ func (p *partition) inTurn(ctx context.Context, key string, why purpose, decide 
 	case err != nil:
 		return basis.Failed(p.ctx, err)
 	case d.txn != nil:
-		return p.commit(ctx, t, d, pass)
+		spans := t.trace.startCommit(ctx)
+		err := p.commit(ctx, t, d, pass)
+		spans.end(rpc.Outcome(err))
+		return err
 	}
 	seen := t.last()
 	if pass(); seen != nil {

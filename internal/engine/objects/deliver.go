@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -32,7 +33,7 @@ func (p *partition) deliver(job timer) (done bool, nextMicros int64, err error) 
 	table, key := objectrow.CutAddress(job.rest)
 	request := method.Delivery(&wire.Sender{Table: p.route.Table, Uid: p.route.UID, Key: []byte(job.key), Calls: table}, messages)
 	request.Unanswered = oldest.GetAttempts() > 0 || p.overdue(oldest.Message)
-	response, server, err := s.send(p.ctx, key, request, tickets)
+	response, server, err := s.send(tracing.Resume(p.ctx, oldest.GetTrace()), key, request, tickets)
 	switch {
 	case p.ctx.Err() != nil:
 		return false, 0, p.ctx.Err()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/stack"
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -86,7 +87,9 @@ func (p *partition) runner(ctx context.Context, t *turn, last *admission, again 
 			return &wire.CallResponse{Error: rpc.WireError(config.Handlers.Unknown(config.Server, p.route.Table, m.GetMethod()))}, nil
 		}
 		last.end()
-		return p.run(ctx, p.ctx, attempt{turn: t, handler: h, txn: txn, argument: m.GetArgument(), again: again(m), admission: last})
+		traced := tracing.Resume(p.ctx, m.GetTrace())
+		t.trace.admit(ctx, traced)
+		return p.run(ctx, traced, attempt{turn: t, handler: h, txn: txn, argument: m.GetArgument(), again: again(m), admission: last})
 	}
 }
 

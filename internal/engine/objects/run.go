@@ -6,9 +6,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -63,17 +65,22 @@ func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallRespo
 	return outcome.Response, err
 }
 
-// observe is [method.Handler.Run] in the server's log and its metrics.
+// observe is [method.Handler.Run] in the server's log, its metrics and its traces.
 func (p *partition) observe(ctx context.Context, a attempt) (method.Outcome, error) {
+	ctx, span := tracing.Start(ctx, tracing.Step{Name: "method ", Of: a.handler.Name(), Root: true})
+	if span.Recording() {
+		span.Set("rootmeta.table", p.route.Table)
+		span.Set("rootmeta.call_id", a.txn.CallID())
+	}
 	outcome, err := a.handler.Run(ctx, a.txn, a.argument)
 	if outcome.Panic != nil {
 		p.warn("a method panicked", a.txn.Key(), "method", a.handler.Name(), "id", outcome.Panic.ID, "panic", outcome.Panic.Text, "stack", outcome.Panic.Stack)
 	}
-	if err == nil {
-		kind := cmp.Or(outcome.Response.GetError().GetKind(), "ok")
-		if outcome.Response.GetOwn() {
-			kind = "own"
-		}
+	kind := cmp.Or(outcome.Response.GetError().GetKind(), rpc.Outcome(err))
+	if outcome.Response.GetOwn() {
+		kind = "own"
+	}
+	if span.End(kind); err == nil {
 		p.server.config.Observer.Ran(p.route.Table, a.handler.Name(), kind, outcome.Took)
 	}
 	return outcome, err

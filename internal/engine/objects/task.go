@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/ambient"
@@ -30,7 +31,7 @@ func (p *partition) runTask(job timer, h *method.Handler, running *<-chan struct
 		return false, 0, err
 	}
 	p.tried(task.Message, method.Decides(outcome.Response))
-	return true, 0, p.tidy(p.ctx, job.key, func(txn *method.Txn) error { return txn.Finish(task.Row, outcome.Response) })
+	return true, 0, p.tidy(tracing.Resume(p.ctx, task.GetTrace()), job.key, func(txn *method.Txn) error { return txn.Finish(task.Row, outcome.Response) })
 }
 
 func (p *partition) attemptTask(task method.Posted, h *method.Handler, admitted *admission) (_ method.Outcome, err error) {
@@ -47,5 +48,5 @@ func (p *partition) attemptTask(task method.Posted, h *method.Handler, admitted 
 	} else if err != nil {
 		return method.Outcome{}, err
 	}
-	return p.observe(ambient.With(p.ctx, &s.inTask), a)
+	return p.observe(ambient.With(tracing.Resume(p.ctx, task.GetTrace()), &s.inTask), a)
 }

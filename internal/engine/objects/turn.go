@@ -39,6 +39,7 @@ type turn struct {
 	basis   rowstore.Basis
 	queued  []queued
 	overlay method.Overlay // the writes of those that are queued
+	trace   sharedTrace
 }
 
 // queued is a call that has been submitted, and may not be durable yet.

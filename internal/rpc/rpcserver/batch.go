@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -67,6 +68,7 @@ type job struct {
 	run     *run
 	index   int
 	request []byte
+	trace   string
 }
 
 // NewBatches registers the service Batches.
@@ -129,6 +131,10 @@ func (s *Batches) find(ctx context.Context, request *wire.BatchRequest, intercep
 	if !known || len(requests) == 0 || len(requests) > rpc.MaxBatchItems || slices.ContainsFunc(requests, func(r []byte) bool { return len(r) > rpc.MaxBatchItemBytes }) {
 		return nil, region.Errorf(region.ErrInvalid, "a batch has 1 to %d gets, writes or calls, each of up to %d bytes", rpc.MaxBatchItems, rpc.MaxBatchItemBytes)
 	}
+	traces := request.GetTraces()
+	if len(traces) > 0 && len(traces) != len(requests) {
+		return nil, region.Errorf(region.ErrInvalid, "a batch has a trace for each of its calls, or none")
+	}
 	s.starting.RLock()
 	defer s.starting.RUnlock()
 	if s.ctx.Err() != nil {
@@ -147,10 +153,15 @@ func (s *Batches) find(ctx context.Context, request *wire.BatchRequest, intercep
 		cancel()
 	}
 	for i, encoded := range requests {
+		j := job{run: r, index: i, request: encoded}
+		if len(traces) > 0 {
+			j.trace = traces[i]
+		}
 		select {
-		case s.jobs <- job{r, i, encoded}:
+		case s.jobs <- j:
 		default:
-			s.workers.Go(func() { s.work(job{r, i, encoded}) })
+			first := j // Only a job that needs a new worker goes to the heap.
+			s.workers.Go(func() { s.work(first) })
 		}
 	}
 	return r, nil
@@ -170,7 +181,7 @@ func (s *Batches) work(j job) {
 
 func (j job) do() {
 	r, o := j.run, &wire.BatchResponse_Outcome{Index: uint32(j.index)}
-	reply, err := r.handler(r.service, r.ctx, func(into any) error {
+	reply, err := r.handler(r.service, tracing.Resume(r.ctx, j.trace), func(into any) error {
 		request, _ := into.(proto.Message)
 		if err := proto.Unmarshal(j.request, request); err != nil {
 			return region.Errorf(region.ErrInvalid, "a request of a batch cannot be decoded: %v", err)

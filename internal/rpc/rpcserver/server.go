@@ -53,8 +53,11 @@ func keepStreamKinds(server any, stream grpc.ServerStream, _ *grpc.StreamServerI
 	return rpc.Portable(err)
 }
 
-func keepKinds(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+// keepKinds also makes the call's span, since one more interceptor would cost every call an allocation.
+func keepKinds(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	ctx, span := startServing(ctx, info.FullMethod, request)
 	reply, err := handler(ctx, request)
+	span.End(rpc.Outcome(err))
 	if _, probe := request.(*health.HealthCheckRequest); probe && !rpc.HasKind(err) { // Its errors have codes of their own.
 		return reply, err
 	}
