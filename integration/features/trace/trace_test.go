@@ -147,7 +147,7 @@ func send(t *testing.T, url, token string) {
 func TestOneTraceFollowsARequest(t *testing.T) {
 	c, s := collect(t), newShop()
 	cluster := s.start(t, node.Config{Servers: 2, API: "127.0.0.1:0", Credentials: rpc.Credentials{Token: "the secret of this test"}})
-	admin := cluster.Client.Admin()
+	admin := cluster.Admin()
 	token, err := admin.CreateUser(t.Context(), "ann")
 	must(t, err)
 	_, err = admin.Grant(t.Context(), "ann", client.Grant{Right: "write", Scope: "shop"})
@@ -181,7 +181,7 @@ func TestOneTraceFollowsARequest(t *testing.T) {
 	})
 
 	must(t, admin.CreateTable(t.Context(), "rows", client.TableSpec{}))
-	rows := cluster.Client.Table("rows")
+	rows := cluster.Table("rows")
 	_, err = rows.Locate(t.Context(), private)
 	must(t, err)
 	_, err = cluster.Dial().Admin().Split(t.Context(), "rows", private)
