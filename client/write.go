@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -81,7 +82,7 @@ func (t *Table) writeOne(ctx context.Context, m Mutation, options []WriteOption)
 // If any mutation is invalid, none is sent and there are no results. A conflict, or the delete of
 // an absent row, shows only in its result. If a region could not be written, Write stops, and
 // returns that error as well as the results, which say what became of each mutation.
-func (t *Table) Write(ctx context.Context, mutations []Mutation) ([]Result, error) {
+func (t *Table) Write(ctx context.Context, mutations []Mutation) (_ []Result, err error) {
 	if err := t.writable(); err != nil {
 		return nil, err
 	}
@@ -92,6 +93,8 @@ func (t *Table) Write(ctx context.Context, mutations []Mutation) ([]Result, erro
 			return nil, err
 		}
 	}
+	ctx, span := tracing.Start(ctx, tracing.Step{Name: "write rows", Root: !region.IsSystem(t.of.Name)})
+	defer func() { span.End(rpc.Outcome(err)) }()
 	requests, err := t.plan(ctx, writes)
 	if err != nil {
 		return nil, err

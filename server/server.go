@@ -15,6 +15,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/app/otlp"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/object"
@@ -97,6 +98,7 @@ func (c Config) start(ctx context.Context, start func(context.Context, node.Conf
 			return nil, err
 		}
 	}
+	otlp.Start(config.Logger)
 	n, err := start(ctx, config)
 	if err != nil {
 		return nil, err
@@ -117,4 +119,8 @@ func (n *Node) Done() <-chan struct{} { return n.node.Done() }
 func (n *Node) Err() error { return n.node.Err() }
 
 // Shutdown stops the node. A region server first hands its regions over, for as long as ctx allows.
-func (n *Node) Shutdown(ctx context.Context) error { return n.node.Shutdown(ctx) }
+// If it exports spans, it then takes up to two seconds to send the last.
+func (n *Node) Shutdown(ctx context.Context) error {
+	defer otlp.Flush()
+	return n.node.Shutdown(ctx)
+}

@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/app/admit"},
 	{"internal/app/autoshard", "internal/app/show"},
 	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
-	{"internal/app/memlimit"},
+	{"internal/app/memlimit", "internal/app/otlp"},
 	{"master"},
 	{"master/internal/repair", "master/internal/rebuild", "master/internal/migration"},
 	{"master/internal/salvage"},
@@ -147,6 +147,11 @@ func TestLayers(t *testing.T) {
 	t.Run("the libraries link neither Badger nor the S3 SDK", func(t *testing.T) {
 		for _, p := range fromDown("regionserver") {
 			forbid(t, p, p.links, badger, awsSDK)
+		}
+	})
+	t.Run("the libraries link only the API of OpenTelemetry", func(t *testing.T) {
+		for _, p := range fromDown("regionserver") {
+			forbid(t, p, p.links, "go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters", "go.opentelemetry.io/proto")
 		}
 	})
 	t.Run("a client links nothing of the server's half of gRPC", func(t *testing.T) {

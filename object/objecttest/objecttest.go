@@ -88,7 +88,7 @@ func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (response *w
 	}
 	keyed := len(request.GetIdempotencyKey()) > 0 && !h.ReadOnly()
 	err = f.inTurn(ctx, id, func(ctx context.Context, txn *method.Txn) (commit bool, err error) {
-		txn.Outside = true
+		txn.Outside, txn.Origin.RequestID = true, request.GetRequestId()
 		if keyed {
 			_, _ = txn.Expire() // Memory cannot fail.
 			if response, err = txn.Recall(request, h); response != nil || err != nil {

@@ -25,11 +25,13 @@ type method struct {
 	current bool
 	// joined is a call of a program that is in a group already. See [membersPolicy].
 	joined bool
+	// named is a call whose handler may ask who has made it.
+	named bool
 }
 
-// signed tells a handler that may write to the audit trail who its caller is. Those all go by current rights.
+// signed tells a handler who its caller is, if it may ask, or write to the audit trail. The latter all go by current rights.
 func (m method) signed(ctx context.Context, user string) context.Context {
-	if m.current {
+	if m.current || m.named {
 		return audit.WithUser(ctx, user)
 	}
 	return ctx
@@ -74,7 +76,7 @@ var methods = map[string]method{
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
 	wire.Batches_Run_FullMethodName:     {rule: before(someTable)}, // Each of its calls meets its own rule.
-	wire.Objects_Call_FullMethodName:    {rule: before(callObject)},
+	wire.Objects_Call_FullMethodName:    {rule: before(callObject), named: true},
 	wire.Objects_Deliver_FullMethodName: {rule: noUser},
 	wire.Objects_Mend_FullMethodName:    {rule: before(mendObject), current: true},
 

@@ -12,6 +12,7 @@ package cli
 import (
 	"context"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rootmeta/rootmeta/internal/app/otlp"
 	"github.com/rootmeta/rootmeta/internal/method"
 )
 
@@ -47,6 +49,12 @@ func Main(handlers method.Set) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	var log slog.Handler = slog.NewTextHandler(os.Stderr, nil)
+	if wantsJSON(os.Args[1:], os.Getenv) {
+		log = slog.NewJSONHandler(os.Stderr, nil)
+	}
+	otlp.Start(slog.New(log))
+	defer otlp.Flush()
 	return Run(ctx, os.Args[1:], Environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Handlers: handlers})
 }
 

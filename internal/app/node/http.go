@@ -18,6 +18,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/api"
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -73,8 +74,8 @@ func (n *Node) anonymousPool() *rpc.Pool {
 // newAPI gives the API a way to the node's own port that has none of the node's rights.
 func (n *Node) newAPI() http.Handler {
 	pool := n.anonymousPool()
-	return api.New(admit.Replies(pool.Conn(n.Address()), n.limits()),
-		api.Config{Secret: n.config.Secrets != nil, Origins: n.config.APIOrigins, Limits: n.config.Limits})
+	config := api.Config{Secret: n.config.Secrets != nil, Origins: n.config.APIOrigins, Limits: n.config.Limits}
+	return tracing.Handler("HTTP", api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), config))
 }
 
 func (n *Node) listenHTTP(ctx context.Context, b binding, bound *admit.Connections, headerBytes int, handler http.Handler) (address string, drain func(context.Context), _ error) {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -101,7 +103,9 @@ func (s *Store) journal(ctx context.Context, t *wire.Target, entry rows.Entry) (
 	if err != nil {
 		return nil, err
 	}
+	_, span := tracing.Start(ctx, tracing.Step{Name: "commit"})
 	result, err := s.append(ctx, call.Route, entry)
+	span.End(rpc.Outcome(err))
 	return result.Outcomes, call.Leave(ctx, cmp.Or(err, result.Refused))
 }
 
