@@ -61,6 +61,15 @@ func startSite(t *testing.T, secret string) *site {
 	must(t, err)
 	description, err := openapi3.NewLoader().LoadFromURI(at)
 	must(t, err)
+	for _, path := range description.Paths.Map() {
+		for _, operation := range path.Operations() {
+			for _, response := range operation.Responses.Map() {
+				if content := response.Value.Content.Get("application/json"); content != nil {
+					closeSchema(content.Schema.Value)
+				}
+			}
+		}
+	}
 	s.described, err = legacy.NewRouter(description)
 	must(t, err)
 	for _, path := range description.Paths.Map() {
@@ -69,6 +78,22 @@ func startSite(t *testing.T, secret string) *site {
 		}
 	}
 	return s
+}
+
+// closeSchema allows only what is described today, so that a field or a kind that has been left out is noticed.
+func closeSchema(schema *openapi3.Schema) {
+	if len(schema.Properties) > 0 {
+		schema.WithoutAdditionalProperties()
+	}
+	if values, ok := schema.Extensions["x-extensible-enum"].([]any); ok {
+		schema.Enum = values
+	}
+	if schema.Items != nil {
+		closeSchema(schema.Items.Value)
+	}
+	for _, property := range schema.Properties {
+		closeSchema(property.Value)
+	}
 }
 
 // want makes a request such as "PUT /path body", with headers as names and values.
@@ -107,6 +132,7 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 	s.want(404, `"no_row"`, "GET "+row)
 	s.want(200, `"key":"p/\\xFF"`, "PUT "+row+`&if_version=0 {"columns":{"v":"<é>"},"columns_base64":{"b":"/w=="}}`)
 	s.want(200, `"columns_base64":{"b":"/w=="}`, "GET "+row)
+	s.want(200, `"key_base64":"cC//"`, "GET /v1/row?table=fruit&key_base64=cC%2F%2F")
 	s.want(412, `"conflict"`, "PUT "+row+"&if_version=0"+one)
 	s.want(200, `"key":"a"`, "PUT /v1/row?table=fruit&key=a"+one)
 	s.want(200, `"next":"/v1/rows?from=p%2F%FF\u0026limit=1`, "GET /v1/rows?table=fruit&limit=1")

@@ -38,6 +38,12 @@ var safeguards = []mutation{
 		test: "TestARevocationEndsAWatchThatWaits", testsIn: "internal/app/access",
 	},
 	{
+		name: "the bound on the API's bodies", in: "internal/app/api",
+		from: "b.quota.Take(int64(by))",
+		to:   "b.quota.Take(0)",
+		test: "TestABodyCountsForWhatHasCome", testsIn: "internal/app/api",
+	},
+	{
 		name: "the exact match of an origin", in: "internal/app/api",
 		from: `slices.Contains(a.Origins, r.Header.Get("Origin"))`,
 		to:   `len(a.Origins) > 0 && r != nil`,

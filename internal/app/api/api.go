@@ -27,13 +27,6 @@ import (
 //go:embed openapi.yaml
 var description []byte
 
-const (
-	// maxBodyBytes holds the largest row, with every byte of it escaped.
-	maxBodyBytes = 6*region.MaxRowBytes + 64<<10
-	// maxHeldMiB bounds the bodies of all the requests in flight.
-	maxHeldMiB = 64
-)
-
 // Config says whom the API serves.
 type Config struct {
 	// Secret says whether the cluster has one.
@@ -74,18 +67,36 @@ func New(node grpc.ClientConnInterface, config Config) http.Handler {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(description) // The caller has gone.
 	})
+	mux.Handle("/", unmatched(mux))
 	return a.shared(mux)
+}
+
+// unmatched answers in JSON what mux would answer in plain text. The kind tells a wrong path from a missing row.
+func unmatched(mux *http.ServeMux) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var verbs []string
+		other := *r
+		for _, other.Method = range []string{http.MethodDelete, http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut} {
+			if _, pattern := mux.Handler(&other); pattern != r.Pattern {
+				verbs = append(verbs, other.Method)
+			}
+		}
+		if len(verbs) == 0 {
+			writeJSON(w, http.StatusNotFound, show.ErrorOf(invalid("there is no path %.100q; /v1/openapi.yaml lists them", r.URL.Path)))
+			return
+		}
+		allowed := strings.Join(verbs, ", ")
+		w.Header().Set("Allow", allowed)
+		writeJSON(w, http.StatusMethodNotAllowed, show.ErrorOf(invalid("%s takes %s, not %.20q", r.URL.Path, allowed, r.Method)))
+	}
 }
 
 // answer serves what an operation returns, which takes only the parameters named.
 func answer[Reply any](a *api, operation func(context.Context, *request) (Reply, error), parameters ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var reply Reply
-		err := a.check(r, func(ctx context.Context) error {
-			parsed, err := parse(w, r, parameters)
-			if err == nil {
-				reply, err = operation(ctx, parsed)
-			}
+		err := a.check(w, r, parameters, func(ctx context.Context, parsed *request) (err error) {
+			reply, err = operation(ctx, parsed)
 			return err
 		})
 		if err != nil {
@@ -98,15 +109,16 @@ func answer[Reply any](a *api, operation func(context.Context, *request) (Reply,
 
 func writeError(w http.ResponseWriter, err error) {
 	status := region.HTTPStatus(err)
-	if _, own := errors.AsType[method.OwnError](err); own && status > http.StatusPreconditionFailed {
-		status = http.StatusUnprocessableEntity // The method has run, and the others would invite a retry.
+	if _, own := errors.AsType[method.OwnError](err); own {
+		status = http.StatusUnprocessableEntity // The status of its kind would pass for the API's own word.
 	} else if errors.Is(err, region.ErrStaleRoute) {
 		status = http.StatusServiceUnavailable
 	}
 	writeJSON(w, status, show.ErrorOf(err))
 }
 
-func (a *api) check(r *http.Request, serve func(context.Context) error) error {
+// check serves a request that is allowed and well formed. Its body counts as held until serve returns.
+func (a *api) check(w http.ResponseWriter, r *http.Request, parameters []string, serve func(context.Context, *request) error) error {
 	unsafe := *r
 	unsafe.Method = http.MethodPost // The check lets any GET pass.
 	if !a.fromNamedOrigin(r) && a.sites.Check(&unsafe) != nil {
@@ -116,21 +128,19 @@ func (a *api) check(r *http.Request, serve func(context.Context) error) error {
 	if host := (&url.URL{Host: r.Host}).Hostname(); !a.Secret && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
 		return region.Errorf(region.ErrDenied, "in a cluster with no secret, the API answers only to localhost and loopback addresses, not to %.100q", host)
 	}
-	size := r.ContentLength
-	if size < 0 || size > maxBodyBytes {
-		size = maxBodyBytes
-	}
-	if err := a.held.Take(size); err != nil {
-		return err
-	}
-	defer a.held.Give(size)
 	ctx := r.Context()
 	if token := r.Header.Get("Authorization"); strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return region.Errorf(region.ErrDenied, "the token is not printable ASCII")
 	} else if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", token)
 	}
-	return serve(ctx)
+	body := heldBody{quota: a.held}
+	defer body.release()
+	parsed, err := parse(w, r, parameters, &body)
+	if err != nil {
+		return err
+	}
+	return serve(ctx, parsed)
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {

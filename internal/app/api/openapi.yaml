@@ -4,7 +4,9 @@ info:
   version: "1"
   description: >-
     Routes, rows and objects' methods, through any node that was started with --api.
-    A key in a query is percent-encoded bytes. A key in a reply has \xHH for each byte that is not printable.
+    A key in a query is percent-encoded bytes, and a key in a reply is the key itself, if it is UTF-8.
+    Any other key has a second field, such as key_base64, and can be asked for in that form.
+    Replies may gain fields, and errors may gain kinds: ignore a field that you do not know, and go by the status.
     If-Match and If-Unmodified-Since are refused. So is If-None-Match on a write or a call, and Idempotency-Key on a write of a row.
 security:
   - {}
@@ -17,6 +19,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/key_base64"
       responses:
         "200":
           description: The key and its route.
@@ -31,7 +34,9 @@ paths:
       parameters:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/from_base64"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/to_base64"
         - $ref: "#/components/parameters/limit"
       responses:
         "200":
@@ -40,7 +45,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [routes]
                 properties:
                   routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
@@ -53,7 +57,9 @@ paths:
       parameters:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/from_base64"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/to_base64"
         - $ref: "#/components/parameters/limit"
       responses:
         "200":
@@ -62,7 +68,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [rows]
                 properties:
                   rows: {type: array, items: {$ref: "#/components/schemas/Row"}}
@@ -72,6 +77,7 @@ paths:
     parameters:
       - $ref: "#/components/parameters/table"
       - $ref: "#/components/parameters/key"
+      - $ref: "#/components/parameters/key_base64"
     get:
       operationId: getRow
       summary: A row
@@ -105,10 +111,10 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [key, version]
                 properties:
                   key: {type: string}
+                  key_base64: {$ref: "#/components/schemas/BinaryKey"}
                   version: {type: integer, format: int64}
         default: {$ref: "#/components/responses/Error"}
     delete:
@@ -124,10 +130,10 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [key, changed]
                 properties:
                   key: {type: string}
+                  key_base64: {$ref: "#/components/schemas/BinaryKey"}
                   changed: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
   /v1/call:
@@ -137,6 +143,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/key_base64"
         - {name: method, in: query, required: true, schema: {type: string}}
         - name: Idempotency-Key
           in: header
@@ -155,10 +162,10 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [key, reply]
                 properties:
                   key: {type: string}
+                  key_base64: {$ref: "#/components/schemas/BinaryKey"}
                   reply: {nullable: true}
         default: {$ref: "#/components/responses/Error"}
   /v1/watch:
@@ -168,6 +175,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/key_base64"
         - {name: method, in: query, required: true, schema: {type: string}}
         - {name: argument, in: query, description: JSON of at most 8 KiB. It may be left out if it is a struct., schema: {type: string}}
       responses:
@@ -184,7 +192,10 @@ components:
     token: {type: http, scheme: bearer}
   parameters:
     table: {name: table, in: query, required: true, description: A table or a view., schema: {type: string}}
-    key: {name: key, in: query, required: true, schema: {type: string}}
+    key: {name: key, in: query, description: Either this or key_base64 is required., schema: {type: string}}
+    key_base64: {name: key_base64, in: query, description: In place of key., schema: {type: string, format: byte}}
+    from_base64: {name: from_base64, in: query, description: In place of from., schema: {type: string, format: byte}}
+    to_base64: {name: to_base64, in: query, description: In place of to., schema: {type: string, format: byte}}
     from: {name: from, in: query, description: The lowest key., schema: {type: string}}
     to: {name: to, in: query, description: The key to stop before., schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 10000}}
@@ -203,41 +214,50 @@ components:
   responses:
     Error:
       description: >-
-        400 invalid, 403 denied, 404 no_row, 409 exists, 410 no_table, 412 conflict, 422 a method's own error,
+        400 invalid, 403 denied, 404 no_row, 409 exists, 410 no_table, 412 conflict, 422 a method's own error of any kind,
         503 unavailable (nothing was done), 504 unknown_outcome, 500 anything else.
+        A wrong path is 404 and a wrong verb is 405, both as invalid.
       content:
         application/json:
           schema:
             type: object
-            additionalProperties: false
             required: [error, message]
             properties:
-              error: {type: string, enum: [invalid, denied, no_row, exists, no_table, conflict, method, stale_route, unavailable, unknown_outcome, damaged, failed]}
+              error:
+                type: string
+                description: The kind of error. More may be added.
+                x-extensible-enum: [invalid, denied, no_row, exists, no_table, conflict, method, stale_route, unavailable, unknown_outcome, damaged, failed]
               message: {type: string}
               code: {type: string, description: The code that a method gave its error.}
   schemas:
     Next: {type: string, description: The path and query of the next page. The last page has none.}
+    BinaryKey:
+      type: string
+      format: byte
+      description: Only for a key that is not UTF-8. The plain field then has \xHH escapes, and is only for people to read.
     Columns: {type: object, additionalProperties: {type: string}}
     BinaryColumns: {type: object, description: The values that are not UTF-8., additionalProperties: {type: string, format: byte}}
     Row:
       type: object
-      additionalProperties: false
       required: [key, version, columns]
       properties:
         key: {type: string}
+        key_base64: {$ref: "#/components/schemas/BinaryKey"}
         version: {type: integer, format: int64}
         columns: {$ref: "#/components/schemas/Columns"}
         columns_base64: {$ref: "#/components/schemas/BinaryColumns"}
     Route:
       type: object
-      additionalProperties: false
       required: [table, region, start, end, server, epoch]
       properties:
         key: {type: string, description: Only from locate.}
+        key_base64: {$ref: "#/components/schemas/BinaryKey"}
         table: {type: string}
         region: {type: string}
         start: {type: string}
+        start_base64: {$ref: "#/components/schemas/BinaryKey"}
         end: {type: string, description: Empty for the end of the table.}
+        end_base64: {$ref: "#/components/schemas/BinaryKey"}
         server: {type: string, description: Empty while the region waits for one.}
         epoch: {type: integer, format: int64}
         endpoint: {type: string}

@@ -9,16 +9,14 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
-	"github.com/rootmeta/rootmeta/region"
 )
 
 type located struct {
-	Key string `json:"key"`
-	show.Route
+	shownKey
+	shownRoute
 }
 
 func (a *api) locate(ctx context.Context, r *request) (*located, error) {
@@ -26,7 +24,7 @@ func (a *api) locate(ctx context.Context, r *request) (*located, error) {
 	if err != nil {
 		return nil, rpc.Repeatable(err)
 	}
-	return &located{r.shownKey(), show.RouteOf(rpc.Route(reply.GetRoutes()[0]))}, nil
+	return &located{r.shownKey(), routeOf(reply.GetRoutes()[0])}, nil
 }
 
 // A sequel has the path and the query of the next page, if there is one.
@@ -43,7 +41,7 @@ func (r *request) sequel(path string, resume []byte) sequel {
 }
 
 type routePage struct {
-	Routes []show.Route `json:"routes"`
+	Routes []shownRoute `json:"routes"`
 	sequel
 }
 
@@ -53,15 +51,15 @@ func (a *api) routes(ctx context.Context, r *request) (*routePage, error) {
 		return nil, err
 	}
 	reply, err := a.gateway.ListRoutes(ctx, wanted)
-	page := &routePage{[]show.Route{}, r.sequel("/v1/routes", reply.GetResume())}
+	page := &routePage{[]shownRoute{}, r.sequel("/v1/routes", reply.GetResume())}
 	for _, route := range reply.GetRoutes() {
-		page.Routes = append(page.Routes, show.RouteOf(rpc.Route(route)))
+		page.Routes = append(page.Routes, routeOf(route))
 	}
 	return page, rpc.Repeatable(err)
 }
 
 type rowPage struct {
-	Rows []show.Row `json:"rows"`
+	Rows []shownRow `json:"rows"`
 	sequel
 }
 
@@ -71,23 +69,24 @@ func (a *api) rows(ctx context.Context, r *request) (*rowPage, error) {
 		return nil, err
 	}
 	reply, err := a.gateway.ListRows(ctx, wanted)
-	page := &rowPage{[]show.Row{}, r.sequel("/v1/rows", reply.GetResume())}
+	page := &rowPage{[]shownRow{}, r.sequel("/v1/rows", reply.GetResume())}
 	for _, row := range reply.GetRows() {
-		page.Rows = append(page.Rows, shown(row))
+		page.Rows = append(page.Rows, rowOf(row))
 	}
 	return page, rpc.Repeatable(err)
 }
 
-func shown(row *wire.Row) show.Row {
-	return show.RowOf(region.Escape(string(row.GetKey())), row.GetVersion(), rpc.Columns(row.GetColumns()))
-}
-
-func (a *api) get(ctx context.Context, r *request) (show.Row, error) {
+func (a *api) get(ctx context.Context, r *request) (shownRow, error) {
 	row, err := a.gateway.GetRow(ctx, &wire.RowRequest{Table: r.table, Key: r.key()})
-	return shown(row), rpc.Repeatable(err)
+	return rowOf(row), rpc.Repeatable(err)
 }
 
-func (a *api) put(ctx context.Context, r *request) (*show.Written, error) {
+type written struct {
+	shownKey
+	Version uint64 `json:"version"`
+}
+
+func (a *api) put(ctx context.Context, r *request) (*written, error) {
 	var body struct {
 		Columns map[string]*string `json:"columns"`
 		Binary  map[string][]byte  `json:"columns_base64"`
@@ -109,12 +108,12 @@ func (a *api) put(ctx context.Context, r *request) (*show.Written, error) {
 		write.Columns = append(write.Columns, &wire.Column{Name: name, Value: value})
 	}
 	version, err := a.write(ctx, r, write)
-	return &show.Written{Key: r.shownKey(), Version: version}, err
+	return &written{r.shownKey(), version}, err
 }
 
 type deleted struct {
-	Key     string `json:"key"`
-	Changed bool   `json:"changed"`
+	shownKey
+	Changed bool `json:"changed"`
 }
 
 func (a *api) delete(ctx context.Context, r *request) (deleted, error) {
@@ -138,7 +137,12 @@ func (a *api) write(ctx context.Context, r *request, write *wire.WriteRowRequest
 	return reply.GetVersion(), err
 }
 
-func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
+type called struct {
+	shownKey
+	Reply json.RawMessage `json:"reply"`
+}
+
+func (a *api) call(ctx context.Context, r *request) (*called, error) {
 	key, err := r.single(keyHeader)
 	if err != nil {
 		return nil, err
@@ -160,5 +164,5 @@ func (a *api) call(ctx context.Context, r *request) (*show.Reply, error) {
 		return nil, err
 	}
 	reply, err := method.Result(response)
-	return &show.Reply{Key: r.shownKey(), Reply: reply}, err
+	return &called{r.shownKey(), reply}, err
 }

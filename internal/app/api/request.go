@@ -3,8 +3,6 @@ package api
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -30,10 +28,13 @@ func invalid(format string, args ...any) error {
 }
 
 // parse refuses a parameter that it does not know: a misspelt if_version would make a write unconditional.
-func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*request, error) {
+func parse(w http.ResponseWriter, r *http.Request, parameters []string, held *heldBody) (*request, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return nil, invalid("the query is not percent-encoded: %.200v", err)
+	}
+	if err := decodeKeys(query); err != nil {
+		return nil, err
 	}
 	for name, values := range query {
 		if !slices.Contains(parameters, name) {
@@ -55,12 +56,10 @@ func parse(w http.ResponseWriter, r *http.Request, parameters []string) (*reques
 	if err := checkConditions(r); err != nil {
 		return nil, err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return nil, invalid("the body is past the limit of %d bytes", maxBodyBytes)
-	} else if err != nil {
-		return nil, invalid("cannot read the body: %v", err)
+	if err := held.read(w, r); err != nil {
+		return nil, err
 	}
+	body := held.bytes
 	if len(body) > 0 && (!utf8.Valid(body) || !json.Valid(body)) {
 		return nil, invalid("the body is not JSON in UTF-8: %.48q", body)
 	}
@@ -90,8 +89,6 @@ func (r *request) single(name string) (string, error) {
 }
 
 func (r *request) key() []byte { return []byte(r.query.Get("key")) }
-
-func (r *request) shownKey() string { return region.Escape(r.query.Get("key")) }
 
 // number returns nil for a parameter that is absent.
 func (r *request) number(name string, bits int) (*uint64, error) {

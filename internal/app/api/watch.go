@@ -30,11 +30,7 @@ const (
 func (a *api) watch(w http.ResponseWriter, r *http.Request) {
 	s := &stream{relay: a.relay, w: w, control: http.NewResponseController(w)}
 	var asCaller context.Context
-	err := a.check(r, func(ctx context.Context) error {
-		parsed, err := parse(w, r, []string{"table", "key", "method", "argument"})
-		if err != nil {
-			return err
-		}
+	err := a.check(w, r, []string{"table", "key", "method", "argument"}, func(ctx context.Context, parsed *request) (err error) {
 		asCaller, s.key = ctx, parsed.shownKey() //nolint:fatcontext // It is set once: the stream outlasts the check.
 		s.request, err = parsed.watchRequest()
 		return err
@@ -69,7 +65,7 @@ func (r *request) watchRequest() (*wire.WatchRequest, error) {
 type stream struct {
 	relay   wire.WatchRelayClient
 	request *wire.WatchRequest
-	key     string // as it is shown
+	key     shownKey
 	w       http.ResponseWriter
 	control *http.ResponseController
 	begun   bool
@@ -109,7 +105,7 @@ func (s *stream) relayOne(ctx context.Context) bool {
 	if err != nil {
 		return sendEvent(ctx, s, show.ErrorOf(err))
 	}
-	return sendEvent(ctx, s, show.Reply{Key: s.key, Reply: reply})
+	return sendEvent(ctx, s, called{s.key, reply})
 }
 
 var errStalled = errors.New("the reader takes nothing")
