@@ -806,6 +806,12 @@ var safeguards = []mutation{
 		test: "TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks", testsIn: "integration/features/reach",
 	},
 	{
+		name: "the proxy's proof that a request came too late to be read", in: "internal/app/proxy",
+		from: "return c.arrived <= offset",
+		to:   "return true",
+		test: "TestTheProxyDoesNotRepeatAGetWhoseConnectionBreaks", testsIn: "integration/features/reach",
+	},
+	{
 		name: "the proxy's passing on of a 503", in: "internal/app/proxy",
 		from: "answer.StatusCode == http.StatusMisdirectedRequest",
 		to:   "answer.StatusCode == http.StatusMisdirectedRequest || answer.StatusCode == http.StatusServiceUnavailable",

@@ -53,10 +53,10 @@ func RunProxy(ctx context.Context, config Config, settings proxy.Config, ready f
 	if err != nil {
 		return err
 	}
-	// Streams have no end in sight, so only headers and idle connections are timed.
+	// Streams have no end in sight, so only headers and idle connections are timed here. The handler times stalls.
 	server := &http.Server{
 		Handler: handler, Protocols: &http.Protocols{}, MaxHeaderBytes: 4 * maxHeaderBytes, ReadHeaderTimeout: httpReadTimeout, IdleTimeout: httpIdleConnection,
-		ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
+		HTTP2: handler.HTTP2(), ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)

@@ -1,7 +1,7 @@
 // Package proxy passes HTTP and gRPC requests to the endpoints that own their keys.
 //
-// It repeats a request only if that is known not to have been done: no connection could be made, or the
-// owner refused it with 421, or over gRPC as stale or unavailable. Any other answer is the caller's.
+// It repeats a request only if that is known not to have been done: the owner provably never read it, or
+// refused it with 421, or over gRPC as stale or unavailable. Any other answer is the caller's.
 package proxy
 
 import (
@@ -92,14 +92,16 @@ func New(config Config) *Proxy {
 func (p *Proxy) Close() { p.router.close() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	caller, r := newExchange(w, r)
+	defer caller.finish()
 	if err := p.inFlight.Take(1); err != nil {
-		p.refuse(w, r, err)
+		p.refuse(caller, r, err)
 		return
 	}
 	defer p.inFlight.Give(1)
 	began := time.Now()
 	defer func() { p.took.Observe(time.Since(began).Seconds()) }()
-	p.reverse.ServeHTTP(newExchange(w, r))
+	p.reverse.ServeHTTP(caller, r)
 }
 
 func isGRPC(h http.Header) bool {

@@ -3,14 +3,15 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
-	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -33,7 +33,11 @@ import (
 
 const (
 	dialTimeout = 2 * time.Second
-	// While an owner has not begun to answer, the index is asked this often whether it still has the key.
+	// idleTimeout is shorter than that of common servers, so that a request seldom meets an owner's closing.
+	idleTimeout = time.Second
+	// maxResends bounds how often a request that was not read is sent again with no pause and no lookup.
+	maxResends = 4
+	// While an owner is silent, the index is asked this often whether it still has the key.
 	checkEvery     = time.Second
 	maxRefusalText = 1 << 10
 	detailsHeader  = "Grpc-Status-Details-Bin"
@@ -48,37 +52,30 @@ type router struct {
 	room       *admit.Quota // for the bodies that are held
 	refusals   prometheus.Counter
 	complaints rate.Sometimes
+	checks     sync.Map // from a watchedRoute to the func() bool that says if it has been replaced
 }
 
-// An unsent error is from before there was a connection.
+// An unsent error is of a request that no owner has read.
 type unsent struct{ error }
 
+func (u unsent) Unwrap() error { return u.error }
+
 func newRouter(config Config, refusals prometheus.Counter) *router {
-	dialer := &net.Dialer{Timeout: dialTimeout}
-	dial := dialer.DialContext
-	if config.OwnerTLS != nil {
-		dial = (&tls.Dialer{NetDialer: dialer, Config: config.OwnerTLS}).DialContext
-	}
 	transport := func(http2 bool) *http.Transport {
-		dial := dial
-		if http2 && config.OwnerTLS != nil {
-			secure := config.OwnerTLS.Clone()
+		secure := config.OwnerTLS.Clone()
+		if http2 && secure != nil {
 			secure.NextProtos = []string{"h2"}
-			dial = (&tls.Dialer{NetDialer: dialer, Config: secure}).DialContext
 		}
 		marked := func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dial(ctx, network, address)
-			if err != nil {
-				return nil, unsent{err}
-			}
-			return conn, nil
+			return dialOwner(ctx, network, address, secure)
 		}
 		t := &http.Transport{
 			Proxy: sendOnce, DialContext: marked, DialTLSContext: marked, DisableCompression: true, Protocols: &http.Protocols{},
-			MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+			MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: idleTimeout, ExpectContinueTimeout: time.Second,
 		}
-		if http2 { // It repeats only a stream that the owner has refused unread.
-			t.Proxy = nil
+		if http2 { // Its owners say which streams they have read before they close a connection.
+			t.Proxy, t.IdleConnTimeout = nil, time.Minute
+			t.HTTP2 = &http.HTTP2Config{WriteByteTimeout: stallTimeout} // No context ends a write to a frozen owner.
 		}
 		t.Protocols.SetHTTP1(!http2)
 		t.Protocols.SetHTTP2(http2)
@@ -150,7 +147,14 @@ func (ro *router) RoundTrip(r *http.Request) (answer *http.Response, _ error) {
 		if route.Endpoint == "" {
 			return errNoGroup
 		}
-		if answer, err = ro.attempt(ctx, r, body, route); !session.Transient(err) { //nolint:bodyclose // It is returned.
+		for resends := 0; ; resends++ {
+			answer, err = ro.attempt(ctx, r, key, body, route) //nolint:bodyclose // It is returned.
+			if !errors.Is(err, errUnread) || resends == maxResends || !body.rewind() {
+				break
+			}
+			ro.refusals.Inc()
+		}
+		if !session.Transient(err) {
 			return err
 		}
 		if ro.refusals.Inc(); !body.rewind() {
@@ -178,7 +182,7 @@ func (ro *router) forCaller(err error) error {
 	return rpc.Error(&wire.Error{Kind: kind, Message: "no answer from the key's owner (" + kind + "); the proxy's log says why"})
 }
 
-func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, route region.Route) (_ *http.Response, err error) {
+func (ro *router) attempt(ctx context.Context, r *http.Request, key string, body *heldBody, route region.Route) (_ *http.Response, err error) {
 	ctx, span := tracing.Start(ctx, tracing.Step{Name: "forward", Kind: trace.SpanKindClient})
 	span.Set("server.address", route.Endpoint)
 	defer func() { span.End(rpc.Outcome(err)) }()
@@ -194,42 +198,25 @@ func (ro *router) attempt(ctx context.Context, r *http.Request, body *heldBody, 
 		out.URL.Scheme = "https"
 	}
 	if isGRPC(r.Header) {
-		transport = ro.grpc
+		if transport = ro.grpc; out.Body == nil { // Or the transport would repeat it after a reset.
+			out.Body = io.NopCloser(strings.NewReader(""))
+		}
 	}
-	stop := ro.watchOwner(ctx, route, cancel)
-	answer, err := transport.RoundTrip(out)
-	stop()
+	silence := ro.watchOwner(ctx, key, route, cancel)
+	answer, err := send(transport, out, cancel)
 	if err == nil {
+		silence.watch(ctx, answer)
 		if err = refusalIn(answer); err == nil {
 			return answer, nil
 		}
 		defer answer.Body.Close()
 	} else if _, ok := errors.AsType[unsent](err); ok {
-		err = region.Errorf(region.ErrUnavailable, "cannot reach %s: %v", route.Endpoint, err)
+		err = fmt.Errorf("%w: %w", region.Errorf(region.ErrUnavailable, "cannot reach %s", route.Endpoint), err)
 	} else {
 		err = region.Errorf(region.ErrUnknownOutcome, "no answer from %s: %v", route.Endpoint, cmp.Or(context.Cause(ctx), err))
 	}
 	cancel(err)
 	return nil, err
-}
-
-// watchOwner gives up on an owner that is frozen, without a limit on one that is only slow.
-func (ro *router) watchOwner(ctx context.Context, route region.Route, giveUp context.CancelCauseFunc) (stop func()) {
-	var answered atomic.Bool
-	timer := time.AfterFunc(checkEvery, func() {
-		for replaced := false; !answered.Load(); {
-			if replaced { // And an answer that was on its way has had time to come.
-				giveUp(errors.New("its region has gone to another server"))
-			}
-			if replaced = session.Replaced(ctx, ro.beneath.Scope().Routes, route); wait.Sleep(ctx, checkEvery) != nil {
-				return
-			}
-		}
-	})
-	return func() {
-		answered.Store(true)
-		timer.Stop()
-	}
 }
 
 // refusalIn returns an error if the answer promises that nothing was done.
