@@ -34,7 +34,7 @@ import (
 const (
 	dialTimeout = 2 * time.Second
 	// idleTimeout is shorter than that of common servers, so that a request seldom meets an owner's closing.
-	idleTimeout = time.Second
+	idleTimeout = 500 * time.Millisecond
 	// maxResends bounds how often a request that was not read is sent again with no pause and no lookup.
 	maxResends = 4
 	// While an owner is silent, the index is asked this often whether it still has the key.

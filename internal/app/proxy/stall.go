@@ -13,11 +13,16 @@ import (
 // stallTimeout is how long a caller may take none of an answer, or send none of a body that it has begun.
 const stallTimeout = 30 * time.Second
 
+// streamWindow is how far a caller in HTTP/2 may send ahead of its owner's reading.
+const streamWindow = 256 << 10
+
 // HTTP2 returns the settings for a server of the proxy.
 func (p *Proxy) HTTP2() *http.HTTP2Config {
 	return &http.HTTP2Config{
 		// At this limit a caller would wait in silence, so the proxy's own, which refuses, must come first.
 		MaxConcurrentStreams: 2 * cmp.Or(p.config.MaxRequests, DefaultRequests),
+		// Streams that their owners do not read must not use up the window that a channel's others share.
+		MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: DefaultRequests * streamWindow,
 		// A stream may be quiet for good, so only a ping shows that its caller is frozen or gone.
 		SendPingTimeout: stallTimeout / 2, PingTimeout: stallTimeout / 2, WriteByteTimeout: stallTimeout,
 	}

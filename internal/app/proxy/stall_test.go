@@ -77,3 +77,34 @@ func TestOnlyACallerThatStallsIsCutOff(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamsThatAreNotReadHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		protocols, listener := &http.Protocols{}, bufconn.Listen(1<<16)
+		protocols.SetUnencryptedHTTP2(true)
+		server := &http.Server{ReadHeaderTimeout: time.Minute, Protocols: protocols, HTTP2: new(Proxy).HTTP2()}
+		server.Handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/unread" {
+				<-r.Context().Done()
+			}
+			_, _ = io.Copy(io.Discard, r.Body)
+		})
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		transport := &http.Transport{Protocols: protocols, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return listener.DialContext(ctx)
+		}}
+		c, large := &http.Client{Transport: transport, Timeout: time.Minute}, strings.Repeat("x", 1<<20)
+		for range 20 {
+			go func() {
+				if answer, err := c.Post("http://proxy/unread", "", strings.NewReader(large)); err == nil {
+					_ = answer.Body.Close()
+				}
+			}()
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		must(t, sendPost(ctx, transport, "http://proxy/"))
+	})
+}

@@ -131,3 +131,22 @@ func TestOnlyAStreamThatTheOwnerDisownsCountsAsUnread(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOwnerIsCalledOverTLSInEitherProtocol(t *testing.T) {
+	for _, protocol := range []string{"http/1.1", "h2"} {
+		owner := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if (r.ProtoMajor == 2) != (protocol == "h2") {
+				t.Errorf("%s in place of %s", r.Proto, protocol)
+			}
+		}))
+		owner.EnableHTTP2 = protocol == "h2"
+		owner.StartTLS()
+		secure := owner.Client().Transport.(*http.Transport).TLSClientConfig
+		secure.NextProtos = []string{protocol}
+		transport := &http.Transport{ForceAttemptHTTP2: true, DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return dialOwner(ctx, network, address, secure)
+		}}
+		must(t, sendPost(t.Context(), transport, owner.URL))
+		owner.Close()
+	}
+}
