@@ -78,7 +78,7 @@ func TestASilentStreamEndsOnceItsKeyHasMoved(t *testing.T) {
 			transport.Protocols.SetUnencryptedHTTP2(true)
 			r.Body, _ = io.Pipe()
 		}
-		answer, err := transport.RoundTrip(r)
+		answer, err := transport.RoundTrip(r) //nolint:bodyclose // The deferred call closes it.
 		must(t, err)
 		defer answer.Body.Close()
 		go func() {
