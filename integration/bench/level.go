@@ -47,7 +47,7 @@ func level(ctx context.Context, t *trial) error {
 	}
 	var rates, sizes []float64
 	total, step := 0, sized(t, 10_000, 256)
-	for period := range time.Duration(periods) {
+	for period := range periods {
 		began, calls := time.Now(), 0
 		for ; calls == 0 || time.Since(began) < length/periods; calls += step {
 			if _, err := h.turn(callers(manyCallers), step)(); err != nil {
@@ -60,7 +60,7 @@ func level(ctx context.Context, t *trial) error {
 			return err
 		}
 		rates, sizes, total = append(rates, rate), append(sizes, size), total+calls
-		at := (period + 1) * length / periods
+		at := length / periods * time.Duration(period+1)
 		fmt.Fprintf(os.Stderr, "level at %v: %s, %s\n", at, perSecond(rate), byteSize(size))
 		t.report(row{work: fmt.Sprintf("calls on PostgreSQL up to %v", at), unit: perSecond, ours: rate})
 		t.report(row{work: fmt.Sprintf("the database's size at %v", at), unit: byteSize, ours: size})
