@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -29,6 +30,8 @@ const (
 	// concurrentDeletes is how many objects one Delete removes at once. Single deletes are free of
 	// charge, and unlike the batch call they work alike on every store that speaks S3.
 	concurrentDeletes = 16
+	// oneByOneFor is how long a store is taken to lack the batch call. No refusal proves that it does.
+	oneByOneFor = 10 * time.Minute
 )
 
 // A bucket is a store under one prefix of an S3 bucket.
@@ -37,8 +40,8 @@ type bucket struct {
 	name     string
 	prefix   string // empty, or ends in "/"
 	pageKeys int32
-	// oneByOne is set once the store has turned out to lack DeleteObjects.
-	oneByOne atomic.Bool
+	// batchRefused is when the store last seemed to lack DeleteObjects.
+	batchRefused atomic.Pointer[time.Time]
 }
 
 func (b *bucket) String() string {
@@ -151,7 +154,7 @@ func (b *bucket) Delete(ctx context.Context, names ...string) error {
 			return err
 		}
 	}
-	for len(names) > 1 && !b.oneByOne.Load() && b.deleteMany(ctx, names[:min(len(names), maxPageKeys)]) {
+	for len(names) > 1 && b.deleteMany(ctx, names[:min(len(names), maxPageKeys)]) {
 		names = names[min(len(names), maxPageKeys):]
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -162,16 +165,22 @@ func (b *bucket) Delete(ctx context.Context, names ...string) error {
 	return group.Wait()
 }
 
+// lackingStatuses are how stores refuse a call that they lack.
+var lackingStatuses = []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented}
+
 // deleteMany reports whether all are gone. If not, deleting them one by one says why.
 func (b *bucket) deleteMany(ctx context.Context, names []string) (gone bool) {
+	if refused := b.batchRefused.Load(); refused != nil && time.Since(*refused) < oneByOneFor {
+		return false
+	}
 	request := &types.Delete{Quiet: aws.Bool(true)}
 	for _, name := range names {
 		request.Objects = append(request.Objects, types.ObjectIdentifier{Key: b.key(name)})
 	}
 	_ = b.retry(ctx, "delete", names[0], func(ctx context.Context) error {
 		reply, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: request})
-		if status := statusOf(err); status == http.StatusBadRequest || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented {
-			b.oneByOne.Store(true)
+		if slices.Contains(lackingStatuses, statusOf(err)) && !mayPass(err) {
+			b.batchRefused.Store(new(time.Now()))
 			return nil
 		}
 		gone = err == nil && len(reply.Errors) == 0

@@ -8,14 +8,17 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 
@@ -48,8 +51,8 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	b := &bucket{name: name, prefix: prefix, pageKeys: maxPageKeys}
-	if b.client, err = newS3Client(ctx); statusOf(err) >= 500 || statusOf(err) == http.StatusTooManyRequests {
-		return nil, region.Errorf(region.ErrUnavailable, "cannot get credentials for store %s: %v", region.Escape(location), s3Error{err})
+	if b.client, err = newS3Client(ctx); credentialsMayCome(err) {
+		return nil, region.Errorf(region.ErrUnavailable, "cannot get credentials for store %s; if no service is to give them, set the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	} else if err != nil {
 		return nil, region.Errorf(region.ErrInvalid, "cannot use store %s: check the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	}
@@ -57,6 +60,17 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 		return nil, b.explain(err)
 	}
 	return b, nil
+}
+
+// credentialsMayCome tells a source of credentials that is down or busy, as at a machine's boot, from wrong settings.
+func credentialsMayCome(err error) bool {
+	if statusOf(err) != 0 {
+		_, throttled := retry.DefaultThrottleErrorCodes[codeOf(err)]
+		return mayPass(err) || throttled || codeOf(err) == "IDPCommunicationError"
+	}
+	_, unanswered := errors.AsType[*url.Error](err)
+	_, helperFailed := errors.AsType[*processcreds.ProviderError](err)
+	return unanswered || helperFailed || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }
 
 func newS3Client(ctx context.Context) (*s3.Client, error) {

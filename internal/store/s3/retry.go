@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -39,9 +38,6 @@ func (b *bucket) retry(ctx context.Context, op, name string, attempt func(contex
 		if err == nil {
 			return nil
 		}
-		if cache, ok := b.client.Options().Credentials.(*aws.CredentialsCache); ok && slices.Contains(staleCodes, codeOf(err)) {
-			cache.Invalidate()
-		}
 		throttled := codeOf(err) == "SlowDown" || statusOf(err) == http.StatusTooManyRequests
 		if attempts < maxAttempts && mayPass(err) || attempts < maxThrottledAttempts && throttled {
 			if wait.Sleep(ctx, backoff/2+rand.N(backoff/2)) == nil {
@@ -60,7 +56,7 @@ func (b *bucket) retry(ctx context.Context, op, name string, attempt func(contex
 // time, and signs the next attempt with it.
 var passingCodes = []string{"RequestTimeout", "IncompleteBody", "RequestTimeTooSkewed"}
 
-// staleCodes say that temporary credentials have ended before their time. Fresh ones may be had.
+// staleCodes say that temporary credentials have ended before their time. The SDK sees to fresh ones.
 var staleCodes = []string{"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
 
 func mayPass(err error) bool {
