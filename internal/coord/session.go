@@ -2,7 +2,6 @@ package coord
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -48,6 +47,7 @@ type session struct {
 	hosts     []string
 	attempts  int // since the last connection
 	next      int
+	untried   []string // addresses of the host at next, in this round
 	socket    net.Conn
 	handshake *time.Timer
 }
@@ -86,7 +86,7 @@ func (s *session) observe(event zk.Event) {
 
 func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) {
 	s.mu.Lock()
-	triedAll := s.attempts > 1 && (s.attempts-1)%len(s.hosts) == 0
+	triedAll := len(s.untried) == 0 && s.attempts > 1 && (s.attempts-1)%len(s.hosts) == 0
 	s.mu.Unlock()
 	if triedAll {
 		// A session that is still alive must not be slept away.
@@ -97,13 +97,7 @@ func (s *session) dial(network, host string, _ time.Duration) (net.Conn, error) 
 	limit := min(handshakeTimeout, s.options.SessionTimeout/2)
 	ctx, cancel := context.WithTimeout(s.over, limit)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if s.options.FreshTLS != nil {
-		dial = (&tls.Dialer{Config: s.options.FreshTLS()}).DialContext
-	} else if s.options.TLS != nil {
-		dial = (&tls.Dialer{Config: s.options.TLS}).DialContext
-	}
-	socket, err := dial(ctx, network, host)
+	socket, err := s.connect(ctx, network, host)
 	if err != nil {
 		if s.over.Err() == nil {
 			s.note(err)
@@ -187,8 +181,8 @@ func (s *session) close(tell bool) {
 	go s.conn.Close() // With no connection, it waits a second for a reply that cannot come.
 }
 
-// Init, with Len, Next and Connected, makes a zk.HostProvider that leaves names to be resolved at
-// each dial. The library's own resolves them once.
+// Init, with Len, Next and Connected, makes a zk.HostProvider that leaves names to be resolved in
+// each round. The library's own resolves them once.
 func (s *session) Init(hosts []string) error {
 	s.hosts = hosts
 	return nil
@@ -201,15 +195,17 @@ func (s *session) Len() int { return len(s.hosts) }
 func (s *session) Next() (host string, endOfRound bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.attempts++
-	s.next = (s.next + 1) % len(s.hosts)
+	if len(s.untried) == 0 {
+		s.attempts++
+		s.next = (s.next + 1) % len(s.hosts)
+	}
 	return s.hosts[s.next], s.over.Err() != nil
 }
 
 func (s *session) Connected() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.attempts = 0
+	s.attempts, s.untried = 0, nil
 	s.rounds.Store(0)
 	s.handshake.Stop()
 }

@@ -32,6 +32,8 @@ type Options struct {
 	TLS *tls.Config
 	// FreshTLS, if set too, gives the settings for each new connection.
 	FreshTLS func() *tls.Config
+	// LookupHost resolves a name to at least one address, or fails; [net.Resolver.LookupHost] if nil.
+	LookupHost func(ctx context.Context, name string) ([]string, error)
 	// Secrets, if it returns any, gives the cluster's nodes an ACL: anyone may read, and only holders of the
 	// first may write. A session holds them all, and follows changes. The secrets themselves are never sent.
 	Secrets func() []string
