@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/integration/harness/storetest"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
@@ -33,4 +34,12 @@ func TestALaterReleaseMayListItsTablesInAnyOrder(t *testing.T) {
 	}
 	_, err = later.Client().Admin().Describe(t.Context(), "refused")
 	storetest.Is(t, err, region.ErrNoTable)
+}
+
+func startWithTable(t *testing.T) *client.Table {
+	n, err := server.StartStandalone(t.Context(), server.Config{Data: t.TempDir(), Listen: "127.0.0.1:0", Servers: 1})
+	storetest.Must(t, err)
+	t.Cleanup(func() { storetest.Must(t, n.Shutdown(context.Background())) })
+	storetest.Must(t, n.Client().Admin().CreateTable(t.Context(), "t", client.TableSpec{}))
+	return n.Client().Table("t")
 }

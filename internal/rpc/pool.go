@@ -86,6 +86,7 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 		grpc.WithMaxHeaderListSize(maxTrailerBytes),
 		grpc.WithStaticStreamWindowSize(WindowBytes),
 		grpc.WithStaticConnWindowSize(4 * WindowBytes),
+		ownCodec(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
 	}
 	if creds.Token != "" {

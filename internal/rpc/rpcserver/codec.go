@@ -3,12 +3,12 @@ package rpcserver
 import (
 	"fmt"
 
-	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rootmeta/rootmeta/internal/rpc"
 )
 
 // A limit on a request's bytes does not bound its memory: an empty message is two bytes on the wire
@@ -21,24 +21,43 @@ const (
 	uncountedBytes = 2 * maxNestedMessages
 )
 
-// A countingCodec is gRPC's own, but for those limits.
-type countingCodec struct{ encoding.CodecV2 }
+// A countingCodec does what gRPC's own does, but for those limits. It takes nothing from gRPC's registry, in which a
+// program may have replaced "proto". Its methods have gRPC's signatures, which is why their messages are of any type.
+type countingCodec struct{}
 
-func newCountingCodec() countingCodec { return countingCodec{encoding.GetCodecV2(protocodec.Name)} }
+func (countingCodec) Name() string { return "proto" }
 
-// Unmarshal has gRPC's signature, which is why its message is of any type.
-func (c countingCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	if data.Len() <= uncountedBytes {
-		return c.CodecV2.Unmarshal(data, into)
+func marshal(from any) (mem.BufferSlice, error) {
+	m, err := rpc.AsMessage(from)
+	if err != nil {
+		return nil, err
+	}
+	size, sized := proto.Size(m), proto.MarshalOptions{UseCachedSize: true}
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		data, err := sized.Marshal(m)
+		return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	}
+	pool := mem.DefaultBufferPool()
+	data := pool.Get(size)
+	if *data, err = sized.MarshalAppend((*data)[:0], m); err != nil {
+		return nil, err
+	}
+	return mem.BufferSlice{mem.NewBuffer(data, pool)}, nil
+}
+
+func (countingCodec) Unmarshal(data mem.BufferSlice, into any) error {
+	m, err := rpc.AsMessage(into)
+	if err != nil {
+		return err
 	}
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	defer whole.Free()
-	if m, ok := into.(proto.Message); ok {
+	if whole.Len() > uncountedBytes {
 		if err := new(parts).count(whole.ReadOnlyData(), m.ProtoReflect().Descriptor()); err != nil {
 			return err
 		}
 	}
-	return c.CodecV2.Unmarshal(mem.BufferSlice{whole}, into)
+	return proto.Unmarshal(whole.ReadOnlyData(), m)
 }
 
 type parts struct{ messages, values int }

@@ -14,10 +14,10 @@ type Tracked struct {
 }
 
 // Marshal has gRPC's signature, which is why its message is of any type.
-func (c countingCodec) Marshal(message any) (mem.BufferSlice, error) {
+func (countingCodec) Marshal(message any) (mem.BufferSlice, error) {
 	reply, tracked := message.(Tracked)
 	if !tracked {
-		return c.CodecV2.Marshal(message)
+		return marshal(message)
 	}
 	data, err := proto.Marshal(reply.Message) // gRPC's pool would spend 1 MiB on anything past 32 KiB.
 	if err != nil {

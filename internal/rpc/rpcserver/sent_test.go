@@ -9,7 +9,7 @@ import (
 )
 
 func TestATrackedReplyIsSentWhenItsLastReferenceGoes(t *testing.T) {
-	row, sent, codec := &wire.Row{Key: make([]byte, 40<<10), Version: 7}, 0, newCountingCodec()
+	row, sent, codec := &wire.Row{Key: make([]byte, 40<<10), Version: 7}, 0, countingCodec{}
 	data, err := codec.Marshal(Tracked{row, func() { sent++ }})
 	if err != nil {
 		t.Fatal(err)

@@ -30,7 +30,7 @@ func New(options ...grpc.ServerOption) *grpc.Server {
 		grpc.ChainUnaryInterceptor(keepKinds),
 		grpc.ChainStreamInterceptor(keepStreamKinds),
 		grpc.MaxRecvMsgSize(rpc.MaxMessageBytes),
-		grpc.ForceServerCodecV2(newCountingCodec()),
+		grpc.ForceServerCodecV2(countingCodec{}),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(rpc.MaxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
