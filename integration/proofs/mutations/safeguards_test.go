@@ -710,6 +710,12 @@ var safeguards = []mutation{
 		test: "TestOnlyAConsistentSavepointHasNoWriteWithoutThoseBefore", testsIn: "internal/app/savepoint",
 	},
 	{
+		name: "the refusal of a bucket whose reads lag", in: "internal/store/s3",
+		from: "case (err == nil) != there:",
+		to:   "case false:",
+		test: "TestAStoreThatLagsOrHidesAbsenceIsRefusedAtStart", testsIn: "internal/store/s3",
+	},
+	{
 		name: "the interceptors of each call of a batch", in: "internal/rpc/rpcserver",
 		from: "}, r.interceptor)",
 		to:   "}, nil)",

@@ -83,10 +83,14 @@ func (b *bucket) create(ctx context.Context, name string, data []byte) error {
 	})
 }
 
-func (b *bucket) Get(ctx context.Context, name string) (data []byte, err error) {
+func (b *bucket) Get(ctx context.Context, name string) ([]byte, error) {
 	if err := store.Admit(ctx, name); err != nil {
 		return nil, err
 	}
+	return b.get(ctx, name)
+}
+
+func (b *bucket) get(ctx context.Context, name string) (data []byte, err error) {
 	err = b.retry(ctx, "get", name, func(ctx context.Context) error {
 		object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: b.key(name)})
 		// Absence renews a lease, so no other 404 may pass for it: not a lost bucket's, nor a proxy's.

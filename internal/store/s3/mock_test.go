@@ -2,7 +2,6 @@ package s3
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -108,8 +107,8 @@ func TestTheSDKRefreshesCredentialsAndKeepsThemWhileItCannot(t *testing.T) {
 	var issued atomic.Int64
 	startCredentials(t, func(w http.ResponseWriter, _ *http.Request) {
 		if n := issued.Add(1); n <= 2 {
-			_, _ = io.WriteString(w, fmt.Sprintf(`{"AccessKeyId": "id%d", "SecretAccessKey": "s", "Token": "t%[1]d", "Expiration": %q}`,
-				n, time.Now().Add(6*time.Hour).Format(time.RFC3339)))
+			_, _ = fmt.Fprintf(w, `{"AccessKeyId": "id%d", "SecretAccessKey": "s", "Token": "t%[1]d", "Expiration": %q}`,
+				n, time.Now().Add(6*time.Hour).Format(time.RFC3339))
 		} else {
 			w.WriteHeader(http.StatusNotFound)
 		}
@@ -154,4 +153,31 @@ func TestNoRefusalTurnsBatchDeletesOffForGood(t *testing.T) {
 	deleteAfter(nil, 2)
 	s.(*bucket).batchRefused.Store(new(time.Now().Add(-oneByOneFor)))
 	deleteAfter(nil, 3)
+}
+
+func TestAStoreThatLagsOrHidesAbsenceIsRefusedAtStart(t *testing.T) {
+	read := func(r *http.Request) bool { return r.Method == http.MethodGet && !r.URL.Query().Has("list-type") }
+	list := func(r *http.Request) bool { return r.URL.Query().Has("list-type") }
+	remove := func(r *http.Request) bool { return r.Method == http.MethodDelete }
+	for _, c := range []struct {
+		on    func(*http.Request) bool
+		fault fault
+		kind  error
+		text  string
+	}{
+		{read, refuse(403, "AccessDenied"), region.ErrDenied, "s3:ListBucket"},
+		{read, answer(404, "not found"), region.ErrInvalid, "NoSuchKey"},
+		{read, refuse(404, "NoSuchKey"), region.ErrInvalid, "a read missed"},
+		{list, answer(200, "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"), region.ErrInvalid, "a listing missed"},
+		{remove, answer(204, ""), region.ErrInvalid, "not strongly consistent"},
+	} {
+		startMock(t).set(func(r *http.Request) fault {
+			if c.on(r) {
+				return c.fault
+			}
+			return nil
+		})
+		_, err := Open(t.Context(), "s3://mock")
+		storetest.Is(t, err, c.kind, c.text)
+	}
 }

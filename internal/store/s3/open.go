@@ -3,7 +3,6 @@ package s3
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"net"
@@ -103,27 +102,6 @@ func newS3Client(ctx context.Context) (*s3.Client, error) {
 	}), nil
 }
 
-var errUnconditional = errors.New("a second create of one name succeeded")
-
-// probe tries what fencing depends on, and leaves nothing behind.
-func (b *bucket) probe(ctx context.Context) error {
-	name := store.TemporaryPrefix + rand.Text()
-	if _, err := b.page(ctx, "", &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: b.key(name)}); err != nil {
-		return err
-	}
-	if err := b.create(ctx, name, []byte("first")); err != nil {
-		return err
-	}
-	again := b.create(ctx, name, []byte("second"))
-	switch {
-	case again == nil:
-		again = errUnconditional
-	case errors.Is(again, fs.ErrExist):
-		again = nil
-	}
-	return cmp.Or(again, b.delete(ctx, name))
-}
-
 // explain names the cause of a failed probe, and what to do about it.
 func (b *bucket) explain(err error) error {
 	where := region.Escape(b.String())
@@ -136,8 +114,14 @@ func (b *bucket) explain(err error) error {
 	switch status := statusOf(err); {
 	case errors.Is(err, errUnconditional), status == http.StatusNotImplemented:
 		return region.Errorf(region.ErrInvalid, "store %s ignores conditional writes (If-None-Match), so it cannot keep two owners apart: %v", where, err)
+	case errors.Is(err, errInconsistent):
+		return region.Errorf(region.ErrInvalid, "store %s cannot keep two owners apart: %v", where, err)
 	case codeOf(err) == "NoSuchBucket":
 		return region.Errorf(region.ErrInvalid, "store %s: bucket %s does not exist; create it first", where, b.name)
+	case errors.Is(err, errNoAbsence) && status == http.StatusForbidden:
+		return region.Errorf(region.ErrDenied, "store %s denied access; grant s3:GetObject, and s3:ListBucket with no condition on the prefix: %v", where, err)
+	case errors.Is(err, errNoAbsence):
+		return region.Errorf(region.ErrInvalid, "store %s cannot renew a lease: %v", where, err)
 	case status == http.StatusForbidden, status == http.StatusUnauthorized, slices.Contains(staleCodes, codeOf(err)):
 		return region.Errorf(region.ErrDenied, "store %s denied access; check the credentials (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY) and their rights: %v", where, err)
 	case !mayPass(err):

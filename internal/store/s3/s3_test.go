@@ -238,7 +238,7 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct store.Store){
 	},
 	"AStoreThatIgnoresConditionsIsRefusedAtStart": func(t *testing.T, p *proxy, s, _ store.Store) {
 		for _, secondCreate := range []fault{answer(200, ""), refuse(501, "NotImplemented")} {
-			p.inject(pass, pass, secondCreate)
+			p.inject(pass, pass, pass, secondCreate)
 			_, err := Open(t.Context(), s.String())
 			storetest.Is(t, err, region.ErrInvalid, "conditional writes")
 		}
