@@ -116,7 +116,7 @@ func (d *disk) checkSpare(bytes int64, files int) error {
 func (d *disk) freeBytes() (int64, error) {
 	var stat syscall.Statfs_t
 	err := d.statfs(filepath.Dir(d.Dir), &stat)
-	return int64(stat.Bavail * uint64(stat.Bsize)), err
+	return int64(stat.Bavail * countedBytes(&stat)), err
 }
 
 // evict forgets a generation and its chunks.
