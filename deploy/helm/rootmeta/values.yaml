@@ -21,10 +21,13 @@ tlsSecretName: rootmeta-tls
 clusterDomain: cluster.local
 
 # How the pods reach a bucket: by their service account, or by AWS_ variables.
-serviceAccountName: default
+# The chart makes an account with the release's name and these annotations, unless you name one of your own.
+serviceAccountName: ""
+serviceAccountAnnotations: {}
 env: []
 envFrom: []
 
+# Unless resources has one, the limit on memory is the request. A node sheds load as it nears that.
 master:
   replicas: 2
   flags: []
@@ -37,4 +40,5 @@ regionserver:
   resources:
     requests: {cpu: "1", memory: 2Gi}
   # The most that the local copy of rows takes of the node's disk.
+  # Unless resources has a request for ephemeral-storage, a pod asks for this and 1GiB more.
   cacheSize: 8GiB

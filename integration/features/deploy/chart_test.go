@@ -165,3 +165,23 @@ func TestTheChartIsAcceptedAndItsCommandsMakeACluster(t *testing.T) {
 		t.Errorf("no server has its node's zone: %s", status)
 	}
 }
+
+func TestTheChartLimitsMemoryAndHasAnAccountAndRoomOfItsOwn(t *testing.T) {
+	needChart(t)
+	for values, wants := range map[string][]string{
+		`store="s3://b"`: {
+			"kind: ServiceAccount", "serviceAccountName: prod\n", `{"limits":{"memory":"512Mi"},"requests":{"cpu":"250m","memory":"512Mi"}}`,
+			`{"limits":{"memory":"2Gi"},"requests":{"cpu":"1","ephemeral-storage":"9216Mi","memory":"2Gi"}}`,
+		},
+		`store="s3://b",serviceAccountName="mine",regionserver.cacheSize="1.5GB",regionserver.resources.requests.memory="8Gi",master.resources.limits.memory="1Gi"`: {
+			"serviceAccountName: mine\n", `"ephemeral-storage":"2455Mi"`, `"limits":{"memory":"8Gi"}`, `"limits":{"memory":"1Gi"}`,
+		},
+	} {
+		rendered := string(run(t, "helm", templateArgs("prod", values)...))
+		for _, want := range wants {
+			if !strings.Contains(rendered, want) {
+				t.Errorf("with %s, the chart lacks %s", values, want)
+			}
+		}
+	}
+}

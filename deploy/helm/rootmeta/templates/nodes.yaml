@@ -36,7 +36,7 @@ spec:
     metadata:
       labels: {{ $labels }}
     spec:
-      serviceAccountName: {{ $.Values.serviceAccountName }}
+      serviceAccountName: {{ $.Values.serviceAccountName | default $.Release.Name }}
       # A service named rootmeta would set ROOTMETA_ variables of its own.
       enableServiceLinks: false
       # A region server takes up to a minute to hand over.
@@ -98,7 +98,7 @@ spec:
             - {name: https, containerPort: 7601}
           livenessProbe: {httpGet: {path: /healthz, port: https, scheme: HTTPS}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: https, scheme: HTTPS}, timeoutSeconds: 2, periodSeconds: 2}
-          resources: {{ toJson $settings.resources }}
+          resources: {{ include "rootmeta.resources" $settings }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           # Whole directories, so that a new secret or certificate reaches the running process.
           volumeMounts:
