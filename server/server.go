@@ -2,6 +2,9 @@
 //
 // Such a program is a node like any other: it has the store's credentials and the cluster's secret,
 // and is trusted with both. For one that may not be, see package regionserver.
+//
+// A node heeds the lowest of the garbage collector's limit, four fifths of the cgroup's and half of `ulimit -d`.
+// As it starts, it lowers the collector's limit to that, for the whole program.
 package server
 
 import (
@@ -14,6 +17,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/cli"
+	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/app/otlp"
 	"github.com/rootmeta/rootmeta/internal/method"
@@ -99,6 +103,7 @@ func (c Config) start(ctx context.Context, start func(context.Context, node.Conf
 		}
 	}
 	otlp.Start(config.Logger)
+	config.MemoryBytes = memlimit.Heed()
 	n, err := start(ctx, config)
 	if err != nil {
 		return nil, err

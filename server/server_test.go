@@ -41,5 +41,8 @@ func startWithTable(t *testing.T) *client.Table {
 	storetest.Must(t, err)
 	t.Cleanup(func() { storetest.Must(t, n.Shutdown(context.Background())) })
 	storetest.Must(t, n.Client().Admin().CreateTable(t.Context(), "t", client.TableSpec{}))
-	return n.Client().Table("t")
+	c, err := client.Dial(t.Context(), n.Address()) // The node's own client is let in when others are refused.
+	storetest.Must(t, err)
+	t.Cleanup(func() { storetest.Must(t, c.Close()) })
+	return c.Table("t")
 }
