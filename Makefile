@@ -22,9 +22,9 @@ quick:
 	go test -short -vet=off -p 4 $(TESTFLAGS) $$(go list ./... | grep -Ev 'integration/(faults|features/limits)')
 
 # The race detector would make these ten times slower, to little end: they simulate, compute on one
-# goroutine, or drive other processes. A few seeds of the simulation do run under it.
+# goroutine, or drive other processes. A few seeds of the simulation, and the loads into a cluster, do run under it.
 # Its runtime can also abort in a simulation of many clusters (golang/go#78156).
-UNRACED := integration/(simulation|proofs|contract|features/(limits|deploy))|/planner
+UNRACED := integration/(simulation|proofs|contract|features/(limits|deploy))|/planner|/ingest
 TEST := ROOTMETA_TEST_ALL=1 go test -vet=off -timeout 30m $(TESTFLAGS)
 
 # Every test but the long ones of soak. Fetches what is missing, rather than skip.
@@ -41,6 +41,7 @@ test-web:
 	cd integration/web && $(TEST) $(RACE) ./...
 
 test-seeds:
+	$(TEST) $(RACE) ./internal/app/ingest -run '^Test(ALoad|Loads)'
 	$(TEST) $(RACE) ./integration/simulation -run Seeds -seeds 6
 	$(TEST) ./integration/simulation -run 'Seeds|EveryChange' -stride 1 -seed 100 -seeds 100
 
