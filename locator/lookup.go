@@ -19,6 +19,8 @@ const (
 	daughterRows     = 2
 	readAheadRows    = 31
 	rootPrefetchRows = 64
+	// maxFruitless is how often scattered misses read ahead before the table is taken to be too large for that.
+	maxFruitless = 16
 	// maxProbeBytes bounds the probes of one query.
 	maxProbeBytes = 4 << 20
 )
@@ -72,16 +74,37 @@ func (t *Table) lookUpOne(ctx context.Context, at place, query Query) (r region.
 	return r, nil
 }
 
-// prefetch reads ahead at a table's first miss, and while each miss comes just after what the last
-// one brought. Scattered misses would seldom use those routes, and storing them is most of a lookup's cost.
+// prefetch reads ahead while each miss comes just after what the last one brought, and while the table seems small
+// enough to be cached whole. Otherwise the routes would seldom be used, and storing them is most of a lookup's cost.
 // A route that was refused may have been split.
 func (t *Table) prefetch(key string, refused bool) int {
-	if run, i := t.tree.floor(key); run == nil || run.Key(i) <= key && run.entry(i).epoch == t.lastFetched.Load() {
+	switch run, i := t.tree.floor(key); {
+	case run == nil || run.Key(i) <= key && run.entry(i).epoch == t.lastFetched.Load():
 		return readAheadRows
-	} else if refused {
+	case refused:
 		return daughterRows
+	case t.fruitless.Load() < maxFruitless:
+		return readAheadRows
 	}
 	return 0
+}
+
+// noteFetched comes before a reply's routes are cached. Reading ahead from random keys soon runs into cached routes if
+// the table has a thousand regions, and hardly ever if it has a million.
+func (t *Table) noteFetched(routes []region.Route, readAhead bool) {
+	if len(routes) == 0 {
+		return
+	}
+	last := routes[len(routes)-1]
+	t.lastFetched.Store(last.Epoch)
+	if !readAhead {
+		return
+	}
+	if run, i := t.tree.floor(last.Start); run != nil && routes[0].Start < run.Key(i) && run.Key(i) <= last.Start {
+		t.fruitless.Store(0)
+	} else if t.fruitless.Load() < maxFruitless {
+		t.fruitless.Add(1)
+	}
 }
 
 func (t *Table) lookUpRoot(ctx context.Context, refused uint64) (region.Route, error) {
@@ -137,10 +160,8 @@ func (t *Table) sweep(ctx context.Context, wants []want, query Query) (hinted bo
 			return false, err
 		}
 		hinted = hinted || answer.Follower != ""
+		t.noteFetched(answer.Routes, query.Prefetch == readAheadRows)
 		t.cache.learn(t, answer.Routes)
-		if n := len(answer.Routes); n > 0 {
-			t.lastFetched.Store(answer.Routes[n-1].Epoch)
-		}
 
 		wants = wants[:first]
 		for _, w := range here {

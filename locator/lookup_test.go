@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -53,12 +54,12 @@ func TestColdLookupIsThreeCallsAndCachedIsNone(t *testing.T) {
 	}
 }
 
-func TestOnlyMissesInOrderReadAhead(t *testing.T) {
+func TestScatteredMissesSoonStopReadingAhead(t *testing.T) {
 	for name, c := range map[string]struct {
 		step, keys, lookups, routes int
 	}{
 		"in order":  {step: 1, keys: 320, lookups: 10, routes: 320},
-		"scattered": {step: -50, keys: 10, lookups: 10, routes: 32 + 9},
+		"scattered": {step: -50, keys: 20, lookups: 20, routes: 16*32 + 4},
 	} {
 		x, keys := newIndex(), numbered(2000)
 		x.cut("t", keys...)
@@ -71,6 +72,20 @@ func TestOnlyMissesInOrderReadAhead(t *testing.T) {
 		if got := l.Stats(); int(got.Misses) != c.lookups || got.Routes != c.routes {
 			t.Errorf("%s: got %+v, want %d misses and %d routes", name, got, c.lookups, c.routes)
 		}
+	}
+}
+
+func TestASmallTableIsCachedWholeInFewLookups(t *testing.T) {
+	x, keys := newIndex(), numbered(1000)
+	x.cut("t", keys...)
+	l := locator.New(x, 0)
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(len(keys)) {
+		if _, err := l.Table("t").Locate(t.Context(), keys[i]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := l.Stats(); got.Misses > 150 {
+		t.Errorf("got %+v", got)
 	}
 }
 

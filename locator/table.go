@@ -27,6 +27,8 @@ type Table struct {
 	newestUID   string
 	// lastFetched is the epoch of the last route of the latest reply.
 	lastFetched atomic.Uint64
+	// fruitless counts the replies in a row that have read ahead, and met no route that was cached.
+	fruitless atomic.Int32
 }
 
 // Name returns the table's name.
