@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/base/stack"
+	"github.com/rootmeta/rootmeta/internal/base/lazy"
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -63,12 +63,12 @@ type ending struct {
 func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome Outcome, err error) {
 	limited, stop := context.WithTimeoutCause(ctx, h.timeLimit, overdueError(h.timeLimit))
 	defer stop()
-	var own context.Context
-	own, txn.cancel = context.WithCancel(limited)
+	own := lazy.WithCancel(limited, nil)
+	txn.cancel = own.Release
 	defer txn.cancel()
 	txn.readOnly, txn.trace = h.readOnly, tracing.Save(ctx)
 	e, began := &ending{done: make(chan struct{})}, time.Now()
-	go h.guard(own, txn, argument, e) // A goroutine cannot be stopped, but it can be left behind.
+	txn.Workers.Go(func() { h.guard(own, txn, argument, e) }) // A goroutine cannot be stopped, but it can be left behind.
 	var reply []byte
 	var failure error
 	select {
@@ -103,7 +103,6 @@ func (h *Handler) Run(ctx context.Context, txn *Txn, argument []byte) (outcome O
 
 func (h *Handler) guard(ctx context.Context, txn *Txn, argument []byte, e *ending) {
 	defer close(e.done)
-	stack.Grow()
 	returned := false
 	defer func() {
 		if p := recover(); !returned { // With no panic, it called runtime.Goexit.

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/workers"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -28,6 +29,8 @@ type Txn struct {
 	began, version uint64
 	// Steady, if set, tells the time by a clock that does not jump. A clearing dates its purge by that.
 	Steady func() time.Time
+	// Workers, if set, run its handler.
+	Workers *workers.Set
 	// Outside says that the call is a client's. Cause is the message, the timer or the task that it runs for, if any.
 	Outside bool
 	Cause   *wire.Message

@@ -35,6 +35,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rootmeta/rootmeta/internal/base/workers"
 	"github.com/rootmeta/rootmeta/internal/engine/follower"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
@@ -72,6 +73,9 @@ type Config struct {
 
 // A Host holds the regions of one server.
 type Host struct {
+	// Workers are for what a request sets going. They close with the host.
+	Workers workers.Set
+
 	engine  *rows.Engine
 	cache   *chunk.Cache
 	shard   shard.Config
@@ -127,7 +131,7 @@ func New(config Config) (_ *Host, err error) {
 	h.cache.Defer(2 * h.memory.limit)
 	h.engine = rows.NewEngine(config.Store, h.cache, config.Bounds)
 	h.shard = shard.Config{
-		Store: config.Store, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe,
+		Store: config.Store, Workers: &h.Workers, CheckpointEntries: config.CheckpointEntries, Log: log, Observe: config.Observe,
 		CommitInterval: h.commitInterval, Released: h.noteReleased, Writable: func() error { return h.owner.Emptied() },
 		Claimant: rand.Uint64() | 1, // So a claim that failed part-way can be made again at the same epoch.
 	}
@@ -156,6 +160,7 @@ func (h *Host) Stop() error {
 	each(slices.Collect(maps.Values(regions)), func(r *Region) { r.close(false) })
 	h.copies.Wait()
 	h.tasks.Wait()
+	h.Workers.Close()
 	h.engine.Announce(region.MetaTable)
 	return h.cache.Close()
 }

@@ -54,7 +54,7 @@ func (p *partition) run(caller, ctx context.Context, a attempt) (*wire.CallRespo
 	} else if err != nil {
 		return nil, err
 	}
-	a.txn.Steady = s.steady
+	a.txn.Steady, a.txn.Workers = s.steady, &s.Workers
 	outcome, err := p.observe(ctx, a)
 	if outcome.Running != nil {
 		p.abandon(t, h.Name() == method.OnAlarm, outcome.Running)

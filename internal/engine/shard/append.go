@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rootmeta/rootmeta/internal/base/stack"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -102,7 +101,8 @@ func (s *Shard[R]) enqueue(r *request[R], run Run) error {
 	}
 	if !q.draining {
 		q.draining = true
-		s.running.Go(s.drain)
+		s.running.Add(1)
+		s.replica.config.Workers.Go(s.drain)
 	}
 	return nil
 }
@@ -120,7 +120,7 @@ func (s *Shard[R]) withdraw(r *request[R]) bool {
 
 // drain writes batches until nobody waits.
 func (s *Shard[R]) drain() {
-	stack.Grow()
+	defer s.running.Done()
 	for {
 		s.pace()
 		s.writing <- struct{}{} // Close hurries whoever holds it

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/workers"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -37,8 +38,9 @@ type Config struct {
 	CommitInterval func(table string) time.Duration
 	// Writable, if set, returns why nothing may be written to the store just now. It must not block.
 	Writable func() error
-	// Log may be nil.
-	Log *slog.Logger
+	// Workers write the batches. They may be nil, and so may Log.
+	Workers *workers.Set
+	Log     *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
 	Observe func(what string, took time.Duration)
 	// Released, if set, is given the directory of each predecessor that a checkpoint has freed chunks of.
