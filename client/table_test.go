@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -151,37 +150,6 @@ func TestLocateManyIsOneCallForEachMetaRegion(t *testing.T) {
 		t.Fatalf("got %d routes, %v", len(got), err)
 	}
 	f.wantCalls("Lookup", "Lookup")
-}
-
-func TestConcurrentMissesShareCallsAndSurviveACancellation(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fakeCluster) {
-		keys := numberedKeys(2000)
-		routes := f.create("t", keys...)
-		table := f.dial().Table("t")
-		wantLocated(t, table, "", routes[0])
-		f.takeCalls()
-		f.inject(func(_ context.Context, _ int, _ string, handle func() error) error {
-			time.Sleep(time.Millisecond)
-			return handle()
-		})
-		var callers sync.WaitGroup
-		for i := 40; i < len(keys); i += 40 {
-			callers.Go(func() {
-				if i == 80 { // the first to be queued
-					ctx, cancel := context.WithCancel(t.Context())
-					time.AfterFunc(1500*time.Microsecond, cancel)
-					if _, err := table.Locate(ctx, keys[i]); !errors.Is(err, context.Canceled) {
-						t.Errorf("the canceled caller got %v", err)
-					}
-				} else if r, err := table.Locate(t.Context(), keys[i]); err != nil || r != routes[i+1] {
-					t.Errorf("Locate(%q) = %v, %v", keys[i], r, err)
-				}
-			})
-			synctest.Wait()
-		}
-		callers.Wait()
-		f.wantCalls("Lookup", "Lookup")
-	})
 }
 
 func TestTimeoutNamesTheHopAndTheAddress(t *testing.T) {

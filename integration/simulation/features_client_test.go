@@ -16,7 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// together has so many callers at one moment that their calls go in batches.
+// together has several callers at one moment, so that their writes share batches of a journal.
 func together(random *rand.Rand, call func(*rand.Rand)) {
 	var callers sync.WaitGroup
 	for range 8 {

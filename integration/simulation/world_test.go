@@ -14,7 +14,6 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/coord"
-	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/store"
 	"github.com/rootmeta/rootmeta/regionserver"
 )
@@ -236,7 +235,7 @@ func (w *world) heal() {
 // dial returns a client that waits out any fault that a test injects.
 func (w *world) dial(name string) *client.Client {
 	c, err := client.Dial(context.Background(), strings.Join(addresses, ","),
-		client.WithTimeout(10*time.Minute), client.WithDialOptions(append(w.dialOptions(newProcess(name)), rpc.Harmless{})...))
+		client.WithTimeout(10*time.Minute), client.WithDialOptions(w.dialOptions(newProcess(name))...))
 	if err != nil {
 		w.t.Fatal(err)
 	}

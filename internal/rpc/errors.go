@@ -195,11 +195,6 @@ type noReplyError struct {
 func (e *noReplyError) Error() string   { return e.message }
 func (e *noReplyError) Unwrap() []error { return e.matches }
 
-// Abandoned returns what a call to address does when its context ends.
-func Abandoned(ctx context.Context, address string, sent bool) error {
-	return callError(status.FromContextError(ctx.Err()).Err(), address, sent)
-}
-
 // callError gives a kind to what a call to address returned.
 func callError(err error, address string, sent bool) error {
 	s, ok := status.FromError(err)

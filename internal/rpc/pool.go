@@ -1,13 +1,14 @@
 // Package rpc carries rootmeta over gRPC: connections, and routes and errors across the wire.
 //
 // Every call of rootmeta's own is unary; one that waits for news is a long poll. So each call is authorized
-// afresh, none holds up a shutdown, and a simulation can stand in for the network with one interceptor.
+// afresh, and none holds up a shutdown. That holds too for the calls that share a stream: see [Pool.Batching].
 package rpc
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -58,9 +59,12 @@ type Pool struct {
 	// address is declared dead, or nil if nothing is known. A call to a frozen server then ends too.
 	Alive   func(address string) context.Context
 	options []grpc.DialOption
+	batches bool
+	streams sync.WaitGroup // their goroutines
 
-	mu    sync.Mutex
-	conns map[string]*pooled // nil once closed
+	mu      sync.Mutex
+	conns   map[string]*pooled // nil once closed
+	periods map[caller]*period
 }
 
 type pooled struct {
@@ -92,7 +96,10 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 	if creds.Token != "" {
 		own = append(own, grpc.WithPerRPCCredentials(FixedTokens(creds.Token).Credentials(creds.Insecure)))
 	}
-	return &Pool{options: append(own, options...), conns: map[string]*pooled{}}
+	return &Pool{
+		options: append(own, options...), batches: len(options) == 0 || slices.Contains(options, grpc.DialOption(Harmless{})),
+		conns: map[string]*pooled{}, periods: map[caller]*period{},
+	}
 }
 
 // Conn returns the way to call address. It connects on the first call. The errors of its calls
@@ -120,8 +127,12 @@ func (p *Pool) Refuses(ctx context.Context, address string) bool {
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	conns := p.conns
-	p.conns = nil
+	for _, now := range p.periods {
+		now.end.Stop()
+	}
+	p.conns, p.periods = nil, nil
 	p.mu.Unlock()
+	defer p.streams.Wait()
 	var err error
 	for _, c := range conns {
 		err = errors.Join(err, c.Close())

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/base/lazy"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -30,20 +31,11 @@ type call func(context.Context, grpc.ClientConnInterface) error
 // A frozen server says nothing, and its regions are given to others. So the call is abandoned as
 // soon as the index has a newer route, rather than at its deadline.
 func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Route, checkEvery time.Duration, f call) error {
-	watched, cancel := context.WithCancel(ctx)
-	var checking sync.WaitGroup
-	checking.Add(1)
-	timer := time.AfterFunc(checkEvery, func() {
-		defer checking.Done()
-		for !Replaced(watched, routes, r) && wait.Sleep(watched, checkEvery) == nil {
-		}
-		cancel()
-	})
-	err := f(watched, s.batches.conn(r.Server))
-	cancel()
-	if !timer.Stop() {
-		checking.Wait()
-	}
+	w := &routeWatch{routes: routes, route: r, every: checkEvery, began: time.Now()}
+	watched := lazy.WithCancel(ctx, w.start)
+	err := f(watched, s.pool.Batching(r.Server))
+	watched.Release()
+	w.stop()
 	if !Transient(rpc.Repeatable(err)) {
 		return err
 	}
@@ -51,6 +43,33 @@ func (s *Session) Send(ctx context.Context, routes *locator.Table, r region.Rout
 		routes.Failed(r, err)
 	}
 	return AtServer(r, err)
+}
+
+// A routeWatch cancels a call whose route has been replaced.
+type routeWatch struct {
+	routes   *locator.Table
+	route    region.Route
+	every    time.Duration
+	began    time.Time
+	timer    *time.Timer // nil unless the call has had to wait
+	checking sync.WaitGroup
+}
+
+func (w *routeWatch) start(ctx context.Context, cancel context.CancelFunc) {
+	w.checking.Add(1)
+	w.timer = time.AfterFunc(w.every-time.Since(w.began), func() {
+		defer w.checking.Done()
+		for !Replaced(ctx, w.routes, w.route) && wait.Sleep(ctx, w.every) == nil {
+		}
+		cancel()
+	})
+}
+
+// stop is for once the call's context has been released.
+func (w *routeWatch) stop() {
+	if w.timer != nil && !w.timer.Stop() {
+		w.checking.Wait()
+	}
 }
 
 // Replaced reports whether the index has a newer route for r's first key.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/base/lazy"
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -65,8 +66,8 @@ func (t *Table) toObject(ctx context.Context, what, key string, writes bool, sen
 		if timeout := t.Session.timeout; timeout > 0 {
 			patience = min(patience, timeout-time.Since(began))
 		}
-		long, cancel := context.WithTimeout(tracing.Beneath(ctx, brief), patience)
-		defer cancel()
+		long := lazy.WithTimeout(tracing.Beneath(ctx, brief), patience)
+		defer long.Release()
 		err = t.Session.Send(long, s.Routes, r, slowCallCheckEvery, func(ctx context.Context, conn grpc.ClientConnInterface) error {
 			return send(ctx, wire.NewObjectsClient(conn), rpc.Target(r, key), uncertain)
 		})

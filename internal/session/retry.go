@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/lazy"
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -51,10 +52,10 @@ func (s *Session) Retry(ctx context.Context, what string, attempt func(context.C
 			span.SetInt("rootmeta.retries", retries)
 		}
 		started := time.Now()
-		limited, cancel := context.WithTimeout(traced, clip(max(patience, started.Sub(began)/3)))
+		limited := lazy.WithTimeout(traced, clip(max(patience, started.Sub(began)/3)))
 		err := attempt(limited)
 		expired := limited.Err()
-		cancel()
+		limited.Release()
 		if f, ok := errors.AsType[FinalError](err); ok {
 			span.End(rpc.Outcome(f.Err))
 			return f.Err

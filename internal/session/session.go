@@ -35,7 +35,6 @@ type Config struct {
 // A Session talks to one cluster. It is safe for concurrent use.
 type Session struct {
 	pool    *rpc.Pool
-	batches *batches
 	polls   openPolls
 	finder  *discover.Finder
 	locator *locator.Locator
@@ -51,17 +50,14 @@ type Session struct {
 // Dial checks a cluster's address, and does not wait for the network.
 func Dial(cluster string, config Config) (_ *Session, err error) {
 	s := &Session{pool: rpc.NewPool(config.Credentials, config.DialOptions...), timeout: config.Timeout, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
-	s.pool.Alive, s.batches = config.Alive, newBatches(s.pool, config.DialOptions)
+	s.pool.Alive = config.Alive
 	if s.finder, err = discover.New(cluster, s.pool, s.log, config.Credentials.TLS); err != nil {
 		return nil, err // The pool has no connection yet.
 	}
 	s.views = recent.New(viewPolicy, s.readView)
 	s.rowStores, _ = lru.New[string, struct{}](maxViews) // It refuses only a size below 1.
-	source := newSource(s.finder, s.pool, config.FollowerReads)
-	s.locator = locator.New(source, config.CacheRoutes)
+	s.locator = locator.New(newSource(s.finder, s.pool, config.FollowerReads), config.CacheRoutes)
 	s.close = sync.OnceValue(func() error {
-		defer source.lookups.close()
-		defer s.batches.close()
 		defer s.views.Close()
 		return errors.Join(s.pool.Close(), s.finder.Close())
 	})

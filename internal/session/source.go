@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 // A source makes the locator's calls over gRPC, and chooses between owner and follower.
 type source struct {
 	finder        *discover.Finder
-	lookups       *lookups
+	pool          *rpc.Pool
 	followerReads bool
 
 	mu        sync.Mutex
@@ -45,7 +46,7 @@ type replica struct {
 }
 
 func newSource(finder *discover.Finder, pool *rpc.Pool, followerReads bool) *source {
-	return &source{finder: finder, lookups: newLookups(pool), followerReads: followerReads, shunned: map[replica]time.Time{}}
+	return &source{finder: finder, pool: pool, followerReads: followerReads, shunned: map[replica]time.Time{}}
 }
 
 // Root asks the coordinator, or a node in its place.
@@ -192,7 +193,7 @@ func (s *source) ask(ctx context.Context, server string, q locator.Query, follow
 	}
 	ctx, span := tracing.Start(ctx, tracing.Step{Name: "ask ", Of: q.Index.Table})
 	span.Set("server.address", server)
-	reply, err := s.lookups.ask(ctx, server, query)
+	reply, err := s.lookUp(ctx, server, query)
 	if err == nil {
 		err = rpc.Error(reply.GetError())
 	}
@@ -205,4 +206,15 @@ func (s *source) ask(ctx context.Context, server string, q locator.Query, follow
 	}
 	answer.Routes, err = rpc.Unpack(reply.GetRoutes())
 	return answer, err
+}
+
+func (s *source) lookUp(ctx context.Context, server string, query *wire.Query) (*wire.Answer, error) {
+	reply, err := wire.NewIndexClient(s.pool.Batching(server)).Lookup(ctx, &wire.LookupRequest{Queries: []*wire.Query{query}})
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.GetAnswers()) != 1 {
+		return nil, fmt.Errorf("%s gave %d answers to one query", region.Escape(server), len(reply.GetAnswers()))
+	}
+	return reply.GetAnswers()[0], nil
 }

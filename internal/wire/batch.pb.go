@@ -7,11 +7,12 @@
 package wire
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -21,34 +22,94 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type BatchRequest struct {
+type CallBatch_Method int32
+
+const (
+	CallBatch_METHOD_UNSPECIFIED     CallBatch_Method = 0
+	CallBatch_METHOD_ROWS_GET        CallBatch_Method = 1
+	CallBatch_METHOD_ROWS_WRITE      CallBatch_Method = 2
+	CallBatch_METHOD_OBJECTS_CALL    CallBatch_Method = 3
+	CallBatch_METHOD_OBJECTS_DELIVER CallBatch_Method = 4
+	CallBatch_METHOD_INDEX_LOOKUP    CallBatch_Method = 5
+)
+
+// Enum value maps for CallBatch_Method.
+var (
+	CallBatch_Method_name = map[int32]string{
+		0: "METHOD_UNSPECIFIED",
+		1: "METHOD_ROWS_GET",
+		2: "METHOD_ROWS_WRITE",
+		3: "METHOD_OBJECTS_CALL",
+		4: "METHOD_OBJECTS_DELIVER",
+		5: "METHOD_INDEX_LOOKUP",
+	}
+	CallBatch_Method_value = map[string]int32{
+		"METHOD_UNSPECIFIED":     0,
+		"METHOD_ROWS_GET":        1,
+		"METHOD_ROWS_WRITE":      2,
+		"METHOD_OBJECTS_CALL":    3,
+		"METHOD_OBJECTS_DELIVER": 4,
+		"METHOD_INDEX_LOOKUP":    5,
+	}
+)
+
+func (x CallBatch_Method) Enum() *CallBatch_Method {
+	p := new(CallBatch_Method)
+	*p = x
+	return p
+}
+
+func (x CallBatch_Method) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CallBatch_Method) Descriptor() protoreflect.EnumDescriptor {
+	return file_rootmeta_v1_batch_proto_enumTypes[0].Descriptor()
+}
+
+func (CallBatch_Method) Type() protoreflect.EnumType {
+	return &file_rootmeta_v1_batch_proto_enumTypes[0]
+}
+
+func (x CallBatch_Method) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CallBatch_Method.Descriptor instead.
+func (CallBatch_Method) EnumDescriptor() ([]byte, []int) {
+	return file_rootmeta_v1_batch_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type CallBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The full name of Rows.Get, Rows.Write or Objects.Call, as in "/rootmeta.v1.Rows/Get".
-	Method string `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
-	// Up to 128 encoded requests, each of up to 8 KiB.
+	// One for each request.
+	Methods []CallBatch_Method `protobuf:"varint,1,rep,packed,name=methods,proto3,enum=rootmeta.v1.CallBatch_Method" json:"methods,omitempty"`
+	// Each is encoded, and has up to 8 KiB.
 	Requests [][]byte `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
-	// Instead of those, the ticket of an earlier response.
-	Ticket string `protobuf:"bytes,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// None, or one for each request: its W3C traceparent, and after a space any tracestate. One may be empty.
-	Traces        []string `protobuf:"bytes,4,rep,name=traces,proto3" json:"traces,omitempty"`
+	Traces []string `protobuf:"bytes,3,rep,name=traces,proto3" json:"traces,omitempty"`
+	// How long the calls may take.
+	TimeoutMicros int64 `protobuf:"varint,4,opt,name=timeout_micros,json=timeoutMicros,proto3" json:"timeout_micros,omitempty"`
+	// Earlier batches that nobody waits for, each named by the number of its first call. Their calls are still answered.
+	Canceled      []uint64 `protobuf:"varint,5,rep,packed,name=canceled,proto3" json:"canceled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *BatchRequest) Reset() {
-	*x = BatchRequest{}
+func (x *CallBatch) Reset() {
+	*x = CallBatch{}
 	mi := &file_rootmeta_v1_batch_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *BatchRequest) String() string {
+func (x *CallBatch) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*BatchRequest) ProtoMessage() {}
+func (*CallBatch) ProtoMessage() {}
 
-func (x *BatchRequest) ProtoReflect() protoreflect.Message {
+func (x *CallBatch) ProtoReflect() protoreflect.Message {
 	mi := &file_rootmeta_v1_batch_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -60,158 +121,114 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
-func (*BatchRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use CallBatch.ProtoReflect.Descriptor instead.
+func (*CallBatch) Descriptor() ([]byte, []int) {
 	return file_rootmeta_v1_batch_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *BatchRequest) GetMethod() string {
+func (x *CallBatch) GetMethods() []CallBatch_Method {
 	if x != nil {
-		return x.Method
+		return x.Methods
 	}
-	return ""
+	return nil
 }
 
-func (x *BatchRequest) GetRequests() [][]byte {
+func (x *CallBatch) GetRequests() [][]byte {
 	if x != nil {
 		return x.Requests
 	}
 	return nil
 }
 
-func (x *BatchRequest) GetTicket() string {
-	if x != nil {
-		return x.Ticket
-	}
-	return ""
-}
-
-func (x *BatchRequest) GetTraces() []string {
+func (x *CallBatch) GetTraces() []string {
 	if x != nil {
 		return x.Traces
 	}
 	return nil
 }
 
-type BatchResponse struct {
-	state    protoimpl.MessageState   `protogen:"open.v1"`
-	Outcomes []*BatchResponse_Outcome `protobuf:"bytes,1,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// Set while calls are still running. Ask for them with it within two seconds, or they are canceled.
-	Ticket        string `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *BatchResponse) Reset() {
-	*x = BatchResponse{}
-	mi := &file_rootmeta_v1_batch_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *BatchResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*BatchResponse) ProtoMessage() {}
-
-func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_batch_proto_msgTypes[1]
+func (x *CallBatch) GetTimeoutMicros() int64 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
-func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_batch_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *BatchResponse) GetOutcomes() []*BatchResponse_Outcome {
-	if x != nil {
-		return x.Outcomes
-	}
-	return nil
-}
-
-func (x *BatchResponse) GetTicket() string {
-	if x != nil {
-		return x.Ticket
-	}
-	return ""
-}
-
-type BatchResponse_Outcome struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Into the requests.
-	Index uint32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Reply []byte `protobuf:"bytes,2,opt,name=reply,proto3" json:"reply,omitempty"`
-	Error *Error `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// It was carried out, but its reply does not fit. Send it again, alone.
-	TooLarge      bool `protobuf:"varint,4,opt,name=too_large,json=tooLarge,proto3" json:"too_large,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *BatchResponse_Outcome) Reset() {
-	*x = BatchResponse_Outcome{}
-	mi := &file_rootmeta_v1_batch_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *BatchResponse_Outcome) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*BatchResponse_Outcome) ProtoMessage() {}
-
-func (x *BatchResponse_Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_batch_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use BatchResponse_Outcome.ProtoReflect.Descriptor instead.
-func (*BatchResponse_Outcome) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_batch_proto_rawDescGZIP(), []int{1, 0}
-}
-
-func (x *BatchResponse_Outcome) GetIndex() uint32 {
-	if x != nil {
-		return x.Index
+		return x.TimeoutMicros
 	}
 	return 0
 }
 
-func (x *BatchResponse_Outcome) GetReply() []byte {
+func (x *CallBatch) GetCanceled() []uint64 {
 	if x != nil {
-		return x.Reply
+		return x.Canceled
 	}
 	return nil
 }
 
-func (x *BatchResponse_Outcome) GetError() *Error {
+type ReplyBatch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The calls that have ended.
+	Numbers []uint64 `protobuf:"varint,1,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	// One for each of those, encoded. It is empty if the call has failed.
+	Replies [][]byte `protobuf:"bytes,2,rep,name=replies,proto3" json:"replies,omitempty"`
+	// The errors of those that have failed, by number.
+	Errors map[uint64]*Error `protobuf:"bytes,3,rep,name=errors,proto3" json:"errors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The server is stopping: send no more calls, and end the stream once all are answered.
+	Closing       bool `protobuf:"varint,4,opt,name=closing,proto3" json:"closing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplyBatch) Reset() {
+	*x = ReplyBatch{}
+	mi := &file_rootmeta_v1_batch_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplyBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplyBatch) ProtoMessage() {}
+
+func (x *ReplyBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_batch_proto_msgTypes[1]
 	if x != nil {
-		return x.Error
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplyBatch.ProtoReflect.Descriptor instead.
+func (*ReplyBatch) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_batch_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReplyBatch) GetNumbers() []uint64 {
+	if x != nil {
+		return x.Numbers
 	}
 	return nil
 }
 
-func (x *BatchResponse_Outcome) GetTooLarge() bool {
+func (x *ReplyBatch) GetReplies() [][]byte {
 	if x != nil {
-		return x.TooLarge
+		return x.Replies
+	}
+	return nil
+}
+
+func (x *ReplyBatch) GetErrors() map[uint64]*Error {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+func (x *ReplyBatch) GetClosing() bool {
+	if x != nil {
+		return x.Closing
 	}
 	return false
 }
@@ -220,22 +237,31 @@ var File_rootmeta_v1_batch_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_batch_proto_rawDesc = "" +
 	"\n" +
-	"\x17rootmeta/v1/batch.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"r\n" +
-	"\fBatchRequest\x12\x16\n" +
-	"\x06method\x18\x01 \x01(\tR\x06method\x12\x1a\n" +
+	"\x17rootmeta/v1/batch.proto\x12\vrootmeta.v1\x1a\x17rootmeta/v1/route.proto\"\xd8\x02\n" +
+	"\tCallBatch\x127\n" +
+	"\amethods\x18\x01 \x03(\x0e2\x1d.rootmeta.v1.CallBatch.MethodR\amethods\x12\x1a\n" +
 	"\brequests\x18\x02 \x03(\fR\brequests\x12\x16\n" +
-	"\x06ticket\x18\x03 \x01(\tR\x06ticket\x12\x16\n" +
-	"\x06traces\x18\x04 \x03(\tR\x06traces\"\xe5\x01\n" +
-	"\rBatchResponse\x12>\n" +
-	"\boutcomes\x18\x01 \x03(\v2\".rootmeta.v1.BatchResponse.OutcomeR\boutcomes\x12\x16\n" +
-	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x1a|\n" +
-	"\aOutcome\x12\x14\n" +
-	"\x05index\x18\x01 \x01(\rR\x05index\x12\x14\n" +
-	"\x05reply\x18\x02 \x01(\fR\x05reply\x12(\n" +
-	"\x05error\x18\x03 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x1b\n" +
-	"\ttoo_large\x18\x04 \x01(\bR\btooLarge2G\n" +
+	"\x06traces\x18\x03 \x03(\tR\x06traces\x12%\n" +
+	"\x0etimeout_micros\x18\x04 \x01(\x03R\rtimeoutMicros\x12\x1a\n" +
+	"\bcanceled\x18\x05 \x03(\x04R\bcanceled\"\x9a\x01\n" +
+	"\x06Method\x12\x16\n" +
+	"\x12METHOD_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fMETHOD_ROWS_GET\x10\x01\x12\x15\n" +
+	"\x11METHOD_ROWS_WRITE\x10\x02\x12\x17\n" +
+	"\x13METHOD_OBJECTS_CALL\x10\x03\x12\x1a\n" +
+	"\x16METHOD_OBJECTS_DELIVER\x10\x04\x12\x17\n" +
+	"\x13METHOD_INDEX_LOOKUP\x10\x05\"\xe6\x01\n" +
+	"\n" +
+	"ReplyBatch\x12\x18\n" +
+	"\anumbers\x18\x01 \x03(\x04R\anumbers\x12\x18\n" +
+	"\areplies\x18\x02 \x03(\fR\areplies\x12;\n" +
+	"\x06errors\x18\x03 \x03(\v2#.rootmeta.v1.ReplyBatch.ErrorsEntryR\x06errors\x12\x18\n" +
+	"\aclosing\x18\x04 \x01(\bR\aclosing\x1aM\n" +
+	"\vErrorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12(\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05value:\x028\x012G\n" +
 	"\aBatches\x12<\n" +
-	"\x03Run\x12\x19.rootmeta.v1.BatchRequest\x1a\x1a.rootmeta.v1.BatchResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x05Carry\x12\x16.rootmeta.v1.CallBatch\x1a\x17.rootmeta.v1.ReplyBatch(\x010\x01B,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_batch_proto_rawDescOnce sync.Once
@@ -249,23 +275,26 @@ func file_rootmeta_v1_batch_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_batch_proto_rawDescData
 }
 
+var file_rootmeta_v1_batch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_rootmeta_v1_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_rootmeta_v1_batch_proto_goTypes = []any{
-	(*BatchRequest)(nil),          // 0: rootmeta.v1.BatchRequest
-	(*BatchResponse)(nil),         // 1: rootmeta.v1.BatchResponse
-	(*BatchResponse_Outcome)(nil), // 2: rootmeta.v1.BatchResponse.Outcome
-	(*Error)(nil),                 // 3: rootmeta.v1.Error
+	(CallBatch_Method)(0), // 0: rootmeta.v1.CallBatch.Method
+	(*CallBatch)(nil),     // 1: rootmeta.v1.CallBatch
+	(*ReplyBatch)(nil),    // 2: rootmeta.v1.ReplyBatch
+	nil,                   // 3: rootmeta.v1.ReplyBatch.ErrorsEntry
+	(*Error)(nil),         // 4: rootmeta.v1.Error
 }
 var file_rootmeta_v1_batch_proto_depIdxs = []int32{
-	2, // 0: rootmeta.v1.BatchResponse.outcomes:type_name -> rootmeta.v1.BatchResponse.Outcome
-	3, // 1: rootmeta.v1.BatchResponse.Outcome.error:type_name -> rootmeta.v1.Error
-	0, // 2: rootmeta.v1.Batches.Run:input_type -> rootmeta.v1.BatchRequest
-	1, // 3: rootmeta.v1.Batches.Run:output_type -> rootmeta.v1.BatchResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	0, // 0: rootmeta.v1.CallBatch.methods:type_name -> rootmeta.v1.CallBatch.Method
+	3, // 1: rootmeta.v1.ReplyBatch.errors:type_name -> rootmeta.v1.ReplyBatch.ErrorsEntry
+	4, // 2: rootmeta.v1.ReplyBatch.ErrorsEntry.value:type_name -> rootmeta.v1.Error
+	1, // 3: rootmeta.v1.Batches.Carry:input_type -> rootmeta.v1.CallBatch
+	2, // 4: rootmeta.v1.Batches.Carry:output_type -> rootmeta.v1.ReplyBatch
+	4, // [4:5] is the sub-list for method output_type
+	3, // [3:4] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_batch_proto_init() }
@@ -279,13 +308,14 @@ func file_rootmeta_v1_batch_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_batch_proto_rawDesc), len(file_rootmeta_v1_batch_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_rootmeta_v1_batch_proto_goTypes,
 		DependencyIndexes: file_rootmeta_v1_batch_proto_depIdxs,
+		EnumInfos:         file_rootmeta_v1_batch_proto_enumTypes,
 		MessageInfos:      file_rootmeta_v1_batch_proto_msgTypes,
 	}.Build()
 	File_rootmeta_v1_batch_proto = out.File

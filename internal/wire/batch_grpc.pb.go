@@ -8,6 +8,7 @@ package wire
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -19,17 +20,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Batches_Run_FullMethodName = "/rootmeta.v1.Batches/Run"
+	Batches_Carry_FullMethodName = "/rootmeta.v1.Batches/Carry"
 )
 
 // BatchesClient is the client API for Batches service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Batches lets small calls to one region server share the cost of a gRPC call.
+// Batches lets a busy client's small calls share one stream, which costs far less than a gRPC call for each.
 type BatchesClient interface {
-	// Run carries out calls side by side, each as if it had come alone. It does not wait for a slow one.
-	Run(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
+	// Carry runs calls side by side, each with the stream's token and as if it had come alone. The calls of a stream are
+	// numbered from 0, and are answered in any order. Up to 1,024 may be unanswered.
+	// The first response is empty, and says that the stream has been let in.
+	Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CallBatch, ReplyBatch], error)
 }
 
 type batchesClient struct {
@@ -40,24 +43,29 @@ func NewBatchesClient(cc grpc.ClientConnInterface) BatchesClient {
 	return &batchesClient{cc}
 }
 
-func (c *batchesClient) Run(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error) {
+func (c *batchesClient) Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CallBatch, ReplyBatch], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(BatchResponse)
-	err := c.cc.Invoke(ctx, Batches_Run_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Batches_ServiceDesc.Streams[0], Batches_Carry_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[CallBatch, ReplyBatch]{ClientStream: stream}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Batches_CarryClient = grpc.BidiStreamingClient[CallBatch, ReplyBatch]
 
 // BatchesServer is the server API for Batches service.
 // All implementations must embed UnimplementedBatchesServer
 // for forward compatibility.
 //
-// Batches lets small calls to one region server share the cost of a gRPC call.
+// Batches lets a busy client's small calls share one stream, which costs far less than a gRPC call for each.
 type BatchesServer interface {
-	// Run carries out calls side by side, each as if it had come alone. It does not wait for a slow one.
-	Run(context.Context, *BatchRequest) (*BatchResponse, error)
+	// Carry runs calls side by side, each with the stream's token and as if it had come alone. The calls of a stream are
+	// numbered from 0, and are answered in any order. Up to 1,024 may be unanswered.
+	// The first response is empty, and says that the stream has been let in.
+	Carry(grpc.BidiStreamingServer[CallBatch, ReplyBatch]) error
 	mustEmbedUnimplementedBatchesServer()
 }
 
@@ -68,8 +76,8 @@ type BatchesServer interface {
 // pointer dereference when methods are called.
 type UnimplementedBatchesServer struct{}
 
-func (UnimplementedBatchesServer) Run(context.Context, *BatchRequest) (*BatchResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Run not implemented")
+func (UnimplementedBatchesServer) Carry(grpc.BidiStreamingServer[CallBatch, ReplyBatch]) error {
+	return status.Error(codes.Unimplemented, "method Carry not implemented")
 }
 func (UnimplementedBatchesServer) mustEmbedUnimplementedBatchesServer() {}
 func (UnimplementedBatchesServer) testEmbeddedByValue()                 {}
@@ -92,23 +100,12 @@ func RegisterBatchesServer(s grpc.ServiceRegistrar, srv BatchesServer) {
 	s.RegisterService(&Batches_ServiceDesc, srv)
 }
 
-func _Batches_Run_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(BatchRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(BatchesServer).Run(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Batches_Run_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(BatchesServer).Run(ctx, req.(*BatchRequest))
-	}
-	return interceptor(ctx, in, info, handler)
+func _Batches_Carry_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(BatchesServer).Carry(&grpc.GenericServerStream[CallBatch, ReplyBatch]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Batches_CarryServer = grpc.BidiStreamingServer[CallBatch, ReplyBatch]
 
 // Batches_ServiceDesc is the grpc.ServiceDesc for Batches service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -116,12 +113,14 @@ func _Batches_Run_Handler(srv interface{}, ctx context.Context, dec func(interfa
 var Batches_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "rootmeta.v1.Batches",
 	HandlerType: (*BatchesServer)(nil),
-	Methods: []grpc.MethodDesc{
+	Methods:     []grpc.MethodDesc{},
+	Streams: []grpc.StreamDesc{
 		{
-			MethodName: "Run",
-			Handler:    _Batches_Run_Handler,
+			StreamName:    "Carry",
+			Handler:       _Batches_Carry_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
 	Metadata: "rootmeta/v1/batch.proto",
 }

@@ -717,15 +717,21 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the interceptors of each call of a batch", in: "internal/rpc/rpcserver",
-		from: "}, r.interceptor)",
+		from: "}, c.interceptor)",
 		to:   "}, nil)",
-		test: "TestCallersShareCallsAndKeepTheirOwnOutcomes", testsIn: "internal/session",
+		test: "TestCallersShareAStreamAndKeepTheirOwnOutcomes", testsIn: "internal/rpc",
 	},
 	{
-		name: "the doubt about the rest of a batch that was lost", in: "internal/session",
-		from: "\t\t\terr = region.Errorf(region.ErrUnknownOutcome, \"%v\", err)",
+		name: "a stream of its own for each token that is passed on", in: "internal/rpc",
+		from: "to.token, to.relayed = Relayed(ctx, method)",
 		to:   "",
-		test: "TestACallWhoseOutcomeIsLostIsNotSaidToBeUndone", testsIn: "internal/session",
+		test: "TestACallThatIsPassedOnKeepsItsCallersToken", testsIn: "internal/rpc",
+	},
+	{
+		name: "the doubt about the calls of a stream that broke", in: "internal/rpc",
+		from: "status.Convert(cause).Message()), s.address, true)",
+		to:   "status.Convert(cause).Message()), s.address, false)",
+		test: "TestACallWhoseOutcomeIsLostIsNotSaidToBeUndone", testsIn: "internal/rpc",
 	},
 	{
 		name: "the patience with a join that may be a dead process's", in: "master/internal/servers",

@@ -75,7 +75,7 @@ var methods = map[string]method{
 	wire.Rows_Cut_FullMethodName:        {rule: before(cut)},
 	wire.Rows_Seal_FullMethodName:       {rule: noUser},
 
-	wire.Batches_Run_FullMethodName:     {rule: before(someTable)}, // Each of its calls meets its own rule.
+	wire.Batches_Carry_FullMethodName:   {rule: someTable}, // Each of its calls meets its own rule.
 	wire.Objects_Call_FullMethodName:    {rule: before(callObject), named: true},
 	wire.Objects_Deliver_FullMethodName: {rule: noUser},
 	wire.Objects_Mend_FullMethodName:    {rule: before(mendObject), current: true},
@@ -207,7 +207,12 @@ func adminOfName(c *call, request *wire.NameRequest) error {
 	return c.needUnlessVacant(catalog.Admin, request.GetName())
 }
 
-func someTable(c *call, _ *wire.BatchRequest) error { return c.needSomeTable() }
+func someTable(c *call, request any) (any, error) {
+	if err := c.needSomeTable(); err != nil {
+		return nil, err
+	}
+	return c.handle(request)
+}
 
 func note(c *call, request *wire.AuditEvent) error {
 	if request.GetAction() != audit.Savepoint {

@@ -50,6 +50,7 @@ const (
 	classDeliveries // of messages, which neither crowd out callers nor wait behind them
 	classRelayedWatchers
 	classStreams
+	classBatches // streams of calls, each of which has a class of its own as well
 	classProbes
 	classNodes // what the cluster's own nodes ask when its usual class is full
 	classes
@@ -80,6 +81,7 @@ func NewLimiter(limits Limits, secrets *rpc.Tokens) *Limiter {
 		classWatchers:   calls(limits.Watchers, "watchers (--max-watchers)"),
 		classMembers:    calls(16_384, "calls from region servers"),
 		classStreams:    calls(64, "streams"),
+		classBatches:    calls(limits.Requests, "streams of batches (--max-requests)"),
 		classProbes:     calls(256, "probes"),
 		classNodes:      calls(16_384, "calls from other nodes"),
 
@@ -112,7 +114,7 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 	}
 	defer quota.Give(1)
 	if c.class.relayed() {
-		ctx = context.WithValue(ctx, relayedKey{}, rpc.TokenOf(ctx))
+		ctx = rpc.Relaying(ctx, rpc.TokenOf(ctx))
 	}
 	if call, ok := callOf(request); ok {
 		return withinTable(l.tables[c.class], call, func() (any, error) { return handler(ctx, request) })

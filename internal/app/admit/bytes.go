@@ -13,7 +13,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
-	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 type budgets struct {
@@ -57,7 +56,7 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 		if r.limiter.privileged(ctx, c) {
 			return handle(service, ctx, decode, interceptor)
 		}
-		if c.size == largeRequest {
+		if c.size == largeRequest && !rpcserver.Batched(ctx) {
 			request := room.requests.newTicket()
 			if err := request.awaitRequest(ctx); err != nil {
 				r.refused(name, err)
@@ -78,8 +77,8 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 			}
 		}
 		held := room.replies.newTicket()
-		if c.repeatable || name == wire.Batches_Run_FullMethodName && room.replies.crowded() {
-			interceptor = held.innermost(name, interceptor)
+		if c.repeatable {
+			interceptor = held.innermost(c, interceptor)
 		}
 		reply, err := handle(service, ctx, decode, interceptor)
 		if err != nil {
@@ -92,24 +91,13 @@ func (r registrar) admit(name string, handle grpc.MethodHandler) grpc.MethodHand
 }
 
 // innermost waits for room for a reply inside the other interceptors, so that a caller who is denied takes none.
-func (t *ticket) innermost(name string, others grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
+func (t *ticket) innermost(of cost, others grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		return others(ctx, request, info, func(ctx context.Context, request any) (any, error) {
-			switch of := costs[info.FullMethod]; {
-			case !of.repeatable:
-			case info.FullMethod == name:
-				return t.fit(ctx, of, func() (proto.Message, error) {
-					reply, err := handler(ctx, request)
-					return asMessage(reply), err
-				})
-			default: // A read in a batch takes its turn, but its reply needs no room: the batch drops a large one.
-				turn := t.budget.newTicket()
-				defer turn.release()
-				if err := turn.awaitReply(ctx, of.size); err != nil {
-					return nil, err
-				}
-			}
-			return handler(ctx, request)
+			return t.fit(ctx, of, func() (proto.Message, error) {
+				reply, err := handler(ctx, request)
+				return asMessage(reply), err
+			})
 		})
 	}
 }

@@ -66,7 +66,7 @@ var costs = map[string]cost{
 	wire.Rows_Get_FullMethodName:           {size: largeReply, repeatable: true},
 	wire.Rows_Scan_FullMethodName:          {size: largePage, repeatable: true},
 	wire.Rows_Write_FullMethodName:         {size: largeRequest},
-	wire.Batches_Run_FullMethodName:        {size: largeRequest},
+	wire.Batches_Carry_FullMethodName:      {class: classBatches},
 	wire.Objects_Call_FullMethodName:       {size: largeRequest, repeatable: true, mayHaveWritten: callMayHaveWritten},
 	wire.Objects_Deliver_FullMethodName:    {class: classDeliveries, size: largeRequest, repeatable: true},
 	wire.Objects_Mend_FullMethodName:       {size: largeRequest},

@@ -2,14 +2,12 @@ package admit
 
 import (
 	"context"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/rootmeta/rootmeta/internal/rpc"
-	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // nodeHeader tells a node's calls from those of an operator's command, which may have the secret too.
@@ -36,15 +34,10 @@ type nodeCredentials struct {
 	insecure bool
 }
 
-// relayedKey marks the context of a call that a gateway passes on.
-type relayedKey struct{}
-
 func (n nodeCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
-	if token, relayed := ctx.Value(relayedKey{}).(string); relayed {
-		call, _ := credentials.RequestInfoFromContext(ctx)
-		if strings.HasPrefix(call.Method, "/rootmeta.v1.Rows/") || call.Method == wire.Objects_Call_FullMethodName || call.Method == wire.Watches_Poll_FullMethodName {
-			return rpc.FixedTokens(token).Credentials(n.insecure).GetRequestMetadata(ctx)
-		}
+	call, _ := credentials.RequestInfoFromContext(ctx)
+	if token, relayed := rpc.Relayed(ctx, call.Method); relayed {
+		return rpc.FixedTokens(token).Credentials(n.insecure).GetRequestMetadata(ctx)
 	}
 	headers, err := n.Credentials(n.insecure).GetRequestMetadata(ctx)
 	if err == nil {

@@ -43,7 +43,7 @@ func (c *connection) dial(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []client.Option{client.WithTimeout(c.timeout), client.WithDialOptions(grpc.WithPerRPCCredentials(tokens.Credentials(c.insecure)))}
+	options := []client.Option{client.WithTimeout(c.timeout), client.WithDialOptions(grpc.WithPerRPCCredentials(tokens.Credentials(c.insecure)), rpc.Harmless{})}
 	if c.caFile != "" {
 		roots, err := rpc.LoadAuthorities(c.caFile)
 		if err != nil {

@@ -19,8 +19,8 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	patient := Config{ServerOptions: []grpc.ServerOption{grpc.ConnectionTimeout(24 * time.Hour)}}
-	p := newPort(admit.GRPCConnections(admit.Limits{}, slog.New(slog.DiscardHandler), false).Bound(listener), address, patient)
+	patient := []grpc.ServerOption{grpc.ConnectionTimeout(24 * time.Hour)}
+	p := newPort(admit.GRPCConnections(admit.Limits{}, slog.New(slog.DiscardHandler), false).Bound(listener), address, nil, patient)
 	p.serve(func(err error) { t.Error(err) })
 	silent, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 	if err != nil {

@@ -51,21 +51,25 @@ func (c Config) secure(b, web, api binding) (Config, error) {
 		err = c.Certificates.Check(b.advertisedHost)
 		c.Credentials.TLS, own = c.Certificates.Client(), append(own, c.Certificates.DialOption())
 	}
+	if len(c.DialOptions) == 0 {
+		own = append(own, rpc.Harmless{})
+	}
 	c.DialOptions = slices.Concat(own, c.DialOptions)
 	return c, err
 }
 
 // guard returns what stands between an instance's port and its handlers. The limits come first,
 // since checking a token may have to wait.
-func (n *Node) guard(s *instance) []grpc.ServerOption {
+func (n *Node) guard(s *instance) ([]grpc.UnaryServerInterceptor, []grpc.ServerOption) {
 	secret := n.config.Secrets
 	s.limiter = admit.NewLimiter(n.limits(), secret)
-	options := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.limiter.Unary), grpc.ChainStreamInterceptor(s.limiter.Stream)}
+	interceptors := []grpc.UnaryServerInterceptor{s.limiter.Unary}
+	options := []grpc.ServerOption{grpc.ChainStreamInterceptor(s.limiter.Stream)}
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.ServerOption())
 	}
 	if secret == nil {
-		return options
+		return interceptors, options
 	}
 	s.gate = access.NewGate(secret, n.limits(), func(ctx context.Context, key string) (map[string]string, uint64, error) {
 		row, err := s.role.client.Table(region.CatalogTable).Get(ctx, key) // The port serves only once there is a role.
@@ -81,5 +85,5 @@ func (n *Node) guard(s *instance) []grpc.ServerOption {
 		s.gate.Close()
 		return nil
 	})
-	return append(options, grpc.ChainUnaryInterceptor(s.gate.Unary, n.connections.Vouch), grpc.ChainStreamInterceptor(s.gate.Stream))
+	return append(interceptors, s.gate.Unary, n.connections.Vouch), append(options, grpc.ChainStreamInterceptor(s.gate.Stream))
 }

@@ -128,9 +128,9 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 	log := n.config.Logger.With("server", address)
 	interceptors = append(interceptors, logSlow(log, n.config.SlowRequest))
 	s := &instance{observe: hook}
-	options := slices.Insert(n.guard(s), 0, grpc.ChainUnaryInterceptor(interceptors...))
-	options = append(options, grpc.ChainUnaryInterceptor(auditMends(s, log)))
-	s.port = newPort(n.connections.Bound(listener), address, n.config, options...)
+	guards, options := n.guard(s)
+	interceptors = slices.Concat(interceptors, guards, []grpc.UnaryServerInterceptor{auditMends(s, log)})
+	s.port = newPort(n.connections.Bound(listener), address, interceptors, append(options, n.config.ServerOptions...))
 	health.RegisterHealthServer(s.port.server, healthService{node: n, server: s.port.server})
 	n.instances = append(n.instances, s)
 	return s, nil
@@ -138,7 +138,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 
 // attach gives an instance its role, and opens its port to callers.
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
-	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.server, n.observeRefusal(s.port.address))
+	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.batches, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe, parts.Gate, parts.Exhausted = n.httpAddress, s.observe, s.gate, n.memory.Exhausted
 	if m := n.observer.metrics; m != nil {
 		s.methods = m.Methods(s.port.address)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -102,13 +101,14 @@ type port struct {
 	address  string // as advertised
 	listener *admit.Listener
 	server   *grpc.Server
-	served   chan struct{} // nil until serve
+	batches  *rpcserver.Batches // Services are registered through it.
+	served   chan struct{}      // nil until serve
 }
 
-func newPort(listener *admit.Listener, address string, config Config, options ...grpc.ServerOption) *port {
+func newPort(listener *admit.Listener, address string, interceptors []grpc.UnaryServerInterceptor, options []grpc.ServerOption) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
-	options = append(options, grpc.WaitForHandlers(true))
-	return &port{address: address, listener: listener, server: rpcserver.New(slices.Concat(options, config.ServerOptions)...)}
+	server := rpcserver.New(append([]grpc.ServerOption{grpc.ChainUnaryInterceptor(interceptors...), grpc.WaitForHandlers(true)}, options...)...)
+	return &port{address: address, listener: listener, server: server, batches: rpcserver.NewBatches(server, interceptors...)}
 }
 
 // serve starts answering. Every service must be registered by then.
@@ -124,7 +124,9 @@ func (p *port) serve(fail func(error)) {
 
 // close lets running calls finish for a moment, unless ctx is done.
 func (p *port) close(ctx context.Context) {
+	defer p.batches.Close()
 	if ctx.Err() == nil {
+		p.batches.Close()
 		ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 		defer cancel()
 		defer context.AfterFunc(ctx, p.stop)()

@@ -17,7 +17,6 @@ import (
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/member"
 	"github.com/rootmeta/rootmeta/internal/member/executable"
-	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
@@ -55,19 +54,18 @@ func NewRegionServer(config Config, parts Parts) (*Role, error) {
 	}
 	meter := metrics.NewMeter(config.Handlers)
 	d := &regionServerService{
-		config:  config,
-		role:    r,
-		owner:   own,
-		meter:   meter,
-		batches: rpcserver.NewBatches(parts.Services),
+		config: config,
+		role:   r,
+		owner:  own,
+		meter:  meter,
 		rows: objects.New(objects.Config{
 			Server: parts.Address, Store: parts.Store, Rows: rows, Handlers: config.Handlers, Log: log,
 			Client: r.client, Confirm: own.Confirm, Build: digest, Observer: metered{meter, parts.Methods}, Exhausted: parts.Exhausted,
 		}),
 		expediter: newExpediter(parts.Coordinator, r.pool, config.Logger),
 	}
-	wire.RegisterRowsServer(d.batches, d.rows.RowsService())
-	wire.RegisterObjectsServer(d.batches, d.rows.ObjectsService())
+	wire.RegisterRowsServer(parts.Services, d.rows.RowsService())
+	wire.RegisterObjectsServer(parts.Services, d.rows.ObjectsService())
 	wire.RegisterWatchesServer(parts.Services, d.rows.WatchesService())
 	wire.RegisterIndexServer(parts.Services, index.NewService(rows, d.expediter.add))
 	r.service = d
@@ -78,7 +76,6 @@ type regionServerService struct {
 	config    Config
 	role      *Role
 	rows      *objects.Server
-	batches   *rpcserver.Batches
 	owner     *owner.Owner
 	expediter *expediter
 	meter     *metrics.Meter
@@ -114,7 +111,6 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 		err = d.owner.Shutdown(ctx)
 		d.rows.Flush(ctx)
 	}
-	d.batches.Close()
 	defer d.owner.Close()
 	return errors.Join(err, d.rows.Stop())
 }

@@ -2,45 +2,31 @@ package rpcserver
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
+	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
+	"github.com/rootmeta/rootmeta/internal/base/workers"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
 
-const (
-	// maxReplyBytes is for all the replies of a batch, which are held until they are asked for.
-	maxReplyBytes = 256 << 10
-	// Past maxTickets, a batch waits for all its calls.
-	maxTickets = 1024
-	maxRounds  = 4 // of patience
-	ticketLife = 2 * time.Second
-	// Idle workers keep their grown stacks, which a new goroutine for each call would grow again.
-	maxIdleWorkers = 256
-)
-
 // Batches is a registrar that also answers batches of the methods that are registered through it.
 type Batches struct {
-	next    grpc.ServiceRegistrar
-	methods map[string]method
-	ctx     context.Context
-	cancel  context.CancelFunc
-	jobs    chan job
-	idle    atomic.Int32
-	workers sync.WaitGroup // added to under starting, while ctx lasts
-
-	starting sync.RWMutex
-	mu       sync.Mutex
-	tickets  map[string]*run
+	wire.UnimplementedBatchesServer
+	next        grpc.ServiceRegistrar
+	interceptor grpc.UnaryServerInterceptor
+	methods     map[wire.CallBatch_Method]method
+	workers     workers.Set
+	closing     context.Context
+	close       context.CancelFunc
 }
 
 // A method has gRPC's types, whose services and messages are of any.
@@ -49,213 +35,245 @@ type method struct {
 	handler grpc.MethodHandler
 }
 
-// A run is a batch at work.
-type run struct {
-	method
-	ctx         context.Context
-	cancel      context.CancelFunc
-	interceptor grpc.UnaryServerInterceptor
-	expiry      *time.Timer
-
-	mu          sync.Mutex
-	ready       []*wire.BatchResponse_Outcome
-	left, bytes int
-	news        chan struct{} // is sent to when ready gets its first outcome
-	ended       chan struct{}
-}
-
-type job struct {
-	run     *run
-	index   int
-	request []byte
-	trace   string
-}
-
-// NewBatches registers the service Batches.
-func NewBatches(next grpc.ServiceRegistrar) *Batches {
-	s := &Batches{next: next, methods: map[string]method{}, jobs: make(chan job), tickets: map[string]*run{}}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	desc := wire.Batches_ServiceDesc
-	desc.Methods = []grpc.MethodDesc{{MethodName: desc.Methods[0].MethodName, Handler: s.handle}}
-	next.RegisterService(&desc, wire.UnimplementedBatchesServer{})
+// NewBatches registers the service Batches. The interceptors must be those that the server has for a call that comes alone.
+func NewBatches(next grpc.ServiceRegistrar, interceptors ...grpc.UnaryServerInterceptor) *Batches {
+	s := &Batches{next: next, interceptor: chain(keepKinds, interceptors), methods: map[wire.CallBatch_Method]method{}}
+	s.closing, s.close = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called by Close.
+	wire.RegisterBatchesServer(next, s)
 	return s
+}
+
+// chain has gRPC's signatures, which is why its messages are of any type.
+func chain(first grpc.UnaryServerInterceptor, others []grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
+	if len(others) == 0 {
+		return first
+	}
+	rest := chain(others[0], others[1:])
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		return first(ctx, request, info, func(ctx context.Context, request any) (any, error) { return rest(ctx, request, info, handler) })
+	}
 }
 
 // RegisterService is for before the first call.
 func (s *Batches) RegisterService(desc *grpc.ServiceDesc, service any) {
 	for _, m := range desc.Methods {
-		if name := "/" + desc.ServiceName + "/" + m.MethodName; rpc.Batchable(name) {
-			s.methods[name] = method{service, m.Handler}
+		if kind, ok := rpc.Batchable["/"+desc.ServiceName+"/"+m.MethodName]; ok {
+			s.methods[kind] = method{service, m.Handler}
 		}
 	}
 	s.next.RegisterService(desc, service)
 }
 
-// Close cancels the calls that are running, and waits for them.
+// Close asks the clients to end their streams. What they have sent is still answered, until the server stops.
 func (s *Batches) Close() {
-	s.starting.Lock()
-	s.cancel()
-	s.starting.Unlock()
-	s.workers.Wait()
+	s.close()
+	s.workers.Close()
 }
 
-// handle is not generated, because it needs the interceptor for each call. The batch itself only shows that it may be let in.
-func (s *Batches) handle(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-	request := &wire.BatchRequest{}
-	err := decode(request)
-	if err == nil && interceptor != nil {
-		_, err = interceptor(ctx, request, &grpc.UnaryServerInfo{FullMethod: wire.Batches_Run_FullMethodName}, func(context.Context, any) (any, error) { return nil, nil })
+type batchedKey struct{}
+
+// Batched reports whether a call came in a batch. Its request is then small, and has been read already.
+func Batched(ctx context.Context) bool { return ctx.Value(batchedKey{}) != nil }
+
+// Carry implements [wire.BatchesServer]. It returns only when its calls have.
+func (s *Batches) Carry(stream wire.Batches_CarryServer) error {
+	ctx, cancel := context.WithCancel(context.WithValue(stream.Context(), batchedKey{}, true))
+	defer cancel()
+	c := &carrier{Batches: s, stream: stream, batches: map[uint64]*batch{}}
+	if err := stream.Send(&wire.ReplyBatch{Closing: s.closing.Err() != nil}); err != nil {
+		return err
 	}
+	defer c.running.Wait()
+	c.running.Add(1)
+	stop := context.AfterFunc(s.closing, c.sayClosing)
+	defer func() {
+		if stop() {
+			c.running.Done()
+		}
+	}()
+	for {
+		calls, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = c.start(ctx, calls)
+		}
+		if err != nil {
+			cancel()
+			return err
+		}
+	}
+}
+
+// A carrier is the server's end of one stream.
+type carrier struct {
+	*Batches
+	stream  wire.Batches_CarryServer
+	running sync.WaitGroup // whoever may still send
+
+	mu         sync.Mutex
+	next       uint64
+	unanswered int
+	batches    map[uint64]*batch // those with a call that runs, by the number of their first
+	outcomes   []outcome         // to be sent
+	sending    bool
+	toClose    bool
+}
+
+type batch struct {
+	calls   *wire.CallBatch
+	first   uint64
+	running int
+	ctx     context.Context
+	cancel  context.CancelFunc
+}
+
+type outcome struct {
+	number uint64
+	reply  []byte
+	err    *wire.Error
+	sent   func() // nil unless the reply is [Tracked]
+}
+
+func (c *carrier) start(ctx context.Context, calls *wire.CallBatch) error {
+	n := len(calls.GetRequests())
+	if len(calls.GetMethods()) != n || len(calls.GetTraces()) != 0 && len(calls.GetTraces()) != n {
+		return region.Errorf(region.ErrInvalid, "a batch has a method for each of its calls, and a trace for each or for none")
+	}
+	if slices.ContainsFunc(calls.GetRequests(), func(r []byte) bool { return len(r) > rpc.MaxBatchedRequestBytes }) {
+		return region.Errorf(region.ErrInvalid, "a request of a batch is too large; the limit is %d bytes", rpc.MaxBatchedRequestBytes)
+	}
+	b, err := c.add(ctx, calls)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r, err := s.find(ctx, request, interceptor)
-	if err != nil {
-		return nil, rpc.Portable(err)
+	c.running.Add(n)
+	for i := range n {
+		c.workers.Go(func() {
+			defer c.running.Done()
+			c.finish(b, c.call(b, i))
+		})
 	}
-	reply, err := s.collect(ctx, r)
-	return reply, rpc.Portable(err)
+	return nil
 }
 
-// find starts a batch, or takes up the one that a ticket stands for.
-func (s *Batches) find(ctx context.Context, request *wire.BatchRequest, interceptor grpc.UnaryServerInterceptor) (*run, error) {
-	if request.GetTicket() != "" {
-		if r := s.redeem(request.GetTicket()); r != nil {
-			r.expiry.Stop()
-			return r, nil
-		}
-		return nil, region.Errorf(region.ErrUnknownOutcome, "the rest of a batch was asked for too late")
-	}
-	m, known := s.methods[request.GetMethod()]
-	requests := request.GetRequests()
-	if !known || len(requests) == 0 || len(requests) > rpc.MaxBatchItems || slices.ContainsFunc(requests, func(r []byte) bool { return len(r) > rpc.MaxBatchItemBytes }) {
-		return nil, region.Errorf(region.ErrInvalid, "a batch has 1 to %d gets, writes or calls, each of up to %d bytes", rpc.MaxBatchItems, rpc.MaxBatchItemBytes)
-	}
-	traces := request.GetTraces()
-	if len(traces) > 0 && len(traces) != len(requests) {
-		return nil, region.Errorf(region.ErrInvalid, "a batch has a trace for each of its calls, or none")
-	}
-	s.starting.RLock()
-	defer s.starting.RUnlock()
-	if s.ctx.Err() != nil {
-		return nil, region.Errorf(region.ErrUnavailable, "the node is stopping")
-	}
-	r := &run{method: m, interceptor: interceptor, left: len(requests), news: make(chan struct{}, 1), ended: make(chan struct{})}
-	var cancel context.CancelFunc
-	if deadline, ok := ctx.Deadline(); ok {
-		r.ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
-	} else {
-		r.ctx, cancel = context.WithCancel(context.WithoutCancel(ctx))
-	}
-	stop := context.AfterFunc(s.ctx, cancel)
-	r.cancel = func() {
-		stop()
-		cancel()
-	}
-	for i, encoded := range requests {
-		j := job{run: r, index: i, request: encoded}
-		if len(traces) > 0 {
-			j.trace = traces[i]
-		}
-		select {
-		case s.jobs <- j:
-		default:
-			first := j // Only a job that needs a new worker goes to the heap.
-			s.workers.Go(func() { s.work(first) })
+// add numbers the calls of a batch, if it has any, and cancels the earlier batches that it names.
+func (c *carrier) add(ctx context.Context, calls *wire.CallBatch) (*batch, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, first := range calls.GetCanceled() {
+		if b := c.batches[first]; b != nil {
+			b.cancel()
 		}
 	}
-	return r, nil
+	b := &batch{calls: calls, first: c.next, running: len(calls.GetRequests())}
+	if c.unanswered += b.running; c.unanswered > rpc.MaxBatchedCalls {
+		return nil, region.Errorf(region.ErrInvalid, "a stream has too many calls unanswered; the limit is %d", rpc.MaxBatchedCalls)
+	}
+	if b.running > 0 {
+		const longest = 100 * 365 * 24 * time.Hour // More would overflow.
+		timeout := time.Duration(min(max(calls.GetTimeoutMicros(), 0), longest.Microseconds())) * time.Microsecond
+		b.ctx, b.cancel = context.WithTimeout(ctx, timeout) //nolint:gosec // It is kept, and called with the last call.
+		c.batches[b.first] = b
+		c.next += uint64(b.running)
+	}
+	return b, nil
 }
 
-func (s *Batches) work(j job) {
-	for j.do(); s.idle.Add(1) <= maxIdleWorkers; j.do() {
-		select {
-		case j = <-s.jobs:
-			s.idle.Add(-1)
-		case <-s.ctx.Done():
-			return
-		}
+func (c *carrier) call(b *batch, i int) outcome {
+	o, ctx := outcome{number: b.first + uint64(i)}, b.ctx
+	m, known := c.methods[b.calls.GetMethods()[i]]
+	if !known {
+		o.err = rpc.WireError(region.Errorf(region.ErrUnavailable, "this node does not answer %v", b.calls.GetMethods()[i]))
+		return o
 	}
-	s.idle.Add(-1)
-}
-
-func (j job) do() {
-	r, o := j.run, &wire.BatchResponse_Outcome{Index: uint32(j.index)}
-	reply, err := r.handler(r.service, tracing.Resume(r.ctx, j.trace), func(into any) error {
+	if traces := b.calls.GetTraces(); len(traces) > 0 {
+		ctx = tracing.Resume(ctx, traces[i])
+	}
+	reply, err := m.handler(m.service, ctx, func(into any) error {
 		request, _ := into.(proto.Message)
-		if err := proto.Unmarshal(j.request, request); err != nil {
+		if err := proto.Unmarshal(b.calls.GetRequests()[i], request); err != nil {
 			return region.Errorf(region.ErrInvalid, "a request of a batch cannot be decoded: %v", err)
 		}
 		return nil
-	}, r.interceptor)
+	}, c.interceptor)
+	if tracked, ok := reply.(Tracked); ok {
+		reply, o.sent = tracked.Message, tracked.Sent
+	}
 	if message, ok := reply.(proto.Message); ok && err == nil {
-		o.Reply, err = proto.Marshal(message)
+		o.reply, err = proto.Marshal(message)
 	}
-	o.Error = rpc.WireError(err)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if o.TooLarge = r.bytes+len(o.GetReply()) > maxReplyBytes; o.GetTooLarge() {
-		o.Reply = nil
+	if !rpc.HasKind(err) && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		err = region.Errorf(region.ErrUnknownOutcome, "%v", err) // as the caller of a call that came alone would take it
 	}
-	r.ready, r.bytes, r.left = append(r.ready, o), r.bytes+len(o.GetReply()), r.left-1
-	if r.left == 0 {
-		close(r.ended)
-	}
-	if len(r.ready) == 1 {
-		r.news <- struct{}{}
-	}
+	o.err = rpc.WireError(err)
+	return o
 }
 
-// collect waits for one outcome, and then for as long as others keep coming.
-func (s *Batches) collect(ctx context.Context, r *run) (*wire.BatchResponse, error) {
-	select {
-	case <-r.news:
-	case <-ctx.Done():
-		r.cancel()
-		return nil, region.Errorf(region.ErrUnknownOutcome, "%v", ctx.Err())
+func (c *carrier) finish(b *batch, o outcome) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if b.running--; b.running == 0 {
+		b.cancel()
+		delete(c.batches, b.first)
 	}
-	pause := time.NewTicker(rpc.BatchPatience)
-	defer pause.Stop()
-	for reply, before, rounds := (&wire.BatchResponse{}), 1, 1; ; rounds++ {
-		select {
-		case <-r.ended:
-		case <-pause.C:
-		}
-		r.mu.Lock()
-		if r.left == 0 {
-			r.cancel()
-		} else if len(r.ready) == before || rounds >= maxRounds {
-			reply.Ticket = s.issue(r)
-		}
-		if before = len(r.ready); r.left == 0 || reply.GetTicket() != "" {
-			reply.Outcomes, r.ready = r.ready, nil
-		}
-		if r.mu.Unlock(); len(reply.GetOutcomes()) > 0 {
-			return reply, nil
-		}
-	}
+	c.outcomes = append(c.outcomes, o)
+	c.flush()
 }
 
-// issue returns a ticket, if there is room for one.
-func (s *Batches) issue(r *run) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.tickets) == maxTickets {
-		return ""
-	}
-	ticket := rand.Text()
-	s.tickets[ticket], r.expiry = r, time.AfterFunc(ticketLife, func() {
-		if s.redeem(ticket) != nil {
-			r.cancel()
-		}
-	})
-	return ticket
+func (c *carrier) sayClosing() {
+	defer c.running.Done()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.toClose = true
+	c.flush()
 }
 
-func (s *Batches) redeem(ticket string) *run {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.tickets[ticket]
-	delete(s.tickets, ticket)
-	return r
+// flush sends until there is nothing left, unless another goroutine is doing so. It needs mu, and lets go of it meanwhile.
+func (c *carrier) flush() {
+	if c.sending {
+		return
+	}
+	c.sending = true
+	for len(c.outcomes) > 0 || c.toClose {
+		if len(c.batches) > 0 {
+			rpc.Gather(&c.mu, func() int { return len(c.outcomes) })
+		}
+		message := c.take()
+		c.mu.Unlock()
+		_ = c.stream.SendMsg(message) // If the stream has broken, Recv fails too.
+		c.mu.Lock()
+	}
+	c.sending = false
+}
+
+// take returns about a page of outcomes. It needs mu.
+func (c *carrier) take() proto.Message {
+	n, bytes := 0, 0
+	for ; n < len(c.outcomes) && bytes < rpc.PageBytes; n++ {
+		bytes += len(c.outcomes[n].reply)
+	}
+	replies := &wire.ReplyBatch{Numbers: make([]uint64, n), Replies: make([][]byte, n), Closing: c.toClose}
+	var tracked []func()
+	for i, o := range c.outcomes[:n] {
+		replies.Numbers[i], replies.Replies[i] = o.number, o.reply
+		if o.err != nil {
+			if replies.Errors == nil {
+				replies.Errors = map[uint64]*wire.Error{}
+			}
+			replies.Errors[o.number] = o.err
+		}
+		if o.sent != nil {
+			tracked = append(tracked, o.sent)
+		}
+	}
+	c.outcomes, c.unanswered, c.toClose = slices.Delete(c.outcomes, 0, n), c.unanswered-n, false
+	if len(tracked) == 0 {
+		return replies
+	}
+	return Tracked{Message: replies, Sent: func() {
+		for _, sent := range tracked {
+			sent()
+		}
+	}}
 }
