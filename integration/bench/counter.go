@@ -30,6 +30,7 @@ var (
 var counterHandlers = []object.Handler{
 	add.Handle(addOne),
 	addSpread.Handle(addOne),
+	spendingHandler,
 	addEntries.Handle(func(_ context.Context, o *object.Object, span [2]int) (struct{}, error) {
 		for i := span[0]; i < span[1]; i++ {
 			object.Value[int64](o, rowKey(i)).Set(0)

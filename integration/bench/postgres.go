@@ -88,7 +88,7 @@ func besideUpserts(ctx context.Context, t *trial, zooKeeper string) error {
 		}
 		work := fmt.Sprintf("calls on %s: %s", where, t.spreadWork())
 		t.report(row{work, perSecond, rates[0], rates[1], "1 region", aim(atLeast(0.7))})
-		t.report(row{work, perSecond, rates[0], rates[2], "upserts", aim(atLeast(1.3))})
+		t.report(row{work, perSecond, rates[0], rates[2], "upserts", aim(atLeast(1.6))})
 		t.report(row{"a call on " + where + ": 1 caller", seconds, took[0], took[1], "an upsert", aim(atMost(2.5))})
 		t.report(row{"the database's processor time for a call on " + where, seconds, cpu[0], cpu[1], "an upsert", aim(atMost(0.25))})
 		t.report(row{"calls that one core of the database can carry on " + where, perSecond, 1 / cpu[0], 1 / cpu[1], "upserts", target{}})

@@ -60,7 +60,7 @@ func putOn(ctx context.Context, t *trial, regions int) error {
 	on := counted(regions, "region")
 	crowded := atLeast(3)
 	if regions > 1 {
-		crowded = atLeast(1.5)
+		crowded = atLeast(2)
 	}
 	many, top := sized(t, 25_000, 256), [2]float64{}
 	for _, c := range []struct {
@@ -73,9 +73,9 @@ func putOn(ctx context.Context, t *trial, regions int) error {
 	}{
 		{"durable put: " + on + ", 1 caller", (*keyValues).puts, oneCaller, seconds, sized(t, 1500, 20), 1, onlyOnOne(regions, atMost(0.85))},
 		{"durable put: " + on + ", 64 callers", (*keyValues).puts, callers(manyCallers), perSecond, many, 1, crowded},
-		{"durable put: " + on + ", 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, onlyOnOne(regions, atLeast(1.3))},
-		{"get: " + on + ", 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, onlyOnOne(regions, atLeast(3))},
-		{"get: " + on + ", 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, onlyOnOne(regions, atLeast(1.3))},
+		{"durable put: " + on + ", 64 clients", (*keyValues).puts, callers(manyCallers), perSecond, many, manyCallers, atLeast(2)},
+		{"get: " + on + ", 64 callers", (*keyValues).gets, callers(manyCallers), perSecond, many, 1, atLeast(4)},
+		{"get: " + on + ", 64 clients", (*keyValues).gets, callers(manyCallers), perSecond, many, manyCallers, atLeast(2)},
 	} {
 		f, err := interleave(sized(t, 5, 1), t.profiled(c.name, c.of(ours, c.load, c.calls, c.clients)), c.of(theirs, c.load, c.calls, c.clients))
 		if err != nil {

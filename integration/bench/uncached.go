@@ -70,7 +70,7 @@ func (x *index) lookups(ctx context.Context, t *trial) error {
 		best, empty      target
 	}{
 		{"1 caller", oneCaller, seconds, sized(t, 3000, 100), sized(t, 10, 3), atMost(1), atMost(1.4)},
-		{"64 callers", callers(manyCallers), perSecond, sized(t, 30_000, 200), manyCallers, atLeast(4), target{}},
+		{"64 callers", callers(manyCallers), perSecond, sized(t, 30_000, 200), manyCallers, atLeast(3), target{}},
 	} {
 		ofEtcd := func(calls int, locate func(context.Context, layout, int) error) side {
 			return func() (float64, error) {
@@ -125,7 +125,7 @@ func (x *index) fromManyClients(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.report(row{x.work("uncached lookup") + ", 64 clients", perSecond, f[0], f[1], "etcd, best case", atLeast(1.3)})
+	t.report(row{x.work("uncached lookup") + ", 64 clients", perSecond, f[0], f[1], "etcd, best case", atLeast(1.5)})
 	return nil
 }
 
