@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/engine/host"
 	"github.com/rootmeta/rootmeta/internal/engine/host/hosttest"
+	"github.com/rootmeta/rootmeta/internal/engine/objects"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/rowstore"
 	"github.com/rootmeta/rootmeta/internal/method"
@@ -68,7 +69,7 @@ func (o loneObject) transact(ctx context.Context, now time.Time, body func(*meth
 		return err
 	}
 	defer basis.Release()
-	txn := method.NewTxn(key, now, basis.Version(), viewRows{basis.View})
+	txn := method.NewTxn(key, now, basis.Version(), objects.RowsOf(basis.View))
 	if err := body(txn); err != nil {
 		return err
 	}
@@ -89,16 +90,4 @@ func (o loneObject) transact(ctx context.Context, now time.Time, body func(*meth
 		err = ticket.Wait(ctx)
 	}
 	return call.Leave(ctx, err)
-}
-
-// viewRows is a view as [method.Rows].
-type viewRows struct{ view *rows.View }
-
-func (v viewRows) Get(key string) (string, bool, error) {
-	row, found, err := v.view.Get(key)
-	return row.Value(), found, err
-}
-
-func (v viewRows) Scan(keys region.Range, reverse bool, yield func(row, value string) bool) error {
-	return v.view.Scan(keys, reverse, func(row rows.Row) bool { return yield(row.Key, row.Value()) })
 }

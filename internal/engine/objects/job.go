@@ -7,6 +7,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/base/stack"
 	"github.com/rootmeta/rootmeta/internal/base/tracing"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -118,3 +119,6 @@ func (p *partition) fireTimers(job timer) (done bool, nextMicros int64, err erro
 	})
 	return nextMicros == 0, nextMicros, err
 }
+
+// RowsOf returns a view as the rows that a transaction reads.
+func RowsOf(view *rows.View) method.Rows { return viewRows{view} }
