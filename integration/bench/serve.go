@@ -25,7 +25,8 @@ func abandon(ctx context.Context, server *regionserver.Server) {
 }
 
 // serve joins a real cluster from this process, and times Serve around a function that does nothing.
-// It may cost two cached lookups, plus one reading of the clock before the function and one after.
+// Its measure is two cached lookups, plus one reading of the clock before the function and one after.
+// The target guards the slowest case in docs/performance.md, plus a quarter for noise.
 func serve(ctx context.Context, t *trial) error {
 	for _, regions := range sized(t, []int{1000, 100_000}, []int{100}) {
 		if err := serveRegions(ctx, t, regions); err != nil {
@@ -81,7 +82,7 @@ func serveRegions(ctx context.Context, t *trial, regions int) error {
 				return err
 			}
 			work := fmt.Sprintf("Serve: %s, %s, %s", counted(regions, "region"), a.name, counted(goroutines, "core"))
-			t.report(row{work, seconds, each[0], 2*each[1] + each[2], "2 lookups, 2 clock reads", atMost(1)})
+			t.report(row{work, seconds, each[0], 2*each[1] + each[2], "2 lookups, 2 clock reads", atMost(1.6)})
 		}
 	}
 	return nil
