@@ -59,5 +59,15 @@ func (e *Engine) acquire(ctx context.Context, file shard.Chunk, data []byte) (*c
 		}
 		defer e.loading.Release(bytes)
 	}
-	return e.cache.Acquire(ctx, file.Name, data, func(ctx context.Context) ([]byte, error) { return shard.ReadChunk(ctx, e.files, file) })
+	return e.cache.Acquire(ctx, file.Name, data, e.source(file))
+}
+
+func (e *Engine) source(file shard.Chunk) chunk.Source {
+	s := chunk.Source{Whole: func(ctx context.Context) ([]byte, error) { return shard.ReadChunk(ctx, e.files, file) }}
+	if local, ok := e.files.(store.Appender); ok {
+		s.Part = func(ctx context.Context, offset, bytes int64) ([]byte, error) {
+			return local.ReadAt(ctx, file.Name, offset, bytes)
+		}
+	}
+	return s
 }

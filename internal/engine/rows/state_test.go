@@ -21,7 +21,7 @@ func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 	s := newTestEngine().NewState(region.Region{Table: "t"})
 	_, entry := s.Apply(opCall+1, nil)
 	image := s.Load(t.Context(), shard.Image{Contents: shard.Contents{Extra: []byte{headerFormat + 1}}})
-	_, file := s.engine.cache.Acquire(t.Context(), "c", nil, func(context.Context) ([]byte, error) { return []byte{2}, nil })
+	_, file := s.engine.cache.Acquire(t.Context(), "c", nil, chunk.Source{Whole: func(context.Context) ([]byte, error) { return []byte{2}, nil }})
 	for _, err := range []error{entry, image, file} {
 		if !errors.Is(err, region.ErrInvalid) || !strings.Contains(err.Error(), "newer format") {
 			t.Errorf("got %v", err)

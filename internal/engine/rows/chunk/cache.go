@@ -22,6 +22,9 @@ const (
 	maxHotPageBytes = 3 * PageBytes
 	// refetchTimeout bounds a reader's wait for a chunk that has to come from the store again.
 	refetchTimeout = 30 * time.Second
+	// To put a chunk back in the cache costs as much as to read each of its pages from a directory a few times, and
+	// pushes another out. So it comes back only once it has been missed so many times for each page.
+	missesForAPage = 4
 )
 
 // Pages is where a cache keeps the pages of its chunks. It may lose or damage any of them at any time.
@@ -46,11 +49,16 @@ type lostError struct{ error }
 
 func (e lostError) Unwrap() []error { return []error{e.error, ErrLost} }
 
-// A Fetch reads a chunk from the store, and has checked it against its checksum.
-type Fetch func(context.Context) ([]byte, error)
+// A Source reads a chunk from the store.
+type Source struct {
+	// Whole has checked the chunk against its checksum.
+	Whole func(context.Context) ([]byte, error)
+	// Part checks nothing. It is nil for a store whose calls cost too much to make one for each page.
+	Part func(ctx context.Context, offset, bytes int64) ([]byte, error)
+}
 
 // A Cache holds the chunks that a server's regions refer to. Each page that it reads back is checked
-// against a checksum in memory, and one that is wrong or gone is fetched again with its chunk.
+// against a checksum in memory, and one that is wrong or gone is read from the store again.
 type Cache struct {
 	pages Pages
 	hot   *lru.Cache[PageKey, Page]
@@ -115,12 +123,12 @@ func (c *Cache) Has(name string) bool {
 
 // Acquire returns a reference to the named chunk, which is fetched whenever the cache lacks it, unless
 // the caller has its data at hand. Callers who want the same chunk at once share one fetch.
-func (c *Cache) Acquire(ctx context.Context, name string, data []byte, fetch Fetch) (*Chunk, error) {
+func (c *Cache) Acquire(ctx context.Context, name string, data []byte, source Source) (*Chunk, error) {
 	// A turn is repeated only after another caller's fetch has failed, which may be that caller's own affair.
 	for {
 		chunk, first := c.refer(name)
 		if first {
-			chunk.fetch = fetch
+			chunk.source = source
 			c.fill(ctx, chunk, data)
 		} else {
 			select {
@@ -156,7 +164,7 @@ func (c *Cache) fill(ctx context.Context, chunk *Chunk, data []byte) {
 	defer close(chunk.ready)
 	fetched := data == nil
 	if fetched {
-		data, chunk.err = chunk.fetch(ctx)
+		data, chunk.err = chunk.source.Whole(ctx)
 	}
 	var pages []Page
 	if chunk.err == nil {
@@ -183,7 +191,7 @@ func (c *Cache) forget(chunk *Chunk) {
 }
 
 func (c *Chunk) refetch(ctx context.Context) ([]Page, error) {
-	data, err := c.fetch(ctx)
+	data, err := c.source.Whole(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -255,6 +263,10 @@ func (c *Cache) page(chunk *Chunk, n int) (Page, error) {
 	if p, ok := c.stored(chunk, n); ok { // Another reader has fetched it meanwhile.
 		return p, nil
 	}
+	if p, ok := chunk.fetchPage(ctx, n); ok {
+		c.heat(PageKey{chunk.id, n}, p)
+		return p, nil
+	}
 	pages, err := chunk.refetch(ctx)
 	if err != nil {
 		if errors.Is(err, region.ErrDamaged) { // So that a recovery meets the same.
@@ -263,9 +275,23 @@ func (c *Cache) page(chunk *Chunk, n int) (Page, error) {
 		}
 		return "", err
 	}
+	chunk.misses = 0
 	c.keep(chunk, pages)
 	c.heat(PageKey{chunk.id, n}, pages[n])
 	return pages[n], nil
+}
+
+// fetchPage reads one page from the store, unless it is time to fetch the whole chunk. It leaves any
+// failure for that fetch to meet and to name. The caller holds fetching.
+func (c *Chunk) fetchPage(ctx context.Context, n int) (Page, bool) {
+	if c.source.Part == nil || c.misses >= missesForAPage*len(c.Spans) {
+		return "", false
+	}
+	c.misses++
+	span := &c.Spans[n]
+	data, err := c.source.Part(ctx, int64(span.offset), int64(span.length))
+	p := Page(data)
+	return p, err == nil && p.checksum() == span.checksum
 }
 
 // stored returns a page, if the cache has it as it was put.
@@ -277,7 +303,7 @@ func (c *Cache) stored(chunk *Chunk, n int) (Page, bool) {
 	if pages := chunk.unkept.Load(); pages != nil {
 		return (*pages)[n], true
 	}
-	p, err := c.pages.Get(key, span.length)
+	p, err := c.pages.Get(key, int(span.length))
 	if err == nil && p.checksum() != span.checksum {
 		err = errors.New("its checksum is wrong")
 	}

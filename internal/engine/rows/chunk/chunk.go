@@ -13,9 +13,10 @@ type Span struct {
 	// Start is above every key of the pages before, and at or below the first of this one.
 	Start string
 	// Before counts the records of the pages before.
-	Before   Tally
-	length   int
-	checksum uint64
+	Before Tally
+	// Where the page is in the chunk's file.
+	offset, length uint32
+	checksum       uint64
 }
 
 // A Chunk is a chunk in the cache. Only the index of its pages and a filter of its keys stay in memory.
@@ -26,8 +27,9 @@ type Chunk struct {
 	Total Tally
 
 	keys     filter
-	fetch    Fetch
+	source   Source
 	fetching *semaphore.Weighted    // held to fetch it again
+	misses   int                    // pages read from the store since then; guarded by fetching
 	unkept   atomic.Pointer[[]Page] // its pages, until the cache has stored them
 	cache    *Cache
 	name     string
@@ -44,12 +46,14 @@ func (c *Chunk) index(pages []Page) {
 	}
 	c.Spans, c.keys = make([]Span, len(pages)), newFilter(keys)
 	var last string
+	end := uint32(formatBytes) // of the page before
 	for n, p := range pages {
 		start := p.key(0)
 		if n > 0 {
 			start = separator(last, start)
 		}
-		c.Spans[n] = Span{Start: strings.Clone(start), Before: c.Total, length: len(p), checksum: p.checksum()}
+		c.Spans[n] = Span{Start: strings.Clone(start), Before: c.Total, offset: end + lengthBytes, length: uint32(len(p)), checksum: p.checksum()}
+		end += lengthBytes + uint32(len(p))
 		for i := range p.count() {
 			r := p.record(i)
 			c.keys.add(r.Key)

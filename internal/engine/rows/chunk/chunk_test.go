@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -36,7 +37,7 @@ func build(values ...string) []byte {
 // checkReads compares every way of reading a chunk with a walk through its file.
 func checkReads(t *testing.T, cache *Cache, data []byte) {
 	t.Helper()
-	c, err := cache.Acquire(t.Context(), "c", nil, func(context.Context) ([]byte, error) { return data, nil })
+	c, err := cache.Acquire(t.Context(), "c", nil, Source{Whole: func(context.Context) ([]byte, error) { return data, nil }})
 	pages, parseErr := parse(data)
 	if parseErr != nil && (errors.Is(err, region.ErrDamaged) || errors.Is(err, region.ErrInvalid) && data[0] > format) {
 		return
@@ -108,11 +109,11 @@ func TestAChunkIsFetchedOnceAndDeletedAfterItsLastReference(t *testing.T) {
 		got := make(chan *Chunk)
 		for range 2 {
 			go func() {
-				c, err := cache.Acquire(t.Context(), "c", nil, func(context.Context) ([]byte, error) {
+				c, err := cache.Acquire(t.Context(), "c", nil, Source{Whole: func(context.Context) ([]byte, error) {
 					fetches++
 					time.Sleep(time.Second)
 					return build("v"), nil
-				})
+				}})
 				if err != nil {
 					t.Error(err)
 				}
@@ -169,7 +170,7 @@ func TestAPageThatIsDamagedOrGoneIsFetchedAgainAndNeverServed(t *testing.T) {
 
 func TestAChunkThatIsLostInBothPlacesIsLostToTheNextRecoveryToo(t *testing.T) {
 	cache := openCache(t)
-	missing := func(context.Context) ([]byte, error) { return nil, region.ErrDamaged }
+	missing := Source{Whole: func(context.Context) ([]byte, error) { return nil, region.ErrDamaged }}
 	c, err := cache.Acquire(t.Context(), "c", build("v"), missing)
 	if err != nil {
 		t.Fatal(err)
@@ -180,5 +181,76 @@ func TestAChunkThatIsLostInBothPlacesIsLostToTheNextRecoveryToo(t *testing.T) {
 	}
 	if _, err := cache.Acquire(t.Context(), "c", nil, missing); !errors.Is(err, region.ErrDamaged) {
 		t.Errorf("a recovery: %v", err)
+	}
+}
+
+// A watchedChunk has three pages, none of which stays hot, and counts its reads of the store.
+type watchedChunk struct {
+	*Chunk
+	values        []string
+	wholes, parts int
+}
+
+func newWatchedChunk(t *testing.T, harm func([]byte) ([]byte, error)) *watchedChunk {
+	t.Helper()
+	e := &watchedChunk{}
+	for _, letter := range []string{"a", "b", "c"} {
+		e.values = append(e.values, strings.Repeat(letter, maxHotPageBytes))
+	}
+	data := build(e.values...)
+	var err error
+	e.Chunk, err = openCache(t).Acquire(t.Context(), "c", data, Source{
+		Whole: func(context.Context) ([]byte, error) {
+			e.wholes++
+			return data, nil
+		},
+		Part: func(_ context.Context, offset, bytes int64) ([]byte, error) {
+			e.parts++
+			return harm(slices.Clone(data[offset:][:bytes]))
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func (e *watchedChunk) read(t *testing.T, times, wantParts, wantWholes int) {
+	t.Helper()
+	for i := range times {
+		n := i % len(e.values)
+		if p, err := e.cache.page(e.Chunk, n); err != nil || p.record(0).Value != e.values[n] {
+			t.Fatalf("page %d is %.20q, %v", n, p, err)
+		}
+	}
+	if e.parts != wantParts || e.wholes != wantWholes {
+		t.Fatalf("%d pages and %d chunks were fetched, not %d and %d", e.parts, e.wholes, wantParts, wantWholes)
+	}
+}
+
+func TestAnEvictedChunkIsReadByPagesUntilItIsMissedOften(t *testing.T) {
+	e := newWatchedChunk(t, func(page []byte) ([]byte, error) { return page, nil })
+	misses := missesForAPage * len(e.values)
+	for round := range 2 {
+		e.cache.pages.Remove(e.id)
+		e.read(t, misses, (round+1)*misses, round)
+		e.read(t, misses, (round+1)*misses, round+1)
+	}
+}
+
+func TestAPageThatTheStoreGivesWronglyIsNeverServed(t *testing.T) {
+	for name, harm := range map[string]func([]byte) ([]byte, error){
+		"unreadable": func([]byte) ([]byte, error) { return nil, errors.New("input/output error") },
+		"cut short":  func(page []byte) ([]byte, error) { return page[:len(page)-1], nil },
+		"changed": func(page []byte) ([]byte, error) {
+			page[len(page)/2]++
+			return page, nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newWatchedChunk(t, harm)
+			e.cache.pages.Remove(e.id)
+			e.read(t, len(e.values), 1, 1)
+		})
 	}
 }

@@ -24,6 +24,8 @@ import (
 // is larger. The image that lists a chunk holds its checksum, and a chunk is never torn.
 const (
 	format = 1
+	// formatBytes begin a chunk, and lengthBytes come before each page.
+	formatBytes, lengthBytes = 1, 4
 	// PageBytes is about one 4 KiB allocation.
 	PageBytes = 4000
 )
@@ -58,7 +60,7 @@ func (b *Builder) endPage() {
 		b.data = binary.LittleEndian.AppendUint16(b.data, offset)
 	}
 	b.data = binary.LittleEndian.AppendUint16(b.data, uint16(len(b.offsets)))
-	binary.LittleEndian.PutUint32(b.data[b.page-4:], uint32(len(b.data)-b.page))
+	binary.LittleEndian.PutUint32(b.data[b.page-lengthBytes:], uint32(len(b.data)-b.page))
 	b.offsets = b.offsets[:0]
 }
 
@@ -149,12 +151,12 @@ func parse(data []byte) ([]Page, error) {
 	}
 	var pages []Page
 	var last string
-	for rest := data[1:]; len(rest) > 0; {
-		if len(rest) < 4 || int64(binary.LittleEndian.Uint32(rest)) > int64(len(rest)-4) {
+	for rest := data[formatBytes:]; len(rest) > 0; {
+		if len(rest) < lengthBytes || int64(binary.LittleEndian.Uint32(rest)) > int64(len(rest)-lengthBytes) {
 			return nil, fmt.Errorf("page %d runs past the end", len(pages))
 		}
-		end := 4 + int(binary.LittleEndian.Uint32(rest))
-		p := Page(rest[4:end])
+		end := lengthBytes + int(binary.LittleEndian.Uint32(rest))
+		p := Page(rest[lengthBytes:end])
 		if !p.sound(last, len(pages) == 0) {
 			return nil, fmt.Errorf("page %d does not hold sorted records", len(pages))
 		}

@@ -32,7 +32,7 @@ func TestChunksAreCompressedNoMoreAtOnceThanThereAreProcessors(t *testing.T) {
 		var loading sync.WaitGroup
 		for i := range 10 * processors {
 			loading.Go(func() {
-				if _, err := cache.Acquire(t.Context(), fmt.Sprint(i), data, nil); err != nil {
+				if _, err := cache.Acquire(t.Context(), fmt.Sprint(i), data, Source{}); err != nil {
 					t.Error(err)
 				}
 			})
