@@ -4,13 +4,13 @@
 // Package encoding/json maps values to JSON, as it did in every release, so stored bytes keep their meaning.
 // The strict decoder of package jsontext judges the text: repeated names, bad Unicode and trailing data.
 // What neither refuses is found in the type (shape.go), in the value (encode.go) or in how the text fits the
-// type (decode.go). An entry also keeps the members that its type lacks (merge.go).
+// type (decode.go). An entry also keeps the members that its type lacks (merge.go). Most types are decoded by a
+// quicker package, to the same effect (plain.go).
 package codec
 
 // Values are of the user's types, which is why the encoders are given them as any.
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -75,7 +75,7 @@ func unmarshal[T any](data []byte, as role) (value T, err error) {
 		return value, r.named(err)
 	}
 	if data, err = r.admit(data, as); err == nil {
-		err = json.Unmarshal(data, &value)
+		err = decode(r, data, &value)
 	}
 	return value, r.named(err)
 }
@@ -98,7 +98,7 @@ func UnmarshalValue[T any](reads *Reads, key string, data []byte) (value T, err 
 		}
 		reads.note(key, stored)
 	}
-	err = json.Unmarshal(data, &value)
+	err = decode(r, data, &value)
 	return value, r.named(err)
 }
 

@@ -70,6 +70,7 @@ type root struct {
 	inspect  bool  // Only a value can show whether it would be lost.
 	mayGrow  bool  // Another release may store more in it than this one can read.
 	drops    bool  // It has a field that is [Dropped].
+	plain    bool  // The quicker decoder can be given it.
 	shapes   map[reflect.Type]*shape
 }
 
@@ -89,6 +90,7 @@ func rootFor(t reflect.Type) *root {
 	r := &root{declared: t, shapes: map[reflect.Type]*shape{}}
 	if r.message = t.Kind() == reflect.Pointer && has[proto.Message](t); !r.message {
 		r.shape = r.shapeOf(t, "")
+		r.plain = r.allPlain()
 	}
 	roots.Store(t, r)
 	return r
