@@ -18,9 +18,9 @@ import (
 const (
 	smallBytes = 100
 	largeBytes = 100_000
-	briefTurn  = 150 * time.Millisecond
+	briefTurn  = 100 * time.Millisecond
 	// A longTurn is for work whose calls are slow, or whose cost comes later, with a checkpoint.
-	longTurn = 400 * time.Millisecond
+	longTurn = 250 * time.Millisecond
 )
 
 // A cell is one feature through one door of one site.
@@ -212,7 +212,7 @@ func doorPostgres(ctx context.Context, t *trial) error {
 	}
 	p := t.basePlan("PostgreSQL")
 	p.store = d.url()
-	return t.besideDirectory(ctx, p)
+	return t.besideDirectory(ctx, p, features)
 }
 
 func doorBucket(ctx context.Context, t *trial) error {
@@ -221,11 +221,12 @@ func doorBucket(ctx context.Context, t *trial) error {
 		return err
 	}
 	p := t.basePlan("MinIO")
-	p.store, p.env, p.keys = b.location, b.env, sized(t, 5000, 256) // Each batch that fills it writes to every region.
-	return t.besideDirectory(ctx, p)
+	p.store, p.env, p.keys = b.location, b.env, sized(t, 1000, 256)
+	// On so many regions, each row of a batch is a request to the bucket, and one turn of batches takes many seconds.
+	return t.besideDirectory(ctx, p, slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return f.name == batchingRows.name }))
 }
 
-func (t *trial) besideDirectory(ctx context.Context, p plan) (err error) {
+func (t *trial) besideDirectory(ctx context.Context, p plan, chosen []feature) (err error) {
 	if p.zooKeeper, err = t.zooKeeper(ctx); err != nil {
 		return err
 	}
@@ -235,7 +236,7 @@ func (t *trial) besideDirectory(ctx context.Context, p plan) (err error) {
 	if err != nil {
 		return err
 	}
-	return t.varySite(ctx, goDoor, features, sites[0], sites[1])
+	return t.varySite(ctx, goDoor, chosen, sites[0], sites[1])
 }
 
 // doorCommands runs one command at a time, beside one that only starts the program.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/object"
 )
 
 // doorRows is a site's table of rows. Its objects are those of spreadCounters.
@@ -186,7 +187,10 @@ func (s *site) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return second(callers(manyCallers)(s.objects(), func(i int) error { return second(keepText.Call(ctx, s.Client, rowKey(i), s.value)) }))
+	// A region's first idempotency key or message puts a flag in the store. No turn should pay for that.
+	return second(callers(manyCallers)(s.objects(), func(i int) error {
+		return second(keepText.Call(ctx, s.Client, rowKey(i), s.value, object.IdempotencyKey("first")))
+	}))
 }
 
 // admitUser makes the user whom the doors call as, since the cluster's secret is checked against no grants.
