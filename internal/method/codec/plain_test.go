@@ -72,7 +72,7 @@ func FuzzATextIsDecodedAsEncodingJSONDoes(f *testing.F) {
 		decodesAsEncodingJSON[streamed](t, text)
 		decodesAsEncodingJSON[struct{ N json.Number }](t, text)
 		decodesAsEncodingJSON[struct {
-			N int `json:",case:strict"` //nolint:staticcheck // Only the successor of encoding/json knows this option.
+			N int `json:",case:strict"` // Only the successor of encoding/json knows this option.
 		}](t, text)
 	})
 }
