@@ -46,9 +46,15 @@ var Batchable = map[string]wire.CallBatch_Method{
 // what [Relayed] does. Unless that is known, a pool that has any does not batch.
 type Harmless struct{ grpc.EmptyDialOption }
 
+// Near is a dial option which names the servers that are quicker to call alone: those of the caller's own process.
+type Near struct {
+	grpc.EmptyDialOption
+	Has func(address string) bool
+}
+
 // Batching is [Pool.Conn] for calls that may share a stream.
 func (p *Pool) Batching(address string) grpc.ClientConnInterface {
-	if !p.batches || p.Alive != nil {
+	if !p.batches || p.Alive != nil || p.near != nil && p.near(address) {
 		return p.Conn(address)
 	}
 	return batchingConn{conn{p, address}}

@@ -60,7 +60,8 @@ type Pool struct {
 	Alive   func(address string) context.Context
 	options []grpc.DialOption
 	batches bool
-	streams sync.WaitGroup // their goroutines
+	near    func(address string) bool // nil without the option [Near]
+	streams sync.WaitGroup            // their goroutines
 
 	mu      sync.Mutex
 	conns   map[string]*pooled // nil once closed
@@ -96,7 +97,14 @@ func NewPool(creds Credentials, options ...grpc.DialOption) *Pool {
 	if creds.Token != "" {
 		own = append(own, grpc.WithPerRPCCredentials(FixedTokens(creds.Token).Credentials(creds.Insecure)))
 	}
+	var near Near
+	for _, option := range options {
+		if given, ok := option.(Near); ok {
+			near = given
+		}
+	}
 	return &Pool{
+		near:    near.Has,
 		options: append(own, options...), batches: len(options) == 0 || slices.Contains(options, grpc.DialOption(Harmless{})),
 		conns: map[string]*pooled{}, periods: map[caller]*period{},
 	}

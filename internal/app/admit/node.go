@@ -34,9 +34,18 @@ type nodeCredentials struct {
 	insecure bool
 }
 
+// NodeHeaders is [AsNode] for calls that do not leave the process.
+func NodeHeaders(secrets *rpc.Tokens) func(ctx context.Context, method string) (map[string]string, error) {
+	return nodeCredentials{secrets, true}.headers
+}
+
 func (n nodeCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	call, _ := credentials.RequestInfoFromContext(ctx)
-	if token, relayed := rpc.Relayed(ctx, call.Method); relayed {
+	return n.headers(ctx, call.Method)
+}
+
+func (n nodeCredentials) headers(ctx context.Context, method string) (map[string]string, error) {
+	if token, relayed := rpc.Relayed(ctx, method); relayed {
 		return rpc.FixedTokens(token).Credentials(n.insecure).GetRequestMetadata(ctx)
 	}
 	headers, err := n.Credentials(n.insecure).GetRequestMetadata(ctx)

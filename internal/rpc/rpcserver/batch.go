@@ -75,9 +75,14 @@ type batchedKey struct{}
 // Batched reports whether a call came in a batch. Its request is then small, and has been read already.
 func Batched(ctx context.Context) bool { return ctx.Value(batchedKey{}) != nil }
 
+// AsBatched marks the context of calls whose requests are as small as a batch's, and are in memory already.
+func AsBatched(ctx context.Context) context.Context {
+	return context.WithValue(ctx, batchedKey{}, true)
+}
+
 // Carry implements [wire.BatchesServer]. It returns only when its calls have.
 func (s *Batches) Carry(stream wire.Batches_CarryServer) error {
-	ctx, cancel := context.WithCancel(context.WithValue(stream.Context(), batchedKey{}, true))
+	ctx, cancel := context.WithCancel(AsBatched(stream.Context()))
 	defer cancel()
 	c := &carrier{Batches: s, stream: stream, batches: map[uint64]*batch{}}
 	if err := stream.Send(&wire.ReplyBatch{Closing: s.closing.Err() != nil}); err != nil {
