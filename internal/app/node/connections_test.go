@@ -12,6 +12,7 @@ import (
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/rpc"
+	"github.com/rootmeta/rootmeta/internal/rpc/local"
 )
 
 func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
@@ -20,7 +21,7 @@ func TestAPortClosesWithoutWaitingForACallerThatSaysNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	patient := []grpc.ServerOption{grpc.ConnectionTimeout(24 * time.Hour)}
-	p := newPort(admit.GRPCConnections(admit.Limits{}, slog.New(slog.DiscardHandler), false).Bound(listener), address, nil, patient)
+	p := newPort(admit.GRPCConnections(admit.Limits{}, slog.New(slog.DiscardHandler), false).Bound(listener), address, &local.Servers{}, nil, patient)
 	p.serve(func(err error) { t.Error(err) })
 	silent, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 	if err != nil {

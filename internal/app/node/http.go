@@ -61,8 +61,7 @@ func (n *Node) underOwnName(b binding, handler http.Handler) http.Handler {
 }
 
 // anonymousPool returns connections that have none of the node's rights.
-func (n *Node) anonymousPool() *rpc.Pool {
-	var options []grpc.DialOption
+func (n *Node) anonymousPool(options ...grpc.DialOption) *rpc.Pool {
 	if n.config.Certificates != nil {
 		options = append(options, n.config.Certificates.DialOption())
 	}
@@ -73,7 +72,7 @@ func (n *Node) anonymousPool() *rpc.Pool {
 
 // newAPI gives the API a way to the node's own port that has none of the node's rights.
 func (n *Node) newAPI() http.Handler {
-	pool := n.anonymousPool()
+	pool := n.anonymousPool(n.gatewayShortcut())
 	config := api.Config{Secret: n.config.Secrets != nil, Origins: n.config.APIOrigins, Limits: n.config.Limits}
 	return tracing.Handler("HTTP", api.New(admit.Replies(pool.Conn(n.Address()), n.limits()), config))
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/memlimit"
 	"github.com/rootmeta/rootmeta/internal/app/metrics"
+	"github.com/rootmeta/rootmeta/internal/rpc/local"
 	"github.com/rootmeta/rootmeta/internal/store/postgres"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -36,6 +37,8 @@ type Node struct {
 	memory    *memlimit.Gauge
 	// connections are those of all the instances.
 	connections *admit.Connections
+	// local has their ports, for the calls that need not leave the process.
+	local local.Servers
 	// database is the store, if that is in PostgreSQL.
 	database *postgres.Store
 	// cleanups run last, in reverse order.
@@ -130,7 +133,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 	s := &instance{observe: hook}
 	guards, options := n.guard(s)
 	interceptors = slices.Concat(interceptors, guards, []grpc.UnaryServerInterceptor{auditMends(s, log)})
-	s.port = newPort(n.connections.Bound(listener), address, interceptors, append(options, n.config.ServerOptions...))
+	s.port = newPort(n.connections.Bound(listener), address, &n.local, interceptors, append(options, n.config.ServerOptions...))
 	health.RegisterHealthServer(s.port.server, healthService{node: n, server: s.port.server})
 	n.instances = append(n.instances, s)
 	return s, nil
@@ -140,6 +143,7 @@ func (n *Node) listen(ctx context.Context, b binding) (*instance, error) {
 func (n *Node) attach(s *instance, newRole func(Config, Parts) (*Role, error), config Config, parts Parts) error {
 	parts.Address, parts.Services = s.port.address, s.limiter.Registrar(s.port.batches, n.observeRefusal(s.port.address))
 	parts.HTTP, parts.Observe, parts.Gate, parts.Exhausted = n.httpAddress, s.observe, s.gate, n.memory.Exhausted
+	parts.Shortcuts = n.ownerShortcut()
 	if m := n.observer.metrics; m != nil {
 		s.methods = m.Methods(s.port.address)
 		parts.Methods = s.methods

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/rpc/local"
 	"github.com/rootmeta/rootmeta/internal/rpc/rpcserver"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -102,13 +103,18 @@ type port struct {
 	listener *admit.Listener
 	server   *grpc.Server
 	batches  *rpcserver.Batches // Services are registered through it.
+	local    *local.Server      // the way in for calls from the same process
 	served   chan struct{}      // nil until serve
 }
 
-func newPort(listener *admit.Listener, address string, interceptors []grpc.UnaryServerInterceptor, options []grpc.ServerOption) *port {
+func newPort(
+	listener *admit.Listener, address string, own *local.Servers, interceptors []grpc.UnaryServerInterceptor, options []grpc.ServerOption,
+) *port {
 	// What the handlers use is closed after the port, so they must have returned by then.
 	server := rpcserver.New(append([]grpc.ServerOption{grpc.ChainUnaryInterceptor(interceptors...), grpc.WaitForHandlers(true)}, options...)...)
-	return &port{address: address, listener: listener, server: server, batches: rpcserver.NewBatches(server, interceptors...)}
+	p := &port{address: address, listener: listener, server: server, local: own.Add(address, server)}
+	p.batches = rpcserver.NewBatches(p.local, interceptors...)
+	return p
 }
 
 // serve starts answering. Every service must be registered by then.
@@ -131,8 +137,10 @@ func (p *port) close(ctx context.Context) {
 		defer cancel()
 		defer context.AfterFunc(ctx, p.stop)()
 		p.server.GracefulStop()
+		p.local.Drain()
 	}
 	p.stop()
+	p.local.Drain()
 	if p.served != nil {
 		<-p.served
 	}
@@ -142,5 +150,6 @@ func (p *port) close(ctx context.Context) {
 // stop hangs up first, since gRPC would wait out the handshake of a caller that says nothing.
 func (p *port) stop() {
 	p.listener.HangUp()
+	p.local.HangUp()
 	p.server.Stop()
 }

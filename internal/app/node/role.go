@@ -38,6 +38,8 @@ type Parts struct {
 	// HTTP is the address to publish for the node's page, and Observe the row store's hook. Both are optional.
 	HTTP    string
 	Observe func(what string, took time.Duration)
+	// Shortcuts, which are optional, come after Config.DialOptions for the role's own client.
+	Shortcuts []grpc.DialOption
 	// Gate is nil if the cluster has no secret.
 	Gate *access.Gate
 	// Methods and Exhausted are optional too, and are those of [objects.Config].
@@ -72,7 +74,7 @@ type service interface {
 func newRole(config Config, parts Parts, member coord.Member) (*Role, error) {
 	c, err := client.Dial(context.Background(), parts.Address,
 		client.WithTLS(config.Credentials.TLS), client.WithToken(config.Credentials.Token), client.WithDialOptions(config.DialOptions...),
-		client.WithTimeout(gatewayTimeout), client.WithLogger(config.Logger))
+		client.WithDialOptions(parts.Shortcuts...), client.WithTimeout(gatewayTimeout), client.WithLogger(config.Logger))
 	if err != nil {
 		return nil, err
 	}
