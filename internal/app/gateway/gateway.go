@@ -85,7 +85,7 @@ func (s *service) Locate(ctx context.Context, request *wire.LocateRequest) (*wir
 			}
 		}
 	}
-	routes, err := table.LocateMany(ctx, keys)
+	routes, err := locate(ctx, table, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -98,4 +98,13 @@ func (s *service) Locate(ctx context.Context, request *wire.LocateRequest) (*wir
 		reply.Routes[i] = rpc.WireRoute(r)
 	}
 	return reply, nil
+}
+
+// locate spares a lone key the retry loop, which costs several times what a hit does.
+func locate(ctx context.Context, table *client.Table, keys []string) ([]region.Route, error) {
+	if len(keys) != 1 {
+		return table.LocateMany(ctx, keys)
+	}
+	route, err := table.Locate(ctx, keys[0])
+	return []region.Route{route}, err
 }

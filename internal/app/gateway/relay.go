@@ -83,18 +83,17 @@ func (s *service) GetRow(ctx context.Context, request *wire.RowRequest) (row *wi
 }
 
 func (s *service) WriteRow(ctx context.Context, request *wire.WriteRowRequest) (*wire.WriteRowResponse, error) {
-	m := client.Mutation{Key: string(request.GetKey()), Delete: request.GetDelete(), IfVersion: request.IfVersion, Columns: rpc.Columns(request.GetColumns())}
+	key, columns := string(request.GetKey()), rpc.Columns(request.GetColumns())
 	switch {
-	case len(m.Columns) != len(request.GetColumns()):
-		return nil, region.Errorf(region.ErrInvalid, "a column of row %s is given twice", region.Escape(m.Key))
-	case len(m.Columns) == 0 && !m.Delete:
+	case len(columns) != len(request.GetColumns()):
+		return nil, region.Errorf(region.ErrInvalid, "a column of row %s is given twice", region.Escape(key))
+	case len(columns) == 0 && !request.GetDelete():
 		return nil, region.Errorf(region.ErrInvalid, "a put needs a column")
 	}
-	results, err := s.Client.Table(request.GetTable()).Write(rpc.WithRequestID(ctx, request.GetRequestId()), []client.Mutation{m})
-	if err != nil {
-		return nil, err
-	}
-	return &wire.WriteRowResponse{Version: results[0].Version}, results[0].Err
+	// The option makes a delete of it, so that one which has columns is refused as any other is.
+	asAsked := func(m *client.Mutation) { m.Delete, m.IfVersion = request.GetDelete(), request.IfVersion }
+	version, err := s.Client.Table(request.GetTable()).Put(rpc.WithRequestID(ctx, request.GetRequestId()), key, columns, asAsked)
+	return &wire.WriteRowResponse{Version: version}, err
 }
 
 func (s *service) Call(ctx context.Context, request *wire.CallRequest) (*wire.CallResponse, error) {
