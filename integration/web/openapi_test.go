@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -158,6 +159,7 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 		"PUT " + row + ` {"columns":{"v":1}}`:                 "not {",
 		"PUT " + row + ` {"columns":{"v":null}}`:              "null",
 		"PUT " + row + ` {"columns":{"v":"1","v":"2"}}`:       "duplicate",
+		"PUT " + row + ` {"columns":{"v":"\ud800"}}`:          "surrogate",
 		"PUT " + row + ` {"v":"1"}`:                           "unknown field",
 		"PUT " + row + " v=1":                                 "not JSON",
 		"GET /v1/row?table=fruit":                             "key is missing",
@@ -173,6 +175,21 @@ func TestTheAPIIsAsItIsDescribed(t *testing.T) {
 	if len(s.unused) > 0 {
 		t.Errorf("never tried: %v", s.unused)
 	}
+}
+
+func TestACachedRouteStaysUntilItIsRefused(t *testing.T) {
+	s := startSite(t, "")
+	const locate = "GET /v1/locate?table=fruit&key=p&refused_epoch="
+	var route struct{ Epoch uint64 }
+	must(t, json.Unmarshal([]byte(s.want(200, `"start":"m"`, locate+"0")), &route))
+	other, err := client.Dial(t.Context(), s.Address()) // The node's own would learn the new routes.
+	must(t, err)
+	defer other.Close()
+	_, err = other.Admin().Split(t.Context(), "fruit", "o")
+	must(t, err)
+	s.want(200, `"start":"m"`, locate+"0")
+	s.want(200, `"start":"o"`, fmt.Sprint(locate, route.Epoch))
+	s.want(400, "whole number", locate+"x")
 }
 
 func TestANodeActsWithItsCallersRights(t *testing.T) {

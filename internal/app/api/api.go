@@ -55,7 +55,7 @@ func New(node grpc.ClientConnInterface, config Config) http.Handler {
 		held:    held, arguments: admit.NewArguments(maxHeldMiB * admit.MiB), sites: http.NewCrossOriginProtection(),
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key"))
+	mux.Handle("GET /v1/locate", answer(a, a.locate, "table", "key", "refused_epoch"))
 	mux.Handle("GET /v1/routes", answer(a, a.routes, "table", "from", "to", "limit"))
 	mux.Handle("GET /v1/rows", answer(a, a.rows, "table", "from", "to", "limit"))
 	mux.Handle("GET /v1/row", answer(a, a.get, "table", "key"))

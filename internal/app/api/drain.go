@@ -36,12 +36,15 @@ func untilDrain(request context.Context) (context.Context, context.CancelFunc) {
 // nothing was done. So the busy connections are first told to close, each in an answer.
 func Drainable(server *http.Server, listener net.Listener) (drain func(context.Context)) {
 	draining, begin := context.WithCancel(context.Background())
+	server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, drainingKey{}, draining)
+	}
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if draining.Err() != nil && r.Header.Get("Upgrade") == "" {
 			w.Header().Set("Connection", "close")
 		}
-		handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), drainingKey{}, draining)))
+		handler.ServeHTTP(w, r)
 	})
 	return func(ctx context.Context) {
 		begin()

@@ -20,6 +20,12 @@ paths:
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/key"
         - $ref: "#/components/parameters/key_base64"
+        - name: refused_epoch
+          in: query
+          description: >-
+            Lets the node answer from its cache, which is quicker and may be stale. Give 0 at first, and then the epoch of
+            a route that did not work, which the node drops before it looks.
+          schema: {type: integer, format: int64, minimum: 0}
       responses:
         "200":
           description: The key and its route.

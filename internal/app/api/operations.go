@@ -6,8 +6,8 @@ import (
 	"context"
 	"encoding/json"
 
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/structpb"
+	strictjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -19,8 +19,18 @@ type located struct {
 	shownRoute
 }
 
+// locate answers from the node's cache only to a caller who will say when a route is stale. Any other could be
+// given the same stale route for ever.
 func (a *api) locate(ctx context.Context, r *request) (*located, error) {
-	reply, err := a.gateway.Locate(ctx, &wire.LocateRequest{Table: r.table, Keys: [][]byte{r.key()}, Current: true})
+	refused, err := r.number("refused_epoch", 64)
+	if err != nil {
+		return nil, err
+	}
+	wanted := &wire.LocateRequest{Table: r.table, Keys: [][]byte{r.key()}, Current: refused == nil}
+	if refused != nil {
+		wanted.RefusedEpoch = *refused
+	}
+	reply, err := a.gateway.Locate(ctx, wanted)
 	if err != nil {
 		return nil, rpc.Repeatable(err)
 	}
@@ -94,7 +104,7 @@ func (a *api) put(ctx context.Context, r *request) (*written, error) {
 	decoder := json.NewDecoder(bytes.NewReader(r.body))
 	decoder.DisallowUnknownFields()
 	// The first refuses a name that comes twice, and half of a surrogate pair, where the second would lose text.
-	if err := cmp.Or(protojson.Unmarshal(r.body, &structpb.Struct{}), decoder.Decode(&body)); err != nil {
+	if err := cmp.Or(strictjson.Unmarshal(r.body, new(jsontext.Value)), decoder.Decode(&body)); err != nil {
 		return nil, invalid(`the body is not {"columns": {"NAME": "TEXT"}}: %.300v`, err)
 	}
 	write := &wire.WriteRowRequest{}
