@@ -63,14 +63,14 @@ type scan session.Scan
 // A table of objects yields a row for each entry, under its object's key, with the columns "entry" and "value".
 func (t *Table) Scan(ctx context.Context, keys region.Range, options ...ScanOption) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
-		sc := scan{Keys: keys}
+		sc := scan{Keys: keys, Pack: true}
 		for _, option := range options {
 			option(&sc)
 		}
-		for row, err := range t.of.Scan(ctx, session.Scan(sc)) {
+		for page, err := range t.of.Pages(ctx, session.Scan(sc)) {
 			if err != nil {
 				yield(Row{}, err)
-			} else if !yield(rowOf(row), nil) {
+			} else if !yieldRows(page, yield) {
 				return
 			}
 		}

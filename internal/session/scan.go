@@ -6,9 +6,20 @@ import (
 	"iter"
 	"math"
 
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
+)
+
+const (
+	// A reader has to finish readAheadAfter pages before any is fetched ahead of it. So one who wants only the first few
+	// rows costs the server nothing more.
+	readAheadAfter = 3
+	// So many pages, of so many bytes together, may wait for the reader. One more may be on its way.
+	readAheadPages, readAheadBytes = 16, rpc.PageBytes
 )
 
 // A Scan is a position by key, so it does not matter which regions hold the keys that are left.
@@ -18,6 +29,7 @@ type Scan struct {
 	Limit         int // rows still wanted, or 0
 	PageRows      int // the most to ask for at once, or 0
 	Show          wire.ScanRequest_Show
+	Pack          bool // is for a caller of [Table.Pages] who reads [wire.PackedRows] too
 
 	done          bool
 	uid           string // of the table that gave the first page
@@ -29,26 +41,85 @@ type Scan struct {
 // Scan yields rows, each once, across any changes of layout. An error is the last thing yielded.
 func (t *Table) Scan(ctx context.Context, from Scan) iter.Seq2[*wire.Row, error] {
 	return func(yield func(*wire.Row, error) bool) {
+		for page, err := range t.Pages(ctx, from) {
+			if err != nil {
+				yield(nil, err)
+			}
+			for _, row := range page.GetRows() {
+				if !yield(row, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Pages is [Table.Scan] by the page. Each is from one region, and may be empty.
+func (t *Table) Pages(ctx context.Context, from Scan) iter.Seq2[*wire.ScanResponse, error] {
+	return func(yield func(*wire.ScanResponse, error) bool) {
 		sc, err := from, t.CheckRange(from.Keys)
 		if sc.Limit < 0 {
 			err = region.Errorf(region.ErrInvalid, "the limit of a scan cannot be negative: %d", sc.Limit)
 		}
-		for err == nil && !sc.done {
-			var page []*wire.Row
-			err = t.Attempt(ctx, "scan ", func(ctx context.Context, s Scope) (err error) {
-				page, err = sc.next(ctx, t.Session, s)
-				return rpc.Repeatable(err)
-			})
-			for _, row := range page {
-				if !yield(row, nil) {
-					return
-				}
+		for pages := 0; err == nil && !sc.done; pages++ {
+			if pages == readAheadAfter {
+				err = t.readAhead(ctx, &sc, yield)
+				break
+			}
+			var page *wire.ScanResponse
+			if page, err = t.page(ctx, &sc); err == nil && !yield(page, nil) {
+				return
 			}
 		}
 		if err != nil {
 			yield(nil, err)
 		}
 	}
+}
+
+// page reads the next page, with retries.
+func (t *Table) page(ctx context.Context, sc *Scan) (page *wire.ScanResponse, err error) {
+	err = t.Attempt(ctx, "scan ", func(ctx context.Context, s Scope) (err error) {
+		page, err = sc.next(ctx, t.Session, s)
+		return rpc.Repeatable(err)
+	})
+	return page, err
+}
+
+// readAhead yields the remaining pages, which another goroutine fetches meanwhile. It returns nil if yield has stopped it.
+func (t *Table) readAhead(ctx context.Context, sc *Scan, yield func(*wire.ScanResponse, error) bool) error {
+	type fetched struct {
+		page  *wire.ScanResponse
+		bytes int64
+	}
+	queue, room := make(chan fetched, readAheadPages), semaphore.NewWeighted(readAheadBytes)
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		cancel()
+		for f := range queue { // The goroutine may be waiting for room, and closes the queue as it ends.
+			room.Release(f.bytes)
+		}
+	}()
+	var err error
+	go func() {
+		defer close(queue)
+		for !sc.done {
+			var f fetched
+			if f.page, err = t.page(ctx, sc); err != nil {
+				return
+			}
+			f.bytes = min(int64(proto.Size(f.page)), readAheadBytes)
+			_ = room.Acquire(context.WithoutCancel(ctx), f.bytes) // It fails only when its context ends.
+			queue <- f
+		}
+	}()
+	for f := range queue {
+		room.Release(f.bytes)
+		if !yield(f.page, nil) {
+			return nil
+		}
+	}
+	return err
 }
 
 // CheckRange is Check for the ends of a range. Either may be one byte longer than a key: that is
@@ -63,12 +134,12 @@ func (t *Table) CheckRange(keys region.Range) error {
 }
 
 // next reads one page, and moves past it.
-func (sc *Scan) next(ctx context.Context, c *Session, s Scope) ([]*wire.Row, error) {
+func (sc *Scan) next(ctx context.Context, c *Session, s Scope) (*wire.ScanResponse, error) {
 	left := sc.Keys.Intersect(s.Keys)
 	if left.Empty() {
 		_, err := s.Bound(s.Routes.Locate(ctx, s.Keys.Start)) // The table still has to exist.
 		sc.done = err == nil
-		return nil, err
+		return &wire.ScanResponse{}, err
 	}
 	r, err := sc.locate(ctx, s, left)
 	if err != nil {
@@ -81,6 +152,7 @@ func (sc *Scan) next(ctx context.Context, c *Session, s Scope) ([]*wire.Row, err
 	request := &wire.ScanRequest{
 		Target: rpc.Target(r, here.Start), Range: rpc.WireRange(here), Reverse: sc.Reverse,
 		Limit: uint32(min(cmp.Or(sc.Limit, sc.PageRows), math.MaxInt32)), Hold: sc.Hold, Snapshot: sc.snapshot, Show: sc.Show, Cursor: sc.cursor,
+		Pack: sc.Pack,
 	}
 	var reply *wire.ScanResponse
 	if err := c.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {
@@ -97,13 +169,12 @@ func (sc *Scan) next(ctx context.Context, c *Session, s Scope) ([]*wire.Row, err
 	if sc.snapshot = 0; len(reply.GetResume()) > 0 {
 		sc.snapshot, sc.snapshotEpoch = reply.GetSnapshot(), r.Epoch
 	}
-	page := reply.GetRows()
 	if sc.Limit > 0 {
-		page = page[:min(len(page), sc.Limit)]
-		sc.Limit -= len(page)
-		sc.done = sc.done || sc.Limit == 0
+		reply.Rows = reply.Rows[:min(len(reply.Rows), sc.Limit)]
+		sc.Limit -= len(reply.Rows) + int(reply.GetPacked().GetCount())
+		sc.done = sc.done || sc.Limit <= 0
 	}
-	return page, nil
+	return reply, nil
 }
 
 func (sc *Scan) locate(ctx context.Context, s Scope, left region.Range) (region.Route, error) {

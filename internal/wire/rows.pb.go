@@ -683,7 +683,9 @@ type ScanRequest struct {
 	// The cursor of the page before.
 	Cursor []byte `protobuf:"bytes,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Read the rows as they were at this cut.
-	Cut           uint64 `protobuf:"varint,10,opt,name=cut,proto3" json:"cut,omitempty"`
+	Cut uint64 `protobuf:"varint,10,opt,name=cut,proto3" json:"cut,omitempty"`
+	// The reply may have its rows packed.
+	Pack          bool `protobuf:"varint,11,opt,name=pack,proto3" json:"pack,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -788,6 +790,13 @@ func (x *ScanRequest) GetCut() uint64 {
 	return 0
 }
 
+func (x *ScanRequest) GetPack() bool {
+	if x != nil {
+		return x.Pack
+	}
+	return false
+}
+
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rows  []*Row                 `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
@@ -795,7 +804,9 @@ type ScanResponse struct {
 	Resume   []byte `protobuf:"bytes,2,opt,name=resume,proto3" json:"resume,omitempty"`
 	Snapshot uint64 `protobuf:"varint,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// In a table of objects, where within an object the next page resumes.
-	Cursor        []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// In place of rows, if the request allows it.
+	Packed        *PackedRows `protobuf:"bytes,5,opt,name=packed,proto3" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +869,70 @@ func (x *ScanResponse) GetCursor() []byte {
 	return nil
 }
 
+func (x *ScanResponse) GetPacked() *PackedRows {
+	if x != nil {
+		return x.Packed
+	}
+	return nil
+}
+
+// Rows laid end to end. To make and to read a message for each row and each column costs several times as much.
+//
+//	row     = key:string version:uvarint columns:string
+//	columns = (name:string value:string)*
+//	string  = length:uvarint bytes
+type PackedRows struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PackedRows) Reset() {
+	*x = PackedRows{}
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PackedRows) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PackedRows) ProtoMessage() {}
+
+func (x *PackedRows) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PackedRows.ProtoReflect.Descriptor instead.
+func (*PackedRows) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PackedRows) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *PackedRows) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type Inspection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Load  *Load                  `protobuf:"bytes,1,opt,name=load,proto3" json:"load,omitempty"`
@@ -875,7 +950,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +962,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +975,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{10}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Inspection) GetLoad() *Load {
@@ -963,7 +1038,7 @@ type Follower struct {
 
 func (x *Follower) Reset() {
 	*x = Follower{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1050,7 @@ func (x *Follower) String() string {
 func (*Follower) ProtoMessage() {}
 
 func (x *Follower) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[11]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1063,7 @@ func (x *Follower) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follower.ProtoReflect.Descriptor instead.
 func (*Follower) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{11}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Follower) GetServer() string {
@@ -1021,7 +1096,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1108,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[12]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1121,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{12}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CheckpointResponse) GetWritten() bool {
@@ -1068,7 +1143,7 @@ type SealRequest struct {
 
 func (x *SealRequest) Reset() {
 	*x = SealRequest{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1155,7 @@ func (x *SealRequest) String() string {
 func (*SealRequest) ProtoMessage() {}
 
 func (x *SealRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[13]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1168,7 @@ func (x *SealRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealRequest.ProtoReflect.Descriptor instead.
 func (*SealRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{13}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SealRequest) GetTarget() *Target {
@@ -1125,7 +1200,7 @@ type SealResponse struct {
 
 func (x *SealResponse) Reset() {
 	*x = SealResponse{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1212,7 @@ func (x *SealResponse) String() string {
 func (*SealResponse) ProtoMessage() {}
 
 func (x *SealResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[14]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1225,7 @@ func (x *SealResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealResponse.ProtoReflect.Descriptor instead.
 func (*SealResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{14}
+	return file_rootmeta_v1_rows_proto_rawDescGZIP(), []int{15}
 }
 
 type WriteResponse_Result struct {
@@ -1166,7 +1241,7 @@ type WriteResponse_Result struct {
 
 func (x *WriteResponse_Result) Reset() {
 	*x = WriteResponse_Result{}
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1253,7 @@ func (x *WriteResponse_Result) String() string {
 func (*WriteResponse_Result) ProtoMessage() {}
 
 func (x *WriteResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_rows_proto_msgTypes[15]
+	mi := &file_rootmeta_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1339,7 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2!.rootmeta.v1.WriteResponse.ResultR\aresults\x1aL\n" +
 	"\x06Result\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12(\n" +
-	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\x9f\x03\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\"\xb3\x03\n" +
 	"\vScanRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12(\n" +
 	"\x05range\x18\x02 \x01(\v2\x12.rootmeta.v1.RangeR\x05range\x12\x18\n" +
@@ -1276,18 +1351,24 @@ const file_rootmeta_v1_rows_proto_rawDesc = "" +
 	"\x04show\x18\b \x01(\x0e2\x1d.rootmeta.v1.ScanRequest.ShowR\x04show\x12\x16\n" +
 	"\x06cursor\x18\t \x01(\fR\x06cursor\x12\x10\n" +
 	"\x03cut\x18\n" +
-	" \x01(\x04R\x03cut\"h\n" +
+	" \x01(\x04R\x03cut\x12\x12\n" +
+	"\x04pack\x18\v \x01(\bR\x04pack\"h\n" +
 	"\x04Show\x12\x10\n" +
 	"\fSHOW_ENTRIES\x10\x00\x12\x10\n" +
 	"\fSHOW_OBJECTS\x10\x01\x12\x0f\n" +
 	"\vSHOW_STORED\x10\x02\x12\x11\n" +
 	"\rSHOW_MESSAGES\x10\x03\x12\x18\n" +
-	"\x14SHOW_FAILED_MESSAGES\x10\x04\"\x80\x01\n" +
+	"\x14SHOW_FAILED_MESSAGES\x10\x04\"\xb1\x01\n" +
 	"\fScanResponse\x12$\n" +
 	"\x04rows\x18\x01 \x03(\v2\x10.rootmeta.v1.RowR\x04rows\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\fR\x06resume\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\x04R\bsnapshot\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xee\x01\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\x12/\n" +
+	"\x06packed\x18\x05 \x01(\v2\x17.rootmeta.v1.PackedRowsR\x06packed\"6\n" +
+	"\n" +
+	"PackedRows\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xee\x01\n" +
 	"\n" +
 	"Inspection\x12%\n" +
 	"\x04load\x18\x01 \x01(\v2\x11.rootmeta.v1.LoadR\x04load\x12\x14\n" +
@@ -1333,7 +1414,7 @@ func file_rootmeta_v1_rows_proto_rawDescGZIP() []byte {
 }
 
 var file_rootmeta_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_rootmeta_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_rootmeta_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_rootmeta_v1_rows_proto_goTypes = []any{
 	(CutRequest_Step)(0),         // 0: rootmeta.v1.CutRequest.Step
 	(Mutation_Op)(0),             // 1: rootmeta.v1.Mutation.Op
@@ -1348,56 +1429,58 @@ var file_rootmeta_v1_rows_proto_goTypes = []any{
 	(*WriteResponse)(nil),        // 10: rootmeta.v1.WriteResponse
 	(*ScanRequest)(nil),          // 11: rootmeta.v1.ScanRequest
 	(*ScanResponse)(nil),         // 12: rootmeta.v1.ScanResponse
-	(*Inspection)(nil),           // 13: rootmeta.v1.Inspection
-	(*Follower)(nil),             // 14: rootmeta.v1.Follower
-	(*CheckpointResponse)(nil),   // 15: rootmeta.v1.CheckpointResponse
-	(*SealRequest)(nil),          // 16: rootmeta.v1.SealRequest
-	(*SealResponse)(nil),         // 17: rootmeta.v1.SealResponse
-	(*WriteResponse_Result)(nil), // 18: rootmeta.v1.WriteResponse.Result
-	(*Target)(nil),               // 19: rootmeta.v1.Target
-	(*Mark)(nil),                 // 20: rootmeta.v1.Mark
-	(*Range)(nil),                // 21: rootmeta.v1.Range
-	(*Load)(nil),                 // 22: rootmeta.v1.Load
-	(*Error)(nil),                // 23: rootmeta.v1.Error
+	(*PackedRows)(nil),           // 13: rootmeta.v1.PackedRows
+	(*Inspection)(nil),           // 14: rootmeta.v1.Inspection
+	(*Follower)(nil),             // 15: rootmeta.v1.Follower
+	(*CheckpointResponse)(nil),   // 16: rootmeta.v1.CheckpointResponse
+	(*SealRequest)(nil),          // 17: rootmeta.v1.SealRequest
+	(*SealResponse)(nil),         // 18: rootmeta.v1.SealResponse
+	(*WriteResponse_Result)(nil), // 19: rootmeta.v1.WriteResponse.Result
+	(*Target)(nil),               // 20: rootmeta.v1.Target
+	(*Mark)(nil),                 // 21: rootmeta.v1.Mark
+	(*Range)(nil),                // 22: rootmeta.v1.Range
+	(*Load)(nil),                 // 23: rootmeta.v1.Load
+	(*Error)(nil),                // 24: rootmeta.v1.Error
 }
 var file_rootmeta_v1_rows_proto_depIdxs = []int32{
 	0,  // 0: rootmeta.v1.CutRequest.step:type_name -> rootmeta.v1.CutRequest.Step
 	5,  // 1: rootmeta.v1.Row.columns:type_name -> rootmeta.v1.Column
-	19, // 2: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
+	20, // 2: rootmeta.v1.GetRequest.target:type_name -> rootmeta.v1.Target
 	1,  // 3: rootmeta.v1.Mutation.op:type_name -> rootmeta.v1.Mutation.Op
 	5,  // 4: rootmeta.v1.Mutation.columns:type_name -> rootmeta.v1.Column
-	19, // 5: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
+	20, // 5: rootmeta.v1.WriteRequest.target:type_name -> rootmeta.v1.Target
 	8,  // 6: rootmeta.v1.WriteRequest.mutations:type_name -> rootmeta.v1.Mutation
-	20, // 7: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
-	18, // 8: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
-	19, // 9: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
-	21, // 10: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
+	21, // 7: rootmeta.v1.WriteRequest.mark:type_name -> rootmeta.v1.Mark
+	19, // 8: rootmeta.v1.WriteResponse.results:type_name -> rootmeta.v1.WriteResponse.Result
+	20, // 9: rootmeta.v1.ScanRequest.target:type_name -> rootmeta.v1.Target
+	22, // 10: rootmeta.v1.ScanRequest.range:type_name -> rootmeta.v1.Range
 	2,  // 11: rootmeta.v1.ScanRequest.show:type_name -> rootmeta.v1.ScanRequest.Show
 	6,  // 12: rootmeta.v1.ScanResponse.rows:type_name -> rootmeta.v1.Row
-	22, // 13: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
-	14, // 14: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
-	19, // 15: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
-	20, // 16: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
-	23, // 17: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
-	7,  // 18: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
-	9,  // 19: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
-	11, // 20: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
-	19, // 21: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
-	19, // 22: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
-	16, // 23: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
-	3,  // 24: rootmeta.v1.Rows.Cut:input_type -> rootmeta.v1.CutRequest
-	6,  // 25: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
-	10, // 26: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
-	12, // 27: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
-	13, // 28: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
-	15, // 29: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
-	17, // 30: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
-	4,  // 31: rootmeta.v1.Rows.Cut:output_type -> rootmeta.v1.CutResponse
-	25, // [25:32] is the sub-list for method output_type
-	18, // [18:25] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	13, // 13: rootmeta.v1.ScanResponse.packed:type_name -> rootmeta.v1.PackedRows
+	23, // 14: rootmeta.v1.Inspection.load:type_name -> rootmeta.v1.Load
+	15, // 15: rootmeta.v1.Inspection.followers:type_name -> rootmeta.v1.Follower
+	20, // 16: rootmeta.v1.SealRequest.target:type_name -> rootmeta.v1.Target
+	21, // 17: rootmeta.v1.SealRequest.mark:type_name -> rootmeta.v1.Mark
+	24, // 18: rootmeta.v1.WriteResponse.Result.error:type_name -> rootmeta.v1.Error
+	7,  // 19: rootmeta.v1.Rows.Get:input_type -> rootmeta.v1.GetRequest
+	9,  // 20: rootmeta.v1.Rows.Write:input_type -> rootmeta.v1.WriteRequest
+	11, // 21: rootmeta.v1.Rows.Scan:input_type -> rootmeta.v1.ScanRequest
+	20, // 22: rootmeta.v1.Rows.Inspect:input_type -> rootmeta.v1.Target
+	20, // 23: rootmeta.v1.Rows.Checkpoint:input_type -> rootmeta.v1.Target
+	17, // 24: rootmeta.v1.Rows.Seal:input_type -> rootmeta.v1.SealRequest
+	3,  // 25: rootmeta.v1.Rows.Cut:input_type -> rootmeta.v1.CutRequest
+	6,  // 26: rootmeta.v1.Rows.Get:output_type -> rootmeta.v1.Row
+	10, // 27: rootmeta.v1.Rows.Write:output_type -> rootmeta.v1.WriteResponse
+	12, // 28: rootmeta.v1.Rows.Scan:output_type -> rootmeta.v1.ScanResponse
+	14, // 29: rootmeta.v1.Rows.Inspect:output_type -> rootmeta.v1.Inspection
+	16, // 30: rootmeta.v1.Rows.Checkpoint:output_type -> rootmeta.v1.CheckpointResponse
+	18, // 31: rootmeta.v1.Rows.Seal:output_type -> rootmeta.v1.SealResponse
+	4,  // 32: rootmeta.v1.Rows.Cut:output_type -> rootmeta.v1.CutResponse
+	26, // [26:33] is the sub-list for method output_type
+	19, // [19:26] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_rows_proto_init() }
@@ -1413,7 +1496,7 @@ func file_rootmeta_v1_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_rows_proto_rawDesc), len(file_rootmeta_v1_rows_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

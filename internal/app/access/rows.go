@@ -110,6 +110,7 @@ func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest,
 		return nil, err
 	}
 	request = proto.CloneOf(request)
+	request.Pack = false // Each row has to be looked at.
 	p := pager[*wire.Row]{
 		span: rpc.Range(request.GetRange()), reverse: request.GetReverse(), limit: request.GetLimit(),
 		keyOf: func(row *wire.Row) string { return string(row.GetKey()) },

@@ -2,6 +2,8 @@ package rows
 
 import (
 	"cmp"
+	"encoding/binary"
+	"slices"
 
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
@@ -18,6 +20,9 @@ func (v *View) Fill(reply *wire.ScanResponse, r region.Region, request *wire.Sca
 	}
 	if _, messages := firstMessagePart(request.GetShow()); messages {
 		return region.Errorf(region.ErrInvalid, "table %s holds plain rows, which send no messages", r.Table)
+	}
+	if request.GetPack() {
+		return packPage(reply, v, keys, request)
 	}
 	return fillPage(reply, v, keys, request)
 }
@@ -41,6 +46,22 @@ func fillPage(reply *wire.ScanResponse, v *View, keys region.Range, request *wir
 		return bytes >= rpc.PageBytes || len(reply.Rows) == int(request.GetLimit())
 	})
 	reply.Resume = []byte(resume)
+	return err
+}
+
+// packPage is fillPage for a caller who reads [wire.PackedRows], whose columns are laid out just as they are stored.
+func packPage(reply *wire.ScanResponse, v *View, keys region.Range, request *wire.ScanRequest) error {
+	p := &wire.PackedRows{}
+	resume, err := v.Page(keys, request.GetReverse(), func(row Row) (full bool) {
+		if most := len(row.Key) + len(row.columns) + 3*binary.MaxVarintLen64; most > cap(p.Data)-len(p.Data) {
+			// Append's own small steps would copy a full page five times over.
+			p.Data = slices.Grow(p.Data, most+min(3*len(p.Data), rpc.PageBytes-len(p.Data)))
+		}
+		p.Data = appendString(binary.AppendUvarint(appendString(p.Data, row.Key), row.Version), row.columns)
+		p.Count++
+		return len(p.Data) >= rpc.PageBytes || p.Count == request.GetLimit()
+	})
+	reply.Packed, reply.Resume = p, []byte(resume)
 	return err
 }
 

@@ -95,7 +95,7 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		} else if err != nil {
 			return s.store.afterRead(ctx, route, v, err)
 		}
-		s.store.Charge(route, scannedRowWork*float64(len(reply.GetRows())))
+		s.store.Charge(route, scannedRowWork*float64(len(reply.GetRows())+int(reply.GetPacked().GetCount())))
 		switch wanted := request.GetHold() && len(reply.Resume) > 0; {
 		case wanted && held == 0:
 			reply.Snapshot, err = s.store.holds.add(route, v)
