@@ -199,6 +199,121 @@ func (x *CallResponse) GetVersion() uint64 {
 	return 0
 }
 
+type QueryRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Target   *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	Method   string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	Argument []byte                 `protobuf:"bytes,3,opt,name=argument,proto3" json:"argument,omitempty"`
+	// Of up to 256 objects.
+	Keys          [][]byte `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueryRequest) Reset() {
+	*x = QueryRequest{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueryRequest) ProtoMessage() {}
+
+func (x *QueryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
+func (*QueryRequest) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *QueryRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *QueryRequest) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *QueryRequest) GetArgument() []byte {
+	if x != nil {
+		return x.Argument
+	}
+	return nil
+}
+
+func (x *QueryRequest) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type QueryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the first few keys, or all. The server stops once it has spent its time or its bytes, and at any object
+	// whose Call would have had a status other than OK. A Call of each of the rest says what is to be said of it.
+	Responses     []*CallResponse `protobuf:"bytes,1,rep,name=responses,proto3" json:"responses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueryResponse) Reset() {
+	*x = QueryResponse{}
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueryResponse) ProtoMessage() {}
+
+func (x *QueryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
+func (*QueryResponse) Descriptor() ([]byte, []int) {
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *QueryResponse) GetResponses() []*CallResponse {
+	if x != nil {
+		return x.Responses
+	}
+	return nil
+}
+
 type DeliverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its key is the receiver's.
@@ -222,7 +337,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -234,7 +349,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[2]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -247,7 +362,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{2}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DeliverRequest) GetTarget() *Target {
@@ -321,7 +436,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -333,7 +448,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[3]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -346,7 +461,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{3}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeliverResponse) GetTaken() uint32 {
@@ -400,7 +515,7 @@ type MendRequest struct {
 
 func (x *MendRequest) Reset() {
 	*x = MendRequest{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +527,7 @@ func (x *MendRequest) String() string {
 func (*MendRequest) ProtoMessage() {}
 
 func (x *MendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[4]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +540,7 @@ func (x *MendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendRequest.ProtoReflect.Descriptor instead.
 func (*MendRequest) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MendRequest) GetTarget() *Target {
@@ -591,7 +706,7 @@ type MendResponse struct {
 
 func (x *MendResponse) Reset() {
 	*x = MendResponse{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +718,7 @@ func (x *MendResponse) String() string {
 func (*MendResponse) ProtoMessage() {}
 
 func (x *MendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[5]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +731,7 @@ func (x *MendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendResponse.ProtoReflect.Descriptor instead.
 func (*MendResponse) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{5}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MendResponse) GetError() *Error {
@@ -643,7 +758,7 @@ type MendRequest_Posted struct {
 
 func (x *MendRequest_Posted) Reset() {
 	*x = MendRequest_Posted{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +770,7 @@ func (x *MendRequest_Posted) String() string {
 func (*MendRequest_Posted) ProtoMessage() {}
 
 func (x *MendRequest_Posted) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[6]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +783,7 @@ func (x *MendRequest_Posted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendRequest_Posted.ProtoReflect.Descriptor instead.
 func (*MendRequest_Posted) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 0}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *MendRequest_Posted) GetId() uint64 {
@@ -688,7 +803,7 @@ type MendRequest_Entry struct {
 
 func (x *MendRequest_Entry) Reset() {
 	*x = MendRequest_Entry{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +815,7 @@ func (x *MendRequest_Entry) String() string {
 func (*MendRequest_Entry) ProtoMessage() {}
 
 func (x *MendRequest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[7]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +828,7 @@ func (x *MendRequest_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendRequest_Entry.ProtoReflect.Descriptor instead.
 func (*MendRequest_Entry) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 1}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{6, 1}
 }
 
 func (x *MendRequest_Entry) GetEntry() []byte {
@@ -739,7 +854,7 @@ type MendRequest_Whole struct {
 
 func (x *MendRequest_Whole) Reset() {
 	*x = MendRequest_Whole{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +866,7 @@ func (x *MendRequest_Whole) String() string {
 func (*MendRequest_Whole) ProtoMessage() {}
 
 func (x *MendRequest_Whole) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[8]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +879,7 @@ func (x *MendRequest_Whole) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendRequest_Whole.ProtoReflect.Descriptor instead.
 func (*MendRequest_Whole) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 2}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{6, 2}
 }
 
 // An object as a savepoint has it.
@@ -782,7 +897,7 @@ type MendRequest_Saved struct {
 
 func (x *MendRequest_Saved) Reset() {
 	*x = MendRequest_Saved{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +909,7 @@ func (x *MendRequest_Saved) String() string {
 func (*MendRequest_Saved) ProtoMessage() {}
 
 func (x *MendRequest_Saved) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[9]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +922,7 @@ func (x *MendRequest_Saved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendRequest_Saved.ProtoReflect.Descriptor instead.
 func (*MendRequest_Saved) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{4, 3}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{6, 3}
 }
 
 func (x *MendRequest_Saved) GetUid() string {
@@ -842,7 +957,7 @@ type MendResponse_Parking struct {
 
 func (x *MendResponse_Parking) Reset() {
 	*x = MendResponse_Parking{}
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +969,7 @@ func (x *MendResponse_Parking) String() string {
 func (*MendResponse_Parking) ProtoMessage() {}
 
 func (x *MendResponse_Parking) ProtoReflect() protoreflect.Message {
-	mi := &file_rootmeta_v1_objects_proto_msgTypes[10]
+	mi := &file_rootmeta_v1_objects_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +982,7 @@ func (x *MendResponse_Parking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MendResponse_Parking.ProtoReflect.Descriptor instead.
 func (*MendResponse_Parking) Descriptor() ([]byte, []int) {
-	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{5, 0}
+	return file_rootmeta_v1_objects_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *MendResponse_Parking) GetMethod() string {
@@ -905,7 +1020,14 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x12.rootmeta.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03own\x18\x03 \x01(\bR\x03own\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion\"\xb6\x02\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\x83\x01\n" +
+	"\fQueryRequest\x12+\n" +
+	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
+	"\bargument\x18\x03 \x01(\fR\bargument\x12\x12\n" +
+	"\x04keys\x18\x04 \x03(\fR\x04keys\"H\n" +
+	"\rQueryResponse\x127\n" +
+	"\tresponses\x18\x01 \x03(\v2\x19.rootmeta.v1.CallResponseR\tresponses\"\xb6\x02\n" +
 	"\x0eDeliverRequest\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.rootmeta.v1.TargetR\x06target\x12+\n" +
 	"\x06sender\x18\x02 \x01(\v2\x13.rootmeta.v1.SenderR\x06sender\x120\n" +
@@ -952,11 +1074,12 @@ const file_rootmeta_v1_objects_proto_rawDesc = "" +
 	"\x06parked\x18\x02 \x03(\v2!.rootmeta.v1.MendResponse.ParkingR\x06parked\x1a7\n" +
 	"\aParking\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x14\n" +
-	"\x05until\x18\x02 \x01(\x03R\x05until2\xc9\x01\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until2\x89\x02\n" +
 	"\aObjects\x12;\n" +
 	"\x04Call\x12\x18.rootmeta.v1.CallRequest\x1a\x19.rootmeta.v1.CallResponse\x12D\n" +
 	"\aDeliver\x12\x1b.rootmeta.v1.DeliverRequest\x1a\x1c.rootmeta.v1.DeliverResponse\x12;\n" +
-	"\x04Mend\x12\x18.rootmeta.v1.MendRequest\x1a\x19.rootmeta.v1.MendResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
+	"\x04Mend\x12\x18.rootmeta.v1.MendRequest\x1a\x19.rootmeta.v1.MendResponse\x12>\n" +
+	"\x05Query\x12\x19.rootmeta.v1.QueryRequest\x1a\x1a.rootmeta.v1.QueryResponseB,Z*github.com/rootmeta/rootmeta/internal/wireb\x06proto3"
 
 var (
 	file_rootmeta_v1_objects_proto_rawDescOnce sync.Once
@@ -970,56 +1093,62 @@ func file_rootmeta_v1_objects_proto_rawDescGZIP() []byte {
 	return file_rootmeta_v1_objects_proto_rawDescData
 }
 
-var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_rootmeta_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_rootmeta_v1_objects_proto_goTypes = []any{
 	(*CallRequest)(nil),          // 0: rootmeta.v1.CallRequest
 	(*CallResponse)(nil),         // 1: rootmeta.v1.CallResponse
-	(*DeliverRequest)(nil),       // 2: rootmeta.v1.DeliverRequest
-	(*DeliverResponse)(nil),      // 3: rootmeta.v1.DeliverResponse
-	(*MendRequest)(nil),          // 4: rootmeta.v1.MendRequest
-	(*MendResponse)(nil),         // 5: rootmeta.v1.MendResponse
-	(*MendRequest_Posted)(nil),   // 6: rootmeta.v1.MendRequest.Posted
-	(*MendRequest_Entry)(nil),    // 7: rootmeta.v1.MendRequest.Entry
-	(*MendRequest_Whole)(nil),    // 8: rootmeta.v1.MendRequest.Whole
-	(*MendRequest_Saved)(nil),    // 9: rootmeta.v1.MendRequest.Saved
-	(*MendResponse_Parking)(nil), // 10: rootmeta.v1.MendResponse.Parking
-	(*Target)(nil),               // 11: rootmeta.v1.Target
-	(*Error)(nil),                // 12: rootmeta.v1.Error
-	(*Sender)(nil),               // 13: rootmeta.v1.Sender
-	(*Message)(nil),              // 14: rootmeta.v1.Message
-	(*Ticket)(nil),               // 15: rootmeta.v1.Ticket
+	(*QueryRequest)(nil),         // 2: rootmeta.v1.QueryRequest
+	(*QueryResponse)(nil),        // 3: rootmeta.v1.QueryResponse
+	(*DeliverRequest)(nil),       // 4: rootmeta.v1.DeliverRequest
+	(*DeliverResponse)(nil),      // 5: rootmeta.v1.DeliverResponse
+	(*MendRequest)(nil),          // 6: rootmeta.v1.MendRequest
+	(*MendResponse)(nil),         // 7: rootmeta.v1.MendResponse
+	(*MendRequest_Posted)(nil),   // 8: rootmeta.v1.MendRequest.Posted
+	(*MendRequest_Entry)(nil),    // 9: rootmeta.v1.MendRequest.Entry
+	(*MendRequest_Whole)(nil),    // 10: rootmeta.v1.MendRequest.Whole
+	(*MendRequest_Saved)(nil),    // 11: rootmeta.v1.MendRequest.Saved
+	(*MendResponse_Parking)(nil), // 12: rootmeta.v1.MendResponse.Parking
+	(*Target)(nil),               // 13: rootmeta.v1.Target
+	(*Error)(nil),                // 14: rootmeta.v1.Error
+	(*Sender)(nil),               // 15: rootmeta.v1.Sender
+	(*Message)(nil),              // 16: rootmeta.v1.Message
+	(*Ticket)(nil),               // 17: rootmeta.v1.Ticket
 }
 var file_rootmeta_v1_objects_proto_depIdxs = []int32{
-	11, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
-	12, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
-	11, // 2: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
-	13, // 3: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
-	14, // 4: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
-	15, // 5: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
-	15, // 6: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
-	11, // 7: rootmeta.v1.MendRequest.target:type_name -> rootmeta.v1.Target
-	6,  // 8: rootmeta.v1.MendRequest.retry:type_name -> rootmeta.v1.MendRequest.Posted
-	6,  // 9: rootmeta.v1.MendRequest.discard:type_name -> rootmeta.v1.MendRequest.Posted
-	7,  // 10: rootmeta.v1.MendRequest.set:type_name -> rootmeta.v1.MendRequest.Entry
-	7,  // 11: rootmeta.v1.MendRequest.delete:type_name -> rootmeta.v1.MendRequest.Entry
-	8,  // 12: rootmeta.v1.MendRequest.clear:type_name -> rootmeta.v1.MendRequest.Whole
-	8,  // 13: rootmeta.v1.MendRequest.resume:type_name -> rootmeta.v1.MendRequest.Whole
-	9,  // 14: rootmeta.v1.MendRequest.revert:type_name -> rootmeta.v1.MendRequest.Saved
-	8,  // 15: rootmeta.v1.MendRequest.show:type_name -> rootmeta.v1.MendRequest.Whole
-	12, // 16: rootmeta.v1.MendResponse.error:type_name -> rootmeta.v1.Error
-	10, // 17: rootmeta.v1.MendResponse.parked:type_name -> rootmeta.v1.MendResponse.Parking
-	7,  // 18: rootmeta.v1.MendRequest.Saved.entries:type_name -> rootmeta.v1.MendRequest.Entry
-	0,  // 19: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
-	2,  // 20: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
-	4,  // 21: rootmeta.v1.Objects.Mend:input_type -> rootmeta.v1.MendRequest
-	1,  // 22: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
-	3,  // 23: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
-	5,  // 24: rootmeta.v1.Objects.Mend:output_type -> rootmeta.v1.MendResponse
-	22, // [22:25] is the sub-list for method output_type
-	19, // [19:22] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 0: rootmeta.v1.CallRequest.target:type_name -> rootmeta.v1.Target
+	14, // 1: rootmeta.v1.CallResponse.error:type_name -> rootmeta.v1.Error
+	13, // 2: rootmeta.v1.QueryRequest.target:type_name -> rootmeta.v1.Target
+	1,  // 3: rootmeta.v1.QueryResponse.responses:type_name -> rootmeta.v1.CallResponse
+	13, // 4: rootmeta.v1.DeliverRequest.target:type_name -> rootmeta.v1.Target
+	15, // 5: rootmeta.v1.DeliverRequest.sender:type_name -> rootmeta.v1.Sender
+	16, // 6: rootmeta.v1.DeliverRequest.messages:type_name -> rootmeta.v1.Message
+	17, // 7: rootmeta.v1.DeliverRequest.ticket:type_name -> rootmeta.v1.Ticket
+	17, // 8: rootmeta.v1.DeliverResponse.ticket:type_name -> rootmeta.v1.Ticket
+	13, // 9: rootmeta.v1.MendRequest.target:type_name -> rootmeta.v1.Target
+	8,  // 10: rootmeta.v1.MendRequest.retry:type_name -> rootmeta.v1.MendRequest.Posted
+	8,  // 11: rootmeta.v1.MendRequest.discard:type_name -> rootmeta.v1.MendRequest.Posted
+	9,  // 12: rootmeta.v1.MendRequest.set:type_name -> rootmeta.v1.MendRequest.Entry
+	9,  // 13: rootmeta.v1.MendRequest.delete:type_name -> rootmeta.v1.MendRequest.Entry
+	10, // 14: rootmeta.v1.MendRequest.clear:type_name -> rootmeta.v1.MendRequest.Whole
+	10, // 15: rootmeta.v1.MendRequest.resume:type_name -> rootmeta.v1.MendRequest.Whole
+	11, // 16: rootmeta.v1.MendRequest.revert:type_name -> rootmeta.v1.MendRequest.Saved
+	10, // 17: rootmeta.v1.MendRequest.show:type_name -> rootmeta.v1.MendRequest.Whole
+	14, // 18: rootmeta.v1.MendResponse.error:type_name -> rootmeta.v1.Error
+	12, // 19: rootmeta.v1.MendResponse.parked:type_name -> rootmeta.v1.MendResponse.Parking
+	9,  // 20: rootmeta.v1.MendRequest.Saved.entries:type_name -> rootmeta.v1.MendRequest.Entry
+	0,  // 21: rootmeta.v1.Objects.Call:input_type -> rootmeta.v1.CallRequest
+	4,  // 22: rootmeta.v1.Objects.Deliver:input_type -> rootmeta.v1.DeliverRequest
+	6,  // 23: rootmeta.v1.Objects.Mend:input_type -> rootmeta.v1.MendRequest
+	2,  // 24: rootmeta.v1.Objects.Query:input_type -> rootmeta.v1.QueryRequest
+	1,  // 25: rootmeta.v1.Objects.Call:output_type -> rootmeta.v1.CallResponse
+	5,  // 26: rootmeta.v1.Objects.Deliver:output_type -> rootmeta.v1.DeliverResponse
+	7,  // 27: rootmeta.v1.Objects.Mend:output_type -> rootmeta.v1.MendResponse
+	3,  // 28: rootmeta.v1.Objects.Query:output_type -> rootmeta.v1.QueryResponse
+	25, // [25:29] is the sub-list for method output_type
+	21, // [21:25] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_rootmeta_v1_objects_proto_init() }
@@ -1029,7 +1158,7 @@ func file_rootmeta_v1_objects_proto_init() {
 	}
 	file_rootmeta_v1_messages_proto_init()
 	file_rootmeta_v1_route_proto_init()
-	file_rootmeta_v1_objects_proto_msgTypes[4].OneofWrappers = []any{
+	file_rootmeta_v1_objects_proto_msgTypes[6].OneofWrappers = []any{
 		(*MendRequest_Retry)(nil),
 		(*MendRequest_Discard)(nil),
 		(*MendRequest_Set)(nil),
@@ -1039,14 +1168,14 @@ func file_rootmeta_v1_objects_proto_init() {
 		(*MendRequest_Revert)(nil),
 		(*MendRequest_Show)(nil),
 	}
-	file_rootmeta_v1_objects_proto_msgTypes[9].OneofWrappers = []any{}
+	file_rootmeta_v1_objects_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootmeta_v1_objects_proto_rawDesc), len(file_rootmeta_v1_objects_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	Objects_Call_FullMethodName    = "/rootmeta.v1.Objects/Call"
 	Objects_Deliver_FullMethodName = "/rootmeta.v1.Objects/Deliver"
 	Objects_Mend_FullMethodName    = "/rootmeta.v1.Objects/Mend"
+	Objects_Query_FullMethodName   = "/rootmeta.v1.Objects/Query"
 )
 
 // ObjectsClient is the client API for Objects service.
@@ -36,6 +37,8 @@ type ObjectsClient interface {
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
 	// Mend is an operator's change to an object, which runs none of the user's code. It is repeated as a Call is.
 	Mend(ctx context.Context, in *MendRequest, opts ...grpc.CallOption) (*MendResponse, error)
+	// Query is a read-only Call of each of several objects of one region, one after another.
+	Query(ctx context.Context, in *QueryRequest, opts ...grpc.CallOption) (*QueryResponse, error)
 }
 
 type objectsClient struct {
@@ -76,6 +79,16 @@ func (c *objectsClient) Mend(ctx context.Context, in *MendRequest, opts ...grpc.
 	return out, nil
 }
 
+func (c *objectsClient) Query(ctx context.Context, in *QueryRequest, opts ...grpc.CallOption) (*QueryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(QueryResponse)
+	err := c.cc.Invoke(ctx, Objects_Query_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectsServer is the server API for Objects service.
 // All implementations must embed UnimplementedObjectsServer
 // for forward compatibility.
@@ -88,6 +101,8 @@ type ObjectsServer interface {
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
 	// Mend is an operator's change to an object, which runs none of the user's code. It is repeated as a Call is.
 	Mend(context.Context, *MendRequest) (*MendResponse, error)
+	// Query is a read-only Call of each of several objects of one region, one after another.
+	Query(context.Context, *QueryRequest) (*QueryResponse, error)
 	mustEmbedUnimplementedObjectsServer()
 }
 
@@ -106,6 +121,9 @@ func (UnimplementedObjectsServer) Deliver(context.Context, *DeliverRequest) (*De
 }
 func (UnimplementedObjectsServer) Mend(context.Context, *MendRequest) (*MendResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Mend not implemented")
+}
+func (UnimplementedObjectsServer) Query(context.Context, *QueryRequest) (*QueryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Query not implemented")
 }
 func (UnimplementedObjectsServer) mustEmbedUnimplementedObjectsServer() {}
 func (UnimplementedObjectsServer) testEmbeddedByValue()                 {}
@@ -182,6 +200,24 @@ func _Objects_Mend_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Objects_Query_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(QueryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectsServer).Query(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Objects_Query_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectsServer).Query(ctx, req.(*QueryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Objects_ServiceDesc is the grpc.ServiceDesc for Objects service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +236,10 @@ var Objects_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Mend",
 			Handler:    _Objects_Mend_Handler,
+		},
+		{
+			MethodName: "Query",
+			Handler:    _Objects_Query_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

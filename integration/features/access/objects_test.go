@@ -6,6 +6,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/harness/storm"
 	"github.com/rootmeta/rootmeta/internal/app/node"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/object"
 	"github.com/rootmeta/rootmeta/region"
@@ -34,6 +35,16 @@ func TestAReaderCallsOnlyQueriesAndAViewGivesOnlyItsObjects(t *testing.T) {
 
 	route, err := c.operator.Table(storm.Counters).Locate(c.ctx, "a")
 	must(t, err)
+	_, viewer := c.user("viewer", "read early")
+	query := func(token, name string, keys ...[]byte) error {
+		request := &wire.QueryRequest{Target: rpc.Target(route, "a"), Method: name, Argument: []byte("{}"), Keys: keys}
+		return errOf(wire.NewObjectsClient(c.conn(route.Server, token)).Query(c.ctx, request))
+	}
+	must(t, query(viewer, "read", []byte("a"), []byte("b")))
+	wantKind(t, "a query that strays from a view", query(viewer, "read", []byte("a"), []byte("z")), region.ErrDenied)
+	wantKind(t, "a write as a query", query(viewer, "add", []byte("a")), region.ErrDenied)
+	wantKind(t, "a stranger's query", query(token, "read", []byte("a")), region.ErrDenied)
+
 	master := wire.NewMembershipClient(c.conn(c.Address(), token))
 	for rowStore, kinds := range map[bool][2]error{true: {region.ErrDenied, region.ErrDenied}, false: {region.ErrInvalid, region.ErrConflict}} {
 		join := &wire.JoinRequest{Server: "mine:1", Group: storm.Counters, SessionTimeoutMillis: 1000, RowStore: rowStore}

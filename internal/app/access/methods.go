@@ -77,6 +77,7 @@ var methods = map[string]method{
 
 	wire.Batches_Carry_FullMethodName:   {rule: someTable}, // Each of its calls meets its own rule.
 	wire.Objects_Call_FullMethodName:    {rule: before(callObject), named: true},
+	wire.Objects_Query_FullMethodName:   {rule: before(queryObjects), named: true},
 	wire.Objects_Deliver_FullMethodName: {rule: noUser},
 	wire.Objects_Mend_FullMethodName:    {rule: before(mendObject), current: true},
 

@@ -64,6 +64,10 @@ func (c *call) redactReply(reply any) {
 		if reply.GetError() != nil && !reply.GetOwn() {
 			part(&reply.Error)
 		}
+	case *wire.QueryResponse:
+		for _, response := range reply.GetResponses() {
+			c.redactReply(response)
+		}
 	case *wire.Job:
 		if reply.GetWaiting() != "" {
 			reason(&reply.Waiting)

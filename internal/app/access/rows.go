@@ -163,6 +163,18 @@ func callObject(c *call, request *wire.CallRequest) error {
 	return nil
 }
 
+// queryObjects needs only the right to read, since the server runs no method that writes for it.
+func queryObjects(c *call, request *wire.QueryRequest) error {
+	table := request.GetTarget().GetTable()
+	r := c.reach(table, catalog.Read)
+	for _, key := range request.GetKeys() {
+		if err := c.needKey(r, catalog.Read, table, string(key)); err != nil {
+			return err
+		}
+	}
+	return c.needTarget(r, catalog.Read, request.GetTarget())
+}
+
 func mendObject(c *call, request *wire.MendRequest) error {
 	if target := request.GetTarget(); request.GetShow() != nil {
 		return c.needTarget(c.reach(target.GetTable(), catalog.Read), catalog.Read, target)

@@ -25,7 +25,8 @@ func NewArguments(bytes int) *Arguments {
 	return &Arguments{tables: newFair(bytes, bytes/8), objects: newFair(0, bytes/4)}
 }
 
-// An objectCall is a call of an object, or a delivery of messages to one.
+// An objectCall is a call of an object, a delivery of messages to one, or a query of several. The last runs one
+// method at a time, and so counts as one call.
 type objectCall interface {
 	proto.Message
 	GetTarget() *wire.Target
@@ -34,6 +35,8 @@ type objectCall interface {
 func callOf(request any) (objectCall, bool) {
 	switch call := request.(type) {
 	case *wire.CallRequest:
+		return call, true
+	case *wire.QueryRequest:
 		return call, true
 	case *wire.DeliverRequest:
 		return call, true

@@ -94,3 +94,17 @@ func TestTheCallersOfASlowTableShutOutNoOther(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueryOfManyObjectsCountsInItsTablesShare(t *testing.T) {
+	const requests = 8
+	l, info := NewLimiter(Limits{Requests: requests}, nil), &grpc.UnaryServerInfo{FullMethod: wire.Objects_Query_FullMethodName}
+	inFlight := 0
+	var another grpc.UnaryHandler
+	another = func(ctx context.Context, request any) (any, error) {
+		inFlight++
+		return l.Unary(ctx, request, info, another)
+	}
+	if _, err := l.Unary(t.Context(), &wire.QueryRequest{Target: &wire.Target{Table: "t"}}, info, another); err == nil || inFlight != requests/2 {
+		t.Errorf("%d were let in: %v", inFlight, err)
+	}
+}

@@ -68,6 +68,7 @@ var costs = map[string]cost{
 	wire.Rows_Write_FullMethodName:         {size: largeRequest},
 	wire.Batches_Carry_FullMethodName:      {class: classBatches},
 	wire.Objects_Call_FullMethodName:       {size: largeRequest, repeatable: true, mayHaveWritten: callMayHaveWritten},
+	wire.Objects_Query_FullMethodName:      {size: largeRequest, repeatable: true},
 	wire.Objects_Deliver_FullMethodName:    {class: classDeliveries, size: largeRequest, repeatable: true},
 	wire.Objects_Mend_FullMethodName:       {size: largeRequest},
 	wire.Membership_Join_FullMethodName:    {class: classMembers},
