@@ -26,7 +26,7 @@ func startServing(ctx context.Context, method string, request any) (context.Cont
 // beginsTrace reports whether a request is a user's, and so worth a trace though its caller has none.
 func beginsTrace(request any) bool {
 	switch request := request.(type) {
-	case *wire.CallRequest:
+	case *wire.CallRequest, *wire.QueryRequest:
 		return true
 	case *wire.GetRequest:
 		return !region.IsSystem(request.GetTarget().GetTable())
