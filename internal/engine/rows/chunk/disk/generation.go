@@ -23,7 +23,10 @@ const (
 	// Each file of a value log stays open, besides so many others.
 	maxLogFileBytes = 64 << 20
 	otherFiles      = 6
-	closePatience   = 5 * time.Second
+	// Badger syncs each such file when it is full. All of one at once would hold up the journals on the same disk
+	// for a tenth of a second, so it is synced in steps.
+	syncEveryBytes = 2 << 20
+	closePatience  = 5 * time.Second
 )
 
 // A generation is one Badger, which only grows.
@@ -32,6 +35,7 @@ type generation struct {
 	logFileBytes int64
 	// bytes is all that was put, and liveBytes what of that is still wanted. They are guarded by the disk's mu.
 	bytes, liveBytes int64
+	unsyncedBytes    int // guarded by the disk's writing
 	// A sealed one takes no more, and is cleaned next: it is being emptied, or a read of it has failed.
 	sealed atomic.Bool
 
@@ -81,7 +85,11 @@ func (g *generation) write(id uint64, data []byte) error {
 			return err
 		}
 	}
-	return nil
+	if g.unsyncedBytes += len(data); g.unsyncedBytes < syncEveryBytes {
+		return nil
+	}
+	g.unsyncedBytes = 0
+	return g.db.Sync()
 }
 
 // read returns a copy of some bytes of a chunk.
