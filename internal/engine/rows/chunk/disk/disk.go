@@ -125,6 +125,9 @@ func (d *disk) Put(id uint64, pages []chunk.Page) error {
 	for n, p := range pages {
 		plain = append(plain[:0], p...)
 		packed = s2.Encode(packed[:cap(packed)], plain)
+		if len(all)+len(packed) > cap(all) { // The pages that are left will shrink about as much as this one.
+			all = slices.Grow(all, min(len(packed), chunk.PageBytes)*(len(pages)-n)*9/8+len(packed))
+		}
 		all = append(all, packed...)
 		ends[n] = uint32(len(all))
 		d.keep(chunk.PageKey{Chunk: id, N: n}, packed)
