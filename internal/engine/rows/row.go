@@ -43,6 +43,13 @@ func (r Row) Columns(yield func(name, value string) bool) {
 }
 
 func nextColumn(columns string) (name, value, rest string) {
+	if len(columns) > 0 && columns[0] < 0x80 { // Most names and values are so short that each length is one byte.
+		if at := 1 + int(columns[0]); at < len(columns) && columns[at] < 0x80 {
+			if end := at + 1 + int(columns[at]); end <= len(columns) {
+				return columns[1:at], columns[at+1 : end], columns[end:]
+			}
+		}
+	}
 	name, rest, _ = chunk.String(columns)
 	value, rest, _ = chunk.String(rest)
 	return name, value, rest
@@ -57,15 +64,17 @@ func mergeColumns(dst []byte, older, newer string) (merged []byte, count, bytes 
 	for older != "" || newer != "" {
 		oldName, oldValue, oldRest := nextColumn(older)
 		name, value, rest := nextColumn(newer)
+		encoded := newer[:len(newer)-len(rest)]
 		switch {
-		case newer == "" || older != "" && oldName < name:
-			name, value, older = oldName, oldValue, oldRest
-		case older != "" && oldName == name:
+		case older != "" && newer != "" && oldName == name:
 			older, newer = oldRest, rest
+		case newer == "" || older != "" && oldName < name:
+			name, value, encoded = oldName, oldValue, older[:len(older)-len(oldRest)]
+			older = oldRest
 		default:
 			newer = rest
 		}
-		dst = appendString(appendString(dst, name), value)
+		dst = append(dst, encoded...)
 		count++
 		bytes += len(name) + len(value)
 	}
