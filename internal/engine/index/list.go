@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"context"
-	"strconv"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/route/routerow"
@@ -44,11 +43,13 @@ type listing struct {
 
 func (l *listing) add(row rows.Row) (full bool) {
 	if filtered := len(l.startCodes) > 0; filtered || !l.request.GetCountOnly() {
-		if filtered && l.passesOver(row) {
+		var fields routerow.Fields
+		readFields(row, &fields)
+		if filtered && l.passesOver(&fields) {
 			return false
 		}
 		var route region.Route
-		if route, l.err = decode(row); l.err != nil {
+		if route, l.err = decodeFields(row, &fields); l.err != nil {
 			return true
 		}
 		if !l.request.GetCountOnly() {
@@ -64,12 +65,7 @@ func (l *listing) add(row rows.Row) (full bool) {
 }
 
 // passesOver reports whether a row is another server's. That is most rows of a failover, so it decodes no more of it.
-func (l *listing) passesOver(row rows.Row) bool {
-	for name, value := range row.Columns {
-		if name == routerow.StartCode {
-			code, err := strconv.ParseUint(value, 10, 64)
-			return err == nil && !l.startCodes[code]
-		}
-	}
-	return false
+func (l *listing) passesOver(fields *routerow.Fields) bool {
+	code, ok := fields.StartCode()
+	return ok && !l.startCodes[code]
 }

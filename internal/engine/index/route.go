@@ -9,9 +9,17 @@ import (
 
 func decode(row rows.Row) (region.Route, error) {
 	var fields routerow.Fields
+	readFields(row, &fields)
+	return decodeFields(row, &fields)
+}
+
+func readFields(row rows.Row, fields *routerow.Fields) {
 	for name, value := range row.Columns {
 		fields.Set(name, value)
 	}
+}
+
+func decodeFields(row rows.Row, fields *routerow.Fields) (region.Route, error) {
 	if r, ok := fields.Route(row.Key); ok {
 		return r, nil
 	}

@@ -35,18 +35,24 @@ func (f *Fields) Set(name, value string) {
 	}
 }
 
+// StartCode returns the start code of the row's server, if it holds one.
+func (f *Fields) StartCode() (code uint64, ok bool) {
+	code, err := strconv.ParseUint(f.startCode, 10, 64)
+	return code, err == nil
+}
+
 // Route returns the route of the row at key, if it holds one.
 func (f *Fields) Route(key string) (r region.Route, ok bool) {
-	var keyOK, infoOK bool
-	var startCodeErr, epochErr error
+	var keyOK, infoOK, startCodeOK bool
+	var epochErr error
 	var rest string
 	r.Table, r.Start, r.ID, keyOK = tuple.Decode(key)
 	r.UID, rest, _ = strings.Cut(f.info, ",")
 	r.Group, r.End, infoOK = strings.Cut(rest, ",")
-	r.StartCode, startCodeErr = strconv.ParseUint(f.startCode, 10, 64)
+	r.StartCode, startCodeOK = f.StartCode()
 	r.Epoch, epochErr = strconv.ParseUint(f.epoch, 10, 64)
 	if r.Server = f.server; r.Group != "" {
 		r.Endpoint = r.Server
 	}
-	return r, keyOK && infoOK && startCodeErr == nil && epochErr == nil
+	return r, keyOK && infoOK && startCodeOK && epochErr == nil
 }
