@@ -60,15 +60,19 @@ type worker struct {
 func (m *Member) fanOut(ctx context.Context, b *fanOut) []error {
 	b.timeout, b.log, b.changed = m.config.HandlerTimeout, m.log, make(chan struct{}, 1)
 	b.errs = make([]error, b.size)
+	if b.progress != nil {
+		b.untold = make([]int, 0, b.size)
+	}
 	workers := fanOutWorkers
 	if b.pausing {
 		workers = m.config.Openers
 	}
 	b.workers = make([]worker, min(b.size, workers))
 	b.next = len(b.workers)
+	began := time.Now()
 	for i := range b.workers {
 		w := &b.workers[i]
-		w.index, w.began = i, time.Now()
+		w.index, w.began = i, began
 		go b.work(ctx, w.arm(ctx), w)
 	}
 	timer := time.NewTimer(b.timeout)
@@ -164,12 +168,13 @@ func (b *fanOut) watch() (wait time.Duration, waiting bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	wait = b.timeout
+	now := time.Now()
 	for i := range b.workers {
 		w := &b.workers[i]
 		if w.gone || w.overdue {
 			continue
 		}
-		if left := b.timeout - time.Since(w.began); left > 0 {
+		if left := b.timeout - now.Sub(w.began); left > 0 {
 			wait, waiting = min(wait, left), true
 			continue
 		}

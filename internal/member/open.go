@@ -12,9 +12,8 @@ import (
 func (in *incarnation) open(ctx context.Context, routes, predecessors []region.Route, order *wire.Open) []error {
 	m := in.member
 	errs := make([]error, len(routes))
-	var fresh []*owned
+	fresh, positions := make([]*owned, 0, len(routes)), make([]int, 0, len(routes))
 	var sibling *owned
-	var positions []int
 	var last *region.Route
 	for _, i := range inOrder(routes) {
 		r := &routes[i]
