@@ -185,9 +185,12 @@ func (c Change) edits() []RowEdit {
 
 // Check refuses a change whose rows no index would take. A row's key is longer than the boundary that it holds.
 func (c Change) Check() error {
+	if !c.Kind.Retires() {
+		return nil
+	}
 	for _, r := range c.To {
 		index, _ := root.Above(r.Table)
-		if !c.Kind.Retires() || slices.ContainsFunc(c.From, func(old region.Route) bool { return old.Start == r.Start }) {
+		if slices.ContainsFunc(c.From, func(old region.Route) bool { return old.Start == r.Start }) {
 			continue
 		}
 		if err := cmp.Or(region.CheckKey(r.Table, r.Start), region.CheckKey(index, meta.Key(r.Region))); err != nil {

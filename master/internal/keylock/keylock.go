@@ -79,17 +79,21 @@ func (ls *Locks) TryAcquire(wanted ...*Lock) (release func(), ok bool) {
 }
 
 // TakeFree locks at once those of the routes that nobody holds, and returns them. The routes are
-// of one table, in order of start.
+// of one table, in order of start. The result may share their memory.
 func (ls *Locks) TakeFree(routes []region.Route) (taken []region.Route, release func()) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	near := ls.near(routes)
-	taken = make([]region.Route, 0, len(routes))
-	for _, r := range routes {
+	for i := range routes {
+		r := &routes[i]
 		// Rows that were read at different times may overlap.
 		overlaps := len(taken) > 0 && taken[len(taken)-1].Overlaps(r.Range)
-		if !overlaps && !slices.ContainsFunc(near, func(l *Lock) bool { return l.covers(r.Table, r.Range) }) {
-			taken = append(taken, r)
+		switch {
+		case overlaps || slices.ContainsFunc(near, func(l *Lock) bool { return l.covers(r.Table, r.Range) }):
+		case len(taken) == i: // As a rule all are free, and need no copy.
+			taken = routes[: i+1 : i+1]
+		default:
+			taken = append(taken, *r)
 		}
 	}
 	if len(taken) == 0 {

@@ -127,7 +127,7 @@ func (ps *Procedures) Begin(ctx context.Context, p *Procedure, edits ...state.Ed
 	if err := cmp.Or(p.Change.Check(), state.Check(append(edits, ps.state.Procedures.Put(p.Id, p.ProcedureRecord))...)); err != nil {
 		return err
 	}
-	if err := ps.Save(p, edits...); err != nil {
+	if err := ps.commit(p, edits); err != nil {
 		return err
 	}
 	return ps.kinds[change.Kind(p.Kind)].Finish(ctx, p)
@@ -136,6 +136,11 @@ func (ps *Procedures) Begin(ctx context.Context, p *Procedure, edits ...state.Ed
 // Save journals the procedure as it stands, together with edits.
 func (ps *Procedures) Save(p *Procedure, edits ...state.Edit) error {
 	p.ProcedureRecord.Change = p.Change.Encode()
+	return ps.commit(p, edits)
+}
+
+// commit journals a procedure whose change has been encoded.
+func (ps *Procedures) commit(p *Procedure, edits []state.Edit) error {
 	if err := p.Job.Bind(); err != nil {
 		return err
 	}

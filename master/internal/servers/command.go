@@ -73,6 +73,8 @@ func (c Commands) Close(ctx context.Context, routes []region.Route, reason wire.
 		s := c.roster.Get(startCode)
 		if s == nil {
 			return nil
+		} else if s.Dead() { // A failover would pack all its routes for nobody.
+			return s.AwaitGone(ctx)
 		}
 		result, err := c.send(ctx, startCode, &wire.Command{Command: &wire.Command_Close{Close: &wire.Close{Routes: pack(routes, indexes), Reason: reason}}})
 		if err == nil && len(result.GetFailures()) == 0 {

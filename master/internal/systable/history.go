@@ -61,35 +61,65 @@ func (h *History) Record(c change.Change, reason string) {
 	if c.Kind.Retires() {
 		parents = names(c.From)
 	}
-	var events []eventGroup
-	now, filling := time.Now(), map[[2]string]int{} // by what an event says, the index of its latest group
-	for _, route := range routes {
-		e := eventGroup{time: now, event: string(c.Kind), reason: reason, parents: parents, previous: soleServer(c.From, route.Range)}
+	var rows []map[string]string
+	now, packed := time.Now(), len(routes) > maxEventsPerChange
+	for _, alike := range alikeEvents(c, packed) {
+		e := eventGroup{time: now, event: string(c.Kind), reason: reason, parents: parents, previous: alike.previous}
 		if c.Kind == change.Failover && e.previous == "" {
 			e.event = "assign"
 		}
-		if len(c.Reasons) > 0 && c.Reasons[route.Hash()] != "" {
-			e.reason += "; it failed to open on " + c.Reasons[route.Hash()]
+		if alike.failure != "" {
+			e.reason += "; it failed to open on " + alike.failure
 		}
-		i, begun := filling[[2]string{e.previous, e.reason}]
-		if !begun || len(routes) <= maxEventsPerChange || events[i].full() {
-			i, events = len(events), append(events, e)
-			filling[[2]string{e.previous, e.reason}] = i
+		for n, i := range alike.subjects {
+			if e.add(routes[i]); e.full() || n == len(alike.subjects)-1 {
+				rows = append(rows, e.columns())
+				e.routes, e.keyBytes = e.routes[:0], 0
+			}
 		}
-		events[i].add(route)
 	}
 	h.numbering.Lock()
 	defer h.numbering.Unlock()
-	number := h.tables.state.Counters.Events(len(events))
-	batch := historyBatch{cursor: number + uint64(len(events))}
-	for i, e := range events {
-		batch.rows = append(batch.rows, ReplaceRow(fmt.Sprintf("%05d", (number+uint64(i))%historyRows), e.columns(number+uint64(i))))
+	number := h.tables.state.Counters.Events(len(rows))
+	batch := historyBatch{cursor: number + uint64(len(rows))}
+	for _, columns := range rows {
+		columns["number"] = strconv.FormatUint(number, 10)
+		batch.rows = append(batch.rows, ReplaceRow(fmt.Sprintf("%05d", number%historyRows), columns))
+		number++
 	}
 	select {
 	case h.queue <- batch:
 	default:
 		h.log.Warn("the history is behind, and leaves out a change", "table", table)
 	}
+}
+
+// An alike is the subjects of a change, by index, that come from one server and met the same failure or none.
+type alike struct {
+	previous, failure string
+	subjects          []int
+}
+
+// alikeEvents sorts the subjects of a change by what their events say. Unless they are packed, each stands alone.
+func alikeEvents(c change.Change, packed bool) (all []alike) {
+	routes := c.Subjects()
+	for i := range routes {
+		var previous, failure string
+		if i < len(c.From) && c.From[i].Range == routes[i].Range { // A failover's rows need no search.
+			previous = c.From[i].Server
+		} else {
+			previous = soleServer(c.From, routes[i].Range)
+		}
+		if len(c.Reasons) > 0 {
+			failure = c.Reasons[routes[i].Hash()]
+		}
+		n := slices.IndexFunc(all, func(a alike) bool { return a.previous == previous && a.failure == failure })
+		if n < 0 || !packed {
+			n, all = len(all), append(all, alike{previous: previous, failure: failure})
+		}
+		all[n].subjects = append(all[n].subjects, i)
+	}
+	return all
 }
 
 // soleServer returns the server that had all of some keys, if one did, given routes in order. Otherwise any one would be wrong for some.

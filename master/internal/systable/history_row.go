@@ -39,11 +39,11 @@ func (g *eventGroup) eventOf(r region.Route) *wire.Event {
 	return &wire.Event{Time: g.time.UnixMilli(), Event: g.event, Route: rpc.WireRoute(r), Reason: g.reason, Parents: g.parents, Previous: g.previous}
 }
 
-// columns spells out one route, and packs several.
-func (g *eventGroup) columns(number uint64) map[string]string {
+// columns spells out one route, and packs several. It leaves out the row's number.
+func (g *eventGroup) columns() map[string]string {
 	r := g.routes[0]
 	columns := map[string]string{
-		"number": strconv.FormatUint(number, 10), "time": g.time.UTC().Format(eventTime), "event": g.event, "reason": g.reason,
+		"time": g.time.UTC().Format(eventTime), "event": g.event, "reason": g.reason,
 		"parents": strings.Join(g.parents, "\n"), "table": r.Table, "uid": r.UID, "previous": g.previous,
 	}
 	if len(g.routes) > 1 {
