@@ -19,6 +19,7 @@ const (
 // Open takes up a region. Unless it has predecessors or was being followed, that waits for no I/O:
 // the first request does the rest.
 func (h *Host) Open(ctx context.Context, a member.Assignment) error {
+	h.opens.Add(1)
 	if len(a.Predecessors) > 0 {
 		if err := h.derive(ctx, a); err != nil {
 			return err

@@ -89,6 +89,7 @@ type Host struct {
 
 	rechecks  rechecks
 	anyOpened chan struct{}
+	opens     atomic.Int64 // since the last round of tidying
 
 	commitMillis atomic.Pointer[map[string]uint32]
 

@@ -12,6 +12,8 @@ import (
 
 const (
 	tidyEvery = 10 * time.Second
+	// shortenTimeout is how long a stop may be put off to make the next start quicker.
+	shortenTimeout = 3 * time.Second
 	// A region of a user's table that has had no request for so long is checkpointed, and let go.
 	restAfter = 5 * time.Minute
 	// Fewer bytes than this are not worth a checkpoint.
@@ -19,6 +21,8 @@ const (
 	// A region that nobody writes is checkpointed if a successor would have more than this to replay.
 	maxIdleBatches, maxIdleBytes = 64, 1 << 20
 	maxReleased                  = 1024
+	// A server that has opened floodRegions since the last round is in the middle of a mass change.
+	floodRegions = 1000
 )
 
 // upkeep is what the rounds of tidying remember of a region.
@@ -30,6 +34,7 @@ type upkeep struct {
 // keepTidy gives back the store's room and the server's memory that regions no longer need.
 func (h *Host) keepTidy() {
 	for wait.Sleep(h.ctx, tidyEvery) == nil {
+		flooded := h.opens.Swap(0) >= floodRegions
 		each(h.all(), func(r *Region) {
 			switch a := r.ready(); {
 			case a == nil || h.owner.Emptied() != nil: // The cache then has the only copy of each region.
@@ -37,12 +42,28 @@ func (h *Host) keepTidy() {
 				if err := r.reinstate(r.background, a); err != nil && r.background.Err() == nil {
 					r.warn("cannot write a region to the store again", err)
 				}
+			case flooded && region.IsIndex(r.route.Table): // The mass change needs the processors more.
 			default:
 				r.reclaim(a)
 				r.restIfUnused(a)
 			}
 		})
 	}
+}
+
+// ShortenJournals checkpoints the regions that would take long to replay. It is for a server that is about to stop
+// and has nobody to hand them to.
+func (h *Host) ShortenJournals(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, shortenTimeout)
+	defer cancel()
+	each(h.all(), func(r *Region) {
+		if ctx.Err() == nil && r.memory.Load() > maxIdleBytes {
+			if region.IsIndex(r.route.Table) {
+				r.state.Compact() // Otherwise the next start might have to.
+			}
+			_, _ = r.Checkpoint(ctx) // The journal has it all.
+		}
+	})
 }
 
 // reclaim rewrites a region that is largely dead rows, or has far more in the store than it holds.
@@ -52,9 +73,10 @@ func (r *Region) reclaim(a *Active) {
 	quiet := id == r.upkeep.journalID
 	r.upkeep.journalID = id
 	live, dead := a.State.Waste()
+	mergeDue := region.IsIndex(r.route.Table) && a.State.Untidy() // A checkpoint in a failover has put it off.
 	if before, stale := a.State.Overfull(time.Now()); quiet && stale > minWasteBytes {
 		_ = r.forget(r.ctx, before) // The next round tries again.
-	} else if dead > minWasteBytes+live || quiet && dead > minWasteBytes+live/4 {
+	} else if dead > minWasteBytes+live || quiet && (dead > minWasteBytes+live/4 || mergeDue) {
 		a.State.Compact()
 	} else if surplus, err := a.Shard.Surplus(r.background); err != nil || surplus <= minWasteBytes+2*live {
 		// A region that has just been filled has as much again in its journal, which stands in for a damaged chunk.

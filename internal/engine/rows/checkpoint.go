@@ -10,6 +10,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows/chunk"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // quickChunks is how many chunks' worth one file holds while writers wait, as each costs a durable write.
@@ -121,7 +122,10 @@ func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
 		for _, l := range layers {
 			sizes = append(sizes, l.size())
 		}
-		keep, chunkBytes = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region)), e.bounds.ChunkBytes
+		chunkBytes = e.bounds.ChunkBytes
+		if !region.IsIndex(c.state.region.Table) || !putsOffMerge(sizes, c.size) {
+			keep = layersToKeep(sizes, c.size, e.layersAllowed(c.state.region))
+		}
 	}
 	if c.compaction != asDue {
 		keep = 0
@@ -132,11 +136,32 @@ func (c *snapshot) writeRows(ctx context.Context, quick bool) error {
 		}
 		c.next.push(l)
 	}
-	m := merger{stack: stack{layers[keep:], c.view.recent}, bottom: keep == 0, afresh: c.compaction == afresh, chunkBytes: chunkBytes}
+	merged := layers[keep:]
+	if keep == 0 && c.hidesAll() {
+		merged = nil
+	}
+	m := merger{stack: stack{merged, c.view.recent}, bottom: keep == 0, afresh: c.compaction == afresh, chunkBytes: chunkBytes}
 	m.store = func(data []byte) (piece, error) { return c.store(ctx, data) }
 	err := m.write()
 	c.next.push(m.made)
 	return err
+}
+
+// hidesAll reports whether every row that shows is in the memtable, as it is in an index after a restart.
+// The layers then need not be read.
+func (c *snapshot) hidesAll() bool {
+	l, left := c.view.layout, c.view.size.Rows
+	// A repair may take a chunk from under a layer, which then counts its rows wrongly. One that hides nothing cannot.
+	if len(l.layers) != 1 || l.size.Stored != l.size.Bytes || int64(c.view.recent.Len()) < left {
+		return false
+	}
+	c.view.recent.Scan(func(_ string, w written) bool {
+		if deleted := w.stored == ""; !deleted {
+			left--
+		}
+		return true
+	})
+	return left == 0
 }
 
 // writeRequests adds the new requests as a chunk, and drops the chunks that are all forgotten.
@@ -195,7 +220,7 @@ func (c *snapshot) writeRequests(ctx context.Context, quick bool) error {
 	return err
 }
 
-// Untidy reports whether retirements, which merge nothing, have left too much behind.
+// Untidy reports whether checkpoints that merge nothing, such as those of retirements, have left too much behind.
 func (s *State) Untidy() bool {
 	l, crumbs := s.current.Load().layout, 0
 	for _, p := range l.requests {

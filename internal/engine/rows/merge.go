@@ -13,12 +13,22 @@ import (
 // checkpoints cheaper, but a scan begins by reading a page of each.
 const maxLayers = 16
 
-// layersAllowed is one for a system table, which is read far more than it is written.
+// layersAllowed is one for a system table, which is read far more than it is written. [putsOffMerge] is the exception.
 func (e *Engine) layersAllowed(r region.Region) int {
 	if region.IsSystem(r.Table) {
 		return 1
 	}
 	return e.bounds.Layers
+}
+
+// minPutOffBytes is the least that a memtable holds in a mass change of an index.
+const minPutOffBytes = 1 << 20
+
+// putsOffMerge reports whether a checkpoint of an index should leave it a second layer for now. A failover
+// overwrites some of the rows of every region of .META., and to merge each at once would rewrite all the others too.
+func putsOffMerge(layers []chunk.Tally, memtable chunk.Tally) bool {
+	overwrites := memtable.Stored >= minPutOffBytes && memtable.Bytes < memtable.Stored/2
+	return overwrites && len(layers) == 1 && memtable.Stored < layers[0].Stored*2/3
 }
 
 // layersToKeep returns how many layers, from the oldest, a checkpoint should leave as they are.

@@ -1,11 +1,13 @@
 package rowstore
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/engine/shard"
@@ -113,6 +115,82 @@ func TestAnIndexIsOneLayerAfterACheckpointOrASplit(t *testing.T) {
 		}
 		p.expectRows(3)
 	})
+}
+
+// overwrite writes every nth of the first rows of an index, with 4 KiB each.
+func (p placed) overwrite(rows, nth int) {
+	var batch []*wire.Mutation
+	for i := 0; i < rows; i += nth {
+		batch = append(batch, put(numbered(i), strings.Repeat("x", 4<<10)))
+	}
+	for some := range slices.Chunk(batch, 100) {
+		_, err := p.send(&wire.WriteRequest{Mark: &wire.Mark{Term: 1, Sequence: p.next()}, Mutations: some})
+		p.must(err)
+	}
+}
+
+func TestAnIndexPutsOffItsMergeUntilAFailoverIsOver(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		const rows = 3000
+		s := c.start()
+		p := s.open(c.region(region.MetaTable, "", ""))
+		expectLayers := func(when string, want int) {
+			if got := len(p.layout().Layers); got != want {
+				t.Errorf("%s there are %d layers; want %d", when, got, want)
+			}
+			p.expectRows(rows)
+		}
+		p.overwrite(rows, 1)
+		p.checkpoint()
+		p.overwrite(rows, 10) // Too few are dead for a rewrite on their account.
+		p.checkpoint()
+		expectLayers("after the checkpoint", 2)
+		for round := range 3 {
+			for i := range 1000 {
+				s.open(c.region(fmt.Sprint("t", round), numbered(i), numbered(i+1)))
+			}
+			time.Sleep(10*time.Second + time.Millisecond)
+		}
+		expectLayers("while regions pour in", 2)
+		time.Sleep(30 * time.Second)
+		expectLayers("afterwards", 1)
+
+		for range 2 {
+			p.overwrite(rows, 10)
+			p.checkpoint()
+		}
+		expectLayers("after two such checkpoints", 1)
+	})
+}
+
+func TestAStopLeavesAnIndexOneLayerAndNothingToReplay(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		const rows = 1000
+		s := c.start()
+		p := s.open(c.region(region.MetaTable, "", ""))
+		p.overwrite(rows, 1)
+		p.checkpoint()
+		p.overwrite(rows, 3)
+		s.rows.ShortenJournals(c.ctx)
+		if layers, bytes := len(p.layout().Layers), s.rows.Usage().MemoryBytes; layers != 1 || bytes != 0 {
+			t.Errorf("%d layers, and %d bytes that are only in the journal", layers, bytes)
+		}
+		p.expectRows(rows)
+	})
+}
+
+func TestACheckpointKeepsTheOneRowThatWasNotOverwritten(t *testing.T) {
+	for _, untouched := range []int{0, 1} {
+		simulate(t, func(_ *testing.T, c *cluster) {
+			p := c.start().open(c.region("t", "", ""))
+			p.fill(0, 100, 1000)
+			p.checkpoint()
+			p.fill(untouched, 99, 10)
+			p.write(p.requestID(), &wire.Mutation{Op: wire.Mutation_OP_DELETE, Key: []byte(numbered(99))})
+			p.checkpoint()
+			p.expectRows(99)
+		})
+	}
 }
 
 func TestABuilderCountsRightWhatIsLeftWhenALowerLayerIsLost(t *testing.T) {
