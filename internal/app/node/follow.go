@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
@@ -24,10 +25,13 @@ const (
 // keepFollowing has the row store follow this server's share of the regions of -ROOT- and .META..
 // While they cannot be listed it keeps the copies that it has, since a failover is about to want them.
 func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served func() int, log *slog.Logger) {
-	for before := 0; wait.Sleep(ctx, reviewFollowedEvery) == nil; {
-		now := served()
-		flood := max(now-before, before-now) >= floodRegions
-		if before = now; flood {
+	flood := &floodGauge{served: served}
+	report := func(ctx context.Context, at follower.Position) (latest bool) {
+		// The copies rest through a mass change. Afterwards they load its outcome, and need not replay its steps.
+		return r.reportPosition(ctx, at) || flood.rising()
+	}
+	for wait.Sleep(ctx, reviewFollowedEvery) == nil {
+		if flood.review() {
 			continue
 		}
 		share, err := r.shareToFollow(ctx)
@@ -35,9 +39,30 @@ func (r *Role) keepFollowing(ctx context.Context, rows *rowstore.Store, served f
 			log.Debug("cannot list the regions to follow", "error", err)
 			continue
 		}
-		rows.Follow(share, r.reportPosition)
+		rows.Follow(share, report)
 	}
 }
+
+// A floodGauge tells whether a server is in the middle of a mass change.
+type floodGauge struct {
+	served  func() int
+	before  atomic.Int64 // what it served at the last review
+	flooded atomic.Bool  // between the last two reviews
+}
+
+// review reports whether there has been a flood since the last.
+func (g *floodGauge) review() bool {
+	now := int64(g.served())
+	g.flooded.Store(isFlood(now - g.before.Swap(now)))
+	return g.flooded.Load()
+}
+
+// rising reports whether the last review found a flood, or the next will.
+func (g *floodGauge) rising() bool {
+	return g.flooded.Load() || isFlood(int64(g.served())-g.before.Load())
+}
+
+func isFlood(gained int64) bool { return max(gained, -gained) >= floodRegions }
 
 func (r *Role) shareToFollow(ctx context.Context) (share []region.Route, err error) {
 	view, _ := r.parts.Coordinator.View()
