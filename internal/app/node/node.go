@@ -236,6 +236,9 @@ func (s *instance) stop(handOver, drain context.Context) (err error) {
 	s.stopping.Do(func() {
 		if handOver.Err() != nil {
 			s.port.close(drain)
+			if s.role != nil {
+				s.role.shortenJournals(drain)
+			}
 		}
 		if s.role != nil {
 			err = s.role.Shutdown(handOver)

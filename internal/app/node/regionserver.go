@@ -115,6 +115,13 @@ func (d *regionServerService) stop(ctx context.Context) (err error) {
 	return errors.Join(err, d.rows.Stop())
 }
 
+// shortenJournals spares a region server's next start their replay. With ctx done, it does nothing.
+func (r *Role) shortenJournals(ctx context.Context) {
+	if d, ok := r.service.(*regionServerService); ok {
+		d.rows.ShortenJournals(ctx)
+	}
+}
+
 // describe calls a server dead only if it has not joined, or has been declared so.
 func (d *regionServerService) describe(line *wire.ServerInfo) {
 	line.StartCode, line.Build, line.Methods = d.owner.StartCode(), d.owner.Config().Build, d.meter.Methods()
