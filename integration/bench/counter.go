@@ -13,7 +13,7 @@ const (
 	withObjects     = objectsVariable + "=1"
 )
 
-var allHandlers = slices.Concat(counterHandlers, drainHandlers, accountHandlers, watchHandlers, doorHandlers)
+var allHandlers = slices.Concat(counterHandlers, drainHandlers, accountHandlers, watchHandlers, doorHandlers, rangeHandlers)
 
 // The same objects have two tables, so that one cluster can have them in one region and in many.
 const counters, spreadCounters = "counters", "spread"

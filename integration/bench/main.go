@@ -40,9 +40,20 @@ var suites = []suite{
 	{"uncached", "uncached lookups, warming and restart, beside etcd and an empty gRPC call", uncached},
 	{"put", "durable puts and gets on one region and on 1,000, beside etcd", put},
 	{"calls", "calls of objects, beside puts, Restate and Dragonboat (npm)", calls},
+	{"http", "calls, rows and lookups over HTTP, beside an empty handler and Restate (npm)", overHTTP},
 	{"costs", "the processor time, allocations, hand-offs and system calls of a put, a get and a call", costs},
 	{"spread", "calls over 1,000 regions of a directory, beside one region", spread},
+	{"ranges", "CallRange beside plain queries, and a scan of a million rows beside etcd", ranges},
 	{"postgres", "calls over 1,000 regions on PostgreSQL, beside upserts; its bucket; failover (ZooKeeper, PostgreSQL, MinIO)", postgres},
+	{"doors", "each feature beside the plain one, and through HTTP and plain gRPC beside Go", doors},
+	{"door-shapes", "each feature on one region, and from one caller", doorShapes},
+	{"door-sizes", "values of 100 kB, through Go, HTTP and plain gRPC", doorSizes},
+	{"door-cache", "rows in the memtable, in the cache, and four times its size", doorCache},
+	{"door-tls", "each feature with TLS and a user's token", doorTLS},
+	{"door-cli", "each command beside one that only starts the program", doorCommands},
+	{"door-proxy", "small and large gets through the proxy, over HTTP and gRPC", doorProxy},
+	{"door-pg", "each feature on PostgreSQL, beside a directory (ZooKeeper, PostgreSQL)", doorPostgres},
+	{"door-s3", "each feature on a bucket, beside a directory (ZooKeeper, MinIO)", doorBucket},
 	{"objects", "a hot object, a large one, its pauses, and a rolling restart (ZooKeeper)", largeObjects},
 	{"messages", "transfers between objects beside plain calls, to one account, when idle, and from one call (ZooKeeper)", messages},
 	{"transfers", "transfers beside Restate's one-way calls, and transactions of two updates (ZooKeeper, npm, PostgreSQL)", transfers},
@@ -84,6 +95,8 @@ func main() {
 		fail(serveOwn())
 	case roleEmpty:
 		fail(serveEmpty())
+	case roleEmptyHTTP:
+		fail(serveEmptyHTTP())
 	}
 	var s settings
 	only := flag.String("only", "", "run only the suites `NAME[,…]`")

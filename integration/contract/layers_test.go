@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/app/admit"},
 	{"internal/app/autoshard", "internal/app/show"},
 	{"internal/app/ingest", "internal/app/savepoint", "internal/app/identity"},
-	{"internal/app/memlimit", "internal/app/otlp"},
+	{"internal/app/memlimit", "internal/app/otlp", "internal/rpc/local"},
 	{"master"},
 	{"master/internal/repair", "master/internal/rebuild", "master/internal/migration"},
 	{"master/internal/salvage"},
