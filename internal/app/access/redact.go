@@ -9,10 +9,12 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// A region's name holds its first key. Any text may be a key, so a name cannot be cut out of a message, only noticed.
+// A region's name holds its first key, and so does the key of its row in an index. A node meets both in the lookups
+// that it makes with its own rights. Any text may be a key, so it cannot be cut out of a message, only noticed.
 var (
-	systemRegion = regexp.MustCompile(`(?s)(\.META\.|\.CATALOG\.|\.HISTORY\.),.*,\d`)
-	tableRegion  = regexp.MustCompile(`,\d+\.[0-9a-f]{32}\.`)
+	systemKey = regexp.MustCompile(`(?s)(\.META\.|\.CATALOG\.|\.HISTORY\.),.*,\d` +
+		`|key .* of (\.META\.|-ROOT-)|of (\.META\.|-ROOT-) covers |index row `)
+	tableKey = regexp.MustCompile(`,\d+\.[0-9a-f]{32}\.|does not own key `)
 )
 
 const withheld = "the reason names a region outside the user's grants, so ask an operator"
@@ -20,7 +22,7 @@ const withheld = "the reason names a region outside the user's grants, so ask an
 // betrays reports whether a message may hold a key that the user may not see. A request gets as far as a
 // table's region only if the user sees some of that table, which for a user with no views is all of it.
 func (c *call) betrays(message string) bool {
-	return message != "" && c.restricted() && (systemRegion.MatchString(message) || c.user.hasViews && tableRegion.MatchString(message))
+	return message != "" && c.restricted() && (systemKey.MatchString(message) || c.user.hasViews && tableKey.MatchString(message))
 }
 
 // redact takes from an error the routes and the keys that the user may not see.
