@@ -178,7 +178,16 @@ func doorCache(ctx context.Context, t *trial) error {
 	recent.name, recent.keys, recent.checkpointed = "in the memtable", cached.keys/10, false
 	beyond.name, beyond.turn = "4 times the cache", longTurn
 	beyond.env = []string{fmt.Sprint("ROOTMETA_CACHE_SIZE=", max(cached.keys*cached.valueBytes/4, 1<<20))}
-	sites, err := t.sites(ctx, cached, recent, beyond)
+	d, err := t.database(ctx)
+	if err != nil {
+		return err
+	}
+	remote := beyond
+	remote.name, remote.store = "4 times the cache, on PostgreSQL", d.url()
+	if remote.zooKeeper, err = t.zooKeeper(ctx); err != nil {
+		return err
+	}
+	sites, err := t.sites(ctx, cached, recent, beyond, remote)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ var suites = []suite{
 	{"doors", "each feature beside the plain one, and through HTTP and plain gRPC beside Go", doors},
 	{"door-shapes", "each feature on one region, and from one caller", doorShapes},
 	{"door-sizes", "values of 100 kB, through Go, HTTP and plain gRPC", doorSizes},
-	{"door-cache", "rows in the memtable, in the cache, and four times its size", doorCache},
+	{"door-cache", "rows in the memtable, in the cache, and four times its size (ZooKeeper, PostgreSQL)", doorCache},
 	{"door-tls", "each feature with TLS and a user's token", doorTLS},
 	{"door-cli", "each command beside one that only starts the program", doorCommands},
 	{"door-proxy", "small and large gets through the proxy, over HTTP and gRPC", doorProxy},

@@ -53,6 +53,13 @@ type Appender interface {
 	Has(ctx context.Context, name string) (bool, error)
 }
 
+// A Peeker is a [Store] that may be able to read a little of a file for much less than all of it.
+type Peeker interface {
+	// Peek returns a file's bytes from offset on, up to limitBytes of them. It promises nothing: they may be those of
+	// a file that has been deleted or replaced. So the caller checks them, and after any failure calls Get.
+	Peek(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error)
+}
+
 // A Disk is an [Appender] with what it takes to share its syncs, as package wal does.
 type Disk interface {
 	Appender

@@ -53,6 +53,19 @@ func (m *measuredStore) Get(ctx context.Context, name string) (_ []byte, err err
 	return m.Store.Get(ctx, name)
 }
 
+func (m *measuredStore) Peek(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error) {
+	peeker, ok := m.Store.(store.Peeker)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	began := time.Now()
+	data, err := peeker.Peek(ctx, name, offset, limitBytes)
+	if !errors.Is(err, errors.ErrUnsupported) {
+		m.measure(ctx, "get", began, &err)
+	}
+	return data, err
+}
+
 func (m *measuredStore) List(ctx context.Context, dir string) (_ []string, err error) {
 	defer m.measure(ctx, "list", time.Now(), &err)
 	return m.Store.List(ctx, dir)

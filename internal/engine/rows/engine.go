@@ -64,9 +64,14 @@ func (e *Engine) acquire(ctx context.Context, file shard.Chunk, data []byte) (*c
 
 func (e *Engine) source(file shard.Chunk) chunk.Source {
 	s := chunk.Source{Whole: func(ctx context.Context) ([]byte, error) { return shard.ReadChunk(ctx, e.files, file) }}
-	if local, ok := e.files.(store.Appender); ok {
+	switch files := e.files.(type) {
+	case store.Appender:
 		s.Part = func(ctx context.Context, offset, bytes int64) ([]byte, error) {
-			return local.ReadAt(ctx, file.Name, offset, bytes)
+			return files.ReadAt(ctx, file.Name, offset, bytes)
+		}
+	case store.Peeker:
+		s.Part = func(ctx context.Context, offset, bytes int64) ([]byte, error) {
+			return files.Peek(ctx, file.Name, offset, bytes)
 		}
 	}
 	return s

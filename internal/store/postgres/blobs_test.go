@@ -48,6 +48,20 @@ func TestASweepTakesJustTheBytesThatNoFileHas(t *testing.T) {
 	holds(t, s, "early", large)
 }
 
+func TestPeekReadsAPartOfASmallFileOrALargeOne(t *testing.T) {
+	s := open(t, server(t).URL(), nil)
+	for name, padding := range map[string]string{"small": "", "d/large": large} {
+		must(t, s.Create(t.Context(), name, []byte(padding+"abcd")))
+		for offset, want := range []string{"ab", "bc", "cd", "d", ""} {
+			if got, err := s.Peek(t.Context(), name, int64(len(padding)+offset), 2); err != nil || string(got) != want {
+				t.Errorf("%s at %d: got %q, %v; want %q", name, offset, got, err, want)
+			}
+		}
+	}
+	_, err := s.Peek(t.Context(), "large", 0, 2)
+	is(t, err, fs.ErrNotExist)
+}
+
 // once returns a view of a bucket that does something at the first call of a kind on a blob.
 func once(bucket *store.Memory, op string, done bool, do func() error) store.Store {
 	var happened atomic.Bool

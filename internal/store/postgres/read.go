@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -65,6 +66,31 @@ func get(ctx context.Context, commit commit, batch []*reading) error {
 		batch = batch[1:]
 		return rows.Scan(&r.nonce, &r.data)
 	}, names.dirs, names.bases)
+}
+
+// The bytes are stored uncompressed, so the database reads only the part that is asked for.
+const peekSQL = `
+SELECT substr(coalesce(f.data, b.data), $3 + 1, $4)
+FROM rootmeta_files f LEFT JOIN rootmeta_blobs b ON b.nonce = f.nonce
+WHERE f.dir = $1 AND f.base = $2`
+
+// Peek implements [store.Peeker], unless large files are in a bucket. It is no commit, since it promises nothing.
+func (s *Store) Peek(ctx context.Context, name string, offset, limitBytes int64) (data []byte, err error) {
+	if s.bucket != nil {
+		return nil, errors.ErrUnsupported
+	}
+	if err := admit(ctx, name); err != nil {
+		return nil, err
+	}
+	dir, base := path.Split(name)
+	err = s.bulk(ctx, func(ctx context.Context) error {
+		_, err := s.query(ctx, peekSQL, func(rows pgx.Rows) error { return rows.Scan(&data) }, dir, base, offset, limitBytes)
+		return err
+	})
+	if err == nil && data == nil {
+		err = fs.ErrNotExist
+	}
+	return data, s.failure("get", name, err)
 }
 
 type listing struct {
