@@ -61,7 +61,7 @@ func newBatchStream(of caller) *batchStream {
 		ctx = Relaying(ctx, of.token)
 	}
 	s := &batchStream{address: of.address, news: make(chan struct{}, 1), sent: map[uint64]*batchedCall{}}
-	s.ctx, s.cancel = context.WithCancel(ctx) //nolint:gosec // It is kept, and called when the stream ends.
+	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
 

@@ -225,8 +225,9 @@ func TestACallThatIsPassedOnKeepsItsCallersToken(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		callers := map[string]context.Context{"secret": t.Context()}
 		for _, token := range []string{"ann", "bob", ""} {
-			callers[token] = rpc.Relaying(t.Context(), token)
-			r.getBusy(t, callers[token])
+			ctx := rpc.Relaying(t.Context(), token)
+			r.getBusy(t, ctx)
+			callers[token] = ctx
 		}
 		for want, ctx := range callers {
 			if token, err := r.get(ctx, "k"); token != want || err != nil {

@@ -59,9 +59,9 @@ func (c *Context) standard() *standard {
 	}
 	s := &standard{}
 	if c.deadline.IsZero() || c.released.Load() {
-		s.Context, s.cancel = context.WithCancel(c.parent) //nolint:gosec // It is kept, and called by Release.
+		s.Context, s.cancel = context.WithCancel(c.parent)
 	} else {
-		s.Context, s.cancel = context.WithDeadline(c.parent, c.deadline) //nolint:gosec // So is this.
+		s.Context, s.cancel = context.WithDeadline(c.parent, c.deadline)
 	}
 	if c.released.Load() {
 		s.cancel()

@@ -38,7 +38,7 @@ type method struct {
 // NewBatches registers the service Batches. The interceptors must be those that the server has for a call that comes alone.
 func NewBatches(next grpc.ServiceRegistrar, interceptors ...grpc.UnaryServerInterceptor) *Batches {
 	s := &Batches{next: next, interceptor: chain(keepKinds, interceptors), methods: map[wire.CallBatch_Method]method{}}
-	s.closing, s.close = context.WithCancel(context.Background()) //nolint:gosec // It is kept, and called by Close.
+	s.closing, s.close = context.WithCancel(context.Background())
 	wire.RegisterBatchesServer(next, s)
 	return s
 }
@@ -178,7 +178,7 @@ func (c *carrier) add(ctx context.Context, calls *wire.CallBatch) (*batch, error
 	if b.running > 0 {
 		const longest = 100 * 365 * 24 * time.Hour // More would overflow.
 		timeout := time.Duration(min(max(calls.GetTimeoutMicros(), 0), longest.Microseconds())) * time.Microsecond
-		b.ctx, b.cancel = context.WithTimeout(ctx, timeout) //nolint:gosec // It is kept, and called with the last call.
+		b.ctx, b.cancel = context.WithTimeout(ctx, timeout)
 		c.batches[b.first] = b
 		c.next += uint64(b.running)
 	}
