@@ -12,13 +12,15 @@ import (
 
 // The journal's entries, in the notation of row.go:
 //
-//	opWrite  = header  mutation*
-//	opSeal   = header                     its seal is the new one
-//	opNudge  =                            changes nothing; format 1 wrote it
-//	opRaise  = version:uvarint            later versions are higher than this
-//	opCall   = header object:string response:string mutation*      what a method wrote
-//	header   = term:uvarint sequence:uvarint seal:string request id:string floor:string
-//	mutation = flags:uvarint key:string [if version:uvarint] [set version:uvarint] columns:string
+//	1 opWrite = header  mutation*
+//	2 opSeal  = header                     its seal is the new one
+//	3 opNudge =                            changes nothing; format 1 wrote it
+//	4 opRaise = version:uvarint            later versions are higher than this
+//	5 opCall  = header object:string response:string mutation*      what a method wrote
+//
+//	header    = term:uvarint sequence:uvarint seal:string request id:string floor:string
+//	mutation  = flags:uvarint key:string [if version:uvarint] [set version:uvarint] columns:string
+//	flags     = 1 delete, 2 replace, 4 if version, 8 set version
 //
 // An entry holds what was asked, not what came of it. Applying it decides that, from nothing but
 // the entries before, so every replay reaches the same results.
@@ -39,7 +41,8 @@ const (
 	flagsEnd
 )
 
-// A mark orders what masters send. The zero mark is none.
+// A mark orders what masters send. A region refuses a mark below the highest that it has applied, so an edit that
+// a deposed master sent long ago cannot undo a later one. The zero mark is none.
 type mark struct {
 	term, sequence uint64
 }

@@ -32,7 +32,15 @@ func putsOffMerge(layers []chunk.Tally, memtable chunk.Tally) bool {
 }
 
 // layersToKeep returns how many layers, from the oldest, a checkpoint should leave as they are.
-// It merges the others with the memtable.
+// It merges the others with the memtable:
+//
+//   - all of them, if more than half of their bytes are overwritten or deleted rows;
+//   - the newest, if together they are at most a quarter of the memtable;
+//   - otherwise none, unless there would be more layers than allowed. It then merges as many of the newest
+//     as gives the least cost, which is the bytes rewritten divided by the square of the layers freed.
+//
+// If 10, 100, 1,000 or 10,000 equal checkpoints of random new rows fill a region, the average row is written at most
+// 1, 2, 3.5 or 6 times.
 func layersToKeep(layers []chunk.Tally, memtable chunk.Tally, allowed int) int {
 	n, total := len(layers), memtable
 	for _, size := range layers {

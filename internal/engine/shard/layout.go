@@ -17,7 +17,14 @@ package shard
 //	claim.<epoch>.<claimant>                      a claim whose fence need not stay
 //	end.<journal id>.<serial>                     its writer has closed, and will not write the next object
 //
-// Files with other names are left alone. One file lies elsewhere: see witness.go.
+// A claimant is a random number that tells two processes at one epoch apart.
+// Files with other names are left alone. These lie outside the shard's directory:
+//
+//	written/<table uid>/<region hash>           the shard has had files: see witness.go
+//	dead/<start code>                           that incarnation of a server may never serve again
+//	dropped/<table uid>/<epoch>                 no shard of the table may open at that epoch or below
+//	dropped/<table uid>/lost.<time>             the store went back in time, so versions start above that time
+//	damaged/<table uid>/<region hash>/<epoch>/  a shard's files as a repair found them: see replace.go
 
 import (
 	"cmp"

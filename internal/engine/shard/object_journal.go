@@ -16,6 +16,22 @@ const (
 	readAheadBytes             = 16 << 20
 )
 
+// On S3, the operations of a shard make these requests. One listing or deletion covers 1,000 files.
+//
+//	                    PUT                    GET                               LIST  DELETE
+//	a batch             1
+//	noting the end      1                                                              1
+//	has it any files?                          2, if it has none                 1
+//	open                2; the first time, 3   3, and the state                  3
+//	scrub                                      the state                         1 (*)
+//	checkpoint          1, and each new chunk  the last one's new chunks         1     1
+//	retire              3, and each new chunk
+//	make a successor    2                      3                                 1
+//	a follower's poll                          each new journal object           1
+//
+// The state is the image, its chunks, and each journal object since. Reads and idle regions make no request.
+// (*) And one for each directory that has its chunks.
+
 // objectJournal is the journal on a store whose files cannot grow.
 //
 // Each object holds one batch or, as a fence, none, and decides the name of the next: its first id
@@ -33,6 +49,9 @@ const (
 //     has noted that it closed, it will not wake, and the claim names no fence.
 //   - After a write fails, its owner claims again before it writes another batch. Otherwise A could
 //     lose the reply to a write, B read and trim that object, and A use the name for other entries.
+//
+// An owner that writes without pause can outrun a claimer, which then reports that the shard is unavailable.
+// That ends, because a server takes no write once it has found the notice of its death or lost touch with the store.
 type objectJournal struct {
 	shardDir
 	owner claim

@@ -30,6 +30,9 @@ const (
 // That segment must not count. So each segment names the one that it continues, and the id that it
 // takes over from. The journal is the chain that leads back from the segment of the highest epoch,
 // which here leads from C's to A's and passes over B's.
+//
+// A claim file needs no sync of its own, because a loss of power ends every writer too. That holds only
+// on one machine, so a directory must not be shared over a network.
 type segments struct {
 	shardDir
 	appender store.Appender

@@ -6,7 +6,10 @@
 // None of this depends on a clock.
 //
 // The caller owes it epochs that rise from one owner to the next, and a lease for reads: an owner
-// that does not write does not learn that it was deposed. docs/storage.md has the whole argument.
+// that does not write does not learn that it was deposed.
+//
+// docs/storage.md is an overview. The arguments for fencing are in segments.go and object_journal.go,
+// and those for deleting files are in trim.go and sweep.go.
 package shard
 
 import (

@@ -16,7 +16,9 @@ import (
 // that recovery has something to fall back on if the new one is damaged. The chunks of that image have been read
 // back, so what goes is not the last good copy of any of them.
 //
-// A deposed owner must not delete what its successor needs. Say B claims and starts from A's image, and
+// An owner applies only entries that every later owner will read, so even a deposed owner's image is true.
+//
+// But a deposed owner must not delete what its successor needs. Say B claims and starts from A's image, and
 // A, which has not noticed, checkpoints and deletes chunks that B still uses. So one listing, made
 // after the new image, both checks the claim and names the files that may go. If it shows B's claim,
 // A deletes nothing. If not, B will find A's new image and start from one of the two that are kept,

@@ -1,4 +1,7 @@
 // Package s3 is a [store.Store] under one prefix of a bucket, on Amazon or on anything that speaks S3.
+//
+// A file is created with If-None-Match, so that only one of several creators succeeds. If a reply is lost, the retry may
+// find an object in its way. A nonce in the object's metadata then tells the writer's own object from another's.
 package s3
 
 import (
