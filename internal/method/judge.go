@@ -1,6 +1,6 @@
 package method
 
-// This is what an operator, or a restore, does with messages.
+// This file has what an operator, or a restore, does with an object's messages.
 
 import (
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"

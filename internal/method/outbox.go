@@ -1,6 +1,6 @@
 package method
 
-// This is the sender's part in a delivery, and what becomes of a message or a task once it has been tried.
+// This file has the sender's part in a delivery, and what becomes of a message or a task once it has been tried.
 
 import (
 	"bytes"

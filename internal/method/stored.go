@@ -1,6 +1,6 @@
 package method
 
-// This is for those who have an object's rows as a scan or a savepoint gives them.
+// This file works on an object's rows outside a call, in the form in which a scan or a savepoint gives them.
 
 import (
 	"bytes"

@@ -1,7 +1,9 @@
 package objects
 
-// Marks have to go, or an object that a million others have written to would keep a million rows. The sender's server sees to
-// that, lazily and from memory: a crash strands the marks of its last second, until their pairs next talk.
+// A receiver keeps a delivery mark for each sender. Marks must be forgotten, or an object that a million others have
+// written to would keep a million rows. So about a second after a sender has nothing pending for a receiver, the
+// sender's server has the mark deleted. It keeps that list only in memory. If it crashes, the marks of its last second
+// stay until the same sender and receiver next talk.
 
 import (
 	"cmp"

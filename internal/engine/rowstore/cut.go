@@ -14,12 +14,15 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-// A cut is the rows of some tables, on all servers, such that no write is in it without those that came before.
+// A cut is a consistent snapshot of some tables, across all servers: if it has a write, it has every write that had
+// finished before that one began.
 //
-// Each server first gates writes to the tables. Once all have, each opens its gate, and from then on pins a
-// region's view before its next write, or when it is first read. A write that is in the cut passed the gate
-// before that closed. So whatever it followed had been applied by then, which is before any server pinned anything.
-// Nothing has to be drained, and the pause does not grow with the number of regions.
+// Each server first closes a gate, which holds back new writes to the tables. Once all the gates are closed, each server
+// opens its own. From then on it pins a region's view before the region's next write, or when the cut first reads it.
+//
+// Say that write A finished on one server before write B began on another, and that B is in the cut. Then B passed its
+// gate before the gate closed, and A had been applied by then. No server pins a view until every gate has closed, so A is
+// in the cut too. Nothing has to be drained, and the pause does not grow with the number of regions.
 
 const (
 	longestGate = time.Second

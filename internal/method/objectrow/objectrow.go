@@ -19,8 +19,8 @@
 // A time is Unix microseconds. It, a version and a number are eight bytes, big-endian. A message is a wire.Message. An
 // address is a table, 00, a key or a name with FF after each 00, and 00 01. The value is the row's one column.
 //
-// Routes, views and grants go by objects' keys, and only a shard sees the keys of rows. The one sort as
-// the other do, so any boundary falls between two objects.
+// Routes, views and grants go by objects' keys, and only a shard sees the keys of rows. The keys of rows sort in
+// the same order as their objects' keys, so any boundary falls between two objects.
 package objectrow
 
 import (
