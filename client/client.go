@@ -8,6 +8,9 @@
 // Errors match the kinds of package region. An operation that runs out of time is
 // [region.ErrUnavailable], unless it is a write that may have been applied: that is
 // [region.ErrUnknownOutcome].
+//
+// The pause between attempts is a quarter of the time spent so far, from 1 ms to 200 ms. While a call
+// has no reply, the client looks its route up every 150 ms, and leaves as soon as there is a newer one.
 package client
 
 import (
@@ -72,7 +75,8 @@ func WithLogger(log *slog.Logger) Option {
 	return func(s *session.Config) { s.Log = log }
 }
 
-// WithDialOptions adds options to every gRPC connection.
+// WithDialOptions adds options to every gRPC connection. So that their interceptors see each call with its own
+// context, calls are then not batched.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *session.Config) { s.DialOptions = append(s.DialOptions, options...) }
 }

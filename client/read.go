@@ -58,7 +58,7 @@ type scan session.Scan
 
 // Scan yields the rows in a range, in order of key, each once, across any changes of layout.
 // Each page is read at one instant. An error is the last thing yielded; if the table is dropped
-// meanwhile, it is [region.ErrNoTable].
+// meanwhile, it is [region.ErrNoTable]. A long scan fetches up to about 2 MiB ahead of its loop, in order.
 //
 // A table of objects yields a row for each entry, under its object's key, with the columns "entry" and "value".
 func (t *Table) Scan(ctx context.Context, keys region.Range, options ...ScanOption) iter.Seq2[Row, error] {

@@ -16,7 +16,8 @@ import (
 //
 // Each route starts where the one before ended. So if regions merge just as the listing passes
 // them, the merged route is cut down to the keys not yet listed. Through a view, the first and
-// last routes are cut down to the view's range.
+// last routes are cut down to the view's range. A region's name is made from its start key, so a
+// route that was cut at its start does not give the region's real name; [Table.Locate] does.
 func (t *Table) Routes(ctx context.Context, keys region.Range) iter.Seq2[region.Route, error] {
 	return func(yield func(region.Route, error) bool) {
 		l := listing{table: t, keys: keys}

@@ -14,6 +14,7 @@ import (
 // A Table is a handle on a table or a view. It is cheap to make and safe for concurrent use.
 //
 // Through a view, a key outside its range is [region.ErrInvalid], and routes name the base table.
+// A write that is under way while its view is replaced goes to the old base or the new, never both.
 type Table struct{ of *session.Table }
 
 // Table returns a handle on "name" or "database:name". It makes no call: a name that is bad, or

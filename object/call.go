@@ -23,6 +23,9 @@ type options struct {
 // and changes nothing, whoever makes it. One with another method or argument is refused, as is an empty name.
 //
 // An [Error] with a code is remembered like a reply. After a failure that may pass, the name is still free.
+//
+// A jump of a server's clock does not shorten the day, unless the clock is ahead for the whole first ten minutes of
+// the process.
 func IdempotencyKey(key string) CallOption {
 	return func(o *options) { o.idempotencyKey, o.named = key, true }
 }

@@ -1,11 +1,3 @@
-// Package object gives each key of a table durable state, and methods that you write.
-//
-// A method runs in the server that owns the key, beside the state. Calls on one object take turns, and
-// each takes effect wholly and once, or not at all, while regions split, move and fail over. As part of a
-// call, an object may send messages to others, set timers, and start tasks.
-//
-// Declare methods in a package that both callers and servers import. This one links no storage engine:
-// package server runs the handlers, and package objecttest fakes that.
 package object
 
 import (

@@ -61,6 +61,7 @@ func (o *Object) Clear() { o.txn.Clear() }
 func (o *Object) Alarm() (at time.Time, set bool) { return o.txn.Alarm() }
 
 // SetAlarm has the table's [OnAlarm] handler run on this object, at that time or soon after. It replaces any earlier alarm.
+// The time must be before the year 10000, as must a timer's.
 func (o *Object) SetAlarm(at time.Time) { o.txn.SetAlarm(at) }
 
 // ClearAlarm removes the alarm, if one is set.
