@@ -53,7 +53,7 @@ func TestTheRateSplitKeyDividesTheRequests(t *testing.T) {
 				if key := string(load.GetRateSplitKey()); key < c.low || key > c.high {
 					s.Errorf("the split key is %.20q, want from %.20q to %.20q", key, c.low, c.high)
 				}
-				for _, rate := range []float64{load.GetRate(), s.lastReport().GetRate(), s.server.Rate(route("", "", 1))} {
+				for _, rate := range []float64{load.GetRate(), s.lastReport().GetRate(), s.server.member.Rate(route("", "", 1))} {
 					if math.Abs(rate-1000) > 100 {
 						s.Errorf("a rate is %v, want about 1000", rate)
 					}

@@ -64,9 +64,6 @@ func (s *Server) Regions() int { return s.member.Regions() }
 // Leased reports whether the server holds its lease, without which it serves nothing.
 func (s *Server) Leased() bool { return s.member.Leased() }
 
-// Rate returns the recent requests a second of a region, or 0 if it is not open here.
-func (s *Server) Rate(r region.Route) float64 { return s.member.Rate(r) }
-
 // Shutdown has the master hand the server's regions to others, closes any that nobody can take,
 // and leaves the cluster. If no master answers for two seconds, it closes them all and leaves the
 // rest to failover. If ctx is done, or ends meanwhile, it closes them as [Lost] and tells nobody.
