@@ -28,6 +28,10 @@ func pages() []string {
 
 type block struct{ language, text string }
 
+func (b block) isProgram() bool {
+	return b.language == "go" && strings.HasPrefix(b.text, "package main\n")
+}
+
 func blocks(t *testing.T, page string) (found []block) {
 	for _, match := range regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$").FindAllStringSubmatch(read(t, page), -1) {
 		found = append(found, block{match[1], match[2]})

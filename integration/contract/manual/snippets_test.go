@@ -1,7 +1,6 @@
 package manual
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,20 +15,22 @@ import (
 )
 
 func ofObjects(b block) bool {
-	return regexp.MustCompile(`object(test)?\.|Add\.Call`).MatchString(b.text)
+	return regexp.MustCompile(`object(test)?\.|Add\.Call|server\.Start`).MatchString(b.text)
 }
 
-// TestTheObjectsOfTheManualCompile puts each snippet of statements into a function, beside the first program.
+// TestTheObjectsOfTheManualCompile puts each snippet of statements into a function, beside the README's program.
+// A whole program is left to the test that follows its page.
 func TestTheObjectsOfTheManualCompile(t *testing.T) {
-	program, first := read(t, "testdata/objects.go"), ""
+	surroundings := read(t, "testdata/objects.go")
+	program := surroundings
 	for _, page := range pages() {
 		for _, b := range blocks(t, page) {
-			switch text := strings.Replace(b.text, " // the table, and the method's name", "", 1); {
-			case b.language != "go" || !ofObjects(b) || text == first:
-			case strings.HasPrefix(text, "var "):
-				program, first = program+text, cmp.Or(first, text)
+			switch {
+			case b.language != "go" || !ofObjects(b) || b.isProgram():
+			case strings.HasPrefix(b.text, "var "):
+				program += b.text
 			default:
-				program += "func _() {\n" + text + "_, _ = total, err\n}\n"
+				program += "func _() {\n" + b.text + "_, _ = total, err\n}\n"
 			}
 		}
 	}
@@ -37,7 +38,7 @@ func TestTheObjectsOfTheManualCompile(t *testing.T) {
 	if err := os.WriteFile(path, []byte(program), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if out, err := exec.CommandContext(t.Context(), "go", "vet", path).CombinedOutput(); err != nil || first == "" {
+	if out, err := exec.CommandContext(t.Context(), "go", "vet", path).CombinedOutput(); err != nil || program == surroundings {
 		t.Errorf("%v\n%s", err, out)
 	}
 }
