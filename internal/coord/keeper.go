@@ -211,7 +211,7 @@ func (k *keeper) reconcile(ctx context.Context, want desired) (err error) {
 		return err
 	}
 	var elected bool
-	if view.Master, elected, err = k.keepSeat(ctx, want.campaign, want.depose); err != nil {
+	if view.Master, elected, err = k.keepMaster(ctx, want.campaign, want.depose); err != nil {
 		return err
 	}
 	view.Connected = true
@@ -282,8 +282,8 @@ func (k *keeper) keepRoot(ctx context.Context, want desired, seen root.Pointer) 
 	return best, k.session.put(ctx, k.address.Path+rootNode, node, data)
 }
 
-// keepSeat returns the master, and whether that is this process by the campaign c, which may be nil.
-func (k *keeper) keepSeat(ctx context.Context, c *campaign, depose string) (master string, elected bool, err error) {
+// keepMaster returns the master, and whether that is this process by the campaign c, which may be nil.
+func (k *keeper) keepMaster(ctx context.Context, c *campaign, depose string) (master string, elected bool, err error) {
 	if c != nil {
 		leading := wait.Closed(c.won)
 		holder, held, err := k.occupy(ctx, masterNode, Member{Role: RoleMaster, Server: c.server}, !leading, depose)

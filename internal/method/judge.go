@@ -64,10 +64,10 @@ func (t *Txn) Retry(number uint64) error {
 	return err
 }
 
-// Hold returns a row as it is to be restored from one table into another, or the same, when the objects that it has talked
+// holdRow returns a row as it is to be restored from one table into another, or the same, when the objects that it has talked
 // to are not put back to the same moment. Its messages and tasks may have taken effect since, so they become failed ones, for
 // an operator to judge. A timer to the object itself goes on. The row is "" if it is to be left out.
-func Hold(row, value, from, to string) (heldRow, heldValue string, _ error) {
+func holdRow(row, value, from, to string) (heldRow, heldValue string, _ error) {
 	key, part, _ := objectrow.Split(row)
 	if part == objectrow.Backlog {
 		return "", "", nil

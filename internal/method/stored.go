@@ -27,7 +27,7 @@ func storedValue(row *wire.Row) (string, error) {
 	return "", region.Errorf(region.ErrDamaged, "row %.64s is not one of an object", region.Escape(string(row.GetKey())))
 }
 
-// HoldRows is [Hold] for some rows, which it leaves as they are. It returns the rows to restore, in order of key, and
+// HoldRows is [holdRow] for some rows, which it leaves as they are. It returns the rows to restore, in order of key, and
 // how many messages it has made into failed ones.
 func HoldRows(rows []*wire.Row, from, to string) (restored []*wire.Row, held uint64, _ error) {
 	for _, row := range rows {
@@ -35,7 +35,7 @@ func HoldRows(rows []*wire.Row, from, to string) (restored []*wire.Row, held uin
 		if err != nil {
 			return nil, 0, err
 		}
-		key, value, err := Hold(string(row.GetKey()), value, from, to)
+		key, value, err := holdRow(string(row.GetKey()), value, from, to)
 		if err != nil {
 			return nil, 0, err
 		} else if key == "" {

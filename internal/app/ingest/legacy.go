@@ -27,8 +27,8 @@ const (
 	maxLegacyEntries = 10_000_000
 )
 
-// A Legacy is what a JSON metadata file holds.
-type Legacy struct {
+// A legacyFile is what a JSON metadata file holds.
+type legacyFile struct {
 	// Entries are in order of key, and each fits in a row.
 	Entries []Entry
 	// Hash is the SHA-256 of the file, in hex.
@@ -45,9 +45,9 @@ type Entry struct {
 	Key, JSON string
 }
 
-// ReadLegacy reads the entries of one member of a file's JSON object. With no member given, that
+// readLegacy reads the entries of one member of a file's JSON object. With no member given, that
 // is RocketMQ's table of topics, groups or offsets if there is one, and otherwise the object itself.
-func ReadLegacy(path, member string) (*Legacy, error) {
+func readLegacy(path, member string) (*legacyFile, error) {
 	name := region.Escape(path)
 	backup := ""
 	if info, err := os.Stat(path + ".bak"); err == nil && info.Mode().IsRegular() {
@@ -100,7 +100,7 @@ type damage string
 
 func (d damage) Error() string { return string(d) }
 
-func parseLegacy(data []byte, member string) (*Legacy, error) {
+func parseLegacy(data []byte, member string) (*legacyFile, error) {
 	if advice := foreignFormat(data); advice != "" {
 		return nil, errors.New("not JSON text: " + advice)
 	}
@@ -129,7 +129,7 @@ func parseLegacy(data []byte, member string) (*Legacy, error) {
 	return legacy, nil
 }
 
-func parseEntries(text []byte, member string) (*Legacy, error) {
+func parseEntries(text []byte, member string) (*legacyFile, error) {
 	s := &scanner{text: text, keepBytes: region.MaxRowBytes}
 	members, err := readMembers(s)
 	if err != nil {
@@ -138,7 +138,7 @@ func parseEntries(text []byte, member string) (*Legacy, error) {
 	if err := s.end(); err != nil {
 		return nil, err
 	}
-	legacy := &Legacy{}
+	legacy := &legacyFile{}
 	holder, err := chooseMember(text, members, member)
 	if err != nil {
 		return nil, err

@@ -67,12 +67,12 @@ func wantRefusal(t *testing.T, err error, want string) {
 }
 
 func TestBareIntegerNamesAreReadAndNumbersKeepEveryDigit(t *testing.T) {
-	want := &Legacy{
+	want := &legacyFile{
 		Entries: []Entry{{"%RETRY%é😀", `{"0":0}`}, {"orders@billing", `{"0":9223372036854775807,"-1":1.10E+400}`}},
 		Member:  "offsetTable", LeftOut: []string{"dataVersion", "groupTopicMap"},
 	}
 	for name, text := range savings(brokerOffsets) {
-		got, err := ReadLegacy(savedAs(t, "offsets.json", text), "")
+		got, err := readLegacy(savedAs(t, "offsets.json", text), "")
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -83,7 +83,7 @@ func TestBareIntegerNamesAreReadAndNumbersKeepEveryDigit(t *testing.T) {
 }
 
 func TestTheHashIsThatOfTheFile(t *testing.T) {
-	got, err := ReadLegacy(savedAs(t, "none.json", "{}"), "")
+	got, err := readLegacy(savedAs(t, "none.json", "{}"), "")
 	if want := "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"; err != nil || got.Hash != want {
 		t.Errorf("got %+v, %v; want the hash %s", got, err, want)
 	}
@@ -144,10 +144,10 @@ func TestABadLegacyFileIsRefusedWithItsNameAndThePlace(t *testing.T) {
 		{strings.Repeat("{", 40) + strings.Repeat(`}:"x"`, 39) + "}", "", "line 1, column 29: a name is too long"},
 		{"\x1F\x8B\x08", "", "not JSON text: it is compressed with gzip"},
 	} {
-		_, err := ReadLegacy(savedAs(t, "old.json", c.text), c.member)
+		_, err := readLegacy(savedAs(t, "old.json", c.text), c.member)
 		wantRefusal(t, err, "old.json: "+c.want)
 	}
-	_, err := ReadLegacy(filepath.Join(t.TempDir(), "absent.json"), "")
+	_, err := readLegacy(filepath.Join(t.TempDir(), "absent.json"), "")
 	wantRefusal(t, err, "absent.json: no such file")
 }
 
@@ -156,24 +156,24 @@ func TestAnOversizedLegacyFileIsRefusedUnread(t *testing.T) {
 	if err := os.Truncate(path, maxLegacyBytes+1); err != nil {
 		t.Fatal(err)
 	}
-	_, err := ReadLegacy(path, "")
+	_, err := readLegacy(path, "")
 	wantRefusal(t, err, "the limit is 1073741824 bytes")
 }
 
 func TestDamageMentionsABackupOnlyIfOneLiesBeside(t *testing.T) {
 	path := savedAs(t, "topics.json", brokerOffsets[:40])
-	if _, err := ReadLegacy(path, ""); err == nil || strings.Contains(err.Error(), ".bak") {
+	if _, err := readLegacy(path, ""); err == nil || strings.Contains(err.Error(), ".bak") {
 		t.Errorf("with no backup: %v", err)
 	}
 	if err := os.WriteFile(path+".bak", []byte(brokerOffsets), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := ReadLegacy(path, "")
+	_, err := readLegacy(path, "")
 	wantRefusal(t, err, "topics.json.bak lies beside it")
 	if err := os.Remove(path); err != nil {
 		t.Fatal(err)
 	}
-	_, err = ReadLegacy(path, "")
+	_, err = readLegacy(path, "")
 	wantRefusal(t, err, "no such file or directory; "+path+".bak lies beside it")
 }
 
@@ -222,7 +222,7 @@ func BenchmarkReadLegacy(b *testing.B) {
 			}
 			path := savedAs(b, "offsets.json", string(text)+"}}")
 			for b.Loop() {
-				if _, err := ReadLegacy(path, ""); err != nil {
+				if _, err := readLegacy(path, ""); err != nil {
 					b.Fatal(err)
 				}
 			}

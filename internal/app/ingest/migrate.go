@@ -39,7 +39,7 @@ type Migration struct {
 	// Changed is false if the table had been migrated already.
 	Changed bool
 	File    FileState
-	// Entries, Member and LeftOut are as in [Legacy], if Changed.
+	// Entries, Member and LeftOut are as in [legacyFile], if Changed.
 	Entries int
 	Member  string
 	LeftOut []string
@@ -64,7 +64,7 @@ func Migrate(ctx context.Context, c *client.Client, table, path, member string, 
 		state, err := compareFile(path, info.MigratedHash)
 		return Migration{Table: info, File: state}, err
 	}
-	legacy, err := ReadLegacy(path, member)
+	legacy, err := readLegacy(path, member)
 	if err != nil {
 		return Migration{}, err
 	}

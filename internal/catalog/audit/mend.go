@@ -12,12 +12,12 @@ const (
 	clearObject, resumeObject    = "object clear", "object resume"
 )
 
-// RevertObjects is a server's own word that it is putting objects back. A [Revert] may change millions, so it is said seldom.
-const RevertObjects = "revert objects"
+// revertObjects is a server's own word that it is putting objects back. A [Revert] may change millions, so it is said seldom.
+const revertObjects = "revert objects"
 
 // IsMend reports whether an action is an operator's change to an object. The object's server reports those to the master.
 func IsMend(action string) bool {
-	return slices.Contains([]string{retryMessage, discardMessage, setEntry, deleteEntry, clearObject, resumeObject, RevertObjects}, action)
+	return slices.Contains([]string{retryMessage, discardMessage, setEntry, deleteEntry, clearObject, resumeObject, revertObjects}, action)
 }
 
 // MendAction returns the command that makes a request, or "" if that has no action.
@@ -36,7 +36,7 @@ func MendAction(request *wire.MendRequest) string {
 	case *wire.MendRequest_Resume:
 		return resumeObject
 	case *wire.MendRequest_Revert:
-		return RevertObjects
+		return revertObjects
 	case *wire.MendRequest_Show:
 		return "object show"
 	default:

@@ -25,7 +25,7 @@ const (
 	// longestRetryPause leaves a timer that has failed time to wait for room, and still be tried within a minute.
 	longestRetryPause = 30 * time.Second
 	// A region keeps its flag for a while after its last timer, since another may follow.
-	markLinger = 30 * time.Second
+	flagLinger = 30 * time.Second
 	// The wall clock is looked at this often, as it may jump.
 	longestNap = 10 * time.Second
 )
@@ -219,7 +219,7 @@ func (s *schedule) run() {
 		step, nap, idle := s.next(time.Now())
 		if !idle {
 			idleSince = time.Now()
-		} else if time.Since(idleSince) >= markLinger && s.retire() {
+		} else if time.Since(idleSince) >= flagLinger && s.retire() {
 			return
 		}
 		if step != nil {

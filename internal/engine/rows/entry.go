@@ -104,7 +104,7 @@ type Batch struct {
 
 // Grow makes room for about that many bytes of mutations, in an empty batch.
 func (b *Batch) Grow(bytes int) {
-	b.data = make([]byte, 0, min(bytes, MaxBatchBytes))
+	b.data = make([]byte, 0, min(bytes, maxBatchBytes))
 }
 
 // Put sets the columns, which must be in rising order of name, and leaves the row's others.
@@ -123,7 +123,7 @@ func (b *Batch) add(m mutation, columns []Column) {
 		b.lowest = m.key
 	}
 	b.lowest, b.highest = min(b.lowest, m.key), max(b.highest, m.key)
-	if len(b.data) > MaxBatchBytes {
+	if len(b.data) > maxBatchBytes {
 		return // check refuses it.
 	}
 	data := appendString(binary.AppendUvarint(b.data, m.flags), m.key)
@@ -149,10 +149,10 @@ func stringBytes(s string) int { return (bits.Len(uint(len(s)|1))+6)/7 + len(s) 
 // check refuses a batch that is too large, or that strays outside r.
 func (b *Batch) check(r region.Region) error {
 	switch {
-	case b.count > MaxBatchRows:
-		return region.Errorf(region.ErrInvalid, "a batch has %d rows; the limit is %d", b.count, MaxBatchRows)
-	case len(b.data) > MaxBatchBytes:
-		return region.Errorf(region.ErrInvalid, "a batch is too large; the limit is %d MiB", MaxBatchBytes>>20)
+	case b.count > maxBatchRows:
+		return region.Errorf(region.ErrInvalid, "a batch has %d rows; the limit is %d", b.count, maxBatchRows)
+	case len(b.data) > maxBatchBytes:
+		return region.Errorf(region.ErrInvalid, "a batch is too large; the limit is %d MiB", maxBatchBytes>>20)
 	case b.count == 0:
 		return nil
 	case b.lowest == "":

@@ -12,8 +12,8 @@ import (
 
 // Limits on a write, besides those of package region on a key and a row.
 const (
-	MaxBatchRows       = 100_000
-	MaxBatchBytes      = 16 << 20
+	maxBatchRows       = 100_000
+	maxBatchBytes      = 16 << 20
 	MaxColumns         = 16_384
 	MaxColumnNameBytes = 1 << 10
 

@@ -192,8 +192,8 @@ func (s *State) write(requestID string, entry fields) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if len(request.known) > MaxBatchRows*4 {
-		return Result{Refused: region.Errorf(region.ErrInvalid, "the request id was already used for %d rows; the limit is %d", len(request.known), MaxBatchRows*4)}, nil
+	if len(request.known) > maxBatchRows*4 {
+		return Result{Refused: region.Errorf(region.ErrInvalid, "the request id was already used for %d rows; the limit is %d", len(request.known), maxBatchRows*4)}, nil
 	}
 	var results []Outcome
 	for entry.rest != "" {
