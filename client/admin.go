@@ -69,6 +69,8 @@ func (a *Admin) CreateTable(ctx context.Context, table string, spec TableSpec) e
 // DropTable removes a table and its rows.
 func (a *Admin) DropTable(ctx context.Context, table string) error {
 	_, err := a.runNamed(ctx, "drop", table, region.CheckTable(table), wire.AdminClient.DropTable)
+	// A write by an old route is refused. But if the refusal is slow and the name is another table's by then, its outcome is unknown.
+	a.session.Table(table).Routes.Forget()
 	return err
 }
 
