@@ -48,13 +48,18 @@ func startRoles(t *testing.T, data, layout string, config node.Config) cluster {
 	if layout == s3Layout {
 		files = store.WithoutAppend(files)
 	}
+	return startRolesOn(t, files, config)
+}
+
+func startRolesOn(t *testing.T, files store.Store, config node.Config) cluster {
+	t.Helper()
 	must(t, identity.Standalone(t.Context(), files, true))
 	config.Handlers = counters(t)
 	return harness.Roles{Store: files, Config: config, Servers: 2, Alone: true}.Start(t)
 }
 
 func counters(t *testing.T) method.Set {
-	set, err := method.NewSet(storm.Handlers())
+	set, err := method.NewSet(append(storm.Handlers(), mailHandlers()...))
 	must(t, err)
 	return set
 }

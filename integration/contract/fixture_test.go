@@ -69,9 +69,9 @@ func checkS3Store(t *testing.T, data string, recorded []string) {
 
 func checkSavepoint(t *testing.T, data string, recorded []string) {
 	c := startRoles(t, t.TempDir(), directoryLayout, node.Config{})
-	restore(t, c, filepath.Join(data, "store"), savepoint.Options{})
-	holds(t, c, recorded, savedKinds...)
-	change(t, c)
+	restore(t, c, filepath.Join(data, "store"), savepoint.Options{Users: savepoint.IfFitting})
+	holds(t, c, recorded, append(savedKinds, "user")...)
+	change(t, c, recorded)
 }
 
 func restore(t *testing.T, c cluster, dir string, options savepoint.Options) {
@@ -110,15 +110,18 @@ func checkStore(t *testing.T, start func() cluster, recorded []string) {
 			t.Errorf("a read with no grant: %v", err)
 		}
 	}
-	change(t, c)
+	change(t, c, recorded)
 	changed := contents(t, c)
 	c.Crash()
 	holds(t, start(), changed, storedKinds...)
 }
 
-// change writes, splits, merges and checkpoints, and sees that only the written row differs.
-func change(t *testing.T, c cluster) {
+// change lets any messages through. It then writes, splits, merges and checkpoints, and sees that only the written row differs.
+func change(t *testing.T, c cluster, recorded []string) {
 	t.Helper()
+	if len(only(recorded, "message")) > 0 {
+		releaseMail(t, c)
+	}
 	ctx, admin, want := t.Context(), c.Admin(), contents(t, c)
 	row, err := c.Table(orders).Get(ctx, orderKey(3))
 	must(t, err)
@@ -158,7 +161,7 @@ func holds(t *testing.T, c cluster, want []string, kinds ...string) {
 
 // The first word of each line of [contents] is its kind.
 var (
-	savedKinds  = []string{"table", "view", "range", "row"}
+	savedKinds  = []string{"table", "view", "range", "row", "message"}
 	storedKinds = append([]string{"region", "user"}, savedKinds...)
 )
 
@@ -183,6 +186,11 @@ func contents(t *testing.T, c cluster) (lines []string) {
 		}
 		lines = append(lines, fmt.Sprintf("table %s %s group=%q data_version=%d migrated=%d,%s",
 			info.Name, info.UID, info.Group, info.DataVersion, max(0, info.MigratedAt.UnixMilli()), info.MigratedHash))
+		if info.Name == storm.Counters {
+			for _, p := range messages(t, c, every) {
+				lines = append(lines, messageLine(p))
+			}
+		}
 		if info.Kind != "own" {
 			for row, err := range c.Table(info.Name).Scan(ctx, region.Range{}) {
 				must(t, err)

@@ -36,7 +36,7 @@ var objectKeys = []string{"a\x00", "z"}
 
 func orderKey(i int) string { return fmt.Sprintf("order-%02d", i) }
 
-// The current format has no fixtures until it is released, so they are made afresh and tried as the others are.
+// Fixtures are also made afresh and tried as the kept ones are, so that the next format can have its own.
 func TestWhatTheCurrentFormatWritesOpensWhole(t *testing.T) {
 	try := func(name string, produce func(*testing.T, string), check func(*testing.T, string, []string)) {
 		t.Run(name, func(t *testing.T) {
@@ -53,43 +53,63 @@ func TestWhatTheCurrentFormatWritesOpensWhole(t *testing.T) {
 	stores := fmt.Sprint("store-", format.Current, "-")
 	try(stores+directoryLayout, func(t *testing.T, path string) { writeStore(t, path, directoryLayout) }, checkDirectoryStore)
 	try(stores+s3Layout, func(t *testing.T, path string) { writeStore(t, path, s3Layout) }, checkS3Store)
+	try(fmt.Sprint("database-", format.Current), writeDatabase, checkDatabase)
 	try(fmt.Sprint("savepoint-", format.Current), writeSavepoint, checkSavepoint)
 }
 
 func writeStore(t *testing.T, path, layout string) {
-	data := t.TempDir()
-	// So few entries give the master and the system tables images too.
-	config := node.Config{CheckpointEntries: 16}
-	c := startRoles(t, data, layout, config)
-	token := populate(t, c)
-	// A second life leaves dead servers, and journals that have had two owners.
-	c.Crash()
-	c = startRoles(t, data, layout, config)
-	deleted, err := c.Table(orders).Put(t.Context(), deletedKey, map[string]string{"v": "soon gone"})
-	must(t, errors.Join(err, c.Table(orders).Delete(t.Context(), deletedKey)))
-	lines := slices.Concat(contents(t, c), history(t, c))
-	last, err := c.Admin().Inspect(t.Context(), orders, deletedKey)
+	dir := t.TempDir()
+	disk, err := store.OpenDirectory(dir)
 	must(t, err)
-	c.Crash()
-	shard := filepath.Join(data, "store", "shards", last.Route.UID, last.Route.Hash())
+	files, lastWrites := store.WithoutAppend(disk), func(cluster) {}
+	if layout == directoryLayout {
+		var forgetful *forgetfulDisk
+		files, forgetful = withLog(t, disk)
+		lastWrites = func(c cluster) { forgetful.writeOnlyToLog(t, c) }
+	}
+	lines, last := liveTwice(t, files, lastWrites)
+	shard := filepath.Join(dir, "shards", last.Route.UID, last.Route.Hash())
 	if _, err := os.Stat(filepath.Join(shard, fmt.Sprint("image.", last.JournalID))); err == nil || last.JournalID <= last.ImageID {
 		t.Fatal("the last writes were checkpointed, so nobody would have to replay a journal")
 	}
-	pack(t, path, filepath.Join(data, "store"), append(lines, "token "+token, fmt.Sprint("deleted ", deleted), fmt.Sprint("epoch ", last.Route.Epoch)))
+	pack(t, path, dir, lines)
+}
+
+// liveTwice fills a store, and crashes. It returns what the store holds, and the shard that was written last.
+func liveTwice(t *testing.T, files store.Store, lastWrites func(cluster)) (lines []string, last client.Inspection) {
+	// So few entries give the master and the system tables images too.
+	config := node.Config{CheckpointEntries: 16}
+	c := startRolesOn(t, files, config)
+	token := populate(t, c)
+	// A second life leaves dead servers, and journals that have had two owners.
+	c.Crash()
+	c = startRolesOn(t, files, node.Config{})
+	deleted, err := c.Table(orders).Put(t.Context(), deletedKey, map[string]string{"v": "soon gone"})
+	must(t, errors.Join(err, c.Table(orders).Delete(t.Context(), deletedKey)))
+	lastWrites(c)
+	lines = slices.Concat(contents(t, c), history(t, c))
+	last, err = c.Admin().Inspect(t.Context(), orders, deletedKey)
+	must(t, err)
+	c.Crash()
+	return append(lines, "token "+token, fmt.Sprint("deleted ", deleted), fmt.Sprint("epoch ", last.Route.Epoch)), last
 }
 
 func writeSavepoint(t *testing.T, path string) {
 	c := startRoles(t, t.TempDir(), directoryLayout, node.Config{})
 	populate(t, c)
-	pack(t, path, save(t, c), only(contents(t, c), savedKinds...))
+	pack(t, path, save(t, c), only(contents(t, c), append(savedKinds, "user")...))
 }
 
+// save makes a consistent savepoint. One of every table has the users too.
 func save(t *testing.T, c cluster, tables ...string) (dir string) {
 	dir = t.TempDir()
 	to, err := store.OpenDirectory(dir)
 	must(t, err)
 	chosen, err := savepoint.Select(t.Context(), c.Client, tables)
 	must(t, err)
+	if chosen.Consistent = true; len(tables) == 0 {
+		chosen.Users = savepoint.Always
+	}
 	must(t, second(savepoint.Create(t.Context(), c.Client, chosen, to, nil)))
 	return dir
 }
@@ -118,7 +138,7 @@ func populate(t *testing.T, c cluster) (token string) {
 		put(orders, orderKey(i), map[string]string{"item": fmt.Sprint("item ", i*i), "note": strings.Repeat(orderKey(i), 20*i)})
 	}
 	put(orders, "\x00,\\\xff", map[string]string{"bytes": "\x00\xff\n", "empty": "", "é": "ü"})
-	put(orders, "large", map[string]string{"value": strings.Repeat("0123456789", 20_000)})
+	put(orders, "large", map[string]string{"value": strings.Repeat("0123456789", 30_000)}) // PostgreSQL keeps so large a file apart.
 	must(t, errors.Join(second(admin.Split(ctx, orders, orderKey(10))), second(admin.Split(ctx, orders, orderKey(20)))))
 	must(t, second(admin.Split(ctx, region.MetaTable, meta.Boundary(orders, orderKey(15)))))
 
@@ -150,6 +170,7 @@ func populate(t *testing.T, c cluster) (token string) {
 		must(t, second(storm.Add.Call(ctx, c.Client, key, false, object.IdempotencyKey("once"))))
 		must(t, second(storm.Arm.Call(ctx, c.Client, key, time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC))))
 	}
+	postMail(t, c)
 
 	beneath := c.Session()
 	set := &wire.SetRequest{RequestId: "set", Table: "unwritten", Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 30)), MaxRate: new(1e6), CommitIntervalMillis: new(uint32(1))}}

@@ -3,6 +3,7 @@ package contract
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -24,6 +25,9 @@ import (
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
+
+// olderStores matches the fixtures that need a migration.
+var olderStores = fmt.Sprintf("store-[1-%d]-*", format.Current-1)
 
 // A release is the store of a fixture, in memory, and what the nodes that migrate it have logged.
 type release struct {
@@ -78,7 +82,7 @@ func untouched(store.Call) error { return nil }
 
 // Each write of the migration is cut off once before it is made, and once before its reply.
 func TestAMigrationSurvivesACrashAtEachStep(t *testing.T) {
-	eachFixture(t, "store-*", func(t *testing.T, data string, recorded []string) {
+	eachFixture(t, olderStores, func(t *testing.T, data string, recorded []string) {
 		stride := int64(1)
 		if testing.Short() {
 			stride = 7
@@ -112,7 +116,7 @@ func TestAMigrationSurvivesACrashAtEachStep(t *testing.T) {
 }
 
 func TestAMigrationLetsTheLossOfAShardShowThoughNobodyHasOpenedIt(t *testing.T) {
-	eachFixture(t, "store-*", func(t *testing.T, data string, _ []string) {
+	eachFixture(t, olderStores, func(t *testing.T, data string, _ []string) {
 		synctest.Test(t, func(t *testing.T) {
 			r, ctx := loadRelease(t, data), t.Context()
 			files := r.layout(r.Memory)
@@ -157,7 +161,7 @@ func TestAMigrationLetsTheLossOfAShardShowThoughNobodyHasOpenedIt(t *testing.T) 
 }
 
 func TestAMigrationWaitsForAnOlderNodeThatStillRuns(t *testing.T) {
-	eachFixture(t, "store-*", func(t *testing.T, data string, recorded []string) {
+	eachFixture(t, olderStores, func(t *testing.T, data string, recorded []string) {
 		synctest.Test(t, func(t *testing.T) {
 			r := loadRelease(t, data)
 			var writes atomic.Int64
@@ -188,7 +192,7 @@ func TestAMigrationWaitsForAnOlderNodeThatStillRuns(t *testing.T) {
 // The servers that wrote a fixture are still on record there, as they would be if they were frozen.
 func TestAnOlderServerThatWakesAfterAMigrationServesNothing(t *testing.T) {
 	const shortestLease = 400 * time.Millisecond
-	eachFixture(t, "store-*", func(t *testing.T, data string, _ []string) {
+	eachFixture(t, olderStores, func(t *testing.T, data string, _ []string) {
 		synctest.Test(t, func(t *testing.T) {
 			r := loadRelease(t, data)
 			var noticed sync.Map // when each death was put on notice, by start code
