@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -73,37 +72,10 @@ func conditionalWrites(r *run) func() {
 
 // watch demands that a watcher who keeps the newest route of each key ends with the table's own.
 func watch(r *run) func() {
-	var mu sync.Mutex
-	heard := map[string]region.Route{}
-	ctx, cancel := context.WithCancel(r.ctx)
-	var watching sync.WaitGroup
-	rows := r.dial("watcher").Table(table)
-	watching.Go(func() {
-		for event, err := range rows.Watch(ctx, region.Range{}) {
-			if err != nil && ctx.Err() == nil {
-				r.t.Errorf("the watch ended: %v", err)
-			}
-			mu.Lock()
-			if event.Kind == client.EventReset {
-				clear(heard)
-			}
-			for _, key := range r.keys {
-				if err == nil && event.Kind == client.EventRoute && event.Route.Contains(key) && event.Route.Epoch >= heard[key].Epoch {
-					heard[key] = event.Route
-				}
-			}
-			mu.Unlock()
-		}
-	})
-	r.t.Cleanup(func() { cancel(); watching.Wait() })
-	return func() {
-		r.until("the watcher to have every route", func() bool {
-			routes := r.routes(table)
-			mu.Lock()
-			defer mu.Unlock()
-			return !slices.ContainsFunc(r.keys, func(key string) bool { return !slices.Contains(routes, heard[key]) })
-		})
-	}
+	watcher, err := storm.WatchRoutes(r.ctx, r.dial("watcher").Table(table), r.keys)
+	r.t.Cleanup(watcher.Stop)
+	r.must(err)
+	return func() { r.must(watcher.Verify(r.ctx)) }
 }
 
 func objectsAndAlarms(r *run) func() {
@@ -122,7 +94,10 @@ func objectsAndAlarms(r *run) func() {
 		together(random, func(random *rand.Rand) { history.Step(r.ctx, c, r.keys[:4], random) })
 		return nil
 	})
-	return func() { r.must(history.Verify(r.ctx, r.client, r.keys)) }
+	watcher, err := storm.WatchCounters(r.ctx, r.dial("counter-watcher"), r.keys[:4])
+	r.t.Cleanup(watcher.Stop)
+	r.must(err)
+	return func() { r.must(errors.Join(history.Verify(r.ctx, r.client, r.keys), watcher.Verify(r.ctx))) }
 }
 
 // ownServers has every life of two programs on Join try every key. None may serve one once a later owner has.

@@ -80,6 +80,10 @@ func run(t *testing.T, store storeKind, seed uint64, faults int) {
 	c.check()
 	c.summarize(seed)
 	c.expectLevel()
+	if faults > 0 {
+		c.expectBoundedFences()
+		c.check()
+	}
 }
 
 func (c *campaign) chooseKinds(all bool) {

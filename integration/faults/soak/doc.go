@@ -1,7 +1,7 @@
 // Package soak runs a seeded campaign of faults against real processes, on each store.
 //
 // Two masters, three region servers, two of objects and two programs on Join run on three
-// ZooKeeper nodes. Clients read and write, objects send messages, and
+// ZooKeeper nodes. Clients read, write and watch, objects send messages, and
 // operators split, merge, move, save, restore and migrate, while the faults of faults_linux_test.go strike,
 // one or two at a time. A fault counts only if it is seen to bite. After each the cluster has to
 // become whole by itself; after every few the clients pause, and all that they saw is checked.

@@ -3,8 +3,6 @@ package soak
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,6 +21,8 @@ const (
 	changeFences = 4
 	// An order to the bank leaves a receipt, and one in ten leaves failed messages, which are kept.
 	orderWrites = 3
+	// maxSpareBytes is the 128 MiB of garbage that docs/limits.md allows, and the tenth that Go's runtime keeps beyond its goal.
+	maxSpareBytes = 128 << 20 * 11 / 10
 )
 
 // A gauge is something that has to stay level.
@@ -71,41 +71,25 @@ func (c *campaign) measureMember(m *member) []gauge {
 		must(c.t, err)
 		return int64(value)
 	}
+	// A busy process lets garbage gather, at any time. That has a bound of its own, and the rest has to stay level.
+	live := figure(profile, "# HeapAlloc =")
+	spare := figure(metrics, "go_memstats_heap_sys_bytes") - figure(metrics, "go_memstats_heap_released_bytes") - live
+	if spare > maxSpareBytes {
+		c.t.Errorf("%s keeps %d MiB of heap beyond the %d MiB that are live", m.name, spare>>20, live>>20)
+	}
+	resident := figure(metrics, "process_resident_memory_bytes")
 	return []gauge{
 		{string(m.name) + " goroutines", figure(metrics, "go_goroutines"), 15, 0},
 		{string(m.name) + " descriptors", figure(metrics, "process_open_fds"), 8, 0},
-		{string(m.name) + " heap KiB", figure(profile, "# HeapAlloc =") >> 10, 2 << 10, 0},
-		{string(m.name) + " resident KiB", figure(metrics, "process_resident_memory_bytes") >> 10, 16 << 10, 0},
+		{string(m.name) + " heap KiB", live >> 10, 2 << 10, 0},
+		{string(m.name) + " resident KiB less spare heap", (resident - spare) >> 10, 16 << 10, 0},
 	}
 }
-
-var (
-	// MinIO keeps each object as a directory of that name.
-	objectName = regexp.MustCompile(`/xl\.meta$|/[^/]+/part\.\d+$`)
-	fenceName  = regexp.MustCompile(`^dead/|^dropped/|/claim\.|/retired$`)
-	// A claim on S3 ends in the numbers of the journal object that is its fence.
-	claimWithFence = regexp.MustCompile(`/claim\.\d+\.\d+\.(\d+)\.(\d+)$`)
-)
 
 // measureStore counts apart the fences, which outlast a death for good, and the history and the
 // catalog, whose rings of events no campaign fills.
 func (c *campaign) measureStore() []gauge {
-	sizes := map[string]int64{}
-	must(c.t, fs.WalkDir(c.stored(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() { // A file may be deleted at any point.
-			if info, err := entry.Info(); err == nil {
-				sizes[objectName.ReplaceAllString(path, "")] += info.Size()
-			}
-		}
-		return nil
-	}))
-	all := len(sizes)
-	for name := range sizes {
-		if match := claimWithFence.FindStringSubmatch(name); match != nil {
-			delete(sizes, fmt.Sprintf("%s/journal.%016s.%s", filepath.Dir(name), match[1], match[2]))
-		}
-	}
-	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return fenceName.MatchString(name) })
+	sizes, fences := c.listStore()
 	var bytes, historyBytes, catalogBytes, events int64
 	for name, size := range sizes {
 		switch {
@@ -123,7 +107,7 @@ func (c *campaign) measureStore() []gauge {
 	writes := int64(c.work.history.Len()+c.work.calls.Len()) + c.work.ledger.acknowledged.Load() + orderWrites*c.work.bank.Orders()
 	return []gauge{
 		{"store files", int64(len(sizes)), 100, 0},
-		{"store fences", int64(all - len(sizes)), 100, events * changeFences},
+		{"store fences", int64(len(fences)), 100, events * changeFences},
 		{"store KiB", bytes >> 10, 512, writes * writeBytes >> 10},
 		{"history KiB", historyBytes >> 10, 256, events * changeBytes >> 10},
 		{"catalog KiB", catalogBytes >> 10, 128, events * auditBytes >> 10},

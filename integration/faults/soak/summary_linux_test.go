@@ -29,6 +29,8 @@ func (c *campaign) summarize(seed uint64) {
 	w := c.work
 	line("syncs failed or delayed", "%d", spoiled)
 	line("linearizable operations", "%d", w.history.Len())
+	line("calls of objects", "%d", w.calls.Len())
+	line("routes, replies watched", "%d, %d", w.routeWatcher.Events(), w.counterWatcher.Events())
 	line("orders to the bank", "%d", w.bank.Orders())
 	line("write-once rows kept", "%d", w.ledger.acknowledged.Load())
 	line("savepoints, restores", "%d, %d", w.savepoints.Load(), w.restores.Load())

@@ -56,6 +56,9 @@ type workload struct {
 	bulk    bulk
 	owners  owners
 
+	routeWatcher   *storm.Watcher[region.Route]
+	counterWatcher *storm.Watcher[storm.Counter]
+
 	workers []worker
 	stop    chan struct{}
 	running sync.WaitGroup
@@ -80,6 +83,12 @@ func newWorkload(c *cluster, seed uint64, diary *log.Logger) *workload {
 	route, err := w.client.Table(fragile).Locate(w.ctx, "")
 	must(c.t, err)
 	c.fragileDir, w.owners = path.Join("shards", route.UID, route.Hash()), owners{c.programs, map[string]uint64{}}
+	w.routeWatcher, err = storm.WatchRoutes(w.ctx, dial().Table(table), keys)
+	c.t.Cleanup(w.routeWatcher.Stop)
+	must(c.t, err)
+	w.counterWatcher, err = storm.WatchCounters(w.ctx, dial(), keys)
+	c.t.Cleanup(w.counterWatcher.Stop)
+	must(c.t, err)
 	for i := range uint64(writers) {
 		c, random := dial(), rand.New(rand.NewPCG(seed, i))
 		w.workers = append(w.workers, worker{operationPause, func() error {
@@ -210,7 +219,7 @@ func (w *workload) verify() {
 	}
 	errs := []error{w.history.Verify(), w.verifyLedger(), w.epochs.observe(w.ctx, w.client), w.verifyCopy(), w.verifyMigrated(), w.verifyFragile(), w.owners.verify(w.ctx)}
 	errs = append(errs, w.calls.Verify(w.ctx, w.client, keys), w.bank.Verify(w.ctx, w.client), w.verifyAuditTime())
-	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...))
+	errs = append(errs, storm.VerifyLayout(w.ctx, w.shapers...), w.routeWatcher.Verify(w.ctx), w.counterWatcher.Verify(w.ctx))
 	if err := errors.Join(errs...); err != nil {
 		w.fail(err)
 	}
