@@ -58,7 +58,7 @@ func (s service) Plan(ctx context.Context, _ *wire.PlanRequest) (*wire.PlanRespo
 	const maxSteps = 10_000
 	return inTerm(s.master, nil, func(t *term) (*wire.PlanResponse, error) {
 		steps, err := t.balancer.Plan(ctx)
-		reply := &wire.PlanResponse{}
+		reply := &wire.PlanResponse{Paused: t.state.Paused.IsSet()}
 		for i, bytes := 0, 0; i < min(len(steps), maxSteps) && bytes < rpc.MaxMessageBytes/2; i++ {
 			step := steps[i]
 			reply.Steps = append(reply.Steps, &wire.PlannedStep{

@@ -1780,7 +1780,9 @@ func (*PlanRequest) Descriptor() ([]byte, []int) {
 type PlanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first 10,000.
-	Steps         []*PlannedStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []*PlannedStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The balancer is paused, so unless it is asked to, it takes only the steps that a pin or a drain calls for.
+	Paused        bool `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1820,6 +1822,13 @@ func (x *PlanResponse) GetSteps() []*PlannedStep {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *PlanResponse) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
 }
 
 type PlannedStep struct {
@@ -2535,9 +2544,10 @@ const file_rootmeta_v1_admin_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x126\n" +
 	"\bsettings\x18\x03 \x01(\v2\x1a.rootmeta.v1.TableSettingsR\bsettings\"\r\n" +
-	"\vPlanRequest\">\n" +
+	"\vPlanRequest\"V\n" +
 	"\fPlanResponse\x12.\n" +
-	"\x05steps\x18\x01 \x03(\v2\x18.rootmeta.v1.PlannedStepR\x05steps\"\xb3\x01\n" +
+	"\x05steps\x18\x01 \x03(\v2\x18.rootmeta.v1.PlannedStepR\x05steps\x12\x16\n" +
+	"\x06paused\x18\x02 \x01(\bR\x06paused\"\xb3\x01\n" +
 	"\vPlannedStep\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +

@@ -1211,7 +1211,9 @@ type ServerInfo struct {
 	// Which build of the user's program it runs, if it runs one.
 	Build string `protobuf:"bytes,15,opt,name=build,proto3" json:"build,omitempty"`
 	// Only in a region server's own line.
-	Methods       []*MethodLoad `protobuf:"bytes,16,rep,name=methods,proto3" json:"methods,omitempty"`
+	Methods []*MethodLoad `protobuf:"bytes,16,rep,name=methods,proto3" json:"methods,omitempty"`
+	// The part of its load that is on system tables, as far as its few busiest regions tell.
+	SystemLoad    float64 `protobuf:"fixed64,17,opt,name=system_load,json=systemLoad,proto3" json:"system_load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1356,6 +1358,13 @@ func (x *ServerInfo) GetMethods() []*MethodLoad {
 		return x.Methods
 	}
 	return nil
+}
+
+func (x *ServerInfo) GetSystemLoad() float64 {
+	if x != nil {
+		return x.SystemLoad
+	}
+	return 0
 }
 
 // The runs of one method on one server that have ended lately.
@@ -1820,7 +1829,7 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x12\n" +
 	"\x04self\x18\x01 \x01(\bR\x04self\"C\n" +
 	"\x0eStatusResponse\x121\n" +
-	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\xfe\x03\n" +
+	"\aservers\x18\x01 \x03(\v2\x17.rootmeta.v1.ServerInfoR\aservers\"\x9f\x04\n" +
 	"\n" +
 	"ServerInfo\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -1840,7 +1849,9 @@ const file_rootmeta_v1_gateway_proto_rawDesc = "" +
 	"\x06weight\x18\r \x01(\x01R\x06weight\x12\x12\n" +
 	"\x04load\x18\x0e \x01(\x01R\x04load\x12\x14\n" +
 	"\x05build\x18\x0f \x01(\tR\x05build\x121\n" +
-	"\amethods\x18\x10 \x03(\v2\x17.rootmeta.v1.MethodLoadR\amethods\x1a:\n" +
+	"\amethods\x18\x10 \x03(\v2\x17.rootmeta.v1.MethodLoadR\amethods\x12\x1f\n" +
+	"\vsystem_load\x18\x11 \x01(\x01R\n" +
+	"systemLoad\x1a:\n" +
 	"\fBusiestEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xc0\x01\n" +

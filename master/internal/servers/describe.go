@@ -6,6 +6,7 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/coord"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // Describe returns each server's latest incarnation, as `status` shows it.
@@ -27,6 +28,9 @@ func (ro *Roster) Describe() (infos []*wire.ServerInfo) {
 		for _, load := range s.Load.Loads {
 			if load.GetRate() > 0 {
 				info.Busiest[load.GetRoute().GetEpoch()] = load.GetRate()
+			}
+			if region.IsSystem(load.GetRoute().GetTable()) {
+				info.SystemLoad += Region(load).Load
 			}
 		}
 	}
