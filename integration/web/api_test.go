@@ -44,6 +44,8 @@ func TestAnswers(t *testing.T) {
 		{"GET /api/bar?table=missing", 410, "no_table"},
 		{"GET /api/path?table=-ROOT-", 200, "-ROOT-,,0"},
 		{"GET /api/path?table=recent&key=order-4242", 200, route.Name()},
+		{"GET /api/path?table=recent", 200, route.Name()},
+		{"GET /api/history?table=recent", 200, `"event":"create","region":"` + route.Name()},
 		{"GET /api/path?table=recent&key=a", 400, "outside the view"},
 		{"GET /api/path?table=recent&key=z", 400, "outside the view"},
 		{"GET /api/path?table=orders&key=" + strings.Repeat("k", region.MaxKeyBytes), 200, "order-0500"},

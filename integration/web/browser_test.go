@@ -60,6 +60,17 @@ func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 // await waits until a JavaScript expression is true. Each %s in it stands for one of the texts, quoted.
 func (b browser) await(expression string, texts ...string) {
 	b.Helper()
+	b.within(browserPatience, expression, texts)
+}
+
+// expect is await for what must be true already.
+func (b browser) expect(expression string, texts ...string) {
+	b.Helper()
+	b.within(0, expression, texts)
+}
+
+func (b browser) within(patience time.Duration, expression string, texts []string) {
+	b.Helper()
 	quoted := make([]any, len(texts))
 	for i, text := range texts {
 		quoted[i], _ = json.Marshal(text)
@@ -68,9 +79,9 @@ func (b browser) await(expression string, texts ...string) {
 	// chromedp.Poll compiles its argument inside the page, which the page's policy forbids.
 	script := fmt.Sprintf(`new Promise((resolve) => {
 		const deadline = Date.now() + %d;
-		const look = () => (%s) ? resolve("") : Date.now() > deadline ? resolve("the page says:\n" + document.body.innerText) : setTimeout(look, 20);
+		const look = () => (%s) ? resolve("") : Date.now() >= deadline ? resolve("the page says:\n" + document.body.innerText) : setTimeout(look, 20);
 		look();
-	})`, browserPatience.Milliseconds(), expression)
+	})`, patience.Milliseconds(), expression)
 	if complaint, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise)); complaint != "" || err != nil {
 		b.Fatalf("waiting for %s: %v; %s", expression, err, complaint)
 	}

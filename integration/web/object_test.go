@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/rootmeta/rootmeta/integration/harness"
 	"github.com/rootmeta/rootmeta/internal/app/cli"
 	"github.com/rootmeta/rootmeta/internal/app/node"
+	"github.com/rootmeta/rootmeta/internal/engine/suspects"
 	"github.com/rootmeta/rootmeta/internal/member/executable"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -36,7 +38,7 @@ var (
 )
 
 // startRooms returns a cluster with a secret, in which the keys before and after "m" of room are on different servers.
-func startRooms(t *testing.T) *harness.Cluster {
+func startRooms(t *testing.T, data string) *harness.Cluster {
 	t.Helper()
 	handlers, err := method.NewSet([]object.Handler{
 		store.Handle(func(_ context.Context, o *object.Object, entries map[string]string) (struct{}, error) {
@@ -65,7 +67,7 @@ func startRooms(t *testing.T) *harness.Cluster {
 		object.OnAlarm("room", func(context.Context, *object.Object) error { return nil }),
 	})
 	must(t, err)
-	c := harness.Standalone(t, node.Config{HTTP: "127.0.0.1:0", Servers: 2, Handlers: handlers, Credentials: rpc.Credentials{Token: roomSecret}})
+	c := harness.Standalone(t, node.Config{Data: data, HTTP: "127.0.0.1:0", Servers: 2, Handlers: handlers, Credentials: rpc.Credentials{Token: roomSecret}})
 	_, err = c.Admin().PauseBalancer(t.Context())
 	must(t, err)
 	_, err = c.Admin().Split(t.Context(), "room", "m")
@@ -83,9 +85,23 @@ func call[A any](t *testing.T, c *harness.Cluster, m object.Method[A, struct{}],
 	must(t, err)
 }
 
+// park leaves in the store what a server leaves that dies of a run.
+func park(t *testing.T, data string, run suspects.Run) {
+	t.Helper()
+	const startCode = 1 << 40
+	note, err := json.Marshal(map[string]any{"build": executable.Digest(), "at": time.Now(), "blamed": run})
+	must(t, err)
+	for name, content := range map[string][]byte{fmt.Sprintf("suspects/%d.1", startCode): note, fmt.Sprint("dead/", startCode): nil} {
+		file := filepath.Join(data, "store", name)
+		must(t, os.MkdirAll(filepath.Dir(file), 0o700))
+		must(t, os.WriteFile(file, content, 0o600))
+	}
+}
+
 func TestObjectsInChromium(t *testing.T) {
 	t.Parallel()
-	b, c := startBrowser(t), startRooms(t)
+	data := t.TempDir()
+	b, c := startBrowser(t), startRooms(t, data)
 	call(t, c, store, "lobby", map[string]string{"topic": `"\"Plans\""`, markup: markup, "minutes": strings.Repeat("x", 2048), "raw": "\x00\u202e"})
 	call(t, c, store, "lobby2", map[string]string{"neighbour": "1"})
 	call(t, c, store, "zoo", map[string]string{"keeper": "Zed"})
@@ -135,6 +151,18 @@ func TestObjectsInChromium(t *testing.T) {
 		b.awaitText("#object", "Entries 1keeperZedTimers none")
 		b.trace("orders", "zoo")
 		b.await(`document.querySelector("#object-section").hidden`)
+	})
+
+	b.run("a parked method is shown with its table and its object", func(b browser) {
+		park(b.T, data, suspects.Run{Table: "room", Key: "lobby", Method: "plan"})
+		_, err := c.Admin().Split(b.Context(), "room", "c") // A server reads the notes as it takes up a region.
+		must(b.T, err)
+		call(b.T, c, store, "lobby", nil)
+		b.trace("room", "lobby")
+		b.awaitText("#object .parked", "plan is parked until")
+		b.awaitText(barOf("room")+" .facts", "plan is parked")
+		b.awaitText("#notices", "The cluster is not healthy: method plan of room is parked for object lobby")
+		b.photograph("parked")
 	})
 
 	t.Run("status names the build of each server that has methods", func(t *testing.T) {

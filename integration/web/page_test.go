@@ -83,11 +83,18 @@ func (c shown) otherThan(server string) string {
 
 // keepWriting writes a row of orders until the test ends.
 func (c shown) keepWriting(t *testing.T, key string) {
-	var writer sync.WaitGroup
-	t.Cleanup(writer.Wait)
-	writer.Go(func() {
+	repeat(t, func() {
+		_, _ = c.client.Table("orders").Put(t.Context(), key, map[string]string{"state": "paid"}) // Only the load matters.
+	})
+}
+
+// repeat makes a request 100 times a second until the test ends.
+func repeat(t *testing.T, request func()) {
+	var caller sync.WaitGroup
+	t.Cleanup(caller.Wait)
+	caller.Go(func() {
 		for pace := time.Tick(10 * time.Millisecond); t.Context().Err() == nil; <-pace {
-			_, _ = c.client.Table("orders").Put(t.Context(), key, map[string]string{"state": "paid"}) // Only the load matters.
+			request()
 		}
 	})
 }

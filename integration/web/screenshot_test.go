@@ -16,6 +16,8 @@ func TestScreenshot(t *testing.T) {
 	b, c := startBrowser(t), startCluster(t)
 	_, err := c.admin.Balance(t.Context())
 	must(t, err)
+	_, err = c.admin.ResumeBalancer(t.Context())
+	must(t, err)
 	for i := range 12 {
 		c.keepWriting(t, fmt.Sprintf("order-%04d", 500*i+242))
 	}

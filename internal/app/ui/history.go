@@ -44,7 +44,7 @@ func (p *Page) history(ctx context.Context, query url.Values) (h history, err er
 	if err != nil {
 		return h, err
 	}
-	route, err := p.routeOf(ctx, table, key)
+	route, key, err := p.locate(ctx, table, key)
 	if err != nil {
 		return h, err
 	}

@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/rpc"
@@ -24,10 +26,17 @@ const (
 // failed message. The lists are not read at one instant.
 type object struct {
 	Alarm   time.Time        `json:"alarm,omitzero"`
+	Parked  []parking        `json:"parked,omitempty"`
 	Entries firstFew[entry]  `json:"entries"`
 	Timers  firstFew[posted] `json:"timers"`
 	Pending firstFew[posted] `json:"pending"`
 	Failed  firstFew[posted] `json:"failed"`
+}
+
+// A parking is a method that is not run for this object.
+type parking struct {
+	Method string    `json:"method"`
+	Until  time.Time `json:"until"`
 }
 
 type firstFew[T any] struct {
@@ -63,7 +72,7 @@ func (p *Page) object(ctx context.Context, query url.Values) (o object, err erro
 	if err != nil {
 		return o, err
 	}
-	route, err := p.routeOf(ctx, table, key)
+	route, key, err := p.locate(ctx, table, key)
 	switch {
 	case err != nil:
 		return o, err
@@ -78,7 +87,7 @@ func (p *Page) object(ctx context.Context, query url.Values) (o object, err erro
 		return o, errBusy()
 	}
 	defer p.reads.Release(1)
-	o, err = objectReader{wire.NewRowsClient(p.Anonymous.Conn(route.Server)), route, key}.read(ctx)
+	o, err = objectReader{clientsOf(p.Anonymous.Conn(route.Server)), route, key}.read(ctx)
 	if errors.Is(err, region.ErrStaleRoute) || errors.Is(err, rpc.ErrNoReply) || err != nil && ctx.Err() != nil {
 		err = region.Errorf(region.ErrUnavailable, "%s does not serve it just now", route.Server) // The page soon asks again.
 	}
@@ -87,9 +96,18 @@ func (p *Page) object(ctx context.Context, query url.Values) (o object, err erro
 
 func isObject(route region.Route, key string) bool { return key != "" && objectrow.Holds(route.UID) }
 
+type ownerClients struct {
+	rows    wire.RowsClient
+	objects wire.ObjectsClient
+}
+
+func clientsOf(conn grpc.ClientConnInterface) ownerClients {
+	return ownerClients{wire.NewRowsClient(conn), wire.NewObjectsClient(conn)}
+}
+
 // An objectReader reads one object from its owner.
 type objectReader struct {
-	rows  wire.RowsClient
+	ownerClients
 	route region.Route
 	key   string
 }
@@ -109,8 +127,20 @@ func (r objectReader) read(ctx context.Context) (o object, err error) {
 	if o.Pending, err = readList(ctx, r, objectrow.Outbox, objectrow.Task, postedOf); err != nil {
 		return o, err
 	}
-	o.Failed, err = readList(ctx, r, objectrow.Failed, objectrow.Failed, postedOf)
+	if o.Failed, err = readList(ctx, r, objectrow.Failed, objectrow.Failed, postedOf); err != nil {
+		return o, err
+	}
+	o.Parked, err = r.parkings(ctx)
 	return o, err
+}
+
+func (r objectReader) parkings(ctx context.Context) (all []parking, _ error) {
+	show := &wire.MendRequest_Show{Show: &wire.MendRequest_Whole{}}
+	reply, err := r.objects.Mend(ctx, &wire.MendRequest{Target: rpc.Target(r.route, r.key), Action: show})
+	for _, p := range reply.GetParked() {
+		all = append(all, parking{p.GetMethod(), timeOf(p.GetUntil())})
+	}
+	return all, err
 }
 
 // readList returns the first rows of the parts from first to last.

@@ -4,12 +4,16 @@ import (
 	"context"
 	"maps"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/app/gateway"
 	"github.com/rootmeta/rootmeta/internal/base/version"
+	"github.com/rootmeta/rootmeta/internal/catalog"
 	"github.com/rootmeta/rootmeta/internal/coord"
+	"github.com/rootmeta/rootmeta/internal/session"
+	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 const (
@@ -29,9 +33,18 @@ type overview struct {
 	// Procedures are the oldest of those that are Running.
 	Procedures []procedure `json:"procedures,omitempty"`
 	Running    int         `json:"running"`
+	// OfMean has a server's load as a multiple of its share, where that means something.
+	OfMean map[string]float64 `json:"ofMean,omitempty"`
+	// Parked are the first few of the methods that are parked for some object.
+	Parked []parkedMethod `json:"parked,omitempty"`
 
 	// rates has the requests a second to each server's busiest regions, by epoch.
 	rates map[uint64]float64
+}
+
+type parkedMethod struct {
+	Table  string `json:"table"`
+	Method string `json:"method"`
 }
 
 type procedure struct {
@@ -75,6 +88,41 @@ func (o *overview) askMaster(ctx context.Context, master string, c *client.Clien
 	o.Master, o.Running = master, len(all)
 	for _, m := range all[:min(len(all), maxProcedures)] {
 		o.Procedures = append(o.Procedures, procedure{m, time.Since(m.Started).Seconds()})
+	}
+	o.compareLoads(ctx, c.Session())
+	if len(o.Problems) > 0 { // A parking is one.
+		o.findParked(ctx, c.Session())
+	}
+}
+
+// compareLoads takes the loads anew, so that those which are shown are those which were compared.
+func (o *overview) compareLoads(ctx context.Context, s *session.Session) {
+	servers, err := session.CallMaster(ctx, s, "list the servers", wire.AdminClient.Servers, &wire.ServersRequest{})
+	if err != nil {
+		return
+	}
+	pins, err := session.CallMaster(ctx, s, "list pins", wire.AdminClient.Pins, &wire.PinsRequest{})
+	if err != nil {
+		return
+	}
+	o.OfMean = ofMean(servers.GetServers(), pins.GetPins())
+	loads := map[string]float64{}
+	for _, server := range servers.GetServers() {
+		loads[server.GetServer()] = server.GetLoad()
+	}
+	for i, server := range o.Servers {
+		if server.Role == coord.RoleRegionServer {
+			o.Servers[i].Load = loads[server.Server]
+		}
+	}
+}
+
+func (o *overview) findParked(ctx context.Context, s *session.Session) {
+	health, _ := session.CallMaster(ctx, s, "ask the master", wire.AdminClient.Health, &wire.HealthRequest{}) // The problems name them too.
+	for _, p := range health.GetParked() {
+		if m := (parkedMethod{catalog.Canonical(p.GetTable()), p.GetMethod()}); !slices.Contains(o.Parked, m) {
+			o.Parked = append(o.Parked, m)
+		}
 	}
 }
 

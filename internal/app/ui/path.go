@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -68,7 +69,8 @@ func (p *Page) path(ctx context.Context, query url.Values) (found path, err erro
 	found.Asked = table
 	for more := true; more; {
 		began := time.Now()
-		route, err := p.routeOf(ctx, table, key)
+		var route region.Route
+		route, key, err = p.locate(ctx, table, key)
 		if errors.Is(err, region.ErrNoTable) || errors.Is(err, region.ErrInvalid) {
 			return path{}, err
 		}
@@ -94,22 +96,21 @@ func (p *Page) path(ctx context.Context, query url.Values) (found path, err erro
 	return found, nil
 }
 
-// routeOf reads the route of a key from the index, not from the cache, and does not wait for a region to get a server.
-func (p *Page) routeOf(ctx context.Context, table, key string) (region.Route, error) {
+// locate reads the route of a key from the index, not from the cache, and does not wait for a region to get a server.
+// The empty key stands for the first key of a view, so it also returns the key that was meant.
+func (p *Page) locate(ctx context.Context, table, key string) (_ region.Route, meant string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for route, err := range p.Client.Table(table).Routes(ctx, region.Range{Start: key}) {
-		switch {
-		case err != nil:
-			return route, err
-		case route.Table == table:
-			return route, nil
-		case route.Contains(key): // A view cuts routes short, which changes their names.
-			return p.routeOf(ctx, route.Table, key)
+		if err != nil || route.Table == table {
+			return route, key, err
+		}
+		if key = cmp.Or(key, route.Start); route.Contains(key) { // A view cuts routes short, which changes their names.
+			return p.locate(ctx, route.Table, key)
 		}
 		break
 	}
-	return region.Route{}, region.Errorf(region.ErrInvalid, "the key is outside the view %s", table)
+	return region.Route{}, key, region.Errorf(region.ErrInvalid, "the key is outside the view %s", table)
 }
 
 func (p *Page) inspect(ctx context.Context, table, key string) *owner {

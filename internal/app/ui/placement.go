@@ -14,9 +14,10 @@ const maxPlacementLines = 20
 
 // A placement is the first of the pins, and of the changes that the planner would make.
 type placement struct {
-	Pins  []pin         `json:"pins,omitempty"`
-	Steps []plannedStep `json:"steps,omitempty"`
-	More  int           `json:"more"`
+	Paused bool          `json:"paused"`
+	Pins   []pin         `json:"pins,omitempty"`
+	Steps  []plannedStep `json:"steps,omitempty"`
+	More   int           `json:"more"`
 }
 
 type pin struct {
@@ -57,6 +58,7 @@ func (p *Page) readPlacement(ctx context.Context, _ struct{}) (found placement, 
 	for _, m := range plan.GetSteps()[:min(len(plan.GetSteps()), maxPlacementLines)] {
 		found.Steps = append(found.Steps, plannedStep{m.GetKind(), m.GetTable(), m.GetTo(), m.GetReason()})
 	}
+	found.Paused = plan.GetPaused()
 	found.More = len(pins.GetPins()) + len(plan.GetSteps()) - len(found.Pins) - len(found.Steps)
 	return found, err
 }

@@ -6,7 +6,8 @@
  * @typedef {{kind: string, table: string, region: string, step: string, reason: string, waiting: string,
  *   seconds: number, progress: number, total: number}} Procedure
  * @typedef {{node: string, version: string, master: string, connected: boolean, problems?: string[], servers?: Server[],
- *   procedures?: Procedure[], running: number}} Overview
+ *   procedures?: Procedure[], running: number, ofMean?: Record<string, number>, parked?: Parked[]}} Overview
+ * @typedef {{table: string, method: string}} Parked
  * @typedef {{start: string, order: string, regions: number, shares: {server: string, regions: number}[], rate: number}} Bucket
  * @typedef {{regions: number, buckets: Bucket[], end: string, endOrder: string}} Bar
  * @typedef {{table: string, order: string, region: string, start: string, end: string, server: string,
@@ -23,9 +24,9 @@
  * @typedef {{text: string, bytes?: number}} Excerpt
  * @typedef {{id: string, task: boolean, method: string, table: string, key: Excerpt, name: Excerpt, argument: Excerpt,
  *   time: string, attempts: number, error: Excerpt}} Posted
- * @typedef {{alarm?: string, entries: FirstFew<{name: Excerpt, value: Excerpt}>, timers: FirstFew<Posted>,
+ * @typedef {{alarm?: string, parked?: {method: string, until: string}[], entries: FirstFew<{name: Excerpt, value: Excerpt}>, timers: FirstFew<Posted>,
  *   pending: FirstFew<Posted>, failed: FirstFew<Posted>}} Contents
- * @typedef {{pins?: {table: string, start: string, end: string, server: string, zone: string, alone: boolean}[],
+ * @typedef {{paused: boolean, pins?: {table: string, start: string, end: string, server: string, zone: string, alone: boolean}[],
  *   steps?: {kind: string, table: string, to: string, reason: string}[], more: number}} Placement
  * @typedef {{
  *   overview: Overview, tables: {names?: string[], facts: Record<string, Facts>, more: boolean}, bar: Bar, path: Path, placement: Placement,

@@ -1,5 +1,7 @@
 // The only way in which answers reach the document: as text nodes.
 
+import { follow, selectedIn } from "./selection.js";
+
 /** @typedef {Node | string | false | undefined} Child */
 
 /** @param {Child[]} children */
@@ -19,32 +21,82 @@ export function el(tag, className, ...children) {
 }
 
 /**
- * Gives an element these children, touching only what differs, which spares a selection and a screen reader.
- * @param {Element} parent
+ * Says what an item of a list is about, so that it keeps its element while others come and go.
+ * @template {HTMLElement} E
+ * @param {string[]} key
+ * @param {E} element
+ */
+export function keyed(key, element) {
+  element.dataset.key = JSON.stringify(key);
+  return element;
+}
+
+/**
+ * What each part will show once its text is no longer selected.
+ * @type {Map<Element, Element>}
+ */
+const held = new Map();
+document.addEventListener("selectionchange", () => held.forEach((wanted, part) => update(part, wanted)));
+
+/**
+ * Gives a part these children, touching only what differs, which spares the focus and a screen reader.
+ * Selected text stays selected, wherever it goes. If it would change or vanish, the part is held as it is, and marked.
+ * @param {Element} part
  * @param {Child[]} children
  */
-export const show = (parent, ...children) => patch(parent, el("div", "", ...children));
+export const show = (part, ...children) => update(part, el("div", "", ...children));
+
+/**
+ * @param {Element} part
+ * @param {Element} wanted
+ */
+function update(part, wanted) {
+  const selected = selectedIn(part);
+  const selectAgain = selected && follow(selected, part, wanted);
+  const hold = Boolean(selected && !selectAgain);
+  part.toggleAttribute("data-held", hold);
+  if (hold) {
+    held.set(part, wanted);
+    return;
+  }
+  held.delete(part);
+  patch(part, wanted);
+  selectAgain?.();
+}
+
+/** @param {Node} node */
+const kindOf = (node) => `${node.nodeName} ${node instanceof HTMLElement ? node.dataset.key : ""}`;
 
 /**
  * @param {Node} shown
  * @param {Node} wanted
  */
 function patch(shown, wanted) {
-  const [have, want] = [[...shown.childNodes], [...wanted.childNodes]];
-  for (const extra of have.slice(want.length)) extra.remove();
-  want.forEach((node, i) => {
-    const old = have[i];
-    if (!old) shown.appendChild(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old instanceof HTMLElement && node instanceof HTMLElement && old.tagName === node.tagName) {
-      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of node.attributes) {
-        if (name === "style") old.style.cssText = value; // The page's policy refuses it as an attribute.
-        else old.setAttribute(name, value);
-      }
+  const spare = Map.groupBy([...shown.childNodes], kindOf);
+  const pairs = [...wanted.childNodes].map((node) => ({ node, old: spare.get(kindOf(node))?.shift() }));
+  for (const extra of [...spare.values()].flat()) extra.remove();
+  let next = shown.firstChild;
+  for (const { node, old } of pairs) {
+    if (old && old === next) next = old.nextSibling;
+    else shown.insertBefore(old ?? node, next);
+    if (!old || old.isEqualNode(node)) continue;
+    if (old instanceof Element && node instanceof Element) {
+      copyAttributes(old, node);
       patch(old, node);
-    } else old.replaceWith(node);
-  });
+    } else old.nodeValue = node.nodeValue;
+  }
+}
+
+/**
+ * @param {Element} shown
+ * @param {Element} wanted
+ */
+function copyAttributes(shown, wanted) {
+  for (const name of shown.getAttributeNames()) if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) {
+    if (name === "style" && shown instanceof HTMLElement) shown.style.cssText = value; // The page's policy refuses it as an attribute.
+    else shown.setAttribute(name, value);
+  }
 }
 
 /** @param {string} id */

@@ -6,14 +6,12 @@ import { byId, inputById } from "./dom.js";
 import { refreshOverview } from "./overview.js";
 import { refreshPath, seek } from "./path.js";
 import { refreshPlacement } from "./placement.js";
+import { unselect } from "./selection.js";
 import { Tables } from "./tables.js";
 
 const [tableInput, keyInput] = [inputById("table"), inputById("key")];
 
-const tables = new Tables((table, key) => {
-  trace(table, key);
-  byId("find").scrollIntoView({ block: "nearest" });
-});
+const tables = new Tables(trace);
 
 /**
  * @param {string} table
@@ -27,7 +25,7 @@ function trace(table, key) {
 /** @param {(input: HTMLInputElement) => boolean} [spare] says which boxes to leave as they are */
 function followAddress(spare) {
   const address = new URLSearchParams(location.hash.slice(1));
-  const [table, key] = [address.get("table") ?? tables.names[0] ?? ".CATALOG.", address.get("key") ?? ""];
+  const [table, key] = [address.get("table") || tables.first, address.get("key") ?? ""];
   if (!spare?.(tableInput)) tableInput.value = table;
   if (!spare?.(keyInput)) keyInput.value = key;
   seek(table, key, (path) => tables.mark(path));
@@ -37,7 +35,10 @@ byId("find").onsubmit = (event) => {
   event.preventDefault();
   trace(tableInput.value.trim(), keyInput.value);
 };
-byId("run-check").onclick = () => refreshCheck("POST");
+byId("run-check").onclick = () => {
+  unselect(byId("check-section"));
+  refreshCheck("POST");
+};
 addEventListener("hashchange", () => followAddress());
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || document.activeElement?.matches("input:not([type=radio])")) return;

@@ -1,6 +1,6 @@
 // What a table's methods have done in the last minute, on all servers.
 
-import { code, el } from "./dom.js";
+import { code, el, keyed } from "./dom.js";
 import { count, duration, number } from "./format.js";
 
 /** @import {Method} from "./api.js" */
@@ -22,5 +22,5 @@ function row({ method, rate, runs, errors, seconds, longest }) {
     Object.assign(el("td", errors > 0 ? "number bad" : "number", number(errors)), { title: `of ${count(runs, "run")}` }),
     ...[seconds / runs, longest].map((time) => el("td", "number", runs > 0 ? (time < 0.001 ? `${number(time * 1e6)} µs` : duration(time)) : "–")),
   ];
-  return el("tr", runs > 0 ? "" : "quiet", el("td", "", code(method)), ...cells);
+  return keyed([method], el("tr", runs > 0 ? "" : "quiet", el("td", "", code(method)), ...cells));
 }

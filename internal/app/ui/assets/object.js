@@ -1,8 +1,9 @@
 // What the traced object holds.
 
 import { ask } from "./api.js";
-import { byId, code, el, long, show } from "./dom.js";
+import { byId, code, el, keyed, long, show } from "./dom.js";
 import { bytes, count, moment, number } from "./format.js";
+import { selectedIn } from "./selection.js";
 
 /** @import {Excerpt, FirstFew, Posted} from "./api.js" */
 /** @import {Child} from "./dom.js" */
@@ -18,7 +19,7 @@ let asking = false;
  */
 export async function refreshObject(query) {
   const body = byId("object");
-  byId("object-section").hidden = !query;
+  byId("object-section").hidden = !query && !selectedIn(body);
   if (query !== sought) {
     [sought, answered, asking] = [query, false, false];
     show(byId("object-note"));
@@ -35,10 +36,13 @@ export async function refreshObject(query) {
   if (old) return;
   answered = Boolean(value);
   if (!value) return show(body);
-  const { alarm, entries, timers, pending, failed } = value;
+  const { alarm, parked = [], entries, timers, pending, failed } = value;
   const isOwn = (/** @type {Posted} */ { table, key }) => table === query.table && key.text === query.key;
   show(body,
-    el("div", "", ...part("entries", "Entries", entries, ({ name, value }) => el("li", "entry", excerpt(name), excerpt(value)))),
+    ...parked.map(({ method, until }) => keyed([method], el("p", "parked bad full",
+      "Its method ", code(method), ` is parked until ${moment(until)}, since a process ended while it ran. `,
+      "A new build, or ", code("rootmeta object resume"), ", ends that sooner."))),
+    el("div", "", ...part("entries", "Entries", entries, ({ name, value }) => keyed([name.text], el("li", "entry", excerpt(name), excerpt(value))))),
     el("div", "",
       ...part("timers", "Timers", timers, (m) => posted(m, "due", isOwn(m))),
       alarm && el("p", "alarm", `Its alarm is set for ${moment(alarm)}.`),
@@ -57,7 +61,7 @@ export async function refreshObject(query) {
 function part(className, title, { items = [], more }, draw) {
   const size = more ? `the first ${number(items.length)}` : items.length ? number(items.length) : "none";
   const list = Object.assign(el("ul", `list ${className}`, ...items.map(draw)), { ariaLabel: title, tabIndex: 0 });
-  return [el("h3", "", title, " ", el("span", "quiet", size)), items.length > 0 && list];
+  return [keyed([title], el("h3", "", title, " ", el("span", "quiet", size))), items.length > 0 && keyed([title], list)];
 }
 
 /** @param {Excerpt} excerpt */
@@ -70,12 +74,12 @@ const excerpt = ({ text, bytes: size }) => el("div", "", long(text), Boolean(siz
  */
 function posted({ id, task, method, table, key, name, argument, time, attempts, error }, verb, own) {
   const facts = [`id ${id}`, `${verb} ${moment(time)}`, attempts > 0 && count(attempts, "failed attempt")].filter(Boolean);
-  return el("li", "",
+  return keyed([id], el("li", "",
     el("p", "", task && el("span", "tag", "task"), task && " ", el("strong", "", code(method)),
       ...(task || own ? [] : [" to ", brief(key), " of ", code(table)]), ...(name.text ? [", named ", brief(name)] : [])),
     el("p", "quiet", facts.join(" · ")),
     excerpt(argument),
-    error.text && el("p", "bad long", error.text, Boolean(error.bytes) && "…"));
+    error.text && el("p", "bad long", error.text, Boolean(error.bytes) && "…")));
 }
 
 /** @param {Excerpt} excerpt */

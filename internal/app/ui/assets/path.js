@@ -2,11 +2,13 @@
 // .META., and a row there names the key's region.
 
 import { ask } from "./api.js";
+import { ticksFor } from "./axis.js";
 import { bucketOf, bucketsFor, range } from "./bar.js";
-import { byId, code, el, long, serverName, show } from "./dom.js";
+import { byId, code, el, keyed, long, serverName, show } from "./dom.js";
 import { bytes, count, duration, number } from "./format.js";
 import { refreshHistory } from "./history.js";
 import { refreshObject } from "./object.js";
+import { unselect } from "./selection.js";
 
 /** @import {Bar, Owner, Path, Step} from "./api.js" */
 
@@ -18,8 +20,13 @@ const levels = [
 
 /** @type {{table: string, key: string, tell: (path?: Path) => void} | undefined} */
 let sought;
-/** @type {Path | undefined} */
+/**
+ * The path that is drawn. It stays until there is another to draw.
+ * @type {Path | undefined}
+ */
 let found;
+/** @type {typeof sought} */
+let foundFor;
 /** @type {typeof sought} */
 let shownObject;
 /**
@@ -37,7 +44,8 @@ const awaitedBars = new Set();
  * @param {(path?: Path) => void} tell is given each answer
  */
 export function seek(table, key, tell) {
-  [sought, found] = [{ table, key, tell }, undefined];
+  sought = { table, key, tell };
+  for (const id of ["path-section", "object-section", "history"]) unselect(byId(id));
   document.body.classList.add("seeking");
   return refreshPath();
 }
@@ -48,9 +56,12 @@ export async function refreshPath() {
   const { value, error, passing } = await ask("path", { table: query.table, key: query.key });
   if (query !== sought) return;
   document.body.classList.remove("seeking");
-  for (const id of ["verdict", "path"]) byId(id).classList.toggle("old", Boolean(passing && found));
-  if (passing && found) return byId("object").classList.add("old");
-  query.tell((found = value));
+  const old = Boolean(passing && found);
+  for (const id of ["verdict", "path"]) byId(id).classList.toggle("old", old);
+  show(byId("path-note"), ...(old && query !== foundFor ? [...subjectOf(query.table, query.key), ` cannot be traced: ${error}. Below is the last trace.`] : []));
+  if (old) return byId("object").classList.add("old");
+  [found, foundFor] = [value, query];
+  query.tell(found);
   // While the path is broken nothing says what the key is, so an object that is shown stays, and says why it is old.
   const broken = value && !value.owner;
   if (!broken || query !== shownObject) shownObject = value?.object ? query : undefined;
@@ -80,13 +91,19 @@ async function refreshBar(table) {
 }
 
 /**
+ * @param {string} table
+ * @param {string} key
+ */
+const subjectOf = (table, key) => [key ? code(key) : "The first key", " of ", code(table)];
+
+/**
  * Names the owner, or else the highest level at which the path breaks.
  * @param {string} key
  * @param {Path} path
  */
 function verdict(key, { asked, steps, owner }) {
   const last = steps[steps.length - 1];
-  const subject = [key ? code(key) : "The first key", " of ", code(asked), ...(asked === last.table ? [] : [", a view of ", code(last.table), ","])];
+  const subject = [...subjectOf(asked, key), ...(asked === last.table ? [] : [", a view of ", code(last.table), ","])];
   const broken = steps.findIndex((step) => step.error);
   if (broken >= 0) return [...subject, el("span", "bad", ` cannot be looked up: ${levels[broken].title} does not answer.`)];
   const where = [" The region runs ", ...range(last.start, last.end), "."];
@@ -107,9 +124,11 @@ function draw(steps, owner) {
     return level(String(i + 1), levels[i], Boolean(step.error), [from.element, link(from.x, strips[i].x)], named(step));
   });
   const { table } = steps[steps.length - 1];
-  const size = bars.get(table)?.regions;
+  const bar = bars.get(table);
+  const size = bar?.regions;
+  const axis = el("div", "axis", ...(bar ? ticksFor(bar, byId("path").querySelector(".drawing")?.clientWidth ?? 0) : []));
   const end = { title: table, purpose: size ? (size > 1 ? `one of ${number(size)} regions` : "its only region") : "" };
-  show(byId("path"), ...rows, level("→", end, !owner || Boolean(owner.error), [strips[steps.length - 1].element], state(owner)));
+  show(byId("path"), ...rows, level("→", end, !owner || Boolean(owner.error), [strips[steps.length - 1].element, axis], state(owner)));
 }
 
 /**
@@ -147,10 +166,10 @@ function link(from, to) {
  * @param {Node[]} answer
  */
 function level(mark, { title, purpose }, failed, drawing, answer) {
-  return el("li", failed ? "level failed" : "level",
+  return keyed([mark], el("li", failed ? "level failed" : "level",
     el("div", "title", Object.assign(el("span", "mark", mark), { ariaHidden: "true" }), el("h3", "", title), el("p", "quiet", purpose)),
     Object.assign(el("div", "drawing", ...drawing), { ariaHidden: "true" }),
-    el("div", "answer", ...answer));
+    el("div", "answer", ...answer)));
 }
 
 /** @param {number} micros */

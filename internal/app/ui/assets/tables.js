@@ -3,6 +3,8 @@
 import { ask } from "./api.js";
 import { byId, inputById, show } from "./dom.js";
 import { count, number } from "./format.js";
+import { parked } from "./overview.js";
+import { selectedIn } from "./selection.js";
 import { TableView } from "./table.js";
 
 /** @import {Facts, Method, Path} from "./api.js" */
@@ -13,7 +15,7 @@ const systemTables = [".META.", ".CATALOG.", ".HISTORY."];
 
 export class Tables {
   /** @type {string[]} */
-  names = [];
+  #names = [];
   /** @type {Map<string, TableView>} */
   #views = new Map(); // those that the filter hides too, which keep their zoom
   /** @type {TableView[]} */
@@ -40,12 +42,17 @@ export class Tables {
     recolour();
   }
 
+  /** The table to trace until the reader names one. It is no view, since a view may have lost its base. */
+  get first() {
+    return this.#names.find((name) => !this.#facts.get(name)?.base) ?? ".CATALOG.";
+  }
+
   /** Keeps the names that it has if the catalog cannot be read. */
   async list() {
     const { value, error } = await ask("tables");
-    if (value) [this.names, this.#facts] = [value.names ?? [], new Map(Object.entries(value.facts))];
-    this.#note = value ? (value.more ? `Only the first ${number(this.names.length)} tables are listed; any can be traced.` : "") : `Cannot list the tables: ${error}.`;
-    show(byId("table-names"), ...[...this.names, ...systemTables].map((name) => new Option("", name)));
+    if (value) [this.#names, this.#facts] = [value.names ?? [], new Map(Object.entries(value.facts))];
+    this.#note = value ? (value.more ? `Only the first ${number(this.#names.length)} tables are listed; any can be traced.` : "") : `Cannot list the tables: ${error}.`;
+    show(byId("table-names"), ...[...this.#names, ...systemTables].map((name) => new Option("", name)));
     this.#arrange();
   }
 
@@ -74,16 +81,20 @@ export class Tables {
   /** Returns the views that are new. */
   #arrange() {
     const wanted = inputById("filter").value.toLowerCase();
-    const all = new Set([...this.names, ...systemTables]);
+    // A table is not taken from under the reader: not by others that crowd it out, nor, while it is selected, by a drop.
+    const selected = this.#shown.filter(({ element }) => selectedIn(element)).map(({ name }) => name);
+    const focused = this.#shown.find(({ element }) => element.contains(document.activeElement))?.name;
+    const all = new Set([...this.#names, ...selected.filter((name) => !systemTables.includes(name)), ...systemTables]);
     for (const name of this.#views.keys()) if (!all.has(name)) this.#views.delete(name);
     const matches = [...all].filter((name) => name.toLowerCase().includes(wanted));
     const last = this.#path?.steps.at(-1);
     const traced = [this.#path?.asked, last?.table];
     const before = this.#shown;
-    this.#shown = matches.filter((name, i) => i < mostShown || traced.includes(name)).map((name) => {
+    this.#shown = matches.filter((name, i) => i < mostShown || [...traced, ...selected, focused].includes(name)).map((name) => {
       const view = this.#views.get(name) ?? new TableView(name, this.#trace);
       this.#views.set(name, view);
-      view.annotate(this.#facts.get(name) ?? {}, this.#methods.filter((m) => m.table === name), traced.includes(name) ? last?.order : undefined);
+      const isOwn = (/** @type {{table: string}} */ { table }) => table === name;
+      view.annotate(this.#facts.get(name) ?? {}, this.#methods.filter(isOwn), parked.filter(isOwn), traced.includes(name) ? last?.order : undefined);
       return view;
     });
     // The views that stay are not moved, which would take the focus from them.
