@@ -7,7 +7,7 @@ import { el } from "./dom.js";
 // A letter of a tick's font in page.css, and the space around each key.
 const [letterPixels, paddingPixels] = [6.7, 12];
 // A longer key is shortened, rather than crowd out its neighbours.
-const wholeLetters = 12;
+const wholeLetters = 10;
 
 /**
  * Returns a tick for every few buckets.
