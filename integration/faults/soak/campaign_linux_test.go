@@ -82,6 +82,7 @@ func run(t *testing.T, store storeKind, seed uint64, faults int) {
 	c.expectLevel()
 	if faults > 0 {
 		c.expectBoundedFences()
+		c.work.start()
 		c.check()
 	}
 }

@@ -50,6 +50,7 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 	if r.finished {
 		return r.readImage(ctx, id-1)
 	}
+	previous := r.base
 	if r.base.exists && r.base.id == id {
 		im, err = r.readImage(ctx, id)
 	}
@@ -66,6 +67,9 @@ func (s *Shard[R]) retire(ctx context.Context) (im Image, err error) {
 		s.Fail(err)
 		return Image{}, err
 	}
+	// No checkpoint will follow to tell of the chunks that only the earlier images name, and successors never see them.
+	r.release(s.leftovers.older, r.base)
+	r.release(previous, r.base)
 	return im, nil
 }
 

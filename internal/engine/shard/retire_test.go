@@ -250,3 +250,17 @@ func TestDeathIsForGood(t *testing.T) {
 
 // inDoubt says of any region that an owner may not have confirmed its close.
 func inDoubt(region.Region) bool { return false }
+
+func TestARetirementTellsOfThePredecessorsThatItsLastImageDoesNotNeed(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, w world) {
+		w.split("a")
+		var released []string
+		a, err := tryConfig(t, Config{Store: w.store(), Region: left, Released: func(_, hash string) { released = append(released, hash) }}, 2)
+		must(t, err)
+		a.addImaged("b", "c", "d") // The last of these merges the chunks, but the image before it is kept.
+		equal(t, len(released), 0)
+		_, err = a.Retire(t.Context())
+		must(t, err)
+		equal(t, fmt.Sprint(released), fmt.Sprint([]string{whole.Hash()}))
+	})
+}

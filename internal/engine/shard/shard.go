@@ -46,7 +46,7 @@ type Config struct {
 	Log     *slog.Logger
 	// Observe, if set, is told how long each "journal" write and each "checkpoint" took.
 	Observe func(what string, took time.Duration)
-	// Released, if set, is given the directory of each predecessor that a checkpoint has freed chunks of.
+	// Released, if set, is given the directory of each predecessor that a checkpoint or a retirement has freed chunks of.
 	Released func(uid, hash string)
 }
 
