@@ -107,6 +107,9 @@ type stepRecord struct {
 
 func (p *program) printPlan(ctx context.Context, c *client.Client) error {
 	reply, err := session.CallMaster(ctx, c.Session(), "plan", wire.AdminClient.Plan, &wire.PlanRequest{})
+	if reply.GetPaused() {
+		p.note("the balancer is paused; `rootmeta balance --resume` lets it go on")
+	}
 	p.out.table("KIND", "TABLE", "AT", "FROM", "TO", "LOAD", "REASON")
 	for _, s := range reply.GetSteps() {
 		r := stepRecord{s.GetKind(), s.GetTable(), showKey(s.GetTable(), string(s.GetKey())), max(s.GetRegions(), 1), s.GetFrom(), s.GetTo(), rateOf(s.GetLoad()), s.GetReason()}
