@@ -223,12 +223,11 @@ func TestAServerThatClosesAnswersWhatItWasSentAndThenEndsItsStreams(t *testing.T
 
 func TestACallThatIsPassedOnKeepsItsCallersToken(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		callers := map[string]context.Context{"secret": t.Context()}
-		for _, token := range []string{"ann", "bob", ""} {
-			ctx := rpc.Relaying(t.Context(), token)
+		ann, bob, nobody := rpc.Relaying(t.Context(), "ann"), rpc.Relaying(t.Context(), "bob"), rpc.Relaying(t.Context(), "")
+		for _, ctx := range []context.Context{ann, bob, nobody} {
 			r.getBusy(t, ctx)
-			callers[token] = ctx
 		}
+		callers := map[string]context.Context{"secret": t.Context(), "ann": ann, "bob": bob, "": nobody}
 		for want, ctx := range callers {
 			if token, err := r.get(ctx, "k"); token != want || err != nil {
 				t.Errorf("a call for %q came with the token %q: %v", want, token, err)
