@@ -3,6 +3,7 @@ package limits
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -67,12 +68,15 @@ func (c *crowd) offer(ctx context.Context, perSecond, seconds int) (result tally
 	return result
 }
 
-// ownGoroutines leaves out those that run only gRPC's code. To count those was wrong: nodes connect to each other
-// when they first need to, which may be during the storm, and a connection keeps its goroutines by design.
+// idleWorker matches the stack of a goroutine that waits to be used again.
+var idleWorker = regexp.MustCompile(`^goroutine .*\n.*/workers\.\(\*Set\)\.run\(`)
+
+// ownGoroutines leaves out those that are kept by design: idle workers, and those that run only gRPC's code. Nodes connect
+// to each other when they first need to, which may be during the storm.
 func ownGoroutines() (n int) {
 	stacks := make([]byte, 4<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-		if strings.Contains(stack, "github.com/rootmeta/rootmeta/") {
+		if strings.Contains(stack, "github.com/rootmeta/rootmeta/") && !idleWorker.MatchString(stack) {
 			n++
 		}
 	}
