@@ -151,3 +151,22 @@ func TestALiveServersNoteBlamesNobody(t *testing.T) {
 		start(t, files, 2, "b").expectParked("slow", false)
 	})
 }
+
+func TestAProcessThatWasOnlyCutOffWithdrawsItsNote(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, store.NewMemory(), 1, "build")
+		defer p.stop()
+		done := p.begin("k", true)
+		p.cutOff.Store(true)
+		done()
+		storetest.Must(t, shard.DeclareDead(t.Context(), p.files, p.startCode))
+		next := start(t, p.files, 2, "build")
+		defer next.stop()
+		next.expectParked("k", true)
+
+		time.Sleep(retryEvery)
+		p.cutOff.Store(false)
+		time.Sleep(retryEvery + reviewParkedEvery)
+		next.expectParked("k", false)
+	})
+}

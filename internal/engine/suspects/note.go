@@ -23,6 +23,7 @@ const (
 	// A suspect is alone if no other has begun for so long.
 	quietFor     = time.Second
 	storeTimeout = 5 * time.Second
+	retryEvery   = time.Second
 )
 
 type note struct {
@@ -104,27 +105,34 @@ func (d *Docket) await(giveUp <-chan struct{}, holds func() bool) bool {
 	}
 }
 
+// keepNoting goes on trying to delete the notes that are out of date. A server that was only frozen, or cut off from the
+// store, is taken for dead too, and such a note would keep an innocent method parked.
 func (d *Docket) keepNoting(ctx context.Context) {
-	var files []string // that may be in the store
+	var latest, stale []string // files that may be in the store
 	for serial := 1; ctx.Err() == nil; serial++ {
+		var retry <-chan time.Time
+		if len(stale) > 0 {
+			retry = time.After(retryEvery)
+		}
 		select {
+		case <-retry:
+			stale = d.remove(ctx, stale)
 		case <-d.wanted:
 		case <-d.ended:
 			_ = wait.For(ctx, d.wanted, linger) // The loop's condition sees the same error.
 		case <-ctx.Done():
 		}
-		files = d.rewrite(ctx, serial, files)
+		latest, stale = d.rewrite(ctx, serial, latest, stale)
 	}
-	d.remove(context.WithoutCancel(ctx), files) // The process ends well.
+	d.remove(context.WithoutCancel(ctx), append(stale, latest...)) // The process ends well.
 }
 
-// rewrite brings the note up to date, and returns the files that may then be in the store.
-func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []string {
+// rewrite brings the note up to date. It returns the note's file, if any, and the older ones that it could not delete.
+func (d *Docket) rewrite(ctx context.Context, serial int, last, older []string) (latest, stale []string) {
 	n, startCode, news := d.draft()
 	if !news {
-		return files
+		return last, older
 	}
-	var latest []string
 	if len(n.Runs) > 0 {
 		latest = []string{fmt.Sprintf("%s/%d.%d", dir, startCode, serial)}
 		data, _ := json.Marshal(n) // It is all text.
@@ -142,12 +150,12 @@ func (d *Docket) rewrite(ctx context.Context, serial int, files []string) []stri
 	}
 	d.mu.Unlock()
 	d.written.Notify()
-	files = d.remove(ctx, files)
+	stale = d.remove(ctx, append(older, last...))
 	d.mu.Lock()
 	d.accused[1] = n.Blamed
 	d.mu.Unlock()
 	d.written.Notify()
-	return append(files, latest...)
+	return latest, stale
 }
 
 // create does not wait for a directory's disk, since a note has to outlive only its process.
