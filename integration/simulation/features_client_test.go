@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,12 +79,18 @@ func watch(r *run) func() {
 	return func() { r.must(watcher.Verify(r.ctx)) }
 }
 
+// parked reports whether a call was refused because a server died while it ran that method again. No server can tell
+// that a fault was to blame, so this is the one refusal that a caller of an object may get.
+func parked(err error) bool {
+	return errors.Is(err, region.ErrUnavailable) && strings.Contains(err.Error(), "it is parked for this object")
+}
+
 func objectsAndAlarms(r *run) func() {
 	r.runProgram(r.client, objectsA, storm.Handlers()...)
 	r.runProgram(r.client, objectsB, storm.Handlers()...)
 	r.tables = append(r.tables, storm.Counters)
 	r.shape(storm.Counters, storm.Counters)
-	history := &storm.Calls{Keyed: true}
+	history := &storm.Calls{Keyed: true, Excuse: parked}
 	for _, name := range []string{"caller-a", "caller-b"} {
 		r.repeat(name, 200*time.Millisecond, func(c *client.Client, random *rand.Rand) error {
 			history.Step(r.ctx, c, r.keys[:4], random)

@@ -25,10 +25,16 @@ func messages(r *run) func() {
 	}
 	r.targets = servers
 	echoing, bank := r.echoDeliveries(), &storm.Bank{OneClock: true}
-	r.repeat("customer", 200*time.Millisecond, func(c *client.Client, random *rand.Rand) error { return bank.Step(r.ctx, c, random) })
+	order := func(c *client.Client, random *rand.Rand) error {
+		if err := bank.Step(r.ctx, c, random); err != nil && !parked(err) {
+			return err
+		}
+		return nil
+	}
+	r.repeat("customer", 200*time.Millisecond, order)
 	r.repeat("customers", 3*time.Second, func(c *client.Client, random *rand.Rand) error {
 		together(random, func(random *rand.Rand) {
-			if err := bank.Step(r.ctx, c, random); err != nil {
+			if err := order(c, random); err != nil {
 				r.t.Errorf("customers: %v", err)
 			}
 		})

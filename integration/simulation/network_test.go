@@ -162,16 +162,25 @@ func (w *world) call(ctx context.Context, m message, name string) error {
 		err   error
 	}
 	answered := make(chan answer, 1)
+	// TCP loses a message only together with its connection, and gRPC's keepalive finds that out.
+	const keepaliveTakes = 20 * time.Second
+	broken := time.NewTimer(keepaliveTakes)
+	broken.Stop()
 	w.carry(func() {
 		if there.lost || w.isCut(from, to.address) {
+			broken.Reset(keepaliveTakes)
 			return
 		}
 		reply, err := w.deliver(ctx, there.takes, to, name, data)
 		if time.Sleep(back.takes); !back.lost && !w.isCut(to, from.address) {
 			answered <- answer{reply, err}
+		} else {
+			broken.Reset(keepaliveTakes)
 		}
 	})
 	select {
+	case <-broken.C:
+		return status.Error(codes.Unavailable, "the connection has timed out")
 	case a := <-answered:
 		if a.err != nil {
 			return a.err
