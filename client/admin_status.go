@@ -111,7 +111,8 @@ func (a *Admin) history(ctx context.Context, request *wire.HistoryRequest) ([]Hi
 	}
 	reply, err := session.CallMaster(ctx, a.session, "read the history of "+request.GetTable(), wire.AdminClient.History, request)
 	return convertAll(reply.GetEvents(), func(m *wire.Event) HistoryEntry {
-		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()), Reason: m.GetReason(), Parents: m.GetParents(), Previous: m.GetPrevious()}
+		return HistoryEntry{Time: time.UnixMilli(m.GetTime()), Event: m.GetEvent(), Route: rpc.Route(m.GetRoute()),
+			Reason: m.GetReason(), Parents: m.GetParents(), Previous: m.GetPrevious()}
 	}), err
 }
 

@@ -121,7 +121,8 @@ func (m *Master) serveTerm(ctx context.Context, pool *rpc.Pool, alone bool) erro
 }
 
 // claim takes the master's shard at a term, and sees that it is not an older copy.
-func (m *Master) claim(ctx context.Context, config shard.Config, term uint64, replica *state.Replica, follower *shard.Follower[struct{}]) (journal *shard.Shard[struct{}], err error) {
+func (m *Master) claim(ctx context.Context, config shard.Config, term uint64, replica *state.Replica,
+	follower *shard.Follower[struct{}]) (journal *shard.Shard[struct{}], err error) {
 	if err := store.CheckRewound(ctx, m.store); err != nil {
 		return nil, err
 	}

@@ -111,7 +111,8 @@ func (s service) Audit(ctx context.Context, req *wire.AuditRequest) (*wire.Audit
 
 // Note takes only a node's word for who did something.
 func (s service) Note(ctx context.Context, req *wire.AuditEvent) (*wire.NoteResponse, error) {
-	e := &wire.AuditEvent{User: audit.User(ctx), Action: audit.Clip(req.GetAction()), Subject: audit.Clip(req.GetSubject()), Outcome: audit.Clip(req.GetOutcome()), Detail: audit.Clip(req.GetDetail())}
+	e := &wire.AuditEvent{User: audit.User(ctx), Action: audit.Clip(req.GetAction()), Subject: audit.Clip(req.GetSubject()),
+		Outcome: audit.Clip(req.GetOutcome()), Detail: audit.Clip(req.GetDetail())}
 	if e.GetUser() == audit.Secret && (e.GetOutcome() == audit.Outcome(region.ErrDenied) || audit.IsMend(e.GetAction())) {
 		e.User = audit.Clip(req.GetUser())
 	}

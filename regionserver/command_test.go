@@ -69,7 +69,8 @@ func TestASuccessorIsReopenedUnlessTheMasterKnowsThatItIsNew(t *testing.T) {
 				return nil
 			}
 			r := route("", "m", uint64(2+i))
-			s.succeeds(s.send(&wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: rpc.Pack([]region.Route{r}), Predecessors: rpc.Pack([]region.Route{route("", "", 1)}), First: first}}}))
+			s.succeeds(s.send(&wire.Command{Command: &wire.Command_Open{Open: &wire.Open{Routes: rpc.Pack([]region.Route{r}),
+				Predecessors: rpc.Pack([]region.Route{route("", "", 1)}), First: first}}}))
 			s.succeeds(s.close(wire.Close_REASON_MOVING, r))
 		}
 	})

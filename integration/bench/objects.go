@@ -65,7 +65,8 @@ type program struct {
 }
 
 func (f *fleet) program(ctx context.Context, t *trial, listen string) (p program, err error) {
-	p.process, err = t.rootmeta(ctx, append([]string{withObjects}, f.env...), "regionserver", "--zk", f.address, "--store", f.store, "--listen", listen, "--cache", t.newPath("cache"))
+	p.process, err = t.rootmeta(ctx, append([]string{withObjects}, f.env...), "regionserver",
+		"--zk", f.address, "--store", f.store, "--listen", listen, "--cache", t.newPath("cache"))
 	if err == nil {
 		p.listen, err = p.address(ctx)
 	}

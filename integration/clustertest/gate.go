@@ -59,7 +59,8 @@ func (g *gate) around(ctx context.Context, call func() error) error {
 }
 
 func (g *gate) dialOption() grpc.DialOption {
-	return grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	return grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		return g.around(ctx, func() error { return invoke(ctx, method, request, reply, conn, options...) })
 	})
 }

@@ -50,7 +50,8 @@ func (c *Cluster) launch(ctx context.Context, address string, master bool, handl
 	if master {
 		newRole = node.NewMaster
 	}
-	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port, Store: files, Coordinator: p.session, Share: node.Share{Cache: disk.Config{Dir: cache}}})
+	p.role, err = newRole(config, node.Parts{Address: listener.Addr().String(), Services: p.port,
+		Store: files, Coordinator: p.session, Share: node.Share{Cache: disk.Config{Dir: cache}}})
 	p.serving.Go(func() { _ = p.port.Serve(listener) }) // It ends with Stop, and closes the listener.
 	if err == nil {
 		err = p.role.Register(ctx)

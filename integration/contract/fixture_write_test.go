@@ -173,7 +173,8 @@ func populate(t *testing.T, c cluster) (token string) {
 	postMail(t, c)
 
 	beneath := c.Session()
-	set := &wire.SetRequest{RequestId: "set", Table: "unwritten", Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 30)), MaxRate: new(1e6), CommitIntervalMillis: new(uint32(1))}}
+	set := &wire.SetRequest{RequestId: "set", Table: "unwritten",
+		Settings: &wire.TableSettings{SplitBytes: new(uint64(1 << 30)), MaxRate: new(1e6), CommitIntervalMillis: new(uint32(1))}}
 	must(t, second(beneath.RunJob(ctx, "set", session.Bind(wire.NewAdminClient, wire.AdminClient.Set, set), nil)))
 
 	// Small changes over large images, and last some that only the journal has.

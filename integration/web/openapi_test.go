@@ -111,7 +111,8 @@ func (s *site) want(status int, text, line string, headers ...string) string {
 	route, _, err := s.described.FindRoute(r)
 	must(s.t, err)
 	delete(s.unused, route.Operation.OperationID)
-	asked := &openapi3filter.RequestValidationInput{Request: r, Route: route, Options: &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true}}
+	asked := &openapi3filter.RequestValidationInput{Request: r, Route: route,
+		Options: &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true}}
 	if status == http.StatusOK {
 		must(s.t, openapi3filter.ValidateRequest(s.t.Context(), asked))
 	}

@@ -40,7 +40,8 @@ func startCluster(t *testing.T) shown {
 	t.Helper()
 	ctx := t.Context()
 	deaf := new(sync.Map)
-	refuse := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	refuse := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if _, is := deaf.Load(strings.TrimPrefix(conn.Target(), "passthrough:///")); is && !strings.Contains(method, "Gateway") {
 			return status.Error(codes.Unavailable, "it does not answer")
 		}
@@ -226,7 +227,8 @@ func TestThePageInChromium(t *testing.T) {
 		b.await(`document.querySelector("#table-names [value=recent]")`)
 		b.trace("recent", "order-4242")
 		b.awaitText("#verdict", "of recent, a view of orders, is on")
-		if status := cli.Run(ctx, []string{"pin", "carts", c.Addresses()[1], "--from", "e", "--cluster", c.Address()}, cli.Environment{Stdout: b.Output(), Stderr: b.Output(), Getenv: func(string) string { return "" }}); status != 0 {
+		if status := cli.Run(ctx, []string{"pin", "carts", c.Addresses()[1], "--from", "e", "--cluster", c.Address()},
+			cli.Environment{Stdout: b.Output(), Stderr: b.Output(), Getenv: func(string) string { return "" }}); status != 0 {
 			b.Fatalf("pin exits %d", status)
 		}
 		b.awaitText("#placement", "carts"+c.Addresses()[1]+"from e to the end")

@@ -30,14 +30,16 @@ func (b browser) tap(selector string) {
 func TestThePageOnAPhone(t *testing.T) {
 	t.Parallel()
 	b, c := startBrowser(t), startCluster(t)
-	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile, chromedp.EmulateTouch), chromedp.Navigate(c.url+"/#table=orders&key=order-4242"))
+	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile, chromedp.EmulateTouch),
+		chromedp.Navigate(c.url+"/#table=orders&key=order-4242"))
 	orders, events := barOf("orders"), barOf("events")
 
 	b.run("bars have keys, which fit and stand at the start of their regions", func(b browser) {
 		b.awaitText(orders+" .axis", "startorder-2000order-4000")
 		b.awaitText("#path .axis", "order-")
 		b.awaitText(events+" .axis", "start")
-		b.expect(`Math.abs(document.querySelector(%s).offsetLeft - document.querySelector(%s).offsetLeft) < 3`, orders+" .tick:nth-child(2)", orders+" .bucket:nth-child(5)")
+		b.expect(`Math.abs(document.querySelector(%s).offsetLeft - document.querySelector(%s).offsetLeft) < 3`,
+			orders+" .tick:nth-child(2)", orders+" .bucket:nth-child(5)")
 		b.expect(`[...document.querySelectorAll(".tick")].every((tick) => tick.scrollWidth <= tick.clientWidth) && document.documentElement.scrollWidth <= 360`)
 	})
 

@@ -130,7 +130,8 @@ type greetedConn struct {
 
 func (s *session) noteGranted(timeout time.Duration) {
 	if timeout > 0 && timeout != s.options.SessionTimeout.Truncate(time.Millisecond) && s.connections.Load() == 0 {
-		s.options.Log.Warn("ZooKeeper has granted another session timeout than was asked for; see its minSessionTimeout and maxSessionTimeout", "asked", s.options.SessionTimeout, "granted", timeout)
+		s.options.Log.Warn("ZooKeeper has granted another session timeout than was asked for; see its minSessionTimeout and maxSessionTimeout",
+			"asked", s.options.SessionTimeout, "granted", timeout)
 	}
 }
 

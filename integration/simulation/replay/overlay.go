@@ -71,7 +71,8 @@ var patches = []patch{
 	{"context", "context.go", "make(map[canceler]struct{})", "make(map[canceler]uint64)"},
 	{"context", "context.go", "p.children[child] = struct{}{}", "p.children[child] = adopted.Add(1)"},
 	{"context", "context.go", "for child := range c.children {", oldestChildFirst},
-	{module + "internal/member", "report.go", "for o := range known {", "for _, o := range slices.SortedFunc(maps.Keys(known), func(a, b *owned) int { return int(a.epoch - b.epoch) }) {"},
+	{module + "internal/member", "report.go", "for o := range known {",
+		"for _, o := range slices.SortedFunc(maps.Keys(known), func(a, b *owned) int { return int(a.epoch - b.epoch) }) {"},
 	{module + "internal/base/stripe", "stripe.go", "return int(stack", "return 0 * int(stack"},
 	// Only for speed: with no collection to adapt it, growing stacks would take an eighth of the time.
 	{"runtime", "stack.go", "startingStackSize = uint32(round2(int32(avg)))", "startingStackSize = 16 << 10"},

@@ -107,7 +107,8 @@ func encode(ctx context.Context, table *client.Table) (chunks []*wire.ShardingRe
 		case count == maxSlices:
 			return nil, tooLarge(table)
 		case max(len(r.Start), len(r.End)) > maxBoundaryBytes:
-			return nil, region.Errorf(region.ErrInvalid, "%s has a boundary of %d bytes, and autosharding allows %d: merge it away", table.Name(), max(len(r.Start), len(r.End)), maxBoundaryBytes)
+			return nil, region.Errorf(region.ErrInvalid, "%s has a boundary of %d bytes, and autosharding allows %d: merge it away",
+				table.Name(), max(len(r.Start), len(r.End)), maxBoundaryBytes)
 		case count%chunkSlices == 0:
 			chunks = append(chunks, &wire.ShardingResponse_Chunk{})
 		}

@@ -85,8 +85,10 @@ func (p *program) commands() []section {
 		{"Objects:", []*cobra.Command{callCommand(p), objectCommand(p), messagesCommand(p)}},
 		{"Files:", []*cobra.Command{loadCommand(p), migrateCommand(p), savepointCommand(p)}},
 		{"Access:", []*cobra.Command{userCommand(p), grantCommand(p), revokeCommand(p), auditCommand(p)}},
-		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p), undrainCommand(p), balanceCommand(p), pinCommand(p), unpinCommand(p), pinsCommand(p)}},
-		{"Diagnosis:", []*cobra.Command{statusCommand(p), healthCommand(p), topCommand(p), inspectCommand(p), proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
+		{"Layout:", []*cobra.Command{splitCommand(p), mergeCommand(p), moveCommand(p), drainCommand(p),
+			undrainCommand(p), balanceCommand(p), pinCommand(p), unpinCommand(p), pinsCommand(p)}},
+		{"Diagnosis:", []*cobra.Command{statusCommand(p), healthCommand(p), topCommand(p), inspectCommand(p),
+			proceduresCommand(p), historyCommand(p), checkCommand(p), repairCommand(p), versionCommand(p.out)}},
 	}
 }
 

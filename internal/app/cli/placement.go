@@ -16,7 +16,8 @@ import (
 	"github.com/rootmeta/rootmeta/region"
 )
 
-func runJob[Request any](ctx context.Context, c *client.Client, what string, method session.Method[wire.AdminClient, Request, wire.Job], request *Request) (changed bool, err error) {
+func runJob[Request any](ctx context.Context, c *client.Client, what string,
+	method session.Method[wire.AdminClient, Request, wire.Job], request *Request) (changed bool, err error) {
 	job, err := c.Session().RunJob(ctx, what, session.Bind(wire.NewAdminClient, method, request), nil)
 	return job.GetChanged(), err
 }

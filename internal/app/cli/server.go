@@ -40,7 +40,8 @@ func newServer(p *program, cmd *cobra.Command, listen string, start func(context
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `FILE` of the certificate's key")
 	flags.IntVar(&s.config.Limits.Requests, "max-requests", admit.DefaultRequests, "refuse requests while a server has `N` in flight")
 	flags.IntVar(&s.config.Limits.Watchers, "max-watchers", admit.DefaultWatchers, "refuse watches while a server has `N` open")
-	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second, "the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
+	flags.DurationVar(&s.config.SessionTimeout, "session-timeout", 6*time.Second,
+		"the session timeout to ask of ZooKeeper; a server that nobody can reach is given up after a quarter of it")
 	flags.IntVar(&s.config.CheckpointEntries, "checkpoint-entries", 50_000, "write an image after `N` journal entries")
 	flags.DurationVar(&s.config.SlowRequest, "slow-request", node.DefaultSlowRequest, "log a request for rows, an object or a route that takes this long")
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
@@ -99,7 +100,8 @@ func (s *server) addPolicyFlags() {
 	flags.DurationVar(&s.config.MergeAfter, "merge-after", 10*time.Minute, "how long after an automatic split its regions may be merged, if small and idle")
 	flags.DurationVar(&s.config.CommitInterval, "commit-interval", 0, commitIntervalUsage)
 	flags.DurationVar(&s.config.BalanceEvery, "balance-every", 5*time.Second, "the time between rounds of the balancer")
-	flags.BoolVar(&s.config.Repair, "repair", false, "if the master's own state is damaged, missing or an older copy, or the database has gone back in time, make it again from the rest of the store")
+	flags.BoolVar(&s.config.Repair, "repair", false,
+		"if the master's own state is damaged, missing or an older copy, or the database has gone back in time, make it again from the rest of the store")
 	flags.StringArrayVar(&s.migrations, "migrate", nil, "migrate a legacy file at start, unless that has been done: `TABLE=FILE`; may be repeated")
 }
 
@@ -118,7 +120,8 @@ func (s *server) check() error {
 			return misuse(s.Command, "%s needs --%s", s.Name(), name)
 		}
 	}
-	for _, name := range []string{"servers", "weight", "session-timeout", "checkpoint-entries", "meta-split-rows", "split-rate", "merge-after", "balance-every", "max-requests", "max-watchers", "slow-request"} {
+	for _, name := range []string{"servers", "weight", "session-timeout", "checkpoint-entries", "meta-split-rows",
+		"split-rate", "merge-after", "balance-every", "max-requests", "max-watchers", "slow-request"} {
 		if f := s.Flags().Lookup(name); f != nil && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return invalid("--%s is 0; it must be above zero", name)
 		}

@@ -64,7 +64,8 @@ func (s *service) ListRows(ctx context.Context, request *wire.PageRequest) (*wir
 			page.Resume = row.GetKey()
 			return page, nil
 		case size > maxObjectBytes:
-			return nil, region.Errorf(region.ErrInvalid, "object %s has more entries than fit in a page of %d MiB: read it through its methods", region.Escape(string(row.GetKey())), maxObjectBytes>>20)
+			return nil, region.Errorf(region.ErrInvalid, "object %s has more entries than fit in a page of %d MiB: read it through its methods",
+				region.Escape(string(row.GetKey())), maxObjectBytes>>20)
 		}
 		page.Rows, size = append(page.Rows, row), size+proto.Size(row)
 	}

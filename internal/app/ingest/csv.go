@@ -98,7 +98,8 @@ func (r *fieldReader) unquote(rest []byte) ([]byte, error) {
 		default:
 			r.text = append(r.text, r.lines.end...)
 			if len(r.text) > maxRecordBytes {
-				return nil, atLine(opened, "the quote that opens field %d is not closed within a record; the limit is %d bytes (8 MiB), and the file may need --no-quotes", len(r.ends)+1, maxRecordBytes)
+				return nil, atLine(opened, "the quote that opens field %d is not closed within a record; the limit is %d bytes (8 MiB), and the file may need --no-quotes",
+					len(r.ends)+1, maxRecordBytes)
 			}
 			if err := r.lines.next(); errors.Is(err, io.EOF) {
 				return nil, atLine(opened, "the quote that opens field %d is not closed; the file may be cut short, or need --no-quotes", len(r.ends)+1)

@@ -155,7 +155,8 @@ func TestColumnsDoNotMakeARowOfAHeader(t *testing.T) {
 var files = flag.Uint64("files", 500, "how many random files to write and load")
 
 func TestWhateverEncodingCSVWritesLoadsExactly(t *testing.T) {
-	pieces := []string{"id", "ID", "a", "b", ",", ";", "|", "\t", " ", `"`, "\n", "\r", "\r\n", "é", byteOrderMark, "\x00", "\x1A", "#", "sep=;", `{"id":1}`, "\u00A0", "|id|", ",id,", `\.`}
+	pieces := []string{"id", "ID", "a", "b", ",", ";", "|", "\t", " ", `"`, "\n", "\r", "\r\n", "é",
+		byteOrderMark, "\x00", "\x1A", "#", "sep=;", `{"id":1}`, "\u00A0", "|id|", ",id,", `\.`}
 	for seed := range *files {
 		random := rand.New(rand.NewPCG(seed, 0))
 		names := []string{"id", "a", "b, c", `d"e`, "f;g", "h|i"}[:2+random.IntN(5)]

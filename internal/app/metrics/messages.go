@@ -29,7 +29,8 @@ func (r *Registry) addMessages(server, table string) *messages {
 		ageSeconds: peak{began: time.Now()}, hops: peak{began: time.Now()},
 	}
 	r.registry.MustRegister(attempts, m.failed,
-		prometheus.NewGaugeFunc(options("rootmeta_oldest_message_age_seconds", "The longest that a message, a timer or a task had been due, of those tried lately."), m.ageSeconds.value),
+		prometheus.NewGaugeFunc(options("rootmeta_oldest_message_age_seconds",
+			"The longest that a message, a timer or a task had been due, of those tried lately."), m.ageSeconds.value),
 		prometheus.NewGaugeFunc(options("rootmeta_message_hops", "The most messages in a row that had led to one, of those tried lately."), m.hops.value))
 	return m
 }

@@ -17,9 +17,11 @@ func (r *Registry) Store(s store.Store) store.Store {
 		return s
 	}
 	m := &measuredStore{
-		Store:    s,
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_store_requests_total", Help: "Requests to the store, each with its retries."}, []string{"operation", "outcome"}),
-		took:     prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "rootmeta_store_duration_seconds", Help: "Time taken by a request to the store."}, []string{"operation"}),
+		Store: s,
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_store_requests_total",
+			Help: "Requests to the store, each with its retries."}, []string{"operation", "outcome"}),
+		took: prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "rootmeta_store_duration_seconds",
+			Help: "Time taken by a request to the store."}, []string{"operation"}),
 	}
 	r.registry.MustRegister(m.requests, m.took)
 	return m

@@ -32,7 +32,8 @@ func logSlow(log *slog.Logger, slow time.Duration) grpc.UnaryServerInterceptor {
 		if took := time.Since(began); took >= slow && allowed.Allow() {
 			message, _ := request.(proto.Message)
 			call := audit.Of(info.FullMethod, message)
-			log.Warn("slow request", "action", call.GetAction(), "table", call.GetSubject(), "detail", call.GetDetail(), "took", took.Round(time.Millisecond), "outcome", audit.Outcome(err))
+			log.Warn("slow request", "action", call.GetAction(), "table", call.GetSubject(), "detail", call.GetDetail(),
+				"took", took.Round(time.Millisecond), "outcome", audit.Outcome(err))
 		}
 		return reply, err
 	}

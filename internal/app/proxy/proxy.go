@@ -68,9 +68,11 @@ type Proxy struct {
 func New(config Config) *Proxy {
 	metrics := promauto.With(config.Metrics)
 	p := &Proxy{
-		config:   config,
-		outcomes: metrics.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_proxy_requests_total", Help: "Requests, as ok if an owner answered, or else by the kind of error."}, []string{"outcome"}),
-		took:     metrics.NewHistogram(prometheus.HistogramOpts{Name: "rootmeta_proxy_duration_seconds", Help: "Time taken by a request, to the end of its answer.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9)}),
+		config: config,
+		outcomes: metrics.NewCounterVec(prometheus.CounterOpts{Name: "rootmeta_proxy_requests_total",
+			Help: "Requests, as ok if an owner answered, or else by the kind of error."}, []string{"outcome"}),
+		took: metrics.NewHistogram(prometheus.HistogramOpts{Name: "rootmeta_proxy_duration_seconds",
+			Help: "Time taken by a request, to the end of its answer.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9)}),
 	}
 	p.router = newRouter(config, metrics.NewCounter(prometheus.CounterOpts{Name: "rootmeta_proxy_refusals_total", Help: "Attempts that an owner refused, or that did not reach it."}))
 	p.inFlight = admit.NewQuota("proxy", cmp.Or(config.MaxRequests, DefaultRequests), 1, "requests in flight (--max-requests)")

@@ -274,7 +274,8 @@ func (w *writer) saveRegion(ctx context.Context, t *Table, keys region.Range) (s
 			if read = route; read.UID != t.UID {
 				return errReplaced()
 			}
-			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys), Hold: true, Snapshot: snapshot, Show: wire.ScanRequest_SHOW_STORED, Cursor: cursor, Cut: w.cut})
+			page, err = rows.Scan(ctx, &wire.ScanRequest{Target: rpc.Target(route, route.Start), Range: rpc.WireRange(keys),
+				Hold: true, Snapshot: snapshot, Show: wire.ScanRequest_SHOW_STORED, Cursor: cursor, Cut: w.cut})
 			return err
 		})
 		if err == nil && len(page.GetRows()) > 0 {

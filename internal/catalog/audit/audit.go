@@ -78,7 +78,8 @@ func describe(e *wire.AuditEvent, m protoreflect.Message) {
 	for i := range fields.Len() {
 		field := fields.Get(i)
 		switch name, value := string(field.Name()), m.Get(field); {
-		case !m.Has(field) || field.IsList() || field.IsMap() || slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "load", "argument", "idempotency_key", "value"}, name):
+		case !m.Has(field) || field.IsList() || field.IsMap() ||
+			slices.Contains([]string{"request_id", "token_hash", "seal", "restore", "load", "argument", "idempotency_key", "value"}, name):
 		case field.Message() != nil:
 			describe(e, value.Message())
 		case e.GetSubject() == "" && slices.Contains([]string{"table", "name", "view", "user"}, name):

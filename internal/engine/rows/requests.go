@@ -178,7 +178,8 @@ func (v *View) nextFloor(id string, keepBytes int64, now time.Time) (string, err
 		bytes += p.Total.Bytes
 	}
 	if bytes > overrunFactor*keepBytes && id > idAt(now.Add(maxOverrunLead)) {
-		return "", region.Errorf(region.ErrUnavailable, "the region remembers its limit of %d MiB of requests, and this one is from ahead of the server's clock; check both clocks", overrunFactor*keepBytes>>20)
+		return "", region.Errorf(region.ErrUnavailable,
+			"the region remembers its limit of %d MiB of requests, and this one is from ahead of the server's clock; check both clocks", overrunFactor*keepBytes>>20)
 	}
 	return min(v.layout.floor, idAt(now.Add(-minRemembered))), nil
 }

@@ -186,7 +186,8 @@ func (r *replica[R]) replay(ctx context.Context, j journal, files listing) error
 	}
 	switch id, acknowledged := newest(files.images), newest(files.ends).id; {
 	case r.at.id < acknowledged && len(files.journal) > 0:
-		return r.damaged(newest(files.journal).name(), fmt.Errorf("is damaged, or a later file is missing: the journal ends at entry %d, and %d was acknowledged", r.at.id, acknowledged))
+		return r.damaged(newest(files.journal).name(),
+			fmt.Errorf("is damaged, or a later file is missing: the journal ends at entry %d, and %d was acknowledged", r.at.id, acknowledged))
 	case max(id, acknowledged) > 0 && len(files.journal) == 0:
 		return r.damaged("journal.*", errMissing)
 	case r.at.id < id || r.at.segment != file{} && r.at.last.next() <= id:

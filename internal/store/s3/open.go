@@ -51,7 +51,8 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 	defer cancel()
 	b := &bucket{name: name, prefix: prefix, pageKeys: maxPageKeys}
 	if b.client, err = newS3Client(ctx); credentialsMayCome(err) {
-		return nil, region.Errorf(region.ErrUnavailable, "cannot get credentials for store %s; if no service is to give them, set the AWS_ variables: %v", region.Escape(location), s3Error{err})
+		return nil, region.Errorf(region.ErrUnavailable,
+			"cannot get credentials for store %s; if no service is to give them, set the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	} else if err != nil {
 		return nil, region.Errorf(region.ErrInvalid, "cannot use store %s: check the AWS_ variables: %v", region.Escape(location), s3Error{err})
 	}

@@ -30,7 +30,8 @@ type Balancer struct {
 }
 
 // NewBalancer returns one that remembers nothing.
-func NewBalancer(st *state.State, locks *keylock.Locks, roster *servers.Roster, detector *servers.Detector, tables *systable.Tables, placer *reshape.Placer, procedures *reshape.Procedures) *Balancer {
+func NewBalancer(st *state.State, locks *keylock.Locks, roster *servers.Roster, detector *servers.Detector,
+	tables *systable.Tables, placer *reshape.Placer, procedures *reshape.Procedures) *Balancer {
 	return &Balancer{state: st, locks: locks, roster: roster, detector: detector, tables: tables, placer: placer, procedures: procedures}
 }
 

@@ -47,7 +47,8 @@ type Migrations struct {
 }
 
 // NewMigrations registers the procedure that migrates.
-func NewMigrations(st *state.State, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, staging *Staging) *Migrations {
+func NewMigrations(st *state.State, locks *keylock.Locks, system *systable.Tables,
+	procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, staging *Staging) *Migrations {
 	ms := &Migrations{state: st, locks: locks, system: system, procedures: procedures, tables: tables, seals: seals, staging: staging}
 	procedures.Register(kindMigrate, reshape.Kind{Locks: migrationLocks, Finish: ms.finish, Reserve: reserveMigration})
 	return ms

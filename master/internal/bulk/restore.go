@@ -45,7 +45,8 @@ type Restores struct {
 }
 
 // NewRestores registers the two procedures of a restore.
-func NewRestores(st *state.State, jobs *job.Runner, locks *keylock.Locks, system *systable.Tables, procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, boundaries *systable.Boundaries) *Restores {
+func NewRestores(st *state.State, jobs *job.Runner, locks *keylock.Locks, system *systable.Tables,
+	procedures *reshape.Procedures, tables *schema.Tables, seals *Seals, boundaries *systable.Boundaries) *Restores {
 	r := &Restores{state: st, jobs: jobs, locks: locks, system: system, procedures: procedures, tables: tables, seals: seals, boundaries: boundaries}
 	procedures.Register(kindBeginRestore, reshape.Kind{
 		Locks:  func(p *reshape.Procedure) []*keylock.Lock { return keylock.ToRestore(p.Table, p.Uid) },

@@ -46,7 +46,8 @@ type Checker struct {
 }
 
 // New returns a checker that goes on waiting for a recovery while inFlux says that there is one, and epochs are being drawn.
-func New(counters *state.Counters, s store.Store, locks *keylock.Locks, roster *servers.Roster, placer *reshape.Placer, tables *systable.Tables, jobs *job.Runner, inFlux func() bool) *Checker {
+func New(counters *state.Counters, s store.Store, locks *keylock.Locks, roster *servers.Roster,
+	placer *reshape.Placer, tables *systable.Tables, jobs *job.Runner, inFlux func() bool) *Checker {
 	return &Checker{counters: counters, store: s, locks: locks, roster: roster, placer: placer, tables: tables.ForReports(), jobs: jobs, inFlux: inFlux}
 }
 

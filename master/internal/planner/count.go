@@ -52,7 +52,8 @@ func (p *pool) evenCounts(eager bool) {
 		if p.surplus(from)-p.surplus(to) <= one {
 			return false
 		}
-		reason := fmt.Sprintf("%s has %d regions, %.0f more than its share; %s has %d", region.Escape(from.Name), from.total, math.Ceil(p.surplus(from)), region.Escape(to.Name), to.total)
+		reason := fmt.Sprintf("%s has %d regions, %.0f more than its share; %s has %d", region.Escape(from.Name),
+			from.total, math.Ceil(p.surplus(from)), region.Escape(to.Name), to.total)
 		// What the two would even out, of each table.
 		lead := func(c class) float64 {
 			return (float64(from.counts[c])*to.Weight - float64(to.counts[c])*from.Weight) / (from.Weight + to.Weight)

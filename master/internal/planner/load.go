@@ -130,7 +130,8 @@ func (p *pool) shed(from, to *node) bool {
 	}
 	if len(whole) == 0 { // One that is too large still helps, if it leaves the two closer.
 		for _, r := range slices.Backward(from.regions) {
-			if r.on == from && r.Load > worthACut && (to.load+r.Load)/to.Weight < from.level()-worthACut/from.Weight && (to.load+r.Load)/to.Weight < p.fair*trigger && p.takes(to, r.class) {
+			if r.on == from && r.Load > worthACut && (to.load+r.Load)/to.Weight < from.level()-worthACut/from.Weight &&
+				(to.load+r.Load)/to.Weight < p.fair*trigger && p.takes(to, r.class) {
 				whole = append(whole, r)
 				break
 			}

@@ -77,7 +77,8 @@ type Procedures struct {
 }
 
 // NewProcedures knows the kinds that make just one change.
-func NewProcedures(st *state.State, jobs *job.Runner, locks *keylock.Locks, roster *servers.Roster, placer *Placer, tables *systable.Tables, history *systable.History, boundaries *systable.Boundaries) *Procedures {
+func NewProcedures(st *state.State, jobs *job.Runner, locks *keylock.Locks, roster *servers.Roster, placer *Placer,
+	tables *systable.Tables, history *systable.History, boundaries *systable.Boundaries) *Procedures {
 	ps := &Procedures{state: st, jobs: jobs, locks: locks, roster: roster, placer: placer, tables: tables, history: history, boundaries: boundaries}
 	oneChange := Kind{
 		Locks:  func(p *Procedure) []*keylock.Lock { return []*keylock.Lock{keylock.OnRoutes(p.Change.Subjects())} },

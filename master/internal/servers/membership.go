@@ -178,7 +178,8 @@ func (ro *Roster) settleGroup(ctx context.Context, group string, rowStore bool, 
 	}
 	switch {
 	case taken && rowStore:
-		return region.Errorf(region.ErrInvalid, "group %s has servers or tables of programs that keep their own state, so a row-store server cannot join it: choose another group", group)
+		return region.Errorf(region.ErrInvalid,
+			"group %s has servers or tables of programs that keep their own state, so a row-store server cannot join it: choose another group", group)
 	case taken:
 		return region.Errorf(region.ErrInvalid, "group %s has servers or tables of the row store, so a program that keeps its own state cannot join it: choose another group", group)
 	}

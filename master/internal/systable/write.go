@@ -95,7 +95,8 @@ func names(routes []region.Route) (names []string) {
 func (t *Tables) WriteRows(ctx context.Context, table string, mutations ...*wire.Mutation) error {
 	mutations = slices.SortedFunc(slices.Values(mutations), func(a, b *wire.Mutation) int { return slices.Compare(a.GetKey(), b.GetKey()) })
 	keyOf := func(m *wire.Mutation) string { return string(m.GetKey()) }
-	return writeInOrder(ctx, t, table, mutations, keyOf, func(ctx context.Context, conn grpc.ClientConnInterface, to *wire.Target, mark *wire.Mark, mutations []*wire.Mutation) error {
+	return writeInOrder(ctx, t, table, mutations, keyOf, func(ctx context.Context, conn grpc.ClientConnInterface,
+		to *wire.Target, mark *wire.Mark, mutations []*wire.Mutation) error {
 		_, err := wire.NewRowsClient(conn).Write(ctx, &wire.WriteRequest{Target: to, Mark: mark, Mutations: mutations})
 		return err
 	})
