@@ -63,7 +63,7 @@ generate:
 check-generated:
 	scripts/check-generated
 
-# rootmeta beside its peers, for about 50 minutes. BENCHFLAGS='-only put' picks suites.
+# rootmeta beside its peers, for about 45 minutes. BENCHFLAGS='-only put' picks suites.
 bench:
 	scripts/fetch zookeeper minio nginx postgres
 	go -C integration/bench run . $(BENCHFLAGS)
