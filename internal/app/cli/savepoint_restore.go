@@ -23,10 +23,13 @@ one is never overwritten. A whole restore into a cluster that has no users bring
 		Example: "  rootmeta savepoint restore backups/monday --table orders=orders_monday --regions 16",
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&choices, "table", nil, "restore only `OLD[=NEW]`, a table or a view; NEW is a copy with a new uid; repeat it for more")
+	flags.StringArrayVar(&choices, "table", nil,
+		"restore only `OLD[=NEW]`, a table or a view; NEW is a copy with a new uid; repeat it for more")
 	flags.Uint64Var(&options.Regions, "regions", 0, "cut each table's rows into `N` even regions")
-	flags.BoolVar(&users, "users", false, "restore the users even into a cluster that has or had some; with --table, only those with grants on it")
-	flags.BoolVar(&options.UsersOnly, "users-only", false, "restore every user and grant as saved, even those dropped or revoked since, and no table")
+	flags.BoolVar(&users, "users", false,
+		"restore the users even into a cluster that has or had some; with --table, only those with grants on it")
+	flags.BoolVar(&options.UsersOnly, "users-only", false,
+		"restore every user and grant as saved, even those dropped or revoked since, and no table")
 	flags.BoolVar(&dryRun, "dry-run", false, "check everything, show what would be restored, and change nothing")
 
 	return p.connected(cmd, func(ctx context.Context, c *client.Client, args []string) error {
@@ -119,5 +122,6 @@ func printRestored(out *output, plan *savepoint.Plan, dryRun bool) {
 		out.encode(r)
 		out.sentence("user %s: %s, with the grants [%s]", r.User, either(r.New, "the saved token", "as it is"), strings.Join(r.Grants, ", "))
 	}
-	out.sentence(either(dryRun, "would restore", "restored")+" %s and %s", counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
+	out.sentence(either(dryRun, "would restore", "restored")+" %s and %s",
+		counted(uint64(len(plan.Tables)), "table"), counted(uint64(len(plan.Views)), "view"))
 }
