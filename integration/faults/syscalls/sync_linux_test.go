@@ -90,8 +90,9 @@ func traceIn(t *testing.T, dir, writer string, options ...string) (calls []strin
 		fixture.Missing(t, "strace")
 	}
 	log := filepath.Join(dir, "trace")
-	cmd := exec.CommandContext(t.Context(), "strace", slices.Concat(
-		[]string{"-o", log, "-y", "-e", "trace=write,pwrite64,fsync,fdatasync,linkat"}, options, []string{os.Args[0], writer})...)
+	// Go preempts with signals. If strace reported one, it would cut in two the line of another thread's call.
+	always := []string{"-o", log, "-y", "-e", "signal=none", "-e", "trace=write,pwrite64,fsync,fdatasync,linkat"}
+	cmd := exec.CommandContext(t.Context(), "strace", slices.Concat(always, options, []string{os.Args[0], writer})...)
 	cmd.Env = append(os.Environ(), rootVariable+"="+filepath.Join(dir, "store"), "GORACE=atexit_sleep_ms=0")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -101,6 +102,7 @@ func traceIn(t *testing.T, dir, writer string, options ...string) (calls []strin
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Logf("strace wrote:\n%s", text)
 	for line := range strings.SplitSeq(strings.ReplaceAll(string(text), dir, "DIR"), "\n") {
 		line = thread.ReplaceAllString(line, "")
 		if m := said.FindStringSubmatch(line); m != nil {
