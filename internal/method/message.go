@@ -124,6 +124,8 @@ func (t *Txn) post(m *wire.Message, due int64) (backlog uint64, _ error) {
 	switch {
 	case m.GetTaskId() != "":
 		part, rest = objectrow.Task, objectrow.Address(m.GetTable(), m.GetMethod())
+	case due > m.GetSince() && m.GetAttempts() > 0:
+		part, rest = objectrow.Timer, objectrow.Paused+objectrow.Timed(due, "")
 	case due > 0:
 		part, rest = objectrow.Timer, objectrow.Timed(due, "")
 	default:

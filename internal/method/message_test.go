@@ -284,6 +284,43 @@ func TestATimerThatFailsKeepsItsNameUntilAVerdict(t *testing.T) {
 	o.expect([]any{o.notes("a"), len(o.posted("a", objectrow.Failed)), o.left()}, []any{"2", 1, 1})
 }
 
+func TestATimerThatFailedWhileTheClockWasAheadRunsAtItsOwnTime(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	o := newOffice(t)
+	o.expect(o.call(func(txn *Txn) {
+		txn.Send(letter("a", "1"), o.now.Add(time.Minute))
+		txn.Send(named("n", letter("a", "2")), o.now.Add(time.Hour))
+		txn.Send(named("cancelled", letter("a", "x")), o.now.Add(time.Hour))
+		txn.Send(letter("a", "3"), o.now.Add(year+time.Hour))
+	}), nil)
+	o.on = func(*Txn, string) error { return region.ErrUnavailable }
+	o.pass(year)
+	o.on = nil
+	o.expect(o.call(func(txn *Txn) { txn.Cancel("cancelled") }), nil)
+	for _, step := range []struct {
+		passes time.Duration
+		notes  string
+	}{{2*time.Minute - year, "1"}, {57 * time.Minute, "1"}, {time.Minute, "12"}, {year - 1, "12"}, {1, "123"}} {
+		o.pass(step.passes)
+		o.expect(o.notes("a"), step.notes)
+	}
+	o.expect(o.left(), 0)
+}
+
+func TestPausedTimersAndOthersRunInOrderOfTime(t *testing.T) {
+	o := newOffice(t)
+	o.expect(o.call(func(txn *Txn) {
+		txn.Send(letter("a", "2"), o.now)
+		txn.Send(letter("a", "1"), o.now.Add(firstPause/2))
+		txn.Send(letter("a", "3"), o.now.Add(2*firstPause))
+	}), nil)
+	o.on = failOn("2", region.ErrUnavailable)
+	o.pass(0)
+	o.on = nil
+	o.pass(time.Second)
+	o.expect([]any{o.notes("a"), o.left()}, []any{"123", 0})
+}
+
 func TestClearCallsOffTimersAndKeepsWhatHasBeenSent(t *testing.T) {
 	o := newOffice(t)
 	o.send(letter("b", "1"), named("n", letter("a", "x")), named("m", letter("b", "y")))

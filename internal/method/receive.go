@@ -12,7 +12,6 @@ import (
 
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
-	"github.com/rootmeta/rootmeta/region"
 )
 
 // Several messages or timers share a turn and an entry, until they have taken this long or written this much.
@@ -90,56 +89,4 @@ func (t *Txn) Forget(from *wire.Sender, upTo uint64) (bool, error) {
 	}
 	t.put(mark, Write{Deleted: true})
 	return true, nil
-}
-
-// Fire takes some of the timers that are due in an object of a table. It returns when the next is, or 0 if there is none.
-// After an error the transaction must be dropped.
-//
-// A timer to the object itself is taken and run in one entry, so a call that has cancelled or replaced it has won.
-// Any other becomes a message.
-func (t *Txn) Fire(table string, run Runner) (nextMicros int64, err error) {
-	timers := objectrow.Within(t.key, objectrow.Timer, region.Range{}) // All, each time: one may set another that is overdue.
-	for began, first := time.Now(), true; ; first = false {
-		next, err := t.first(timers)
-		if err != nil || next.Message == nil || next.Due > t.now.UnixMicro() || !first && t.full(began) {
-			return next.Due, err
-		}
-		if err := t.fire(table, next, run); err != nil {
-			return 0, err
-		}
-	}
-}
-
-// NextTimer returns when the object's first timer is due, or 0 if it has none.
-func (t *Txn) NextTimer() (micros int64, err error) {
-	p, err := t.first(objectrow.Within(t.key, objectrow.Timer, region.Range{}))
-	return p.Due, err
-}
-
-func (t *Txn) fire(table string, p Posted, run Runner) error {
-	if p.GetTable() != table || string(p.GetKey()) != t.key {
-		if err := t.remove(p); err != nil {
-			return err
-		}
-		_, err := t.post(p.Message, 0)
-		return err
-	}
-	inner := t.nested(p.Message, Origin{Table: table, Key: p.GetKey(), number: p.Number})
-	if err := inner.remove(p); err != nil { // First, so that the method may use the name again.
-		return err
-	}
-	result, err := run(inner)
-	switch {
-	case err != nil:
-		return err
-	case !Concludes(result):
-		return t.postpone(p, reason(result))
-	case result.GetError() == nil:
-		t.absorb(inner)
-	default:
-		if err := t.remove(p); err != nil {
-			return err
-		}
-	}
-	return t.conclude(p.Message, nil, result)
 }

@@ -19,7 +19,7 @@ func (p *partition) alarmHandler() *method.Handler {
 	return p.server.config.Handlers.Find(p.route.Table, method.OnAlarm)
 }
 
-// search finds the region's timers, from one on. It reads only a few rows of each object, besides its tasks and failures.
+// search finds the region's timers, from one on. It reads only a few rows of each object, besides its tasks and what has failed.
 func (s *schedule) search(from timer) {
 	p, found, failed := s.p, 0, 0
 	basis, err := p.wake()

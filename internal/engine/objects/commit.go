@@ -42,7 +42,7 @@ func (d *decision) callOff(t *turn) (err error) {
 		if !w.Deleted || part != objectrow.Timer && part != objectrow.Task {
 			return true
 		}
-		if replace = replace || part == objectrow.Timer; part == objectrow.Task {
+		if replace = replace || part == objectrow.Timer; part == objectrow.Task || objectrow.IsPausedTimer(row) {
 			value, _, err = t.overlay.Get(row)
 		}
 		stale, _ := timerOf(row, value)

@@ -16,13 +16,17 @@ func timerOfMessage(t *testing.T, part objectrow.Part, due time.Time, attempts u
 	if err != nil {
 		t.Fatal(err)
 	}
-	found, _ := timerOf(objectrow.Key("a", part, objectrow.Numbered(objectrow.Address("t", "b"), 1)), objectrow.Timed(due.UnixMicro(), string(stored)))
+	rest := objectrow.Address("t", "b")
+	if part == objectrow.Timer {
+		rest = objectrow.Paused + objectrow.Timed(due.UnixMicro(), "")
+	}
+	found, _ := timerOf(objectrow.Key("a", part, objectrow.Numbered(rest, 1)), objectrow.Timed(due.UnixMicro(), string(stored)))
 	return found
 }
 
 func TestAPauseThatWasSetByAClockThatWasAheadIsOver(t *testing.T) {
 	tomorrow := time.Now().Add(24 * time.Hour)
-	for _, part := range []objectrow.Part{objectrow.Outbox, objectrow.Task} {
+	for _, part := range []objectrow.Part{objectrow.Outbox, objectrow.Task, objectrow.Timer} {
 		if got := timerOfMessage(t, part, tomorrow, 1); got.micros > time.Now().UnixMicro() {
 			t.Errorf("a row of part %d waits until %v", part, time.UnixMicro(got.micros))
 		}

@@ -54,7 +54,7 @@ func timerOf(row, value string) (t timer, ok bool) {
 	default:
 		return t, false
 	}
-	if t.micros, _ = objectrow.CutTime(value); t.micros > 0 && t.rest != "" {
+	if t.micros, _ = objectrow.CutTime(value); t.micros > 0 && (t.rest != "" || objectrow.IsPausedTimer(row)) {
 		p, _ := method.Decode(row, value) // The job reports any damage.
 		if t.paused = p.GetAttempts() > 0; t.paused && !p.Waits(time.Now()) {
 			t.micros = min(t.micros, time.Now().UnixMicro())
@@ -72,6 +72,9 @@ func skipFrom(row string) string {
 	case objectrow.Expiry, objectrow.Receipt, objectrow.Entry:
 		return objectrow.Key(key, objectrow.Cleared, "")
 	case objectrow.Timer:
+		if objectrow.IsPausedTimer(row) {
+			return ""
+		}
 		return objectrow.Key(key, objectrow.Outbox, "")
 	case objectrow.Outbox:
 		address, _ := objectrow.CutNumber(rest)

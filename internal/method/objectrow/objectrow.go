@@ -9,6 +9,7 @@
 //	Entry    the entry's key                 the entry's value
 //	Cleared                                  time of the purge, version at the clearing
 //	Timer    time, number                    time, message
+//	         eight 00, time, number          the same, for one that is paused after a failure
 //	Outbox   receiver's address, number      time of the next attempt or 0, message
 //	Task     the task's address, number      the same
 //	Failed   number                          time of the failure, message
@@ -144,3 +145,12 @@ func CutNumber(text string) (rest string, number uint64) {
 
 // HoldsMessages reports whether each row of a part is a message.
 func (p Part) HoldsMessages() bool { return Timer <= p && p <= Failed }
+
+// Paused begins the rest of a timer that is paused after a failure. It sorts before every time that a timer can have.
+const Paused = "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// IsPausedTimer reports whether a row is that of such a timer.
+func IsPausedTimer(row string) bool {
+	_, part, rest := Split(row)
+	return part == Timer && strings.HasPrefix(rest, Paused)
+}
