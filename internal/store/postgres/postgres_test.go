@@ -207,6 +207,31 @@ func TestSomebodysLongTransactionDoesNotMakeEachCommitDearer(t *testing.T) {
 	}
 }
 
+func TestTLSIsUsedAndChecksTheCertificate(t *testing.T) {
+	p := server(t)
+	const verified = "?sslmode=verify-full&sslrootcert="
+	caFile, _ := fixture.Certificate(t)
+	refused := func(url, cause string) {
+		t.Helper()
+		if err := refusal(t, url, nil); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want a refusal that says %q", err, cause)
+		}
+	}
+	refused(p.URL()+verified+caFile, "server refused TLS")
+	caFile = p.OfferTLS()
+	refused(p.URL()+verified+"system", "unknown authority")
+	refused(strings.Replace(p.URL(), "127.0.0.1", "localhost", 1)+verified+caFile, "not localhost")
+
+	s := open(t, p.URL()+verified+caFile, nil)
+	put(t, s, "before")
+	p.Restart()
+	put(t, s, "after")
+	holds(t, s, "before", "before")
+	if all := p.SQL("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'rootmeta'"); all != "t" {
+		t.Errorf("that every connection uses TLS is %q", all)
+	}
+}
+
 func TestNoErrorHasThePassword(t *testing.T) {
 	p := server(t)
 	at, nowhere := p.Address(), fixture.FreeAddress(t)
