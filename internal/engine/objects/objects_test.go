@@ -93,7 +93,7 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 				if b.onPeek != nil {
 					b.onPeek()
 				}
-				return text(o).Get(), nil
+				return o.Caller().User + text(o).Get(), nil
 			}),
 			object.OnAlarm("t", func(ctx context.Context, o *object.Object) error { return b.onAlarm(ctx, o) }),
 			object.NewMethod[string, string]("u", "do").Handle(func(ctx context.Context, o *object.Object, argument string) (string, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/internal/base/wait"
+	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/wire"
@@ -74,7 +75,7 @@ func (s *Server) beginPoll(ctx context.Context, request *wire.WatchRequest) (*pa
 	if err != nil {
 		return nil, nil, err
 	}
-	w, idle := p.watches.join(h, request)
+	w, idle := p.watches.join(h, audit.User(ctx), request)
 	p.startRefresher(idle)
 	return p, w, nil
 }
@@ -125,7 +126,7 @@ func (p *partition) query(q *watchedQuery, again bool) (*wire.WatchResponse, err
 	}
 	defer basis.Release()
 	txn := method.NewTxn(t.key, time.Now(), basis.Version(), viewRows{basis.View})
-	txn.Outside = true
+	txn.Outside, txn.Origin.User = true, q.user
 	a := attempt{turn: t, handler: q.handler, txn: txn, argument: []byte(q.argument), again: again, admission: &admission{}}
 	defer a.admission.end()
 	response, err := p.run(p.ctx, p.ctx, a)

@@ -8,18 +8,21 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/catalog/audit"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 )
 
 // poll waits until an object's text is not the one that has been seen, which is nil for a first poll.
-func (b *bench) poll(key string, seen *string) string {
+func (b *bench) poll(key string, seen *string) string { return b.pollAs("", key, seen) }
+
+func (b *bench) pollAs(user, key string, seen *string) string {
 	request := &wire.WatchRequest{Target: rpc.Target(b.route, key), Method: "peek"}
 	if seen != nil {
 		request.Hash = method.Watched(&wire.CallResponse{Reply: []byte(`"` + *seen + `"`)}).GetHash()
 	}
-	news, err := b.server.WatchesService().Poll(b.t.Context(), request)
+	news, err := b.server.WatchesService().Poll(audit.WithUser(b.t.Context(), user), request)
 	reply, refusal := method.Result(news.GetResponse())
 	if err = cmp.Or(err, refusal); err != nil {
 		return rpc.KindName(err) + ": " + err.Error()
@@ -59,6 +62,20 @@ func TestEqualWatchesShareOneRunForEachChange(t *testing.T) {
 		defer ws.mu.Unlock()
 		if len(ws.byKey) > 0 {
 			t.Errorf("%d objects are remembered after their watches", len(ws.byKey))
+		}
+	})
+}
+
+func TestAWatchedQueryAnswersEachUserAsACallWould(t *testing.T) {
+	simulate(t, func(_ *testing.T, b *bench) {
+		polls := map[string]<-chan string{}
+		for _, user := range []string{"ann", "bob"} {
+			b.expect(b.pollAs(user, "a", nil), user)
+			polls[user] = later(func() string { return b.pollAs(user, "a", &user) })
+		}
+		b.call("a", "1")
+		for user, poll := range polls {
+			b.expect(<-poll, user+"1")
 		}
 	})
 }

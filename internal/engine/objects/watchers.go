@@ -35,6 +35,7 @@ type watchedObject struct {
 type queryID struct {
 	handler  *method.Handler
 	argument string
+	user     string // A query may answer each caller differently.
 }
 
 // A watchedQuery is what equal watches share.
@@ -67,10 +68,10 @@ type answer struct {
 }
 
 // join returns a waiter, which must leave, and its object if the caller has to start a refresher for that.
-func (ws *watches) join(h *method.Handler, request *wire.WatchRequest) (*waiter, *watchedObject) {
+func (ws *watches) join(h *method.Handler, user string, request *wire.WatchRequest) (*waiter, *watchedObject) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	q := ws.find(string(request.GetTarget().GetKey()), queryID{h, string(request.GetArgument())})
+	q := ws.find(string(request.GetTarget().GetKey()), queryID{h, string(request.GetArgument()), user})
 	w := &waiter{query: q, hash: request.GetHash(), after: q.runs, answered: make(chan answer, 1)}
 	// A first poll gets a run of its own time, as a call would: a query may look at the clock.
 	current := q.asOf == q.object.writes && len(w.hash) > 0
