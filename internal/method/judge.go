@@ -44,6 +44,7 @@ func (t *Txn) Discard(number uint64) error {
 }
 
 // Retry sends a failed message anew, or ends the pause of one that is pending. No timer fires early by that.
+// One that has failed at its receiver goes out from there, and still names its first sender.
 func (t *Txn) Retry(number uint64) error {
 	p, err := t.numbered(number)
 	if err != nil {
@@ -59,7 +60,7 @@ func (t *Txn) Retry(number uint64) error {
 	if err := t.remove(p); err != nil {
 		return err
 	}
-	p.Since, p.Attempts, p.Error, p.FromTable, p.FromKey = max(due, now), 0, "", "", nil
+	p.Since, p.Attempts, p.Error = max(due, now), 0, ""
 	_, err = t.post(p.Message, due)
 	return err
 }

@@ -246,6 +246,27 @@ func TestAnOwnErrorIsAnsweredOrKeptAndThePairGoesOn(t *testing.T) {
 	o.expect(string(answers[1].GetArgument()), `{"key":"Yg==","argument":1,"reply":"done"}`)
 }
 
+func TestAFailedMessageKeepsItsSenderThroughRetries(t *testing.T) {
+	o := newOffice(t)
+	var callers []string
+	o.on = func(txn *Txn, _ string) error {
+		callers = append(callers, txn.Origin.Table+"/"+string(txn.Origin.Key))
+		return errVerdict
+	}
+	o.send(letter("b", "1"))
+	o.deliver()
+	for range 2 {
+		o.must("b", func(txn *Txn) error { return txn.Retry(o.posted("b", objectrow.Failed)[0].Number) })
+		again, fromB := o.posted("b", objectrow.Outbox), &wire.Sender{Table: "t", Uid: "obj-t", Key: []byte("b"), Calls: "t"}
+		o.must("b", func(txn *Txn) error {
+			response, err := txn.Receive(Delivery(fromB, again), true, o.run)
+			return errors.Join(err, txn.Acknowledge(again, response))
+		})
+		o.expect(string(o.posted("b", objectrow.Failed)[0].GetFromKey()), "a")
+	}
+	o.expect(callers, "[t/a t/a t/a]")
+}
+
 func TestTimersFireInOrderUnlessReplacedOrCancelled(t *testing.T) {
 	o := newOffice(t)
 	in := func(seconds int) time.Time { return o.now.Add(time.Duration(seconds) * time.Second) }

@@ -160,7 +160,9 @@ func (a Answer) Encode() ([]byte, error) {
 func (t *Txn) fail(m *wire.Message, from *wire.Sender, why string) {
 	m = proto.CloneOf(m)
 	m.Name, m.Attempts, m.Error = nil, m.GetAttempts()+1, why
-	m.FromTable, m.FromKey = from.GetTable(), from.GetKey()
+	if m.GetFromTable() == "" {
+		m.FromTable, m.FromKey = from.GetTable(), from.GetKey()
+	}
 	t.version++
 	t.put(objectrow.Key(t.key, objectrow.Failed, objectrow.Numbered("", t.version)), encode(t.now.UnixMicro(), m))
 }

@@ -26,6 +26,9 @@ type Runner func(*Txn) (*wire.CallResponse, error)
 // nested returns a transaction for one message, whose writes count only if they are absorbed.
 func (t *Txn) nested(cause *wire.Message, from Origin) *Txn {
 	inner := NewTxn(t.key, t.now, t.version, &t.rows)
+	if cause.GetFromTable() != "" { // An operator has had it tried again.
+		from.Table, from.Key = cause.GetFromTable(), cause.GetFromKey()
+	}
 	inner.Cause, inner.Origin = cause, from
 	return inner
 }
