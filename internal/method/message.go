@@ -92,8 +92,10 @@ func (t *Txn) send(m *wire.Message, at time.Time) {
 		m.Hops = t.Cause.GetHops() + 1
 	}
 	var due int64
-	if !at.IsZero() || m.Name != nil && m.GetTaskId() == "" {
+	if !at.IsZero() {
 		due = max(at.Add(time.Microsecond-1).UnixMicro(), 1) // It rounds up, so that no timer fires early.
+	} else if m.Name != nil && m.GetTaskId() == "" {
+		due = t.now.UnixMicro() // Any earlier, and a loop of these would keep the object's other timers from ever being first.
 	}
 	m.Since, m.Trace = max(due, t.now.UnixMicro()), t.trace
 	t.change(func() error {

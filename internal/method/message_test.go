@@ -293,6 +293,24 @@ func TestTimersFireInOrderUnlessReplacedOrCancelled(t *testing.T) {
 	o.expect([]any{o.notes("a"), o.notes("b"), o.left()}, []any{"01234", "5", 0})
 }
 
+func TestALoopOfTimersThatAreDueAtOnceLetsOtherTimersRun(t *testing.T) {
+	o := newOffice(t)
+	o.on = func(txn *Txn, argument string) error {
+		if notes, _ := txn.Get("notes"); argument == "0" {
+			txn.Cancel("step")
+		} else if len(notes) < 100 {
+			txn.Send(named("step", letter("a", "1")), time.Time{})
+		}
+		return nil
+	}
+	o.expect(o.call(func(txn *Txn) {
+		txn.Send(named("step", letter("a", "1")), time.Time{})
+		txn.Send(letter("a", "0"), o.now.Add(time.Second))
+	}), nil)
+	o.pass(time.Minute)
+	o.expect([]any{o.notes("a"), o.left()}, []any{"10", 0})
+}
+
 func TestATimerThatFailsKeepsItsNameUntilAVerdict(t *testing.T) {
 	o := newOffice(t)
 	o.on = failOn("1", errors.New("not yet"))
