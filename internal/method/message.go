@@ -101,7 +101,7 @@ func (t *Txn) send(m *wire.Message, at time.Time) {
 	t.change(func() error {
 		backlog, err := t.post(m, due)
 		if backlog > MaxBacklog && t.Outside {
-			t.refused = region.Errorf(region.ErrUnavailable, "the object's backlog is full: it has %d messages and tasks pending, which is the limit", MaxBacklog)
+			t.refused = region.Errorf(region.ErrUnavailable, "the object's backlog has no room for this call; the limit is %d messages and tasks pending", MaxBacklog)
 		}
 		return err
 	})
