@@ -33,9 +33,9 @@ func TestTheFirstScreenInChromium(t *testing.T) {
 
 	const loads = `[...document.querySelectorAll("#servers tr:has(.server)")].map((row) => Number(row.cells[3].firstChild?.data.replace(",", "")))`
 	b.run("load on the index alone is shown, and compared with nothing", func(b browser) {
-		for range 3 {
-			repeat(b.T, func() {
-				for range c.client.Table("orders").Routes(b.Context(), region.Range{}) { // It reads the index, as the page does.
+		for range 16 { // On a busy machine, a few callers would not reach the load that is awaited.
+			repeat(b.T, func() { // It reads the index, as the page does.
+				for range c.client.Table("orders").Routes(b.Context(), region.Prefix("order-1000")) {
 					break
 				}
 			})
