@@ -1,6 +1,7 @@
 package access
 
 import (
+	"context"
 	"testing"
 
 	"github.com/rootmeta/rootmeta/integration/harness/storm"
@@ -51,5 +52,34 @@ func TestAReaderCallsOnlyQueriesAndAViewGivesOnlyItsObjects(t *testing.T) {
 		wantKind(t, "joining with only a grant", errOf(master.Join(c.ctx, join)), kinds[0])
 		owner := &wire.Incarnation{Server: route.Server, Group: route.Group, StartCode: route.StartCode, RowStore: rowStore}
 		wantKind(t, "speaking for a node", errOf(master.Leave(c.ctx, &wire.LeaveRequest{Incarnation: owner, Closed: true})), kinds[1])
+	}
+}
+
+func TestAQuerySeesItsUserHoweverItIsAsked(t *testing.T) {
+	who, touch := object.NewQuery[struct{}, string]("people", "who"), object.NewMethod[struct{}, struct{}]("people", "touch")
+	handlers, err := method.NewSet([]object.Handler{
+		who.Handle(func(_ context.Context, o *object.Object, _ struct{}) (string, error) { return o.Caller().User, nil }),
+		touch.Handle(func(_ context.Context, o *object.Object, _ struct{}) (struct{}, error) {
+			object.Value[bool](o, "touched").Set(true)
+			return struct{}{}, nil
+		}),
+	})
+	must(t, err)
+	c := start(t, func(config *node.Config) { config.Handlers = handlers })
+	must(t, errOf(touch.Call(c.ctx, c.operator, "a", struct{}{})))
+	for _, name := range []string{"billing", "reports"} {
+		user, _ := c.user(name, "read people")
+		if got, err := who.Call(c.ctx, user, "a", struct{}{}); got != name {
+			t.Errorf("a call by %s sees %q, %v", name, got, err)
+		}
+		if got, err := collect(who.CallRange(c.ctx, user, all, struct{}{})); len(got) != 1 || got[0].Value != name {
+			t.Errorf("a call of a range by %s sees %v, %v", name, got, err)
+		}
+		for got, err := range who.Watch(c.ctx, user, "a", struct{}{}) {
+			if got != name {
+				t.Errorf("a watch by %s sees %q, %v", name, got, err)
+			}
+			break
+		}
 	}
 }

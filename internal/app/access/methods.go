@@ -81,7 +81,7 @@ var methods = map[string]method{
 	wire.Objects_Deliver_FullMethodName: {rule: noUser},
 	wire.Objects_Mend_FullMethodName:    {rule: before(mendObject), current: true},
 
-	wire.Watches_Poll_FullMethodName:    {rule: around(watchObject)},
+	wire.Watches_Poll_FullMethodName:    {rule: around(watchObject), named: true},
 	wire.WatchRelay_Poll_FullMethodName: {rule: before(relayedWatch)},
 
 	wire.Membership_Join_FullMethodName:     {rule: before(serving[*wire.JoinRequest])},
