@@ -63,6 +63,5 @@ func prepare[In, Out any](o *Object, table, name string, argument In, with []Sen
 }
 
 // Cancel calls off the timer or the task of that name, if there is one. It is too late for a timer to another object that
-// has come due. A run of a task that is under way goes on, but its result is dropped. The result of one that has ended is
-// a message, and still arrives.
+// has come due. A run of a task that has begun goes on, but its result is dropped.
 func (o *Object) Cancel(name string) { o.txn.Cancel(name) }

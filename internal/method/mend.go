@@ -75,8 +75,7 @@ func (t *Txn) Shrink() error {
 		size += bytes
 		return len(timers)+len(entries) < MaxWrites/share && size < MaxWriteBytes/share
 	}
-	err := scanPosted(&t.rows, objectrow.Within(t.key, objectrow.Timer, region.Range{}), func(p Posted) bool {
-		p.Argument = nil
+	err := t.scanTimers(func(p Posted) bool {
 		timers = append(timers, p)
 		return fits(len(p.Row) + len(p.GetName()))
 	})

@@ -204,10 +204,17 @@ func (t *Txn) callOff(name string) error {
 	return t.remove(p)
 }
 
+// scanTimers visits the timers that a clearing removes. It keeps a task, and so the task's result too.
+func (t *Txn) scanTimers(visit func(Posted) bool) error {
+	return scanPosted(&t.rows, objectrow.Within(t.key, objectrow.Timer, region.Range{}), func(p Posted) bool {
+		p.Argument = nil
+		return p.GetResult() || visit(p)
+	})
+}
+
 func (t *Txn) clearTimers() error {
 	var timers []Posted
-	err := scanPosted(&t.rows, objectrow.Within(t.key, objectrow.Timer, region.Range{}), func(p Posted) bool {
-		p.Argument = nil
+	err := t.scanTimers(func(p Posted) bool {
 		timers = append(timers, p)
 		return len(timers) <= MaxWrites // Past that, the call is about to be refused.
 	})

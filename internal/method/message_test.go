@@ -397,6 +397,29 @@ func TestATasksResultIsTakenOnceAndNotAfterItIsCalledOff(t *testing.T) {
 	o.expect([]int{len(o.posted("a", objectrow.Outbox)), o.left()}, []int{1, 2}) // The other row is the backlog.
 }
 
+func TestANamedTaskCanBeCalledOffUntilThenHasRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*Txn)
+		runs      int
+	}{
+		"left alone": {func(*Txn) {}, 1},
+		"cleared":    {(*Txn).Clear, 1},
+		"cancelled":  {func(txn *Txn) { txn.Cancel("n") }, 0},
+		"replaced":   {func(txn *Txn) { txn.Start(named("n", letter("", "2")), time.Time{}) }, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOffice(t)
+			o.expect(o.call(func(txn *Txn) { txn.Start(named("n", answered(letter("", "1"))), time.Time{}) }), nil)
+			o.must("a", func(txn *Txn) error {
+				return txn.Finish(o.posted("a", objectrow.Task)[0].Row, &wire.CallResponse{Reply: []byte("7")})
+			})
+			o.expect(o.call(c.meanwhile), nil)
+			o.pass(0)
+			o.expect([]int{strings.Count(o.notes("a"), `"reply":7`), len(o.posted("a", objectrow.Outbox))}, []int{c.runs, 0})
+		})
+	}
+}
+
 func TestAFullBacklogRefusesCallsButNoDelivery(t *testing.T) {
 	o := newOffice(t)
 	for _, key := range []string{"a", "b"} {

@@ -140,10 +140,15 @@ func (t *Txn) conclude(m *wire.Message, from *wire.Sender, response *wire.CallRe
 	if err != nil {
 		return region.Errorf(region.ErrInvalid, "the result of a message cannot be encoded: %v", err)
 	}
-	_, err = t.post(&wire.Message{
+	result := &wire.Message{
 		Table: m.GetThenTable(), Key: []byte(cmp.Or(string(from.GetKey()), t.key)), Method: m.GetThenMethod(), Argument: argument,
 		Since: t.now.UnixMicro(), Hops: m.GetHops() + 1, Trace: m.GetTrace(),
-	}, 0)
+	}
+	var due int64
+	if m.GetTaskId() != "" && m.Name != nil { // A call that cancels the task must win until Then has run.
+		result.Name, result.Result, due = m.GetName(), true, t.now.UnixMicro()
+	}
+	_, err = t.post(result, due)
 	return err
 }
 

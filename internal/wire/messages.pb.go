@@ -44,13 +44,15 @@ type Message struct {
 	// The attempts that have failed, and why the last did.
 	Attempts uint32 `protobuf:"varint,11,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Error    string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
-	// The sender. Only a failed message has it, and only if it is kept by its receiver.
+	// The sender. Only a message that has failed at its receiver has it, and keeps it if it is tried again.
 	FromTable string `protobuf:"bytes,13,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"`
 	FromKey   []byte `protobuf:"bytes,14,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
 	// The span that sent it, if any: a W3C traceparent, and after a space any tracestate.
 	Trace string `protobuf:"bytes,15,opt,name=trace,proto3" json:"trace,omitempty"`
 	// The number that a timer had when it first ran, if it has been postponed and so has another.
-	FirstNumber   uint64 `protobuf:"varint,16,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
+	FirstNumber uint64 `protobuf:"varint,16,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
+	// It is the result of a named task, and is kept as a timer of that name so that it can still be cancelled.
+	Result        bool `protobuf:"varint,17,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +199,13 @@ func (x *Message) GetFirstNumber() uint64 {
 	return 0
 }
 
+func (x *Message) GetResult() bool {
+	if x != nil {
+		return x.Result
+	}
+	return false
+}
+
 // A Sender is the first of a pair of objects, as the second knows it.
 type Sender struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -324,7 +333,7 @@ var File_rootmeta_v1_messages_proto protoreflect.FileDescriptor
 
 const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"\n" +
-	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\xaf\x03\n" +
+	"\x1arootmeta/v1/messages.proto\x12\vrootmeta.v1\"\xc7\x03\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
@@ -345,7 +354,8 @@ const file_rootmeta_v1_messages_proto_rawDesc = "" +
 	"from_table\x18\r \x01(\tR\tfromTable\x12\x19\n" +
 	"\bfrom_key\x18\x0e \x01(\fR\afromKey\x12\x14\n" +
 	"\x05trace\x18\x0f \x01(\tR\x05trace\x12!\n" +
-	"\ffirst_number\x18\x10 \x01(\x04R\vfirstNumberB\a\n" +
+	"\ffirst_number\x18\x10 \x01(\x04R\vfirstNumber\x12\x16\n" +
+	"\x06result\x18\x11 \x01(\bR\x06resultB\a\n" +
 	"\x05_name\"X\n" +
 	"\x06Sender\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
