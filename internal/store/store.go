@@ -57,6 +57,9 @@ type Appender interface {
 type Peeker interface {
 	// Peek returns a file's bytes from offset on, up to limitBytes of them. It promises nothing: they may be those of
 	// a file that has been deleted or replaced. So the caller checks them, and after any failure calls Get.
+	//
+	// With a limit of zero it only sees that the bytes are there, which a listing does not show if they are kept
+	// apart from the name. It may support that where it supports no other limit.
 	Peek(ctx context.Context, name string, offset, limitBytes int64) ([]byte, error)
 }
 

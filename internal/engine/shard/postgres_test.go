@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/rootmeta/rootmeta/integration/harness/fixture"
@@ -124,6 +125,30 @@ var onPostgres = map[string]func(*testing.T, database){
 			b.holds(<-acknowledged)
 			a = b
 		}
+	},
+	"AQuickVerifySeesLostBytesAndFetchesNoSoundOnes": func(t *testing.T, d database) {
+		var fetched atomic.Int64
+		bucket, ctx := store.NewMemory(), t.Context()
+		d.bucket = bucket.View(func(call store.Call) error {
+			if call.Op == "get" {
+				fetched.Add(1)
+			}
+			return nil
+		})
+		s := d.store()
+		open(t, s, whole, 1).addImaged(strings.Repeat("x", 300<<10), "b", "c")
+		fetched.Store(0)
+		_, err := Verify(ctx, s, whole, false)
+		if must(t, err); fetched.Load() > 0 {
+			t.Errorf("it fetched %d files from the bucket", fetched.Load())
+		}
+		blobs, err := bucket.List(ctx, "blobs")
+		must(t, err)
+		for _, name := range blobs {
+			must(t, bucket.Delete(ctx, "blobs/"+name))
+		}
+		_, err = Verify(ctx, s, whole, false)
+		is(t, err, region.ErrDamaged)
 	},
 	"LostBytesAreDamageThatARepairGetsPast": func(t *testing.T, d database) {
 		s, ctx := d.store(), t.Context()

@@ -85,6 +85,10 @@ func (v *verifier) glance(ctx context.Context, c Chunk, listed map[string][]stri
 		listed[dir] = names
 	}
 	_, there := slices.BinarySearch(listed[dir], path.Base(c.Name))
+	if peeker, ok := v.store.(store.Peeker); ok && there { // A database may list a file whose bytes are lost.
+		_, err := peeker.Peek(ctx, c.Name, 0, 0)
+		there = err == nil || errors.Is(err, errors.ErrUnsupported)
+	}
 	return there, nil
 }
 

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"io/fs"
 	"sync/atomic"
 	"testing"
@@ -60,6 +61,30 @@ func TestPeekReadsAPartOfASmallFileOrALargeOne(t *testing.T) {
 	}
 	_, err := s.Peek(t.Context(), "large", 0, 2)
 	is(t, err, fs.ErrNotExist)
+}
+
+func TestAPeekAtNothingSeesWhetherTheBytesAreThere(t *testing.T) {
+	p, bucket := server(t), store.NewMemory()
+	early := open(t, p.URL(), nil)
+	must(t, early.Create(t.Context(), "in a row", []byte(large)))
+	s := open(t, p.URL(), bucket)
+	must(t, s.Create(t.Context(), "in the bucket", []byte(large)))
+	put(t, s, "small")
+	peek := func(name string) error {
+		_, err := s.Peek(t.Context(), name, 0, 0)
+		return err
+	}
+	must(t, errors.Join(peek("in a row"), peek("in the bucket"), peek("small")))
+	_, err := s.Peek(t.Context(), "in the bucket", 0, 1)
+	is(t, err, errors.ErrUnsupported)
+
+	names, err := bucket.List(t.Context(), "blobs")
+	must(t, err)
+	must(t, bucket.Delete(t.Context(), "blobs/"+names[0]))
+	p.SQL("DELETE FROM rootmeta_blobs WHERE data IS NOT NULL")
+	for _, name := range []string{"in a row", "in the bucket", "absent"} {
+		is(t, peek(name), fs.ErrNotExist)
+	}
 }
 
 // once returns a view of a bucket that does something at the first call of a kind on a blob.

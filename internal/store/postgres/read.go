@@ -70,24 +70,36 @@ func get(ctx context.Context, commit commit, batch []*reading) error {
 
 // The bytes are stored uncompressed, so the database reads only the part that is asked for.
 const peekSQL = `
-SELECT substr(coalesce(f.data, b.data), $3 + 1, $4)
+SELECT substr(coalesce(f.data, b.data), $3 + 1, $4), b.nonce
 FROM rootmeta_files f LEFT JOIN rootmeta_blobs b ON b.nonce = f.nonce
 WHERE f.dir = $1 AND f.base = $2`
 
-// Peek implements [store.Peeker], unless large files are in a bucket. It is no commit, since it promises nothing.
+// A finder is a bucket that can tell whether it has a file without reading it.
+type finder interface {
+	Has(ctx context.Context, name string) (bool, error)
+}
+
+// Peek implements [store.Peeker]. If large files are in a bucket, it takes only a limit of zero. It is no commit,
+// since it promises nothing.
 func (s *Store) Peek(ctx context.Context, name string, offset, limitBytes int64) (data []byte, err error) {
-	if s.bucket != nil {
+	bucket, finds := s.bucket.(finder)
+	if s.bucket != nil && (limitBytes > 0 || !finds) {
 		return nil, errors.ErrUnsupported
 	}
 	if err := admit(ctx, name); err != nil {
 		return nil, err
 	}
 	dir, base := path.Split(name)
+	var blob *nonce
 	err = s.bulk(ctx, func(ctx context.Context) error {
-		_, err := s.query(ctx, peekSQL, func(rows pgx.Rows) error { return rows.Scan(&data) }, dir, base, offset, limitBytes)
+		_, err := s.query(ctx, peekSQL, func(rows pgx.Rows) error { return rows.Scan(&data, &blob) }, dir, base, offset, limitBytes)
 		return err
 	})
-	if err == nil && data == nil {
+	there := data != nil
+	if err == nil && !there && blob != nil && finds {
+		there, err = bucket.Has(ctx, blobName(*blob))
+	}
+	if err == nil && !there {
 		err = fs.ErrNotExist
 	}
 	return data, s.failure("get", name, err)

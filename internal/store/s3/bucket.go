@@ -109,6 +109,21 @@ func (b *bucket) get(ctx context.Context, name string) (data []byte, err error) 
 	return data, err
 }
 
+// Has reports whether a file exists. Its no is only a hint: the reply has no body, so any 404 passes for absence.
+func (b *bucket) Has(ctx context.Context, name string) (has bool, err error) {
+	if err := store.Admit(ctx, name); err != nil {
+		return false, err
+	}
+	err = b.retry(ctx, "get", name, func(ctx context.Context) error {
+		_, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: b.key(name)})
+		if has = err == nil; statusOf(err) == http.StatusNotFound {
+			return nil
+		}
+		return err
+	})
+	return has, err
+}
+
 func (b *bucket) List(ctx context.Context, dir string) (names []string, err error) {
 	prefix, err := store.AdmitDir(ctx, dir)
 	if err != nil {

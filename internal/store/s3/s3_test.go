@@ -132,6 +132,19 @@ var s3Faults = map[string]func(t *testing.T, p *proxy, s, direct store.Store){
 		}
 		storetest.Lists(t, s, "", "")
 	},
+	"HasTellsAMissingFileFromARefusal": func(t *testing.T, p *proxy, s, _ store.Store) {
+		storetest.Create(t, s, "a")
+		b, _ := s.(*bucket)
+		for name, want := range map[string]bool{"a": true, "b": false} {
+			if has, err := b.Has(t.Context(), name); err != nil || has != want {
+				t.Errorf("%s: got %v, %v", name, has, err)
+			}
+		}
+		p.inject(answer(403, ""))
+		if _, err := b.Has(t.Context(), "a"); err == nil {
+			t.Error("a refusal has passed for an answer")
+		}
+	},
 	"OneExpiredTokenAndALongSlowDownAreRiddenOut": func(t *testing.T, p *proxy, s, _ store.Store) {
 		p.inject(append(slices.Repeat([]fault{refuse(503, "SlowDown")}, maxAttempts+1), pass, refuse(400, "ExpiredToken"))...)
 		storetest.Create(t, s, "a", "b")
