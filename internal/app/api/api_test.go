@@ -120,6 +120,18 @@ func (g pagedGateway) Invoke(_ context.Context, _ string, request, reply any, _ 
 	return nil
 }
 
+func TestAColumnMayBeEmptyButNotNull(t *testing.T) {
+	api := New(pagedGateway{}, Config{})
+	for _, field := range []string{"columns", "columns_base64"} {
+		for value, want := range map[string]int{`""`: http.StatusOK, "null": http.StatusBadRequest} {
+			body := `{"` + field + `": {"a": ` + value + `}}`
+			if w := ask(api, newRequest(t, "PUT /v1/row?table=t&key=k", strings.NewReader(body))); w.Code != want {
+				t.Errorf("%s: got %d %s, want %d", body, w.Code, w.Body, want)
+			}
+		}
+	}
+}
+
 func TestAMethodsOwnErrorIs422WhateverItsKind(t *testing.T) {
 	for _, kind := range []error{
 		region.ErrInvalid, region.ErrDenied, region.ErrNoRow, region.ErrExists, region.ErrNoTable, region.ErrConflict,

@@ -115,6 +115,9 @@ func (a *api) put(ctx context.Context, r *request) (*written, error) {
 		write.Columns = append(write.Columns, &wire.Column{Name: name, Value: []byte(*value)})
 	}
 	for name, value := range body.Binary {
+		if value == nil {
+			return nil, invalid("column %.48q is null; a value is a string", name)
+		}
 		write.Columns = append(write.Columns, &wire.Column{Name: name, Value: value})
 	}
 	version, err := a.write(ctx, r, write)
