@@ -316,3 +316,22 @@ func TestEachRewindIsNoticedOnceAndEndsEveryEarlierProcess(t *testing.T) {
 	is(t, sleeper.Create(t.Context(), "a", nil), store.ErrRewound)
 	lists(t, open(t, p.URL(), nil), "", "")
 }
+
+func TestADatabaseThatIsReadOnlyIsRefusedAndPassedOver(t *testing.T) {
+	p, next := server(t), fixture.Postgres(t)
+	p.Set("default_transaction_read_only", "on") // As the old primary is after a planned switch.
+	is(t, refusal(t, p.URL(), nil), region.ErrUnavailable, "is refused", "default_transaction_read_only")
+	put(t, open(t, p.URL(next), nil), "a")
+}
+
+func TestTheDatabasesLimitsOnTimeDoNotApply(t *testing.T) {
+	p := server(t)
+	const limits = "FROM pg_settings WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout')"
+	p.SQL(p.SQL("SELECT string_agg(format('ALTER ROLE rootmeta SET %s = ''1h''', name), ';') " + limits))
+	var left []string
+	scan := func(rows pgx.Rows) error { return rows.Scan(&left) }
+	_, err := open(t, p.URL(), nil).query(t.Context(), "SELECT array_agg(name) "+limits+" AND setting <> '0'", scan)
+	if must(t, err); len(left) > 0 {
+		t.Errorf("a slow statement would fail at every attempt, because of %v", left)
+	}
+}

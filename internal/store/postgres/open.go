@@ -29,10 +29,11 @@ const (
 )
 
 var (
-	errNoSync  = errors.New("the database has fsync off, so a loss of power would lose acknowledged writes: turn it on")
-	errStandby = errors.New("the database is a standby: name its primary")
-	errShunned = errors.New("a statement has hung there")
-	errClosed  = errors.New("the store is closed")
+	errNoSync   = errors.New("the database has fsync off, so a loss of power would lose acknowledged writes: turn it on")
+	errStandby  = errors.New("the database is a standby: name its primary")
+	errReadOnly = errors.New("the database has default_transaction_read_only on: turn it off, or name the primary")
+	errShunned  = errors.New("a statement has hung there")
+	errClosed   = errors.New("the store is closed")
 )
 
 // Names reports whether a location is that of a database.
@@ -119,7 +120,7 @@ func (db *database) refuseUnsafe(ctx context.Context, conn *pgconn.PgConn) error
 	if shunned := db.shunned.Load(); shunned != nil && *shunned == conn.Conn().RemoteAddr().String() {
 		return errShunned
 	}
-	results, err := conn.Exec(ctx, `SELECT pg_is_in_recovery(), current_setting('fsync')::bool`).ReadAll()
+	results, err := conn.Exec(ctx, `SELECT pg_is_in_recovery(), current_setting('fsync')::bool, current_setting('transaction_read_only')::bool`).ReadAll()
 	switch {
 	case err != nil:
 		return err
@@ -127,6 +128,8 @@ func (db *database) refuseUnsafe(ctx context.Context, conn *pgconn.PgConn) error
 		return errStandby
 	case string(results[0].Rows[0][1]) != "t":
 		return errNoSync
+	case string(results[0].Rows[0][2]) == "t":
+		return errReadOnly
 	}
 	return nil
 }
@@ -187,6 +190,8 @@ func (db *database) explain(err error) error {
 		return err
 	case errors.Is(err, errNoSync):
 		return region.Errorf(region.ErrInvalid, "store %s is refused: %v", where, errNoSync)
+	case errors.Is(err, errReadOnly): // A hosted database is so while its disk is full.
+		return region.Errorf(region.ErrUnavailable, "store %s is refused: %v", where, errReadOnly)
 	case errors.Is(err, errStandby): // It may be about to be promoted.
 		return region.Errorf(region.ErrUnavailable, "store %s is refused: %v", where, errStandby)
 	case strings.HasPrefix(code, badLogin), code == noPrivilege:

@@ -41,7 +41,12 @@ const vacuumSQL = `vacuum_truncate = false, autovacuum_vacuum_threshold = 10000,
 //
 // Every statement has one good plan, by the primary keys. A plan that was made while a table was small would go on
 // scanning it.
+//
+// Each attempt has a limit on its time already, which grows if the statement is only slow. Under a fixed limit of the
+// database's, such a statement would fail for ever. Only PostgreSQL 17 and later have transaction_timeout.
 const sessionSQL = `
+SET statement_timeout = 0; SET lock_timeout = 0;
+SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
 SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off;
 SET plan_cache_mode = force_generic_plan; SET jit = off;
 SET default_transaction_isolation = 'read committed'; SET client_encoding = 'UTF8';
