@@ -148,5 +148,20 @@ func mayPass(err error) bool {
 	return !ok || !slices.Contains([]string{dataException, integrityViolation, limitExceeded, internalError}, refusal.Code[:min(2, len(refusal.Code))])
 }
 
+// unprepared is the setting of a URL with which pgx leaves no statement on a connection.
+const unprepared = "default_query_exec_mode=cache_describe"
+
+// blamesPooler is for a failure that comes when a connection leads now to one session, and now to another.
+func blamesPooler(err error) bool {
+	const preparedTwice, notPrepared = "42P05", "26000"
+	return codeOf(err) == preparedTwice || codeOf(err) == notPrepared
+}
+
 // oneLine hides the kind of a failure too: that an attempt has timed out says nothing of its caller's context.
-func oneLine(err error) error { return errors.New(region.Escape(err.Error())) }
+func oneLine(err error) error {
+	text := region.Escape(err.Error())
+	if blamesPooler(err) {
+		text = "a pooler does not keep prepared statements; use its session mode, or add " + unprepared + " to the URL: " + text
+	}
+	return errors.New(text)
+}

@@ -335,3 +335,23 @@ func TestTheDatabasesLimitsOnTimeDoNotApply(t *testing.T) {
 		t.Errorf("a slow statement would fail at every attempt, because of %v", left)
 	}
 }
+
+func TestAPoolerThatLosesPreparedStatementsIsNamed(t *testing.T) {
+	p := server(t)
+	s := open(t, p.URL(), nil)
+	for _, sql := range []string{"PREPARE a AS SELECT; PREPARE a AS SELECT", "EXECUTE b"} {
+		_, err := s.pool.Exec(t.Context(), sql)
+		is(t, s.explain(err), region.ErrInvalid, "pooler", unprepared)
+		err = oneLine(err) // A node that has got past its start logs this.
+		is(t, err, err, "pooler", unprepared)
+	}
+	s = open(t, p.URL()+"?"+unprepared, nil)
+	must(t, s.Create(t.Context(), "d/a", []byte(large)))
+	holds(t, s, "d/a", large)
+	lists(t, s, "d", "a")
+	var prepared int
+	scan := func(rows pgx.Rows) error { return rows.Scan(&prepared) }
+	if must(t, s.chore(t.Context(), advanceSQL+" SELECT count(*) FROM advanced, pg_prepared_statements", scan)); prepared > 0 {
+		t.Errorf("%d statements are prepared", prepared)
+	}
+}

@@ -161,7 +161,7 @@ func (db *database) join(ctx context.Context) (bucket []byte, err error) {
 	found, err := db.query(ctx, joinSQL, scan, db.process, lanes)
 	if codeOf(err) == undefinedTable {
 		_, schemaErr := db.pool.Exec(ctx, schemaSQL) // It fails if another process was quicker.
-		if found, err = db.query(ctx, joinSQL, scan, db.process, lanes); err != nil {
+		if found, err = db.query(ctx, joinSQL, scan, db.process, lanes); codeOf(err) == undefinedTable {
 			err = cmp.Or(schemaErr, err)
 		}
 	}
@@ -196,6 +196,8 @@ func (db *database) explain(err error) error {
 		return region.Errorf(region.ErrUnavailable, "store %s is refused: %v", where, errStandby)
 	case strings.HasPrefix(code, badLogin), code == noPrivilege:
 		return region.Errorf(region.ErrDenied, "store %s denied access; check the role and its password, and that it owns the database or a schema: %v", where, oneLine(cause))
+	case blamesPooler(err):
+		return region.Errorf(region.ErrInvalid, "cannot use store %s: %v", where, oneLine(cause))
 	case code == noDatabase, code == noSchema, strings.HasPrefix(code, tablesDiffer):
 		return region.Errorf(region.ErrInvalid, "cannot use store %s; it needs an empty database, or schema, that its role owns: %v", where, oneLine(cause))
 	}
