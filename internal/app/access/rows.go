@@ -100,7 +100,11 @@ func scan(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire
 	if err := c.needTarget(r, catalog.Read, request.GetTarget()); err != nil {
 		return nil, err
 	}
-	return handle(request)
+	page, err := handle(request)
+	if c.restricted() {
+		c.redactMessages(table, page.GetRows())
+	}
+	return page, err
 }
 
 func scanIndex(c *call, request *wire.ScanRequest, handle next[wire.ScanRequest, wire.ScanResponse]) (*wire.ScanResponse, error) {
