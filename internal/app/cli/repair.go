@@ -93,6 +93,9 @@ func repairFromSavepoint(ctx context.Context, admin *client.Admin, table, key, l
 	if i < 0 {
 		return repair, invalid("the savepoint %s has no table with the uid of %s, %s; `rootmeta savepoint inspect` lists its tables", region.Escape(location), table, repair.UID)
 	}
+	if err := saved.CheckWhole(&saved.Tables[i], repair.Range); err != nil {
+		return repair, fmt.Errorf("%w; use an earlier savepoint, or leave out --savepoint", err)
+	}
 	rows := savedRows(ctx, saved, &saved.Tables[i], repair.Range)
 	count, held, err := countSaved(ctx, saved, &saved.Tables[i], repair.Range)
 	if err != nil {

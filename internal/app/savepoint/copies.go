@@ -28,6 +28,9 @@ func (p *Plan) bindCopies() error {
 		if err != nil {
 			return err
 		}
+		if hole := p.savepoint.holeIn(base, keys); hole != "" {
+			p.leaveOut("a part of %s, which was not saved: %s", v.From.Name, hole)
+		}
 		p.Tables = append(p.Tables, TablePlan{From: base, Name: v.To.Name, UID: catalog.NewUID(objectrow.Holds(base.UID)), View: &v.From, keys: keys})
 	}
 	p.Views = views

@@ -74,8 +74,8 @@ func PlanRevert(
 	if err != nil {
 		return nil, err
 	}
-	if hole := s.holeIn(t, keys); hole != "" {
-		return nil, invalid("the savepoint lacks a part of %s in that range: %s", t.Name, hole)
+	if err := s.CheckWhole(t, keys); err != nil {
+		return nil, err
 	}
 	r := &Revert{Objects: objectrow.Holds(t.UID), savepoint: s, table: t, live: c.Session().Table(t.Name), keys: keys}
 	m := &meter{report: progress}
@@ -112,6 +112,14 @@ func (m *Metadata) tableFor(live client.TableInfo) (*Table, error) {
 	default:
 		return t, nil
 	}
+}
+
+// CheckWhole refuses a range of which some keys were not saved. Their rows would pass for absent.
+func (m *Metadata) CheckWhole(t *Table, keys region.Range) error {
+	if hole := m.holeIn(t, keys); hole != "" {
+		return invalid("the savepoint lacks a part of %s in that range: %s", t.Name, hole)
+	}
+	return nil
 }
 
 // holeIn says why some keys of a range were not saved, or returns "". A hole that cannot be placed may be anywhere.
