@@ -76,6 +76,9 @@ For a table that is named retry or discard, write default:retry or default:disca
 			if err != nil {
 				return err
 			}
+			if _, err := c.Table(args[0]).Locate(ctx, key); err != nil { // A scan passes over a key that is outside a view.
+				return err
+			}
 			scan.Keys = region.Range{Start: key, End: key + "\x00"}
 		}
 		return listMessages(ctx, p.out, c.Session().Table(args[0]), scan)
