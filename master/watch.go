@@ -67,7 +67,10 @@ func (t *term) serverProblems() (problems []string) {
 
 func (t *term) regionProblems(ctx context.Context) (problems []string) {
 	const patience = time.Second
-	if !t.settled() || t.failover.Recovering() {
+	if len(t.roster.List(func(s servers.Snapshot) bool { return !s.Dead() && s.Group == "" })) == 0 {
+		problems = append(problems, "the system tables have no server: start `rootmeta regionserver` with no --group, "+
+			"even if you run a program of objects")
+	} else if !t.settled() || t.failover.Recovering() {
 		problems = append(problems, "regions are being given servers")
 	}
 	for _, table := range t.state.Unassigned.All() {
