@@ -133,6 +133,9 @@ func writeNew(path string, data []byte, finish func(*os.File) error) error {
 	if _, err = file.Write(data); err == nil {
 		err = finish(file)
 	}
+	if err != nil {
+		_ = os.Remove(path) // On a full disk, each attempt would leave an empty file.
+	}
 	return errors.Join(err, file.Close())
 }
 

@@ -23,7 +23,7 @@ import (
 const rootVariable = "ROOTMETA_TEST_TRACED_STORE"
 
 // writers are what it may then do, by its argument.
-var writers = map[string]func(ctx context.Context, root string) error{"alone": write, "shared": writeShared}
+var writers = map[string]func(ctx context.Context, root string) error{"alone": write, "shared": writeShared, "claim": claim}
 
 // strace counts the calls of each thread apart, so the writer stays on the first.
 func init() { runtime.LockOSThread() }
@@ -156,5 +156,22 @@ func TestEverySyncThatFailsFailsItsCall(t *testing.T) {
 		if rest, ok := strings.CutPrefix(printed, c.returned); !ok || strings.Count(rest, "\n") != 1 || !strings.Contains(rest, "input/output error") {
 			t.Errorf("when %s number %d fails, the writer says:\n%s", c.call, c.nth, printed)
 		}
+	}
+}
+
+func claim(ctx context.Context, root string) error {
+	files, err := store.OpenDirectory(root)
+	if err != nil {
+		return err
+	}
+	return files.CreateUnsynced(ctx, "claim", []byte("a"))
+}
+
+func TestACreateOnAFullDiskLeavesNoFile(t *testing.T) {
+	dir := tempDir(t)
+	file := filepath.Join(dir, "store", "claim")
+	_, printed := traceIn(t, dir, "claim", "-P", file, "-e", "inject=write:error=ENOSPC")
+	if _, err := os.Stat(file); !errors.Is(err, os.ErrNotExist) || !strings.Contains(printed, "no space left") {
+		t.Errorf("the writer says %q, and looking for its file gives %v", printed, err)
 	}
 }
