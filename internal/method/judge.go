@@ -67,7 +67,8 @@ func (t *Txn) Retry(number uint64) error {
 
 // holdRow returns a row as it is to be restored from one table into another, or the same, when the objects that it has talked
 // to are not put back to the same moment. Its messages and tasks may have taken effect since, so they become failed ones, for
-// an operator to judge. A timer to the object itself goes on. The row is "" if it is to be left out.
+// an operator to judge. Each keeps its name and its number, by which [Txn.Cancel] still finds it. A timer to the object itself
+// goes on. The row is "" if it is to be left out.
 func holdRow(row, value, from, to string) (heldRow, heldValue string, _ error) {
 	key, part, _ := objectrow.Split(row)
 	if part == objectrow.Backlog {
@@ -88,7 +89,7 @@ func holdRow(row, value, from, to string) (heldRow, heldValue string, _ error) {
 	}
 	if part != objectrow.Failed && (part != objectrow.Timer || !own) {
 		row = objectrow.Key(key, objectrow.Failed, objectrow.Numbered("", p.Number))
-		p.Name, p.Due, p.Error = nil, p.GetSince(), "it was pending in a savepoint of which only a part was restored, and may have taken effect since"
+		p.Due, p.Error = p.GetSince(), "it was pending in the rows that were restored, and may have taken effect since"
 	}
 	return row, encode(p.Due, p.Message).Value, nil
 }

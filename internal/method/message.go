@@ -198,6 +198,10 @@ func (t *Txn) callOff(name string) error {
 	}
 	t.put(row, Write{Deleted: true})
 	p, found, err := Find(&t.rows, objectrow.Key(t.key, objectrow.Part(place[0]), place[1:]))
+	if !found && err == nil { // A restore has held it.
+		_, number := objectrow.CutNumber(place)
+		p, found, err = Find(&t.rows, objectrow.Key(t.key, objectrow.Failed, objectrow.Numbered("", number)))
+	}
 	if !found {
 		return err
 	}

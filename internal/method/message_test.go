@@ -420,6 +420,37 @@ func TestANamedTaskCanBeCalledOffUntilThenHasRun(t *testing.T) {
 	}
 }
 
+func TestAHeldTimerOrTaskKeepsItsNameAndLeavesNone(t *testing.T) {
+	for name, judge := range map[string]func(*Txn, Posted) error{
+		"discarded": func(txn *Txn, p Posted) error { return txn.Discard(p.Number) },
+		"cancelled": func(txn *Txn, p Posted) error { return txn.callOff(string(p.GetName())) },
+		"retried and cancelled": func(txn *Txn, p Posted) error {
+			return errors.Join(txn.Retry(p.Number), txn.callOff(string(p.GetName())))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			saved, o := newOffice(t), newOffice(t)
+			saved.expect(saved.call(func(txn *Txn) {
+				txn.Send(named("timer", letter("b", "1")), saved.now.Add(time.Hour))
+				txn.Start(named("task", letter("", "2")), time.Time{})
+			}), nil)
+			o.version = saved.version
+			saved.rows.Writes.Scan(func(row string, w Write) bool {
+				row, value, err := holdRow(row, w.Value, "t", "t")
+				if o.expect(err, nil); row != "" {
+					o.rows.Writes.Set(row, Write{Value: value})
+				}
+				return true
+			})
+			held := o.posted("a", objectrow.Failed)
+			for _, p := range held {
+				o.must("a", func(txn *Txn) error { return judge(txn, p) })
+			}
+			o.expect([]int{len(held), o.left()}, []int{2, 0})
+		})
+	}
+}
+
 func TestAFullBacklogRefusesCallsButNoDelivery(t *testing.T) {
 	o := newOffice(t)
 	for _, key := range []string{"a", "b"} {
