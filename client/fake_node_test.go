@@ -197,6 +197,7 @@ func (n *fakeNode) Scan(_ context.Context, request *wire.ScanRequest) (*wire.Sca
 		}
 		keys = keys[:fakePageRows]
 	}
+	n.holding = request.GetHold() && len(reply.GetResume()) > 0
 	for _, key := range keys {
 		reply.Rows = append(reply.Rows, n.rows[key])
 	}

@@ -53,6 +53,7 @@ type fakeCluster struct {
 	rows     map[string]*wire.Row // of every table
 	receipts map[string]*wire.WriteResponse_Result
 	applied  uint64
+	holding  bool // a scan's snapshot
 	lagging  bool // followers have no rows
 	queries  []*wire.Query
 }

@@ -1,9 +1,11 @@
 package client_test
 
 import (
+	"context"
 	"iter"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/region"
@@ -89,4 +91,35 @@ func TestSnapshotScanHoldsOneInstantOrFails(t *testing.T) {
 	wantScanned(t, rows, func(int) { putKeys(t, table, "late") }, keys...)
 	_, err := drain(rows, func(int) { f.reshape("t", spareNode, "", "") })
 	wantKind(t, err, region.ErrConflict, "snapshot")
+}
+
+func TestSnapshotScanThatEndsEarlyLetsGoOfItsSnapshot(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fakeCluster) {
+		f.create("t")
+		table := f.dial().Table("t")
+		putKeys(t, table, numberedKeys(100)...)
+		for _, rows := range []int{1, 4 * fakePageRows} { // The second is read ahead.
+			for _, ending := range []string{"limit", "break", "cancel"} {
+				ctx, cancel := context.WithCancel(t.Context())
+				options, seen := []client.ScanOption{client.Snapshot()}, 0
+				if ending == "limit" {
+					options = append(options, client.Limit(rows))
+				}
+				for range table.Scan(ctx, region.Range{}, options...) {
+					synctest.Wait() // No page is on its way.
+					if seen++; seen == rows && ending == "break" {
+						break
+					} else if seen == rows && ending == "cancel" {
+						cancel()
+					}
+				}
+				cancel()
+				f.edit(func() {
+					if f.holding {
+						t.Errorf("a %s after %d rows has left the snapshot held", ending, rows)
+					}
+				})
+			}
+		}
+	})
 }

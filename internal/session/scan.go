@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"math"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,8 @@ const (
 	readAheadAfter = 3
 	// So many pages, of so many bytes together, may wait for the reader. One more may be on its way.
 	readAheadPages, readAheadBytes = 16, rpc.PageBytes
+	// releaseWait is the longest that a silent server can hold up the end of a scan.
+	releaseWait = 500 * time.Millisecond
 )
 
 // A Scan is a position by key, so it does not matter which regions hold the keys that are left.
@@ -31,11 +34,17 @@ type Scan struct {
 	Show          wire.ScanRequest_Show
 	Pack          bool // is for a caller of [Table.Pages] who reads [wire.PackedRows] too
 
-	done          bool
-	uid           string // of the table that gave the first page
-	cursor        []byte
-	snapshot      uint64
-	snapshotEpoch uint64
+	done     bool
+	uid      string // of the table that gave the first page
+	cursor   []byte
+	snapshot snapshot
+}
+
+// A snapshot is what a server holds for a scan's next page. Its id is 0 if there is none.
+type snapshot struct {
+	id     uint64
+	route  region.Route
+	target string // a key of the region that the caller may read
 }
 
 // Scan yields rows, each once, across any changes of layout. An error is the last thing yielded.
@@ -61,6 +70,7 @@ func (t *Table) Pages(ctx context.Context, from Scan) iter.Seq2[*wire.ScanRespon
 		if sc.Limit < 0 {
 			err = region.Errorf(region.ErrInvalid, "the limit of a scan cannot be negative: %d", sc.Limit)
 		}
+		defer func() { t.release(ctx, sc.snapshot) }()
 		for pages := 0; err == nil && !sc.done; pages++ {
 			if pages == readAheadAfter {
 				err = t.readAhead(ctx, &sc, yield)
@@ -75,6 +85,20 @@ func (t *Table) Pages(ctx context.Context, from Scan) iter.Seq2[*wire.ScanRespon
 			yield(nil, err)
 		}
 	}
+}
+
+// release lets go of the snapshot of a scan that has ended early. A server has room for only so many, and would
+// otherwise keep each for a minute.
+func (t *Table) release(ctx context.Context, s snapshot) {
+	if s.id == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseWait)
+	defer cancel()
+	at := cmp.Or(s.target, "\x00") // An empty end would mean no end.
+	nothing := region.Range{Start: at, End: at}
+	request := &wire.ScanRequest{Target: rpc.Target(s.route, s.target), Range: rpc.WireRange(nothing), Snapshot: s.id}
+	_, _ = wire.NewRowsClient(t.Session.Conn(s.route.Server)).Scan(ctx, request) // If this fails, the snapshot expires.
 }
 
 // page reads the next page, with retries.
@@ -145,14 +169,14 @@ func (sc *Scan) next(ctx context.Context, c *Session, s Scope) (*wire.ScanRespon
 	if err != nil {
 		return nil, err
 	}
-	if sc.snapshot != 0 && r.Epoch != sc.snapshotEpoch {
+	if sc.snapshot.id != 0 && r.Epoch != sc.snapshot.route.Epoch {
 		return nil, region.Errorf(region.ErrConflict, "the snapshot of a region of %s was lost: it is now %v", s.Name, r)
 	}
 	here := left.Intersect(r.Range)
 	request := &wire.ScanRequest{
 		Target: rpc.Target(r, here.Start), Range: rpc.WireRange(here), Reverse: sc.Reverse,
-		Limit: uint32(min(cmp.Or(sc.Limit, sc.PageRows), math.MaxInt32)), Hold: sc.Hold, Snapshot: sc.snapshot, Show: sc.Show, Cursor: sc.cursor,
-		Pack: sc.Pack,
+		Limit: uint32(min(cmp.Or(sc.Limit, sc.PageRows), math.MaxInt32)), Hold: sc.Hold, Snapshot: sc.snapshot.id,
+		Show: sc.Show, Cursor: sc.cursor, Pack: sc.Pack,
 	}
 	var reply *wire.ScanResponse
 	if err := c.Rows(ctx, s, r, func(ctx context.Context, rows wire.RowsClient) (err error) {
@@ -166,8 +190,8 @@ func (sc *Scan) next(ctx context.Context, c *Session, s Scope) (*wire.ScanRespon
 	}
 	sc.advance(left, here, string(reply.GetResume()))
 	sc.cursor = reply.GetCursor()
-	if sc.snapshot = 0; len(reply.GetResume()) > 0 {
-		sc.snapshot, sc.snapshotEpoch = reply.GetSnapshot(), r.Epoch
+	if sc.snapshot = (snapshot{}); len(reply.GetResume()) > 0 {
+		sc.snapshot = snapshot{id: reply.GetSnapshot(), route: r, target: here.Start}
 	}
 	if sc.Limit > 0 {
 		reply.Rows = reply.Rows[:min(len(reply.Rows), sc.Limit)]

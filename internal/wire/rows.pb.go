@@ -678,6 +678,7 @@ type ScanRequest struct {
 	// Keep this reply's snapshot for the next page, if there is more.
 	Hold bool `protobuf:"varint,6,opt,name=hold,proto3" json:"hold,omitempty"`
 	// The held snapshot to read. One that has gone is refused as "conflict".
+	// To let go of it before the last page, ask for an empty range without hold.
 	Snapshot uint64           `protobuf:"varint,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Show     ScanRequest_Show `protobuf:"varint,8,opt,name=show,proto3,enum=rootmeta.v1.ScanRequest_Show" json:"show,omitempty"`
 	// The cursor of the page before.

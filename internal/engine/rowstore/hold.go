@@ -43,11 +43,7 @@ func (hs *holds) add(route region.Route, v *rows.View) (uint64, error) {
 	}
 	// Random, so that an id from another server or an earlier incarnation matches nothing here.
 	id := 1 + rand.Uint64N(1<<53-1)
-	hs.byID[id] = &hold{view: v.Retain(), of: route, began: time.Now(), expiry: time.AfterFunc(holdIdle, func() {
-		hs.mu.Lock()
-		defer hs.mu.Unlock()
-		hs.drop(id)
-	})}
+	hs.byID[id] = &hold{view: v.Retain(), of: route, began: time.Now(), expiry: time.AfterFunc(holdIdle, func() { hs.release(id) })}
 	return id, nil
 }
 
@@ -69,6 +65,12 @@ func (hs *holds) keep(id uint64, d time.Duration) {
 	if h := hs.byID[id]; h != nil {
 		h.expiry.Reset(min(d, holdLongest-time.Since(h.began)))
 	}
+}
+
+func (hs *holds) release(id uint64) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	hs.drop(id)
 }
 
 // drop needs mu.

@@ -102,6 +102,8 @@ func (s service) Scan(ctx context.Context, request *wire.ScanRequest) (*wire.Sca
 		case wanted:
 			reply.Snapshot = held
 			s.store.holds.keep(held, holdIdle)
+		case held != 0 && !request.GetHold() && rpc.Range(request.GetRange()).Empty():
+			s.store.holds.release(held)
 		case held != 0:
 			s.store.holds.keep(held, holdFinished)
 		}

@@ -225,6 +225,20 @@ func TestAHeldSnapshotOutlivesCheckpointsButNotItsTime(t *testing.T) {
 	})
 }
 
+func TestAReleasedSnapshotTakesNoRoom(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		p := c.start().open(c.region("t", "", ""))
+		p.fill(0, 3, 1)
+		for range maxHolds + 1 {
+			page, err := p.rows.Service().Scan(c.ctx, &wire.ScanRequest{Target: p.target(), Limit: 1, Hold: true})
+			c.must(err)
+			nothing := &wire.Range{Start: page.GetResume(), End: page.GetResume()}
+			_, err = p.rows.Service().Scan(c.ctx, &wire.ScanRequest{Target: p.target(), Range: nothing, Snapshot: page.GetSnapshot()})
+			c.must(err)
+		}
+	})
+}
+
 func TestConditionalIncrementsAreNotLostWhileCheckpointsRunOnBadger(t *testing.T) {
 	c := newCluster(t)
 	c.config.Cache, c.config.CheckpointEntries = disk.Config{Dir: t.TempDir()}, 5
