@@ -23,6 +23,8 @@ const (
 	// A request holds up to so many mutations, and is closed once it holds rpc.PageBytes.
 	maxRequestMutations = 2048
 	maxRequestsInFlight = 16 // for one Write
+	// A server refuses a whole request for one mutation that is past these.
+	maxColumns, maxColumnNameBytes = 16_384, 1 << 10
 )
 
 // A Mutation changes one row.
@@ -79,25 +81,26 @@ func (t *Table) writeOne(ctx context.Context, m Mutation, options []WriteOption)
 // Write applies mutations, in any order of key and across any number of regions, and returns the
 // result of each. They are not atomic together. Those of one key take effect in the order given.
 //
-// If any mutation is invalid, none is sent and there are no results. A conflict, or the delete of
-// an absent row, shows only in its result. If a region could not be written, Write stops, and
+// If any mutation is invalid, none is sent, and each result has that error. A conflict, or the delete
+// of an absent row, shows only in its result. If a region could not be written, Write stops, and
 // returns that error as well as the results, which say what became of each mutation.
 func (t *Table) Write(ctx context.Context, mutations []Mutation) (_ []Result, err error) {
+	noneSent := func(err error) ([]Result, error) { return slices.Repeat([]Result{{Err: err}}, len(mutations)), err }
 	if err := t.writable(); err != nil {
-		return nil, err
+		return noneSent(err)
 	}
 	results, writes := make([]Result, len(mutations)), make([]write, len(mutations))
 	for i, m := range mutations {
 		var err error
 		if writes[i], err = t.prepare(m, &results[i]); err != nil {
-			return nil, err
+			return noneSent(err)
 		}
 	}
 	ctx, span := tracing.Start(ctx, tracing.Step{Name: "write rows", Root: !region.IsSystem(t.of.Name)})
 	defer func() { span.End(rpc.Outcome(err)) }()
 	requests, err := t.plan(ctx, writes)
 	if err != nil {
-		return nil, err
+		return noneSent(err)
 	}
 	return results, t.commitAll(ctx, requests)
 }
@@ -132,10 +135,17 @@ func (t *Table) prepare(m Mutation, result *Result) (write, error) {
 			return write{}, region.Errorf(region.ErrInvalid, "the delete of row %s has columns; it can only remove the whole row", region.Escape(m.Key))
 		}
 	}
+	if len(m.Columns) > maxColumns {
+		return write{}, region.Errorf(region.ErrInvalid, "row %.64s has %d columns; the limit is %d", region.Escape(m.Key), len(m.Columns), maxColumns)
+	}
 	columns := make([]*wire.Column, 0, len(m.Columns))
 	for name, value := range m.Columns {
 		if name == "" || !utf8.ValidString(name) {
 			return write{}, region.Errorf(region.ErrInvalid, `bad column name "%s" in row %s: a name is UTF-8, and not empty`, region.Escape(name), region.Escape(m.Key))
+		}
+		if len(name) > maxColumnNameBytes {
+			return write{}, region.Errorf(region.ErrInvalid, "row %.64s has a column whose name is %d bytes long; the limit is %d",
+				region.Escape(m.Key), len(name), maxColumnNameBytes)
 		}
 		columns = append(columns, &wire.Column{Name: name, Value: []byte(value)})
 		w.bytes += len(name) + len(value)

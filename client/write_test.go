@@ -2,13 +2,16 @@ package client_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
+	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -229,4 +232,48 @@ func TestWriteReportsEachRegionsFate(t *testing.T) {
 			t.Errorf("the healthy region's result is %v", results[1])
 		}
 	})
+}
+
+func TestWriteThatSendsNothingSaysSoInEachResult(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fakeCluster) {
+		f.create("t")
+		want := func(table, key string, kind error) {
+			t.Helper()
+			results, err := f.dial().Table(table).Write(t.Context(), []client.Mutation{{Key: "a"}, {Key: key}})
+			wantKind(t, err, kind)
+			if len(results) != 2 {
+				t.Fatalf("there are %d results beside %v", len(results), err)
+			}
+			wantKind(t, results[0].Err, kind)
+			wantKind(t, results[1].Err, kind)
+		}
+		want("t", "", region.ErrInvalid)
+		want(region.MetaTable, "z", region.ErrInvalid)
+		want("absent", "z", region.ErrNoTable)
+		for node := range nodeCount {
+			f.servers[node].Stop()
+		}
+		want("t", "z", region.ErrUnavailable)
+	})
+}
+
+func TestWriteSendsNothingIfAMutationIsPastTheServersLimitsOnColumns(t *testing.T) {
+	f := onLoopback(t)
+	f.create("t", "m")
+	table := f.dial().Table("t")
+	for _, past := range []int{1, 0} {
+		many := map[string]string{}
+		for i := range rows.MaxColumns + past {
+			many[fmt.Sprint(i)] = ""
+		}
+		for _, columns := range []map[string]string{many, {strings.Repeat("n", rows.MaxColumnNameBytes+past): ""}} {
+			_, err := table.Write(t.Context(), []client.Mutation{{Key: "a"}, {Key: "z", Columns: columns}})
+			if past > 0 {
+				wantKind(t, err, region.ErrInvalid, "the limit is")
+				f.wantCalls()
+			} else if err != nil {
+				t.Error(err)
+			}
+		}
+	}
 }
