@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rootmeta/rootmeta/client"
@@ -36,15 +37,15 @@ func IdempotencyKey(key string) CallOption {
 //
 // Within a method, a call that writes is refused unless it has such a key. Use [Method.Send] there.
 func (m Method[In, Out]) Call(ctx context.Context, c *client.Client, key string, argument In, with ...CallOption) (Out, error) {
-	request, err := m.request(ctx, key, argument, with)
-	if err != nil {
+	request, err := m.request(ctx, argument, with)
+	if err = cmp.Or(err, method.CheckObjectKey(key)); err != nil {
 		return result[Out](nil, err)
 	}
 	return outcome[Out](c.Session().Table(m.Table).Call(ctx, key, request))
 }
 
-// request checks a call, and encodes it.
-func (m Method[In, Out]) request(ctx context.Context, key string, argument In, with []CallOption) (*wire.CallRequest, error) {
+// request checks a call, but for its key, and encodes it.
+func (m Method[In, Out]) request(ctx context.Context, argument In, with []CallOption) (*wire.CallRequest, error) {
 	var o options
 	for _, option := range with {
 		option(&o)
@@ -63,7 +64,7 @@ func (m Method[In, Out]) request(ctx context.Context, key string, argument In, w
 	if err != nil {
 		return nil, region.Errorf(region.ErrInvalid, "the argument of %s cannot be encoded: %v", m.Name, err)
 	}
-	if err := method.CheckCall(key, m.Name, o.idempotencyKey, data); err != nil {
+	if err := method.CheckRequest(m.Name, o.idempotencyKey, data); err != nil {
 		return nil, err
 	}
 	return &wire.CallRequest{Method: m.Name, Argument: data, IdempotencyKey: []byte(o.idempotencyKey), ReadOnly: m.ReadOnly}, nil

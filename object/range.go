@@ -10,6 +10,8 @@ import (
 	"context"
 	"iter"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
@@ -36,9 +38,14 @@ type Reply[Out any] struct {
 // error, and the rest go on; an error with no key is the last. If the loop ends early, a few more may have been made,
 // or for a query up to about a thousand.
 func (m Method[In, Out]) CallRange(ctx context.Context, c *client.Client, keys region.Range, argument In, with ...CallOption) iter.Seq2[Reply[Out], error] {
+	// The argument is encoded now, since the loop may change it while calls are being made.
+	call, err := m.request(ctx, argument, with)
 	return func(yield func(Reply[Out], error) bool) {
-		f := fanOut[Out]{table: c.Session().Table(m.Table), query: m.ReadOnly, yield: yield}
-		f.request = func(key string) (*wire.CallRequest, error) { return m.request(ctx, key, argument, with) }
+		if err != nil {
+			yield(Reply[Out]{}, err)
+			return
+		}
+		f := fanOut[Out]{table: c.Session().Table(m.Table), request: call, yield: yield}
 		f.run(ctx, keys)
 	}
 }
@@ -46,8 +53,7 @@ func (m Method[In, Out]) CallRange(ctx context.Context, c *client.Client, keys r
 // A fanOut is one loop over a range.
 type fanOut[Out any] struct {
 	table   *session.Table
-	query   bool
-	request func(key string) (*wire.CallRequest, error)
+	request *wire.CallRequest // of which each call sends a copy
 	yield   func(Reply[Out], error) bool
 
 	groups window[group]
@@ -74,7 +80,7 @@ func (f *fanOut[Out]) run(ctx context.Context, keys region.Range) {
 		f.calls.wait()
 	}()
 	groupsAhead := 0
-	if f.query {
+	if f.request.GetReadOnly() {
 		groupsAhead = groupsAtOnce - 1
 	}
 	finish := func(g group) bool { return f.finish(ctx, g) }
@@ -117,11 +123,8 @@ func listGroups(ctx context.Context, table *session.Table, keys region.Range) it
 // ask leaves an object that is alone to its own call, which can share a request with those of other regions.
 func (f *fanOut[Out]) ask(ctx context.Context, keys [][]byte) group {
 	g := group{keys: keys}
-	if !f.query || len(keys) == 1 {
-		return g
-	}
-	if request, err := f.request(string(keys[0])); err == nil {
-		g.responses, g.unanswered = f.table.Query(ctx, keys, request)
+	if f.request.GetReadOnly() && len(keys) > 1 {
+		g.responses, g.unanswered = f.table.Query(ctx, keys, f.request)
 	}
 	return g
 }
@@ -143,13 +146,9 @@ func (f *fanOut[Out]) finish(ctx context.Context, g group) bool {
 }
 
 func (f *fanOut[Out]) call(ctx context.Context, key string, unanswered bool) called[Out] {
-	var response *wire.CallResponse
-	request, err := f.request(key)
-	if err == nil {
-		request.Unanswered = unanswered
-		response, err = f.table.Call(ctx, key, request)
-	}
-	value, err := outcome[Out](response, err)
+	request := proto.CloneOf(f.request)
+	request.Unanswered = unanswered
+	value, err := outcome[Out](f.table.Call(ctx, key, request))
 	return called[Out]{Reply[Out]{key, value}, err}
 }
 

@@ -101,11 +101,12 @@ func (h *Handler) ReadOnly() bool { return h.readOnly }
 
 // CheckCall refuses what no server would take.
 func CheckCall(key, name, idempotencyKey string, argument []byte) error {
-	if key == "" {
-		return region.Errorf(region.ErrInvalid, "an object's key cannot be empty")
-	}
-	return cmp.Or(
-		region.CheckName("method", name), within("an object's key", len(key), MaxObjectKeyBytes),
+	return cmp.Or(CheckObjectKey(key), CheckRequest(name, idempotencyKey, argument))
+}
+
+// CheckRequest is [CheckCall] for any object.
+func CheckRequest(name, idempotencyKey string, argument []byte) error {
+	return cmp.Or(region.CheckName("method", name),
 		within("an idempotency key", len(idempotencyKey), MaxIdempotencyKeyBytes), within("the argument", len(argument), MaxArgumentBytes))
 }
 
