@@ -93,7 +93,7 @@ func (t *Txn) send(m *wire.Message, at time.Time) {
 	}
 	var due int64
 	if !at.IsZero() {
-		due = max(at.Add(time.Microsecond-1).UnixMicro(), 1) // It rounds up, so that no timer fires early.
+		due = max(t.roundUp(at), 1)
 	} else if m.Name != nil && m.GetTaskId() == "" {
 		due = t.now.UnixMicro() // Any earlier, and a loop of these would keep the object's other timers from ever being first.
 	}

@@ -29,7 +29,7 @@ func (t *Txn) nested(cause *wire.Message, from Origin) *Txn {
 	if cause.GetFromTable() != "" { // An operator has had it tried again.
 		from.Table, from.Key = cause.GetFromTable(), cause.GetFromKey()
 	}
-	inner.Cause, inner.Origin = cause, from
+	inner.Cause, inner.Origin, inner.Rounded = cause, from, t.Rounded
 	return inner
 }
 

@@ -29,6 +29,8 @@ type Txn struct {
 	began, version uint64
 	// Steady, if set, tells the time by a clock that does not jump. A clearing dates its purge by that.
 	Steady func() time.Time
+	// Rounded, if set, is told of each time that has been rounded up to be stored.
+	Rounded func(at time.Time, micros int64)
 	// Workers, if set, run its handler.
 	Workers *workers.Set
 	// Outside says that the call is a client's. Cause is the message, the timer or the task that it runs for, if any.
@@ -153,14 +155,23 @@ func (t *Txn) Alarm() (at time.Time, set bool) {
 	return at, set
 }
 
-// SetAlarm replaces the alarm. It rounds up, so that the alarm never fires before that time.
+// SetAlarm replaces the alarm.
 func (t *Txn) SetAlarm(at time.Time) {
 	t.Refuse(checkYear("an alarm", at))
 	var set string
 	if at.Before(t.now) { // It is late only from now on.
 		set = objectrow.Timed(t.now.UnixMicro(), "")
 	}
-	t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Value: objectrow.Timed(at.Add(time.Microsecond-1).UnixMicro(), set)})
+	t.write(objectrow.Key(t.key, objectrow.Alarm, ""), Write{Value: objectrow.Timed(t.roundUp(at), set)})
+}
+
+// roundUp returns a time as it is stored, so that no alarm or timer fires early.
+func (t *Txn) roundUp(at time.Time) (micros int64) {
+	micros = at.Add(time.Microsecond - 1).UnixMicro()
+	if t.Rounded != nil && micros != at.UnixMicro() {
+		t.Rounded(at, micros)
+	}
+	return micros
 }
 
 func checkYear(what string, at time.Time) error {

@@ -96,19 +96,35 @@ func (f *Fake) countRows() (rows int) {
 	return rows
 }
 
+func (f *Fake) noteRounded(at time.Time, micros int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if earlier, found := f.exact[micros]; !found || at.Before(earlier) {
+		f.exact[micros] = at
+	}
+}
+
 // next takes the first job that is due by a time, and moves the clock on to it, or else to that time.
+// A job is due by the time that was asked for, so the clock may pass until by less than a microsecond.
 func (f *Fake) next(until time.Time) (j job, due bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	j, found := f.agenda.Min()
-	if !found || j.micros > until.UnixMicro() {
-		f.now = until
+	at := time.UnixMicro(j.micros).UTC()
+	if !found || at.After(f.now) && cmp.Or(f.exact[j.micros], at).After(until) {
+		f.moveTo(until)
 		return j, false
 	}
-	if at := time.UnixMicro(j.micros); at.After(f.now) {
-		f.now = at.UTC()
-	}
+	f.moveTo(at)
+	delete(f.exact, j.micros)
 	return f.agenda.PopMin()
+}
+
+// moveTo needs mu. It never sets the clock back.
+func (f *Fake) moveTo(at time.Time) {
+	if at.After(f.now) {
+		f.now = at
+	}
 }
 
 func (f *Fake) do(j job) error {

@@ -42,6 +42,7 @@ type Fake struct {
 	turns   map[objectID]chan struct{} // Each closes when its object is free.
 	watched map[objectID]chan struct{} // Each closes when its object is next written.
 	agenda  *btree.BTreeG[job]
+	exact   map[int64]time.Time // the earliest time that has been rounded up to each microsecond
 }
 
 // New returns a fake that ends with the test. Its clock starts at midnight UTC on 1 January 2000.
@@ -50,7 +51,7 @@ func New(t testing.TB, handlers ...object.Handler) *Fake {
 	f := &Fake{
 		t: t, tables: map[string]*method.Overlay{}, floor: make(chan struct{}, 1), held: map[job]int64{},
 		now: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), turns: map[objectID]chan struct{}{},
-		watched: map[objectID]chan struct{}{},
+		watched: map[objectID]chan struct{}{}, exact: map[int64]time.Time{},
 	}
 	f.agenda = btree.NewBTreeG(f.before)
 	var err error

@@ -80,6 +80,31 @@ func TestMessagesAndTimersWaitForTheirTime(t *testing.T) {
 	expectNotes(t, fake, "b", "now", "later")
 }
 
+func TestAStepReachesWhatWasSetForItsEndToTheNanosecond(t *testing.T) {
+	for _, c := range []struct{ first, d time.Duration }{{0, time.Hour}, {0, time.Second / 3}, {time.Nanosecond, time.Hour}} {
+		ran := 0
+		fake := start(t, func(_ context.Context, o *object.Object) {
+			note.Send(o, "a", "own", object.After(c.d))
+			note.Send(o, "b", "other", object.After(c.d))
+			work.Start(o, none{}, object.After(c.d))
+			o.SetAlarm(o.Now().Add(c.d))
+		}, "",
+			note.Handle(func(context.Context, *object.Object, string) (none, error) { ran++; return none{}, nil }),
+			work.Handle(func(context.Context, object.Run, none) (string, error) { ran++; return "", nil }),
+			object.OnAlarm("t", func(context.Context, *object.Object) error { ran++; return nil }))
+		fake.Advance(c.first)
+		if _, err := begin.Call(t.Context(), fake.Client(), "a", none{}); err != nil {
+			t.Fatal(err)
+		}
+		if fake.Advance(c.d - time.Nanosecond); ran != 0 {
+			t.Errorf("%v: %d ran early", c, ran)
+		}
+		if fake.Advance(time.Nanosecond); ran != 4 {
+			t.Errorf("%v: %d of 4 ran", c, ran)
+		}
+	}
+}
+
 func TestFaultsKeepEachPairsOrderAndFollowTheSeed(t *testing.T) {
 	const each = 600 // more than two deliveries
 	run := func(seed uint64) (order string, runs int) {

@@ -57,7 +57,9 @@ func (f *Fake) begin(ctx context.Context, id objectID) (*method.Txn, error) {
 		if !busy {
 			defer f.mu.Unlock()
 			f.turns[id] = make(chan struct{})
-			return method.NewTxn(id.key, f.now, f.version, f.rows(id.table)), nil
+			txn := method.NewTxn(id.key, f.now, f.version, f.rows(id.table))
+			txn.Rounded = f.noteRounded
+			return txn, nil
 		}
 		f.mu.Unlock()
 		select {
