@@ -87,7 +87,7 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "A message, a timer or a task has been due for over five minutes."
-          description: "`rootmeta messages TABLE` gives the error of its last attempt. Later messages for the same receiver wait behind it."
+          description: "`rootmeta messages TABLE` gives the error of its last attempt. A task that has none is still running, or waits for room. Later messages for the same receiver wait behind it."
       - alert: RootmetaMessagesCycle
         expr: max by (table) (rootmeta_message_hops) > 1000
         for: 5m

@@ -43,6 +43,7 @@ type alarmCount struct{ atomic.Int64 }
 
 func (*alarmCount) Rang(string, time.Duration)                {}
 func (*alarmCount) Tried(string, bool, time.Duration, uint32) {}
+func (*alarmCount) Pending(string, time.Duration)             {}
 func (*alarmCount) Failed(string, int)                        {}
 
 func (c *alarmCount) Ran(_, name, outcome string, _ time.Duration) {

@@ -30,7 +30,7 @@ func (r *Registry) addMessages(server, table string) *messages {
 	}
 	r.registry.MustRegister(attempts, m.failed,
 		prometheus.NewGaugeFunc(options("rootmeta_oldest_message_age_seconds",
-			"The longest that a message, a timer or a task had been due, of those tried lately."), m.ageSeconds.value),
+			"The longest that a message, a timer or a task had been due, of those pending lately."), m.ageSeconds.value),
 		prometheus.NewGaugeFunc(options("rootmeta_message_hops", "The most messages in a row that had led to one, of those tried lately."), m.hops.value))
 	return m
 }
@@ -46,9 +46,16 @@ func (m Methods) Tried(table string, done bool, pending time.Duration, hops uint
 	} else {
 		of.postponed.Inc()
 	}
-	of.ageSeconds.note(uint32(min(pending/time.Second, math.MaxUint32)))
+	of.ageSeconds.note(wholeSeconds(pending))
 	of.hops.note(hops)
 }
+
+// Pending notes the age of one whose attempt is under way, or waits for room.
+func (m Methods) Pending(table string, pending time.Duration) {
+	m.messages.get(table).ageSeconds.note(wholeSeconds(pending))
+}
+
+func wholeSeconds(d time.Duration) uint32 { return uint32(min(d/time.Second, math.MaxUint32)) }
 
 // Failed notes a change in the number of failed messages.
 func (m Methods) Failed(table string, change int) { m.messages.get(table).failed.Add(float64(change)) }

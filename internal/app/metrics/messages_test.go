@@ -34,5 +34,7 @@ func TestMessagesAreMeasuredFromTheStartAndTheirAgeFades(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		m.Tried("t", true, 0, 2) // It takes the slot that had the 7.
 		expect(t, scrapeOf(r), `rootmeta_oldest_message_age_seconds`+of+`5`, `rootmeta_message_hops`+of+`2`)
+		m.Pending("t", time.Minute)
+		expect(t, scrapeOf(r), `rootmeta_oldest_message_age_seconds`+of+`60`)
 	})
 }

@@ -32,6 +32,12 @@ func (m metered) Tried(table string, done bool, pending time.Duration, hops uint
 	}
 }
 
+func (m metered) Pending(table string, pending time.Duration) {
+	if m.next != nil {
+		m.next.Pending(table, pending)
+	}
+}
+
 func (m metered) Failed(table string, change int) {
 	if m.next != nil {
 		m.next.Failed(table, change)

@@ -34,6 +34,8 @@ var (
 	// do runs whatever the test has set.
 	do   = object.NewMethod[string, string]("t", "do")
 	peek = object.NewQuery[struct{}, string]("t", "peek")
+	// chore runs onTask, one at a time.
+	chore = object.Task[struct{}, struct{}]{Table: "t", Name: "chore", Timeout: time.Hour, Limit: 1}
 )
 
 // A bench is one server with one region, on a store whose journal a test can hold up or fail.
@@ -49,7 +51,9 @@ type bench struct {
 	onDo    func(ctx context.Context, o *object.Object, argument string) error
 	onAlarm func(ctx context.Context, o *object.Object) error
 	onPeek  func() // runs in the query, before it reads
+	onTask  func()
 	log     logText
+	ages    ages
 	// start starts a server on the store, whose every call fails while the process counts as ended.
 	start func()
 	ended atomic.Bool
@@ -95,6 +99,10 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 				}
 				return o.Caller().User + text(o).Get(), nil
 			}),
+			chore.Handle(func(context.Context, object.Run, struct{}) (struct{}, error) {
+				b.onTask()
+				return struct{}{}, nil
+			}),
 			object.OnAlarm("t", func(ctx context.Context, o *object.Object) error { return b.onAlarm(ctx, o) }),
 			object.NewMethod[string, string]("u", "do").Handle(func(ctx context.Context, o *object.Object, argument string) (string, error) {
 				return "", b.onDo(ctx, o, argument)
@@ -106,7 +114,7 @@ func simulate(t *testing.T, test func(*testing.T, *bench)) {
 			b.owner = &hosttest.Owner{}
 			stored, err := rowstore.Open(host.Config{Store: files, Owner: b.owner})
 			storetest.Must(t, err)
-			b.server = New(Config{Store: files, Rows: stored, Handlers: handlers, Log: slog.New(slog.NewTextHandler(&b.log, nil))})
+			b.server = New(Config{Store: files, Rows: stored, Handlers: handlers, Observer: &b.ages, Log: slog.New(slog.NewTextHandler(&b.log, nil))})
 			b.owner.Handler = b.server
 			b.open()
 		}

@@ -110,6 +110,8 @@ type Observer interface {
 	// long it has been pending, and how many messages in a row have led to it. One that is pending is tried at least
 	// every [method.LongestPause], if there is room.
 	Tried(table string, done bool, pending time.Duration, hops uint32)
+	// Pending is told, a few times a minute, how long a region's oldest attempt that has not ended has been due.
+	Pending(table string, pending time.Duration)
 	// Failed is told of each change in the number of failed messages that the server's regions keep.
 	Failed(table string, change int)
 }
@@ -120,4 +122,5 @@ func (unobserved) Ran(string, string, string, time.Duration) {}
 func (unobserved) Rang(string, time.Duration)                {}
 
 func (unobserved) Tried(string, bool, time.Duration, uint32) {}
+func (unobserved) Pending(string, time.Duration)             {}
 func (unobserved) Failed(string, int)                        {}

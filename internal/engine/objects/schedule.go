@@ -44,9 +44,10 @@ type schedule struct {
 	room    int // for timers
 	// held are the timers that are firing, or wait to be tried again. A search passes over them.
 	held map[timer]bool
-	// working has the jobs that are under way, and says of each whether it has come due again meanwhile.
-	working map[timer]bool
-	failed  int // messages, as the last whole search counted them
+	// working has the jobs that are under way or wait for room, and reported is when their age was last reported.
+	working  map[timer]progress
+	reported time.Time
+	failed   int // messages, as the last whole search counted them
 	// lastPause is the latest end of any pause. If that is too far off, the clock has been set back.
 	lastPause int64
 	// searchAt is when to search the whole region again, since something failed. It is zero if nothing has.
@@ -59,9 +60,15 @@ type schedule struct {
 	flagged   bool // One of them is this owner's.
 }
 
+// A progress is what is known of a job that has not ended.
+type progress struct {
+	dueMicros int64 // since when it has been due, or a later time
+	again     bool  // It has come due again meanwhile.
+}
+
 func (s *schedule) init(p *partition) {
 	s.p, s.marking, s.horizon = p, semaphore.NewWeighted(1), never
-	s.room, s.held, s.working = maxTimers, map[timer]bool{}, map[timer]bool{}
+	s.room, s.held, s.working = maxTimers, map[timer]bool{}, map[timer]progress{}
 	s.timers = btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true})
 	s.backoff = wait.Backoff{First: 50 * time.Millisecond, Longest: time.Minute - longestNap}
 }
@@ -154,7 +161,7 @@ func (s *schedule) finish(job timer, done bool, nextMicros int64, err error) {
 		if s.unsettled--; err != nil {
 			s.doubt()
 		}
-		if s.working[job] {
+		if s.working[job].again {
 			s.add(job)
 		}
 		delete(s.working, job)
@@ -162,6 +169,29 @@ func (s *schedule) finish(job timer, done bool, nextMicros int64, err error) {
 			s.add(job)
 		}
 	})
+}
+
+// date notes since when a job that is under way has been due.
+func (s *schedule) date(job timer, dueMicros int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.working[job] = progress{dueMicros: dueMicros, again: s.working[job].again}
+}
+
+// report gives the age of the oldest job, once in a while. An attempt gives its own only as it ends, which a task
+// that hangs never does, nor those that wait behind it.
+func (s *schedule) report(now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.working) == 0 || now.Sub(s.reported) < longestNap {
+		return
+	}
+	s.reported = now
+	oldest := now.UnixMicro()
+	for _, job := range s.working {
+		oldest = min(oldest, job.dueMicros)
+	}
+	s.p.server.config.Observer.Pending(s.p.route.Table, now.Sub(time.UnixMicro(oldest)))
 }
 
 func (s *schedule) countFailed(n int) {
@@ -216,7 +246,9 @@ func (s *schedule) look() {
 func (s *schedule) run() {
 	for idleSince := time.Now(); s.p.ctx.Err() == nil; {
 		changed := s.changed.Next()
-		step, nap, idle := s.next(time.Now())
+		now := time.Now()
+		s.report(now)
+		step, nap, idle := s.next(now)
 		if !idle {
 			idleSince = time.Now()
 		} else if time.Since(idleSince) >= flagLinger && s.retire() {
@@ -249,8 +281,9 @@ func (s *schedule) next(now time.Time) (step func(), nap time.Duration, idle boo
 		return func() {}, 0, false
 	case due && some && first.posted():
 		s.timers.Delete(first)
-		_, busy := s.working[first.job()]
-		if s.working[first.job()] = busy; busy {
+		was, busy := s.working[first.job()]
+		s.working[first.job()] = progress{dueMicros: cmp.Or(was.dueMicros, now.UnixMicro()), again: busy}
+		if busy {
 			return func() {}, 0, false
 		}
 		s.unsettled++

@@ -24,6 +24,7 @@ func (p *partition) runTask(job timer, h *method.Handler, running *<-chan struct
 	if !found || err != nil || task.Waits(time.Now()) {
 		return !found, task.Due, err
 	}
+	p.schedule.date(job, task.GetSince())
 	var admitted admission
 	defer admitted.end()
 	outcome, err := p.attemptTask(task, h, &admitted)
