@@ -91,7 +91,7 @@ func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (response *w
 	err = f.inTurn(ctx, id, func(ctx context.Context, txn *method.Txn) (commit bool, err error) {
 		txn.Outside, txn.Origin.RequestID = true, request.GetRequestId()
 		if keyed {
-			_, _ = txn.Expire() // Memory cannot fail.
+			f.expire(id, txn.Now())
 			if response, err = txn.Recall(request, h); response != nil || err != nil {
 				return false, err
 			}
@@ -108,6 +108,13 @@ func (f *Fake) call(ctx context.Context, request *wire.CallRequest) (response *w
 		return true, nil
 	})
 	return response, err
+}
+
+// expire deletes old receipts in an object's turn, apart from the call, whose failure would bring them back.
+func (f *Fake) expire(id objectID, now time.Time) {
+	txn := method.NewTxn(id.key, now, 0, f.rows(id.table))
+	_, _ = txn.Expire() // Memory cannot fail.
+	f.commit(id.table, txn)
 }
 
 // scoped returns a handler's context.

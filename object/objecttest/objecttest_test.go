@@ -260,6 +260,35 @@ func TestAMethodMayQueryAnotherObjectButNotWriteToIt(t *testing.T) {
 	})
 }
 
+func TestAMethodSeesNoValuesOfItsCallersContext(t *testing.T) {
+	type tenantKey struct{}
+	fake := start(t, func(ctx context.Context, _ *object.Object) {
+		if tenant := ctx.Value(tenantKey{}); tenant != nil {
+			t.Errorf("the method sees %v, which no server would be sent", tenant)
+		}
+	}, "")
+	if _, err := begin.Call(context.WithValue(t.Context(), tenantKey{}, "acme"), fake.Client(), "a", none{}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAnIdempotencyKeyThatIsUsedAgainAfterItsDayRemembersAnError(t *testing.T) {
+	var refusal error
+	fake := start(t, nil, "", note.Handle(func(context.Context, *object.Object, string) (none, error) { return none{}, refusal }))
+	call := func(want error) {
+		t.Helper()
+		if _, err := note.Call(t.Context(), fake.Client(), "a", "", object.IdempotencyKey("k")); !errors.Is(err, want) {
+			t.Fatalf("got %v; want %v", err, want)
+		}
+	}
+	call(nil)
+	fake.Advance(48 * time.Hour)
+	refusal = region.ErrConflict
+	call(region.ErrConflict)
+	refusal = nil
+	call(region.ErrConflict)
+}
+
 // A doomed test keeps its failure.
 type doomed struct {
 	testing.TB

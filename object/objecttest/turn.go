@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/base/tracing"
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -20,6 +21,11 @@ func (id objectID) String() string { return region.Escape(id.key) + " in " + id.
 
 // callersKey is for the objects whose methods are waiting for whatever is done with a context.
 type callersKey struct{ fake *Fake }
+
+// withoutValues is a caller's context as a method sees it on a server.
+type withoutValues struct{ context.Context }
+
+func (withoutValues) Value(any) any { return nil }
 
 // inTurn gives an object to do, with the context for its methods.
 func (f *Fake) inTurn(ctx context.Context, id objectID, do func(context.Context, *method.Txn) (commit bool, err error)) error {
@@ -42,6 +48,7 @@ func (f *Fake) inTurn(ctx context.Context, id objectID, do func(context.Context,
 		return err
 	}
 	defer f.end(id)
+	ctx = tracing.Beneath(withoutValues{ctx}, ctx)
 	ctx = context.WithValue(f.scoped(ctx, true), callersKey{f}, append(slices.Clip(callers), id))
 	commit, err := do(ctx, txn)
 	if commit && err == nil {
