@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"github.com/rootmeta/rootmeta/client"
 	"github.com/rootmeta/rootmeta/internal/base/wait"
@@ -32,6 +33,10 @@ func (c Config) group(ctx context.Context, s store.Store) (string, error) {
 
 // awaitFit refuses a program that does not fit the cluster's tables, before it joins. It waits for the catalog as long as ctx allows.
 func awaitFit(ctx context.Context, c *client.Client, config Config) error {
+	const patience = 3 * time.Second
+	defer time.AfterFunc(patience, func() {
+		config.Logger.Info("waiting for the catalog, which needs a master and a `rootmeta regionserver` with no --group")
+	}).Stop()
 	for {
 		if _, err := missingTables(ctx, c, config); !errors.Is(err, region.ErrUnavailable) || wait.Sleep(ctx, session.LongestPause) != nil {
 			return err
