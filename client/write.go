@@ -23,8 +23,6 @@ const (
 	// A request holds up to so many mutations, and is closed once it holds rpc.PageBytes.
 	maxRequestMutations = 2048
 	maxRequestsInFlight = 16 // for one Write
-	// A server refuses a whole request for one mutation that is past these.
-	maxColumns, maxColumnNameBytes = 16_384, 1 << 10
 )
 
 // A Mutation changes one row.
@@ -135,17 +133,18 @@ func (t *Table) prepare(m Mutation, result *Result) (write, error) {
 			return write{}, region.Errorf(region.ErrInvalid, "the delete of row %s has columns; it can only remove the whole row", region.Escape(m.Key))
 		}
 	}
-	if len(m.Columns) > maxColumns {
-		return write{}, region.Errorf(region.ErrInvalid, "row %.64s has %d columns; the limit is %d", region.Escape(m.Key), len(m.Columns), maxColumns)
+	if len(m.Columns) > region.MaxColumns { // A server would refuse the whole request for this one mutation.
+		return write{}, region.Errorf(region.ErrInvalid, "row %.64s has %d columns; the limit is %d",
+			region.Escape(m.Key), len(m.Columns), region.MaxColumns)
 	}
 	columns := make([]*wire.Column, 0, len(m.Columns))
 	for name, value := range m.Columns {
 		if name == "" || !utf8.ValidString(name) {
 			return write{}, region.Errorf(region.ErrInvalid, `bad column name "%s" in row %s: a name is UTF-8, and not empty`, region.Escape(name), region.Escape(m.Key))
 		}
-		if len(name) > maxColumnNameBytes {
+		if len(name) > region.MaxColumnNameBytes {
 			return write{}, region.Errorf(region.ErrInvalid, "row %.64s has a column whose name is %d bytes long; the limit is %d",
-				region.Escape(m.Key), len(name), maxColumnNameBytes)
+				region.Escape(m.Key), len(name), region.MaxColumnNameBytes)
 		}
 		columns = append(columns, &wire.Column{Name: name, Value: []byte(value)})
 		w.bytes += len(name) + len(value)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -263,10 +262,10 @@ func TestWriteSendsNothingIfAMutationIsPastTheServersLimitsOnColumns(t *testing.
 	table := f.dial().Table("t")
 	for _, past := range []int{1, 0} {
 		many := map[string]string{}
-		for i := range rows.MaxColumns + past {
+		for i := range region.MaxColumns + past {
 			many[fmt.Sprint(i)] = ""
 		}
-		for _, columns := range []map[string]string{many, {strings.Repeat("n", rows.MaxColumnNameBytes+past): ""}} {
+		for _, columns := range []map[string]string{many, {strings.Repeat("n", region.MaxColumnNameBytes+past): ""}} {
 			_, err := table.Write(t.Context(), []client.Mutation{{Key: "a"}, {Key: "z", Columns: columns}})
 			if past > 0 {
 				wantKind(t, err, region.ErrInvalid, "the limit is")

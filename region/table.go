@@ -12,9 +12,11 @@ const (
 
 // Limits on what a table holds.
 const (
-	MaxKeyBytes       = 8 << 10
-	MaxRowBytes       = 1 << 20 // the key, and the names and values of all columns
-	MaxTableNameBytes = 255
+	MaxKeyBytes        = 8 << 10
+	MaxRowBytes        = 1 << 20 // the key, and the names and values of all columns
+	MaxColumns         = 16_384  // in a row
+	MaxColumnNameBytes = 1 << 10
+	MaxTableNameBytes  = 255
 )
 
 // IsSystem reports whether table is one of the system tables.

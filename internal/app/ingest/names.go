@@ -13,12 +13,12 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 const (
-	maxColumns         = rows.MaxColumns
-	maxColumnNameBytes = rows.MaxColumnNameBytes
+	maxColumns         = region.MaxColumns
+	maxColumnNameBytes = region.MaxColumnNameBytes
 )
 
 // storedNames trims names, and calls a column that has none by its place.

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/client"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/store/location"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
@@ -173,7 +172,7 @@ func (s *Savepoint) readChunk(ctx context.Context, t *Table, c Chunk) ([]*wire.R
 func sound(row *wire.Row) bool {
 	bytes, last := len(row.GetKey()), ""
 	for _, c := range row.GetColumns() {
-		if c.GetName() <= last || len(c.GetName()) > rows.MaxColumnNameBytes || len(row.GetColumns()) > rows.MaxColumns {
+		if c.GetName() <= last || len(c.GetName()) > region.MaxColumnNameBytes || len(row.GetColumns()) > region.MaxColumns {
 			return false
 		}
 		bytes, last = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()

@@ -12,10 +12,8 @@ import (
 
 // Limits on a write, besides those of package region on a key and a row.
 const (
-	maxBatchRows       = 100_000
-	maxBatchBytes      = 16 << 20
-	MaxColumns         = 16_384
-	MaxColumnNameBytes = 1 << 10
+	maxBatchRows  = 100_000
+	maxBatchBytes = 16 << 20
 
 	maxSealBytes = 1 << 10
 	// An id from further ahead would outstay honest ones in the request memory.
@@ -137,15 +135,15 @@ func checkColumns(table string, asked *wire.Mutation, columns []Column) ([]Colum
 		args = append([]any{region.FormatKey(table, string(asked.GetKey()))}, args...)
 		return nil, region.Errorf(region.ErrInvalid, "row %.64s "+format, args...)
 	}
-	if n := len(asked.GetColumns()); n > MaxColumns {
-		return refuse("has %d columns; the limit is %d", n, MaxColumns)
+	if n := len(asked.GetColumns()); n > region.MaxColumns {
+		return refuse("has %d columns; the limit is %d", n, region.MaxColumns)
 	}
 	bytes := len(asked.GetKey())
 	for _, c := range asked.GetColumns() {
 		if n := len(c.GetName()); n == 0 {
 			return refuse("has a column with no name")
-		} else if n > MaxColumnNameBytes {
-			return refuse("has a column whose name is %d bytes long; the limit is %d", n, MaxColumnNameBytes)
+		} else if n > region.MaxColumnNameBytes {
+			return refuse("has a column whose name is %d bytes long; the limit is %d", n, region.MaxColumnNameBytes)
 		}
 		bytes += len(c.GetName()) + len(c.GetValue())
 		columns = append(columns, Column{c.GetName(), string(c.GetValue())})

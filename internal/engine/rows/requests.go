@@ -73,7 +73,7 @@ func (o Outcome) Wire(table string, key []byte) *wire.WriteResponse_Result {
 	case v == tooLarge:
 		err = region.Errorf(region.ErrInvalid, "%s would grow to %d bytes; the limit is %d (1 MiB)", row, number, region.MaxRowBytes)
 	case v == tooWide:
-		err = region.Errorf(region.ErrInvalid, "%s would have %d columns; the limit is %d", row, number, MaxColumns)
+		err = region.Errorf(region.ErrInvalid, "%s would have %d columns; the limit is %d", row, number, region.MaxColumns)
 	default:
 		err = region.Errorf(region.ErrUnknownOutcome, "the write to %s is older than its region remembers; read the row, and check this machine's clock", row)
 	}

@@ -254,7 +254,7 @@ func (s *State) mutate(m mutation) (Outcome, error) {
 	}
 	if bytes += len(m.key); bytes > region.MaxRowBytes {
 		return newOutcome(tooLarge, uint64(bytes)), nil
-	} else if count > MaxColumns {
+	} else if count > region.MaxColumns {
 		return newOutcome(tooWide, uint64(count)), nil
 	}
 	s.clock = max(s.clock, version)

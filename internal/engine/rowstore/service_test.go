@@ -135,8 +135,8 @@ func TestABadWriteIsRefusedWholeAndNamesTheCause(t *testing.T) {
 			"must rise":         put("a", ""),
 			"no name":           columns(""),
 			"twice":             columns("c", "d", "c"),
-			"limit is 1024":     columns(strings.Repeat("n", rows.MaxColumnNameBytes+1)),
-			"limit is 16384":    columns(slices.Repeat([]string{"c"}, rows.MaxColumns+1)...),
+			"limit is 1024":     columns(strings.Repeat("n", region.MaxColumnNameBytes+1)),
+			"limit is 16384":    columns(slices.Repeat([]string{"c"}, region.MaxColumns+1)...),
 			"unknown operation": {Key: []byte("b"), Op: 9},
 			"only a restore":    {Key: []byte("b"), SetVersion: 4},
 		} {

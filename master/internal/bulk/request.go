@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rootmeta/rootmeta/internal/catalog"
-	"github.com/rootmeta/rootmeta/internal/engine/rows"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
@@ -114,8 +113,8 @@ func CheckEntries(req *wire.StageEntriesRequest) error {
 	for _, row := range req.GetBatch().GetRows() {
 		key, bytes, name := string(row.GetKey()), len(row.GetKey()), ""
 		for _, c := range row.GetColumns() {
-			if c.GetName() <= name || len(c.GetName()) > rows.MaxColumnNameBytes || len(row.GetColumns()) > rows.MaxColumns {
-				return region.Errorf(region.ErrInvalid, "entry %.64q may have %d columns, in order, with names of 1 to %d bytes", key, rows.MaxColumns, rows.MaxColumnNameBytes)
+			if c.GetName() <= name || len(c.GetName()) > region.MaxColumnNameBytes || len(row.GetColumns()) > region.MaxColumns {
+				return region.Errorf(region.ErrInvalid, "entry %.64q may have %d columns, in order, with names of 1 to %d bytes", key, region.MaxColumns, region.MaxColumnNameBytes)
 			}
 			bytes, name = bytes+len(c.GetName())+len(c.GetValue()), c.GetName()
 		}
