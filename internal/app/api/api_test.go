@@ -132,6 +132,18 @@ func TestAColumnMayBeEmptyButNotNull(t *testing.T) {
 	}
 }
 
+func TestADeleteDoesNotIgnoreItsBody(t *testing.T) {
+	api := New(pagedGateway{}, Config{})
+	for body, want := range map[string]int{
+		"": http.StatusOK, "{ }\n": http.StatusOK, "null": http.StatusOK,
+		`{"if_version": 7}`: http.StatusBadRequest, `{"columns": {"a": ""}}`: http.StatusBadRequest, `["a"]`: http.StatusBadRequest,
+	} {
+		if w := ask(api, newRequest(t, "DELETE /v1/row?table=t&key=k", strings.NewReader(body))); w.Code != want {
+			t.Errorf("%q: got %d %s, want %d", body, w.Code, w.Body, want)
+		}
+	}
+}
+
 func TestAMethodsOwnErrorIs422WhateverItsKind(t *testing.T) {
 	for _, kind := range []error{
 		region.ErrInvalid, region.ErrDenied, region.ErrNoRow, region.ErrExists, region.ErrNoTable, region.ErrConflict,
@@ -177,7 +189,7 @@ func (g gate) Read([]byte) (int, error) {
 
 // halfSent starts requests one by one, whose bodies stop before their last byte. It then lets them all end, and counts the statuses.
 func halfSent(t *testing.T, api http.Handler, calls, bytes int, declared int64) map[int]int {
-	rest, statuses, start := make(gate), make(chan int), "1"+strings.Repeat(" ", bytes-2)
+	rest, statuses, start := make(gate), make(chan int), "{}"+strings.Repeat(" ", bytes-3)
 	for range calls {
 		r := newRequest(t, "DELETE /v1/row?table=t&key=k", io.MultiReader(strings.NewReader(start), rest, strings.NewReader(" ")))
 		r.ContentLength = declared

@@ -130,6 +130,10 @@ type deleted struct {
 }
 
 func (a *api) delete(ctx context.Context, r *request) (deleted, error) {
+	// A condition or a list of columns in the body would be ignored, and the whole row removed. Some clients always send {}.
+	if len(r.body) > 0 && strictjson.Unmarshal(r.body, new(struct{}), strictjson.RejectUnknownMembers(true)) != nil {
+		return deleted{}, invalid("a delete takes no body: it removes the whole row, and if_version goes in the query")
+	}
 	_, err := a.write(ctx, r, &wire.WriteRowRequest{Delete: true})
 	return deleted{r.shownKey(), true}, err
 }
