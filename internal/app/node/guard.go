@@ -34,9 +34,20 @@ func (c Config) checkExposure(flag string, b binding) error {
 		flag, region.Escape(net.JoinHostPort(b.host, b.port)), strings.Join(missing, " and "))
 }
 
+// checkSecret refuses what a header cannot carry unchanged. The node would wait for ever for its own calls.
+func checkSecret(secret string) error {
+	if secret != strings.TrimSpace(secret) || strings.ContainsFunc(secret, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return region.Errorf(region.ErrInvalid, "the Token must be printable ASCII, with no space or line ending around it")
+	}
+	return nil
+}
+
 // secure checks, before any socket is opened, that the node may listen where it is told to. Then it
 // has the node's calls show who makes them.
 func (c Config) secure(b, web, api binding) (Config, error) {
+	if err := checkSecret(c.Credentials.Token); err != nil {
+		return c, err
+	}
 	c.Secrets, c.Credentials.Token = cmp.Or(c.Secrets, rpc.FixedTokens(c.Credentials.Token)), ""
 	err := c.checkExposure("--listen", b)
 	if err == nil && c.HTTP != "" {

@@ -45,6 +45,17 @@ func TestASecuredStoreIsNotServedWithoutASecret(t *testing.T) {
 	startAll(t, open, node.StartStandalone)
 }
 
+func TestASecretThatCannotBeSentIsRefused(t *testing.T) {
+	const secret = "the secret of this test"
+	config := node.Config{Listen: anyPort, Data: filepath.Join(t.TempDir(), "data"), Servers: 1}
+	for _, config.Credentials.Token = range []string{secret + "\n", secret + " ", "\uFEFF" + secret, secret + "\n" + secret} {
+		expectRefusal(t, node.StartStandalone, config, "printable ASCII")
+		expectAbsent(t, config.Data)
+	}
+	config.Credentials.Token = secret
+	startAll(t, config, node.StartStandalone)
+}
+
 func TestAStoreIsNotTakenForAnEmptyDataDirectory(t *testing.T) {
 	config := node.Config{Listen: anyPort, Data: t.TempDir(), Servers: 1}
 	startAll(t, config, node.StartStandalone)[0].Crash()
