@@ -71,6 +71,11 @@ func New(node grpc.ClientConnInterface, config Config) http.Handler {
 	return a.shared(mux)
 }
 
+// Starting answers in the API's place until its node has started.
+func Starting(w http.ResponseWriter, _ *http.Request) {
+	writeError(w, region.Errorf(region.ErrUnavailable, "this node is still starting"))
+}
+
 // unmatched answers in JSON what mux would answer in plain text. The kind tells a wrong path from a missing row.
 func unmatched(mux *http.ServeMux) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {

@@ -38,7 +38,7 @@ func (n *Node) probes(web binding) http.Handler {
 	mux.HandleFunc("GET /healthz", probe(n.unhealthy))
 	mux.HandleFunc("GET /readyz", probe(n.unready))
 	mux.Handle("GET /metrics", n.underOwnName(web, http.HandlerFunc(n.serveMetrics)))
-	mux.Handle("/", n.underOwnName(web, n.onceStarted(&n.site)))
+	mux.Handle("/", n.underOwnName(web, http.HandlerFunc(n.serveSite)))
 	return http.MaxBytesHandler(mux, maxBodyBytes)
 }
 
@@ -147,13 +147,18 @@ func (n *Node) pages() http.Handler {
 	return gate.Page(mux)
 }
 
-// onceStarted serves with a handler that is set before the node counts as started.
-func (n *Node) onceStarted(handler *http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !n.started.Load() {
-			http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
-			return
-		}
-		(*handler).ServeHTTP(w, r)
+func (n *Node) serveSite(w http.ResponseWriter, r *http.Request) {
+	if !n.started.Load() {
+		http.Error(w, "this node is still starting", http.StatusServiceUnavailable)
+		return
 	}
+	n.site.ServeHTTP(w, r)
+}
+
+func (n *Node) serveAPI(w http.ResponseWriter, r *http.Request) {
+	if !n.started.Load() {
+		api.Starting(w, r)
+		return
+	}
+	n.api.ServeHTTP(w, r)
 }

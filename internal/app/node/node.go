@@ -98,7 +98,7 @@ func start(ctx context.Context, config Config, listen string, build func(context
 		n.httpAddress, _, err = n.listenHTTP(ctx, web, admit.HTTPConnections(config.Logger), maxHeaderBytes, n.probes(web))
 	}
 	if err == nil && config.API != "" {
-		n.apiAddress, n.drainAPI, err = n.listenHTTP(ctx, api, admit.APIConnections(config.Limits, config.Logger), maxAPIHeaderBytes, n.onceStarted(&n.api))
+		n.apiAddress, n.drainAPI, err = n.listenHTTP(ctx, api, admit.APIConnections(config.Limits, config.Logger), maxAPIHeaderBytes, http.HandlerFunc(n.serveAPI))
 	}
 	if err == nil {
 		err = build(ctx, n, b)
