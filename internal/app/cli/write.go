@@ -57,7 +57,7 @@ func putCommand(p *program) *cobra.Command {
 }
 
 func parseColumns(ctx context.Context, p *program, literals, files []string) (map[string]string, error) {
-	columns := map[string]string{}
+	columns, readStdin := map[string]string{}, false
 	for i, assignment := range slices.Concat(literals, files) {
 		fromFile := i >= len(literals)
 		name, value, ok := strings.Cut(assignment, "=")
@@ -68,6 +68,10 @@ func parseColumns(ctx context.Context, p *program, literals, files []string) (ma
 			return nil, invalid("column %.48q is given twice", name)
 		}
 		if fromFile {
+			if value == "-" && readStdin {
+				return nil, invalid("only one --file can be -: standard input would leave column %.48q empty", name)
+			}
+			readStdin = readStdin || value == "-"
 			var err error
 			if value, err = readValue(ctx, p, value); err != nil {
 				return nil, err
