@@ -46,6 +46,9 @@ func readDelimited(lines *lineReader, h header, options LoadOptions, note func(s
 	if !h.isFirst {
 		note("the header is on line %d; what is above it is left out", h.line)
 	}
+	if h.padded {
+		note("line %d has a space after its separators, so one space after a separator is left out on every line", h.line)
+	}
 	for err == nil && lines.number < skip {
 		if err = lines.next(); lines.number == h.line {
 			lines.header = bytes.Clone(bytes.TrimLeft(lines.text, byteOrderMark))

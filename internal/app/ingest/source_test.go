@@ -52,7 +52,7 @@ func TestAFileAsPeopleSaveItGivesTheRowsOfACleanOne(t *testing.T) {
 		"tabs":                    {text: "n\tname\tid\n1.50\tAloë, \"Z\"\t007\n1e3\t\tb\n"},
 		"sep=":                    {text: "sep=:\r\nid:name:n\n007:Aloë, \"Z\":1.50\nb::1e3\n"},
 		"a separator":             {text: "id§name§n\n007§Aloë, \"Z\"§1.50\nb§§1e3\n", options: LoadOptions{Separator: "§"}},
-		"padding":                 {text: "id, name, n\n007, \"Aloë, \"\"Z\"\"\", 1.50\nb, , 1e3\n"},
+		"padding":                 {text: "id, name, n\n007, \"Aloë, \"\"Z\"\"\", 1.50\nb, , 1e3\n", note: "line 1 has a space after"},
 		"blank rows":              {text: "\n,,\nid,name,n\n  \n" + body + ",,\n\n\x1A"},
 		"an empty column":         {text: "id ,name ,n ,\n007,\"Aloë, \"\"Z\"\"\",1.50,\nb,,1e3,\n"},
 		"a title":                 {text: "\"Staff\" by id\nSorted by,id,\n\n" + clean, note: "the header is on line 4"},
