@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 func TestWatchesFollowTheirObjectAndNeverGoBackwards(t *testing.T) {
@@ -56,6 +59,51 @@ func TestWatchesFollowTheirObjectAndNeverGoBackwards(t *testing.T) {
 			if quick, slow := seen[0].Load(), seen[1].Load(); quick != int64(total) || slow != quick {
 				s.t.Fatalf("after step %d the total is %d, and the watchers have %d and %d", step, total, quick, slow)
 			}
+		}
+	})
+}
+
+func TestAWatchEndsWithItsView(t *testing.T) {
+	const view, key = "fruit", "pears"
+	for name, write := range map[string]bool{"quiet": false, "written": true} {
+		t.Run(name, func(t *testing.T) {
+			stageObjects(t, node.Config{}, func(s *scene) {
+				s.must(s.admin.CreateView(s.ctx, view, storm.Counters, region.Prefix("p")))
+				read := storm.Read
+				read.Table = view
+				next, stop := iter.Pull2(read.Watch(s.briefly(time.Minute), s.dial("watcher"), key, struct{}{}))
+				defer stop()
+				_, err, _ := next()
+				s.must(err)
+				ended := s.meanwhile(func() error {
+					if counter, err, _ := next(); !errors.Is(err, region.ErrNoTable) {
+						s.t.Errorf("after the drop of its view, a watch gave %v, %v", counter, err)
+					}
+					return nil
+				})
+				time.Sleep(10 * time.Second)
+				s.must(s.admin.DropView(s.ctx, view))
+				if write {
+					s.did(storm.Add.Call(s.ctx, s.client, key, false))
+				}
+				s.within(2*time.Second, "the end of the watch", ended)
+			})
+		})
+	}
+}
+
+func TestASlowWatcherIsNotTakenToAnotherTableOfTheSameName(t *testing.T) {
+	const key = "pears"
+	stageObjects(t, node.Config{}, func(s *scene) {
+		s.did(storm.Add.Call(s.ctx, s.client, key, false))
+		next, stop := iter.Pull2(storm.Read.Watch(s.briefly(time.Minute), s.dial("watcher"), key, struct{}{}))
+		defer stop()
+		_, err, _ := next()
+		s.must(err)
+		s.must(s.admin.DropTable(s.ctx, storm.Counters))
+		s.must(node.CreateTables(s.ctx, s.client, s.programs[objectsA]))
+		if counter, err, _ := next(); !errors.Is(err, region.ErrNoTable) {
+			t.Errorf("after a total of 1 and a drop, a watch gave %v, %v", counter, err)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/base/wait"
 	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
+	"github.com/rootmeta/rootmeta/region"
 )
 
 // pollPatience is more than a server lets a poll wait.
@@ -18,8 +19,8 @@ const pollPatience = 5 * time.Minute
 // After that it outlasts any outage. An error is the last thing that it yields.
 func (t *Table) Watch(ctx context.Context, key, name string, argument []byte) iter.Seq2[*wire.CallResponse, error] {
 	return func(yield func(*wire.CallResponse, error) bool) {
-		for hash := []byte(nil); ; {
-			news, err := t.Poll(ctx, key, &wire.WatchRequest{Method: name, Argument: argument, Hash: hash})
+		for hash, uid := []byte(nil), ""; ; {
+			news, err := t.poll(ctx, key, &wire.WatchRequest{Method: name, Argument: argument, Hash: hash}, &uid)
 			switch response := news.GetResponse(); {
 			case err != nil:
 				yield(nil, err)
@@ -38,7 +39,12 @@ func (t *Table) Watch(ctx context.Context, key, name string, argument []byte) it
 }
 
 // Poll has the owner of key answer one poll. The client's timeout bounds it only if it has no hash.
-func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest) (news *wire.WatchResponse, err error) {
+func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest) (*wire.WatchResponse, error) {
+	return t.poll(ctx, key, request, new(string))
+}
+
+// poll notes the uid of the table that answers, and asks no other once it has one.
+func (t *Table) poll(ctx context.Context, key string, request *wire.WatchRequest, uid *string) (news *wire.WatchResponse, err error) {
 	if err := t.Check(key); err != nil {
 		return nil, err
 	}
@@ -48,6 +54,9 @@ func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest
 		if err != nil {
 			return err
 		}
+		if *uid != "" && *uid != r.UID {
+			return errWatchedIsGone(t.Name)
+		}
 		patience := pollPatience
 		if timeout := t.Session.timeout; first && timeout > 0 {
 			patience = min(patience, timeout-time.Since(began))
@@ -55,9 +64,21 @@ func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest
 		long, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		defer t.Session.polls.add(s.Routes, r, cancel)()
+		waitsInView := !first && s.UID != ""
+		if waitsInView {
+			go t.followView(long, s, cancel)
+		}
 		request.Target = rpc.Target(r, key)
 		news, err = wire.NewWatchesClient(t.Session.Conn(r.Server)).Poll(long, request)
 		request.Unanswered = request.GetUnanswered() || MayHaveWritten(err)
+		if waitsInView {
+			if err := t.checkView(ctx, s); err != nil {
+				return err
+			}
+		}
+		if err == nil {
+			*uid = r.UID
+		}
 		if err = rpc.Repeatable(err); !Transient(err) {
 			return err
 		}
@@ -72,4 +93,26 @@ func (t *Table) Poll(ctx context.Context, key string, request *wire.WatchRequest
 			return news, err
 		}
 	}
+}
+
+// followView abandons a poll whose view has gone. The poll's server cannot, as it knows only the base's name.
+func (t *Table) followView(ctx context.Context, s Scope, abandon context.CancelFunc) {
+	for wait.Sleep(ctx, LongPollCheckEvery) == nil {
+		if err := t.checkView(ctx, s); err != nil && !Transient(err) {
+			abandon()
+		}
+	}
+}
+
+// checkView returns nil if the name still stands for the view s.
+func (t *Table) checkView(ctx context.Context, s Scope) error {
+	now, err := t.describe(ctx, time.Time{})
+	if err == nil && now != s {
+		return errWatchedIsGone(t.Name)
+	}
+	return err
+}
+
+func errWatchedIsGone(name string) error {
+	return region.Errorf(region.ErrNoTable, "%s was dropped while it was being watched; another has its name now", name)
 }
