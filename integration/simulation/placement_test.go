@@ -118,6 +118,24 @@ func TestAPinHoldsThroughNewMastersAndGivesWayToADeath(t *testing.T) {
 	})
 }
 
+func TestAMergeDoesNotBreakAPin(t *testing.T) {
+	stage(t, node.Config{}, client.TableSpec{SplitKeys: []string{"d"}}, func(s *scene) {
+		s.must(s.admin.CreateTable(s.ctx, "other", client.TableSpec{SplitKeys: []string{"c"}}))
+		s.must(s.pin(&wire.PinRequest{Range: rpc.WireRange(region.Range{Start: "c", End: "f"}), Server: serverC}))
+		for _, edge := range []string{"c", "f"} {
+			_, err := s.admin.Merge(s.ctx, table, edge)
+			storetest.Is(t, err, region.ErrInvalid, "unpin")
+		}
+		s.did(s.admin.Merge(s.ctx, table, "d"))
+		s.did(s.admin.Merge(s.ctx, "other", "c"))
+		s.expectStarts("", "c", "f")
+
+		s.must(adminJob(s, wire.AdminClient.Unpin, &wire.PinRequest{RequestId: rand.Text(), Table: table}))
+		s.did(s.admin.Merge(s.ctx, table, "c"))
+		s.expectStarts("", "f")
+	})
+}
+
 func TestADrainIsKeptAfterAFailoverAndByTheNextMasterEvenInAPause(t *testing.T) {
 	stage(t, node.Config{}, client.TableSpec{Regions: 8}, func(s *scene) {
 		s.did(s.admin.Drain(s.ctx, serverA))

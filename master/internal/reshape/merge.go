@@ -5,10 +5,13 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/master/internal/change"
 	"github.com/rootmeta/rootmeta/master/internal/job"
 	"github.com/rootmeta/rootmeta/master/internal/policy"
+	"github.com/rootmeta/rootmeta/master/internal/state"
 	"github.com/rootmeta/rootmeta/master/internal/systable"
+	"github.com/rootmeta/rootmeta/master/internal/wording"
 	"github.com/rootmeta/rootmeta/region"
 )
 
@@ -29,6 +32,12 @@ func (ps *Procedures) MergeAt(ctx context.Context, table, key string) error {
 	if len(rows) == 1 {
 		job.Of(ctx).AddRoutes(rows...)
 		return nil
+	}
+	for _, pin := range ps.state.Pins.Scan(state.TableKey(rows[0].UID), "") {
+		// A region is under the pin that has its first key, so it must not reach across a pin's edge.
+		if keys := rpc.Range(pin.GetRange()); keys.Start == key || keys.End == key {
+			return region.Errorf(region.ErrInvalid, "%s of %s is pinned, which needs that boundary; `rootmeta unpin` it first", wording.Range(table, keys), table)
+		}
 	}
 	return ps.merge(ctx, rows[0], rows[1], "requested")
 }
