@@ -98,7 +98,7 @@ func (a *Admin) Inspect(ctx context.Context, table, key string) (Inspection, err
 	}
 	if m == nil {
 		ownerErr := err
-		m, err = session.CallMaster(ctx, a.session, "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: table, Key: []byte(key)})
+		m, err = a.inspectAtMaster(ctx, table, key)
 		if ownerErr != nil && errors.Is(err, region.ErrUnavailable) && ctx.Err() == nil {
 			err = region.Errorf(region.ErrUnavailable, "%v; nor did the owner answer: %v", err, ownerErr)
 		}
@@ -109,6 +109,20 @@ func (a *Admin) Inspect(ctx context.Context, table, key string) (Inspection, err
 			return Follower{Server: f.GetServer(), JournalID: f.GetJournalId(), ImageID: f.GetImageId()}
 		}),
 	}, err
+}
+
+// inspectAtMaster asks the catalog only once the master has refused the name, as it does a view's: the catalog may be what is down.
+func (a *Admin) inspectAtMaster(ctx context.Context, table, key string) (*wire.Inspection, error) {
+	ask := func(name string) (*wire.Inspection, error) {
+		return session.CallMaster(ctx, a.session, "inspect "+table, wire.AdminClient.InspectRegion, &wire.KeyRequest{Table: name, Key: []byte(key)})
+	}
+	m, err := ask(table)
+	if errors.Is(err, region.ErrInvalid) {
+		if base, keys, viewErr := a.beneathViews(ctx, table, region.Range{}); viewErr == nil && base != table && keys.Contains(key) {
+			return ask(base)
+		}
+	}
+	return m, err
 }
 
 // inspectOwner returns nothing for a user's own server, which rootmeta never dials.
