@@ -8,13 +8,30 @@ import (
 )
 
 // tap touches the middle of an element, once that is in view. It leaves the element's distance from the screen's top in tappedAt.
+// If the element moves meanwhile, as when a notice appears above it, the page is not told of that touch, and another follows.
 func (b browser) tap(selector string) {
+	b.Helper()
+	const maxTouches = 10
+	for range maxTouches {
+		if b.touch(selector) {
+			return
+		}
+	}
+	b.Fatalf("%s keeps moving", selector)
+}
+
+func (b browser) touch(selector string) (landed bool) {
 	b.Helper()
 	b.await(`(window.tapped = document.querySelector(%s))`, selector)
 	at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](`{
 		tapped.scrollIntoView({block: "center"});
 		const box = tapped.getBoundingClientRect();
 		window.tappedAt = box.top;
+		window.landed = undefined;
+		addEventListener("click", (event) => {
+			window.landed = Math.abs(tapped.getBoundingClientRect().top - box.top) < 1;
+			if (!landed) event.stopPropagation();
+		}, {capture: true, once: true});
 		[box.left + box.width / 2, box.top + box.height / 2];
 	}`))
 	must(b.T, err)
@@ -25,6 +42,10 @@ func (b browser) tap(selector string) {
 		_, err = chromedp.Call(b.ctx, input.DispatchTouchEvent, event)
 		must(b.T, err)
 	}
+	b.await(`landed !== undefined`)
+	landed, err = chromedp.Run(b.ctx, chromedp.Evaluate[bool](`landed`))
+	must(b.T, err)
+	return landed
 }
 
 func TestThePageOnAPhone(t *testing.T) {
