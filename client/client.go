@@ -21,6 +21,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/session"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -95,6 +96,9 @@ func Dial(ctx context.Context, cluster string, options ...Option) (*Client, erro
 		return nil, region.Errorf(region.ErrInvalid, "the timeout cannot be negative: %v", s.Timeout)
 	case s.CacheRoutes < 0:
 		return nil, region.Errorf(region.ErrInvalid, "the size of the cache cannot be negative: %d", s.CacheRoutes)
+	}
+	if err := rpc.CheckToken(s.Credentials.Token); err != nil {
+		return nil, err
 	}
 	dialled, err := session.Dial(cluster, s)
 	if err != nil {

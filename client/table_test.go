@@ -106,6 +106,8 @@ func TestBadInputIsRefusedBeforeAnyCall(t *testing.T) {
 	wantKind(t, err, region.ErrInvalid)
 	_, err = c.Table("t").LocateMany(ctx, []string{"k", long})
 	wantKind(t, err, region.ErrInvalid)
+	_, err = client.Dial(ctx, "127.0.0.1:1", client.WithToken("0123456789abcdef\n"))
+	wantKind(t, err, region.ErrInvalid, "no line ending")
 	_, err = client.Dial(ctx, "no port")
 	wantKind(t, err, region.ErrInvalid, "address")
 	f.wantCalls()

@@ -35,6 +35,9 @@ func Join(ctx context.Context, c Config, handler Handler) (_ *Server, err error)
 	case handler == nil:
 		return nil, region.Errorf(region.ErrInvalid, "a region server needs a Handler")
 	}
+	if err := rpc.CheckToken(c.Token); err != nil {
+		return nil, err
+	}
 	token := grpc.WithPerRPCCredentials(rpc.FixedTokens(c.Token).Credentials(c.Insecure))
 	p := &program{Handler: handler}
 	p.member, err = member.New(member.Config{

@@ -23,6 +23,7 @@ func TestJoinRefusesABadConfig(t *testing.T) {
 		"the limit is 512":    func(c *Config) { c.Endpoint = strings.Repeat("a", 513) },
 		"bad group name":      func(c *Config) { c.Group = "a b" },
 		"the least is 100ms":  func(c *Config) { c.SessionTimeout = time.Microsecond },
+		"no line ending":      func(c *Config) { c.Token = "0123456789abcdef\n" },
 		"cannot be negative":  func(c *Config) { c.HandlerTimeout = -1 },
 		"bad cluster address": func(c *Config) { c.Cluster = "nowhere" },
 		"needs a Group":       func(c *Config) { c.Group = "" },

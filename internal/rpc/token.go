@@ -206,3 +206,11 @@ func TokenOf(ctx context.Context) string {
 	}
 	return ""
 }
+
+// CheckToken refuses a token that gRPC would not send. Each call would fail, and pass for one that had no reply.
+func CheckToken(token string) error {
+	if strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return region.Errorf(region.ErrInvalid, "a token must be printable ASCII, with no line ending")
+	}
+	return nil
+}

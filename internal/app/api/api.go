@@ -20,6 +20,7 @@ import (
 	"github.com/rootmeta/rootmeta/internal/app/admit"
 	"github.com/rootmeta/rootmeta/internal/app/show"
 	"github.com/rootmeta/rootmeta/internal/method"
+	"github.com/rootmeta/rootmeta/internal/rpc"
 	"github.com/rootmeta/rootmeta/internal/wire"
 	"github.com/rootmeta/rootmeta/region"
 )
@@ -134,7 +135,7 @@ func (a *api) check(w http.ResponseWriter, r *http.Request, parameters []string,
 		return region.Errorf(region.ErrDenied, "in a cluster with no secret, the API answers only to localhost and loopback addresses, not to %.100q", host)
 	}
 	ctx := r.Context()
-	if token := r.Header.Get("Authorization"); strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
+	if token := r.Header.Get("Authorization"); rpc.CheckToken(token) != nil {
 		return region.Errorf(region.ErrDenied, "the token is not printable ASCII")
 	} else if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", token)

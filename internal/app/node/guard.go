@@ -36,10 +36,10 @@ func (c Config) checkExposure(flag string, b binding) error {
 
 // checkSecret refuses what a header cannot carry unchanged. The node would wait for ever for its own calls.
 func checkSecret(secret string) error {
-	if secret != strings.TrimSpace(secret) || strings.ContainsFunc(secret, func(c rune) bool { return c < ' ' || c > '~' }) {
-		return region.Errorf(region.ErrInvalid, "the Token must be printable ASCII, with no space or line ending around it")
+	if secret != strings.TrimSpace(secret) {
+		return region.Errorf(region.ErrInvalid, "a token must be printable ASCII, with no space or line ending around it")
 	}
-	return nil
+	return rpc.CheckToken(secret)
 }
 
 // secure checks, before any socket is opened, that the node may listen where it is told to. Then it
