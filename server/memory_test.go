@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -25,7 +26,8 @@ func TestANodeHeedsItsProgramsLimitOnMemory(t *testing.T) {
 	for range 100 { // The node looks at the heap only every few milliseconds.
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		_, err = table.Put(ctx, "k", large)
-		if cancel(); err != nil {
+		cancel()
+		if errors.Is(err, region.ErrUnavailable) { // If time runs out during an attempt, the outcome is unknown instead.
 			break
 		}
 	}
