@@ -75,8 +75,8 @@ var safeguards = []mutation{
 	},
 	{
 		name: "the refusal to revert to a hole", in: "internal/app/savepoint",
-		from: "hole != \"\" {",
-		to:   "false && hole != \"\" {",
+		from: "m.holeIn(t, keys); hole != \"\" {",
+		to:   "m.holeIn(t, keys); false && hole != \"\" {",
 		test: "TestARevertRefusesARangeThatIsNotSavedWholeAndSound", testsIn: "internal/app/savepoint",
 	},
 	{
