@@ -26,6 +26,20 @@ func (s *fadingStore) List(ctx context.Context, dir string) ([]string, error) {
 	return s.Store.List(ctx, dir)
 }
 
+// runMaster returns once a new master has nothing more to do for now. It is for a bubble of synctest.
+func runMaster(t *testing.T, config Config, s store.Store, session coord.Coordinator) (_ *Master, stop func()) {
+	t.Helper()
+	m, err := New(config, s, session)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(t.Context())
+	running.Go(func() { _ = m.Run(ctx) })
+	synctest.Wait()
+	return m, func() { cancel(); running.Wait() }
+}
+
 func TestWinnerThatCannotReachTheStoreMakesWayForAnother(t *testing.T) {
 	for name, answers := range map[string]int64{"before it knows its term": 0, "as it claims its term": 1} {
 		t.Run(name, func(t *testing.T) {
@@ -36,21 +50,13 @@ func TestWinnerThatCannotReachTheStoreMakesWayForAnother(t *testing.T) {
 				own, rival := embedded.Session(), embedded.Session()
 				defer own.Close()
 				defer rival.Close()
-				m, err := New(Config{Address: "cut-off:1", SessionTimeout: session}, s, own)
-				if err != nil {
-					t.Fatal(err)
-				}
-				var running sync.WaitGroup
-				defer running.Wait()
-				ctx, stop := context.WithCancel(t.Context())
+				_, stop := runMaster(t, Config{Address: "cut-off:1", SessionTimeout: session}, s, own)
 				defer stop()
-				running.Go(func() { _ = m.Run(ctx) })
-				synctest.Wait()
 				if view, _ := rival.View(); view.Master != "cut-off:1" {
 					t.Fatalf("the first to campaign was not elected: %+v", view)
 				}
 
-				soon, cancel := context.WithTimeout(ctx, 3*session)
+				soon, cancel := context.WithTimeout(t.Context(), 3*session)
 				defer cancel()
 				if _, _, err := rival.Campaign(soon, "rival:1"); err != nil {
 					t.Errorf("the rival was not elected: %v", err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,18 +21,10 @@ func TestHealthAsksForAServerOfTheSystemTables(t *testing.T) {
 		defer session.Close()
 		offline := grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed })
 		config := Config{Address: "master:1", SessionTimeout: 2 * time.Second, DialOptions: []grpc.DialOption{offline}}
-		m, err := New(config, store.NewMemory(), session)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var running sync.WaitGroup
-		defer running.Wait()
-		ctx, stop := context.WithCancel(t.Context())
+		m, stop := runMaster(t, config, store.NewMemory(), session)
 		defer stop()
-		running.Go(func() { _ = m.Run(ctx) })
-		synctest.Wait()
 
-		reply, err := service{master: m}.Health(ctx, &wire.HealthRequest{})
+		reply, err := service{master: m}.Health(t.Context(), &wire.HealthRequest{})
 		if problems := reply.GetProblems(); err != nil || len(problems) != 1 || !strings.Contains(problems[0], "with no --group") {
 			t.Errorf("got %q, %v", problems, err)
 		}
