@@ -20,6 +20,13 @@ func DecodeRow(row *wire.Row) (Posted, error) {
 	return Decode(string(row.GetKey()), value)
 }
 
+// Columns undoes [DecodeRow].
+func (p Posted) Columns() []*wire.Column { return storedColumns(encode(p.Due, p.Message).Value) }
+
+func storedColumns(value string) []*wire.Column {
+	return []*wire.Column{{Name: objectrow.Column, Value: []byte(value)}}
+}
+
 func storedValue(row *wire.Row) (string, error) {
 	if columns := row.GetColumns(); len(columns) == 1 && columns[0].GetName() == objectrow.Column {
 		return string(columns[0].GetValue()), nil
@@ -44,8 +51,7 @@ func HoldRows(rows []*wire.Row, from, to string) (restored []*wire.Row, held uin
 		if key != string(row.GetKey()) {
 			held++
 		}
-		columns := []*wire.Column{{Name: objectrow.Column, Value: []byte(value)}}
-		restored = append(restored, &wire.Row{Key: []byte(key), Version: row.GetVersion(), Columns: columns})
+		restored = append(restored, &wire.Row{Key: []byte(key), Version: row.GetVersion(), Columns: storedColumns(value)})
 	}
 	slices.SortFunc(restored, func(a, b *wire.Row) int { return bytes.Compare(a.GetKey(), b.GetKey()) })
 	return restored, held, nil

@@ -1,8 +1,6 @@
 package access
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rootmeta/rootmeta/internal/catalog"
 	stored "github.com/rootmeta/rootmeta/internal/method"
 	"github.com/rootmeta/rootmeta/internal/method/objectrow"
@@ -24,8 +22,7 @@ func (c *call) redactMessages(table string, rows []*wire.Row) {
 		}
 		if reason := c.reasonOf(m); reason != m.GetError() {
 			m.Error = reason
-			encoded, _ := proto.Marshal(m.Message) // It has just been decoded.
-			row.Columns[0].Value = []byte(objectrow.Timed(m.Due, string(encoded)))
+			row.Columns = m.Columns()
 		}
 	}
 }
